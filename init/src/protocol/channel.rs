@@ -1,0 +1,61 @@
+//! What passes between an executor and its controller while the container runs.
+//!
+//! The executor sends `GET` [`CHANNEL_PATH`] with its token and `Upgrade:` [`CHANNEL_UPGRADE`].
+//! After the 101, each side writes one JSON value a line. Both directions state what holds, not what
+//! changed, so a lost or repeated line does no harm, and a new connection starts by saying it all again.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Millis, Record};
+
+/// The name in the controller's certificate, whatever its address.
+pub const SERVER_NAME: &str = "controller.podreeve.internal";
+/// The audience of the pod's service account token.
+pub const AUDIENCE: &str = "podreeve.dev/executor";
+pub const CHANNEL_PATH: &str = "/v1/channel";
+pub const CHANNEL_UPGRADE: &str = "podreeve/1";
+/// The most bytes that a line may have.
+pub const LINE_LIMIT: usize = 4 * 1024 * 1024;
+
+/// All that an executor knows. It is sent on connecting, and again whenever it changes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Report {
+    pub container: String,
+    /// When the command started.
+    pub started_at: Option<Millis>,
+    /// Whether the readiness probe has passed, once.
+    pub ready: bool,
+    /// The ports that have been seen listening on more than loopback.
+    pub ports: Vec<Port>,
+    /// Whether the command is being stopped. This acknowledges a terminate directive.
+    pub stopping: bool,
+    pub record: Option<Record>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Port {
+    pub number: u16,
+    pub transport: Transport,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Transport {
+    Tcp,
+    Udp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "directive", rename_all = "camelCase")]
+pub enum Directive {
+    /// Stop the command: the stop signal, the spec's grace period, then KILL.
+    Terminate,
+    /// The record has arrived. That lets the executor go if the termination message holds all of it.
+    Received,
+    /// The record's outputs are in the workflow's status, or are not wanted. The executor may go.
+    Stored,
+    /// A later version's directive.
+    #[serde(other)]
+    Unknown,
+}

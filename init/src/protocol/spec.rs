@@ -1,0 +1,155 @@
+//! One container's instructions, and how they travel in environment variables.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Deserialize, Serialize};
+
+/// The spec is in `PODREEVE_SPEC_0`, `PODREEVE_SPEC_1` and so on. The child inherits none of them.
+pub const SPEC_VARIABLE: &str = "PODREEVE_SPEC_";
+
+/// The kernel refuses one environment string of 128 KiB or more.
+const CHUNK: usize = 96 * 1024;
+
+/// Everything about a container's step but its command, which stays on the command line.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    pub version: u32,
+    /// This container's name, under which the others of its pod follow it.
+    pub container: String,
+    /// A folder that all of the pod's containers share. It holds their locks and records.
+    pub shared: Option<PathBuf>,
+    /// Containers that must all have succeeded before the command starts.
+    pub after: Vec<String>,
+    /// The command is stopped once all of these containers have ended.
+    pub follow: Vec<String>,
+    /// Addresses that should accept a connection before the command starts. The wait is bounded.
+    pub reachable: Vec<SocketAddr>,
+    /// A file to write before the command starts.
+    pub script: Option<Script>,
+    /// Whether standard output is captured as `result`.
+    pub result: bool,
+    pub outputs: Vec<Output>,
+    /// The most bytes that one captured value may have.
+    pub value_limit: usize,
+    /// The command is stopped this long after the executor's start.
+    pub deadline_millis: Option<u64>,
+    /// The time from the stop signal to KILL.
+    pub grace_millis: u64,
+    /// The signal that asks the command to end, by name or number, as images write it. TERM if absent.
+    pub stop_signal: Option<String>,
+    /// With no probe, started is ready.
+    pub readiness: Option<Probe>,
+    /// Whether listening ports are reported.
+    pub ports: bool,
+    /// Where the kubelet looks for the termination message.
+    pub message_path: Option<PathBuf>,
+    /// The most bytes of that message that are sure to reach the API server.
+    pub message_limit: usize,
+    pub channel: Option<Channel>,
+}
+
+impl Default for Spec {
+    fn default() -> Self {
+        Self {
+            version: super::VERSION,
+            container: "main".into(),
+            shared: None,
+            after: Vec::new(),
+            follow: Vec::new(),
+            reachable: Vec::new(),
+            script: None,
+            result: false,
+            outputs: Vec::new(),
+            value_limit: 256 * 1024,
+            deadline_millis: None,
+            // Kubernetes' own default.
+            grace_millis: 30_000,
+            stop_signal: None,
+            readiness: None,
+            ports: false,
+            message_path: None,
+            message_limit: 4096,
+            channel: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Script {
+    pub path: PathBuf,
+    pub source: String,
+}
+
+/// An output parameter that is read from a file once the command has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    pub name: String,
+    pub path: PathBuf,
+    /// The value if there is no such file.
+    pub default: Option<String>,
+}
+
+/// A readiness probe, with named ports already looked up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Probe {
+    pub check: Check,
+    pub initial_delay_millis: u64,
+    pub timeout_millis: u64,
+}
+
+/// `host` is an IP address. Without one, the probe goes to the pod's own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Check {
+    Exec { command: Vec<String> },
+    Http { host: Option<String>, port: u16, path: String, tls: bool, headers: Vec<(String, String)> },
+    Tcp { host: Option<String>, port: u16 },
+}
+
+/// Where reports go.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Channel {
+    /// The controller, behind an HTTP upgrade. `authority` is its CA certificate, as PEM, and
+    /// `token` is a file that is read anew for each connection, since the kubelet rotates it.
+    Https { address: SocketAddr, authority: String, token: PathBuf },
+    /// A local run's Unix socket, on which the lines start at once.
+    Socket { path: PathBuf },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SpecError {
+    #[error("the {SPEC_VARIABLE}* variables are not base64: {0}")]
+    Encoding(#[from] base64::DecodeError),
+    #[error("the {SPEC_VARIABLE}* variables do not hold a spec: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("the spec has version {0}, and this executor reads up to version {max}", max = super::VERSION)]
+    Version(u32),
+}
+
+impl Spec {
+    /// The spec as names and values. Base64 keeps the kubelet from expanding `$(VAR)` and `$$` in it.
+    pub fn to_variables(&self) -> Result<Vec<(String, String)>, SpecError> {
+        let text = STANDARD.encode(serde_json::to_vec(self)?);
+        let chunks = text.as_bytes().chunks(CHUNK).map(|chunk| String::from_utf8_lossy(chunk).into_owned());
+        Ok(chunks.enumerate().map(|(index, chunk)| (format!("{SPEC_VARIABLE}{index}"), chunk)).collect())
+    }
+
+    /// The spec that `variable` finds, or `None` if there is none.
+    pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Self>, SpecError> {
+        let text: String = (0..).map_while(|index| variable(&format!("{SPEC_VARIABLE}{index}"))).collect();
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let spec: Self = serde_json::from_slice(&STANDARD.decode(text)?)?;
+        if spec.version > super::VERSION {
+            return Err(SpecError::Version(spec.version));
+        }
+        Ok(Some(spec))
+    }
+}

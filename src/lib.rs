@@ -1,0 +1,8 @@
+//! Podreeve runs Argo Workflows manifests, on Kubernetes or on one machine.
+//!
+//! `docs/architecture.md` is the map. The modules are public for this package's own program, tests
+//! and benchmarks; they are not a stable interface.
+#![doc(hidden)]
+
+pub mod manifest;
+pub mod template;

@@ -1,0 +1,48 @@
+//! Argo's four kinds: their types, how they are read, and what makes them valid.
+
+mod io;
+mod scalar;
+mod step;
+mod template;
+mod workflow;
+
+pub use io::*;
+pub use scalar::*;
+pub use step::*;
+pub use template::*;
+pub use workflow::*;
+
+/// A JSON object that Kubernetes defines. It is carried whole, since a typed copy would drop the
+/// fields of a newer cluster.
+pub type Object = serde_json::Map<String, serde_json::Value>;
+
+pub const API_VERSION: &str = "argoproj.io/v1alpha1";
+
+/// Declares structs as Argo writes them: in camel case, with every field optional and left out
+/// when it is empty.
+macro_rules! argo_types {
+    ($($(#[$meta:meta])* pub struct $name:ident { $($(#[$field_meta:meta])* pub $field:ident: $type:ty,)* })*) => {$(
+        $(#[$meta])*
+        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        pub struct $name {$(
+            $(#[$field_meta])*
+            #[serde(skip_serializing_if = "crate::manifest::is_default", deserialize_with = "crate::manifest::null_as_default")]
+            pub $field: $type,
+        )*}
+    )*};
+}
+pub(crate) use argo_types;
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A key with nothing after it, such as `arguments:`, is null in YAML and absent to Kubernetes.
+pub(crate) fn null_as_default<'de, T, D>(deserializer: D) -> Result<T, D::Error>
+where
+    T: Default + serde::Deserialize<'de>,
+    D: serde::Deserializer<'de>,
+{
+    <Option<T> as serde::Deserialize>::deserialize(deserializer).map(Option::unwrap_or_default)
+}

@@ -1,0 +1,55 @@
+//! Values that people write in more than one way.
+
+use std::fmt;
+use std::ops::Deref;
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::Value;
+
+/// Text that may be written as a number or a boolean, as parameter values and limits often are.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Text(pub String);
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(text) => Ok(Self(text)),
+            scalar @ (Value::Number(_) | Value::Bool(_)) => Ok(Self(scalar.to_string())),
+            Value::Null => Ok(Self::default()),
+            Value::Array(_) | Value::Object(_) => {
+                Err(de::Error::custom("expected text, a number or a boolean; quote the value to keep it as text"))
+            }
+        }
+    }
+}
+
+impl Deref for Text {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<T: Into<String>> From<T> for Text {
+    fn from(text: T) -> Self {
+        Self(text.into())
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// Reads whole seconds, or a duration as Go writes it, such as `1m30s`.
+pub fn parse_duration(text: &str) -> Result<SignedDuration, String> {
+    let text = text.trim();
+    let parsed = text.parse().map(SignedDuration::from_secs).or_else(|_| text.parse());
+    parsed
+        .ok()
+        .filter(|duration| !duration.is_negative())
+        .ok_or_else(|| format!("{text:?} is not a duration; write seconds, or a form such as 90s or 1h30m"))
+}
