@@ -1,12 +1,23 @@
 //! Argo's four kinds: their types, how they are read, and what makes them valid.
 
+mod decode;
+mod files;
+mod fragments;
 mod io;
+mod merge;
+mod path;
+mod problem;
 mod scalar;
 mod step;
 mod template;
 mod workflow;
 
+pub use decode::decode_spec;
+pub use files::*;
 pub use io::*;
+pub use merge::{join_specs, strategic_merge, with_defaults};
+pub use path::Path;
+pub use problem::{Problem, ProblemKind};
 pub use scalar::*;
 pub use step::*;
 pub use template::*;

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, Serialize, de};
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 /// Text that may be written as a number or a boolean, as parameter values and limits often are.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -13,14 +13,29 @@ pub struct Text(pub String);
 
 impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Value::deserialize(deserializer)? {
+        /// Its name tells `decode` what is expected.
+        #[derive(Deserialize)]
+        #[serde(rename = "Text")]
+        struct Written(Value);
+
+        match Written::deserialize(deserializer)?.0 {
             Value::String(text) => Ok(Self(text)),
-            scalar @ (Value::Number(_) | Value::Bool(_)) => Ok(Self(scalar.to_string())),
+            Value::Number(number) => Ok(Self(number_text(&number))),
+            Value::Bool(boolean) => Ok(Self(boolean.to_string())),
             Value::Null => Ok(Self::default()),
-            Value::Array(_) | Value::Object(_) => {
-                Err(de::Error::custom("expected text, a number or a boolean; quote the value to keep it as text"))
-            }
+            Value::Array(_) | Value::Object(_) => Err(de::Error::custom(
+                "expected text, a number or a boolean; quote the value to keep it as text",
+            )),
         }
+    }
+}
+
+/// As Argo writes a number: with no exponent and no fraction of zeros. Unlike there, a whole number
+/// past 2^53 keeps its last digits.
+fn number_text(number: &Number) -> String {
+    match number.as_f64() {
+        Some(float) if number.is_f64() => float.to_string(),
+        _ => number.to_string(),
     }
 }
 

@@ -42,6 +42,8 @@ argo_types! {
         pub metadata: PodMetadata,
         pub pod_spec_patch: String,
         pub pod_resources: Option<Object>,
+        /// Replaces the workflow's list as a whole.
+        pub resource_claims: Vec<Object>,
         pub priority_class_name: String,
         pub service_account_name: String,
         pub automount_service_account_token: Option<bool>,

@@ -1,6 +1,8 @@
 //! The four kinds, and the settings that hold for a whole workflow.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -15,6 +17,38 @@ pub enum Kind {
     ClusterWorkflowTemplate,
     CronWorkflow,
 }
+
+impl Kind {
+    pub const ALL: [Self; 4] =
+        [Self::Workflow, Self::WorkflowTemplate, Self::ClusterWorkflowTemplate, Self::CronWorkflow];
+
+    /// The kind of template that a reference with this `clusterScope` names.
+    pub fn of_template(cluster_scope: bool) -> Self {
+        if cluster_scope { Self::ClusterWorkflowTemplate } else { Self::WorkflowTemplate }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Workflow => "Workflow",
+            Self::WorkflowTemplate => "WorkflowTemplate",
+            Self::ClusterWorkflowTemplate => "ClusterWorkflowTemplate",
+            Self::CronWorkflow => "CronWorkflow",
+        }
+    }
+
+    pub fn is_template(self) -> bool {
+        matches!(self, Self::WorkflowTemplate | Self::ClusterWorkflowTemplate)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+/// The WorkflowTemplates and ClusterWorkflowTemplates at hand.
+pub type Templates = BTreeMap<(Kind, String), Arc<WorkflowSpec>>;
 
 argo_types! {
     /// The part of an object's metadata that Podreeve reads.
@@ -61,6 +95,7 @@ argo_types! {
         pub pod_metadata: PodMetadata,
         pub pod_spec_patch: String,
         pub pod_resources: Option<Object>,
+        pub resource_claims: Vec<Object>,
         pub pod_priority_class_name: String,
         pub service_account_name: String,
         pub automount_service_account_token: Option<bool>,
@@ -83,6 +118,7 @@ argo_types! {
         pub artifact_gc: Option<Value>,
         pub synchronization: Option<Value>,
         pub metrics: Option<Value>,
+        pub executor_plugins: Vec<Value>,
     }
 
     pub struct WorkflowTemplateRef {

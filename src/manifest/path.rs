@@ -1,0 +1,65 @@
+//! The way from an object's root to one of its values.
+
+use std::fmt;
+
+use serde_json::Value;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Path(pub(super) Vec<Segment>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Segment {
+    Field(String),
+    /// The name, where the item has one, is what people know it by, and it outlives a merge.
+    Item {
+        index: usize,
+        name: String,
+    },
+}
+
+impl Segment {
+    pub(super) fn item(index: usize, item: &Value) -> Self {
+        Self::Item { index, name: item["name"].as_str().unwrap_or_default().to_owned() }
+    }
+}
+
+impl Path {
+    pub(super) fn of(field: &str) -> Self {
+        Self::default().field(field)
+    }
+
+    pub(super) fn field(&self, name: &str) -> Self {
+        self.with(Segment::Field(name.to_owned()))
+    }
+
+    pub fn item(&self, index: usize, name: &str) -> Self {
+        self.with(Segment::Item { index, name: name.to_owned() })
+    }
+
+    fn with(&self, segment: Segment) -> Self {
+        Self(self.0.iter().cloned().chain([segment]).collect())
+    }
+
+    /// The last field on the way.
+    pub(super) fn last_field(&self) -> &str {
+        let mut fields = self.0.iter().rev().filter_map(|segment| match segment {
+            Segment::Field(name) => Some(name.as_str()),
+            Segment::Item { .. } => None,
+        });
+        fields.next().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (place, segment) in self.0.iter().enumerate() {
+            match segment {
+                Segment::Field(name) if place == 0 => write!(formatter, "{}", name.escape_debug())?,
+                Segment::Field(name) => write!(formatter, ".{}", name.escape_debug())?,
+                Segment::Item { index, name } if name.is_empty() => write!(formatter, "[{index}]")?,
+                Segment::Item { name, .. } => write!(formatter, "[{}]", name.escape_debug())?,
+            }
+        }
+        Ok(())
+    }
+}
