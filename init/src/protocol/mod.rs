@@ -7,6 +7,7 @@
 //! [`VERSION`] changes only when that is not enough.
 
 mod channel;
+mod message;
 mod record;
 mod spec;
 
