@@ -4,3 +4,9 @@
 //! a stable interface.
 
 pub mod protocol;
+
+#[cfg(target_os = "linux")]
+mod executor;
+
+#[cfg(target_os = "linux")]
+pub use executor::main;

@@ -1,0 +1,112 @@
+//! Passes the command's standard output on to the log, and keeps its beginning for `result`.
+//!
+//! This has a thread of its own because a write to the log can block, and the log's descriptor is
+//! shared with others and so cannot be made non-blocking. A slow log holds up the command, as it would
+//! without the executor, but never a signal or a deadline.
+
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::os::fd::AsFd;
+use std::thread;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::stat::{Mode, fchmod};
+use nix::unistd::write;
+use tokio::sync::oneshot;
+
+/// A pipe's usual capacity, so that one read empties it.
+const BUFFER: usize = 64 * 1024;
+
+pub struct Capture {
+    /// Closing this tells the thread to finish.
+    running: PipeWriter,
+    finished: oneshot::Receiver<Passed>,
+}
+
+/// What went through.
+#[derive(Default)]
+pub struct Passed {
+    pub beginning: Vec<u8>,
+    /// Why the log is incomplete, if it is.
+    pub log_error: Option<Errno>,
+}
+
+impl Capture {
+    /// Also returns what the command should have as standard output. The first `keep` bytes are kept.
+    pub fn start(keep: usize) -> io::Result<(Self, PipeWriter)> {
+        let (output, for_command) = io::pipe()?;
+        let (finish, running) = io::pipe()?;
+        fcntl(&output, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        // A command that changes its user can then still open /dev/stdout.
+        let _ = fchmod(&for_command, Mode::from_bits_truncate(0o622));
+        let (sender, finished) = oneshot::channel();
+        let relay = Relay { output, keep, buffer: vec![0; BUFFER], passed: Passed::default() };
+        thread::Builder::new().spawn(move || sender.send(relay.run(&finish)))?;
+        Ok((Self { running, finished }, for_command))
+    }
+
+    /// Passes on what has been written so far. It does not wait for the end of the pipe, which a process
+    /// that is no descendant may be holding open.
+    pub async fn finish(self) -> Option<Passed> {
+        drop(self.running);
+        self.finished.await.ok()
+    }
+}
+
+struct Relay {
+    output: PipeReader,
+    keep: usize,
+    buffer: Vec<u8>,
+    passed: Passed,
+}
+
+impl Relay {
+    fn run(mut self, finish: &PipeReader) -> Passed {
+        loop {
+            let mut either =
+                [self.output.as_fd(), finish.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            let _ = poll(&mut either, PollTimeout::NONE);
+            if either[1].any() == Some(true) {
+                break;
+            }
+            if self.pass().is_ok_and(|length| length == 0) {
+                return self.passed;
+            }
+        }
+        // The command's last bytes are all in the pipe, so they are no more than it holds.
+        let mut left = fcntl(&self.output, FcntlArg::F_GETPIPE_SZ).map_or(BUFFER, |size| size as usize);
+        while left > 0
+            && let Ok(length @ 1..) = self.pass()
+        {
+            left = left.saturating_sub(length);
+        }
+        self.passed
+    }
+
+    fn pass(&mut self) -> io::Result<usize> {
+        let length = self.output.read(&mut self.buffer)?;
+        let room = self.keep - self.passed.beginning.len();
+        self.passed.beginning.extend_from_slice(&self.buffer[..length.min(room)]);
+        if let Err(errno) = log(&self.buffer[..length]) {
+            self.passed.log_error = Some(errno);
+        }
+        Ok(length)
+    }
+}
+
+fn log(mut bytes: &[u8]) -> nix::Result<()> {
+    let log = io::stdout();
+    while !bytes.is_empty() {
+        match write(&log, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            // Another holder of the descriptor has made it non-blocking.
+            Err(Errno::EAGAIN) => {
+                let _ = poll(&mut [PollFd::new(log.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+            }
+            Err(Errno::EINTR) => {}
+            Err(errno) => return Err(errno),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! Signals every process below the executor, and no other.
+//!
+//! `kill(-1)` will not do: it also reaches `preStop` hooks, `kubectl exec` sessions and, in a shared
+//! process namespace, the other containers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+
+use nix::unistd::{Pid, getpgid, getpid};
+
+use super::sys;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Process {
+    pid: i32,
+    parent: i32,
+    group: i32,
+}
+
+/// Sends each of `signals`, in order, to all descendants. `command` leads the command's group.
+pub fn signal(command: Pid, signals: &[i32]) {
+    let send = |target| signals.iter().for_each(|signal| sys::kill(target, *signal));
+    let me = getpid().as_raw();
+    let Some(processes) = list(me) else {
+        return send(if me == 1 { -1 } else { -command.as_raw() });
+    };
+    let (ours, others) = split(me, processes);
+
+    // The kernel signals a group as one, so a child that was forked since the listing is not missed.
+    let mixed: BTreeSet<_> = others.iter().map(|process| process.group).collect();
+    let groups: BTreeSet<_> = ours
+        .iter()
+        .map(|process| process.group)
+        .filter(|group| *group > 1 && !mixed.contains(group))
+        .collect();
+    groups.iter().for_each(|group| send(-group));
+
+    // That leaves those that share a group with a stranger, and those that have just changed group.
+    for process in ours {
+        if getpgid(Some(Pid::from_raw(process.pid))).is_ok_and(|group| !groups.contains(&group.as_raw())) {
+            send(process.pid);
+        }
+    }
+}
+
+/// All processes, or `None` if `/proc` is absent or has another namespace's numbers.
+fn list(me: i32) -> Option<Vec<Process>> {
+    if fs::read_link("/proc/self").ok()?.to_str()?.parse() != Ok(me) {
+        return None;
+    }
+    let pids =
+        fs::read_dir("/proc").ok()?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let mut processes: BTreeMap<i32, Process> = pids.filter_map(|pid| Some((pid, read(pid)?))).collect();
+
+    // A parent may have ended between the reading of its child and its own. The child has a new one.
+    let stale =
+        processes.values().filter(|process| process.parent != 0 && !processes.contains_key(&process.parent));
+    let fresh: Vec<_> = stale.filter_map(|process| Some((process.pid, read(process.pid)?))).collect();
+    processes.extend(fresh);
+    Some(processes.into_values().collect())
+}
+
+fn read(pid: i32) -> Option<Process> {
+    parse(pid, &fs::read(format!("/proc/{pid}/stat")).ok()?)
+}
+
+/// Reads `PID (NAME) STATE PARENT GROUP ...`, where the name is any bytes that the process chose.
+fn parse(pid: i32, stat: &[u8]) -> Option<Process> {
+    let after_name = stat.rsplit(|byte| *byte == b')').next()?;
+    let mut fields = str::from_utf8(after_name).ok()?.split_whitespace().skip(1);
+    Some(Process { pid, parent: fields.next()?.parse().ok()?, group: fields.next()?.parse().ok()? })
+}
+
+/// The descendants of `root`, and the rest.
+fn split(root: i32, processes: Vec<Process>) -> (Vec<Process>, Vec<Process>) {
+    let mut by_parent = BTreeMap::<i32, Vec<Process>>::new();
+    for process in processes {
+        by_parent.entry(process.parent).or_default().push(process);
+    }
+    let mut ours = by_parent.remove(&root).unwrap_or_default();
+    let mut visited = 0;
+    while let Some(process) = ours.get(visited) {
+        ours.extend(by_parent.remove(&process.pid).unwrap_or_default());
+        visited += 1;
+    }
+    (ours, by_parent.into_values().flatten().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_name_cannot_change_its_parent() {
+        let process = parse(7, b"7 (a) S 1 1 \xff\n) S 5 6 6 0 -1");
+        assert_eq!(process, Some(Process { pid: 7, parent: 5, group: 6 }));
+    }
+
+    #[test]
+    fn descent_is_followed_whatever_the_order_of_numbers() {
+        let processes = [(1, 0), (3, 90), (4, 1), (10, 1), (90, 10)];
+        let (ours, others) =
+            split(10, processes.map(|(pid, parent)| Process { pid, parent, group: pid }).into());
+        let pids = |processes: Vec<Process>| processes.iter().map(|process| process.pid).collect::<Vec<_>>();
+        assert_eq!((pids(ours), pids(others)), (vec![90, 3], vec![1, 4, 10]));
+    }
+}

@@ -1,0 +1,182 @@
+//! How a pod's containers follow each other, through the folder that they share.
+//!
+//! `NAME.lock` is absent before a container starts, locked while its executor lives, and free once
+//! that has ended, however it ended. `NAME.record` appears when its command has ended.
+
+use std::collections::BTreeSet;
+use std::fs::{File, TryLockError};
+use std::io::{self, BufReader, BufWriter, ErrorKind, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use super::{place, sys};
+use crate::protocol::{Cause, Record, Spec};
+
+/// The pace of looking, only on a node where inotify instances or threads have run out.
+const FALLBACK_PACE: Duration = Duration::from_millis(100);
+
+/// One container's view of the shared folder.
+pub struct Shared {
+    folder: PathBuf,
+    name: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SharedError {
+    #[error("{0:?} is not a container's name")]
+    Name(String),
+    #[error("container {0:?} cannot wait for itself")]
+    Itself(String),
+    #[error("waiting for another container needs a shared folder")]
+    NoFolder,
+    #[error("container {0:?} has been started before, and its command is not run twice")]
+    SecondStart(String),
+    #[error("cannot use {0:?}: {1}")]
+    File(PathBuf, io::Error),
+}
+
+/// Says that this container is running, until it is dropped.
+pub struct Lock {
+    _file: File,
+}
+
+pub fn is_name(name: &str) -> bool {
+    !name.is_empty() && !name.starts_with('.') && !name.contains(['/', '\0'])
+}
+
+impl Shared {
+    /// `None` if the container has nothing to do with others.
+    pub fn of(spec: &Spec) -> Result<Option<Self>, SharedError> {
+        let mut awaited = spec.after.iter().chain(&spec.follow);
+        let Some(folder) = &spec.shared else {
+            return awaited.next().map_or(Ok(None), |_| Err(SharedError::NoFolder));
+        };
+        if let Some(name) = awaited.clone().chain([&spec.container]).find(|name| !is_name(name)) {
+            return Err(SharedError::Name(name.clone()));
+        }
+        if awaited.any(|name| *name == spec.container) {
+            return Err(SharedError::Itself(spec.container.clone()));
+        }
+        Ok(Some(Self { folder: folder.clone(), name: spec.container.clone() }))
+    }
+
+    pub fn lock(&self) -> Result<Lock, SharedError> {
+        let path = self.lock_path(&self.name);
+        match place::locked(&path) {
+            Ok(file) => Ok(Lock { _file: file }),
+            // Whatever the error, as the disk may have filled up since the first start.
+            Err(_) if path.exists() => Err(SharedError::SecondStart(self.name.clone())),
+            Err(error) => Err(SharedError::File(path, error)),
+        }
+    }
+
+    /// Leaves `record` for dependants, and for a second start.
+    pub fn publish(&self, record: &Record) -> Result<(), SharedError> {
+        let path = self.record_path(&self.name);
+        let written = place::replace(&path, place::DATA, |file| {
+            let mut writer = BufWriter::new(file);
+            serde_json::to_writer(&mut writer, record)?;
+            writer.flush()
+        });
+        written.map_err(|error| SharedError::File(path, error))
+    }
+
+    /// The record that container `name` has left, if any.
+    pub fn record(&self, name: &str) -> Option<Record> {
+        serde_json::from_reader(BufReader::new(File::open(self.record_path(name)).ok()?)).ok()
+    }
+
+    /// Waits until all of `names` have started and ended.
+    pub async fn ended(&self, names: &[String]) -> Result<(), SharedError> {
+        self.wait(names, || {
+            let ended = names.iter().try_fold(true, |all, name| Ok(all && self.has_ended(name)?));
+            ended.map(|all| all.then_some(()))
+        })
+        .await
+    }
+
+    /// Waits until all of `names` have succeeded, or returns the first that is known not to have. A
+    /// record is enough, so this does not wait for their executors to deliver it.
+    pub async fn first_failure<'a>(&self, names: &'a [String]) -> Result<Option<&'a str>, SharedError> {
+        self.wait(names, || {
+            let mut all_succeeded = true;
+            for name in names {
+                // In this order, or a container that records and ends between the two would have failed.
+                let (ended, record) = (self.has_ended(name)?, self.record(name));
+                match record {
+                    Some(Record { cause: Cause::Exited, exit_code: Some(0), .. }) => {}
+                    None if !ended => all_succeeded = false,
+                    Some(_) | None => return Ok(Some(Some(name.as_str()))),
+                }
+            }
+            Ok(all_succeeded.then_some(None))
+        })
+        .await
+    }
+
+    /// Calls `decide` until it has an answer: at once, and whenever one of `names` may have changed.
+    async fn wait<T>(
+        &self,
+        names: &[String],
+        decide: impl Fn() -> Result<Option<T>, SharedError>,
+    ) -> Result<T, SharedError> {
+        if let Some(answer) = decide()? {
+            return Ok(answer);
+        }
+        let arrivals = sys::watch_folder(&self.folder).ok();
+        let released = Arc::new(Notify::new());
+        let mut unwatched: BTreeSet<_> = names.iter().collect();
+        let mut blind = arrivals.is_none();
+        loop {
+            unwatched.retain(|name| match File::open(self.lock_path(name)) {
+                Ok(lock) => {
+                    blind |= notify_on_release(lock, released.clone()).is_err();
+                    false
+                }
+                Err(_) => true,
+            });
+            if let Some(answer) = decide()? {
+                return Ok(answer);
+            }
+            // Which name has appeared does not matter.
+            let arrival = async { arrivals.as_ref()?.read(&mut [0; 1024]).await.ok() };
+            tokio::select! {
+                () = released.notified() => {}
+                Some(_) = arrival => {}
+                () = tokio::time::sleep(FALLBACK_PACE), if blind => {}
+            }
+        }
+    }
+
+    fn has_ended(&self, name: &str) -> Result<bool, SharedError> {
+        let path = self.lock_path(name);
+        match File::open(&path).map_err(TryLockError::Error).and_then(|lock| lock.try_lock_shared()) {
+            Ok(()) => Ok(true),
+            Err(TryLockError::WouldBlock) => Ok(false),
+            Err(TryLockError::Error(error)) if error.kind() == ErrorKind::NotFound => Ok(false),
+            Err(TryLockError::Error(error)) => Err(SharedError::File(path, error)),
+        }
+    }
+
+    fn lock_path(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{name}.lock"))
+    }
+
+    fn record_path(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{name}.record"))
+    }
+}
+
+/// A lock cannot be polled, so a thread sleeps on it. Followers' locks are shared, and never in each
+/// other's way.
+fn notify_on_release(lock: File, released: Arc<Notify>) -> io::Result<()> {
+    let sleeper = move || {
+        while lock.lock_shared().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {}
+        released.notify_one();
+    };
+    thread::Builder::new().spawn(sleeper).map(drop)
+}

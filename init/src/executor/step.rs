@@ -1,0 +1,342 @@
+//! One container's life: take the lock, wait for its turn, run the command, record, deliver.
+
+use std::convert::Infallible;
+use std::ffi::OsString;
+use std::future::pending;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::stat::Mode;
+use nix::sys::time::TimeValLike;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::capture::Capture;
+use super::channel::{self, Heard};
+use super::children::{Children, SpawnError};
+use super::memory::OomKills;
+use super::outputs::{self, Values};
+use super::ports::Ports;
+use super::probe::{self, ProbeError, Readiness};
+use super::shared::{Shared, SharedError};
+use super::signals::{self, Signals, UnknownSignal};
+use super::supervisor::{Manner, Stop, Supervisor};
+use super::{KILLED, complain, delivery, now, place};
+use crate::protocol::{Captured, Cause, Record, Report, Spec};
+
+/// The longest wait for the spec's `reachable` addresses. The command then starts all the same.
+const REACHABLE_LIMIT: Duration = Duration::from_secs(15);
+/// The kernel tells no unprivileged process of a new port, so the tables are read at a slowing pace.
+const PORT_PACE: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(2));
+
+/// The executor's own failures. Each ends the step with [`Cause::Failed`].
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Shared(#[from] SharedError),
+    #[error(transparent)]
+    Signal(#[from] UnknownSignal),
+    #[error(transparent)]
+    Probe(#[from] ProbeError),
+    #[error("cannot write the script {0:?}: {1}")]
+    Script(PathBuf, io::Error),
+    #[error("cannot capture standard output: {0}")]
+    Capture(io::Error),
+    #[error(transparent)]
+    Spawn(SpawnError),
+}
+
+struct Step<'a> {
+    spec: &'a Spec,
+    shared: Option<&'a Shared>,
+    children: &'a Children,
+    report: &'a watch::Sender<Report>,
+    supervisor: Supervisor<'a>,
+    /// Filled in as the step goes.
+    record: Record,
+    /// The beginning of the command's standard output, if it was captured.
+    stdout: Option<Vec<u8>>,
+}
+
+/// Returns the record, once it has been delivered as far as it can be.
+pub async fn run(spec: Spec, command: &[OsString], umask: Mode) -> io::Result<Record> {
+    let children = Children::adopt(umask);
+    let report = watch::Sender::new(Report { container: spec.container.clone(), ..Report::default() });
+    let heard = watch::Sender::new(Heard::default());
+
+    let (shared, lock) = match Shared::of(&spec) {
+        Ok(shared) => {
+            let lock = shared.as_ref().map(Shared::lock).transpose();
+            (shared, lock)
+        }
+        Err(error) => (None, Err(error)),
+    };
+    let shared = shared.as_ref();
+    let manner = Manner {
+        signal: signals::stop_signal(&spec).unwrap_or(libc::SIGTERM),
+        grace: Duration::from_millis(spec.grace_millis),
+    };
+    let request = stop_request(&spec, shared, heard.subscribe(), Instant::now());
+    let supervisor = Supervisor::new(Signals::open()?, &children, &report, manner, request);
+    let mut step = Step {
+        spec: &spec,
+        shared,
+        children: &children,
+        report: &report,
+        supervisor,
+        record: blank(),
+        stdout: None,
+    };
+
+    let life = async {
+        // The lock is held through delivery, so that the sidecars that delivery may need are still there.
+        let (record, _lock) = match lock {
+            Ok(lock) => (step.perform(command).await, lock),
+            Err(error) => (step.refuse(error), None),
+        };
+        delivery::deliver(record, &spec, &mut step.supervisor, &report, heard.subscribe()).await;
+    };
+    let channel = async {
+        match &spec.channel {
+            Some(channel) => channel::keep(channel, &report, &heard).await,
+            None => pending().await,
+        }
+    };
+    // The command is started before the channel is first polled.
+    tokio::select! {
+        biased;
+        () = life => {}
+        never = channel => match never {},
+    }
+    Ok(report.send_replace(Report::default()).record.unwrap_or_else(blank))
+}
+
+impl Step<'_> {
+    /// The first start: runs the command if it may, and leaves a record for the other containers.
+    async fn perform(&mut self, command: &[OsString]) -> Record {
+        if let Err(failure) = self.attempt(command).await {
+            self.fail(&failure);
+        }
+        let record = self.complete();
+        if let Some(shared) = self.shared
+            && shared.publish(&record).is_err()
+        {
+            // On a nearly full disk, the outcome alone may still fit.
+            let brief = Record::from_message(&record.to_message(self.spec.message_limit));
+            if let Some(Err(error)) = brief.map(|brief| shared.publish(&brief)) {
+                return Record { message: record.message.or(Some(error.to_string())), ..record };
+            }
+        }
+        record
+    }
+
+    /// A start without the lock, which leaves the shared folder as it is.
+    fn refuse(&mut self, error: SharedError) -> Record {
+        if let (SharedError::SecondStart(name), Some(shared)) = (&error, self.shared)
+            && let Some(first) = shared.record(name)
+        {
+            return first;
+        }
+        self.fail(&error.into());
+        self.complete()
+    }
+
+    async fn attempt(&mut self, command: &[OsString]) -> Result<(), Failure> {
+        signals::stop_signal(self.spec)?;
+        let channel = self.spec.channel.as_ref();
+        let readiness =
+            self.spec.readiness.as_ref().map(|probe| Readiness::new(probe, channel)).transpose()?;
+        if let Some(script) = &self.spec.script {
+            place::replace(&script.path, place::PROGRAM, |file| file.write_all(script.source.as_bytes()))
+                .map_err(|error| Failure::Script(script.path.clone(), error))?;
+        }
+        match self.wait_for_turn().await? {
+            Some(stop) => self.end_with(stop),
+            None => self.execute(command, readiness).await?,
+        }
+        Ok(())
+    }
+
+    /// Waits for `after` and `reachable`, or returns why the command is not to start.
+    async fn wait_for_turn(&mut self) -> Result<Option<Stop>, Failure> {
+        let is_stopped = |supervisor: &Supervisor| supervisor.stop.is_some();
+        if let Some(shared) = self.shared
+            && let Some(failed) =
+                self.supervisor.during(shared.first_failure(&self.spec.after), is_stopped).await
+            && let Some(name) = failed?
+        {
+            let message = Some(format!("container {name:?} did not succeed"));
+            return Ok(Some(Stop { cause: Cause::Skipped, message }));
+        }
+        let unreachable = probe::first_unreachable(&self.spec.reachable, REACHABLE_LIMIT);
+        if let Some(Some(address)) = self.supervisor.during(unreachable, is_stopped).await {
+            self.note(format!("{address} accepted no connection within {} s", REACHABLE_LIMIT.as_secs()));
+        }
+        Ok(self.supervisor.stop.clone())
+    }
+
+    async fn execute(&mut self, command: &[OsString], readiness: Option<Readiness>) -> Result<(), Failure> {
+        let capture = self.spec.result.then(|| Capture::start(outputs::bytes_to_keep(self.spec)));
+        let (capture, stdout) = capture.transpose().map_err(Failure::Capture)?.unzip();
+        // Only a record can tell of a kill for memory, so with no reader for one there is no need to look.
+        let has_reader =
+            self.spec.channel.is_some() || self.spec.message_path.is_some() || self.shared.is_some();
+        let oom_kills = has_reader.then(OomKills::watch).flatten();
+
+        let started_at = Some(now());
+        let spawned = self.children.spawn(command, [None, stdout.as_ref().map(AsFd::as_fd), None]);
+        drop(stdout);
+        let exit_code = match spawned {
+            Ok(child) => {
+                self.supervisor.watch(child);
+                self.report.send_modify(|report| report.started_at = started_at);
+                self.see_out(readiness).await
+            }
+            Err(SpawnError::Unrunnable(reason)) => {
+                complain(&reason);
+                self.note(reason.to_string());
+                reason.exit_code()
+            }
+            Err(error) => return Err(Failure::Spawn(error)),
+        };
+        self.record.started_at = started_at;
+        self.record.exit_code = Some(exit_code.into());
+        match self.supervisor.stop.clone() {
+            Some(stop) => self.end_with(stop),
+            None if exit_code != 0 && oom_kills.is_some_and(|kills| kills.happened()) => {
+                self.record.cause = Cause::OutOfMemory;
+            }
+            None => self.record.cause = Cause::Exited,
+        }
+
+        if let Some(capture) = capture {
+            let passed = self.supervisor.unless_overdue(capture.finish()).await.flatten();
+            if let Some(errno) = passed.as_ref().and_then(|passed| passed.log_error) {
+                self.note(format!("the log is incomplete: {}", errno.desc()));
+            }
+            self.stdout = passed.map(|passed| passed.beginning);
+        }
+        Ok(())
+    }
+
+    /// Waits for the command to end or be stopped, and returns its exit code once nothing of it is left.
+    async fn see_out(&mut self, readiness: Option<Readiness>) -> u8 {
+        let announce = announce(self.spec, readiness, self.children, self.report);
+        self.supervisor.during(announce, |this| this.exit_code().is_some() || this.stop.is_some()).await;
+        if !self.supervisor.end_everything().await {
+            self.note("some processes were still there after KILL".into());
+        }
+        self.supervisor.exit_code().unwrap_or(KILLED)
+    }
+
+    /// The record, with the outputs and the usage as they now stand.
+    fn complete(&mut self) -> Record {
+        let mut values = Values::new(self.spec);
+        let result = self.spec.result.then(|| match (self.stdout.take(), self.record.started_at) {
+            (Some(beginning), _) => values.result(beginning),
+            (None, Some(_)) => {
+                Captured::Unavailable("standard output is stuck, as the log is not being read".into())
+            }
+            (None, None) => Captured::Unavailable("the command was not started".into()),
+        });
+        let usage = getrusage(UsageWho::RUSAGE_CHILDREN).ok();
+        Record {
+            signals: self.supervisor.received.clone(),
+            finished_at: now(),
+            peak_memory_bytes: usage.map_or(0, |usage| usage.max_rss() as u64 * 1024),
+            cpu_millis: usage
+                .map_or(0, |usage| (usage.user_time() + usage.system_time()).num_milliseconds() as u64),
+            result,
+            outputs: values.files(&self.spec.outputs),
+            ..self.record.clone()
+        }
+    }
+
+    fn fail(&mut self, failure: &Failure) {
+        self.end_with(Stop { cause: Cause::Failed, message: Some(failure.to_string()) });
+    }
+
+    fn end_with(&mut self, stop: Stop) {
+        self.record.cause = stop.cause;
+        if let Some(message) = stop.message {
+            if stop.cause == Cause::Failed {
+                complain(&message);
+            }
+            self.note(message);
+        }
+    }
+
+    fn note(&mut self, note: String) {
+        let earlier = self.record.message.take();
+        self.record.message = Some(earlier.map_or(note.clone(), |earlier| format!("{earlier}; {note}")));
+    }
+}
+
+fn blank() -> Record {
+    Record {
+        cause: Cause::Failed,
+        exit_code: None,
+        message: None,
+        signals: Vec::new(),
+        started_at: None,
+        finished_at: 0,
+        peak_memory_bytes: 0,
+        cpu_millis: 0,
+        result: None,
+        outputs: Default::default(),
+    }
+}
+
+/// The first reason to stop that is not a signal.
+async fn stop_request(
+    spec: &Spec,
+    shared: Option<&Shared>,
+    mut heard: watch::Receiver<Heard>,
+    began: Instant,
+) -> Stop {
+    let deadline = async {
+        sleep_until(began + Duration::from_millis(spec.deadline_millis?)).await;
+        Some(())
+    };
+    let followed = async { Some(shared.filter(|_| !spec.follow.is_empty())?.ended(&spec.follow).await) };
+    tokio::select! {
+        biased;
+        _ = heard.wait_for(|heard| heard.terminate) => Cause::Stopped.into(),
+        Some(()) = deadline => Cause::Deadline.into(),
+        Some(ended) = followed => match ended {
+            Ok(()) => Cause::Followed.into(),
+            Err(error) => Stop { cause: Cause::Failed, message: Some(error.to_string()) },
+        },
+    }
+}
+
+/// Reports when the command is ready, and from then on the ports that it opens.
+async fn announce(
+    spec: &Spec,
+    readiness: Option<Readiness>,
+    children: &Children,
+    report: &watch::Sender<Report>,
+) -> Infallible {
+    if let Some(readiness) = readiness {
+        readiness.passed(children).await;
+    }
+    if !spec.ports {
+        report.send_modify(|report| report.ready = true);
+        return pending().await;
+    }
+    // The first look goes out with `ready`, so that a dependant's address has its ports from the start.
+    let mut ports = Ports::default();
+    let began = Instant::now();
+    loop {
+        let open = ports.look();
+        report.send_if_modified(|report| {
+            let changed = !report.ready || report.ports != open;
+            (report.ready, report.ports) = (true, open);
+            changed
+        });
+        sleep((began.elapsed() / 8).clamp(PORT_PACE.0, PORT_PACE.1)).await;
+    }
+}

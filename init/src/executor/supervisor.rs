@@ -1,0 +1,190 @@
+//! Looks after the command and all that it starts, while the step waits for one thing after another.
+//!
+//! Every wait goes through [`Supervisor::during`] or [`Supervisor::until`], so at no stage is an orphan
+//! left unreaped, a signal unread or a stop unheeded.
+
+use std::future::pending;
+use std::pin::{Pin, pin};
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::children::{Child, Children};
+use super::descendants;
+use super::signals::Signals;
+use crate::protocol::{Cause, Report};
+
+/// What is left when the command ends has this long from TERM to KILL, if the grace period is no shorter.
+const LEFTOVER_GRACE: Duration = Duration::from_secs(2);
+/// A process that outlasts KILL by this long is stuck in the kernel, or is not the executor's to kill.
+const KILL_LIMIT: Duration = Duration::from_secs(3);
+/// KILL is sent again at this pace, for a process that forked and changed its group in between.
+const KILL_PACE: Duration = Duration::from_millis(100);
+
+/// Why the command is to end, or is not to start.
+#[derive(Clone, Debug)]
+pub struct Stop {
+    pub cause: Cause,
+    pub message: Option<String>,
+}
+
+impl From<Cause> for Stop {
+    fn from(cause: Cause) -> Self {
+        Self { cause, message: None }
+    }
+}
+
+/// How the command is stopped.
+#[derive(Clone, Copy)]
+pub struct Manner {
+    pub signal: i32,
+    pub grace: Duration,
+}
+
+pub struct Supervisor<'a> {
+    signals: Signals,
+    children: &'a Children,
+    report: &'a watch::Sender<Report>,
+    manner: Manner,
+    /// The reasons to stop that are not signals. Only the first counts.
+    request: Option<Pin<Box<dyn Future<Output = Stop> + 'a>>>,
+    command: Option<Child>,
+    has_children: bool,
+    /// The signals that came before the command ended.
+    pub received: Vec<i32>,
+    /// The first reason to stop that came before the command ended.
+    pub stop: Option<Stop>,
+    /// When the grace period of the first reason to stop ends, whenever that reason came.
+    grace_ends: Option<Instant>,
+    /// When the kubelet will kill the executor, if it has sent its signal.
+    pub killed_at: Option<Instant>,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(
+        signals: Signals,
+        children: &'a Children,
+        report: &'a watch::Sender<Report>,
+        manner: Manner,
+        request: impl Future<Output = Stop> + 'a,
+    ) -> Self {
+        Self {
+            signals,
+            children,
+            report,
+            manner,
+            request: Some(Box::pin(request)),
+            command: None,
+            has_children: false,
+            received: Vec::new(),
+            stop: None,
+            grace_ends: None,
+            killed_at: None,
+        }
+    }
+
+    /// Takes charge of the command, and passes on the signals that came while there was none.
+    pub fn watch(&mut self, command: Child) {
+        self.received.iter().for_each(|signal| command.signal(*signal));
+        self.command = Some(command);
+        self.has_children = true;
+    }
+
+    pub fn exit_code(&self) -> Option<u8> {
+        self.command.as_ref()?.exit_code()
+    }
+
+    /// Runs `work` to its end, or gives it up when `enough` holds. Pending signals and stops come
+    /// first, even if `work` has nothing to wait for.
+    pub async fn during<T>(&mut self, work: impl Future<Output = T>, enough: fn(&Self) -> bool) -> Option<T> {
+        let mut work = pin!(work);
+        while !enough(self) {
+            tokio::select! {
+                biased;
+                () = self.handle_next() => {}
+                done = &mut work => return Some(done),
+            }
+        }
+        None
+    }
+
+    pub async fn until(&mut self, enough: fn(&Self) -> bool) {
+        self.during(pending::<()>(), enough).await;
+    }
+
+    /// Runs `work` for as long as it takes, unless the step is stopped and its time runs out.
+    pub async fn unless_overdue<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = pin!(work);
+        if let Some(done) = self.during(&mut work, |this| this.grace_ends.is_some()).await {
+            return Some(done);
+        }
+        let overdue = self.grace_ends?.max(Instant::now() + Duration::from_secs(1));
+        timeout_at(overdue, self.during(work, |_| false)).await.ok()?
+    }
+
+    /// Ends the command, if it still runs, and all else that it started. False if something survived.
+    pub async fn end_everything(&mut self) -> bool {
+        let Some(command) = self.command.as_ref().map(Child::pid).filter(|_| self.has_children) else {
+            return true;
+        };
+        let (signal, grace_ends) = match (&self.stop, self.grace_ends) {
+            (Some(_), Some(grace_ends)) => (self.manner.signal, grace_ends),
+            _ => (libc::SIGTERM, Instant::now() + LEFTOVER_GRACE.min(self.manner.grace)),
+        };
+        // A stopped process does nothing about a signal until it is continued.
+        descendants::signal(command, &[signal, libc::SIGCONT]);
+        let _ = timeout_at(grace_ends, self.until(|this| !this.has_children)).await;
+
+        let give_up = Instant::now() + KILL_LIMIT;
+        while self.has_children && Instant::now() < give_up {
+            descendants::signal(command, &[libc::SIGKILL]);
+            let _ = timeout(KILL_PACE, self.until(|this| !this.has_children)).await;
+        }
+        !self.has_children
+    }
+
+    /// Handles one signal or stop request. Nothing is lost if this is dropped before it returns.
+    async fn handle_next(&mut self) {
+        let request = async {
+            match &mut self.request {
+                Some(request) => request.await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            signal = self.signals.next() => self.handle_signal(signal),
+            stop = request => {
+                self.request = None;
+                self.handle_stop(stop);
+            }
+        }
+    }
+
+    fn handle_signal(&mut self, signal: i32) {
+        if signal == libc::SIGCHLD {
+            self.has_children = self.children.reap();
+            return;
+        }
+        if self.exit_code().is_none() && !self.received.contains(&signal) {
+            self.received.push(signal);
+        }
+        if signal == libc::SIGTERM || signal == self.manner.signal {
+            self.killed_at.get_or_insert(Instant::now() + self.manner.grace);
+            self.handle_stop(Cause::Signalled.into());
+        } else if let Some(command) = &self.command {
+            command.signal(signal);
+        }
+    }
+
+    fn handle_stop(&mut self, stop: Stop) {
+        self.grace_ends.get_or_insert(Instant::now() + self.manner.grace);
+        if self.exit_code().is_none() && self.stop.is_none() {
+            self.stop = Some(stop);
+            self.report.send_if_modified(|report| {
+                report.record.is_none() && !std::mem::replace(&mut report.stopping, true)
+            });
+        }
+    }
+}
