@@ -1,1 +1,25 @@
 //! The small languages inside a manifest: `{{tags}}`, expr, `when` and `depends`.
+//!
+//! Everything here is pure: variables, the time and the random seed come in through [`Context`], and
+//! work is bounded by counting, so one input gives one result on every machine.
+//! `docs/expressions.md` is the user's manual.
+
+mod depends;
+mod error;
+mod expr;
+mod go;
+mod limits;
+mod render;
+mod tag;
+mod variables;
+mod when;
+
+pub use depends::{Depends, TaskResult};
+pub use error::Error;
+pub use expr::{Reference, evaluate, evaluate_bool, evaluate_text, references};
+pub use go::json::go_json;
+pub use limits::Limit;
+pub use render::{render, render_json};
+pub use tag::{Tag, TagBody, is_argo_variable, tags};
+pub use variables::{Context, Variables};
+pub use when::when;

@@ -1,0 +1,49 @@
+//! JSON as Go's `encoding/json` writes it.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
+
+use super::float;
+
+/// Compact JSON with Go's floats and its escapes for `<`, `>` and `&`. A struct keeps its field order;
+/// a `serde_json::Value` or a `BTreeMap` has sorted keys, as Go's maps do.
+///
+/// # Panics
+/// If the type has no JSON form, such as a map whose keys are structs.
+pub fn go_json<T: Serialize + ?Sized>(value: &T) -> String {
+    write(value, Html::Escaped).expect("the type has a JSON form")
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Html {
+    Escaped,
+}
+
+pub fn write<T: Serialize + ?Sized>(value: &T, html: Html) -> serde_json::Result<String> {
+    let mut bytes = Vec::new();
+    value.serialize(&mut Serializer::with_formatter(&mut bytes, Go(html)))?;
+    String::from_utf8(bytes).map_err(serde::ser::Error::custom)
+}
+
+struct Go(Html);
+
+impl Formatter for Go {
+    fn write_f64<W: Write + ?Sized>(&mut self, out: &mut W, number: f64) -> io::Result<()> {
+        out.write_all(float::in_json(number).as_bytes())
+    }
+
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, text: &str) -> io::Result<()> {
+        let mut done = 0;
+        for (at, c) in text.char_indices() {
+            if matches!(c, '\u{2028}' | '\u{2029}')
+                || (self.0 == Html::Escaped && matches!(c, '<' | '>' | '&'))
+            {
+                write!(out, "{}\\u{:04x}", &text[done..at], u32::from(c))?;
+                done = at + c.len_utf8();
+            }
+        }
+        out.write_all(&text.as_bytes()[done..])
+    }
+}
