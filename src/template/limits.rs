@@ -46,6 +46,7 @@ impl Limit {
 #[derive(Default)]
 pub(super) struct Meter {
     steps: usize,
+    memory: usize,
 }
 
 impl Meter {
@@ -57,5 +58,16 @@ impl Meter {
     /// Pays for one pass over `bytes` of data.
     pub fn scan(&mut self, bytes: usize) -> Outcome<()> {
         self.step(1 + bytes / BYTES_PER_STEP)
+    }
+
+    pub fn allocate(&mut self, bytes: usize) -> Outcome<()> {
+        self.memory = self.memory.saturating_add(bytes);
+        Limit::Memory.unless(self.memory <= MAX_MEMORY)?;
+        self.scan(bytes)
+    }
+
+    /// Starts another expression: the memory of the last one is free again, but its steps stay spent.
+    pub fn release(&mut self) {
+        self.memory = 0;
     }
 }

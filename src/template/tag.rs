@@ -17,7 +17,7 @@ pub enum TagBody<'a> {
     Expression(&'a str),
 }
 
-const ROOTS: [&str; 9] =
+pub(super) const ROOTS: [&str; 9] =
     ["workflow", "inputs", "outputs", "steps", "tasks", "item", "pod", "node", "cronworkflow"];
 
 /// Whether `name` claims to be Argo's, so that having no value is an error. A bare word never does:

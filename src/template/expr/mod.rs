@@ -1,44 +1,63 @@
-//! The expr language. Only its interface is here so far: every expression is refused.
+//! The expr language of `{{= }}` and of `expression` fields, with Argo's functions and sprig's.
+//!
+//! The `expr-lang` crate does not serve. Its evaluator has no hook in which to count steps or bytes, so
+//! `1..10000000000` or nested closures cannot be stopped from outside; its parser has no depth limit; and
+//! it borrows variables whole by their first word, so one task's output would cost building all `tasks`.
 
+mod builtin;
+mod evaluator;
+mod function;
+mod json;
+mod jsonpath;
+mod lexer;
+mod operator;
+mod parser;
+mod predicate;
+mod scope;
+mod sprig;
+mod syntax;
+mod value;
+
+pub(super) use self::evaluator::Evaluator;
+pub use self::syntax::Reference;
+use self::value::Value;
 use super::Context;
 use super::error::{Error, Outcome, fail};
 
-/// A variable that an expression reads.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reference {
-    pub path: String,
-    pub optional: bool,
-    pub partial: bool,
+/// The value of an expression, which is written without braces. Nil is `Null`.
+pub fn evaluate(expression: &str, context: Context) -> Result<serde_json::Value, Error> {
+    let value = Evaluator::new(context).run(expression);
+    value.and_then(|value| value.to_serde()).map_err(|fault| fault.about(expression))
 }
 
-fn refused<T>() -> Outcome<T> {
-    fail("expressions are not supported yet")
+/// The text that Argo stores for `valueFrom.expression`, which is Go's `%v`: a list is `[a b]`, where
+/// `{{= }}` gives `["a","b"]`. Nil is [`Error::Absent`], or [`Error::Unresolved`] if it came from a typo.
+pub fn evaluate_text(expression: &str, context: Context) -> Result<String, Error> {
+    let value = Evaluator::new(context).run_to_value(expression);
+    value.map(|value| value.to_string()).map_err(|fault| fault.about(expression))
 }
 
-pub fn evaluate(expression: &str, _: Context) -> Result<serde_json::Value, Error> {
-    refused().map_err(|fault| fault.about(expression))
+/// The value of a condition. Anything but a boolean is an error.
+pub fn evaluate_bool(expression: &str, context: Context) -> Result<bool, Error> {
+    let decide = |value| match value {
+        Value::Bool(flag) => Ok(flag),
+        other => fail(format!("the result is {}, not true or false", other.described())),
+    };
+    Evaluator::new(context).run_to_value(expression).and_then(decide).map_err(|fault| fault.about(expression))
 }
 
-pub fn evaluate_text(expression: &str, _: Context) -> Result<String, Error> {
-    refused().map_err(|fault| fault.about(expression))
-}
-
-pub fn evaluate_bool(expression: &str, _: Context) -> Result<bool, Error> {
-    refused().map_err(|fault| fault.about(expression))
-}
-
+/// Checks an expression's syntax and calls, and lists each variable that it reads, in order.
 pub fn references(expression: &str) -> Result<Vec<Reference>, Error> {
-    refused().map_err(|fault| fault.about(expression))
+    parser::parse(expression).map(|program| program.references).map_err(|fault| fault.about(expression))
 }
 
-pub(super) struct Evaluator<'a>(std::marker::PhantomData<Context<'a>>);
-
-impl<'a> Evaluator<'a> {
-    pub fn new(_: Context<'a>) -> Self {
-        Self(std::marker::PhantomData)
-    }
-
-    pub fn tag_text(&mut self, _: &str) -> Outcome<String> {
-        refused()
+impl Evaluator<'_> {
+    /// What replaces `{{= expression}}`: JSON, except that text has no quotes.
+    pub fn tag_text(&mut self, expression: &str) -> Outcome<String> {
+        match self.run_to_value(expression)? {
+            Value::Text(text) => Ok(text.to_string()),
+            time @ Value::Time(_) => Ok(time.to_json()?.trim_matches('"').into()),
+            other => other.to_json(),
+        }
     }
 }

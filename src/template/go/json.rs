@@ -1,11 +1,14 @@
 //! JSON as Go's `encoding/json` writes it.
 
 use std::io::{self, Write};
+use std::iter::{once, repeat_n};
 
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
 use super::float;
+use crate::template::error::Outcome;
+use crate::template::limits::{Limit, MAX_VALUE};
 
 /// Compact JSON with Go's floats and its escapes for `<`, `>` and `&`. A struct keeps its field order;
 /// a `serde_json::Value` or a `BTreeMap` has sorted keys, as Go's maps do.
@@ -19,12 +22,43 @@ pub fn go_json<T: Serialize + ?Sized>(value: &T) -> String {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Html {
     Escaped,
+    Raw,
 }
 
 pub fn write<T: Serialize + ?Sized>(value: &T, html: Html) -> serde_json::Result<String> {
     let mut bytes = Vec::new();
     value.serialize(&mut Serializer::with_formatter(&mut bytes, Go(html)))?;
     String::from_utf8(bytes).map_err(serde::ser::Error::custom)
+}
+
+/// Lays compact JSON out as `MarshalIndent` does with two spaces.
+pub fn indent(compact: &str) -> Outcome<String> {
+    let mut out = String::new();
+    let (mut depth, mut in_string) = (0, false);
+    let mut characters = compact.chars().peekable();
+    let new_line = |out: &mut String, depth| out.extend(once("\n").chain(repeat_n("  ", depth)));
+    while let Some(c) = characters.next() {
+        if !in_string && matches!(c, ']' | '}') {
+            depth -= 1;
+            new_line(&mut out, depth);
+        }
+        out.push(c);
+        match c {
+            '"' => in_string = !in_string,
+            '\\' => out.extend(characters.next()),
+            _ if in_string => {}
+            '[' | '{' if matches!(characters.peek(), Some(']' | '}')) => out.extend(characters.next()),
+            '[' | '{' => {
+                depth += 1;
+                new_line(&mut out, depth);
+            }
+            ',' => new_line(&mut out, depth),
+            ':' => out.push(' '),
+            _ => {}
+        }
+        Limit::Value.unless(out.len() <= MAX_VALUE)?;
+    }
+    Ok(out)
 }
 
 struct Go(Html);

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use regex::{Regex, RegexBuilder};
+use regex::{Captures, Regex, RegexBuilder};
 
 use crate::template::error::{Outcome, excerpt, fail};
 use crate::template::limits::{Limit, MAX_REGEX, Meter};
@@ -62,6 +62,23 @@ impl Pattern {
     pub fn is_match(&self, text: &str, meter: &mut Meter) -> Outcome<bool> {
         self.pay_for_search(text, meter)?;
         Ok(self.regex.is_match(text))
+    }
+
+    /// Hands `visit` each of the first `most` matches.
+    pub fn each_match<'t>(
+        &self,
+        text: &'t str,
+        most: usize,
+        meter: &mut Meter,
+        mut visit: impl FnMut(&Captures<'t>, &mut Meter) -> Outcome<()>,
+    ) -> Outcome<()> {
+        self.pay_for_search(text, meter)?;
+        for found in self.regex.captures_iter(text).take(most) {
+            // To settle on one match, the search may have read on to the end of the text.
+            meter.step((2 + (text.len() - found.get_match().end()) / 512) * self.weight)?;
+            visit(&found, meter)?;
+        }
+        Ok(())
     }
 
     fn pay_for_search(&self, text: &str, meter: &mut Meter) -> Outcome<()> {
