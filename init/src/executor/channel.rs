@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
@@ -78,12 +79,7 @@ pub async fn keep(
             Ok(connection) => {
                 let since = Instant::now();
                 heard.send_modify(|heard| heard.failure = None);
-                let (reader, writer) = tokio::io::split(connection);
-                let _ = tokio::select! {
-                    biased;
-                    ended = listen(reader, report, heard) => ended,
-                    ended = tell(writer, report.subscribe()) => ended,
-                };
+                converse(connection, report, heard).await;
                 // A peer that accepts and hangs up at once is backed away from like any other.
                 if since.elapsed() > LONGEST_PAUSE {
                     pause = FIRST_PAUSE;
@@ -155,6 +151,18 @@ async fn upgrade(stream: TcpStream, authority: &str, token: &Path) -> Result<Con
     match response.status() {
         StatusCode::SWITCHING_PROTOCOLS => Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await?))),
         status => Err(ConnectError::Status(status)),
+    }
+}
+
+/// Returns when the connection has ended.
+async fn converse(connection: Connection, report: &watch::Sender<Report>, heard: &watch::Sender<Heard>) {
+    let (reader, writer) = tokio::io::split(connection);
+    let mut listen = pin!(listen(reader, report, heard));
+    tokio::select! {
+        biased;
+        _ = &mut listen => {}
+        // A controller may give a directive and hang up. The write then fails, with the directive still unread.
+        _ = tell(writer, report.subscribe()) => drop(timeout(LONGEST_PAUSE, listen).await),
     }
 }
 

@@ -26,9 +26,12 @@ impl Signals {
         let mut info = [0; size_of::<siginfo>()];
         while self.0.read(&mut info).await.is_ok() {
             let field = |offset: usize| u32::from_ne_bytes(array::from_fn(|byte| info[offset + byte]));
-            // SIGPIPE and SIGXFSZ from the executor's own writes are not for the command.
-            if field(offset_of!(siginfo, ssi_pid)) != process::id() {
-                return field(offset_of!(siginfo, ssi_signo)) as i32;
+            let signal = field(offset_of!(siginfo, ssi_signo)) as i32;
+            // The executor's own writes can raise these two, and then they are not for the command.
+            let is_own = matches!(signal, libc::SIGPIPE | libc::SIGXFSZ)
+                && field(offset_of!(siginfo, ssi_pid)) == process::id();
+            if !is_own {
+                return signal;
             }
         }
         // Reading fails only once the event loop is shutting down.
