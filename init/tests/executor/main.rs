@@ -1,0 +1,15 @@
+//! The executor as a real process: as PID 1 of a namespace, and as a subreaper.
+//!
+//! These need `unshare`, `setpriv` and `setsid` from util-linux, and either root or user namespaces.
+
+#![cfg(target_os = "linux")]
+
+mod channel;
+mod command_line;
+mod controller;
+mod following;
+mod outputs;
+mod pod;
+mod processes;
+mod readiness;
+mod stopping;
