@@ -4,5 +4,6 @@
 //! and benchmarks; they are not a stable interface.
 #![doc(hidden)]
 
+pub mod cli;
 pub mod manifest;
 pub mod template;

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `podreeve` program.
+
+fn main() -> std::process::ExitCode {
+    podreeve::cli::main()
+}

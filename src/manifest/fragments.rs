@@ -39,7 +39,9 @@ pub(super) fn check_for(parent: &str, field: &str) -> Option<Check> {
             _ => return None,
         },
         ("PodGc", "labelSelector") => fits::<LabelSelector>,
-        ("CronWorkflowSpec", "workflowMetadata") => fits::<ObjectMeta>,
+        ("CronWorkflowSpec", "workflowMetadata") | ("SpecObject" | "CronObject", "metadata") => {
+            fits::<ObjectMeta>
+        }
         _ => return None,
     })
 }

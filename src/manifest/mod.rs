@@ -5,22 +5,27 @@ mod files;
 mod fragments;
 mod io;
 mod merge;
+mod object;
 mod path;
 mod problem;
 mod scalar;
 mod step;
 mod template;
+mod unsupported;
+mod validate;
 mod workflow;
 
 pub use decode::decode_spec;
 pub use files::*;
 pub use io::*;
 pub use merge::{join_specs, strategic_merge, with_defaults};
+pub use object::CheckOptions;
 pub use path::Path;
 pub use problem::{Problem, ProblemKind};
 pub use scalar::*;
 pub use step::*;
 pub use template::*;
+pub use validate::{FAN_OUT_LIMIT, validate_submitted};
 pub use workflow::*;
 
 /// A JSON object that Kubernetes defines. It is carried whole, since a typed copy would drop the

@@ -32,12 +32,23 @@ impl Path {
         self.with(Segment::Field(name.to_owned()))
     }
 
-    pub fn item(&self, index: usize, name: &str) -> Self {
+    pub(super) fn item(&self, index: usize, name: &str) -> Self {
         self.with(Segment::Item { index, name: name.to_owned() })
     }
 
     fn with(&self, segment: Segment) -> Self {
         Self(self.0.iter().cloned().chain([segment]).collect())
+    }
+
+    /// Lengthens the path for the time of one call, which a walk can do without copying it.
+    pub(super) fn within(&mut self, segment: Segment, visit: impl FnOnce(&mut Self)) {
+        self.0.push(segment);
+        visit(self);
+        self.0.pop();
+    }
+
+    pub(super) fn has_field(&self, field: &str) -> bool {
+        self.0.iter().any(|segment| matches!(segment, Segment::Field(name) if name == field))
     }
 
     /// The last field on the way.

@@ -23,6 +23,8 @@ pub struct Problem {
 pub enum ProblemKind {
     /// An error to `lint`. A run only warns, since Argo drops such fields.
     UnknownField,
+    /// As an unknown field: a run takes the last value.
+    RepeatedKey,
     /// Valid in Argo, and not built here.
     Unsupported,
     Invalid,
@@ -36,7 +38,7 @@ impl ProblemKind {
     pub fn refuses_run(self) -> bool {
         match self {
             Self::Unsupported | Self::Invalid => true,
-            Self::UnknownField | Self::Doubtful => false,
+            Self::UnknownField | Self::RepeatedKey | Self::Doubtful => false,
         }
     }
 }

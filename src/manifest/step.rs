@@ -63,3 +63,10 @@ argo_types! {
         pub expression: Text,
     }
 }
+
+impl Step {
+    /// Whether it has `withItems`, `withParam` or `withSequence`.
+    pub fn loops(&self) -> bool {
+        !self.with_items.is_empty() || !self.with_param.is_empty() || self.with_sequence.is_some()
+    }
+}

@@ -4,6 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde_json::Value;
+
+use crate::manifest::Path;
+use crate::manifest::path::Segment;
+
 /// A tree of the value's own shape. Aliases share their anchor's branches.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Positions {
@@ -36,4 +41,38 @@ impl Positions {
             Children::None | Children::Fields(_) => None,
         }
     }
+
+    /// Follows the path as far as it was written, and says how many segments that is.
+    pub fn follow(&self, value: &Value, path: &Path) -> (&Self, usize) {
+        let (mut positions, mut value) = (self, value);
+        for (depth, segment) in path.0.iter().enumerate() {
+            let next = match segment {
+                Segment::Field(name) => positions.field(name).zip(value.get(name)),
+                Segment::Item { index, name } => find_item(value, *index, name)
+                    .and_then(|index| positions.item(index).zip(value.get(index))),
+            };
+            let Some(next) = next else { return (positions, depth) };
+            (positions, value) = next;
+        }
+        (positions, path.0.len())
+    }
+
+    /// What to underline for the value as a whole: a scalar itself, or what names a collection.
+    pub fn heading(&self) -> Range<usize> {
+        let name = || self.field("name").map(|name| name.value.clone());
+        match self.children {
+            Children::None if !self.value.is_empty() => None,
+            _ => self.key.clone().or_else(name),
+        }
+        .unwrap_or_else(|| self.value.clone())
+    }
+}
+
+/// A merge moves items, so a name is trusted over an index.
+fn find_item(list: &Value, index: usize, name: &str) -> Option<usize> {
+    let is_named = |item: &Value| item["name"].as_str().is_none_or(|written| written == name);
+    if name.is_empty() || list.get(index).is_some_and(is_named) {
+        return Some(index);
+    }
+    list.as_array()?.iter().position(|item| item["name"] == name)
 }

@@ -4,28 +4,30 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::de::IgnoredAny;
 use serde_json::Value;
-use serde_saphyr::granit_parser::{Event, Marker, Options, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use serde_saphyr::granit_parser::{Event, Marker, Options, Parser, ScalarStyle, StrInput};
 
-use super::plain;
 use super::positions::{Children, Positions};
+use super::scalars::{key_name, scalar};
 use crate::manifest::Object;
-use crate::manifest::problem::Quoted;
 
 /// The most bytes in one file. Kubernetes stores 1.5 MiB of an object.
-pub const SIZE_LIMIT: usize = 32 << 20;
+pub(super) const SIZE_LIMIT: usize = 32 << 20;
+/// The most values in one file, since each takes far more room once it is read.
+const VALUE_LIMIT: usize = 2_000_000;
 /// The most lists and mappings inside each other. It bounds every recursion over a manifest.
-pub const NESTING_LIMIT: usize = 100;
-/// The most bytes that aliases may add to one file, with each value counted as [`VALUE_WEIGHT`] more.
-pub const ALIAS_LIMIT: usize = 64 << 20;
+const NESTING_LIMIT: usize = 100;
+/// The most bytes that anchors and aliases may copy in one file, counting `VALUE_WEIGHT` for each value.
+const ALIAS_LIMIT: usize = 64 << 20;
 const VALUE_WEIGHT: usize = 64;
 
 /// One YAML or JSON text to a value, with the same limits as files. An empty text is null.
 pub fn parse_text(text: &str) -> Result<Value, String> {
-    let (mut documents, faults) = parse(text);
-    documents.retain(|document| !document.value.is_null());
     // As in Argo and kubectl, the last of two equal keys counts.
-    if let Some(fault) = faults.iter().find(|fault| !fault.is_repeated_key) {
+    let Parsed { mut documents, fault, .. } = parse(text);
+    documents.retain(|document| !document.value.is_null());
+    if let Some(fault) = fault {
         let before = &text[..text.floor_char_boundary(fault.at.start)];
         let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
         return Err(format!("line {}, column {column}: {}", before.matches('\n').count() + 1, fault.message));
@@ -48,57 +50,78 @@ pub(super) struct Node {
 pub(super) struct Fault {
     pub at: Range<usize>,
     pub message: String,
-    pub is_repeated_key: bool,
 }
 
 impl Fault {
     fn new(at: &Range<usize>, message: impl Into<String>) -> Self {
-        Self { at: at.clone(), message: message.into(), is_repeated_key: false }
+        Self { at: at.clone(), message: message.into() }
     }
 }
 
-impl From<ScanError> for Fault {
-    fn from(error: ScanError) -> Self {
-        let at = offset(error.marker());
-        Self::new(&(at..at), format!("not valid YAML: {}", error.info()))
-    }
+#[derive(Default)]
+pub(super) struct Parsed {
+    /// Those before the fault, if there is one.
+    pub documents: Vec<Node>,
+    pub repeated_keys: Vec<(Range<usize>, String)>,
+    pub fault: Option<Fault>,
 }
 
-fn offset(marker: &Marker) -> usize {
-    marker.byte_offset().unwrap_or(marker.index())
-}
-
-/// The documents up to the first fault that hides the rest.
-pub(super) fn parse(text: &str) -> (Vec<Node>, Vec<Fault>) {
+pub(super) fn parse(text: &str) -> Parsed {
+    let mut parsed = Parsed::default();
     if text.len() > SIZE_LIMIT {
-        return (Vec::new(), vec![Fault::new(&(0..0), format!("larger than {} MiB", SIZE_LIMIT >> 20))]);
+        parsed.fault = Some(Fault::new(&(0..0), format!("larger than {} MiB", SIZE_LIMIT >> 20)));
+        return parsed;
     }
-    let mut options = Options::default();
-    options.set_emit_comments(false);
-    options.block_scalar_eof_without_line_feed = true;
-    let events = Parser::new_from_str_with_options(text, options);
-    let mut reader = Reader { events, anchors: HashMap::new(), copied: 0, faults: Vec::new() };
-    let mut documents = Vec::new();
-    if let Err(fault) = reader.stream(&mut documents) {
-        reader.faults.push(fault);
+    let mut spent = Spent::default();
+    parsed.fault = streams(text).into_iter().find_map(|stream| {
+        let mut options = Options::default();
+        options.set_emit_comments(false);
+        options.block_scalar_eof_without_line_feed = true;
+        let (start, events) = (stream.start, Parser::new_from_str_with_options(&text[stream], options));
+        Reader { events, start, anchors: HashMap::new(), spent: &mut spent, parsed: &mut parsed }
+            .stream()
+            .err()
+    });
+    parsed
+}
+
+/// JSON objects may follow each other with nothing between, as `jq` writes them. Each is then a YAML
+/// stream of its own.
+fn streams(text: &str) -> Vec<Range<usize>> {
+    let mut ends = vec![0];
+    let mut objects = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    while text[objects.byte_offset()..].trim_start().starts_with('{') && matches!(objects.next(), Some(Ok(_)))
+    {
+        ends.push(objects.byte_offset());
     }
-    (documents, reader.faults)
+    // Whatever follows the last object is read with it, and so is reported if it is not YAML.
+    ends.truncate(ends.len().saturating_sub(1).max(1));
+    ends.push(text.len());
+    ends.windows(2).map(|pair| pair[0]..pair[1]).collect()
+}
+
+#[derive(Default)]
+struct Spent {
+    values: usize,
+    copied: usize,
 }
 
 type Located<'a> = (Event<'a>, Range<usize>);
 
 struct Reader<'a> {
     events: Parser<'a, StrInput<'a>>,
+    /// Where in the text the events' offsets count from.
+    start: usize,
     anchors: HashMap<usize, Node>,
-    /// The weight of what was copied for anchors and aliases.
-    copied: usize,
-    faults: Vec<Fault>,
+    spent: &'a mut Spent,
+    parsed: &'a mut Parsed,
 }
 
 impl<'a> Reader<'a> {
-    fn stream(&mut self, documents: &mut Vec<Node>) -> Result<(), Fault> {
+    fn stream(mut self) -> Result<(), Fault> {
         while let Some(event) = self.next()? {
-            documents.push(self.node(event, 0)?);
+            let document = self.node(event, 0)?;
+            self.parsed.documents.push(document);
             self.anchors.clear();
         }
         Ok(())
@@ -106,7 +129,12 @@ impl<'a> Reader<'a> {
 
     /// The start of the next value, or None at the end of a collection or of the text.
     fn next(&mut self) -> Result<Option<Located<'a>>, Fault> {
+        let offset = |marker: &Marker| self.start + marker.byte_offset().unwrap_or(marker.index());
         for event in &mut self.events {
+            let event = event.map_err(|error| {
+                let at = offset(error.marker());
+                Fault::new(&(at..at + 1), format!("not valid YAML: {}", error.info()))
+            });
             match event? {
                 (Event::SequenceEnd { .. } | Event::MappingEnd { .. }, _) => break,
                 (event, span) if event.is_node() => {
@@ -119,6 +147,10 @@ impl<'a> Reader<'a> {
     }
 
     fn node(&mut self, (event, at): Located<'a>, depth: usize) -> Result<Node, Fault> {
+        self.spent.values += 1;
+        if self.spent.values > VALUE_LIMIT {
+            return Err(Fault::new(&at, format!("more than {VALUE_LIMIT} values in one file")));
+        }
         let too_deep = || Fault::new(&at, format!("nested more than {NESTING_LIMIT} levels deep"));
         let mut node = match &event {
             Event::Alias { anchor_id, .. } => {
@@ -150,8 +182,8 @@ impl<'a> Reader<'a> {
     }
 
     fn copy(&mut self, weight: usize, at: &Range<usize>) -> Result<(), Fault> {
-        self.copied += weight;
-        if self.copied > ALIAS_LIMIT {
+        self.spent.copied += weight;
+        if self.spent.copied > ALIAS_LIMIT {
             return Err(Fault::new(at, format!("aliases expand to more than {} MiB", ALIAS_LIMIT >> 20)));
         }
         Ok(())
@@ -190,8 +222,7 @@ impl<'a> Reader<'a> {
             }
             let name = key_name(key.value).map_err(|message| Fault::new(&at, message))?;
             if !written.insert(name.clone()) {
-                let message = format!("the key {} is written twice, and only the last counts", Quoted(&name));
-                self.faults.push(Fault { is_repeated_key: true, ..Fault::new(&at, message) });
+                self.parsed.repeated_keys.push((at.clone(), name.clone()));
             }
             entry.positions.key = Some(at);
             fields.insert(name, entry.value, entry.positions);
@@ -237,41 +268,4 @@ impl Fields {
             _ => None,
         }
     }
-}
-
-fn key_name(key: Value) -> Result<String, &'static str> {
-    match key {
-        Value::String(name) => Ok(name),
-        Value::Bool(_) | Value::Number(_) => Ok(key.to_string()),
-        Value::Null => Err("a key cannot be empty or null"),
-        Value::Array(_) | Value::Object(_) => {
-            Err("a list or a mapping cannot be a key; if this is a {{tag}}, put the value in quotes")
-        }
-    }
-}
-
-fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
-    let resolved = || {
-        plain::resolve(text)
-            .ok_or_else(|| format!("JSON has no number `{text}`; quote it to keep it as text"))
-    };
-    let Some(tag) = tag else {
-        return if matches!(style, ScalarStyle::Plain { .. }) { resolved() } else { Ok(text.into()) };
-    };
-    let (name, fits): (_, fn(&Value) -> bool) = match tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref()
-    {
-        Some("null") => ("null", Value::is_null),
-        Some("bool") => ("bool", Value::is_boolean),
-        Some("int") => ("int", |value| value.is_i64() || value.is_u64()),
-        Some("float") => ("float", Value::is_number),
-        Some("binary") => return binary(text),
-        _ => return Ok(text.into()),
-    };
-    Some(resolved()?).filter(fits).ok_or_else(|| format!("{} is not a !!{name}", Quoted(text)))
-}
-
-fn binary(text: &str) -> Result<Value, String> {
-    use base64::prelude::{BASE64_STANDARD, Engine};
-    let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
-    Ok(String::from_utf8_lossy(&bytes.map_err(|error| format!("not base64: {error}"))?).into())
 }

@@ -1,9 +1,47 @@
-//! What an unquoted YAML scalar means to `kubectl`, which reads a dialect of YAML 1.1.
+//! What a YAML scalar means to `kubectl`, which reads a dialect of YAML 1.1.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Number, Value};
+use serde_saphyr::granit_parser::{ScalarStyle, Tag};
+
+use crate::manifest::problem::Quoted;
+
+pub(super) fn key_name(key: Value) -> Result<String, &'static str> {
+    match key {
+        Value::String(name) => Ok(name),
+        Value::Bool(_) | Value::Number(_) => Ok(key.to_string()),
+        Value::Null => Err("a key cannot be empty or null"),
+        Value::Array(_) | Value::Object(_) => {
+            Err("a list or a mapping cannot be a key; if this is a {{tag}}, put the value in quotes")
+        }
+    }
+}
+
+pub(super) fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
+    let resolved =
+        || resolve(text).ok_or_else(|| format!("JSON has no number `{text}`; quote it to keep it as text"));
+    let Some(tag) = tag else {
+        return if matches!(style, ScalarStyle::Plain { .. }) { resolved() } else { Ok(text.into()) };
+    };
+    let (name, fits): (_, fn(&Value) -> bool) = match tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref()
+    {
+        Some("null") => ("null", Value::is_null),
+        Some("bool") => ("bool", Value::is_boolean),
+        Some("int") => ("int", |value| value.is_i64() || value.is_u64()),
+        Some("float") => ("float", Value::is_number),
+        Some("binary") => return binary(text),
+        _ => return Ok(text.into()),
+    };
+    Some(resolved()?).filter(fits).ok_or_else(|| format!("{} is not a !!{name}", Quoted(text)))
+}
+
+fn binary(text: &str) -> Result<Value, String> {
+    let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
+    Ok(String::from_utf8_lossy(&bytes.map_err(|error| format!("not base64: {error}"))?).into())
+}
 
 /// The JSON for an unquoted scalar, or None for infinity and NaN, which JSON cannot hold.
-pub(super) fn resolve(text: &str) -> Option<Value> {
+fn resolve(text: &str) -> Option<Value> {
     Some(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => true.into(),

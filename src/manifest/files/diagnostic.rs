@@ -1,0 +1,165 @@
+//! A problem at its place in a file, as text for people and as JSON for programs.
+
+use std::io::{self, Write};
+use std::ops::Range;
+use std::sync::Arc;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use super::document::Document;
+use super::source::Source;
+use crate::manifest::problem::Quoted;
+use crate::manifest::{Path, Problem, ProblemKind};
+
+/// How many bytes of a line are shown on each side of a place. JSON is often one line.
+const REACH: usize = 400;
+
+#[derive(Clone, Debug)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub problem: Problem,
+    /// None for an object that stands in no file.
+    pub place: Option<Place>,
+    /// The object that holds the problem, such as `Workflow hello-`.
+    holder: Option<String>,
+    /// The object that was being checked, if it is another.
+    pub(super) reached_from: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+impl Severity {
+    pub(super) fn of(kind: ProblemKind, submitting: bool) -> Self {
+        let is_error = if submitting { kind.refuses_run() } else { kind != ProblemKind::Doubtful };
+        if is_error { Self::Error } else { Self::Warning }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Place {
+    source: Arc<Source>,
+    /// Within one line.
+    bytes: Range<usize>,
+}
+
+impl Place {
+    pub(super) fn new(source: &Arc<Source>, bytes: Range<usize>) -> Self {
+        let start = source.text.floor_char_boundary(bytes.start);
+        let end = source.text.floor_char_boundary(bytes.end.clamp(start, start + REACH));
+        let marked = source.text[start..end].split('\n').next().unwrap_or_default();
+        Self { source: source.clone(), bytes: start..start + marked.len() }
+    }
+
+    pub fn file(&self) -> &str {
+        &self.source.name
+    }
+
+    /// From 1.
+    pub fn line(&self) -> usize {
+        self.source.line(self.bytes.start).0
+    }
+
+    /// In characters, from 1.
+    pub fn column(&self) -> usize {
+        self.source.text[self.source.line(self.bytes.start).1..self.bytes.start].chars().count() + 1
+    }
+
+    pub(super) fn order(&self) -> (&str, usize) {
+        (self.file(), self.bytes.start)
+    }
+
+    fn show<'a>(&'a self, group: Group<'a>) -> Group<'a> {
+        let (Range { start, end }, text) = (self.bytes.clone(), &self.source.text);
+        let file: String = self.file().chars().map(|it| if it.is_control() { '?' } else { it }).collect();
+        if text.is_empty() {
+            return group.element(Origin::path(file));
+        }
+        let (line, line_start) = self.source.line(start);
+        let from = line_start.max(text.floor_char_boundary(start.saturating_sub(REACH)));
+        let shown = text[from..text.floor_char_boundary(end + REACH)].split('\n').next().unwrap_or_default();
+        let snippet = Snippet::source(shown)
+            .line_start(line)
+            .annotation(AnnotationKind::Primary.span(start - from..end - from));
+        if from == line_start {
+            return group.element(snippet.path(file));
+        }
+        group.element(Origin::path(file).line(line).char_column(self.column())).element(snippet)
+    }
+}
+
+impl Diagnostic {
+    pub(super) fn new(holder: &Document, problem: Problem, severity: Severity) -> Self {
+        let place = holder.locate(&problem.path, &problem).map(|(place, _)| place);
+        Self { severity, problem, place, holder: Some(holder.title()), reached_from: None }
+    }
+
+    pub(super) fn of_file(place: Place, message: String) -> Self {
+        let problem = Problem::new(ProblemKind::Invalid, Path::default(), message);
+        Self { severity: Severity::Error, problem, place: Some(place), holder: None, reached_from: None }
+    }
+
+    pub(super) fn of_repeated_keys(document: &Document, severity: Severity) -> impl Iterator<Item = Self> {
+        document.origin.iter().flat_map(move |origin| {
+            origin.repeated_keys.iter().map(move |(at, key)| {
+                let message = format!("the key {} is written twice, and only the last counts", Quoted(key));
+                let problem = Problem::new(ProblemKind::RepeatedKey, Path::default(), message);
+                Self {
+                    place: Some(Place::new(&origin.source, at.clone())),
+                    ..Self::new(document, problem, severity)
+                }
+            })
+        })
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// Writes the report in colour. Give it one of `anstream`'s streams, which drop the colours where
+    /// they are not wanted.
+    pub fn write(&self, output: &mut impl Write) -> io::Result<()> {
+        let level = if self.is_error() { Level::ERROR } else { Level::WARNING };
+        let mut group = Group::with_title(level.primary_title(&self.problem.message));
+        if let Some(place) = &self.place {
+            group = place.show(group);
+        }
+        let note = self.holder.as_ref().map(|holder| {
+            let path = if self.problem.path.0.is_empty() {
+                String::new()
+            } else {
+                format!(", at {}", self.problem.path)
+            };
+            let user =
+                self.reached_from.as_ref().map(|user| format!(", as used by {user}")).unwrap_or_default();
+            Level::NOTE.message(format!("in {holder}{path}{user}"))
+        });
+        let help = self.problem.help.as_ref().map(|help| Level::HELP.message(help));
+        writeln!(output, "{}\n", Renderer::styled().render(&[group.elements(note).elements(help)]))
+    }
+}
+
+impl Serialize for Diagnostic {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let place = self.place.as_ref();
+        let report = json!({
+            "severity": self.severity,
+            "kind": self.problem.kind,
+            "file": place.map(Place::file),
+            "line": place.map(Place::line),
+            "column": place.map(Place::column),
+            "object": self.holder,
+            "usedBy": self.reached_from,
+            "path": self.problem.path.to_string(),
+            "message": self.problem.message,
+            "help": self.problem.help,
+        });
+        report.serialize(serializer)
+    }
+}

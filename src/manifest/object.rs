@@ -1,0 +1,124 @@
+//! A whole object of one of the four kinds: its envelope, and the spec that it would run.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::decode::decode;
+use super::problem::Quoted;
+use super::validate::{Stage, Subject, Verdict, missing_object, validate, validate_cron};
+use super::{
+    API_VERSION, CronWorkflowSpec, Kind, Path, Problem, ProblemKind, Templates, WorkflowSpec, argo_types,
+    join_specs,
+};
+
+argo_types! {
+    pub struct SpecObject {
+        pub api_version: String,
+        pub kind: String,
+        pub metadata: Value,
+        pub spec: WorkflowSpec,
+        pub status: Value,
+    }
+
+    pub struct CronObject {
+        pub api_version: String,
+        pub kind: String,
+        pub metadata: Value,
+        pub spec: CronWorkflowSpec,
+        pub status: Value,
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CheckOptions<'a> {
+    /// Whether the object is about to run. Its parameters must then have values, and unknown fields
+    /// are only warnings.
+    pub submitting: bool,
+    /// The controller's `workflowDefaults`.
+    pub defaults: Option<&'a WorkflowSpec>,
+}
+
+/// The spec of a Workflow or a template, mended where a value has the wrong type.
+pub(super) fn decode_object(object: &Value) -> (Option<WorkflowSpec>, Vec<Problem>) {
+    let (object, problems) = decode::<SpecObject>(object, Path::default());
+    (object.map(|object| object.spec), problems)
+}
+
+pub(super) fn check(kind: Kind, object: &Value, templates: &Templates, options: CheckOptions) -> Verdict {
+    let (spec, mut problems, mut found, path, metadata) = if kind == Kind::CronWorkflow {
+        let (cron, problems) = decode::<CronObject>(object, Path::default());
+        let found = cron.as_ref().map(|cron| validate_cron(&cron.spec)).unwrap_or_default();
+        let path = Path::of("spec").field("workflowSpec");
+        (cron.map(|cron| cron.spec.workflow_spec), problems, found, path, &object["spec"]["workflowMetadata"])
+    } else {
+        let (spec, problems) = decode_object(object);
+        (spec, problems, Vec::new(), Path::of("spec"), &object["metadata"])
+    };
+    let stage = match kind {
+        _ if options.submitting => Stage::Submitted,
+        Kind::CronWorkflow => Stage::Submitted,
+        Kind::Workflow => Stage::Unsubmitted,
+        Kind::WorkflowTemplate | Kind::ClusterWorkflowTemplate => Stage::Template,
+    };
+    let mut reached = Vec::new();
+    match spec.map(|spec| join(&spec, &path, templates, options.defaults)) {
+        None => {}
+        Some(Err(problem)) => found.push(*problem),
+        Some(Ok(spec)) => {
+            let verdict =
+                validate(&Subject { spec: &spec, path, stage, metadata: Some(metadata) }, templates);
+            found.extend(verdict.problems);
+            reached = verdict.reached;
+            reached
+                .extend(spec.workflow_template_ref.map(|it| (Kind::of_template(it.cluster_scope), it.name)));
+        }
+    }
+
+    // What stands in for a value of the wrong type is not the user's mistake.
+    let mended: HashSet<_> = problems
+        .iter()
+        .filter(|problem| problem.kind.refuses_run())
+        .map(|problem| &problem.path.0[..])
+        .collect();
+    found.retain(|Problem { object, path, .. }| {
+        object.is_some() || !(1..=path.0.len()).any(|length| mended.contains(&path.0[..length]))
+    });
+    problems.extend(found);
+    problems.extend(envelope(kind, object));
+    Verdict { problems, reached }
+}
+
+fn join(
+    spec: &WorkflowSpec,
+    path: &Path,
+    templates: &Templates,
+    defaults: Option<&WorkflowSpec>,
+) -> Result<WorkflowSpec, Box<Problem>> {
+    let path = path.field("workflowTemplateRef");
+    let template = spec.workflow_template_ref.as_ref().map(|reference| {
+        let (kind, name) = (Kind::of_template(reference.cluster_scope), &reference.name);
+        let found = templates.get(&(kind, name.clone()));
+        found
+            .map(|template| &**template)
+            .ok_or_else(|| Box::new(missing_object(kind, name, path.field("name"), templates)))
+    });
+    join_specs(spec, template.transpose()?, defaults)
+        .map_err(|message| Box::new(Problem::new(ProblemKind::Invalid, path, message)))
+}
+
+fn envelope(kind: Kind, object: &Value) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    if object["apiVersion"] != API_VERSION {
+        let message = format!("a cluster takes a {kind} only with `apiVersion: {API_VERSION}`");
+        problems.push(Problem::new(ProblemKind::Doubtful, Path::of("apiVersion"), message));
+    }
+    // The name becomes a label's value, and that of a CronWorkflow's run has a time after it.
+    let longest = if kind == Kind::CronWorkflow { 52 } else { 63 };
+    if let Some(name) = object["metadata"]["name"].as_str().filter(|name| name.len() > longest) {
+        let message =
+            format!("{} has {} characters, and a {kind}'s name may have {longest}", Quoted(name), name.len());
+        problems.push(Problem::new(ProblemKind::Invalid, Path::of("metadata").field("name"), message));
+    }
+    problems
+}

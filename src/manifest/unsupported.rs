@@ -1,0 +1,106 @@
+//! The features of Argo that are refused by name. Building one starts with taking its row out.
+
+use serde_json::Value;
+
+use super::path::Segment;
+use super::{Path, Problem, ProblemKind};
+
+struct Feature {
+    name: &'static str,
+    /// From a spec, a template, a step or a hook, apart by `/`. `*` is every item or entry.
+    fields: &'static [&'static str],
+    is_used: fn(&Value) -> bool,
+}
+
+const fn row(name: &'static str, fields: &'static [&'static str], is_used: fn(&Value) -> bool) -> Feature {
+    Feature { name, fields, is_used }
+}
+
+#[rustfmt::skip]
+const NOT_YET: &[Feature] = &[
+    row("artifacts", &["inputs/artifacts", "outputs/artifacts", "arguments/artifacts"], is_set),
+    row("archive locations", &["archiveLocation"], is_set),
+    row("archived logs", &["archiveLogs"], is_set),
+    row("artifact repositories", &["artifactRepositoryRef"], is_set),
+    row("artifact garbage collection rules", &["artifactGC"], is_set),
+    row("mutexes and semaphores", &["synchronization"], is_set),
+    row("memoized templates", &["memoize"], is_set),
+    row("custom metrics", &["metrics"], is_set),
+    row("resource templates", &["resource"], is_present),
+    row("HTTP templates", &["http"], is_present),
+    row("daemons", &["daemon"], is_set),
+    row("retries inside a container set", &["containerSet/retryStrategy"], is_set),
+    row("values from events", &["arguments/parameters/*/valueFrom/event", "inputs/parameters/*/valueFrom/event"], is_set),
+];
+
+#[rustfmt::skip]
+const OUT_OF_SCOPE: &[Feature] = &[
+    row("plugin templates", &["plugin"], is_present),
+    row("executor plugins", &["executorPlugins"], is_set),
+    row("data templates", &["data"], is_present),
+    row("database locks", &["synchronization/*/database", "synchronization/*/*/database"], is_set),
+    row("Windows nodes", &["nodeSelector/kubernetes.io~os", "nodeSelector/beta.kubernetes.io~os"], is_windows),
+];
+
+/// Where one spec, template, step or hook holds others.
+const PARTS: [&str; 6] = ["templates/*", "templateDefaults", "steps/*/*", "dag/tasks/*", "inline", "hooks/*"];
+
+fn is_present(_: &Value) -> bool {
+    true
+}
+
+/// `daemon: false` and `archiveLocation: {archiveLogs: false}` ask for nothing.
+fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => false,
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => fields.values().any(is_set),
+        Value::Bool(true) | Value::Number(_) | Value::String(_) => true,
+    }
+}
+
+fn is_windows(system: &Value) -> bool {
+    system == "windows"
+}
+
+/// Every use of a refused feature in the JSON of a spec or a template.
+pub(super) fn find(part: &Value, path: &mut Path, problems: &mut Vec<Problem>) {
+    for (features, verdict) in [(NOT_YET, "are not supported yet"), (OUT_OF_SCOPE, "are not supported")] {
+        for Feature { name, fields, is_used } in features {
+            for fields in *fields {
+                select(part, fields, path, &mut |value, path| {
+                    if is_used(value) {
+                        let message = format!("{name} {verdict}");
+                        problems.push(Problem::new(ProblemKind::Unsupported, path.clone(), message));
+                    }
+                });
+            }
+        }
+    }
+    for fields in PARTS {
+        select(part, fields, path, &mut |part, path| find(part, path, problems));
+    }
+}
+
+/// Visits what `fields` leads to. A `~` in it stands for a `/` in a key.
+fn select(value: &Value, fields: &str, path: &mut Path, visit: &mut dyn FnMut(&Value, &mut Path)) {
+    if fields.is_empty() {
+        return visit(value, path);
+    }
+    let (field, rest) = fields.split_once('/').unwrap_or((fields, ""));
+    let mut enter = |segment, child| path.within(segment, |path| select(child, rest, path, visit));
+    match (field, value) {
+        ("*", Value::Array(items)) => {
+            items.iter().enumerate().for_each(|(index, item)| enter(Segment::item(index, item), item));
+        }
+        ("*", Value::Object(entries)) => {
+            entries.iter().for_each(|(key, entry)| enter(Segment::Field(key.clone()), entry));
+        }
+        _ => {
+            let key = field.replace('~', "/");
+            if let Some(child) = value.get(&key) {
+                enter(Segment::Field(key), child);
+            }
+        }
+    }
+}
