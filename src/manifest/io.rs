@@ -18,10 +18,11 @@ argo_types! {
         pub exit_code: Option<String>,
     }
 
+    /// The fields are in Argo's order, which shows in `{{inputs.parameters}}`.
     pub struct Parameter {
         pub name: String,
-        pub value: Option<Text>,
         pub default: Option<Text>,
+        pub value: Option<Text>,
         pub value_from: Option<Box<ValueFrom>>,
         pub global_name: String,
         #[serde(rename = "enum")]

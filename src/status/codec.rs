@@ -1,0 +1,267 @@
+//! Between a Workflow object's JSON and a [`Workflow`].
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Ledger, Nodes, Status, Workflow};
+use crate::manifest::{Metadata, Object, WorkflowSpec};
+
+/// Argo's clients refuse to write back more than this.
+pub const SIZE_LIMIT: usize = 1024 * 1024;
+/// Room for what the API server adds, and for the words that end a workflow which has outgrown the limit.
+const RESERVE: usize = 24 * 1024;
+/// The API server's work grows with the number of fields, so a large tree is compressed though it would fit.
+const PLAIN_NODES: usize = 500;
+/// All of an object's annotations share 256 KiB.
+const LEDGER_LIMIT: usize = 192 * 1024;
+const PLAIN_LEDGER: usize = 4096;
+/// Far above any real tree, and a bound on what a hostile one can make us hold.
+const INFLATED_LIMIT: u64 = 256 * 1024 * 1024;
+
+const LEDGER_ANNOTATION: &str = "podreeve.dev/state";
+const LEDGER_VERSION: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error("the workflow's {part} cannot be read: {reason}")]
+    Malformed { part: &'static str, reason: String },
+    #[error("the workflow's state has version {0}, which only a later Podreeve can read")]
+    Version(u32),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum EncodeError {
+    #[error("the workflow's {part} has grown to {size} bytes when compressed, past the limit of {limit}")]
+    TooLarge { part: &'static str, size: usize, limit: usize },
+    #[error("the workflow cannot be written: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("the workflow cannot be compressed: {0}")]
+    Compression(#[from] io::Error),
+}
+
+/// The ledger's annotation. `argo resubmit` copies annotations, hence the UID.
+#[derive(Serialize, Deserialize)]
+struct Stamped<T> {
+    version: u32,
+    uid: String,
+    #[serde(flatten)]
+    ledger: T,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct WrittenStatus<'a> {
+    #[serde(flatten)]
+    rest: &'a Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nodes: Option<&'a Nodes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compressed_nodes: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Written<'a> {
+    #[serde(flatten)]
+    rest: std::collections::BTreeMap<&'a String, &'a Value>,
+    metadata: &'a Object,
+    status: WrittenStatus<'a>,
+}
+
+impl Workflow {
+    pub fn decode(object: Value) -> Result<Self, DecodeError> {
+        let mut source: Object = read("object", object)?;
+        let mut status = source.remove("status").filter(|status| !status.is_null());
+        let compressed = status.as_mut().and_then(|status| status.as_object_mut()?.remove("compressedNodes"));
+        let mut status: Status =
+            status.map_or_else(|| Ok(Status::default()), |status| read("status", status))?;
+        if let Some(text) = compressed.as_ref().and_then(Value::as_str).filter(|text| !text.is_empty()) {
+            status.nodes = inflate("compressedNodes", text)?;
+        }
+        if let Some(Value::Object(metadata)) = source.get_mut("metadata") {
+            metadata.remove("managedFields"); // the server keeps its own when a write has none
+        }
+        let mut metadata: Metadata = read("metadata", source.get("metadata").cloned().unwrap_or_default())?;
+        let ledger = match metadata.annotations.remove(LEDGER_ANNOTATION) {
+            Some(text) => decode_ledger(&text, &metadata.uid)?,
+            None => Ledger::default(),
+        };
+        Ok(Self { metadata, spec: decode_spec(&source), status, ledger, source: Arc::new(source) })
+    }
+
+    /// The whole object, as JSON that fits the API server and Argo's clients.
+    pub fn encode(&self) -> Result<Vec<u8>, EncodeError> {
+        let limit = if self.ledger.aborted.is_some() || self.status.is_finished() {
+            SIZE_LIMIT + SIZE_LIMIT / 4 // the end must be stored, even if clients cannot rewrite it
+        } else {
+            SIZE_LIMIT - RESERVE
+        };
+        let metadata = self.written_metadata()?;
+        if self.status.nodes.len() <= PLAIN_NODES {
+            let plain = self.write(&metadata, None)?;
+            if plain.len() <= SIZE_LIMIT - RESERVE {
+                return Ok(plain);
+            }
+        }
+        let compressed = self.write(&metadata, Some(deflate(&serde_json::to_vec(&self.status.nodes)?)?))?;
+        match compressed.len() {
+            size if size > limit => Err(EncodeError::TooLarge { part: "status", size, limit }),
+            _ => Ok(compressed),
+        }
+    }
+
+    /// The whole object for people and programs to read: never compressed, and of any size.
+    pub fn to_json(&self) -> Result<Value, EncodeError> {
+        Ok(serde_json::from_slice(&self.write(&self.written_metadata()?, None)?)?)
+    }
+
+    fn write(&self, metadata: &Object, compressed_nodes: Option<String>) -> Result<Vec<u8>, EncodeError> {
+        let nodes = Some(&self.status.nodes).filter(|nodes| compressed_nodes.is_none() && !nodes.is_empty());
+        let rest = self.source.iter().filter(|(key, _)| *key != "metadata").collect();
+        let status = WrittenStatus { rest: &self.status, nodes, compressed_nodes };
+        Ok(serde_json::to_vec(&Written { rest, metadata, status })?)
+    }
+
+    fn written_metadata(&self) -> Result<Object, EncodeError> {
+        let mut annotations = self.metadata.annotations.clone();
+        if self.ledger != Ledger::default() {
+            annotations.insert(LEDGER_ANNOTATION.into(), encode_ledger(&self.ledger, &self.metadata.uid)?);
+        }
+        let mut metadata =
+            self.source.get("metadata").and_then(Value::as_object).cloned().unwrap_or_default();
+        metadata.insert("labels".into(), serde_json::to_value(&self.metadata.labels)?);
+        metadata.insert("annotations".into(), serde_json::to_value(annotations)?);
+        if !self.metadata.resource_version.is_empty() {
+            metadata.insert("resourceVersion".into(), self.metadata.resource_version.clone().into());
+        }
+        match self.metadata.finalizers.as_slice() {
+            [] => metadata.remove("finalizers"),
+            finalizers => metadata.insert("finalizers".into(), finalizers.into()),
+        };
+        Ok(metadata)
+    }
+}
+
+pub(super) fn decode_spec(source: &Object) -> Result<Arc<WorkflowSpec>, String> {
+    let spec = source.get("spec").ok_or("the workflow has no spec")?;
+    serde_path_to_error::deserialize(spec).map(Arc::new).map_err(|error| format!("spec.{error}"))
+}
+
+fn decode_ledger(text: &str, uid: &str) -> Result<Ledger, DecodeError> {
+    const PART: &str = "podreeve.dev/state annotation";
+    let stamped: Stamped<Value> = match text.starts_with('{') {
+        true => serde_json::from_str(text).map_err(|error| malformed(PART, error))?,
+        false => inflate(PART, text)?,
+    };
+    match stamped {
+        Stamped { uid: owner, .. } if owner != uid => Ok(Ledger::default()),
+        Stamped { version, .. } if version > LEDGER_VERSION => Err(DecodeError::Version(version)),
+        Stamped { ledger, .. } => read(PART, ledger),
+    }
+}
+
+fn encode_ledger(ledger: &Ledger, uid: &str) -> Result<String, EncodeError> {
+    let plain = serde_json::to_string(&Stamped { version: LEDGER_VERSION, uid: uid.into(), ledger })?;
+    let text = if plain.len() <= PLAIN_LEDGER { plain } else { deflate(plain.as_bytes())? };
+    match text.len() {
+        size if size > LEDGER_LIMIT => {
+            Err(EncodeError::TooLarge { part: "state annotation", size, limit: LEDGER_LIMIT })
+        }
+        _ => Ok(text),
+    }
+}
+
+fn read<T: DeserializeOwned>(part: &'static str, value: Value) -> Result<T, DecodeError> {
+    serde_path_to_error::deserialize(value).map_err(|error| malformed(part, error))
+}
+
+fn malformed(part: &'static str, reason: impl ToString) -> DecodeError {
+    DecodeError::Malformed { part, reason: reason.to_string() }
+}
+
+fn deflate(json: &[u8]) -> io::Result<String> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(json)?;
+    Ok(STANDARD.encode(encoder.finish()?))
+}
+
+fn inflate<T: DeserializeOwned>(part: &'static str, text: &str) -> Result<T, DecodeError> {
+    let packed = STANDARD.decode(text).map_err(|error| malformed(part, error))?;
+    let mut json = Vec::new();
+    GzDecoder::new(&*packed)
+        .take(INFLATED_LIMIT)
+        .read_to_end(&mut json)
+        .map_err(|error| malformed(part, error))?;
+    serde_json::from_slice(&json).map_err(|error| malformed(part, error))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::status::Node;
+
+    fn workflow(nodes: usize, message: impl Fn() -> String) -> Workflow {
+        let metadata = json!({"name": "w", "uid": "1", "ownerReferences": [{"name": "o"}]});
+        let mut workflow =
+            Workflow::decode(json!({"metadata": metadata, "spec": {"fromTheFuture": 2}})).unwrap();
+        let node =
+            |n| (format!("w-{n}"), Node { id: format!("w-{n}"), message: message(), ..Node::default() });
+        workflow.status.nodes = (0..nodes).map(node).collect();
+        workflow.ledger.epoch = 3;
+        workflow
+    }
+
+    fn written(workflow: &Workflow) -> Value {
+        serde_json::from_slice(&workflow.encode().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn fields_that_we_do_not_know_are_written_back() {
+        let object = written(&workflow(1, String::new));
+        assert_eq!(object["spec"], json!({"fromTheFuture": 2}));
+        assert_eq!(object["metadata"]["ownerReferences"], json!([{"name": "o"}]));
+        assert_eq!(object["status"].get("finishedAt"), Some(&Value::Null));
+    }
+
+    #[test]
+    fn a_large_tree_is_compressed_and_read_back() {
+        for before in [workflow(2000, String::new), workflow(3, || "x".repeat(500_000))] {
+            let object = written(&before);
+            assert!(
+                object["status"]["compressedNodes"].is_string() && object["status"].get("nodes").is_none()
+            );
+            let after = Workflow::decode(object).unwrap();
+            assert_eq!((after.status, after.ledger), (before.status, before.ledger));
+        }
+    }
+
+    #[test]
+    fn a_tree_that_does_not_fit_is_refused() {
+        let noise = || std::iter::repeat_with(fastrand::alphanumeric).take(400_000).collect();
+        assert!(matches!(workflow(3, noise).encode(), Err(EncodeError::TooLarge { part: "status", .. })));
+    }
+
+    #[test]
+    fn a_ledger_copied_from_another_workflow_is_ignored() {
+        let mut object = written(&workflow(0, String::new));
+        object["metadata"]["uid"] = "2".into();
+        assert_eq!(Workflow::decode(object).unwrap().ledger, Ledger::default());
+    }
+
+    #[test]
+    fn a_later_versions_ledger_is_refused() {
+        let annotations = json!({LEDGER_ANNOTATION: r#"{"version": 2, "uid": "1"}"#});
+        let object = json!({"metadata": {"uid": "1", "annotations": annotations}});
+        assert!(matches!(Workflow::decode(object), Err(DecodeError::Version(2))));
+    }
+}

@@ -1,0 +1,65 @@
+//! What an unfinished workflow needs beyond Argo's status. It is kept in one annotation.
+//!
+//! Whatever can be derived from the nodes is not here, so an ordinary run leaves it all but empty.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{NodeId, Phase};
+use crate::manifest::argo_types;
+
+argo_types! {
+    pub struct Ledger {
+        /// How often the workflow has completed. `argo retry` runs it again under the same names.
+        pub epoch: u32,
+        /// How many of a node's pods were disrupted before they ran its command.
+        pub replaced: BTreeMap<NodeId, u32>,
+        /// The steps and DAG nodes whose result is settled, and that are ending what still runs in them.
+        pub closing: BTreeMap<NodeId, Verdict>,
+        /// The items of the loops that read values which can change, by their step's node name.
+        pub loops: BTreeMap<String, Vec<Value>>,
+        /// Why the workflow cannot go on at all.
+        pub aborted: Option<String>,
+    }
+}
+
+/// How a node ends.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub phase: Phase,
+    pub message: String,
+}
+
+impl Verdict {
+    pub const SUCCESS: Self = Self { phase: Phase::Succeeded, message: String::new() };
+
+    pub fn new(phase: Phase, message: impl Into<String>) -> Self {
+        Self { phase, message: message.into() }
+    }
+
+    pub fn error(message: impl Into<String>) -> Self {
+        Self::new(Phase::Error, message)
+    }
+
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self::new(Phase::Failed, message)
+    }
+}
+
+/// Tells one pod from every other that has had, or will have, its name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct AttemptId {
+    pub node: NodeId,
+    pub epoch: u32,
+    pub replacement: u32,
+}
+
+impl Ledger {
+    /// The node's current attempt.
+    pub fn attempt(&self, node: &str) -> AttemptId {
+        let replacement = self.replaced.get(node).copied().unwrap_or(0);
+        AttemptId { node: node.to_owned(), epoch: self.epoch, replacement }
+    }
+}

@@ -1,0 +1,146 @@
+//! A workflow as it is stored: Argo's status, and the little that Podreeve keeps beside it.
+//!
+//! Every read and write goes through [`Workflow::decode`] and [`Workflow::encode`].
+
+mod cause;
+mod codec;
+mod ledger;
+pub mod names;
+mod node;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::cause::{Cause, Disruption, was_disrupted};
+pub use self::codec::{DecodeError, EncodeError, SIZE_LIMIT};
+pub use self::ledger::{AttemptId, Ledger, Verdict};
+pub use self::node::{Node, NodeFlag, NodeId, NodeType, Nodes, Phase};
+use crate::manifest::{Metadata, Object, Outputs, Template, WorkflowSpec, is_default, null_as_default};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workflow {
+    /// Without the ledger's annotation.
+    pub metadata: Metadata,
+    /// The object's own spec, or what is wrong with it.
+    pub spec: Result<Arc<WorkflowSpec>, String>,
+    pub status: Status,
+    pub ledger: Ledger,
+    /// The object less its status. It is written back as it was read, so that no field is lost.
+    source: Arc<Object>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "phase_or_none")]
+    pub phase: Option<Phase>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+    pub started_at: Option<Timestamp>,
+    /// Written as null while the workflow runs, which Metaflow relies on.
+    pub finished_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub progress: String,
+    #[serde(skip_serializing, deserialize_with = "null_as_default")]
+    pub nodes: Nodes,
+    /// The outputs that have a `globalName`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outputs: Option<Outputs>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub conditions: Vec<Condition>,
+    /// The referenced templates that this run uses, by `namespaced/OBJECT/TEMPLATE` or `cluster/OBJECT/TEMPLATE`.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub stored_templates: BTreeMap<String, Arc<Template>>,
+    /// The spec that runs, where that is not the object's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stored_workflow_template_spec: Option<Arc<WorkflowSpec>>,
+    /// The volumes that stand for the claims made from `volumeClaimTemplates`.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub persistent_volume_claims: Vec<Object>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+}
+
+/// Argo's clients write an empty string for "no phase".
+fn phase_or_none<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Phase>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::String(text) if text.is_empty() => Ok(None),
+        other => serde_json::from_value(other).map_err(serde::de::Error::custom),
+    }
+}
+
+impl Status {
+    pub fn is_finished(&self) -> bool {
+        self.phase.is_some_and(Phase::is_finished)
+    }
+
+    pub fn set_condition(&mut self, kind: &str, holds: bool, message: String) {
+        let status = if holds { "True" } else { "False" }.into();
+        let condition = Condition { kind: kind.into(), status, message };
+        match self.conditions.iter_mut().find(|known| known.kind == kind) {
+            Some(known) => *known = condition,
+            None => self.conditions.push(condition),
+        }
+    }
+}
+
+impl Workflow {
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    /// The spec that runs: the object's own, joined with its `workflowTemplateRef` and the defaults.
+    pub fn running_spec(&self) -> Option<&Arc<WorkflowSpec>> {
+        self.status.stored_workflow_template_spec.as_ref().or(self.spec.as_ref().ok())
+    }
+
+    /// The spec as the user wrote it.
+    pub fn written_spec(&self) -> &Value {
+        self.source.get("spec").unwrap_or(&Value::Null)
+    }
+
+    /// Sets one field of the object's own spec, as `argo stop` or `argo suspend` would.
+    pub fn edit_spec(&mut self, field: &str, value: Value) {
+        let source = Arc::make_mut(&mut self.source);
+        if let Value::Object(spec) = source.entry("spec").or_insert_with(|| Object::new().into()) {
+            spec.insert(field.into(), value);
+        }
+        self.spec = codec::decode_spec(source);
+    }
+
+    /// What makes Kubernetes delete an object along with this workflow.
+    pub fn owner_reference(&self) -> Value {
+        serde_json::json!({
+            "apiVersion": crate::manifest::API_VERSION,
+            "kind": "Workflow",
+            "name": self.metadata.name,
+            "uid": self.metadata.uid,
+            "controller": true,
+            "blockOwnerDeletion": true,
+        })
+    }
+
+    /// The node of that name.
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        names::node_ids(self.name(), name)
+            .find_map(|id| self.status.nodes.get(&id).filter(|node| node.name == name))
+    }
+
+    /// Whether `attempt` is the one that its node is waiting on. Any other's pod has no more to tell.
+    pub fn awaits(&self, attempt: &AttemptId) -> bool {
+        let unfinished = self.status.nodes.get(&attempt.node).is_some_and(|node| !node.phase.is_finished());
+        unfinished && self.ledger.attempt(&attempt.node) == *attempt
+    }
+}

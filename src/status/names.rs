@@ -1,0 +1,79 @@
+//! The names that Argo's clients know by heart: labels, annotations, node ids and pod names.
+
+use super::{Node, NodeId};
+
+pub const PHASE: &str = "workflows.argoproj.io/phase";
+pub const COMPLETED: &str = "workflows.argoproj.io/completed";
+pub const WORKFLOW: &str = "workflows.argoproj.io/workflow";
+pub const WORKFLOW_TEMPLATE: &str = "workflows.argoproj.io/workflow-template";
+pub const CLUSTER_WORKFLOW_TEMPLATE: &str = "workflows.argoproj.io/cluster-workflow-template";
+pub const INSTANCE_ID: &str = "workflows.argoproj.io/controller-instanceid";
+pub const ON_EXIT: &str = "workflows.argoproj.io/on-exit";
+pub const NODE_NAME: &str = "workflows.argoproj.io/node-name";
+pub const NODE_ID: &str = "workflows.argoproj.io/node-id";
+pub const POD_NAME_FORMAT: &str = "workflows.argoproj.io/pod-name-format";
+pub const SCHEDULED_TIME: &str = "workflows.argoproj.io/scheduled-time";
+pub const CONFIG_MAP_TYPE: &str = "workflows.argoproj.io/configmap-type";
+
+/// 32-bit FNV-1a.
+pub fn hash(text: &str) -> u32 {
+    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+/// The ids that a node may have, Argo's first.
+///
+/// Among 10,000 names, two share a hash in one workflow of a hundred. The later one takes its next
+/// id, where Argo would take both for the same node.
+pub fn node_ids<'a>(workflow: &'a str, node: &'a str) -> impl Iterator<Item = NodeId> + 'a {
+    (0..3).map(move |spare| match spare {
+        0 if node == workflow => workflow.to_owned(),
+        0 => format!("{workflow}-{}", hash(node)),
+        _ => format!("{workflow}-{}", hash(&format!("{spare}#{node}"))),
+    })
+}
+
+pub fn pod_name(workflow: &str, node: &Node) -> String {
+    let template = node.template_ref.as_ref().map_or(&node.template_name, |reference| &reference.template);
+    pod_name_of(workflow, &node.id, &node.name, template)
+}
+
+/// As [`pod_name`], for a node that is not stored yet.
+pub fn pod_name_of(workflow: &str, id: &str, name: &str, template: &str) -> String {
+    let Some(hash) = id.strip_prefix(workflow).and_then(|rest| rest.strip_prefix('-')) else {
+        return workflow.to_owned();
+    };
+    // Clients leave the template out wherever the name holds ".inline", so we must too.
+    let plain = template.is_empty() || name.contains(".inline");
+    let prefix = if plain { workflow.to_owned() } else { format!("{workflow}-{template}") };
+    format!("{}-{hash}", &prefix[..prefix.floor_char_boundary(242)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hash_is_fnv_1a() {
+        assert_eq!(hash("foobar"), 0xbf9c_f968);
+    }
+
+    #[test]
+    fn the_root_and_its_pod_have_the_workflows_name() {
+        assert_eq!(node_ids("w", "w").next().unwrap(), "w");
+        assert_eq!(pod_name_of("w", "w", "w", "main"), "w");
+    }
+
+    #[test]
+    fn a_long_pod_name_keeps_its_hash() {
+        let name = pod_name_of("w", "w-4294967295", "w.a", &"t".repeat(300));
+        assert_eq!((name.len(), name.ends_with("t-4294967295")), (253, true));
+    }
+
+    #[test]
+    fn names_with_one_hash_have_different_spare_ids() {
+        let (first, second): (Vec<_>, Vec<_>) =
+            (node_ids("w", "costarring").collect(), node_ids("w", "liquid").collect());
+        assert_eq!(first[0], second[0]);
+        assert_ne!(first[1], second[1]);
+    }
+}

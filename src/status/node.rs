@@ -1,0 +1,126 @@
+//! One node of the tree, in the form that Argo's clients read.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::manifest::{Arguments, Outputs, TemplateRef, argo_types};
+
+pub type NodeId = String;
+pub type Nodes = BTreeMap<NodeId, Node>;
+
+argo_types! {
+    #[derive(Copy)]
+    pub struct NodeFlag {
+        pub hooked: bool,
+        pub retried: bool,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Node {
+    pub id: NodeId,
+    pub name: String,
+    pub display_name: String,
+    #[serde(rename = "type")]
+    pub kind: NodeType,
+    pub phase: Phase,
+    /// Why it ended or, until then, what it waits for.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub template_name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template_ref: Option<TemplateRef>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub template_scope: String,
+    /// The steps or DAG node that called it.
+    #[serde(rename = "boundaryID", skip_serializing_if = "String::is_empty")]
+    pub boundary: NodeId,
+    /// The edges of the graph that clients draw: what it holds, and what comes after it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<NodeId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outbound_nodes: Vec<NodeId>,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub progress: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Box<Arguments>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<Box<Outputs>>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub host_node_name: String,
+    #[serde(rename = "podIP", skip_serializing_if = "String::is_empty")]
+    pub pod_ip: String,
+    /// A daemon that is up: it still runs, and what comes after it may start.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub daemoned: bool,
+    #[serde(skip_serializing_if = "crate::manifest::is_default")]
+    pub node_flag: NodeFlag,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NodeType {
+    #[default]
+    Pod,
+    Container,
+    Steps,
+    StepGroup,
+    #[serde(rename = "DAG")]
+    Dag,
+    TaskGroup,
+    Retry,
+    Skipped,
+    Suspend,
+    /// Only Argo writes these two; an `http` template is a Pod here.
+    #[serde(rename = "HTTP")]
+    Http,
+    Plugin,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Phase {
+    #[default]
+    #[serde(alias = "")]
+    Pending,
+    Running,
+    Succeeded,
+    /// Its `when` was false.
+    Skipped,
+    /// Its `depends` was false.
+    Omitted,
+    Failed,
+    Error,
+}
+
+impl Phase {
+    pub fn is_finished(self) -> bool {
+        !matches!(self, Self::Pending | Self::Running)
+    }
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Error)
+    }
+
+    pub fn is_passed_over(self) -> bool {
+        matches!(self, Self::Skipped | Self::Omitted)
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{self:?}"))
+    }
+}
+
+impl Node {
+    /// Whether what comes after it may start.
+    pub fn is_fulfilled(&self) -> bool {
+        self.phase.is_finished() || self.daemoned
+    }
+}
