@@ -1,0 +1,183 @@
+//! Decides what a workflow does next, with no I/O, clock or randomness.
+//!
+//! [`advance`] walks the unfinished part of the node tree from its root. Each template kind has a
+//! file that brings one node up to date with the [`World`] and starts whatever may start. Nothing
+//! is kept between calls but the [`Workflow`] itself, so a driver that has crashed carries on from
+//! what it stored.
+
+mod attempt;
+mod call;
+mod control;
+mod dag;
+mod globals;
+mod hooks;
+mod inputs;
+mod library;
+mod loops;
+mod outputs;
+mod pod;
+mod retry;
+mod scope;
+mod siblings;
+mod start;
+mod steps;
+mod suspend;
+mod tree;
+mod variables;
+mod workflow;
+mod world;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+pub use self::world::*;
+use crate::manifest::WorkflowSpec;
+use crate::status::{AttemptId, Phase, Workflow};
+
+/// Brings `workflow` up to date with `world`, and says what to do once it is stored.
+pub fn advance(workflow: &mut Workflow, world: &World) -> Plan {
+    if workflow.status.is_finished() {
+        return Plan::default();
+    }
+    let mut pass = Pass::new(workflow, world);
+    // One node's end can free a slot or close a scope that the walk has already passed.
+    loop {
+        pass.begin_walk();
+        pass.workflow();
+        if !pass.moved || pass.workflow.status.is_finished() {
+            return pass.into_plan();
+        }
+    }
+}
+
+/// Makes a workflow that cannot go on end as an Error, once its pods have.
+pub fn abort(workflow: &mut Workflow, reason: String) {
+    workflow.ledger.aborted.get_or_insert(reason);
+}
+
+/// The state of one call of [`advance`].
+struct Pass<'a> {
+    workflow: &'a mut Workflow,
+    world: &'a World<'a>,
+    spec: Arc<WorkflowSpec>,
+    plan: Plan,
+    /// Kept over the walks, so that each attempt is rendered once.
+    launches: BTreeMap<AttemptId, Attempt>,
+    templates: library::Cache,
+    tally: control::Tally,
+    /// The entrypoint's phase, once it has ended.
+    outcome: Option<Phase>,
+    /// Whether this walk has changed something that another walk may act on.
+    moved: bool,
+}
+
+/// Why something cannot be done.
+#[derive(Debug)]
+enum Snag {
+    /// Not yet: an errand is under way. The text is the reason to show.
+    Wait(String),
+    /// Not at all.
+    Fault(String),
+}
+
+impl From<crate::template::Error> for Snag {
+    fn from(error: crate::template::Error) -> Self {
+        Self::Fault(error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for Snag {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Fault(error.to_string())
+    }
+}
+
+impl Snag {
+    /// Names the field or the parameter that a fault is in.
+    fn within(self, place: &str) -> Self {
+        match self {
+            Self::Fault(message) => Self::Fault(format!("{place}: {message}")),
+            wait @ Self::Wait(_) => wait,
+        }
+    }
+}
+
+impl<'a> Pass<'a> {
+    fn new(workflow: &'a mut Workflow, world: &'a World<'a>) -> Self {
+        Self {
+            spec: workflow.running_spec().cloned().unwrap_or_default(),
+            workflow,
+            world,
+            plan: Plan::default(),
+            launches: BTreeMap::new(),
+            templates: library::Cache::default(),
+            tally: control::Tally::default(),
+            outcome: None,
+            moved: false,
+        }
+    }
+
+    fn begin_walk(&mut self) {
+        self.plan = Plan { urgent: self.plan.urgent, ..Plan::default() };
+        self.tally = control::Tally::of(&self.workflow.status.nodes);
+        self.moved = false;
+    }
+
+    fn into_plan(mut self) -> Plan {
+        self.count_progress();
+        let Self { workflow, launches, mut plan, .. } = self;
+        plan.launch = launches.into_values().filter(|attempt| workflow.awaits(&attempt.id)).collect();
+        plan
+    }
+
+    /// Notes a change that must be stored before the plan is acted on.
+    fn mark_moved(&mut self) {
+        self.moved = true;
+        self.plan.urgent = true;
+    }
+
+    /// The time as the status holds it: Argo's clients keep whole seconds.
+    fn stamp(&self) -> Timestamp {
+        Timestamp::from_second(self.world.now.as_second()).unwrap_or(self.world.now)
+    }
+
+    /// Whether `time` has come. If not, the plan asks to be woken then.
+    fn has_come(&mut self, time: Timestamp) -> bool {
+        let come = time <= self.world.now;
+        if !come {
+            self.plan.wake = Some(self.plan.wake.map_or(time, |wake| wake.min(time)));
+        }
+        come
+    }
+
+    /// The object that an errand gives, or `None` if there is none. The errand is asked for until then.
+    fn errand(
+        &mut self,
+        verb: Verb,
+        kind: ObjectKind,
+        name: &str,
+        body: Value,
+    ) -> Result<Option<&'a Value>, Snag> {
+        let id = ErrandId { verb, kind, name: name.to_owned() };
+        let action = format!("{} {kind:?} {name}", format!("{verb:?}").to_lowercase());
+        let reason = match self.world.answers.get(&id) {
+            Some(Answer::Found(object)) => return Ok(Some(object)),
+            Some(Answer::Absent) => return Ok(None),
+            Some(Answer::Refused(reason)) => return Err(Snag::Fault(format!("cannot {action}: {reason}"))),
+            Some(Answer::Waiting(reason)) => format!("waiting to {action}: {reason}"),
+            None => format!("waiting to {action}"),
+        };
+        self.plan.errands.insert(id, body);
+        Err(Snag::Wait(reason))
+    }
+}
+
+/// The end of `duration` from a stored time. That time has lost its fraction of a second, so one
+/// second is added: a wait may be that much longer than asked, and is never shorter.
+fn after(start: Option<Timestamp>, duration: SignedDuration) -> Timestamp {
+    let slack = SignedDuration::from_secs(duration.is_positive().into());
+    start.unwrap_or_default().checked_add(duration.saturating_add(slack)).unwrap_or(Timestamp::MAX)
+}

@@ -1,0 +1,133 @@
+//! A node's outputs: collected from its pod, or worked out from its steps.
+
+use podreeve_init::protocol::Captured;
+use serde_json::Value;
+
+use super::scope::Frame;
+use super::variables::{Env, Scope};
+use super::{Collected, Pass, Snag};
+use crate::manifest::{self, Outputs, Parameter, Template};
+use crate::template::go_json;
+
+/// The outputs of a pod, and the first reason that they are not complete.
+pub(super) struct Harvest {
+    pub outputs: Outputs,
+    pub lack: Option<String>,
+}
+
+/// Joins what the executor sent with what its node holds from an earlier, fuller report.
+pub(super) fn harvest(
+    template: &Template,
+    scope: &Scope,
+    wants_result: bool,
+    collected: &Collected,
+    stored: Option<&Outputs>,
+) -> Result<Harvest, Snag> {
+    let mut lack = None;
+    let mut take = |what: String, captured: Option<&Captured>, stored: Option<&str>| {
+        let reason = match (captured, stored) {
+            (Some(Captured::Value(value)), _) => return Some(value.clone()),
+            (_, Some(value)) => return Some(value.to_owned()),
+            (Some(Captured::Unavailable(reason)), None) => reason,
+            (Some(Captured::Withheld) | None, None) => {
+                "it is too large for the termination message, and the executor could not reach the controller"
+            }
+        };
+        lack.get_or_insert(format!("{what}: {reason}"));
+        None
+    };
+    let mut outputs = Outputs::default();
+    if wants_result {
+        let stored = stored.and_then(|stored| stored.result.as_deref());
+        outputs.result = take("outputs.result".into(), collected.result.as_ref(), stored);
+    }
+    for declared in &template.outputs.parameters {
+        let mut output: Parameter = scope.render_all(declared)?;
+        if output.value_from.is_some() {
+            let stored = stored
+                .and_then(|stored| manifest::parameter(&stored.parameters, &output.name)?.value.as_deref());
+            let what = format!("output parameter {}", output.name);
+            output.value = take(what, collected.parameters.get(&output.name), stored).map(Into::into);
+        }
+        outputs.parameters.push(output);
+    }
+    Ok(Harvest { outputs, lack })
+}
+
+impl Pass<'_> {
+    /// The outputs of a steps or DAG template that has succeeded.
+    pub(super) fn scope_outputs(&self, frame: &Frame, env: &Env) -> Result<Option<Outputs>, Snag> {
+        let scope = self.variables(Some(env), frame.name);
+        let output = |declared: &Parameter| {
+            let within = |snag: Snag| snag.within(&format!("outputs.parameters.{}", declared.name));
+            let value = derive(declared, &scope).map_err(within)?;
+            Ok(Parameter {
+                global_name: scope.render(&declared.global_name)?,
+                ..Parameter::new(&declared.name, value)
+            })
+        };
+        let parameters: Vec<_> =
+            frame.template.outputs.parameters.iter().map(output).collect::<Result<_, Snag>>()?;
+        Ok((!parameters.is_empty()).then(|| Outputs { parameters, ..Outputs::default() }))
+    }
+}
+
+fn derive(declared: &Parameter, scope: &Scope) -> Result<String, Snag> {
+    let Some(source) = &declared.value_from else {
+        return Ok(scope.render(declared.value.as_deref().unwrap_or_default())?);
+    };
+    let value = if !source.expression.is_empty() {
+        scope.evaluate(&source.expression).map_err(Snag::from).and_then(|value| match value {
+            Value::Null => Err(Snag::Fault(format!("{:?} has no value", source.expression))),
+            value => Ok(go_display(&value)),
+        })
+    } else if source.parameter.contains("{{") {
+        scope.render(&source.parameter).map_err(Snag::from)
+    } else {
+        scope.render(&format!("{{{{{}}}}}", source.parameter)).map_err(Snag::from)
+    };
+    match (value, &source.default) {
+        (Err(_), Some(default)) => Ok(scope.render(default)?),
+        (value, _) => value,
+    }
+}
+
+/// Go's `%v`, which is how Argo turns a `valueFrom.expression` into text.
+fn go_display(value: &Value) -> String {
+    let join = |parts: Vec<String>| parts.join(" ");
+    match value {
+        Value::Null => "<nil>".into(),
+        Value::String(text) => text.clone(),
+        Value::Array(values) => format!("[{}]", join(values.iter().map(go_display).collect())),
+        Value::Object(fields) => {
+            format!(
+                "map[{}]",
+                join(fields.iter().map(|(key, value)| format!("{key}:{}", go_display(value))).collect())
+            )
+        }
+        Value::Number(number) if number.is_f64() => {
+            let scientific = format!("{:e}", number.as_f64().unwrap_or_default());
+            match scientific
+                .split_once('e')
+                .and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)))
+            {
+                Some((digits, power)) if !(-4..6).contains(&power) => format!("{digits}e{power:+03}"),
+                _ => go_json(value),
+            }
+        }
+        other => other.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_expressions_value_is_shown_as_go_would() {
+        let value = json!({"list": ["a", 1, null], "big": 3_500_000.0, "small": 0.00001, "round": 4.0});
+        assert_eq!(go_display(&value), "map[big:3.5e+06 list:[a 1 <nil>] round:4 small:1e-05]");
+    }
+}

@@ -1,0 +1,219 @@
+//! A template that runs in a pod: its node follows what is observed of its one attempt.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::call::{Bound, Call};
+use super::outputs::harvest;
+use super::tree::Place;
+use super::{Collected, Ending, Observation, Pass, Snag, State, after};
+use crate::manifest::{ContainerSet, Outputs, Template};
+use crate::status::{Cause, Node, NodeType, Phase, Verdict};
+
+/// How often a pod that was disrupted before it ran anything is replaced, with no retry used.
+const REPLACEMENTS: u32 = 3;
+
+/// The first of a pod's deadlines, and how it ends if that passes.
+struct Limit {
+    at: Timestamp,
+    verdict: Verdict,
+}
+
+impl Pass<'_> {
+    pub(super) fn pod(&mut self, id: &str, call: Call, bound: &Bound) -> Result<(), Snag> {
+        let attempt = self.workflow.ledger.attempt(id);
+        let observation = self.world.attempts.get(&attempt);
+        let limit = self.limit(id, call, bound, observation)?;
+        let daemon = bound.template.daemon == Some(true);
+        // The verdict that goes with the wish to end it, if there is such a wish.
+        let stop = match (call.control.halt, &limit) {
+            (Some(_), _) if daemon => Some(Verdict::SUCCESS),
+            (Some(halt), _) => Some(halt.verdict()),
+            (None, Some(limit)) if self.has_come(limit.at) => Some(limit.verdict.clone()),
+            (None, _) => None,
+        };
+        if let Some(set) = &bound.template.container_set {
+            self.members_of_set(id, set, observation);
+        }
+        let Some(observation) = observation else {
+            let node = self.node(id);
+            let had_pod = node.phase == Phase::Running || !node.host_node_name.is_empty();
+            if had_pod || stop.is_some() {
+                self.launches.remove(&attempt);
+                self.plan.stop.extend(stop.map(|_| attempt.clone()));
+                self.plan.seek.push(attempt);
+            } else if !self.launches.contains_key(&attempt) {
+                let launch = self.attempt(id, call, bound, limit.map(|limit| limit.at))?;
+                self.launches.insert(attempt, launch);
+            }
+            return Ok(());
+        };
+        if !observation.host.is_empty() {
+            self.node_mut(id).host_node_name.clone_from(&observation.host);
+        }
+        let (phase, reason) = match &observation.state {
+            State::Ended(ending) => return self.end(id, call, bound, observation, ending, stop),
+            // The kubelet's word can lag behind what an earlier report has told.
+            State::Waiting(_) if self.node(id).phase == Phase::Running => (Phase::Running, None),
+            State::Waiting(reason) => (Phase::Pending, Some(reason.clone())),
+            State::Running { ready } => {
+                if daemon && *ready && !observation.ip.is_empty() && !self.node(id).daemoned {
+                    let node = self.node_mut(id);
+                    (node.daemoned, node.pod_ip) = (true, observation.ip.clone());
+                    self.mark_moved();
+                }
+                let unready = daemon && !self.node(id).daemoned;
+                (Phase::Running, unready.then(|| "waiting for its readiness probe to pass".into()))
+            }
+        };
+        self.node_mut(id).phase = phase;
+        self.explain(id, if stop.is_some() { Some("stopping".into()) } else { reason });
+        self.plan.stop.extend(stop.map(|_| attempt));
+        // The executor waits for this before it lets the sidecars go.
+        if let Some(collected) = &observation.outputs {
+            let stored = self.node(id).outputs.clone();
+            self.collect(id, call, bound, collected)?;
+            self.plan.urgent |= self.node(id).outputs != stored;
+        }
+        Ok(())
+    }
+
+    fn limit(
+        &self,
+        id: &str,
+        call: Call,
+        bound: &Bound,
+        observation: Option<&Observation>,
+    ) -> Result<Option<Limit>, Snag> {
+        let (node, template, env) = (self.node(id), &bound.template, call.body_env(bound));
+        let scope = self.variables(Some(&env), call.name);
+        let pending = node.phase == Phase::Pending
+            && observation.is_none_or(|seen| matches!(seen.state, State::Waiting(_)));
+        let limit = |at, message: &str| Limit { at, verdict: Verdict::failed(message) };
+        let too_long = Cause::Deadline.to_string();
+
+        let timeout = scope.duration("timeout", Some(&template.timeout))?;
+        let timeout = timeout
+            .map(|time| limit(after(node.started_at, time), if pending { "timeout" } else { &too_long }));
+        let waited = scope.duration("pendingTimeout", Some(&template.pending_timeout))?.filter(|_| pending);
+        let waited = waited.map(|time| {
+            limit(after(node.started_at, time), "timeout: pending for longer than pendingTimeout")
+        });
+        let admitted = observation.and_then(|observation| observation.admitted_at);
+        let active = active_deadline(template, &scope)?.filter(|_| admitted.is_some());
+        let active = active.map(|time| limit(after(admitted, time), &too_long));
+        let retried = call.retry.and_then(|retry| retry.deadline).map(|at| limit(at, &too_long));
+        Ok([timeout, waited, active, retried].into_iter().flatten().min_by_key(|limit| limit.at))
+    }
+
+    fn end(
+        &mut self,
+        id: &str,
+        call: Call,
+        bound: &Bound,
+        observation: &Observation,
+        ending: &Ending,
+        stop: Option<Verdict>,
+    ) -> Result<(), Snag> {
+        let never_ran = !ending.ran && self.node(id).phase == Phase::Pending;
+        if matches!(ending.cause, Cause::Disrupted(..)) && never_ran && stop.is_none() {
+            let replaced = self.workflow.ledger.replaced.entry(id.to_owned()).or_default();
+            if *replaced < REPLACEMENTS {
+                *replaced += 1;
+                self.node_mut(id).host_node_name.clear();
+                self.explain(id, Some(format!("replacing a pod that never ran: {}", ending.cause)));
+                self.mark_moved();
+                return Ok(());
+            }
+        }
+        let daemon = bound.template.daemon == Some(true);
+        let lack = match &observation.outputs {
+            None if ending.cause != Cause::Completed => None,
+            collected => {
+                self.collect(id, call, bound, collected.as_ref().unwrap_or(&Collected::default()))?
+            }
+        };
+        let verdict = match (&ending.cause, stop, lack) {
+            (_, Some(verdict), _) if daemon => verdict,
+            (Cause::Completed, _, _) if daemon => {
+                Verdict::failed("the daemon exited, with code 0, though it was not asked to")
+            }
+            (Cause::Completed, _, None) => Verdict::SUCCESS,
+            (Cause::Completed, _, Some(lack)) => Verdict::error(lack),
+            (Cause::Stopped | Cause::Deadline | Cause::Disrupted(..), Some(verdict), _) => verdict,
+            (cause, _, _) => Verdict::new(cause.phase(), cause.to_string()),
+        };
+        if let Some(code) = ending.exit_code.filter(|_| !daemon || verdict.phase != Phase::Succeeded) {
+            self.node_mut(id).outputs.get_or_insert_default().exit_code = Some(code.to_string());
+        }
+        for member in bound.template.container_set.iter().flat_map(|set| &set.containers) {
+            let name = member.get("name").and_then(Value::as_str).unwrap_or_default();
+            if let Some(member) = self.find_id(&format!("{}.{name}", call.name)) {
+                self.finish(&member, verdict.clone());
+            }
+        }
+        self.finish(id, verdict);
+        Ok(())
+    }
+
+    /// Puts the pod's outputs in its node. Returns why they are not complete, if they are not.
+    fn collect(
+        &mut self,
+        id: &str,
+        call: Call,
+        bound: &Bound,
+        collected: &Collected,
+    ) -> Result<Option<String>, Snag> {
+        let env = call.body_env(bound);
+        let scope = self.variables(Some(&env), call.name);
+        let wants_result = super::attempt::wants_result(call, &bound.template);
+        let harvest =
+            harvest(&bound.template, &scope, wants_result, collected, self.node(id).outputs.as_deref())?;
+        self.node_mut(id).outputs =
+            Some(harvest.outputs).filter(|outputs| *outputs != Outputs::default()).map(Box::new);
+        Ok(harvest.lack)
+    }
+
+    /// Gives each container of a set a node, linked as they depend on one another.
+    fn members_of_set(&mut self, pod: &str, set: &ContainerSet, observation: Option<&Observation>) {
+        let pod_name = self.node(pod).name.clone();
+        let node_name = |container: &Value| format!("{pod_name}.{}", container.as_str().unwrap_or_default());
+        let mut links = Vec::new();
+        for container in &set.containers {
+            let own = container.get("name").unwrap_or(&Value::Null);
+            let name = node_name(own);
+            let id = self.find_id(&name).unwrap_or_else(|| {
+                let needs = container.get("dependencies").and_then(Value::as_array).into_iter().flatten();
+                let needs: Vec<_> = needs.map(node_name).collect();
+                let parents = if needs.is_empty() { vec![pod.to_owned()] } else { Vec::new() };
+                let draft = Node { kind: NodeType::Container, ..Node::default() };
+                let id = self.add(Place { name: &name, boundary: pod, parents: &parents }, draft);
+                links.extend(needs.into_iter().map(|need| (need, id.clone())));
+                id
+            });
+            match observation.and_then(|observation| observation.members.get(own.as_str()?)) {
+                Some(State::Ended(Ending { cause, .. })) => {
+                    self.finish(&id, Verdict::new(cause.phase(), cause.to_string()))
+                }
+                Some(State::Running { .. }) if self.node(&id).phase == Phase::Pending => {
+                    self.node_mut(&id).phase = Phase::Running
+                }
+                _ => {}
+            }
+        }
+        for (need, id) in links {
+            if let Some(need) = self.find_id(&need) {
+                self.node_mut(&need).children.push(id);
+            }
+        }
+    }
+}
+
+pub(super) fn active_deadline(
+    template: &Template,
+    scope: &super::variables::Scope,
+) -> Result<Option<SignedDuration>, Snag> {
+    let seconds =
+        scope.number::<i64>("activeDeadlineSeconds", template.active_deadline_seconds.as_deref())?;
+    Ok(seconds.filter(|seconds| *seconds > 0).map(SignedDuration::from_secs))
+}

@@ -1,0 +1,201 @@
+//! A Retry node: runs attempts of its template until one succeeds or its strategy gives up.
+
+use std::slice;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::call::{Bound, Call, Progress, Retrial};
+use super::variables::{Env, Locals, Scope};
+use super::{Pass, Snag, after};
+use crate::manifest::{Backoff, RetryPolicy, RetryStrategy, Template};
+use crate::status::{Node, NodeFlag, NodeId, Phase, Verdict, was_disrupted};
+
+/// What `OnTransientError` takes for passing, apart from a disruption.
+const TRANSIENT: [&str; 8] = [
+    "exceeded quota",
+    "too many requests",
+    "connection refused",
+    "connection reset by peer",
+    "connection timed out",
+    "i/o timeout",
+    "tls handshake timeout",
+    "service unavailable",
+];
+
+enum Decision {
+    Retry,
+    Backoff(SignedDuration, Timestamp),
+    GiveUp(String),
+}
+
+/// `retries` and `lastRetry.*`.
+pub(super) fn variables(retries: usize, last: Option<&Node>) -> Locals {
+    let mut locals = Locals::default();
+    let exit_code = |last: &Node| last.outputs.as_ref().and_then(|outputs| outputs.exit_code.clone());
+    let seconds = |last: &Node| Some(last.finished_at?.duration_since(last.started_at?).as_secs());
+    locals.set("retries", retries.to_string());
+    locals.set("lastRetry.exitCode", last.map_or("0".into(), |last| exit_code(last).unwrap_or("-1".into())));
+    locals.set("lastRetry.status", last.map(|last| last.phase.to_string()).unwrap_or_default());
+    locals.set("lastRetry.duration", last.and_then(seconds).unwrap_or(0).to_string());
+    locals.set("lastRetry.message", last.map_or("", |last| &last.message));
+    locals
+}
+
+impl Pass<'_> {
+    pub(super) fn retry_strategy<'t>(&'t self, template: &'t Template) -> Option<&'t RetryStrategy> {
+        template.retry_strategy.as_ref().or(self.spec.retry_strategy.as_ref())
+    }
+
+    pub(super) fn retry(&mut self, id: &NodeId, call: Call, bound: &Bound) -> Result<(), Snag> {
+        let strategy = self.retry_strategy(&bound.template).cloned().unwrap_or_default();
+        let name_of = |number: usize| format!("{}({number})", call.name);
+        let mut attempts: Vec<NodeId> = (0..).map_while(|number| self.find_id(&name_of(number))).collect();
+        let env = call.body_env(bound);
+        let limit = strategy.backoff.as_ref().and_then(|backoff| backoff.max_duration.as_deref());
+        let limit =
+            self.variables(Some(&env), call.name).duration("retryStrategy.backoff.maxDuration", limit)?;
+        let deadline = limit.map(|limit| after(self.node(id).started_at, limit));
+        // Every turn of the loop looks at one attempt: the last if it is unfinished, or else a new one.
+        loop {
+            let current = attempts.pop_if(|last| !self.node(last).phase.is_finished());
+            if let (None, Some(last)) = (&current, attempts.last()) {
+                let last = self.node(last);
+                let decision = match (last.phase.is_failure(), call.control.halt) {
+                    (false, _) => Decision::GiveUp(String::new()),
+                    (true, Some(_)) => Decision::GiveUp(last.message.clone()),
+                    (true, None) => {
+                        let locals = variables(attempts.len() - 1, Some(last));
+                        let env = Env::values(&locals, Some(&env));
+                        let scope = self.variables(Some(&env), call.name);
+                        decide(&strategy, &scope, last, attempts.len(), deadline)
+                            .map_err(|snag| snag.within("retryStrategy"))?
+                    }
+                };
+                match decision {
+                    Decision::GiveUp(message) => {
+                        self.give_up(id, &last.id.clone(), message);
+                        return Ok(());
+                    }
+                    Decision::Backoff(wait, until) if !self.has_come(until) => {
+                        self.mirror_daemon(id, None);
+                        self.explain(id, Some(format!("Backoff for {wait:#}")));
+                        return Ok(());
+                    }
+                    Decision::Backoff(..) | Decision::Retry => {}
+                }
+            }
+            let hosts = attempts.iter().map(|attempt| self.node(attempt).host_node_name.clone());
+            let avoid =
+                strategy.affinity.as_ref().is_some_and(|affinity| affinity.node_anti_affinity.is_some());
+            let retrial = Retrial {
+                variables: variables(attempts.len(), attempts.last().map(|last| self.node(last))),
+                avoid_hosts: hosts.filter(|host| avoid && !host.is_empty()).collect(),
+                deadline,
+            };
+            let name = name_of(attempts.len());
+            let flag = NodeFlag { retried: true, ..call.flag };
+            let progress = self.call(Call {
+                name: &name,
+                parents: slice::from_ref(id),
+                flag,
+                retry: Some(&retrial),
+                ..call
+            });
+            self.mirror_daemon(id, self.find_id(&name).as_deref());
+            match progress {
+                Progress::Finished(_) => {
+                    attempts.push(self.id_for(&name));
+                    continue;
+                }
+                Progress::Dropped(verdict) => self.finish(id, verdict),
+                Progress::Held(reason) => self.explain(id, Some(reason)),
+                Progress::Running | Progress::Serving => self.explain(id, None),
+            }
+            return Ok(());
+        }
+    }
+
+    /// Ends a Retry node as its last attempt ended.
+    fn give_up(&mut self, id: &str, last: &str, message: String) {
+        let last = self.node(last);
+        let (phase, outputs, host) = (last.phase, last.outputs.clone(), last.host_node_name.clone());
+        let node = self.node_mut(id);
+        (node.outputs, node.host_node_name) = (outputs, host);
+        self.finish(id, Verdict::new(phase, message));
+    }
+
+    /// A Retry node is up while its attempt is, and keeps the last address that it had.
+    fn mirror_daemon(&mut self, id: &str, attempt: Option<&str>) {
+        let address =
+            attempt.map(|id| self.node(id)).filter(|node| node.daemoned).map(|node| node.pod_ip.clone());
+        let node = self.node_mut(id);
+        if node.daemoned != address.is_some()
+            || address.as_ref().is_some_and(|address| *address != node.pod_ip)
+        {
+            node.daemoned = address.is_some();
+            node.pod_ip = address.unwrap_or_else(|| node.pod_ip.clone());
+            self.mark_moved();
+        }
+    }
+}
+
+/// What follows the failure of `last`, the newest of `tried` attempts.
+fn decide(
+    strategy: &RetryStrategy,
+    scope: &Scope,
+    last: &Node,
+    tried: usize,
+    deadline: Option<Timestamp>,
+) -> Result<Decision, Snag> {
+    let policy = match scope.render(&strategy.retry_policy)?.as_str() {
+        "" if strategy.expression.is_empty() => RetryPolicy::OnFailure,
+        "" => RetryPolicy::Always,
+        name => serde_json::from_value(Value::from(name))
+            .map_err(|error| Snag::from(error).within("retryPolicy"))?,
+    };
+    let covered = match policy {
+        RetryPolicy::Always => true,
+        RetryPolicy::OnFailure => last.phase == Phase::Failed,
+        RetryPolicy::OnError => last.phase == Phase::Error,
+        RetryPolicy::OnTransientError => {
+            TRANSIENT.iter().any(|words| last.message.to_lowercase().contains(words))
+        }
+    };
+    // Unlike Argo, every policy covers a disruption: the step did nothing wrong.
+    if !covered && !was_disrupted(&last.message) {
+        return Ok(Decision::GiveUp(last.message.clone()));
+    }
+    if scope.number::<usize>("limit", strategy.limit.as_deref())?.is_some_and(|limit| tried > limit) {
+        return Ok(Decision::GiveUp("No more retries left".into()));
+    }
+    if !strategy.expression.is_empty() && !scope.holds(&strategy.expression)? {
+        return Ok(Decision::GiveUp("retryStrategy.expression evaluated to false".into()));
+    }
+    let wait =
+        strategy.backoff.as_ref().map(|backoff| wait(backoff, scope, tried)).transpose()?.unwrap_or_default();
+    let until = after(last.finished_at, wait);
+    Ok(match deadline {
+        Some(deadline) if scope.context().now >= deadline => {
+            Decision::GiveUp("Max duration limit exceeded".into())
+        }
+        Some(deadline) if until > deadline => {
+            Decision::GiveUp("Backoff would exceed max duration limit".into())
+        }
+        _ if wait.is_zero() => Decision::Retry,
+        _ => Decision::Backoff(wait, until),
+    })
+}
+
+fn wait(backoff: &Backoff, scope: &Scope, tried: usize) -> Result<SignedDuration, Snag> {
+    let base = scope.duration("backoff.duration", backoff.duration.as_deref())?.unwrap_or_default();
+    let factor =
+        scope.number::<f64>("backoff.factor", backoff.factor.as_deref())?.filter(|factor| *factor > 0.0);
+    let cap = scope.duration("backoff.cap", backoff.cap.as_deref())?.unwrap_or(SignedDuration::MAX);
+    let seconds = base.as_secs_f64() * factor.unwrap_or(1.0).powf((tried - 1) as f64);
+    Ok(if base.is_zero() {
+        base
+    } else {
+        SignedDuration::try_from_secs_f64(seconds).map_or(cap, |wait| wait.min(cap))
+    })
+}

@@ -1,0 +1,244 @@
+//! What steps and DAG templates share: they call other templates, and end only after all of those.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::call::{Bound, Call, Progress};
+use super::control::{Control, Halt};
+use super::library::{Callee, Origin};
+use super::tree::is_within;
+use super::variables::Env;
+use super::{Pass, Snag};
+use crate::manifest::{Step, Template};
+use crate::status::{NodeFlag, NodeId, Phase, Verdict};
+use crate::template::{self, TagBody};
+
+/// One running steps or DAG template.
+pub(super) struct Frame<'a> {
+    pub id: NodeId,
+    pub name: &'a str,
+    pub template: &'a Template,
+    pub origin: &'a Origin,
+    /// Each step with the number of its group; tasks have none.
+    steps: HashMap<&'a str, (&'a Step, Option<usize>)>,
+    references: OnceCell<Vec<String>>,
+}
+
+impl<'a> Frame<'a> {
+    fn new(id: &str, name: &'a str, bound: &'a Bound) -> Self {
+        let template = &*bound.template;
+        let groups = template.steps.iter().flatten().enumerate();
+        let steps = groups.flat_map(|(index, group)| group.iter().map(move |step| (step, Some(index))));
+        let tasks = template.dag.iter().flat_map(|dag| &dag.tasks).map(|task| (task, None));
+        let steps = steps.chain(tasks).map(|entry| (entry.0.name.as_str(), entry)).collect();
+        Self { id: id.to_owned(), name, template, origin: &bound.origin, steps, references: OnceCell::new() }
+    }
+
+    /// The word by which its steps read one another.
+    pub fn prefix(&self) -> &'static str {
+        if self.template.dag.is_some() { "tasks" } else { "steps" }
+    }
+
+    /// A step and the name of its node.
+    pub fn step(&self, name: &str) -> Option<(&'a Step, String)> {
+        let (step, _) = self.steps.get(name)?;
+        Some((step, format!("{}.{name}", self.group_name(name).as_deref().unwrap_or(self.name))))
+    }
+
+    /// The name of a step's StepGroup node.
+    pub fn group_name(&self, step: &str) -> Option<String> {
+        Some(format!("{}[{}]", self.name, self.steps.get(step)?.1?))
+    }
+
+    /// Whether anything in the template may read the step's `outputs.result`.
+    pub fn reads_result(&self, step: &str) -> bool {
+        let wanted = format!("{}.{step}.outputs.result", self.prefix());
+        let references = self.references.get_or_init(|| {
+            let mut found = Vec::new();
+            collect_references(&serde_json::to_value(self.template).unwrap_or_default(), false, &mut found);
+            found
+        });
+        references.iter().any(|path| is_within(&wanted, path))
+    }
+}
+
+/// The variables in `value` that are a result, or a map that may hold one.
+fn collect_references(value: &Value, is_expression: bool, found: &mut Vec<String>) {
+    match value {
+        Value::String(text) => {
+            let bare = is_expression.then_some(TagBody::Expression(text));
+            for body in template::tags(text).map(|tag| tag.body).chain(bare) {
+                match body {
+                    TagBody::Variable(name) => found.push(name.to_owned()),
+                    TagBody::Expression(text) => match template::references(text) {
+                        Ok(references) => {
+                            found.extend(references.into_iter().map(|reference| reference.path))
+                        }
+                        // It has tags in it, so we cannot tell whose result it means.
+                        Err(_) if text.contains("result") => found.extend(["steps".into(), "tasks".into()]),
+                        Err(_) => {}
+                    },
+                }
+                found.pop_if(|path| path.contains(".parameters"));
+            }
+        }
+        Value::Array(values) => values.iter().for_each(|value| collect_references(value, false, found)),
+        Value::Object(fields) => {
+            let bare = |key: &str| key == "expression" || key == "parameter";
+            fields.iter().for_each(|(key, value)| collect_references(value, bare(key), found));
+        }
+        _ => {}
+    }
+}
+
+/// Where a set of calls stands.
+#[derive(Debug, Default)]
+pub(super) struct Summary {
+    /// Something has yet to end, daemons that are up aside.
+    pub running: bool,
+    pub serving: bool,
+    /// Why something has not started.
+    pub held: Option<String>,
+    /// Why something will never start.
+    pub dropped: Option<Verdict>,
+    /// A daemon that was up, and is being replaced.
+    pub daemon_down: Option<String>,
+    /// A daemon that was up, and has failed for good.
+    pub daemon_failed: Option<Verdict>,
+}
+
+impl Summary {
+    pub fn count(&mut self, progress: Progress) {
+        match progress {
+            Progress::Held(reason) => drop(self.held.get_or_insert(reason)),
+            Progress::Dropped(verdict) => drop(self.dropped.get_or_insert(verdict)),
+            Progress::Running => self.running = true,
+            Progress::Serving => self.serving = true,
+            Progress::Finished(_) => {}
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.running |= other.running;
+        self.serving |= other.serving;
+        self.held = self.held.take().or(other.held);
+        self.dropped = self.dropped.take().or(other.dropped);
+        self.daemon_down = self.daemon_down.take().or(other.daemon_down);
+        self.daemon_failed = self.daemon_failed.take().or(other.daemon_failed);
+    }
+
+    /// Whether there is nothing more to wait for.
+    pub fn is_settled(&self) -> bool {
+        !self.running && self.held.is_none()
+    }
+}
+
+/// One step, or one item of a step's loop.
+#[derive(Clone, Copy)]
+pub(super) struct Turn<'a> {
+    pub frame: &'a Frame<'a>,
+    pub step: &'a Step,
+    /// The name of its node.
+    pub name: &'a str,
+    pub env: &'a Env<'a>,
+    pub parents: &'a [NodeId],
+    pub control: &'a Control,
+}
+
+impl<'a> Turn<'a> {
+    pub fn call(self) -> Call<'a> {
+        Call {
+            name: self.name,
+            callee: Callee::of_step(self.step),
+            arguments: &self.step.arguments,
+            env: Some(self.env),
+            caller: Some((self.frame, &self.step.name)),
+            parents: self.parents,
+            control: self.control,
+            flag: NodeFlag::default(),
+            retry: None,
+        }
+    }
+}
+
+/// Whether `continueOn` lets the workflow go on after this phase.
+pub(super) fn tolerates(step: &Step, phase: Phase) -> bool {
+    let on = step.continue_on.clone().unwrap_or_default();
+    !phase.is_failure() || (phase == Phase::Failed && on.failed) || (phase == Phase::Error && on.error)
+}
+
+impl Pass<'_> {
+    pub(super) fn scope(&mut self, id: &str, call: Call, bound: &Bound) -> Result<(), Snag> {
+        let frame = Frame::new(id, call.name, bound);
+        let body = call.body_env(bound);
+        let env = Env::siblings(&frame, &body);
+        let closing = self.workflow.ledger.closing.get(id).cloned();
+        let mut control =
+            if closing.is_some() { call.control.halted(Halt::ScopeEnded) } else { call.control.clone() };
+        control.depth += 1;
+        let (summary, verdict) = match &bound.template.dag {
+            Some(dag) => self.dag(&frame, dag, &env, &control)?,
+            None => self.steps(&frame, &env, &control),
+        };
+        let open = summary.serving || !summary.is_settled();
+        match closing.clone().or(summary.daemon_failed).or(verdict) {
+            None => self.explain(id, summary.held),
+            Some(_) if open && closing.is_some() => {
+                self.explain(
+                    id,
+                    summary.held.or_else(|| Some("waiting for its daemons and steps to stop".into())),
+                );
+            }
+            // Stored, so that a daemon which ends from now on is not taken for one to replace.
+            Some(verdict) if open => {
+                self.workflow.ledger.closing.insert(id.to_owned(), verdict);
+                self.mark_moved();
+            }
+            Some(verdict) => {
+                self.workflow.ledger.loops.retain(|name, _| !is_within(name, call.name));
+                if verdict.phase == Phase::Succeeded {
+                    self.node_mut(id).outputs = self.scope_outputs(&frame, &env)?.map(Box::new);
+                }
+                self.finish(id, verdict);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs a step, if its `when` holds. Its hooks are the caller's to run.
+    pub(super) fn take_turn(&mut self, turn: Turn) -> Summary {
+        let mut summary = Summary::default();
+        if self.find(turn.name).is_none() {
+            if let Some(hindered) = self.step_hindrance(turn.frame, turn.control) {
+                summary.count(hindered);
+                return summary;
+            }
+            match self.skip_reason(turn) {
+                Ok(None) => {}
+                Ok(Some(reason)) => self.skip(turn.call(), Verdict::new(Phase::Skipped, reason)),
+                Err(message) => self.skip(turn.call(), Verdict::error(message)),
+            }
+        }
+        summary.count(self.call(turn.call()));
+        // Only a daemon that has been up has an address.
+        if let Some(daemon) = self.find(turn.name).filter(|node| !node.pod_ip.is_empty()) {
+            let name = &daemon.display_name;
+            if !daemon.is_fulfilled() {
+                summary.daemon_down = Some(format!("waiting for daemon {name} to be ready again"));
+            } else if !tolerates(turn.step, daemon.phase) {
+                summary.daemon_failed =
+                    Some(Verdict::failed(format!("daemon {name} failed: {}", daemon.message)));
+            }
+        }
+        summary
+    }
+
+    /// Why the step's `when` keeps it from running, if it does.
+    pub(super) fn skip_reason(&self, turn: Turn) -> Result<Option<String>, String> {
+        let invalid = |error| format!("when: {error}");
+        let when = self.variables(Some(turn.env), turn.name).render(&turn.step.when).map_err(invalid)?;
+        Ok((!template::when(&when).map_err(invalid)?).then(|| format!("when '{when}' evaluated false")))
+    }
+}

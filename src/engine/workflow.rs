@@ -1,0 +1,222 @@
+//! A workflow's life: its start, its entrypoint, its exit handler, and its end.
+
+use jiff::SignedDuration;
+use serde_json::Value;
+
+use super::call::{Call, Progress};
+use super::control::{Control, Halt};
+use super::hooks::Anchor;
+use super::library::Callee;
+use super::tree::is_within;
+use super::variables::{Env, Locals};
+use super::{ObjectKind, Pass, Snag, Verb, after};
+use crate::manifest::{EXIT_HOOK, Hook, Shutdown, VolumeClaimGcStrategy};
+use crate::status::{NodeFlag, Phase, Verdict, names};
+
+impl Pass<'_> {
+    pub(super) fn workflow(&mut self) {
+        let started = self.workflow.status.phase == Some(Phase::Running);
+        let ended = match (&self.workflow.ledger.aborted, &self.workflow.spec) {
+            (Some(reason), _) => Ok(Verdict::error(reason)),
+            (None, Err(reason)) if started => Ok(Verdict::error(format!("invalid spec: {reason}"))),
+            (None, _) if started => self.run_to_end(),
+            (None, _) => match self.start() {
+                Ok(()) => self.run_to_end(),
+                Err(Stall::Wait(reason)) => Err(Some(reason)),
+                Err(Stall::Refusal(verdict)) => Ok(verdict),
+            },
+        };
+        match ended.and_then(|verdict| self.wind_up(&verdict).map(|()| verdict).map_err(Some)) {
+            Ok(verdict) => self.complete(verdict),
+            Err(reason) => {
+                let phase = self.workflow.status.phase.unwrap_or(Phase::Pending);
+                self.show(phase, reason.unwrap_or_default());
+            }
+        }
+    }
+
+    fn start(&mut self) -> Result<(), Stall> {
+        if let Some(reason) = self.world.queued.filter(|_| self.shutdown() == Shutdown::None) {
+            return Err(Stall::Wait(reason.into()));
+        }
+        let invalid = |message| Verdict::failed(format!("invalid spec: {message}"));
+        self.check_name().and_then(|()| self.settle_spec()).map_err(|snag| Stall::from(snag, invalid))?;
+        match self.create_shared_objects() {
+            Err(Snag::Wait(_)) if self.shutdown() != Shutdown::None => {
+                return Err(Stall::Refusal(self.stopped()));
+            }
+            created => created.map_err(|snag| Stall::from(snag, Verdict::error))?,
+        }
+        let now = self.stamp();
+        let status = &mut self.workflow.status;
+        (status.phase, status.finished_at) = (Some(Phase::Running), None);
+        status.started_at.get_or_insert(now);
+        self.mark_moved();
+        Ok(())
+    }
+
+    /// The workflow's verdict once its entrypoint, hooks and exit handler have ended. Until then,
+    /// the reason that something has not started, if there is one.
+    fn run_to_end(&mut self) -> Result<Verdict, Option<String>> {
+        let (spec, name) = (self.spec.clone(), self.workflow.name().to_owned());
+        let control = self.control();
+        let root_control = self.until_up(&name, &control);
+        let root = self.call(Call {
+            name: &name,
+            callee: Callee::Local(&spec.entrypoint),
+            arguments: &spec.arguments,
+            env: None,
+            caller: None,
+            parents: &[],
+            control: &root_control,
+            flag: NodeFlag::default(),
+            retry: None,
+        });
+        let verdict = match root {
+            Progress::Held(reason) => return Err(Some(reason)),
+            Progress::Running | Progress::Serving => None,
+            Progress::Dropped(verdict) => Some(verdict),
+            Progress::Finished(phase) if phase.is_failure() => {
+                Some(Verdict::new(phase, &self.node(&name).message))
+            }
+            Progress::Finished(_) => Some(Verdict::SUCCESS),
+        };
+        let verdict = verdict.map(|verdict| match control.halt {
+            Some(Halt::Stop | Halt::Terminate) if verdict.phase.is_failure() => self.stopped(),
+            Some(halt) if verdict.phase.is_failure() => halt.verdict(),
+            _ => verdict,
+        });
+        self.outcome = verdict.as_ref().map(|verdict| verdict.phase);
+
+        let (no_locals, parents) = (Locals::default(), [name.clone()]);
+        let env = Env::values(&no_locals, None);
+        let finished = verdict.is_some();
+        let anchor =
+            Anchor { name: &name, parents: &parents, finished, caller: None, env: &env, control: &control };
+        let hooks = self.lifecycle_hooks(anchor, &spec.hooks);
+        let Some(verdict) = verdict.filter(|_| hooks.is_settled() && !hooks.serving) else {
+            return Err(hooks.held.or(control.hold));
+        };
+        let exit_handler = self.exit_handler_name();
+        self.abandon(|node| !is_within(node, &exit_handler), &Halt::ScopeEnded.verdict());
+
+        let on_exit =
+            Hook { template: spec.on_exit.clone(), arguments: spec.arguments.clone(), ..Hook::default() };
+        let literal = !spec.on_exit.is_empty();
+        let Some(hook) = literal.then_some(&on_exit).or(spec.hooks.get(EXIT_HOOK)) else {
+            return Ok(verdict);
+        };
+        match self.exit_hook(Anchor { parents: &[], ..anchor }, hook, literal) {
+            Progress::Held(reason) => Err(Some(reason)),
+            Progress::Running | Progress::Serving => Err(None),
+            Progress::Finished(phase) if phase.is_failure() && !verdict.phase.is_failure() => {
+                Ok(Verdict::new(phase, self.find(&exit_handler).map_or("", |node| &node.message)))
+            }
+            Progress::Dropped(_) if !verdict.phase.is_failure() => Ok(self.stopped()),
+            Progress::Finished(_) | Progress::Dropped(_) => Ok(verdict),
+        }
+    }
+
+    /// What the user allows just now. These fields are read from the object, where clients edit them.
+    fn control(&mut self) -> Control {
+        let own = self.workflow.spec.clone().unwrap_or_default();
+        let seconds = own.active_deadline_seconds.or(self.spec.active_deadline_seconds);
+        let deadline =
+            seconds.map(|seconds| after(self.workflow.status.started_at, SignedDuration::from_secs(seconds)));
+        let halt = match self.shutdown() {
+            Shutdown::Terminate => Some(Halt::Terminate),
+            Shutdown::Stop => Some(Halt::Stop),
+            Shutdown::None => deadline.filter(|deadline| self.has_come(*deadline)).map(|_| Halt::Deadline),
+        };
+        let hold = (own.suspend == Some(true) && halt.is_none()).then(|| "the workflow is suspended".into());
+        Control { halt, hold, deadline, ..Control::default() }
+    }
+
+    fn shutdown(&self) -> Shutdown {
+        self.workflow.spec.as_ref().map_or(Shutdown::None, |spec| spec.shutdown)
+    }
+
+    fn stopped(&self) -> Verdict {
+        Verdict::failed(format!("Stopped with strategy '{:?}'", self.shutdown()))
+    }
+
+    /// An entrypoint or a hook that is a daemon has nobody to serve, so it ends once it is up.
+    pub(super) fn until_up(&self, name: &str, control: &Control) -> Control {
+        let up = self.find(name).is_some_and(|node| !node.pod_ip.is_empty());
+        if up { control.halted(Halt::ScopeEnded) } else { control.clone() }
+    }
+
+    pub(super) fn exit_handler_name(&self) -> String {
+        format!("{}.onExit", self.workflow.name())
+    }
+
+    /// Ends the unfinished nodes that no walk will reach, such as those of a step that was edited away.
+    fn abandon(&mut self, chosen: impl Fn(&str) -> bool, verdict: &Verdict) {
+        let nodes = self.workflow.status.nodes.values();
+        let open = nodes.filter(|node| !node.phase.is_finished() && chosen(&node.name));
+        for id in open.map(|node| node.id.clone()).collect::<Vec<_>>() {
+            self.finish(&id, verdict.clone());
+        }
+    }
+
+    /// Waits until nothing of the workflow runs, and deletes what it shared.
+    fn wind_up(&mut self, verdict: &Verdict) -> Result<(), String> {
+        self.abandon(|_| true, &Verdict::error("the workflow has ended"));
+        if let Some(reason) = self.lingering(self.workflow.name()) {
+            return Err(reason);
+        }
+        let strategy = self.spec.volume_claim_gc.clone().unwrap_or_default().strategy;
+        let collect =
+            strategy == VolumeClaimGcStrategy::OnWorkflowCompletion || verdict.phase == Phase::Succeeded;
+        let claims = self.workflow.status.persistent_volume_claims.iter().filter(|_| collect);
+        let claims = claims.filter_map(|volume| volume.get("persistentVolumeClaim")?["claimName"].as_str());
+        let mut doomed: Vec<_> =
+            claims.map(|name| (ObjectKind::PersistentVolumeClaim, name.to_owned())).collect();
+        if self.spec.pod_disruption_budget.is_some() && self.workflow.status.phase == Some(Phase::Running) {
+            doomed.push((ObjectKind::PodDisruptionBudget, self.workflow.name().to_owned()));
+        }
+        match self.all_errands(doomed.into_iter().map(|(kind, name)| (Verb::Delete, kind, name, Value::Null)))
+        {
+            Err(Snag::Wait(reason)) => return Err(reason),
+            // They still go with the workflow, which owns them.
+            Err(Snag::Fault(reason)) => self.workflow.status.set_condition("SpecWarning", true, reason),
+            Ok(()) if collect => self.workflow.status.persistent_volume_claims.clear(),
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
+    fn complete(&mut self, verdict: Verdict) {
+        let now = self.stamp();
+        self.show(verdict.phase, verdict.message);
+        let workflow = &mut *self.workflow;
+        workflow.status.started_at.get_or_insert(now);
+        workflow.status.finished_at = Some(now);
+        workflow.status.set_condition("Completed", true, String::new());
+        workflow.ledger = crate::status::Ledger { epoch: workflow.ledger.epoch + 1, ..Default::default() };
+        self.mark_moved();
+    }
+
+    fn show(&mut self, phase: Phase, message: String) {
+        let workflow = &mut *self.workflow;
+        (workflow.status.phase, workflow.status.message) = (Some(phase), message);
+        workflow.metadata.labels.insert(names::PHASE.into(), phase.to_string());
+        workflow.metadata.labels.insert(names::COMPLETED.into(), phase.is_finished().to_string());
+        workflow.metadata.annotations.insert(names::POD_NAME_FORMAT.into(), "v2".into());
+    }
+}
+
+/// Why a workflow has not started.
+enum Stall {
+    Wait(String),
+    Refusal(Verdict),
+}
+
+impl Stall {
+    fn from(snag: Snag, verdict: impl Fn(String) -> Verdict) -> Self {
+        match snag {
+            Snag::Wait(reason) => Self::Wait(reason),
+            Snag::Fault(message) => Self::Refusal(verdict(message)),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! What the engine is told, and what it asks for.
+//!
+//! Both are statements of what holds, not of what changed. A driver may call [`advance`](super::advance)
+//! as often as it likes, and after a restart it rebuilds the [`World`] from the pods alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use podreeve_init::protocol::Captured;
+use serde_json::Value;
+
+use crate::config::Config;
+use crate::manifest::{Object, Template, WorkflowSpec};
+use crate::status::{AttemptId, Cause};
+
+pub struct World<'a> {
+    pub now: Timestamp,
+    pub config: &'a Config,
+    /// Every attempt that the driver has taken on, at least until its pod has no running container
+    /// and its node has finished.
+    pub attempts: &'a BTreeMap<AttemptId, Observation>,
+    /// The answers to earlier plans' errands. A driver forgets them once a plan has no errands, so
+    /// that a later step reads a ConfigMap afresh.
+    pub answers: &'a BTreeMap<ErrandId, Answer>,
+    /// Why the workflow may not start yet.
+    pub queued: Option<&'a str>,
+}
+
+/// What the driver is to do once it has stored the workflow.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// Attempts to start. Each is offered again until it has an observation.
+    pub launch: Vec<Attempt>,
+    /// Attempts with no observation that are not to be started: find each one's pod, or observe
+    /// that it is gone.
+    pub seek: Vec<AttemptId>,
+    /// Attempts to end, and to observe as ended. The same goes, unsaid, for every attempt that the
+    /// workflow no longer [awaits](crate::status::Workflow::awaits).
+    pub stop: BTreeSet<AttemptId>,
+    /// Each is asked again until it has an answer other than [`Answer::Waiting`].
+    pub errands: BTreeMap<ErrandId, Value>,
+    /// When to call again if nothing else happens.
+    pub wake: Option<Timestamp>,
+    /// Whether the workflow has changed in more than what it shows of its progress.
+    pub urgent: bool,
+}
+
+/// One run of one pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub node_name: String,
+    pub pod_name: String,
+    /// With its tags replaced.
+    pub template: Template,
+    /// The workflow's settings for pods, with their tags replaced. Its volumes are in `volumes`.
+    pub workflow: WorkflowSpec,
+    /// The volumes that the pod may mount, by name, or why one cannot be had.
+    pub volumes: BTreeMap<String, Result<Object, String>>,
+    pub capture_result: bool,
+    pub exit_handler: bool,
+    /// The nodes on which earlier attempts failed, if the retry strategy avoids them.
+    pub avoid_hosts: Vec<String>,
+    /// A bound that the executor keeps by itself, should the controller be away.
+    pub time_limit: Option<SignedDuration>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observation {
+    pub state: State,
+    /// Whether any container of the pod may still be running, or may yet start.
+    pub alive: bool,
+    pub host: String,
+    pub ip: String,
+    /// When the kubelet took the pod, from which `activeDeadlineSeconds` counts.
+    pub admitted_at: Option<Timestamp>,
+    /// The main container's outputs. They can come before the pod's end.
+    pub outputs: Option<Collected>,
+    /// The members of a `containerSet`, by name.
+    pub members: BTreeMap<String, State>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum State {
+    /// The command has not started. The text is the reason.
+    Waiting(String),
+    Running {
+        ready: bool,
+    },
+    Ended(Ending),
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self::Waiting(String::new())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ending {
+    pub cause: Cause,
+    /// The main container's.
+    pub exit_code: Option<i32>,
+    /// False only if it is certain that no command of the user's was started.
+    pub ran: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Collected {
+    pub result: Option<Captured>,
+    /// A declared output that is not here was lost on the way, like one that is withheld.
+    pub parameters: BTreeMap<String, Captured>,
+}
+
+impl Observation {
+    pub fn waiting(reason: impl Into<String>) -> Self {
+        Self { state: State::Waiting(reason.into()), alive: true, ..Self::default() }
+    }
+
+    /// The end of an attempt that has no pod.
+    pub fn ended(cause: Cause, ran: bool) -> Self {
+        Self { state: State::Ended(Ending { cause, exit_code: None, ran }), ..Self::default() }
+    }
+}
+
+/// Something to do to one object in the workflow's namespace. In a [`Plan`], it comes with the
+/// object if it is one to create.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ErrandId {
+    pub verb: Verb,
+    pub kind: ObjectKind,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verb {
+    Read,
+    /// Answered with the object, also if the workflow had created it before.
+    Create,
+    /// Answered with [`Answer::Absent`].
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ObjectKind {
+    WorkflowTemplate,
+    ClusterWorkflowTemplate,
+    ConfigMap,
+    PersistentVolumeClaim,
+    PodDisruptionBudget,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    Found(Value),
+    Absent,
+    /// It failed for a reason that may pass, and the driver will try again.
+    Waiting(String),
+    Refused(String),
+}
