@@ -5,5 +5,9 @@
 #![doc(hidden)]
 
 pub mod cli;
+pub mod config;
+pub mod engine;
 pub mod manifest;
+pub mod pod;
+pub mod status;
 pub mod template;

@@ -1,0 +1,286 @@
+//! What a pod's status and its executors' reports come to.
+//!
+//! This is a total function: a report that is missing is an outcome, never a reason to wait.
+
+use std::borrow::Cow;
+
+use podreeve_init::protocol::{self, Record, Report};
+
+use super::{ContainerStatus, MAIN, Pod, Reports, Role, Stamp, Terminated};
+use crate::engine::{Collected, Ending, Observation, State};
+use crate::status::{Cause, Disruption};
+
+/// The reasons for which a container waits when nothing is wrong.
+const ROUTINE: [&str; 3] = ["", "PodInitializing", "ContainerCreating"];
+
+/// What is known of a pod beyond its own status.
+#[derive(Clone, Copy)]
+pub struct Evidence<'a> {
+    pub reports: &'a Reports,
+    /// Why its node is given up for lost, if it is.
+    pub lost: Option<&'a str>,
+    /// The object has gone, and this was the last that was seen of it.
+    pub vanished: bool,
+}
+
+impl<'a> From<&'a Reports> for Evidence<'a> {
+    fn from(reports: &'a Reports) -> Self {
+        Self { reports, lost: None, vanished: false }
+    }
+}
+
+/// One container that runs under the executor.
+struct Member<'a> {
+    name: &'a str,
+    role: Role,
+    status: Option<&'a ContainerStatus>,
+    report: Option<&'a Report>,
+    /// From the channel if it came that way, since that one is never cut short.
+    record: Option<Cow<'a, Record>>,
+}
+
+pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
+    let stamp = pod.stamp().unwrap_or_default();
+    let members: Vec<_> =
+        stamp.roles.iter().map(|(name, role)| Member::new(name, *role, pod, evidence.reports)).collect();
+    let mains = || members.iter().filter(|member| member.role == Role::Main);
+    let main = mains().find(|member| member.name == MAIN);
+    let alive = !pod.is_over() && evidence.lost.is_none() && !evidence.vanished;
+    let disruption = disruption(pod, evidence);
+    let state = match cause(pod, &stamp, &members, disruption.as_ref(), alive) {
+        Some(cause) => {
+            // Only the kubelet can vouch that it never started a container.
+            let vouched =
+                pod.is_over() && !matches!(disruption, Some(Cause::Disrupted(Disruption::NodeLost, _)));
+            let ran = !vouched || mains().any(Member::may_have_run);
+            State::Ended(Ending { cause, exit_code: main.and_then(Member::exit_code), ran })
+        }
+        None if mains().any(Member::has_started) => {
+            let mut serving = members.iter().filter(|member| member.role != Role::Init);
+            State::Running { ready: disruption.is_none() && serving.all(|member| member.is_ready(&stamp)) }
+        }
+        None => State::Waiting(disruption.as_ref().map_or_else(|| waiting_reason(pod), Cause::to_string)),
+    };
+    let member_state = |member: &Member| match member.own_cause() {
+        Some(cause) if member.is_ordinary(&stamp) => {
+            State::Ended(Ending { cause, exit_code: member.exit_code(), ran: true })
+        }
+        _ if member.has_started() => State::Running { ready: true },
+        _ => State::default(),
+    };
+    let record = main.and_then(|main| main.record.as_deref());
+    Observation {
+        state,
+        alive,
+        host: pod.spec.node_name.clone(),
+        ip: pod.status.pod_ip.clone(),
+        admitted_at: pod.status.start_time,
+        outputs: record
+            .map(|record| Collected { result: record.result.clone(), parameters: record.outputs.clone() }),
+        members: mains().map(|member| (member.name.to_owned(), member_state(member))).collect(),
+    }
+}
+
+/// How the attempt ended, if it has.
+fn cause(
+    pod: &Pod,
+    stamp: &Stamp,
+    members: &[Member],
+    disruption: Option<&Cause>,
+    alive: bool,
+) -> Option<Cause> {
+    let of = |role| members.iter().filter(move |member| member.role == role);
+    let ended_alone = of(Role::Main).all(|main| main.is_ordinary(stamp));
+    if alive {
+        // Its sidecars cannot follow a container in which the executor never ran.
+        let stillborn = of(Role::Main).any(|main| main.record.is_none() && main.terminated().is_some());
+        let over = of(Role::Main).all(Member::is_over)
+            && of(Role::Sidecar).all(|sidecar| sidecar.is_over() || sidecar.is_stuck());
+        let explained =
+            ended_alone || disruption.is_some() || of(Role::Main).all(|main| main.terminated().is_some());
+        if !(over && explained || stillborn && disruption.is_none()) {
+            return None;
+        }
+    }
+    if let Some(disruption) = disruption.filter(|_| !ended_alone) {
+        return Some(disruption.clone());
+    }
+    let skipped =
+        |main: &&Member| main.record.as_ref().is_some_and(|record| record.cause == protocol::Cause::Skipped);
+    let (skipped, tried): (Vec<_>, Vec<_>) = of(Role::Main).partition(skipped);
+    let failure = tried
+        .into_iter()
+        .chain(skipped)
+        .filter_map(Member::own_cause)
+        .find(|cause| *cause != Cause::Completed);
+    let sidecar_failure =
+        || of(Role::Sidecar).filter(|_| disruption.is_none()).find_map(Member::sidecar_failure);
+    let complete = of(Role::Main).next().is_some() && of(Role::Main).all(|main| main.own_cause().is_some());
+    Some(match failure.or_else(|| failed_init(pod)).or_else(sidecar_failure) {
+        Some(failure) => failure,
+        None if complete => Cause::Completed,
+        None => Cause::Fault(format!("the pod ended before its command did: {}", pod.status.message)),
+    })
+}
+
+fn failed_init(pod: &Pod) -> Option<Cause> {
+    let plain = pod.spec.init_containers.iter().filter(|init| init.restart_policy != "Always");
+    plain.filter_map(|init| pod.container(&init.name)).find_map(|status| {
+        let Terminated { exit_code, reason, message } =
+            status.terminated().filter(|end| end.exit_code != 0)?;
+        let message = Record::from_message(message)
+            .map_or_else(|| message.clone(), |record| record.message.unwrap_or_default());
+        let words = format!("{}: {reason} (exit code {exit_code}): {}", status.name, message.trim());
+        Some(Cause::Fault(words.trim_end_matches([':', ' ']).to_owned()))
+    })
+}
+
+/// What is ending the pod from outside, if anything is.
+fn disruption(pod: &Pod, evidence: Evidence) -> Option<Cause> {
+    let target = pod.condition("DisruptionTarget").filter(|condition| condition.status == "True");
+    let (why, said) = target.map_or(("", ""), |target| (&target.reason, &target.message));
+    let (reason, message) = (pod.status.reason.as_str(), pod.status.message.as_str());
+    let disrupted = |disruption, detail: &str| Some(Cause::Disrupted(disruption, detail.to_owned()));
+    match reason {
+        _ if why == "DeletionByPodGC" => disrupted(Disruption::NodeLost, said),
+        "Evicted" | "Preempting" => disrupted(Disruption::Evicted, message),
+        "Terminated" | "Shutdown" | "NodeShutdown" => disrupted(Disruption::NodeShutdown, ""),
+        "DeadlineExceeded" => Some(Cause::Deadline),
+        _ if why == "TerminationByKubelet" && said.contains("shutdown") => {
+            disrupted(Disruption::NodeShutdown, "")
+        }
+        _ if why == "TerminationByKubelet" => disrupted(Disruption::Evicted, said),
+        _ if !reason.is_empty() && pod.status.phase == "Failed" => disrupted(Disruption::Rejected, message),
+        _ => match evidence.lost.filter(|_| !pod.is_over()) {
+            Some(lost) => disrupted(Disruption::NodeLost, lost),
+            None => disrupted(Disruption::Deleted, said).filter(|_| pod.is_deleted() || evidence.vanished),
+        },
+    }
+}
+
+fn waiting_reason(pod: &Pod) -> String {
+    if pod.spec.node_name.is_empty() {
+        let refusal = pod.condition("PodScheduled").filter(|condition| condition.status == "False");
+        return refusal.map_or("waiting to be scheduled".into(), |refusal| {
+            format!("{}: {}", refusal.reason, refusal.message)
+        });
+    }
+    let waits = pod.statuses().filter_map(|status| status.state.waiting.as_ref());
+    if let Some(wait) = waits.into_iter().find(|wait| !ROUTINE.contains(&wait.reason.as_str())) {
+        return format!("{}: {}", wait.reason, wait.message);
+    }
+    match pod.status.init_container_statuses.iter().rfind(|init| init.state.running.is_some()) {
+        Some(init) if init.name != super::INIT => {
+            format!("PodInitializing: waiting for init container {}", init.name)
+        }
+        _ => "PodInitializing".into(),
+    }
+}
+
+impl<'a> Member<'a> {
+    fn new(name: &'a str, role: Role, pod: &'a Pod, reports: &'a Reports) -> Self {
+        let (status, report) = (pod.container(name), reports.get(name));
+        let left = || Record::from_message(&status?.terminated()?.message).map(Cow::Owned);
+        let record = report.and_then(|report| report.record.as_ref()).map(Cow::Borrowed).or_else(left);
+        Self { name, role, status, report, record }
+    }
+
+    fn terminated(&self) -> Option<&'a Terminated> {
+        self.status.filter(|status| status.was_created())?.terminated()
+    }
+
+    fn is_over(&self) -> bool {
+        self.record.is_some() || self.terminated().is_some()
+    }
+
+    /// It cannot start, as when its image is missing.
+    fn is_stuck(&self) -> bool {
+        let wait = self.status.and_then(|status| status.state.waiting.as_ref());
+        self.report.is_none() && wait.is_some_and(|wait| !ROUTINE.contains(&wait.reason.as_str()))
+    }
+
+    fn has_started(&self) -> bool {
+        match (&self.record, self.report) {
+            (Some(record), _) => record.started_at.is_some(),
+            (None, Some(report)) => report.started_at.is_some(),
+            (None, None) => self.status.is_some_and(ContainerStatus::was_created),
+        }
+    }
+
+    fn may_have_run(&self) -> bool {
+        match &self.record {
+            Some(record) => record.started_at.is_some() || record.cause == protocol::Cause::Failed,
+            None => self.report.is_some() || self.status.is_some_and(ContainerStatus::was_created),
+        }
+    }
+
+    fn is_ready(&self, stamp: &Stamp) -> bool {
+        let reported =
+            self.report.is_some_and(|report| report.ready) && !stamp.kubelet_probed.contains(self.name);
+        !self.is_over() && (reported || self.status.is_some_and(|status| status.ready))
+    }
+
+    /// Whether its record shows an end that nothing outside had a hand in.
+    fn is_ordinary(&self, stamp: &Stamp) -> bool {
+        use protocol::Cause::{Exited, OutOfMemory, Skipped};
+        let own = |record: &Record| {
+            matches!(record.cause, Exited | OutOfMemory | Skipped) && record.signals.is_empty()
+        };
+        self.record.as_deref().is_some_and(own) && !stamp.pre_stop
+    }
+
+    fn exit_code(&self) -> Option<i32> {
+        self.record
+            .as_ref()
+            .map_or_else(|| self.terminated().map(|end| end.exit_code), |record| record.exit_code)
+    }
+
+    /// How it ended, if it has, taken by itself.
+    fn own_cause(&self) -> Option<Cause> {
+        let container = self.name.to_owned();
+        let exited = |code, detail: &str| Cause::Exited {
+            container: container.clone(),
+            code,
+            detail: detail.to_owned(),
+        };
+        let fault = |words: &str| Cause::Fault(format!("{container}: {words}"));
+        let Some(record) = &self.record else {
+            let Terminated { exit_code: code, reason, message } = self.terminated()?;
+            return Some(match reason.as_str() {
+                "OOMKilled" => Cause::OutOfMemory { container, code: *code },
+                "StartError" | "ContainerCannotRun" => fault(&format!("{reason}: {message}")),
+                _ if *code == 0 => fault("the container exited with code 0, but its executor left no record"),
+                _ => exited(*code, "its executor was killed"),
+            });
+        };
+        let message = record.message.as_deref().unwrap_or_default();
+        Some(match (record.cause, record.exit_code) {
+            (protocol::Cause::Exited, Some(0)) => Cause::Completed,
+            (protocol::Cause::Exited | protocol::Cause::Followed, Some(code)) => exited(code, message),
+            (protocol::Cause::OutOfMemory, code) => {
+                Cause::OutOfMemory { container, code: code.unwrap_or(137) }
+            }
+            (protocol::Cause::Signalled, code) => {
+                exited(code.unwrap_or(143), "it was told to stop by a signal")
+            }
+            (protocol::Cause::Stopped, _) => Cause::Stopped,
+            (protocol::Cause::Deadline, _) => Cause::Deadline,
+            (protocol::Cause::Skipped, _) => {
+                fault("not run, since a container that it depends on did not succeed")
+            }
+            (protocol::Cause::Failed | protocol::Cause::Exited | protocol::Cause::Followed, _) => {
+                fault(message)
+            }
+        })
+    }
+
+    /// A sidecar is expected to die of the signal that ends it. Any other failure is its step's.
+    fn sidecar_failure(&self) -> Option<Cause> {
+        let followed = self.record.as_ref().is_some_and(|record| record.cause == protocol::Cause::Followed);
+        match self.exit_code() {
+            Some(0 | 137 | 143) => None,
+            None | Some(129..) if followed => None,
+            _ => self.own_cause(),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The little of a Pod that we read. A controller holds thousands, so the rest is not kept.
+
+use jiff::Timestamp;
+
+use super::{STAMP_ANNOTATION, Stamp};
+use crate::manifest::{Metadata, argo_types};
+use crate::status::{AttemptId, names};
+
+argo_types! {
+    pub struct Pod {
+        pub metadata: Metadata,
+        pub spec: PodSpec,
+        pub status: PodStatus,
+    }
+
+    pub struct PodSpec {
+        pub node_name: String,
+        pub active_deadline_seconds: Option<i64>,
+        pub termination_grace_period_seconds: Option<i64>,
+        pub init_containers: Vec<Container>,
+        pub containers: Vec<Container>,
+    }
+
+    pub struct Container {
+        pub name: String,
+        /// `Always` makes an init container a native sidecar.
+        pub restart_policy: String,
+    }
+
+    pub struct PodStatus {
+        pub phase: String,
+        pub reason: String,
+        pub message: String,
+        #[serde(rename = "podIP")]
+        pub pod_ip: String,
+        pub start_time: Option<Timestamp>,
+        pub conditions: Vec<PodCondition>,
+        pub init_container_statuses: Vec<ContainerStatus>,
+        pub container_statuses: Vec<ContainerStatus>,
+    }
+
+    pub struct PodCondition {
+        #[serde(rename = "type")]
+        pub kind: String,
+        pub status: String,
+        pub reason: String,
+        pub message: String,
+    }
+
+    pub struct ContainerStatus {
+        pub name: String,
+        pub ready: bool,
+        #[serde(rename = "containerID")]
+        pub container_id: String,
+        pub restart_count: u32,
+        pub state: ContainerState,
+        pub last_state: ContainerState,
+    }
+
+    pub struct ContainerState {
+        pub waiting: Option<Waiting>,
+        pub running: Option<Running>,
+        pub terminated: Option<Terminated>,
+    }
+
+    pub struct Waiting {
+        pub reason: String,
+        pub message: String,
+    }
+
+    pub struct Running {
+        pub started_at: Option<Timestamp>,
+    }
+
+    pub struct Terminated {
+        pub exit_code: i32,
+        pub reason: String,
+        pub message: String,
+    }
+}
+
+/// Kubernetes' own default.
+pub const DEFAULT_GRACE_SECONDS: i64 = 30;
+
+impl Pod {
+    /// `None` for a pod that is not one of ours.
+    pub fn stamp(&self) -> Option<Stamp> {
+        serde_json::from_str(self.metadata.annotations.get(STAMP_ANNOTATION)?).ok()
+    }
+
+    /// The attempt that it runs, given its stamp.
+    pub fn attempt(&self, stamp: &Stamp) -> AttemptId {
+        let node = self.metadata.annotations.get(names::NODE_ID).cloned().unwrap_or_default();
+        AttemptId { node, epoch: stamp.epoch, replacement: stamp.replacement }
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Whether none of its containers runs or ever will. A deleted pod cannot be bound to a node.
+    pub fn is_over(&self) -> bool {
+        self.is_terminal() || (self.is_deleted() && self.spec.node_name.is_empty())
+    }
+
+    pub fn grace_seconds(&self) -> i64 {
+        self.spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS)
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&PodCondition> {
+        self.status.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// Init containers first.
+    pub fn statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
+    }
+
+    pub fn container(&self, name: &str) -> Option<&ContainerStatus> {
+        self.statuses().find(|status| status.name == name)
+    }
+}
+
+impl ContainerStatus {
+    /// How it ended. If the kubelet has started it again, the executor refuses, so the first end counts.
+    pub fn terminated(&self) -> Option<&Terminated> {
+        self.last_state.terminated.as_ref().or(self.state.terminated.as_ref())
+    }
+
+    /// When the kubelet gives a pod up, it marks even the containers that it never made as terminated.
+    pub fn was_created(&self) -> bool {
+        let earlier = self.restart_count > 0 || self.last_state.terminated.is_some();
+        earlier || !self.container_id.is_empty() || self.state.running.is_some()
+    }
+}
