@@ -2,6 +2,7 @@
 //!
 //! [`step`] reads as the checklist of one container's life, and [`supervisor`] is its middle part.
 
+mod announce;
 mod arguments;
 mod capture;
 mod channel;
@@ -18,6 +19,7 @@ mod program;
 mod shared;
 mod signals;
 mod step;
+mod stop;
 mod supervisor;
 #[allow(unsafe_code)]
 mod sys;

@@ -41,9 +41,9 @@ impl Ports {
         let is_server = |port: &&Port| {
             port.transport == Transport::Tcp || port.number < EPHEMERAL || self.last_look.contains(port)
         };
-        let new: Vec<_> =
-            open.difference(&self.seen).filter(is_server).take(MOST - self.seen.len()).collect();
-        self.seen.extend(new.into_iter().copied().collect::<Vec<_>>());
+        let room = MOST - self.seen.len();
+        let new: Vec<_> = open.difference(&self.seen).filter(is_server).take(room).copied().collect();
+        self.seen.extend(new);
         self.last_look = open;
         self.seen.iter().copied().collect()
     }

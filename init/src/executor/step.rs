@@ -1,6 +1,5 @@
 //! One container's life: take the lock, wait for its turn, run the command, record, deliver.
 
-use std::convert::Infallible;
 use std::ffi::OsString;
 use std::future::pending;
 use std::io::{self, Write};
@@ -12,25 +11,24 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::stat::Mode;
 use nix::sys::time::TimeValLike;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::Instant;
 
+use super::announce::announce;
 use super::capture::Capture;
 use super::channel::{self, Heard};
 use super::children::{Children, SpawnError};
 use super::memory::OomKills;
 use super::outputs::{self, Values};
-use super::ports::Ports;
 use super::probe::{self, ProbeError, Readiness};
 use super::shared::{Shared, SharedError};
 use super::signals::{self, Signals, UnknownSignal};
-use super::supervisor::{Manner, Stop, Supervisor};
+use super::stop::{self, Manner, Stop};
+use super::supervisor::Supervisor;
 use super::{KILLED, complain, delivery, now, place};
 use crate::protocol::{Captured, Cause, Record, Report, Spec};
 
 /// The longest wait for the spec's `reachable` addresses. The command then starts all the same.
 const REACHABLE_LIMIT: Duration = Duration::from_secs(15);
-/// The kernel tells no unprivileged process of a new port, so the tables are read at a slowing pace.
-const PORT_PACE: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(2));
 
 /// The executor's own failures. Each ends the step with [`Cause::Failed`].
 #[derive(Debug, thiserror::Error)]
@@ -79,7 +77,7 @@ pub async fn run(spec: Spec, command: &[OsString], umask: Mode) -> io::Result<Re
         signal: signals::stop_signal(&spec).unwrap_or(libc::SIGTERM),
         grace: Duration::from_millis(spec.grace_millis),
     };
-    let request = stop_request(&spec, shared, heard.subscribe(), Instant::now());
+    let request = stop::request(&spec, shared, heard.subscribe(), Instant::now());
     let supervisor = Supervisor::new(Signals::open()?, &children, &report, manner, request);
     let mut step = Step {
         spec: &spec,
@@ -287,56 +285,5 @@ fn blank() -> Record {
         cpu_millis: 0,
         result: None,
         outputs: Default::default(),
-    }
-}
-
-/// The first reason to stop that is not a signal.
-async fn stop_request(
-    spec: &Spec,
-    shared: Option<&Shared>,
-    mut heard: watch::Receiver<Heard>,
-    began: Instant,
-) -> Stop {
-    let deadline = async {
-        sleep_until(began + Duration::from_millis(spec.deadline_millis?)).await;
-        Some(())
-    };
-    let followed = async { Some(shared.filter(|_| !spec.follow.is_empty())?.ended(&spec.follow).await) };
-    tokio::select! {
-        biased;
-        _ = heard.wait_for(|heard| heard.terminate) => Cause::Stopped.into(),
-        Some(()) = deadline => Cause::Deadline.into(),
-        Some(ended) = followed => match ended {
-            Ok(()) => Cause::Followed.into(),
-            Err(error) => Stop { cause: Cause::Failed, message: Some(error.to_string()) },
-        },
-    }
-}
-
-/// Reports when the command is ready, and from then on the ports that it opens.
-async fn announce(
-    spec: &Spec,
-    readiness: Option<Readiness>,
-    children: &Children,
-    report: &watch::Sender<Report>,
-) -> Infallible {
-    if let Some(readiness) = readiness {
-        readiness.passed(children).await;
-    }
-    if !spec.ports {
-        report.send_modify(|report| report.ready = true);
-        return pending().await;
-    }
-    // The first look goes out with `ready`, so that a dependant's address has its ports from the start.
-    let mut ports = Ports::default();
-    let began = Instant::now();
-    loop {
-        let open = ports.look();
-        report.send_if_modified(|report| {
-            let changed = !report.ready || report.ports != open;
-            (report.ready, report.ports) = (true, open);
-            changed
-        });
-        sleep((began.elapsed() / 8).clamp(PORT_PACE.0, PORT_PACE.1)).await;
     }
 }

@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::children::{Child, Children};
 use super::descendants;
 use super::signals::Signals;
+use super::stop::{Manner, Stop};
 use crate::protocol::{Cause, Report};
 
 /// What is left when the command ends has this long from TERM to KILL, if the grace period is no shorter.
@@ -21,26 +22,6 @@ const LEFTOVER_GRACE: Duration = Duration::from_secs(2);
 const KILL_LIMIT: Duration = Duration::from_secs(3);
 /// KILL is sent again at this pace, for a process that forked and changed its group in between.
 const KILL_PACE: Duration = Duration::from_millis(100);
-
-/// Why the command is to end, or is not to start.
-#[derive(Clone, Debug)]
-pub struct Stop {
-    pub cause: Cause,
-    pub message: Option<String>,
-}
-
-impl From<Cause> for Stop {
-    fn from(cause: Cause) -> Self {
-        Self { cause, message: None }
-    }
-}
-
-/// How the command is stopped.
-#[derive(Clone, Copy)]
-pub struct Manner {
-    pub signal: i32,
-    pub grace: Duration,
-}
 
 pub struct Supervisor<'a> {
     signals: Signals,
