@@ -7,7 +7,10 @@
 pub mod cli;
 pub mod config;
 pub mod engine;
+#[cfg(target_os = "linux")]
+pub mod local;
 pub mod manifest;
 pub mod pod;
 pub mod status;
 pub mod template;
+pub mod tree;

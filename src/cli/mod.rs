@@ -1,6 +1,10 @@
 //! The command line, with one file for each subcommand.
 
 mod lint;
+#[cfg(target_os = "linux")]
+mod run;
+#[cfg(target_os = "linux")]
+mod submission;
 
 use std::process::ExitCode;
 
@@ -16,6 +20,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a workflow on this machine, with no cluster
+    #[cfg(target_os = "linux")]
+    #[command(after_help = "Exit status: 0 if it succeeded, 1 if it failed, 2 if nothing ran.")]
+    Run(run::Arguments),
     /// Report every problem in manifests, with no cluster
     #[command(after_help = "Exit status: 0 if there is no error, 1 if there is one, 2 for bad usage.")]
     Lint(lint::Arguments),
@@ -24,7 +32,13 @@ enum Command {
 /// Starts no thread and no runtime: a subcommand may need to be alone in its process to enter new
 /// namespaces.
 pub fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    if let Some(status) = crate::local::act_as_helper() {
+        return status;
+    }
     match Cli::parse().command {
+        #[cfg(target_os = "linux")]
+        Command::Run(arguments) => run::run(&arguments),
         Command::Lint(arguments) => lint::run(&arguments),
     }
 }

@@ -22,6 +22,7 @@ impl Pass<'_> {
         }
         let Some(until) = duration.map(|duration| after(self.node(id).started_at, duration)) else {
             self.explain(id, Some("waiting to be resumed".into()));
+            self.plan.resumable.push(id.to_owned());
             return Ok(());
         };
         if !self.has_come(until) {

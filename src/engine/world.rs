@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::config::Config;
 use crate::manifest::{Object, Template, WorkflowSpec};
-use crate::status::{AttemptId, Cause};
+use crate::status::{AttemptId, Cause, NodeId};
 
 pub struct World<'a> {
     pub now: Timestamp,
@@ -39,6 +39,8 @@ pub struct Plan {
     pub stop: BTreeSet<AttemptId>,
     /// Each is asked again until it has an answer other than [`Answer::Waiting`].
     pub errands: BTreeMap<ErrandId, Value>,
+    /// The Suspend nodes that only a client can end.
+    pub resumable: Vec<NodeId>,
     /// When to call again if nothing else happens.
     pub wake: Option<Timestamp>,
     /// Whether the workflow has changed in more than what it shows of its progress.

@@ -1,0 +1,179 @@
+//! From files and flags to the one Workflow object that is to run.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::manifest::{API_VERSION, Document, Documents, Kind};
+
+const CRON_WORKFLOW_LABEL: &str = "workflows.argoproj.io/cron-workflow";
+/// The API server's: no vowels, so that a generated name spells no word.
+const NAME_LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+/// The API server cuts a longer `generateName`, so that five more characters make at most 63.
+const LONGEST_PREFIX: usize = 58;
+
+#[derive(clap::Args)]
+#[group(id = "submission")]
+pub struct Arguments {
+    /// Set a workflow parameter
+    #[arg(short, long = "parameter", value_name = "NAME=VALUE", value_parser = parameter)]
+    parameters: Vec<(String, String)>,
+
+    /// Start at this template instead of the workflow's entrypoint
+    #[arg(long, value_name = "TEMPLATE")]
+    entrypoint: Option<String>,
+
+    /// Which workflow or template to run, if the files hold several
+    #[arg(long = "from", value_name = "NAME")]
+    chosen: Option<String>,
+}
+
+fn parameter(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    pair.map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SubmissionError {
+    #[error("the files hold no Workflow, CronWorkflow or template to run")]
+    Nothing,
+    #[error("the files hold nothing called {0:?}; they have {1}")]
+    Unknown(String, String),
+    #[error("the files hold {0}; choose one with --from NAME or --from KIND/NAME")]
+    Several(String),
+}
+
+impl Arguments {
+    /// The Workflow, with the flags applied. It keeps its place in its file, for diagnostics.
+    pub fn submit(&self, documents: &Documents, paths: &[PathBuf]) -> Result<Document, SubmissionError> {
+        let (kind, source) = self.choose(documents, paths)?;
+        let mut workflow = match kind {
+            Kind::Workflow => source.clone(),
+            Kind::CronWorkflow => {
+                let mut workflow = instance(source, source.value["spec"]["workflowSpec"].clone());
+                let (metadata, given) =
+                    (&mut workflow.value["metadata"], &source.value["spec"]["workflowMetadata"]);
+                for field in ["labels", "annotations"] {
+                    metadata[field] = given[field].as_object().cloned().unwrap_or_default().into();
+                }
+                metadata["labels"][CRON_WORKFLOW_LABEL] = source.name().into();
+                workflow
+            }
+            // One with only a `generateName` cannot be referred to.
+            Kind::WorkflowTemplate | Kind::ClusterWorkflowTemplate if source.name().is_empty() => {
+                instance(source, source.value["spec"].clone())
+            }
+            Kind::WorkflowTemplate | Kind::ClusterWorkflowTemplate => {
+                let cluster_scope = kind == Kind::ClusterWorkflowTemplate;
+                instance(
+                    source,
+                    json!({"workflowTemplateRef": {"name": source.name(), "clusterScope": cluster_scope}}),
+                )
+            }
+        };
+        // A value of the wrong shape is left as it is, for validation to report.
+        if let Some(spec) = workflow.value.get_mut("spec").filter(|spec| spec.is_object()) {
+            if let Some(entrypoint) = &self.entrypoint {
+                spec["entrypoint"] = entrypoint.as_str().into();
+            }
+            for (name, value) in &self.parameters {
+                set_parameter(spec, name, value);
+            }
+        }
+        Ok(workflow)
+    }
+
+    /// What `--from` names; or else the only Workflow; or else the only object in the first of `paths`.
+    fn choose<'d>(
+        &self,
+        documents: &'d Documents,
+        paths: &[PathBuf],
+    ) -> Result<(Kind, &'d Document), SubmissionError> {
+        let all: Vec<_> =
+            documents.iter().filter_map(|document| Some((document.argo_kind()?, document))).collect();
+        let &(_, first) = all.first().ok_or(SubmissionError::Nothing)?;
+        let has_workflow = all.iter().any(|(kind, _)| *kind == Kind::Workflow);
+        let fits = |(kind, document): &&(Kind, &Document)| match &self.chosen {
+            Some(chosen) => is_called(document, chosen),
+            None if has_workflow => *kind == Kind::Workflow,
+            None => paths.first().is_some_and(|path| path.is_dir()) || document.file() == first.file(),
+        };
+        let mut candidates: Vec<_> = all.iter().filter(fits).copied().collect();
+        // A file may be given both by name and within its folder.
+        candidates.dedup_by(|(_, a), (_, b)| a.value == b.value);
+        match (&candidates[..], &self.chosen) {
+            ([only], _) => Ok(*only),
+            ([], Some(chosen)) => Err(SubmissionError::Unknown(chosen.clone(), titles(&all))),
+            _ => Err(SubmissionError::Several(titles(&candidates))),
+        }
+    }
+}
+
+/// Its name, or its `generateName` with no final dash.
+fn stem(document: &Document) -> &str {
+    match document.name() {
+        "" => document.value["metadata"]["generateName"].as_str().unwrap_or_default().trim_end_matches('-'),
+        name => name,
+    }
+}
+
+fn is_called(document: &Document, chosen: &str) -> bool {
+    let (kind, name) = chosen.split_once('/').unwrap_or((document.kind(), chosen));
+    kind.eq_ignore_ascii_case(document.kind()) && name.trim_end_matches('-') == stem(document)
+}
+
+fn titles(documents: &[(Kind, &Document)]) -> String {
+    let title =
+        |(_, document): &(Kind, &Document)| format!("{}/{}", document.kind(), stem(document).escape_debug());
+    documents.iter().map(title).collect::<Vec<_>>().join(", ")
+}
+
+fn instance(source: &Document, spec: Value) -> Document {
+    let metadata = json!({"generateName": format!("{}-", stem(source)), "namespace": source.namespace()});
+    Document::new(json!({"apiVersion": API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": spec}))
+}
+
+fn set_parameter(spec: &mut Value, name: &str, value: &str) -> Option<()> {
+    let arguments = or_else(&mut spec["arguments"], json!({})).as_object_mut()?;
+    let parameters =
+        or_else(arguments.entry("parameters").or_insert(Value::Null), json!([])).as_array_mut()?;
+    match parameters.iter_mut().find(|parameter| parameter["name"] == name).and_then(Value::as_object_mut) {
+        Some(parameter) => {
+            parameter.remove("valueFrom");
+            parameter.insert("value".into(), value.into());
+        }
+        None => parameters.push(json!({"name": name, "value": value})),
+    }
+    Some(())
+}
+
+fn or_else(value: &mut Value, default: Value) -> &mut Value {
+    if value.is_null() {
+        *value = default;
+    }
+    value
+}
+
+/// The object as an API server would create it. One that was saved from a cluster starts afresh.
+pub fn created(workflow: Document, now: Timestamp) -> Value {
+    let given = &workflow.value["metadata"];
+    let prefix = given["generateName"].as_str().unwrap_or("workflow-");
+    let letter = |_| char::from(NAME_LETTERS[fastrand::usize(..NAME_LETTERS.len())]);
+    let name = match workflow.name() {
+        "" => prefix.chars().take(LONGEST_PREFIX).chain((0..5).map(letter)).collect(),
+        name => name.to_owned(),
+    };
+    let id = format!("{:032x}", fastrand::u128(..));
+    let mut metadata = json!({
+        "name": name,
+        "namespace": if workflow.namespace().is_empty() { "default" } else { workflow.namespace() },
+        "uid": format!("{}-{}-4{}-8{}-{}", &id[..8], &id[8..12], &id[13..16], &id[17..20], &id[20..]),
+        "creationTimestamp": Timestamp::from_second(now.as_second()).unwrap_or(now),
+    });
+    for field in ["generateName", "labels", "annotations"].into_iter().filter(|field| !given[field].is_null())
+    {
+        metadata[field] = given[field].clone();
+    }
+    json!({"apiVersion": API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": workflow.value["spec"]})
+}

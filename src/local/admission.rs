@@ -1,0 +1,118 @@
+//! Decides when one more pod may start, so that a wide fan-out cannot exhaust the machine.
+//!
+//! A fixed number of places would deadlock steps that wait for each other, as a server and its clients
+//! do. So a pod holds its place only for its first second. Short steps then run a few at a time, and
+//! long ones join gradually, for as long as memory and file descriptors last.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::time::Instant;
+
+use crate::status::AttemptId;
+
+const SETTLING_TIME: Duration = Duration::from_secs(1);
+const PLACES_PER_PROCESSOR: usize = 4;
+/// A pod of one container holds six, and the rest is room for sidecars.
+const DESCRIPTORS_PER_POD: u64 = 16;
+const MEMORY_RESERVE: u64 = 256 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortage {
+    Places(usize),
+    Memory,
+    Descriptors(usize),
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Places(count) => {
+                write!(f, "waiting for its turn: this machine starts {count} steps at a time")
+            }
+            Self::Memory => {
+                write!(f, "waiting for memory: this machine has less than {} MiB free", MEMORY_RESERVE >> 20)
+            }
+            Self::Descriptors(count) => {
+                write!(f, "waiting for a step to end: `ulimit -Hn` leaves room for {count} at a time")
+            }
+        }
+    }
+}
+
+pub struct Admission {
+    places: usize,
+    most: usize,
+    running: BTreeMap<AttemptId, Instant>,
+}
+
+impl Admission {
+    /// Also raises the limit on open files as far as it goes, as container runtimes do.
+    pub fn for_this_machine() -> Self {
+        let processors = std::thread::available_parallelism().map_or(1, usize::from);
+        let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, hard)| {
+            setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard)
+        });
+        let most = usize::try_from(descriptors / DESCRIPTORS_PER_POD).unwrap_or(usize::MAX).max(1);
+        Self { places: processors * PLACES_PER_PROCESSOR, most, running: BTreeMap::new() }
+    }
+
+    /// Gives `attempt` a place, or says what is short. With nothing running, waiting would gain nothing.
+    pub fn admit(&mut self, attempt: &AttemptId, now: Instant) -> Result<(), Shortage> {
+        if self.running.len() >= self.most {
+            Err(Shortage::Descriptors(self.most))
+        } else if self.settling(now).count() >= self.places {
+            Err(Shortage::Places(self.places))
+        } else if !self.running.is_empty() && free_memory().is_some_and(|bytes| bytes < MEMORY_RESERVE) {
+            Err(Shortage::Memory)
+        } else {
+            self.running.insert(attempt.clone(), now);
+            Ok(())
+        }
+    }
+
+    pub fn release(&mut self, attempt: &AttemptId) {
+        self.running.remove(attempt);
+    }
+
+    /// When to ask again, if no pod has ended by then.
+    pub fn next_chance(&self, now: Instant) -> Instant {
+        self.settling(now).min().unwrap_or(now + SETTLING_TIME)
+    }
+
+    /// When each of the places that are held comes free.
+    fn settling(&self, now: Instant) -> impl Iterator<Item = Instant> {
+        self.running.values().map(|start| *start + SETTLING_TIME).filter(move |end| *end > now)
+    }
+}
+
+fn free_memory() -> Option<u64> {
+    let figures = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let line = figures.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
+    Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn attempt(node: &str) -> AttemptId {
+        AttemptId { node: node.into(), epoch: 0, replacement: 0 }
+    }
+
+    #[test]
+    fn a_place_comes_free_when_its_pod_ends_or_settles() {
+        let mut admission = Admission { places: 1, most: 2, running: BTreeMap::new() };
+        let start = Instant::now();
+        assert_eq!(admission.admit(&attempt("a"), start), Ok(()));
+        assert_eq!(admission.admit(&attempt("b"), start), Err(Shortage::Places(1)));
+        admission.release(&attempt("a"));
+        assert_eq!(admission.admit(&attempt("b"), start), Ok(()));
+
+        let later = admission.next_chance(start);
+        assert_eq!(admission.admit(&attempt("c"), later), Ok(()));
+        assert_eq!(admission.admit(&attempt("d"), later + SETTLING_TIME), Err(Shortage::Descriptors(2)));
+    }
+}

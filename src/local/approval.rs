@@ -1,0 +1,127 @@
+//! Asks the person at the terminal whether to resume what is suspended, as `argo resume` would.
+
+use std::io::{self, IsTerminal};
+use std::sync::{Arc, OnceLock};
+
+use jiff::Timestamp;
+use tokio::sync::{Mutex, mpsc};
+
+use super::console::Console;
+use crate::engine;
+use crate::manifest::{Parameter, Text};
+use crate::status::{NodeId, Phase, Workflow};
+use crate::tree;
+
+/// What waits to be resumed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// By `spec.suspend`.
+    Workflow,
+    Node(NodeId),
+}
+
+/// The node's outputs with their values, or why it is not resumed.
+pub type Reply = Result<Vec<Parameter>, NotResumed>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum NotResumed {
+    #[error("it waits to be resumed, and nobody can be asked, as standard input is not a terminal")]
+    NoTerminal,
+    #[error("it was not resumed")]
+    Declined,
+}
+
+#[derive(Clone)]
+pub struct Terminal {
+    console: Console,
+    /// Nothing reads the terminal until there is a question.
+    lines: Arc<OnceLock<Mutex<mpsc::UnboundedReceiver<String>>>>,
+}
+
+impl Terminal {
+    pub fn new(console: Console) -> Self {
+        Self { console, lines: Arc::default() }
+    }
+
+    pub fn ask(&self, subject: &Subject, workflow: &Workflow) -> impl Future<Output = Reply> + use<> {
+        let node = match subject {
+            Subject::Workflow => None,
+            Subject::Node(id) => workflow.status.nodes.get(id),
+        };
+        let name = node.map_or_else(|| "the workflow".into(), tree::name);
+        let outputs = node.and_then(|node| node.outputs.as_ref()).map(|outputs| outputs.parameters.clone());
+        self.clone().interview(name, outputs.unwrap_or_default())
+    }
+
+    async fn interview(self, name: String, mut outputs: Vec<Parameter>) -> Reply {
+        if !io::stdin().is_terminal() {
+            return Err(NotResumed::NoTerminal);
+        }
+        loop {
+            match self
+                .read(&format!("{name} is suspended. Resume it? [y/n]"))
+                .await?
+                .trim()
+                .to_lowercase()
+                .as_str()
+            {
+                "y" | "yes" => break,
+                "n" | "no" => return Err(NotResumed::Declined),
+                _ => {}
+            }
+        }
+        for output in outputs.iter_mut().filter(|output| output.value.is_none()) {
+            let default =
+                output.value_from.take().and_then(|source| source.default).or(output.default.clone());
+            output.value = Some(self.supply(output, default).await?);
+        }
+        Ok(outputs)
+    }
+
+    async fn supply(&self, output: &Parameter, default: Option<Text>) -> Result<Text, NotResumed> {
+        let choices: Vec<&str> = output.choices.iter().map(|choice| &**choice).collect();
+        let listed = if choices.is_empty() { String::new() } else { format!(" ({})", choices.join(", ")) };
+        let offered = default.as_ref().map(|default| format!(" [{default}]")).unwrap_or_default();
+        loop {
+            let typed = self.read(&format!("{}{listed}{offered}:", output.name)).await?;
+            match &default {
+                Some(default) if typed.is_empty() => return Ok(default.clone()),
+                _ if choices.is_empty() || choices.contains(&typed.as_str()) => return Ok(typed.into()),
+                _ => {}
+            }
+        }
+    }
+
+    /// The end of input declines.
+    async fn read(&self, prompt: &str) -> Result<String, NotResumed> {
+        self.console.prompt(format!("podreeve: {} ", tree::printable(prompt)));
+        let lines = self.lines.get_or_init(|| {
+            // A plain thread, since a read cannot be cancelled and must not hold up the run's end.
+            let (sender, lines) = mpsc::unbounded_channel();
+            std::thread::spawn(move || {
+                io::stdin().lines().map_while(Result::ok).try_for_each(|l| sender.send(l))
+            });
+            Mutex::new(lines)
+        });
+        lines.lock().await.recv().await.ok_or(NotResumed::Declined)
+    }
+}
+
+/// Makes the edit that a client would.
+pub fn apply(workflow: &mut Workflow, subject: &Subject, reply: Reply) {
+    match (subject, reply) {
+        (Subject::Workflow, Ok(_)) => workflow.edit_spec("suspend", false.into()),
+        (Subject::Workflow, Err(reason)) => engine::abort(workflow, format!("spec.suspend is set: {reason}")),
+        (Subject::Node(id), reply) => {
+            let Some(node) = workflow.status.nodes.get_mut(id) else { return };
+            node.finished_at = Timestamp::from_second(Timestamp::now().as_second()).ok();
+            (node.phase, node.message) = match &reply {
+                Ok(_) => (Phase::Succeeded, String::new()),
+                Err(reason) => (Phase::Failed, reason.to_string()),
+            };
+            if let (Some(outputs), Ok(values)) = (&mut node.outputs, reply) {
+                outputs.parameters = values;
+            }
+        }
+    }
+}

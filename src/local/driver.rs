@@ -1,0 +1,157 @@
+//! The run's loop: tell the engine what holds, do what it plans, and wait for something to change.
+
+use std::collections::BTreeMap;
+use std::future::pending;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use super::approval::{self, Reply, Subject, Terminal};
+use super::kubelet::Machine;
+use super::pods::Pods;
+use crate::config::Config;
+use crate::engine::{self, Plan, World};
+use crate::manifest::Shutdown;
+use crate::status::Workflow;
+
+/// A pass of the engine costs more as the workflow grows. After one that took longer than this, it
+/// rests for a multiple of that time, and changes gather while queued pods go on starting.
+const CHEAP_PASS: Duration = Duration::from_millis(1);
+const REST_FACTOR: u32 = 4;
+
+pub struct Driver<'a> {
+    workflow: &'a mut Workflow,
+    config: &'a Config,
+    machine: Arc<Machine>,
+    pods: Pods,
+    terminal: Terminal,
+    question: Option<(Subject, BoxFuture<'static, Reply>)>,
+    interrupts: u32,
+}
+
+impl<'a> Driver<'a> {
+    /// Runs `workflow` to its end.
+    pub async fn run(
+        workflow: &'a mut Workflow,
+        config: &'a Config,
+        machine: Arc<Machine>,
+    ) -> io::Result<()> {
+        let (mut interrupt, mut terminate) =
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let (sender, mut events) = mpsc::unbounded_channel();
+        let (pods, terminal) = (Pods::new(machine.clone(), sender), Terminal::new(machine.console.clone()));
+        let mut driver = Self { workflow, config, machine, pods, terminal, question: None, interrupts: 0 };
+
+        let mut due = Some(Instant::now());
+        let mut rested = Instant::now();
+        loop {
+            let began = Instant::now();
+            if due.is_some_and(|due| due <= began) {
+                due = driver.pass();
+                if driver.workflow.status.is_finished() {
+                    return Ok(());
+                }
+                let took = began.elapsed();
+                rested = if took > CHEAP_PASS { Instant::now() + took * REST_FACTOR } else { began };
+            }
+            driver.pods.start_queued();
+            let mut batch = Vec::new();
+            tokio::select! {
+                _ = events.recv_many(&mut batch, usize::MAX) => batch.into_iter().for_each(|event| driver.pods.apply(event)),
+                _ = interrupt.recv() => driver.interrupt(),
+                _ = terminate.recv() => driver.interrupt(),
+                (subject, reply) = answered(&mut driver.question) => approval::apply(driver.workflow, &subject, reply),
+                () = until(due.into_iter().chain(driver.pods.next_chance()).min()) => continue,
+            }
+            due = Some(due.map_or(rested, |due| due.min(rested)));
+        }
+    }
+
+    /// Advances the workflow and acts on the plan. Returns when to do so again if nothing happens.
+    fn pass(&mut self) -> Option<Instant> {
+        let plan = self.advance();
+        self.ask(&plan);
+        let wake = plan
+            .wake
+            .map(|wake| Duration::try_from(wake.duration_since(Timestamp::now())).unwrap_or_default());
+        let changed = self.pods.follow(plan, self.workflow, self.config);
+        if changed { Some(Instant::now()) } else { Instant::now().checked_add(wake?) }
+    }
+
+    /// Errands are done on the spot, so the plan that is returned has none.
+    fn advance(&mut self) -> Plan {
+        let (attempts, mut answers) = (self.pods.observations(), BTreeMap::new());
+        loop {
+            let world = World {
+                now: Timestamp::now(),
+                config: self.config,
+                attempts,
+                answers: &answers,
+                queued: None,
+            };
+            let plan = engine::advance(self.workflow, &world);
+            if plan.errands.is_empty() {
+                return plan;
+            }
+            for (errand, object) in plan.errands {
+                let answer = self.machine.objects.answer(&errand, &object);
+                answers.insert(errand, answer);
+            }
+        }
+    }
+
+    /// Keeps one question open, for as long as anything waits to be resumed.
+    fn ask(&mut self, plan: &Plan) {
+        let workflow = &*self.workflow;
+        let held = workflow
+            .spec
+            .as_ref()
+            .is_ok_and(|spec| spec.suspend == Some(true) && spec.shutdown == Shutdown::None);
+        let whole = (held && workflow.ledger.aborted.is_none()).then_some(Subject::Workflow);
+        let waiting: Vec<_> =
+            whole.into_iter().chain(plan.resumable.iter().cloned().map(Subject::Node)).collect();
+        self.question.take_if(|(subject, _)| !waiting.contains(subject));
+        if let (None, Some(subject)) = (&self.question, waiting.into_iter().next()) {
+            let reply = self.terminal.ask(&subject, workflow).boxed();
+            self.question = Some((subject, reply));
+        }
+    }
+
+    fn interrupt(&mut self) {
+        self.interrupts += 1;
+        let console = &self.machine.console;
+        match self.interrupts {
+            1 => {
+                console.note("stopping; exit handlers will run. Press Ctrl-C again to terminate");
+                self.workflow.edit_spec("shutdown", "Stop".into());
+            }
+            2 => {
+                console.note("terminating. Press Ctrl-C again to kill the steps at once");
+                self.workflow.edit_spec("shutdown", "Terminate".into());
+            }
+            _ => self.pods.kill_all(),
+        }
+    }
+}
+
+async fn answered(question: &mut Option<(Subject, BoxFuture<'static, Reply>)>) -> (Subject, Reply) {
+    let Some((subject, reply)) = question else { return pending().await };
+    let answered = (subject.clone(), reply.await);
+    *question = None;
+    answered
+}
+
+async fn until(time: Option<Instant>) {
+    match time {
+        Some(time) if time <= Instant::now() => {}
+        Some(time) => sleep_until(time).await,
+        None => pending().await,
+    }
+}

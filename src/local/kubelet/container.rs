@@ -1,0 +1,105 @@
+//! One start of one container: its sandbox, its output, its stop and its exit.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::{Change, Demand, Worker, demanded};
+use crate::local::console::Stream;
+use crate::local::folder;
+use crate::local::sandbox::{Plan, Sandbox};
+
+/// The most that a kubelet reads of a termination message.
+const MESSAGE_LIMIT: u64 = 4096;
+/// Time past the grace period in which an executor kills its command, and delivers its record.
+const DELIVERY_TIME: Duration = Duration::from_secs(5);
+
+pub struct Container {
+    pub name: String,
+    pub label: String,
+    pub plan: Plan,
+    /// Its root, or its working folder if it is unconfined.
+    pub own_folder: PathBuf,
+    pub message_file: PathBuf,
+    /// Whether it is a native sidecar.
+    pub is_sidecar: bool,
+    /// Whether its executor has a channel, on which it is told to stop.
+    pub has_channel: bool,
+    pub grace: Duration,
+}
+
+impl Container {
+    /// Returns the exit code, or `None` if the container could not be started, which stops its pod.
+    pub async fn run(
+        &self,
+        pod: &Worker,
+        stop: watch::Receiver<Demand>,
+        on_start: impl FnOnce(),
+    ) -> Option<i32> {
+        let started = match self.make_files() {
+            Ok(()) => Sandbox::start(&self.plan).await.map_err(|refusal| refusal.to_string()),
+            Err(error) => Err(super::PodError::from(error).to_string()),
+        };
+        let (mut sandbox, output, errors) = match started {
+            Ok(started) => started,
+            Err(reason) => {
+                pod.reporter.send(Change::Refused(format!("{}: {reason}", self.name)));
+                // The others might wait for this one for ever.
+                pod.escalate(Demand::Stop);
+                return None;
+            }
+        };
+        pod.reporter.send(Change::Started { container: self.name.clone() });
+        on_start();
+
+        let life = async {
+            tokio::select! {
+                code = self.until_overdue(&mut sandbox, stop) => if let Some(code) = code { return code },
+                () = demanded(pod.demand.subscribe(), Demand::Kill) => {}
+            }
+            sandbox.kill();
+            sandbox.wait().await
+        };
+        let console = &pod.machine.console;
+        let (code, (), ()) = tokio::join!(
+            life,
+            console.relay(&self.label, Stream::Output, output),
+            console.relay(&self.label, Stream::Errors, errors)
+        );
+        pod.reporter.send(Change::Exited { container: self.name.clone(), code, message: self.message() });
+        Some(code)
+    }
+
+    /// Each start gets a fresh root.
+    fn make_files(&self) -> std::io::Result<()> {
+        if self.own_folder.exists() {
+            folder::remove(&self.own_folder)?;
+        }
+        fs::create_dir(&self.own_folder)?;
+        File::create(&self.message_file).map(drop)
+    }
+
+    /// The exit code, or `None` once the container has been asked to stop and has not.
+    async fn until_overdue(&self, sandbox: &mut Sandbox, stop: watch::Receiver<Demand>) -> Option<i32> {
+        tokio::select! {
+            code = sandbox.wait() => return Some(code),
+            () = demanded(stop, Demand::Stop) => {}
+        }
+        if !self.has_channel {
+            sandbox.terminate();
+        }
+        timeout(self.grace + DELIVERY_TIME, sandbox.wait()).await.ok()
+    }
+
+    fn message(&self) -> String {
+        let mut bytes = Vec::new();
+        // No message is an outcome like any other.
+        let _ =
+            File::open(&self.message_file).and_then(|file| file.take(MESSAGE_LIMIT).read_to_end(&mut bytes));
+        String::from_utf8_lossy(&bytes).into()
+    }
+}

@@ -1,0 +1,176 @@
+//! A small kubelet: runs the Pod that a cluster would get, and tells what its containers do.
+
+mod channel;
+mod container;
+mod downward;
+mod environment;
+mod error;
+mod prepare;
+mod spec;
+mod unconfined;
+mod volumes;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{BoxFuture, join_all};
+use podreeve_init::protocol::Report;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::timeout;
+
+use self::container::Container;
+use self::error::PodError;
+use super::console::Console;
+use super::folder;
+use super::objects::Objects;
+use crate::status::AttemptId;
+
+pub const NODE_NAME: &str = "localhost";
+/// Every pod has the machine's own network.
+pub const ADDRESS: &str = "127.0.0.1";
+/// Where a container finds its pod's socket.
+pub const SOCKET: &str = "/run/podreeve.sock";
+
+/// The pause before a native sidecar is started again.
+const RESTART_DELAY: Duration = Duration::from_secs(1);
+
+/// What all of a run's pods share.
+pub struct Machine {
+    pub objects: Objects,
+    pub console: Console,
+    pub folder: PathBuf,
+    pub confined: bool,
+    pub search_path: String,
+}
+
+/// What the run wants of a pod, ordered by force.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Demand {
+    Run,
+    Stop,
+    Kill,
+}
+
+#[derive(Debug)]
+pub enum Change {
+    /// The pod, or one container of it, could not be started.
+    Refused(String),
+    Started {
+        container: String,
+    },
+    Reported(Box<Report>),
+    Exited {
+        container: String,
+        code: i32,
+        message: String,
+    },
+    /// No container runs or will start. This is the last change.
+    Ended,
+}
+
+pub struct Event {
+    pub attempt: AttemptId,
+    pub change: Change,
+    /// To be dropped once the engine has seen the change.
+    pub receipt: oneshot::Sender<()>,
+}
+
+#[derive(Clone)]
+pub struct Reporter {
+    pub attempt: AttemptId,
+    pub events: mpsc::UnboundedSender<Event>,
+}
+
+impl Reporter {
+    /// Sends at once. The result is ready once the engine has seen the change.
+    fn send(&self, change: Change) -> oneshot::Receiver<()> {
+        let (receipt, seen) = oneshot::channel();
+        let _ = self.events.send(Event { attempt: self.attempt.clone(), change, receipt });
+        seen
+    }
+}
+
+/// One pod's life.
+pub struct Worker {
+    pub machine: Arc<Machine>,
+    /// Where the pod's files go. It does not exist yet.
+    pub folder: PathBuf,
+    /// What the pod's output is called.
+    pub label: String,
+    pub reporter: Reporter,
+    pub demand: watch::Sender<Demand>,
+}
+
+impl Worker {
+    pub async fn run(self, pod: Value) {
+        if let Err(error) = self.try_run(pod).await {
+            self.reporter.send(Change::Refused(error.to_string()));
+        }
+        self.reporter.send(Change::Ended);
+        // What cannot be removed now is tried again at the run's end.
+        tokio::task::spawn_blocking(move || folder::remove(&self.folder));
+    }
+
+    async fn try_run(&self, pod: Value) -> Result<(), PodError> {
+        let pod = prepare::prepare(self, pod)?;
+        let listener = channel::listen(&self.folder, prepare::SOCKET_FILE)?;
+        tokio::select! {
+            never = channel::serve(listener, self.reporter.clone(), self.demand.subscribe()) => match never {},
+            () = self.run_from(&pod.init_containers, &pod.containers) => Ok(()),
+        }
+    }
+
+    /// Runs `init` in order and then `containers` side by side. Native sidecars end last, in reverse.
+    fn run_from<'a>(&'a self, init: &'a [Container], containers: &'a [Container]) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            let run = |container: &'a Container| container.run(self, self.demand.subscribe(), || {});
+            match init.split_first() {
+                _ if *self.demand.borrow() > Demand::Run => {}
+                None => drop(join_all(containers.iter().map(run)).await),
+                Some((first, rest)) if first.is_sidecar => {
+                    self.beside(first, self.run_from(rest, containers)).await
+                }
+                Some((first, rest)) => {
+                    if run(first).await == Some(0) {
+                        self.run_from(rest, containers).await;
+                    }
+                }
+            }
+        })
+    }
+
+    /// Keeps a native sidecar running from before `rest` starts until it has ended.
+    async fn beside(&self, sidecar: &Container, rest: BoxFuture<'_, ()>) {
+        let (end, started) = (watch::Sender::new(Demand::Run), tokio::sync::Notify::new());
+        let keep = async {
+            while sidecar.run(self, end.subscribe(), || started.notify_one()).await.is_some()
+                && timeout(RESTART_DELAY, demanded(end.subscribe(), Demand::Stop)).await.is_err()
+            {
+            }
+            // If it was refused, the pod is stopping, and `rest` starts nothing.
+            started.notify_one();
+        };
+        let others = async {
+            started.notified().await;
+            rest.await;
+            end.send_replace(Demand::Stop);
+        };
+        tokio::join!(keep, others);
+    }
+
+    fn escalate(&self, demand: Demand) {
+        escalate(&self.demand, demand);
+    }
+}
+
+/// A demand is never taken back.
+pub fn escalate(sender: &watch::Sender<Demand>, demand: Demand) {
+    sender.send_if_modified(|current| std::mem::replace(current, demand.max(*current)) < demand);
+}
+
+async fn demanded(mut demand: watch::Receiver<Demand>, least: Demand) {
+    // With no sender, the pod is being dropped, which kills it.
+    drop(demand.wait_for(|demand| *demand >= least).await);
+}

@@ -1,0 +1,215 @@
+//! From a Pod to its containers' plans. All that can be refused is refused before any of them starts.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use podreeve_init::protocol::SPEC_VARIABLE;
+use serde_json::Value;
+
+use super::container::Container;
+use super::environment::Environment;
+use super::error::PodError;
+use super::spec::{self, Pod};
+use super::volumes::{Volume, Volumes, within};
+use super::{ADDRESS, SOCKET, Worker, unconfined};
+use crate::local::sandbox::{Confinement, Mount, Plan};
+use crate::pod::{DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, MAIN};
+
+pub const SOCKET_FILE: &str = "socket";
+const HOSTS_FILE: &str = "hosts";
+
+const DEFAULT_MESSAGE_PATH: &str = "/dev/termination-log";
+/// The user of a step that asks only not to be root. On a cluster, its image would say.
+const NOBODY: u32 = 65534;
+const LONGEST_HOSTNAME: usize = 63;
+
+pub struct Prepared {
+    pub init_containers: Vec<Container>,
+    pub containers: Vec<Container>,
+}
+
+pub fn prepare(worker: &Worker, pod: Value) -> Result<Prepared, PodError> {
+    let pod: Pod = serde_path_to_error::deserialize(pod)
+        .map_err(|error| PodError::invalid(error.path().to_string(), error.inner().to_string()))?;
+    for field in ignored(&pod)? {
+        worker.machine.console.note_once(format!("{field} has no effect in a local run"));
+    }
+    fs::create_dir(&worker.folder)?;
+    let hostname = if pod.spec.hostname.is_empty() { &pod.metadata.name } else { &pod.spec.hostname };
+    let hostname = hostname[..hostname.floor_char_boundary(LONGEST_HOSTNAME)].trim_end_matches(['-', '.']);
+    fs::write(worker.folder.join(HOSTS_FILE), hosts(&pod, hostname))?;
+
+    let mut planner = Planner { worker, pod: &pod, hostname, volumes: BTreeMap::new() };
+    let planned = pod.spec.all_containers().enumerate().map(|(index, spec)| planner.container(index, spec));
+    let mut init_containers = planned.collect::<Result<Vec<_>, _>>()?;
+    let containers = init_containers.split_off(pod.spec.init_containers.len());
+    Ok(Prepared { init_containers, containers })
+}
+
+/// The fields that a step can do without, and that have no effect. Those that it cannot are refused.
+fn ignored(pod: &Pod) -> Result<Vec<&'static str>, PodError> {
+    let mut fields = vec![("shareProcessNamespace", pod.spec.share_process_namespace)];
+    for container in pod.spec.all_containers() {
+        let needed = [
+            ("lifecycle.postStart", container.lifecycle.contains_key("postStart")),
+            ("volumeDevices", !container.volume_devices.is_empty()),
+        ];
+        if let Some((field, _)) = needed.iter().find(|(_, used)| *used) {
+            return Err(PodError::Unsupported(format!("the {field} of {}", container.name)));
+        }
+        fields.extend([
+            ("lifecycle.preStop", container.lifecycle.contains_key("preStop")),
+            ("livenessProbe", container.liveness_probe.is_some()),
+            ("startupProbe", container.startup_probe.is_some()),
+            ("resources.limits", !container.resources.limits.is_empty()),
+        ]);
+    }
+    Ok(fields.into_iter().filter_map(|(field, used)| used.then_some(field)).collect())
+}
+
+/// The pod's own names come first, since a resolver takes the first that it finds.
+fn hosts(pod: &Pod, hostname: &str) -> String {
+    let aliases =
+        pod.spec.host_aliases.iter().map(|alias| format!("{}\t{}\n", alias.ip, alias.hostnames.join(" ")));
+    let machine = fs::read_to_string("/etc/hosts").unwrap_or_default();
+    format!("{ADDRESS}\tlocalhost\n{ADDRESS}\t{hostname}\n{}{machine}", aliases.collect::<String>())
+}
+
+struct Planner<'a> {
+    worker: &'a Worker,
+    pod: &'a Pod,
+    hostname: &'a str,
+    volumes: BTreeMap<&'a str, Volume>,
+}
+
+impl<'a> Planner<'a> {
+    fn container(&mut self, index: usize, spec: &'a spec::Container) -> Result<Container, PodError> {
+        let Worker { machine, folder, label, .. } = self.worker;
+        let grace = self.pod.spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
+        let grace = u32::try_from(grace.max(0)).unwrap_or(u32::MAX);
+        let mut environment = Environment::of(self.pod, spec, &machine.objects)?;
+        let arguments = arguments(spec, &environment, grace)?;
+        let own_folder = folder.join(format!("root-{index}"));
+        let message_file = folder.join(format!("message-{index}"));
+
+        let mut mounts = self.volume_mounts(spec, &environment)?;
+        let message_path = or(&spec.termination_message_path, DEFAULT_MESSAGE_PATH);
+        for (source, target) in [(message_file.clone(), message_path), (folder.join(SOCKET_FILE), SOCKET)] {
+            mounts.push(Mount {
+                source,
+                sub_path: PathBuf::new(),
+                target: absolute(target),
+                read_only: false,
+            });
+        }
+
+        // An image would set these, so `$(NAME)` does not see them.
+        let home = if machine.confined { "/root".into() } else { own_folder.to_string_lossy() };
+        for (name, value) in [("PATH", &*machine.search_path), ("HOME", &home), ("HOSTNAME", self.hostname)] {
+            environment.0.entry(name.into()).or_insert_with(|| value.into());
+        }
+        let has_channel = environment.0.contains_key(&format!("{SPEC_VARIABLE}0"));
+        let mut plan = Plan {
+            arguments: Some(arguments),
+            environment: environment.0,
+            working_directory: absolute(&spec.working_dir),
+            run_folder: machine.folder.clone(),
+            confinement: None,
+        };
+        if machine.confined {
+            plan.confinement = Some(self.confinement(spec, own_folder.clone(), mounts));
+        } else {
+            unconfined::relocate(&mut plan, &mounts, &own_folder)?;
+        }
+        Ok(Container {
+            name: spec.name.clone(),
+            label: if spec.name == MAIN { label.clone() } else { format!("{label}/{}", spec.name) },
+            plan,
+            own_folder,
+            message_file,
+            is_sidecar: spec.is_sidecar(),
+            has_channel,
+            grace: Duration::from_secs(grace.into()),
+        })
+    }
+
+    fn volume_mounts(
+        &mut self,
+        spec: &'a spec::Container,
+        variables: &Environment,
+    ) -> Result<Vec<Mount>, PodError> {
+        let Worker { machine, folder, .. } = self.worker;
+        let maker = Volumes {
+            pod: self.pod,
+            objects: &machine.objects,
+            pod_folder: folder,
+            run_folder: &machine.folder,
+        };
+        let mut mounts = Vec::new();
+        for mount in &spec.volume_mounts {
+            if !self.volumes.contains_key(mount.name.as_str()) {
+                self.volumes.insert(&mount.name, maker.make(&mount.name)?);
+            }
+            let volume = &self.volumes[mount.name.as_str()];
+            let target = absolute(&mount.mount_path);
+            if target.parent().is_none() {
+                return Err(PodError::invalid(format!("mountPath of {:?}", mount.name), "it is empty or /"));
+            }
+            mounts.push(Mount {
+                source: volume.path.clone(),
+                sub_path: within(or(&mount.sub_path, &variables.expand(&mount.sub_path_expr)), "subPath")?,
+                target,
+                read_only: mount.read_only || volume.read_only,
+            });
+        }
+        Ok(mounts)
+    }
+
+    fn confinement(&self, spec: &spec::Container, root: PathBuf, mut mounts: Vec<Mount>) -> Confinement {
+        let source = self.worker.folder.join(HOSTS_FILE);
+        // First, so that a volume of the user's at that path covers it.
+        mounts.insert(
+            0,
+            Mount { source, sub_path: PathBuf::new(), target: "/etc/hosts".into(), read_only: false },
+        );
+        let (own, shared) = (&spec.security_context, &self.pod.spec.security_context);
+        let not_root = own.run_as_non_root.or(shared.run_as_non_root) == Some(true);
+        Confinement {
+            root,
+            read_only_root: own.read_only_root_filesystem,
+            hostname: self.hostname.into(),
+            user: own.run_as_user.or(shared.run_as_user).unwrap_or(if not_root { NOBODY } else { 0 }),
+            group: own.run_as_group.or(shared.run_as_group).unwrap_or(0),
+            mounts,
+        }
+    }
+}
+
+/// The executor's arguments. A container that is not wrapped gets the executor all the same, as its PID 1.
+fn arguments(spec: &spec::Container, variables: &Environment, grace: u32) -> Result<Vec<String>, PodError> {
+    let words = spec.command.iter().chain(&spec.args).map(|word| variables.expand(word));
+    match spec.command.first() {
+        Some(program) if program.0 == EXECUTOR_PATH => Ok(words.skip(1).collect()),
+        Some(_) => Ok(["--grace".into(), grace.to_string(), "--".into()].into_iter().chain(words).collect()),
+        None => Err(PodError::Unsupported(format!("{}, which has no command but its image's,", spec.name))),
+    }
+}
+
+fn or<'a>(text: &'a str, default: &'a str) -> &'a str {
+    if text.is_empty() { default } else { text }
+}
+
+/// A path within a container, with no `.` or `..`.
+fn absolute(path: &str) -> PathBuf {
+    let mut plain = PathBuf::from("/");
+    for part in Path::new(path).components() {
+        match part {
+            Component::Normal(name) => plain.push(name),
+            Component::ParentDir => drop(plain.pop()),
+            Component::Prefix(_) | Component::RootDir | Component::CurDir => {}
+        }
+    }
+    plain
+}

@@ -1,0 +1,107 @@
+//! Runs a workflow on this machine, with the engine and the executor that a cluster uses.
+//!
+//! [`driver`] calls the engine, [`pods`] builds each attempt's Pod, [`kubelet`] runs it, and
+//! [`sandbox`] gives each of its containers namespaces of its own.
+
+mod admission;
+mod approval;
+mod console;
+mod driver;
+mod folder;
+mod kubelet;
+mod objects;
+mod pods;
+mod sandbox;
+mod status;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::{env, fs, io};
+
+use serde_json::Value;
+
+use self::console::Console;
+pub use self::console::Stream;
+use self::driver::Driver;
+use self::folder::RunFolder;
+use self::kubelet::Machine;
+use self::sandbox::{Confinement, Plan, Refusal, Sandbox};
+use crate::config::Config;
+use crate::status::Workflow;
+
+pub struct Options {
+    pub config: Config,
+    /// The templates, ConfigMaps and Secrets that the workflow may use.
+    pub objects: Vec<Value>,
+    pub confined: bool,
+    /// Where the steps' standard output goes.
+    pub step_output: Stream,
+}
+
+/// Why a run could not begin.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot make the run's folder in {0}: {1}; set TMPDIR to a folder that you can write")]
+    Folder(PathBuf, io::Error),
+    #[error("cannot set up the event loop: {0}")]
+    Runtime(#[from] io::Error),
+    #[error(
+        "steps cannot be sandboxed here: {0}\n{remedy}\n\
+         Or pass --unconfined, which lets steps read and write whatever you can.",
+        remedy = .0.remedy()
+    )]
+    Sandbox(#[from] Refusal),
+}
+
+/// A run starts this program again for its own ends. If this process is one of those, this does its
+/// work and returns its exit status. Call it first in `main`, before any thread exists.
+pub fn act_as_helper() -> Option<ExitCode> {
+    match env::args_os().nth(1)?.to_str()? {
+        sandbox::KEEPER_ARGUMENT => Some(sandbox::keep()),
+        folder::SWEEPER_ARGUMENT => Some(folder::sweep().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)),
+        _ => None,
+    }
+}
+
+/// Runs `workflow` to its end. On return, its processes and files are gone and its output is written.
+pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
+    let Options { config, objects, confined, step_output } = options;
+    // Made first and so dropped last: the sweeper waits for the containers, which end with the runtime.
+    let folder = RunFolder::create().map_err(|error| Error::Folder(env::temp_dir(), error))?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        let console = Console::new(step_output);
+        if confined {
+            try_sandbox(folder.path()).await?;
+            console.note("images are not used: each step runs this machine's programs, in a sandbox");
+        } else {
+            console.note("images are not used: each step runs this machine's programs, with no sandbox");
+        }
+        let machine = Machine {
+            objects: objects.into_iter().collect(),
+            console: console.clone(),
+            folder: folder.path().into(),
+            confined,
+            search_path: sandbox::search_path(),
+        };
+        Driver::run(workflow, &config, Arc::new(machine)).await?;
+        console.flush().await;
+        Ok(())
+    })
+}
+
+/// Goes through every stage with no command, so that a machine's refusal is not taken for a step's.
+async fn try_sandbox(run_folder: &Path) -> Result<(), Error> {
+    let root = run_folder.join("trial");
+    fs::create_dir(&root).map_err(|error| Error::Folder(env::temp_dir(), error))?;
+    let plan = Plan {
+        arguments: None,
+        environment: Default::default(),
+        working_directory: "/".into(),
+        run_folder: run_folder.into(),
+        confinement: Some(Confinement { root, hostname: "trial".into(), ..Confinement::default() }),
+    };
+    Sandbox::start(&plan).await?;
+    Ok(())
+}

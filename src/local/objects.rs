@@ -1,0 +1,90 @@
+//! The objects in the files that a run was given, which stand in for its namespace.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::Value;
+
+use crate::engine::{Answer, ErrandId, ObjectKind, Verb};
+
+/// The keys of a ConfigMap or a Secret, and their values.
+pub type Data = BTreeMap<String, Vec<u8>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holder {
+    ConfigMap,
+    Secret,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum LookupError {
+    #[error("{0:?} {1:?} is in none of the files given; add its manifest to the command line")]
+    Absent(Holder, String),
+    #[error("{0:?} {1:?} has no key {2:?}")]
+    NoKey(Holder, String, String),
+    #[error("the key {2:?} of {0:?} {1:?} is not base64")]
+    Encoding(Holder, String, String),
+}
+
+/// By kind and name. A run has one namespace, and of objects that share a name it keeps the first.
+#[derive(Debug, Default)]
+pub struct Objects(BTreeMap<(String, String), Value>);
+
+impl FromIterator<Value> for Objects {
+    fn from_iter<I: IntoIterator<Item = Value>>(objects: I) -> Self {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let keyed = |object: Value| ((text(&object["kind"]), text(&object["metadata"]["name"])), object);
+        let all: Vec<_> = objects.into_iter().map(keyed).collect();
+        Self(all.into_iter().rev().collect())
+    }
+}
+
+impl Objects {
+    fn get(&self, kind: &str, name: &str) -> Option<&Value> {
+        self.0.get(&(kind.to_owned(), name.to_owned()))
+    }
+
+    /// Does one of the engine's errands. A claim is a folder that is made on first use, and nothing
+    /// disrupts a local pod, so there is nothing to create or delete.
+    pub fn answer(&self, errand: &ErrandId, object: &Value) -> Answer {
+        let kind = match errand.kind {
+            ObjectKind::WorkflowTemplate => "WorkflowTemplate",
+            ObjectKind::ClusterWorkflowTemplate => "ClusterWorkflowTemplate",
+            ObjectKind::ConfigMap => "ConfigMap",
+            ObjectKind::PersistentVolumeClaim => "PersistentVolumeClaim",
+            ObjectKind::PodDisruptionBudget => "PodDisruptionBudget",
+        };
+        match errand.verb {
+            Verb::Read => self.get(kind, &errand.name).cloned().map_or(Answer::Absent, Answer::Found),
+            Verb::Create => Answer::Found(object.clone()),
+            Verb::Delete => Answer::Absent,
+        }
+    }
+
+    /// All that a ConfigMap or a Secret holds, or `None` if it is absent and may be.
+    pub fn data(&self, holder: Holder, name: &str, optional: bool) -> Result<Option<Data>, LookupError> {
+        let (kind, encoded, plain) = match holder {
+            Holder::ConfigMap => ("ConfigMap", "binaryData", "data"),
+            Holder::Secret => ("Secret", "data", "stringData"),
+        };
+        let Some(object) = self.get(kind, name) else {
+            return if optional { Ok(None) } else { Err(LookupError::Absent(holder, name.into())) };
+        };
+        let entries = |field: &str| {
+            object[field].as_object().into_iter().flatten().map(|(key, value)| match value {
+                Value::String(text) => (key.clone(), text.clone()),
+                Value::Null => (key.clone(), String::new()),
+                other => (key.clone(), other.to_string()),
+            })
+        };
+        let mut data = Data::new();
+        for (key, text) in entries(encoded) {
+            // `base64` wraps its output, and the API server passes over the line ends.
+            let bytes = STANDARD.decode(text.replace(['\r', '\n'], ""));
+            data.insert(key.clone(), bytes.map_err(|_| LookupError::Encoding(holder, name.into(), key))?);
+        }
+        data.extend(entries(plain).map(|(key, text)| (key, text.into_bytes())));
+        Ok(Some(data))
+    }
+}

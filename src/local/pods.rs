@@ -1,0 +1,173 @@
+//! The run's pods: those that wait for their turn, those that run, and what the engine is told of each.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use podreeve_init::protocol::Channel;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::Instant;
+
+use super::admission::{Admission, Shortage};
+use super::kubelet::{self, Change, Demand, Event, Machine, Reporter, Worker};
+use super::status::PodState;
+use crate::config::Config;
+use crate::engine::{Attempt, Observation, Plan};
+use crate::pod::{self, BuildError, Delivery, Pod, Site};
+use crate::status::{AttemptId, Cause, Workflow};
+use crate::tree;
+
+struct Queued {
+    id: AttemptId,
+    label: String,
+    manifest: Value,
+    pod: Pod,
+}
+
+struct Started {
+    state: PodState,
+    demand: watch::Sender<Demand>,
+}
+
+pub struct Pods {
+    machine: Arc<Machine>,
+    events: mpsc::UnboundedSender<Event>,
+    admission: Admission,
+    queue: VecDeque<Queued>,
+    /// What every pod in the queue has been given as its reason.
+    shortage: Option<Shortage>,
+    started: BTreeMap<AttemptId, Started>,
+    /// How many pods have been started, which names their folders.
+    count: u64,
+    observations: BTreeMap<AttemptId, Observation>,
+    /// For the changes that the engine has yet to see.
+    receipts: Vec<oneshot::Sender<()>>,
+}
+
+impl Pods {
+    pub fn new(machine: Arc<Machine>, events: mpsc::UnboundedSender<Event>) -> Self {
+        Self {
+            machine,
+            events,
+            admission: Admission::for_this_machine(),
+            queue: VecDeque::new(),
+            shortage: None,
+            started: BTreeMap::new(),
+            count: 0,
+            observations: BTreeMap::new(),
+            receipts: Vec::new(),
+        }
+    }
+
+    pub fn observations(&self) -> &BTreeMap<AttemptId, Observation> {
+        &self.observations
+    }
+
+    /// Does what the engine has planned, having seen every change so far. Returns whether an attempt
+    /// has ended on the spot.
+    pub fn follow(&mut self, plan: Plan, workflow: &Workflow, config: &Config) -> bool {
+        self.receipts.clear();
+        self.observations.retain(|id, observation| observation.alive || workflow.awaits(id));
+
+        let unwanted = |id: &AttemptId| plan.stop.contains(id) || !workflow.awaits(id);
+        for (_, pod) in self.started.iter_mut().filter(|(id, _)| unwanted(id)) {
+            pod.state.stopping = true;
+            kubelet::escalate(&pod.demand, Demand::Stop);
+        }
+        // Every pod that was started is observed, so one that is sought never was.
+        let mut dropped: BTreeSet<AttemptId> = plan.seek.iter().cloned().collect();
+        self.queue.retain(|queued| !(unwanted(&queued.id) && dropped.insert(queued.id.clone())));
+        let mut ended: Vec<_> = dropped.into_iter().map(|id| (id, Cause::Stopped)).collect();
+
+        for attempt in &plan.launch {
+            match queued(attempt, workflow, config) {
+                Ok(pod) => {
+                    let reason = self.shortage.map(|shortage| shortage.to_string()).unwrap_or_default();
+                    self.observations.insert(pod.id.clone(), Observation::waiting(reason));
+                    self.queue.push_back(pod);
+                }
+                Err(reason) => ended.push((attempt.id.clone(), Cause::Fault(reason))),
+            }
+        }
+        let any = !ended.is_empty();
+        self.observations.extend(ended.into_iter().map(|(id, cause)| (id, Observation::ended(cause, false))));
+        any
+    }
+
+    /// Starts as many pods as the machine has room for.
+    pub fn start_queued(&mut self) {
+        while let Some(next) = self.queue.pop_front() {
+            if let Err(shortage) = self.admission.admit(&next.id, Instant::now()) {
+                self.queue.push_front(next);
+                return self.explain(shortage);
+            }
+            self.start(next);
+        }
+        self.shortage = None;
+    }
+
+    /// When a queued pod might start, though none has ended.
+    pub fn next_chance(&self) -> Option<Instant> {
+        self.shortage.map(|_| self.admission.next_chance(Instant::now()))
+    }
+
+    fn explain(&mut self, shortage: Shortage) {
+        if self.shortage.replace(shortage) != Some(shortage) {
+            self.machine.console.note_once(format!("some steps are {shortage}"));
+            let waiting = Observation::waiting(shortage.to_string());
+            self.observations.extend(self.queue.iter().map(|queued| (queued.id.clone(), waiting.clone())));
+        }
+    }
+
+    fn start(&mut self, Queued { id, label, manifest, pod }: Queued) {
+        self.count += 1;
+        let (state, demand) = (PodState::admitted(pod), watch::Sender::new(Demand::Run));
+        let worker = Worker {
+            machine: self.machine.clone(),
+            folder: self.machine.folder.join(self.count.to_string()),
+            label,
+            reporter: Reporter { attempt: id.clone(), events: self.events.clone() },
+            demand: demand.clone(),
+        };
+        tokio::spawn(worker.run(manifest));
+        self.observations.insert(id.clone(), state.observation());
+        self.started.insert(id, Started { state, demand });
+    }
+
+    pub fn apply(&mut self, Event { attempt, change, receipt }: Event) {
+        let Some(pod) = self.started.get_mut(&attempt) else { return };
+        let ended = matches!(change, Change::Ended);
+        pod.state.apply(change);
+        self.observations.insert(attempt.clone(), pod.state.observation());
+        self.receipts.push(receipt);
+        if ended {
+            self.started.remove(&attempt);
+            self.admission.release(&attempt);
+        }
+    }
+
+    pub fn kill_all(&self) {
+        self.started.values().for_each(|pod| kubelet::escalate(&pod.demand, Demand::Kill));
+    }
+}
+
+/// The attempt's Pod, or why it cannot have one.
+fn queued(attempt: &Attempt, workflow: &Workflow, config: &Config) -> Result<Queued, String> {
+    let channel = Channel::Socket { path: kubelet::SOCKET.into() };
+    let site = Site { config, delivery: &Delivery::Provided, channel: &channel, images: &BTreeMap::new() };
+    let manifest = pod::build(attempt, workflow, &site).map_err(|error| match error {
+        BuildError::UnknownImage { .. } => format!(
+            "{error}, since a local run uses no images; set its `command`, or list the image under `images` in --config"
+        ),
+        BuildError::Invalid(reason) => reason,
+    })?;
+    let pod = Pod::deserialize(&manifest).map_err(|error| format!("the pod is not valid: {error}"))?;
+    if let Some(container) = pod.stamp().unwrap_or_default().kubelet_probed.first() {
+        return Err(format!(
+            "the readinessProbe of {container} cannot be used in a local run: it needs gRPC, a host's name or `$(VAR)`"
+        ));
+    }
+    let label = workflow.status.nodes.get(&attempt.id.node).map(tree::name).unwrap_or_default();
+    Ok(Queued { id: attempt.id.clone(), label, manifest, pod })
+}

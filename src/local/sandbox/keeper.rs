@@ -1,0 +1,172 @@
+//! The process that stands between a run and one container, and outlives neither.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::stat::{Mode, umask};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{self, ForkResult, Pid};
+
+use super::sys::{self, SingleThreaded};
+use super::{Confinement, Plan, Refusal, Stage, root};
+
+/// A container runtime's default capabilities, less `MKNOD`. Without `SYS_ADMIN`, a step cannot
+/// make a read-only mount writable.
+const ROOT_CAPABILITIES: u32 = 0xa004_25fb;
+
+/// The exit code of a container that could not be set up, as a container runtime gives it.
+const NOT_STARTED: u8 = 128;
+
+/// Runs the container that standard input describes, and returns its exit code. It returns twice:
+/// once in the executor, and then in the keeper.
+pub fn main() -> ExitCode {
+    let started = SingleThreaded::check().and_then(|alone| {
+        sys::close_inherited(&alone);
+        let lifeline = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+        unistd::dup2_stdin(File::open("/dev/null")?)?;
+        let mut line = String::new();
+        BufReader::new(&lifeline).read_line(&mut line)?;
+        Ok((alone, lifeline, serde_json::from_str::<Plan>(&line)?))
+    });
+    let Ok((alone, lifeline, plan)) = started else { return NOT_STARTED.into() };
+
+    match split(&alone, &plan) {
+        Ok(Side::Keeper { container, signals, _lock }) => {
+            let code = watch(container, &signals, &lifeline);
+            if plan.confinement.is_none() {
+                kill_orphans();
+            }
+            code.into()
+        }
+        Ok(Side::Container { ran_as_root }) => {
+            let prepared = prepare(&alone, &plan, ran_as_root);
+            // This fails if the run has gone, and then nothing must start.
+            if answer(&lifeline, &prepared).is_err() || prepared.is_err() {
+                return NOT_STARTED.into();
+            }
+            drop(lifeline);
+            plan.arguments
+                .map_or(ExitCode::SUCCESS, |words| podreeve_init::main(words.into_iter().map(Into::into)))
+        }
+        Err(refusal) => {
+            let _ = answer(&lifeline, &Err(refusal));
+            NOT_STARTED.into()
+        }
+    }
+}
+
+enum Side {
+    Keeper { container: Pid, signals: SignalFd, _lock: File },
+    Container { ran_as_root: bool },
+}
+
+fn split(alone: &SingleThreaded, plan: &Plan) -> Result<Side, Refusal> {
+    let ran_as_root = unistd::geteuid().is_root();
+    match &plan.confinement {
+        Some(confinement) => enter_namespaces(confinement)?,
+        None => prctl::set_child_subreaper(true).map_err(Refusal::at(Stage::Process))?,
+    }
+    let fork = || -> io::Result<Side> {
+        let lock = File::open(&plan.run_folder)?;
+        lock.lock_shared()?;
+        // Blocked before the fork, so that none is missed. The executor unblocks what it needs.
+        let watched = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM]);
+        watched.thread_block()?;
+        let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC)?;
+        Ok(match alone.fork()? {
+            ForkResult::Parent { child } => Side::Keeper { container: child, signals, _lock: lock },
+            ForkResult::Child => {
+                prctl::set_pdeathsig(Signal::SIGKILL)?;
+                // With no controlling terminal, a step can neither read nor type into the user's.
+                unistd::setsid()?;
+                Side::Container { ran_as_root }
+            }
+        })
+    };
+    fork().map_err(Refusal::at(Stage::Process))
+}
+
+/// The network stays the machine's, so that steps reach each other and the world as the user does.
+fn enter_namespaces(confinement: &Confinement) -> Result<(), Refusal> {
+    let (user, group) = (unistd::geteuid(), unistd::getegid());
+    let kinds = CloneFlags::CLONE_NEWUSER
+        | CloneFlags::CLONE_NEWNS
+        | CloneFlags::CLONE_NEWPID
+        | CloneFlags::CLONE_NEWUTS;
+    unshare(kinds).map_err(Refusal::at(Stage::Namespaces))?;
+    fs::write("/proc/self/setgroups", "deny")
+        .and_then(|()| fs::write("/proc/self/uid_map", format!("{} {user} 1", confinement.user)))
+        .and_then(|()| fs::write("/proc/self/gid_map", format!("{} {group} 1", confinement.group)))
+        .map_err(Refusal::at(Stage::Identity))?;
+    unistd::sethostname(&confinement.hostname).map_err(Refusal::at(Stage::Hostname))
+}
+
+fn prepare(alone: &SingleThreaded, plan: &Plan, ran_as_root: bool) -> Result<(), Refusal> {
+    umask(Mode::from_bits_truncate(0o022));
+    if let Some(confinement) = &plan.confinement {
+        root::enter(confinement, &plan.working_directory, ran_as_root)?;
+        let kept = if confinement.user == 0 { ROOT_CAPABILITIES } else { 0 };
+        sys::limit_capabilities(kept).map_err(Refusal::at(Stage::Privileges))?;
+    }
+    let stage = Stage::WorkingDirectory(plan.working_directory.display().to_string());
+    unistd::chdir(&plan.working_directory).map_err(Refusal::at(stage))?;
+    alone.set_variables(&plan.environment);
+    Ok(())
+}
+
+fn answer(mut lifeline: &UnixStream, verdict: &Result<(), Refusal>) -> io::Result<()> {
+    let mut line = serde_json::to_vec(verdict)?;
+    line.push(b'\n');
+    lifeline.write_all(&line)
+}
+
+/// Passes TERM on, kills the container when the lifeline closes, and returns its exit code. The
+/// kernel reports the end of a PID 1 only once its whole namespace is dead.
+fn watch(container: Pid, signals: &SignalFd, lifeline: &UnixStream) -> u8 {
+    loop {
+        let mut events = [signals.as_fd(), lifeline.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let broken = !matches!(poll(&mut events, PollTimeout::NONE), Ok(_) | Err(Errno::EINTR));
+        let [signalled, abandoned] = events.map(|event| event.any().unwrap_or(true));
+        let mut wait = Some(WaitPidFlag::WNOHANG);
+        if abandoned || broken {
+            let _ = kill(container, Signal::SIGKILL);
+            wait = None;
+        } else if signalled
+            && let Ok(Some(signal)) = signals.read_signal()
+            && signal.ssi_signo == Signal::SIGTERM as u32
+        {
+            let _ = kill(container, Signal::SIGTERM);
+        }
+        match waitpid(container, wait) {
+            Ok(WaitStatus::Exited(_, code)) => return code as u8,
+            Ok(WaitStatus::Signaled(_, signal, _)) => return 128 + signal as u8,
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(_) => return NOT_STARTED,
+        }
+    }
+}
+
+/// Without a PID namespace, what a killed executor leaves falls to the keeper, a generation at a time.
+fn kill_orphans() {
+    let list = format!("/proc/self/task/{}/children", unistd::getpid());
+    while let Ok(children) = fs::read_to_string(&list)
+        && !children.is_empty()
+    {
+        for child in children.split_whitespace().filter_map(|id| id.parse().ok()).map(Pid::from_raw) {
+            // One that has changed its user cannot be killed, and must not be waited for.
+            if kill(child, Signal::SIGKILL).is_err() {
+                return;
+            }
+            let _ = waitpid(child, None);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Exit codes, and pods of several containers: init containers, sidecars, container sets and daemons.
+
+use crate::harness::{Marker, run, script, workflow};
+
+#[test]
+fn an_exit_code_or_a_signal_reaches_the_node() {
+    for (source, code) in [("exit 7", "7"), ("kill -KILL $$", "137"), ("exec no-such-program", "127")] {
+        let outcome = run(&script(source)).exits(1);
+        assert_eq!(outcome.phases(["w"]), ["Failed"]);
+        assert_eq!(outcome.node("w")["outputs"]["exitCode"], code);
+    }
+}
+
+#[test]
+fn a_container_with_no_command_says_what_to_set() {
+    let outcome =
+        run(&workflow("templates: [{name: main, container: {image: example.test/tool, args: [go]}}]"));
+    outcome.exits(1).says("example.test/tool").says("command");
+}
+
+#[test]
+fn init_containers_run_in_order_and_a_failed_one_holds_back_main() {
+    let manifest = workflow(
+        "
+        templates:
+        - name: main
+          volumes: [{name: v, emptyDir: {}}]
+          initContainers:
+          - {name: one, image: busybox, mirrorVolumeMounts: true, command: [sh, -c, 'echo 1 >> /v/log']}
+          - {name: two, image: busybox, mirrorVolumeMounts: true, command: [sh, -c, 'echo 2 >> /v/log; exit CODE']}
+          container: {image: busybox, command: [cat, /v/log], volumeMounts: [{name: v, mountPath: /v}]}
+        ",
+    );
+    assert_eq!(run(&manifest.replace("CODE", "0")).exits(0).log("w"), ["1", "2"]);
+    assert!(
+        run(&manifest.replace("CODE", "3")).exits(1).says("two: Error (exit code 3)").log("w").is_empty()
+    );
+}
+
+#[test]
+fn a_sidecar_of_either_kind_is_stopped_once_main_has_ended() {
+    for (field, policy) in [("sidecars", ""), ("initContainers", "restartPolicy: Always")] {
+        let marker = Marker::new();
+        let manifest = workflow(
+            r#"
+            templates:
+            - name: main
+              volumes: [{name: v, emptyDir: {}}]
+              FIELD:
+              - name: side
+                image: busybox
+                mirrorVolumeMounts: true
+                command: [sh, -c, "trap 'echo told; exit' TERM; touch /v/up; sleep MARKER & wait"]
+                POLICY
+              container:
+                image: busybox
+                command: [sh, -c, 'until [ -e /v/up ]; do sleep 0.05; done']
+                volumeMounts: [{name: v, mountPath: /v}]
+            "#,
+        );
+        let outcome =
+            run(&manifest.replace("FIELD", field).replace("POLICY", policy).replace("MARKER", &marker.0));
+        assert_eq!(outcome.exits(0).log("w/side"), ["told"]);
+        assert_eq!(marker.processes(), 0);
+    }
+}
+
+#[test]
+fn a_native_sidecar_that_exits_is_started_again() {
+    let outcome = run(&workflow(
+        "
+        templates:
+        - name: main
+          volumes: [{name: v, emptyDir: {}}]
+          initContainers:
+          - {name: side, image: busybox, restartPolicy: Always, mirrorVolumeMounts: true, command: [sh, -c, 'mkdir /v/once || touch /v/twice']}
+          container:
+            image: busybox
+            command: [sh, -c, 'until [ -e /v/twice ]; do sleep 0.05; done']
+            volumeMounts: [{name: v, mountPath: /v}]
+        ",
+    ));
+    assert_eq!(outcome.exits(0).phases(["w"]), ["Succeeded"]);
+}
+
+#[test]
+fn a_container_set_follows_its_dependencies() {
+    let manifest = workflow(
+        "
+        templates:
+        - name: main
+          volumes: [{name: v, emptyDir: {}}]
+          containerSet:
+            volumeMounts: [{name: v, mountPath: /v}]
+            containers:
+            - {name: main, image: busybox, dependencies: [b], command: [cat, /v/log]}
+            - {name: b, image: busybox, dependencies: [a], command: [sh, -c, 'echo b >> /v/log; exit CODE']}
+            - {name: a, image: busybox, command: [sh, -c, 'echo a >> /v/log']}
+        ",
+    );
+    assert_eq!(run(&manifest.replace("CODE", "0")).exits(0).log("w"), ["a", "b"]);
+    let failed = run(&manifest.replace("CODE", "1")).exits(1);
+    assert_eq!(failed.phases(["w", "w.a", "w.b"]), ["Failed", "Succeeded", "Failed"]);
+    assert!(failed.log("w").is_empty());
+}

@@ -1,0 +1,14 @@
+//! Black-box tests of `podreeve run`, always as a user who is not root.
+#![cfg(target_os = "linux")]
+
+mod command_line;
+mod containers;
+mod control;
+mod data;
+mod environment;
+mod examples;
+mod harness;
+mod references;
+mod sandbox;
+mod stopping;
+mod volumes;
