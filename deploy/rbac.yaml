@@ -1,0 +1,100 @@
+# What the controller may do. It has no pods/exec, and the pods of a workflow need no rights at all.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: podreeve
+  namespace: podreeve
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: podreeve
+rules:
+  - apiGroups: [argoproj.io]
+    resources: [workflows]
+    verbs: [get, list, watch, update, patch, delete]
+  # Some clusters ask for this of whoever makes a workflow the owner of a pod.
+  - apiGroups: [argoproj.io]
+    resources: [workflows/finalizers]
+    verbs: [update]
+  - apiGroups: [argoproj.io]
+    resources: [workflowtemplates, clusterworkflowtemplates]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  # To tell when a node is lost.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  # For parameters that come from a ConfigMap.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+  # Only Events tell why a volume cannot be mounted.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, create, delete]
+  # To learn which pod an executor speaks for.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: podreeve
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podreeve}
+subjects:
+  - {kind: ServiceAccount, name: podreeve, namespace: podreeve}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: podreeve
+  namespace: podreeve
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [podreeve-ca]
+    verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [podreeve]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [podreeve]
+    verbs: [get]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [podreeve]
+    verbs: [get, update, patch]
+  # RBAC cannot limit a create by name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: podreeve
+  namespace: podreeve
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: podreeve}
+subjects:
+  - {kind: ServiceAccount, name: podreeve, namespace: podreeve}
