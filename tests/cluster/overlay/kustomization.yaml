@@ -1,0 +1,20 @@
+# What sets the test cluster's controller apart from the one that users install.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../../../deploy]
+patches:
+  - patch: |
+      apiVersion: v1
+      kind: ConfigMap
+      metadata: {name: podreeve, namespace: podreeve}
+      data:
+        registryMirrors: '{"*": ["http://10.200.0.1:5000"]}'
+  # Tests crash node2.
+  - patch: |
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: podreeve, namespace: podreeve}
+      spec:
+        template:
+          spec:
+            nodeSelector: {kubernetes.io/hostname: node1}
