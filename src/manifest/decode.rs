@@ -188,6 +188,12 @@ impl<'de> Deserializer<'de> for Probe<'_> {
             if let Some(problem) = self.mend("a list", json!([])).filter(|_| is_group) {
                 problem.help("steps are a list of lists: start each group with `- - name:`");
             }
+        } else if self.notes.path.last_field() == "enum"
+            && self.notes.path.has_field("arguments")
+            && self.value[0].is_null()
+        {
+            // Once decoded, this cannot be told from having no enum.
+            self.notes.add(ProblemKind::Invalid, "an enum needs at least one value".into());
         }
         let items = self.value.as_array_mut().map(Vec::as_mut_slice).unwrap_or_default();
         visitor.visit_seq(Items { items: items.iter_mut().enumerate(), notes: self.notes })

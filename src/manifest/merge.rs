@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Object, Parameter, Template, TemplateKind, WorkflowSpec, parameter};
+use super::{Arguments, Object, Parameter, Template, TemplateKind, WorkflowSpec};
 
 /// Kubernetes' strategic merge. Lists with a known key merge by it and keep the target's order, other
 /// lists are replaced, null deletes, and `$patch` and `$retainKeys` are obeyed.
@@ -34,23 +34,30 @@ pub fn join_specs(
     for layer in &layers {
         joined.hooks.extend(layer.hooks.clone());
         joined.volume_claim_gc = layer.volume_claim_gc.clone().or(joined.volume_claim_gc);
-        for joined in &mut joined.arguments.parameters {
-            if let Some(given) = parameter(&layer.arguments.parameters, &joined.name).filter(has_value) {
-                joined.clone_from(given);
-            }
-        }
-        for joined in &mut joined.arguments.artifacts {
-            let mut artifacts = layer.arguments.artifacts.iter();
-            if let Some(given) = artifacts.find(|given| given["name"] == joined["name"]) {
-                joined.clone_from(given);
-            }
-        }
+        let Arguments { parameters, artifacts } = &layer.arguments;
+        take_whole(&mut joined.arguments.parameters, parameters.iter().filter(has_value), |it| {
+            Some(&it.name)
+        });
+        take_whole(&mut joined.arguments.artifacts, artifacts.iter(), |it| it["name"].as_str());
     }
     if template.is_some() {
         // `argo resume` clears only the workflow's own field, so an inherited one would hold for ever.
         joined.suspend = workflow.suspend;
     }
     Ok(joined)
+}
+
+fn take_whole<'a, T: Clone + 'a>(
+    joined: &mut [T],
+    given: impl Iterator<Item = &'a T>,
+    name: fn(&T) -> Option<&str>,
+) {
+    let given: HashMap<_, _> = given.filter_map(|item| Some((name(item)?, item))).collect();
+    for item in joined {
+        if let Some(&given) = name(item).and_then(|name| given.get(name)) {
+            item.clone_from(given);
+        }
+    }
 }
 
 fn has_value(parameter: &&Parameter) -> bool {

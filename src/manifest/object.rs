@@ -12,6 +12,9 @@ use super::{
     join_specs,
 };
 
+/// The most problems reported of one object. The gravest are kept.
+const PROBLEM_LIMIT: usize = 1000;
+
 argo_types! {
     pub struct SpecObject {
         pub api_version: String,
@@ -86,6 +89,12 @@ pub(super) fn check(kind: Kind, object: &Value, templates: &Templates, options: 
     });
     problems.extend(found);
     problems.extend(envelope(kind, object));
+    if problems.len() > PROBLEM_LIMIT {
+        problems.sort_by_key(|problem| (!problem.kind.refuses_run(), problem.kind == ProblemKind::Doubtful));
+        let message = format!("{} more problems are not shown", problems.len() - PROBLEM_LIMIT);
+        problems[PROBLEM_LIMIT] = Problem::new(problems[PROBLEM_LIMIT].kind, Path::default(), message);
+        problems.truncate(PROBLEM_LIMIT + 1);
+    }
     Verdict { problems, reached }
 }
 

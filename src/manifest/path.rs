@@ -19,7 +19,12 @@ pub(super) enum Segment {
 
 impl Segment {
     pub(super) fn item(index: usize, item: &Value) -> Self {
-        Self::Item { index, name: item["name"].as_str().unwrap_or_default().to_owned() }
+        Self::named(index, item["name"].as_str().unwrap_or_default())
+    }
+
+    /// Paths are copied often and printed whole, so a name longer than any valid one is left out.
+    fn named(index: usize, name: &str) -> Self {
+        Self::Item { index, name: if name.len() <= 253 { name } else { "" }.to_owned() }
     }
 }
 
@@ -33,7 +38,7 @@ impl Path {
     }
 
     pub(super) fn item(&self, index: usize, name: &str) -> Self {
-        self.with(Segment::Item { index, name: name.to_owned() })
+        self.with(Segment::named(index, name))
     }
 
     fn with(&self, segment: Segment) -> Self {

@@ -90,9 +90,7 @@ impl Place {
         if from == line_start {
             return group.element(snippet.path(file));
         }
-        group.element(Origin::path(file).line(line).char_column(self.column())).element(snippet)
-    }
-}
+        group.element(Origin::path(file).line(line).char_column(self.column())).element(snippet.line_numbering(false)) } }
 
 impl Diagnostic {
     pub(super) fn new(holder: &Document, problem: Problem, severity: Severity) -> Self {
@@ -101,7 +99,13 @@ impl Diagnostic {
     }
 
     pub(super) fn of_file(place: Place, message: String) -> Self {
-        let problem = Problem::new(ProblemKind::Invalid, Path::default(), message);
+        let mut problem = Problem::new(ProblemKind::Invalid, Path::default(), message);
+        // The parser may stumble a line after the cause, and nobody can see the cause.
+        let (line, _) = place.source.line(place.bytes.start);
+        let mut near = place.source.text.lines().enumerate().take(line).skip(line.saturating_sub(2));
+        if let Some((index, _)) = near.find(|(_, text)| text.contains('\u{a0}')) {
+            problem.help(format!("line {} has a no-break space, which YAML does not take for a space", index + 1));
+        }
         Self { severity: Severity::Error, problem, place: Some(place), holder: None, reached_from: None }
     }
 

@@ -69,13 +69,13 @@ impl Document {
 
     /// A slip in `kind` would otherwise hide a whole manifest from every check.
     pub(super) fn mistaken_kind(&self) -> Option<Problem> {
-        let mut problem = Problem::new(ProblemKind::Invalid, Path::of("kind"), "Argo has no such kind");
-        if self.value["kind"].is_null() {
-            problem.message = "`kind` is required".into();
-        } else {
-            problem.suggest(self.kind(), Kind::ALL.map(Kind::name)).help.as_ref()?;
-        }
-        (self.has_argos_group() && self.value["spec"].is_object()).then_some(problem)
+        let message = if self.kind().is_empty() { "`kind` is required" } else { "Argo has no such kind" };
+        let mut problem = Problem::new(ProblemKind::Invalid, Path::of("kind"), message);
+        problem.suggest(self.kind(), Kind::ALL.map(Kind::name));
+        // Argo CD, Events and Rollouts share the group, but not these fields.
+        let has_our_fields = ["entrypoint", "workflowSpec"].iter().any(|field| !self.value["spec"][field].is_null());
+        let is_ours = self.kind().is_empty() || problem.help.is_some() || has_our_fields;
+        (self.has_argos_group() && is_ours).then_some(problem)
     }
 
     /// The place to show for a problem at `path`, and how many of the path's segments were written.

@@ -1,6 +1,6 @@
 //! The rules for a call of a template: by a step, a task, a hook or the workflow itself.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::artifacts::has_location;
 use super::library::{Target, missing_object};
@@ -154,7 +154,7 @@ impl<'a> Validator<'a> {
             input.value.is_none() && input.default.is_none() && !from_map
         });
         let artifacts = artifacts.iter().filter(|input| input["optional"] != true && !has_location(input));
-        let sides: [(_, Vec<_>, HashSet<_>); 2] = [
+        let sides: [(_, BTreeSet<_>, BTreeSet<_>); 2] = [
             (
                 "parameter",
                 parameters.map(|input| &*input.name).collect(),
@@ -169,8 +169,9 @@ impl<'a> Validator<'a> {
         for (noun, needed, given) in
             sides.iter().filter(|(.., given)| !given.iter().any(|name| has_tag(name)))
         {
-            for name in needed.iter().filter(|name| !given.contains(*name)) {
-                let spare = given.iter().take(self.patience()).filter(|given| !needed.contains(given));
+            // Every call of a template can lack every input, which would be a square of the spec's size.
+            for name in needed.difference(given).take(20) {
+                let spare = given.difference(needed).take(self.patience());
                 let help = match closest(name, spare) {
                     Some(slip) => {
                         format!("did you mean {} for the argument {}?", Quoted(name), Quoted(&slip))

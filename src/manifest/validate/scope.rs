@@ -1,20 +1,23 @@
 //! The variables that a tag may name at each place in a spec.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use serde_json::Value;
 
 use super::library::{Library, with_inline};
 use super::{Stage, Subject, has_tag, text};
-use crate::manifest::{Step, Template, TemplateKind};
+use crate::manifest::TemplateKind::{Container, ContainerSet, Dag, Data, Resource, Script, Steps, Suspend};
+use crate::manifest::{Step, Template};
 
 /// A name splits into at most this many parts, which bounds the tree's depth.
 const PARTS: usize = 8;
 
 /// Dotted names as a tree of their parts.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Names {
-    pub children: BTreeMap<String, Names>,
+    /// Steps that call the same template share its names.
+    pub children: BTreeMap<String, Rc<Names>>,
     is_value: bool,
     /// What lies below is known only at run time.
     is_open: bool,
@@ -33,7 +36,8 @@ pub(super) enum Lookup<'a> {
 
 impl Names {
     fn entry(&mut self, name: &str) -> &mut Self {
-        name.splitn(PARTS, '.').fold(self, |node, part| node.children.entry(part.to_owned()).or_default())
+        name.splitn(PARTS, '.')
+            .fold(self, |node, part| Rc::make_mut(node.children.entry(part.to_owned()).or_default()))
     }
 
     fn add(&mut self, name: &str) {
@@ -150,7 +154,6 @@ impl Names {
 
     /// Adds what a template, or its defaults, can say about itself.
     pub fn add_template(&mut self, template: &Template) {
-        use TemplateKind::{Container, ContainerSet, Data, Resource, Script};
         if matches!(template.kind(), Some(Container | ContainerSet | Script | Resource | Data)) {
             self.add("pod.name");
         }
@@ -175,27 +178,25 @@ impl Names {
         }
     }
 
-    /// Adds what others can say about a step. `root` is `steps` or `tasks`, and `callee` is the
-    /// template with its defaults, or nothing if it is unknown.
-    pub fn add_step<'t>(
-        &mut self,
-        root: &str,
-        step: &Step,
-        callee: Option<impl Iterator<Item = &'t Template>>,
-    ) {
-        let names = self.entry(root).entry(&step.name);
-        let Some(callee) = callee else { return names.is_open = true };
+    /// Puts `names` below `steps.NAME` or `tasks.NAME`.
+    pub fn add_step(&mut self, root: &str, step: &str, names: Rc<Self>) {
+        self.entry(root).children.insert(step.to_owned(), names);
+    }
+
+    /// What others can say about a step. `callee` is its template and that one's defaults, if known.
+    pub fn of_step<'t>(callee: Option<impl Iterator<Item = &'t Template>>, loops: bool) -> Self {
+        let Some(callee) = callee else { return Self { is_open: true, ..Self::default() } };
+        let mut names = Self::default();
         for name in ["id", "status", "startedAt", "finishedAt", "hostNodeName"] {
             names.add(name);
         }
-        if step.loops() {
+        if loops {
             names.add("outputs.parameters");
         }
         for template in callee {
             if template.daemon == Some(true) {
                 names.add("ip");
             }
-            use TemplateKind::{Dag, Resource, Steps, Suspend};
             if !matches!(template.kind(), None | Some(Steps | Dag | Suspend | Resource)) {
                 names.add("outputs.result");
                 names.add("exitCode");
@@ -207,6 +208,7 @@ impl Names {
                 names.declare("outputs.artifacts", text(output.get("name")));
             }
         }
+        names
     }
 
     /// Adds what a step's loop defines.

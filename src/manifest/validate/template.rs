@@ -1,5 +1,8 @@
 //! The rules for one template, whatever its kind.
 
+use std::collections::HashMap;
+use std::rc::Rc;
+
 use serde_json::Value;
 
 use super::scope::{Names, Scope};
@@ -14,9 +17,14 @@ impl<'a> Validator<'a> {
             names.add_template(template);
         }
         let root = if template.dag.is_some() { "tasks" } else { "steps" };
+        let mut shared: HashMap<_, Rc<Names>> = HashMap::new();
         for step in template.calls() {
-            let callee = self.callee_of(step).map(|callee| self.library.defaults(None).chain([callee]));
-            names.add_step(root, step, callee);
+            let callee = self.callee_of(step);
+            let of_step = shared.entry((callee.map(std::ptr::from_ref), step.loops())).or_insert_with(|| {
+                let layers = callee.map(|callee| self.library.defaults(None).chain([callee]));
+                Rc::new(Names::of_step(layers, step.loops()))
+            });
+            names.add_step(root, &step.name, of_step.clone());
         }
         let scope = outer.with(&names);
 
