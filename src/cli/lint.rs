@@ -65,7 +65,7 @@ impl Report {
             [(self.manifests, "manifest"), (self.errors, "error"), (self.warnings, "warning")].map(counted);
         match (self.errors, self.warnings) {
             (0, 0) if self.manifests == 0 => writeln!(output, "Found no workflow or template to check."),
-(0, 0) => writeln!(output, "Checked {manifests}: no problems."),
+            (0, 0) => writeln!(output, "Checked {manifests}: no problems."),
             (_, 0) => writeln!(output, "Checked {manifests}: {errors}."),
             (0, _) => writeln!(output, "Checked {manifests}: {warnings}."),
             _ => writeln!(output, "Checked {manifests}: {errors} and {warnings}."),

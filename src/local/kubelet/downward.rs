@@ -28,7 +28,10 @@ pub fn field(pod: &Pod, path: &str) -> Result<String, PodError> {
         Err("spec.serviceAccountName") => pod.spec.service_account_name.clone(),
         Err("status.podIP" | "status.podIPs" | "status.hostIP" | "status.hostIPs") => ADDRESS.into(),
         _ => {
-            return Err(PodError::invalid("fieldRef", format!("{path:?} is not a field that a pod can read")));
+            return Err(PodError::invalid(
+                "fieldRef",
+                format!("{path:?} is not a field that a pod can read"),
+            ));
         }
     })
 }

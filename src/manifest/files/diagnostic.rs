@@ -90,7 +90,11 @@ impl Place {
         if from == line_start {
             return group.element(snippet.path(file));
         }
-        group.element(Origin::path(file).line(line).char_column(self.column())).element(snippet.line_numbering(false)) } }
+        group
+            .element(Origin::path(file).line(line).char_column(self.column()))
+            .element(snippet.line_numbering(false))
+    }
+}
 
 impl Diagnostic {
     pub(super) fn new(holder: &Document, problem: Problem, severity: Severity) -> Self {
@@ -104,7 +108,10 @@ impl Diagnostic {
         let (line, _) = place.source.line(place.bytes.start);
         let mut near = place.source.text.lines().enumerate().take(line).skip(line.saturating_sub(2));
         if let Some((index, _)) = near.find(|(_, text)| text.contains('\u{a0}')) {
-            problem.help(format!("line {} has a no-break space, which YAML does not take for a space", index + 1));
+            problem.help(format!(
+                "line {} has a no-break space, which YAML does not take for a space",
+                index + 1
+            ));
         }
         Self { severity: Severity::Error, problem, place: Some(place), holder: None, reached_from: None }
     }

@@ -73,7 +73,8 @@ impl Document {
         let mut problem = Problem::new(ProblemKind::Invalid, Path::of("kind"), message);
         problem.suggest(self.kind(), Kind::ALL.map(Kind::name));
         // Argo CD, Events and Rollouts share the group, but not these fields.
-        let has_our_fields = ["entrypoint", "workflowSpec"].iter().any(|field| !self.value["spec"][field].is_null());
+        let has_our_fields =
+            ["entrypoint", "workflowSpec"].iter().any(|field| !self.value["spec"][field].is_null());
         let is_ours = self.kind().is_empty() || problem.help.is_some() || has_our_fields;
         (self.has_argos_group() && is_ours).then_some(problem)
     }

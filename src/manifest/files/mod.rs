@@ -1,6 +1,7 @@
 //! Manifests as files: reading them, and reporting their problems at the place where they were written.
 
 mod diagnostic;
+mod dialect;
 mod document;
 mod documents;
 mod positions;

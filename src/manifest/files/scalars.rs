@@ -60,6 +60,13 @@ fn number(text: &str) -> Option<Number> {
     if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) {
         return None;
     }
+    // After a leading point, an underscore counts only between digits.
+    let between_digits = |(at, _)| {
+        [at - 1, at + 1].iter().all(|&at: &usize| text.as_bytes().get(at).is_some_and(u8::is_ascii_digit))
+    };
+    if text.starts_with('.') && !text.match_indices('_').all(between_digits) {
+        return None;
+    }
     let text = text.replace('_', "");
     integer(&text).or_else(|| float(&text))
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use serde_saphyr::granit_parser::{Event, Marker, Options, Parser, ScalarStyle, StrInput};
+use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
 
+use super::dialect::Respelled;
 use super::positions::{Children, Positions};
 use super::scalars::{key_name, scalar};
 use crate::manifest::Object;
@@ -74,13 +75,9 @@ pub(super) fn parse(text: &str) -> Parsed {
     }
     let mut spent = Spent::default();
     parsed.fault = streams(text).into_iter().find_map(|stream| {
-        let mut options = Options::default();
-        options.set_emit_comments(false);
-        options.block_scalar_eof_without_line_feed = true;
-        let (start, events) = (stream.start, Parser::new_from_str_with_options(&text[stream], options));
-        Reader { events, start, anchors: HashMap::new(), spent: &mut spent, parsed: &mut parsed }
-            .stream()
-            .err()
+        let (start, text) = (stream.start, &Respelled::new(&text[stream]));
+        let (spent, parsed) = (&mut spent, &mut parsed);
+        Reader { events: text.events(), text, start, anchors: HashMap::new(), spent, parsed }.stream().err()
     });
     parsed
 }
@@ -110,7 +107,8 @@ type Located<'a> = (Event<'a>, Range<usize>);
 
 struct Reader<'a> {
     events: Parser<'a, StrInput<'a>>,
-    /// Where in the text the events' offsets count from.
+    text: &'a Respelled<'a>,
+    /// Where in the file that text starts.
     start: usize,
     anchors: HashMap<usize, Node>,
     spent: &'a mut Spent,
@@ -129,7 +127,7 @@ impl<'a> Reader<'a> {
 
     /// The start of the next value, or None at the end of a collection or of the text.
     fn next(&mut self) -> Result<Option<Located<'a>>, Fault> {
-        let offset = |marker: &Marker| self.start + marker.byte_offset().unwrap_or(marker.index());
+        let offset = |marker: &Marker| self.start + self.text.offset(marker);
         for event in &mut self.events {
             let event = event.map_err(|error| {
                 let at = offset(error.marker());
