@@ -104,3 +104,35 @@ fn select(value: &Value, fields: &str, path: &mut Path, visit: &mut dyn FnMut(&V
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::manifest::{Templates, decode_spec, validate_submitted};
+
+    /// A misspelt field would refuse nothing.
+    #[test]
+    fn every_row_refuses_a_spec_that_has_its_field() {
+        let is_refused = |spec: &Value, name: &str| {
+            let problems = decode_spec(spec).0.map(|spec| validate_submitted(&spec, &Templates::new()));
+            let mut problems = problems.iter().flatten();
+            problems
+                .any(|problem| problem.kind == ProblemKind::Unsupported && problem.message.starts_with(name))
+        };
+        for Feature { name, fields, .. } in NOT_YET.iter().chain(OUT_OF_SCOPE) {
+            for fields in *fields {
+                let parts = [json!(true), json!("windows"), json!([{"name": "a"}]), json!({"name": "a"})]
+                    .map(|value| {
+                        fields.rsplit('/').fold(value, |inner, field| match field {
+                            "*" => json!([inner]),
+                            _ => json!({field.replace('~', "/"): inner}),
+                        })
+                    });
+                let mut specs = parts.into_iter().flat_map(|part| [json!({"templates": [part]}), part]);
+                assert!(specs.any(|spec| is_refused(&spec, name)), "{fields}");
+            }
+        }
+    }
+}

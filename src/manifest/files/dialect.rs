@@ -15,12 +15,14 @@ pub(super) struct Respelled<'a> {
 }
 
 impl<'a> Respelled<'a> {
-    pub fn new(original: &'a str) -> Self {
+    /// `rescanned` counts over a whole file.
+    pub fn new(original: &'a str, rescanned: &mut usize) -> Self {
         let mut respelled = Self { text: original.into(), anchors: Vec::new() };
-        for _ in 0..=RESCAN_LIMIT / original.len().max(4096) {
+        while *rescanned < RESCAN_LIMIT {
             let error = respelled.events().find_map(Result::err);
             let change = error.and_then(|error| remedy(&respelled.text, &error));
             let Some((old, new)) = change else { break };
+            *rescanned += respelled.text.len();
             respelled.anchors.push((old.start + new.len(), respelled.original(old.end)));
             respelled.text.to_mut().replace_range(old, &new);
         }
@@ -64,6 +66,12 @@ fn remedy(text: &str, error: &ScanError) -> Option<(Range<usize>, String)> {
         ErrorKind::UnknownQuotedScalarEscape => {
             let backslash = at + escaped_apostrophe(after.as_bytes())?;
             Some((backslash..backslash + 1, String::new()))
+        }
+        // JSON lets a string hold the control characters from DEL up.
+        &ErrorKind::UnexpectedCharacter { character }
+            if character > '~' && after.starts_with(character) && text.trim_start().starts_with('{') =>
+        {
+            Some((at..at + character.len_utf8(), format!("\\U{:08x}", u32::from(character))))
         }
         _ => None,
     }

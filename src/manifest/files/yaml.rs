@@ -75,7 +75,7 @@ pub(super) fn parse(text: &str) -> Parsed {
     }
     let mut spent = Spent::default();
     parsed.fault = streams(text).into_iter().find_map(|stream| {
-        let (start, text) = (stream.start, &Respelled::new(&text[stream]));
+        let (start, text) = (stream.start, &Respelled::new(&text[stream], &mut spent.rescanned));
         let (spent, parsed) = (&mut spent, &mut parsed);
         Reader { events: text.events(), text, start, anchors: HashMap::new(), spent, parsed }.stream().err()
     });
@@ -101,6 +101,7 @@ fn streams(text: &str) -> Vec<Range<usize>> {
 struct Spent {
     values: usize,
     copied: usize,
+    rescanned: usize,
 }
 
 type Located<'a> = (Event<'a>, Range<usize>);
