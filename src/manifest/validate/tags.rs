@@ -153,13 +153,25 @@ impl Validator<'_> {
                 name.split('.').nth(1),
                 Some("labels" | "annotations" | "outputs" | "failures" | "priority")
             );
-        let kind =
-            if comes_later || scan.scope.tolerates(name) { ProblemKind::Doubtful } else { scan.unknown };
+        let is_expected = form == Form::Expression && allows_for_absence(written);
+        let kind = if comes_later || is_expected || scan.scope.tolerates(name) {
+            ProblemKind::Doubtful
+        } else {
+            scan.unknown
+        };
         let patience = self.patience();
         let problem = self.report(kind, path.clone(), format!("{} is not defined here", Quoted(name)));
         problem.excerpt = Some(written.into());
         explain(problem, name, &lookup, patience);
     }
+}
+
+/// Whether an expression has a word that tests for a missing value, which is nil in Argo.
+fn allows_for_absence(expression: &str) -> bool {
+    let mut words = expression.split(|next: char| !next.is_alphanumeric() && !"._".contains(next));
+    words.any(|word| {
+        matches!(word, "nil" | "in" | "sprig.default" | "sprig.empty" | "sprig.coalesce" | "sprig.hasKey")
+    })
 }
 
 fn explain(problem: &mut Problem, name: &str, lookup: &Lookup, patience: usize) {

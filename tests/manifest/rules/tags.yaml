@@ -30,6 +30,7 @@ spec:
           {{item.key}}  #~ error: only a step with withItems
           {{= workflow.parameters.dry-run }}  #~ error: workflow.parameters['dry-run']
           {{= workflow.labels.team }}  #~ warning: not defined
+          {{= sprig.default('a', inputs.parameters.b) }}  #~ warning: not defined
           {{= 1 + }}  #~ error: cannot read
           {{outputs.result}}  #~ warning: not defined
           {{workflow.name}  #~ error: is not closed
