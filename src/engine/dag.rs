@@ -217,7 +217,7 @@ impl Pass<'_> {
         let open = !self.node(&id).phase.is_finished();
         let mut failure = None;
         for (index, item) in items.iter().enumerate() {
-            let (name, variables) = (loops::item_name(turn.name, index, item), loops::item_variables(item));
+            let (name, variables) = (item.name(turn.name, index), item.variables());
             let env = Env::values(&variables, Some(turn.env));
             let turn = Turn { name: &name, env: &env, parents: slice::from_ref(&id), ..turn };
             if open || self.find(&name).is_some() {

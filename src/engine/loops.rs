@@ -3,10 +3,11 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::variables::{Env, Locals, Scope};
+use super::item::Item;
+use super::variables::{Env, Scope};
 use super::{Pass, Snag};
 use crate::manifest::{FAN_OUT_LIMIT, Sequence, Step};
-use crate::template::{self, go_json};
+use crate::template;
 
 /// Variables that can change while a loop is under way.
 const VOLATILE: [&str; 4] =
@@ -25,9 +26,9 @@ impl Pass<'_> {
         name: &str,
         env: &Env,
         began: Timestamp,
-    ) -> Result<Vec<Value>, Snag> {
+    ) -> Result<Vec<Item>, Snag> {
         if let Some(pinned) = self.workflow.ledger.loops.get(name) {
-            return Ok(pinned.clone());
+            return Ok(pinned.iter().cloned().map(Item).collect());
         }
         let scope = self.variables(Some(env), name).at(began);
         let items = match expand(step, &scope) {
@@ -39,25 +40,28 @@ impl Pass<'_> {
         };
         let written = serde_json::to_string(&(&step.with_items, &step.with_param, &step.with_sequence))?;
         if VOLATILE.iter().any(|name| written.contains(name)) {
-            self.workflow.ledger.loops.insert(name.to_owned(), items.clone());
+            self.workflow
+                .ledger
+                .loops
+                .insert(name.to_owned(), items.iter().map(|item| item.0.clone()).collect());
             self.plan.urgent = true;
         }
         Ok(items)
     }
 }
 
-fn expand(step: &Step, scope: &Scope) -> Result<Vec<Value>, Snag> {
-    let items: Vec<Value> = if let Some(sequence) = &step.with_sequence {
+fn expand(step: &Step, scope: &Scope) -> Result<Vec<Item>, Snag> {
+    let items = if let Some(sequence) = &step.with_sequence {
         count(sequence, scope).map_err(|snag| snag.within("withSequence"))?
     } else if step.with_param.is_empty() {
-        scope.render_all(&step.with_items).map_err(|snag| snag.within("withItems"))?
+        let items = scope.render_all(&step.with_items).map_err(|snag| snag.within("withItems"))?;
+        items.into_iter().map(Item::from).collect()
     } else {
         let text = scope.render(&step.with_param).map_err(|error| Snag::from(error).within("withParam"))?;
-        let list: Option<Vec<Value>> = serde_json::from_str(&text).map_err(|error| {
+        Item::list(&text).map_err(|error| {
             let start = &text[..text.floor_char_boundary(200)];
             Snag::Fault(format!("withParam value could not be parsed as a JSON list: {start}: {error}"))
-        })?;
-        list.unwrap_or_default()
+        })?
     };
     within_limit(items.len() as u64)?;
     Ok(items)
@@ -70,7 +74,7 @@ fn within_limit(count: u64) -> Result<(), Snag> {
     }
 }
 
-fn count(sequence: &Sequence, scope: &Scope) -> Result<Vec<Value>, Snag> {
+fn count(sequence: &Sequence, scope: &Scope) -> Result<Vec<Item>, Snag> {
     let start: i64 = scope.number("start", sequence.start.as_deref())?.unwrap_or(0);
     let end: Option<i64> = scope.number("end", sequence.end.as_deref())?;
     let (length, stride) = match (end, scope.number::<u64>("count", sequence.count.as_deref())?) {
@@ -82,7 +86,10 @@ fn count(sequence: &Sequence, scope: &Scope) -> Result<Vec<Value>, Snag> {
     let format = scope.render(&sequence.format)?;
     let numbers = (0..length as i64).map(|index| start.saturating_add(index * stride));
     numbers
-        .map(|number| format_number(if format.is_empty() { "%d" } else { &format }, number).map(Value::from))
+        .map(|number| {
+            format_number(if format.is_empty() { "%d" } else { &format }, number)
+                .map(|text| Value::from(text).into())
+        })
         .collect()
 }
 
@@ -124,46 +131,8 @@ fn format_number(format: &str, number: i64) -> Result<String, Snag> {
     Ok(text + rest)
 }
 
-/// The name of an item's node.
-pub(super) fn item_name(step_node: &str, index: usize, item: &Value) -> String {
-    let mut label = match item {
-        Value::Object(fields) => {
-            let mut pairs: Vec<_> =
-                fields.iter().map(|(key, value)| format!("{key}:{}", escaped(value))).collect();
-            pairs.sort();
-            pairs.join(",")
-        }
-        other => escaped(other),
-    };
-    label.retain(|c| c != '(' && c != ')');
-    format!("{step_node}({index}:{label})")
-}
-
-pub(super) fn item_variables(item: &Value) -> Locals {
-    let mut locals = Locals::default();
-    locals.set("item", item.as_str().map_or_else(|| go_json(item), str::to_owned));
-    for (key, value) in item.as_object().into_iter().flatten() {
-        locals.set(format!("item.{key}"), escaped(value));
-    }
-    locals
-}
-
-/// A value's JSON, less a string's outer quotes. Argo keeps the escapes, and manifests expect them.
-fn escaped(value: &Value) -> String {
-    match value {
-        Value::String(_) => {
-            let json = value.to_string();
-            json[1..json.len() - 1].to_owned()
-        }
-        Value::Number(_) => go_json(value),
-        other => other.to_string(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -181,10 +150,5 @@ mod tests {
         for format in ["%s", "100%", "%é"] {
             assert!(format_number(format, 1).is_err(), "{format}");
         }
-    }
-
-    #[test]
-    fn an_items_name_has_its_fields_in_order_and_no_brackets() {
-        assert_eq!(item_name("w.a", 2, &json!({"os": "f(x)", "n": [1]})), "w.a(2:n:[1],os:fx)");
     }
 }

@@ -12,6 +12,7 @@ mod dag;
 mod globals;
 mod hooks;
 mod inputs;
+mod item;
 mod library;
 mod loops;
 mod outputs;

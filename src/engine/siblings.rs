@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::Pass;
+use super::item::{Item, escape_html};
 use super::library::Callee;
 use super::scope::Frame;
 use crate::manifest::{self, Outputs, Parameter, Step};
@@ -126,7 +127,8 @@ fn aggregate(items: &[&Node], field: &str) -> Option<String> {
     Some(match field {
         "outputs.result" => {
             let results = outputs.filter_map(|outputs| outputs.result.as_deref());
-            go_json(&results.map(|text| json(text).unwrap_or_else(|| text.into())).collect::<Vec<_>>())
+            let items: Vec<_> = results.map(|text| Item::of_result(text).0).collect();
+            escape_html(&format!("[{}]", items.join(",")))
         }
         "outputs.parameters" => {
             go_json(&outputs.map(values).filter(|values| !values.is_empty()).collect::<Vec<_>>())

@@ -182,9 +182,10 @@ impl Pass<'_> {
     pub(super) fn check_name(&self) -> Result<(), Snag> {
         match is_label_value(self.workflow.name()) {
             true => Ok(()),
-            false => {
-                Err(Snag::Fault("metadata.name: a workflow's name may have at most 63 characters".into()))
-            }
+            false => Err(Snag::Fault(format!(
+                "metadata.name: {:?} is not a workflow's name, which has at most 63 of a-z, 0-9, - and ., and a letter or a digit at each end",
+                self.workflow.name()
+            ))),
         }
     }
 }

@@ -2,10 +2,9 @@
 
 use std::slice;
 
-use serde_json::Value;
-
 use super::control::Control;
 use super::hooks::Hooks;
+use super::item::Item;
 use super::scope::{Frame, Summary, Turn, tolerates};
 use super::tree::Place;
 use super::variables::{Env, Locals};
@@ -22,7 +21,7 @@ struct Member<'a> {
 
 enum Part {
     Whole,
-    Item(Value),
+    Item(Item),
     /// A loop over nothing.
     Empty,
 }
@@ -147,11 +146,7 @@ impl Pass<'_> {
                 members.push(Member { step, name: name.clone(), part: Part::Empty });
             }
             for (index, item) in items.into_iter().enumerate() {
-                members.push(Member {
-                    step,
-                    name: loops::item_name(&name, index, &item),
-                    part: Part::Item(item),
-                });
+                members.push(Member { step, name: item.name(&name, index), part: Part::Item(item) });
             }
         }
         Ok(members)
@@ -173,7 +168,7 @@ impl Pass<'_> {
 
     fn with_turn<T>(&mut self, group: &Group, member: &Member, act: impl FnOnce(&mut Self, Turn) -> T) -> T {
         let item = match &member.part {
-            Part::Item(item) => loops::item_variables(item),
+            Part::Item(item) => item.variables(),
             Part::Whole | Part::Empty => Locals::default(),
         };
         let env = Env::values(&item, Some(group.env));

@@ -5,7 +5,6 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::{NodeId, Phase};
 use crate::manifest::argo_types;
@@ -18,8 +17,8 @@ argo_types! {
         pub replaced: BTreeMap<NodeId, u32>,
         /// The steps and DAG nodes whose result is settled, and that are ending what still runs in them.
         pub closing: BTreeMap<NodeId, Verdict>,
-        /// The items of the loops that read values which can change, by their step's node name.
-        pub loops: BTreeMap<String, Vec<Value>>,
+        /// The items, as JSON, of the loops that read values which can change, by their step's node name.
+        pub loops: BTreeMap<String, Vec<String>>,
         /// Why the workflow cannot go on at all.
         pub aborted: Option<String>,
     }

@@ -90,6 +90,24 @@ fn loops_name_a_node_for_each_item() {
 }
 
 #[test]
+fn an_item_of_a_json_list_stays_as_it_was_written() {
+    let outcome = with_leaves(
+        r#"
+        templates:
+        - name: main
+          steps:
+          - - name: a
+              template: note
+              withParam: '[{"version": 3.10, "id": 123456789012345678901, "tags": {"z": 1, "a": 2}}]'
+              arguments: {parameters: [{name: v, value: "{{item.version}} {{item}}"}]}
+        "#,
+    );
+    let node = r#"w[0].a(0:id:123456789012345678901,tags:{"z":1,"a":2},version:3.10)"#;
+    let expected = r#"3.10 {"id":123456789012345678901,"tags":{"z":1,"a":2},"version":3.10}"#;
+    assert_eq!(outcome.exits(0).input(node, "v"), expected);
+}
+
+#[test]
 fn a_failure_ends_its_steps_unless_it_is_to_continue() {
     let spec = "templates:\n- {name: main, steps: [[{name: a, template: fail, continueOn: {failed: GO}}], [{name: b, template: pass}]]}";
     assert_eq!(

@@ -46,14 +46,14 @@ fn a_loops_results_are_gathered_in_the_order_of_its_items() {
         templates:
         - name: main
           steps:
-          - [{name: each, template: double, withItems: [3, 1, 2], arguments: {parameters: [{name: v, value: "{{item}}"}]}}]
+          - [{name: each, template: say, withItems: [z, "1.10", "[ true ]"], arguments: {parameters: [{name: v, value: "{{item}}"}]}}]
           - [{name: all, template: note, arguments: {parameters: [{name: v, value: "{{steps.each.outputs.result}}"}]}}]
-        - name: double
+        - name: say
           inputs: {parameters: [{name: v}]}
-          script: {image: busybox, command: [sh], source: "echo x$(({{inputs.parameters.v}} * 2))"}
+          script: {image: busybox, command: [sh], source: "echo '{{inputs.parameters.v}}'"}
         "#,
     );
-    assert_eq!(outcome.exits(0).input("w[1].all", "v"), r#"["x6","x2","x4"]"#);
+    assert_eq!(outcome.exits(0).input("w[1].all", "v"), r#"["z",1.10,[true]]"#);
 }
 
 #[test]
