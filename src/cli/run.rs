@@ -105,6 +105,9 @@ fn execute(arguments: &Arguments) -> Result<Workflow, Error> {
         confined: !arguments.unconfined,
         step_output: if arguments.output.is_some() { Stream::Errors } else { Stream::Output },
     };
+    for name in arguments.submission.strangers(&options.objects) {
+        _ = writeln!(io::stderr(), "warning: the files do not mention the parameter {name:?}");
+    }
     let mut workflow = Workflow::decode(submission::created(submitted, Timestamp::now()))?;
     local::run(&mut workflow, options)?;
 

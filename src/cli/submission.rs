@@ -84,6 +84,12 @@ impl Arguments {
         Ok(workflow)
     }
 
+    /// The parameters whose names stand nowhere in `objects`, and so are probably slips.
+    pub fn strangers(&self, objects: &[Value]) -> Vec<&str> {
+        let names = self.parameters.iter().map(|(name, _)| name.as_str());
+        names.filter(|name| !objects.iter().any(|object| object.to_string().contains(name))).collect()
+    }
+
     /// What `--from` names; or else the only Workflow; or else the only object in the first of `paths`.
     fn choose<'d>(
         &self,

@@ -30,7 +30,7 @@ impl fmt::Display for Shortage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Places(count) => {
-                write!(f, "waiting for its turn: this machine starts {count} steps at a time")
+                write!(f, "waiting for a turn: this machine starts {count} steps at a time")
             }
             Self::Memory => {
                 write!(f, "waiting for memory: this machine has less than {} MiB free", MEMORY_RESERVE >> 20)

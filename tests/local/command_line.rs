@@ -53,6 +53,12 @@ fn parameters_and_the_entrypoint_can_be_set() {
 }
 
 #[test]
+fn a_parameter_that_nothing_mentions_is_warned_of() {
+    let outcome = Scratch::new().start(&workflow(GREETER), &["-p", "woh=x", "-p", "who=y"]).finish();
+    assert_eq!(outcome.exits(0).says(r#"the parameter "woh""#).errors.matches("warning").count(), 1);
+}
+
+#[test]
 fn a_manifest_can_come_from_standard_input() {
     let scratch = Scratch::new();
     let running = Running::start(scratch.podreeve(&["-", "-o", "json"]).stdin(Stdio::piped()));
@@ -69,7 +75,8 @@ fn a_generated_name_has_a_random_ending() {
 #[test]
 fn bad_usage_or_a_bad_manifest_exits_2_and_runs_nothing() {
     let good = workflow(GREETER);
-    let cases: [(&str, &[&str], &str); 8] = [
+    let cases: [(&str, &[&str], &str); 9] = [
+        (&good.replace("{name: w}", "{name: wörk}"), &[], "wörk"),
         (&good, &["-p", "who"], "NAME=VALUE"),
         (&good, &["absent.yaml"], "absent.yaml"),
         (&good, &["--entrypoint", "absent"], "absent"),

@@ -1,6 +1,8 @@
-//! Exit codes, and pods of several containers: init containers, sidecars, container sets and daemons.
+//! Exit codes, and pods of several containers: init containers, sidecars and container sets.
 
-use crate::harness::{Marker, run, script, workflow};
+use nix::sys::signal::{Signal, kill};
+
+use crate::harness::{Marker, Scratch, eventually, run, script, workflow};
 
 #[test]
 fn an_exit_code_or_a_signal_reaches_the_node() {
@@ -63,6 +65,45 @@ fn a_sidecar_of_either_kind_is_stopped_once_main_has_ended() {
         assert_eq!(outcome.exits(0).log("w/side"), ["told"]);
         assert_eq!(marker.processes(), 0);
     }
+}
+
+#[test]
+fn a_step_whose_executor_or_keeper_is_killed_fails_and_leaves_no_sidecar() {
+    for generation in [0, 1] {
+        let (scratch, main, side) = (Scratch::new(), Marker::new(), Marker::new());
+        let manifest = workflow(
+            "
+            templates:
+            - name: main
+              sidecars: [{name: side, image: busybox, command: [sleep, 'SIDE']}]
+              container: {image: busybox, command: [sleep, 'MAIN']}
+            ",
+        );
+        let running =
+            scratch.start(&manifest.replace("MAIN", &main.0).replace("SIDE", &side.0), &["-o", "json"]);
+        eventually("both containers run", || main.processes() + side.processes() == 2);
+        kill(main.ancestors().nth(generation).unwrap(), Signal::SIGKILL).unwrap();
+        assert_eq!(running.finish().exits(1).says("exit code 137").phases(["w"]), ["Failed"]);
+        eventually("nothing is left", || main.processes() + side.processes() == 0);
+    }
+}
+
+#[test]
+fn a_stop_during_an_init_container_starts_nothing_more() {
+    let manifest = workflow(
+        "
+        templates:
+        - name: main
+          initContainers: [{name: slow, image: busybox, command: [sh, -c, 'trap exit TERM; echo up; sleep 9999 & wait']}]
+          container: {image: busybox, command: [echo, ran]}
+        ",
+    );
+    let scratch = Scratch::new();
+    let mut running = scratch.start(&manifest, &["-o", "json"]);
+    running.wait_for("w/slow: up");
+    running.signal(Signal::SIGINT);
+    let outcome = running.finish().exits(1);
+    assert_eq!((outcome.phases(["w"]), outcome.log("w").len()), (["Failed"], 0));
 }
 
 #[test]

@@ -254,9 +254,25 @@ impl Marker {
     }
 
     pub fn processes(&self) -> usize {
-        let commands =
-            fs::read_dir("/proc").unwrap().flatten().filter_map(|p| fs::read(p.path().join("cmdline")).ok());
-        commands.filter(|command| *command == format!("sleep\0{}\0", self.0).as_bytes()).count()
+        self.ids().count()
+    }
+
+    fn ids(&self) -> impl Iterator<Item = i32> {
+        let command = format!("sleep\0{}\0", self.0).into_bytes();
+        let ids = fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        ids.filter(move |id| fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|found| found == command))
+    }
+
+    /// The marked process's parent, its parent's parent, and so on.
+    pub fn ancestors(&self) -> impl Iterator<Item = Pid> {
+        let parent = |id: &i32| {
+            let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
+            status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+        };
+        std::iter::successors(self.ids().next(), parent).skip(1).map(Pid::from_raw)
     }
 }
 

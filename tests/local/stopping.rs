@@ -153,5 +153,5 @@ fn more_steps_than_start_at_once_can_wait_for_each_other() {
             source: touch /all/$HOSTNAME; until set -- /all/*; [ $# = COUNT ]; do sleep 0.2; done
         ",
     );
-    run(&manifest.replace("COUNT", &count.to_string())).exits(0).says("waiting for its turn");
+    run(&manifest.replace("COUNT", &count.to_string())).exits(0).says("waiting for a turn");
 }
