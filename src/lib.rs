@@ -6,6 +6,7 @@
 
 pub mod cli;
 pub mod config;
+pub mod controller;
 pub mod engine;
 #[cfg(target_os = "linux")]
 pub mod local;
@@ -13,4 +14,5 @@ pub mod manifest;
 pub mod pod;
 pub mod status;
 pub mod template;
+pub mod tls;
 pub mod tree;

@@ -1,5 +1,6 @@
 //! The command line, with one file for each subcommand.
 
+mod controller;
 mod lint;
 #[cfg(target_os = "linux")]
 mod run;
@@ -27,6 +28,8 @@ enum Command {
     /// Report every problem in manifests, with no cluster
     #[command(after_help = "Exit status: 0 if there is no error, 1 if there is one, 2 for bad usage.")]
     Lint(lint::Arguments),
+    /// Serve the workflows of a Kubernetes cluster
+    Controller(controller::Arguments),
 }
 
 /// Starts no thread and no runtime: a subcommand may need to be alone in its process to enter new
@@ -40,5 +43,6 @@ pub fn main() -> ExitCode {
         #[cfg(target_os = "linux")]
         Command::Run(arguments) => run::run(&arguments),
         Command::Lint(arguments) => lint::run(&arguments),
+        Command::Controller(arguments) => controller::run(&arguments),
     }
 }

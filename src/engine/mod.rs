@@ -65,8 +65,8 @@ struct Pass<'a> {
     world: &'a World<'a>,
     spec: Arc<WorkflowSpec>,
     plan: Plan,
-    /// Kept over the walks, so that each attempt is rendered once.
-    launches: BTreeMap<AttemptId, Attempt>,
+    /// Kept over the walks, so that each attempt is rendered once. The numbers keep the order written.
+    launches: BTreeMap<AttemptId, (usize, Attempt)>,
     templates: library::Cache,
     tally: control::Tally,
     /// The entrypoint's phase, once it has ended.
@@ -130,7 +130,10 @@ impl<'a> Pass<'a> {
     fn into_plan(mut self) -> Plan {
         self.count_progress();
         let Self { workflow, launches, mut plan, .. } = self;
-        plan.launch = launches.into_values().filter(|attempt| workflow.awaits(&attempt.id)).collect();
+        let mut launches: Vec<_> =
+            launches.into_values().filter(|(_, attempt)| workflow.awaits(&attempt.id)).collect();
+        launches.sort_by_key(|(number, _)| *number);
+        plan.launch = launches.into_iter().map(|(_, attempt)| attempt).collect();
         plan
     }
 

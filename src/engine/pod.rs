@@ -44,7 +44,7 @@ impl Pass<'_> {
                 self.plan.seek.push(attempt);
             } else if !self.launches.contains_key(&attempt) {
                 let launch = self.attempt(id, call, bound, limit.map(|limit| limit.at))?;
-                self.launches.insert(attempt, launch);
+                self.launches.insert(attempt, (self.launches.len(), launch));
             }
             return Ok(());
         };

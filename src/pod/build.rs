@@ -40,7 +40,12 @@ pub enum Delivery {
 pub enum BuildError {
     /// Look the image up, add it to the site's, and build again.
     #[error("container {container} has no command, and the entrypoint of image {image} is not known")]
-    UnknownImage { container: String, image: String },
+    UnknownImage {
+        container: String,
+        image: String,
+        /// The pod's `serviceAccountName` and `imagePullSecrets`.
+        access: Value,
+    },
     #[error("{0}")]
     Invalid(String),
 }
@@ -66,6 +71,7 @@ pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Valu
 
     let mut stamp = Stamp {
         workflow_uid: workflow.metadata.uid.clone(),
+        pod_name: attempt.pod_name.clone(),
         epoch: attempt.id.epoch,
         replacement: attempt.id.replacement,
         ..Stamp::default()

@@ -39,6 +39,7 @@ argo_types! {
     /// What [`build`] knew and [`observe`] needs. It travels in an annotation on the pod.
     pub struct Stamp {
         pub workflow_uid: String,
+        pub pod_name: String,
         pub epoch: u32,
         pub replacement: u32,
         /// The containers that run under the executor.

@@ -10,9 +10,6 @@ use super::{ContainerStatus, MAIN, Pod, Reports, Role, Stamp, Terminated};
 use crate::engine::{Collected, Ending, Observation, State};
 use crate::status::{Cause, Disruption};
 
-/// The reasons for which a container waits when nothing is wrong.
-const ROUTINE: [&str; 3] = ["", "PodInitializing", "ContainerCreating"];
-
 /// What is known of a pod beyond its own status.
 #[derive(Clone, Copy)]
 pub struct Evidence<'a> {
@@ -165,8 +162,7 @@ fn waiting_reason(pod: &Pod) -> String {
             format!("{}: {}", refusal.reason, refusal.message)
         });
     }
-    let waits = pod.statuses().filter_map(|status| status.state.waiting.as_ref());
-    if let Some(wait) = waits.into_iter().find(|wait| !ROUTINE.contains(&wait.reason.as_str())) {
+    if let Some(wait) = pod.statuses().find_map(ContainerStatus::obstacle) {
         return format!("{}: {}", wait.reason, wait.message);
     }
     match pod.status.init_container_statuses.iter().rfind(|init| init.state.running.is_some()) {
@@ -195,8 +191,7 @@ impl<'a> Member<'a> {
 
     /// It cannot start, as when its image is missing.
     fn is_stuck(&self) -> bool {
-        let wait = self.status.and_then(|status| status.state.waiting.as_ref());
-        self.report.is_none() && wait.is_some_and(|wait| !ROUTINE.contains(&wait.reason.as_str()))
+        self.report.is_none() && self.status.and_then(ContainerStatus::obstacle).is_some()
     }
 
     fn has_started(&self) -> bool {

@@ -126,6 +126,13 @@ impl Pod {
 }
 
 impl ContainerStatus {
+    /// Why it cannot start, as when its image is missing.
+    pub fn obstacle(&self) -> Option<&Waiting> {
+        let routine =
+            |wait: &Waiting| matches!(wait.reason.as_str(), "" | "PodInitializing" | "ContainerCreating");
+        self.state.waiting.as_ref().filter(|wait| !routine(wait))
+    }
+
     /// How it ended. If the kubelet has started it again, the executor refuses, so the first end counts.
     pub fn terminated(&self) -> Option<&Terminated> {
         self.last_state.terminated.as_ref().or(self.state.terminated.as_ref())

@@ -25,9 +25,11 @@ pub(super) fn wrap_all(
 ) -> Result<(), BuildError> {
     let count = items(&pod["initContainers"]).count() + items(&pod["containers"]).count();
     let grace = pod["terminationGracePeriodSeconds"].as_i64().unwrap_or(DEFAULT_GRACE_SECONDS);
+    let access =
+        json!({"serviceAccountName": pod["serviceAccountName"], "imagePullSecrets": pod["imagePullSecrets"]});
     let common = Spec {
         shared: Some(SHARED_PATH.into()),
-        grace_millis: grace.max(0).unsigned_abs().saturating_mul(1000),
+        grace_millis: executor_grace(grace),
         deadline_millis: attempt.time_limit.map(|limit| limit.as_millis().try_into().unwrap_or(0)),
         message_limit: MESSAGE_LIMITS.0.min(MESSAGE_LIMITS.1 / (count + INJECTED)),
         channel: Some(site.channel.clone()),
@@ -61,11 +63,18 @@ pub(super) fn wrap_all(
                     stamp.kubelet_probed.insert(name.clone());
                 }
             }
-            wrap(container, spec, site)?;
+            wrap(container, spec, site, &access)?;
             stamp.roles.insert(name, role);
         }
     }
     Ok(())
+}
+
+/// The kubelet kills the container when the grace period is up, or after 2 s if that is longer. The
+/// executor kills the command just before, to have time for its record.
+fn executor_grace(seconds: i64) -> u64 {
+    let millis = seconds.max(0).unsigned_abs().saturating_mul(1000);
+    millis.min(millis.max(2000) - 300)
 }
 
 fn instruct_main(spec: &mut Spec, main: &Main, attempt: &Attempt) {
@@ -83,7 +92,7 @@ fn instruct_main(spec: &mut Spec, main: &Main, attempt: &Attempt) {
     }
 }
 
-fn wrap(container: &mut Value, mut spec: Spec, site: &Site) -> Result<(), BuildError> {
+fn wrap(container: &mut Value, mut spec: Spec, site: &Site, access: &Value) -> Result<(), BuildError> {
     let image = container["image"].as_str().unwrap_or_default().to_owned();
     let known = site.config.images.get(&image).or(site.images.get(&image));
     let (mut command, mut args) = (strings(&container["command"]), strings(&container["args"]));
@@ -91,6 +100,7 @@ fn wrap(container: &mut Value, mut spec: Spec, site: &Site) -> Result<(), BuildE
         let known = known.ok_or_else(|| BuildError::UnknownImage {
             container: spec.container.clone(),
             image: image.clone(),
+            access: access.clone(),
         })?;
         // The kubelet expands `$(VAR)` in a pod's words, but not in an image's.
         let literal = |words: &[String]| words.iter().map(|word| word.replace('$', "$$")).collect();

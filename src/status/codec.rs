@@ -97,6 +97,23 @@ impl Workflow {
         Ok(Self { metadata, spec: decode_spec(&source), status, ledger, source: Arc::new(source) })
     }
 
+    /// As [`Self::decode`], but a ledger or a status that someone has damaged is left out, so that
+    /// the workflow can at least be ended. The damage is the second value.
+    pub fn decode_or_salvage(mut object: Value) -> Result<(Self, Option<DecodeError>), DecodeError> {
+        let damage = match Self::decode(object.clone()) {
+            Err(damage @ DecodeError::Malformed { .. }) => damage,
+            other => return other.map(|workflow| (workflow, None)),
+        };
+        if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
+            annotations.remove(LEDGER_ANNOTATION);
+        }
+        let salvaged = Self::decode(object.clone()).or_else(|_| {
+            object.get_mut("status").map(Value::take);
+            Self::decode(object)
+        });
+        Ok((salvaged?, Some(damage)))
+    }
+
     /// The whole object, as JSON that fits the API server and Argo's clients.
     pub fn encode(&self) -> Result<Vec<u8>, EncodeError> {
         let limit = if self.ledger.aborted.is_some() || self.status.is_finished() {

@@ -1,0 +1,132 @@
+//! The controller's end of the channel: accepts executors, and learns from their tokens whose they are.
+//!
+//! Whatever runs in a pod can connect with that pod's token, so all that comes in is bounded.
+
+mod authority;
+mod session;
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use http_body_util::Empty;
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{AUTHORIZATION, CONNECTION, HeaderValue, UPGRADE};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use podreeve_init::protocol::{AUDIENCE, CHANNEL_PATH, CHANNEL_UPGRADE};
+use rustls::ServerConfig;
+use serde_json::json;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{mpsc, oneshot};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+
+pub use self::authority::{Authority, AuthorityError};
+use self::session::{Census, Session};
+use super::api::{self, Api};
+use super::dispatch::Route;
+use super::health::accept;
+
+/// From connecting to being let in.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+/// The most bytes of a request's head; a token has about a thousand.
+const HEAD_LIMIT: usize = 16 * 1024;
+/// After this long in silence, the kernel checks that the pod is still there.
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+struct Door {
+    tls: TlsAcceptor,
+    api: Api,
+    routes: mpsc::Sender<Route>,
+    census: Census,
+}
+
+pub async fn serve(listener: TcpListener, tls: Arc<ServerConfig>, api: &Api, routes: mpsc::Sender<Route>) {
+    // Token reviews have slots of their own, so that a flood of them delays no workflow's writes.
+    let door = Arc::new(Door { tls: tls.into(), api: api.apart(), routes, census: Census::default() });
+    loop {
+        let (stream, door) = (accept(&listener).await, door.clone());
+        tokio::spawn(async move {
+            // Boxed, so that the handshake's memory is given back while the session lasts.
+            if let Ok(Some((session, stream))) =
+                tokio::time::timeout(GREETING_TIMEOUT, Box::pin(door.greet(stream))).await
+            {
+                session.converse(stream).await;
+            }
+        });
+    }
+}
+
+impl Door {
+    async fn greet(&self, stream: TcpStream) -> Option<(Session, TlsStream<TcpStream>)> {
+        stream.set_nodelay(true).ok()?;
+        SockRef::from(&stream)
+            .set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE))
+            .ok()?;
+        let stream = self.tls.accept(stream).await.ok()?;
+        let admitted = Mutex::new(None);
+        let service = service_fn(|request| async {
+            let mut response = Response::new(Empty::<Bytes>::new());
+            match self.admit(&request).await {
+                Ok(session) => {
+                    *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
+                    response.headers_mut().insert(UPGRADE, HeaderValue::from_static(CHANNEL_UPGRADE));
+                    if let Ok(mut admitted) = admitted.lock() {
+                        *admitted = Some((session, hyper::upgrade::on(request)));
+                    }
+                }
+                Err(status) => {
+                    *response.status_mut() = status;
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+            }
+            Ok::<_, Infallible>(response)
+        });
+        http1::Builder::new()
+            .max_buf_size(HEAD_LIMIT)
+            .serve_connection(TokioIo::new(stream), service)
+            .with_upgrades()
+            .await
+            .ok()?;
+        let (mut session, upgrade) = admitted.into_inner().ok()??;
+        let parts = upgrade.await.ok()?.downcast::<TokioIo<TlsStream<TcpStream>>>().ok()?;
+        session.unread = parts.read_buf.to_vec();
+        Some((session, parts.io.into_inner()))
+    }
+
+    async fn admit(&self, request: &Request<Incoming>) -> Result<Session, StatusCode> {
+        let header = |name| request.headers().get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+        if request.method() != Method::GET || request.uri().path() != CHANNEL_PATH {
+            return Err(StatusCode::NOT_FOUND);
+        }
+        let token = header(AUTHORIZATION)
+            .and_then(|value| value.strip_prefix("Bearer "))
+            .ok_or(StatusCode::UNAUTHORIZED)?;
+        let pod_uid = self.review(token).await?;
+        if header(UPGRADE) != Some(CHANNEL_UPGRADE) {
+            return Err(StatusCode::UPGRADE_REQUIRED);
+        }
+        let (reply, route) = oneshot::channel();
+        self.routes.send((pod_uid, reply)).await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
+        let (mailbox, pod) = route.await.map_err(|_| StatusCode::FORBIDDEN)?;
+        Session::new(mailbox, &pod, &self.census).ok_or(StatusCode::TOO_MANY_REQUESTS)
+    }
+
+    /// The UID of the pod that a token is bound to.
+    async fn review(&self, token: &str) -> Result<String, StatusCode> {
+        let review = json!({"spec": {"token": token, "audiences": [AUDIENCE]}});
+        let review = self.api.of(api::TOKEN_REVIEWS, "").create(&review).await.map_err(|failure| {
+            tracing::warn!(%failure, "cannot review an executor's token");
+            StatusCode::SERVICE_UNAVAILABLE
+        })?;
+        let status = &review["status"];
+        let valid = status["authenticated"] == true && status["audiences"] == json!([AUDIENCE]);
+        let pod_uid = status["user"]["extra"]["authentication.kubernetes.io/pod-uid"][0].as_str();
+        pod_uid.filter(|_| valid).map(str::to_owned).ok_or(StatusCode::UNAUTHORIZED)
+    }
+}

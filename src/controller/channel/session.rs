@@ -1,0 +1,138 @@
+//! One executor's connection: its reports go to its workflow's worker, and directives come back.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use podreeve_init::protocol::{Directive, LINE_LIMIT, Report};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use crate::controller::worker::{Mailbox, Message};
+use crate::pod::Pod;
+
+/// A line that has begun, or the first of all, must be whole by then. So must a write.
+const LINE_TIMEOUT: Duration = Duration::from_secs(30);
+/// An executor sends a handful of reports. Any beyond these are spaced out.
+const BURST: usize = 16;
+const SPACING: Duration = Duration::from_millis(200);
+/// A record's message goes into its node's.
+const MESSAGE_LIMIT: usize = 8 * 1024;
+/// A connection that has been lost can take a while to be noticed, so each container may have a few.
+const CONNECTIONS_PER_CONTAINER: usize = 4;
+
+/// How many connections each pod has, by UID.
+#[derive(Clone, Default)]
+pub(super) struct Census(Arc<Mutex<HashMap<String, usize>>>);
+
+pub(super) struct Session {
+    mailbox: Mailbox,
+    pod_uid: String,
+    containers: BTreeSet<String>,
+    census: Census,
+    /// What has been read and is not yet a whole line.
+    pub unread: Vec<u8>,
+}
+
+impl Session {
+    /// `None` if the pod has too many already.
+    pub fn new(mailbox: Mailbox, pod: &Pod, census: &Census) -> Option<Self> {
+        let containers: BTreeSet<_> = pod.stamp()?.roles.into_keys().collect();
+        let pod_uid = pod.metadata.uid.clone();
+        let mut counts = census.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let count = counts.get(&pod_uid).copied().unwrap_or(0);
+        (count < containers.len() * CONNECTIONS_PER_CONTAINER).then(|| {
+            counts.insert(pod_uid.clone(), count + 1);
+            Self { mailbox, pod_uid, containers, census: census.clone(), unread: Vec::new() }
+        })
+    }
+
+    pub async fn converse(mut self, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
+        if let Err(error) = self.relay(&mut stream).await {
+            tracing::debug!(pod = self.pod_uid, %error, "an executor's connection has ended");
+        }
+    }
+
+    async fn relay(&mut self, stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<()> {
+        let (replies, mut directives) = mpsc::channel(4);
+        let mut reports = 0;
+        loop {
+            let directive = tokio::select! {
+                line = next_line(stream, &mut self.unread, reports == 0) => {
+                    let report = self.check(&line?)?;
+                    let has_record = report.record.is_some();
+                    let message = Message::Report { pod_uid: self.pod_uid.clone(), report, replies: replies.clone() };
+                    self.mailbox.send(message).map_err(io::Error::other)?;
+                    reports += 1;
+                    if reports > BURST {
+                        tokio::time::sleep(SPACING).await;
+                    }
+                    if has_record { Directive::Received } else { continue }
+                }
+                Some(directive) = directives.recv() => directive,
+                // Its worker has been replaced. The executor connects again, and finds the new one.
+                () = self.mailbox.closed() => return Ok(()),
+            };
+            let mut line = serde_json::to_vec(&directive)?;
+            line.push(b'\n');
+            timeout(LINE_TIMEOUT, async { stream.write_all(&line).await.and(stream.flush().await) })
+                .await??;
+        }
+    }
+
+    fn check(&self, line: &[u8]) -> io::Result<Report> {
+        let report: Report = serde_json::from_slice(line)?;
+        let message = report.record.as_ref().and_then(|record| record.message.as_ref());
+        match self.containers.contains(&report.container)
+            && message.is_none_or(|message| message.len() <= MESSAGE_LIMIT)
+        {
+            true => Ok(report),
+            false => Err(io::Error::other("the report is not one that an executor of this pod would send")),
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let mut counts = self.census.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(count) = counts.remove(&self.pod_uid).filter(|count| *count > 1) {
+            counts.insert(self.pod_uid.clone(), count - 1);
+        }
+    }
+}
+
+/// Safe to cancel: what has been read stays in `unread`, which holds no memory between lines.
+async fn next_line(
+    stream: &mut (impl AsyncRead + Unpin),
+    unread: &mut Vec<u8>,
+    expected: bool,
+) -> io::Result<Vec<u8>> {
+    if unread.is_empty() && !expected {
+        read_more(stream, unread).await?;
+    }
+    let rest_of_line = async {
+        let mut searched = 0;
+        loop {
+            if let Some(end) = unread[searched..].iter().position(|byte| *byte == b'\n') {
+                let rest = unread.split_off(searched + end + 1);
+                return Ok(std::mem::replace(unread, rest));
+            }
+            searched = unread.len();
+            if searched > LINE_LIMIT {
+                return Err(io::Error::other("a line is too long"));
+            }
+            read_more(stream, unread).await?;
+        }
+    };
+    timeout(LINE_TIMEOUT, rest_of_line).await?
+}
+
+async fn read_more(stream: &mut (impl AsyncRead + Unpin), unread: &mut Vec<u8>) -> io::Result<()> {
+    unread.reserve(256);
+    match stream.read_buf(unread).await? {
+        0 => Err(io::ErrorKind::UnexpectedEof.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,204 @@
+//! Routes what the watches show to one worker for each workflow.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{FutureExt, Stream, StreamExt};
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use super::admission::Admission;
+use super::warden::{Event, Subject};
+use super::watch::Change;
+use super::worker::{Context, Mailbox, Message, work};
+use crate::pod::{Pod, WATCH_LABEL};
+use crate::status::names;
+
+/// Keeps a workflow that makes its worker panic from taking a core.
+const REST_AFTER_PANIC: Duration = Duration::from_secs(5);
+
+/// The channel asks which worker hears of the pod with this UID.
+pub type Route = (String, oneshot::Sender<(Mailbox, Arc<Pod>)>);
+
+type Retired = (Subject, Option<mpsc::UnboundedReceiver<Message>>);
+
+struct Dispatcher {
+    context: Context,
+    /// A pod's labels are its author's to choose. The namespace in the key keeps a pod from reaching
+    /// the worker of another namespace's workflow.
+    mailboxes: HashMap<Subject, Mailbox>,
+    workers: JoinSet<Retired>,
+    /// The workflows that the watch shows, by UID.
+    workflows: HashMap<String, Subject>,
+    /// The pods that the watch shows, by UID.
+    pods: HashMap<String, Arc<Pod>>,
+    admission: Admission,
+}
+
+pub async fn dispatch(
+    context: Context,
+    workflows: impl Stream<Item = Change<Value>>,
+    pods: impl Stream<Item = Change<Pod>>,
+    mut routes: mpsc::Receiver<Route>,
+) {
+    let (mut workflows, mut pods) = (Box::pin(workflows), Box::pin(pods));
+    let mut settings = context.surroundings.clone();
+    let (mailboxes, workers, listed, known, admission) = Default::default();
+    let mut dispatcher =
+        Dispatcher { context, mailboxes, workers, workflows: listed, pods: known, admission };
+    // Both listings are in before any worker starts, so that none asks after what is on its way.
+    if let (Some(first_pods), Some(first_workflows)) = tokio::join!(pods.next(), workflows.next()) {
+        dispatcher.pods(first_pods);
+        dispatcher.workflows(first_workflows);
+    }
+    loop {
+        tokio::select! {
+            Some(change) = workflows.next() => dispatcher.workflows(change),
+            Some(change) = pods.next() => dispatcher.pods(change),
+            Some(route) = routes.recv() => dispatcher.route(route),
+            Some(Ok(retired)) = dispatcher.workers.join_next() => dispatcher.retire(retired),
+            Ok(()) = settings.changed() => dispatcher.admit(),
+        }
+    }
+}
+
+impl Dispatcher {
+    fn workflows(&mut self, change: Change<Value>) {
+        let (shown, left) = match change {
+            Change::Applied(workflow) => (vec![workflow], Vec::new()),
+            Change::Left(workflow) => (Vec::new(), vec![subject_of(&workflow).uid]),
+            Change::Listed(all) => {
+                let listed: HashSet<_> = all.iter().map(|workflow| subject_of(workflow).uid).collect();
+                (all, self.workflows.keys().filter(|uid| !listed.contains(*uid)).cloned().collect())
+            }
+        };
+        for uid in left {
+            self.admission.forget(&uid);
+            if let Some(subject) = self.workflows.remove(&uid) {
+                self.tell(&subject, Event::WorkflowLeft);
+            }
+        }
+        shown.iter().for_each(|workflow| self.admission.see(workflow));
+        self.admit();
+        for workflow in shown {
+            let subject = subject_of(&workflow);
+            self.workflows.insert(subject.uid.clone(), subject.clone());
+            self.deliver(subject, Message::Event(Event::Workflow(workflow)));
+        }
+    }
+
+    fn admit(&mut self) {
+        let config = self.context.surroundings.borrow().config.clone();
+        for uid in self.admission.review(&config) {
+            if let Some(subject) = self.workflows.get(&uid) {
+                self.tell(subject, Event::Queued(self.admission.reason(&uid)));
+            }
+        }
+    }
+
+    fn pods(&mut self, change: Change<Pod>) {
+        match change {
+            Change::Applied(pod) => self.show_pod(pod.into()),
+            Change::Left(pod) => {
+                self.pods.remove(&pod.metadata.uid);
+                self.tell(&owner_of(&pod), Event::PodLeft(pod.metadata.uid));
+            }
+            Change::Listed(all) => {
+                self.pods.clear();
+                let mut listed: HashMap<Subject, BTreeSet<String>> = HashMap::new();
+                for pod in all {
+                    listed.entry(owner_of(&pod)).or_default().insert(pod.metadata.uid.clone());
+                    self.show_pod(pod.into());
+                }
+                for subject in self.mailboxes.keys() {
+                    self.tell(subject, Event::PodsListed(listed.remove(subject).unwrap_or_default()));
+                }
+            }
+        }
+    }
+
+    fn show_pod(&mut self, pod: Arc<Pod>) {
+        self.pods.insert(pod.metadata.uid.clone(), pod.clone());
+        self.deliver(owner_of(&pod), Message::Event(Event::Pod(pod)));
+    }
+
+    fn route(&self, (pod_uid, reply): Route) {
+        let found = self
+            .pods
+            .get(&pod_uid)
+            .and_then(|pod| Some((self.mailboxes.get(&owner_of(pod))?.clone(), pod.clone())));
+        if let Some(found) = found {
+            let _ = reply.send(found); // the executor may have hung up
+        }
+    }
+
+    /// Sends an event that means nothing to a workflow with no worker.
+    fn tell(&self, subject: &Subject, event: Event) {
+        if let Some(mailbox) = self.mailboxes.get(subject) {
+            let _ = mailbox.send(Message::Event(event)); // after a panic, `retire` starts afresh
+        }
+    }
+
+    fn deliver(&mut self, subject: Subject, message: Message) {
+        if !self.mailboxes.contains_key(&subject) {
+            self.hire(subject.clone());
+        }
+        let _ = self.mailboxes[&subject].send(message);
+    }
+
+    fn hire(&mut self, subject: Subject) {
+        let (mailbox, inbox) = mpsc::unbounded_channel();
+        self.mailboxes.insert(subject.clone(), mailbox);
+        self.tell(&subject, Event::Queued(self.admission.reason(&subject.uid)));
+        let span = tracing::info_span!("workflow", namespace = subject.namespace, name = subject.name);
+        let worker = AssertUnwindSafe(work(subject.clone(), self.context.clone(), inbox).instrument(span))
+            .catch_unwind();
+        self.workers.spawn(async move {
+            let inbox = worker.await.ok();
+            if inbox.is_none() {
+                tokio::time::sleep(REST_AFTER_PANIC).await;
+            }
+            (subject, inbox)
+        });
+    }
+
+    fn retire(&mut self, (subject, inbox): Retired) {
+        self.mailboxes.remove(&subject);
+        match inbox {
+            Some(mut inbox) => {
+                while let Ok(late) = inbox.try_recv() {
+                    self.deliver(subject.clone(), late);
+                }
+            }
+            None => {
+                tracing::error!(
+                    subject.namespace,
+                    subject.name,
+                    "a workflow's worker has panicked; starting it afresh"
+                );
+                let pods: Vec<_> =
+                    self.pods.values().filter(|pod| owner_of(pod) == subject).cloned().collect();
+                self.hire(subject);
+                pods.into_iter().for_each(|pod| self.show_pod(pod));
+            }
+        }
+    }
+}
+
+fn subject_of(workflow: &Value) -> Subject {
+    let text = |field: &str| workflow["metadata"][field].as_str().unwrap_or_default().to_owned();
+    Subject { namespace: text("namespace"), name: text("name"), uid: text("uid") }
+}
+
+fn owner_of(pod: &Pod) -> Subject {
+    let label = |key: &str| pod.metadata.labels.get(key).cloned().unwrap_or_default();
+    Subject {
+        namespace: pod.metadata.namespace.clone(),
+        name: label(names::WORKFLOW),
+        uid: label(WATCH_LABEL),
+    }
+}

@@ -1,0 +1,83 @@
+//! `ttlStrategy`: deletes finished workflows when their label says so.
+
+use std::collections::{BTreeSet, HashMap};
+
+use futures::{Stream, StreamExt};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+use super::api::{self, Api};
+use super::warden::{EXPIRY_LABEL, Failure};
+use super::watch::{Change, Stub};
+use super::worker::sleep_until;
+
+const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(5);
+
+/// Namespace and name.
+type Key = (String, String);
+
+#[derive(Default)]
+struct Schedule {
+    due: BTreeSet<(Timestamp, Key)>,
+    /// Each one's time, and the version that was seen to be finished.
+    entries: HashMap<Key, (Timestamp, String)>,
+}
+
+impl Schedule {
+    fn remove(&mut self, key: &Key) -> Option<String> {
+        let (time, version) = self.entries.remove(key)?;
+        self.due.remove(&(time, key.clone()));
+        Some(version)
+    }
+
+    fn insert(&mut self, key: Key, time: Timestamp, version: String) {
+        self.due.insert((time, key.clone()));
+        self.entries.insert(key, (time, version));
+    }
+
+    fn note(&mut self, Stub { metadata }: Stub, present: bool) {
+        let time = metadata
+            .labels
+            .get(EXPIRY_LABEL)
+            .and_then(|time| Timestamp::from_second(time.parse().ok()?).ok());
+        let key = (metadata.namespace, metadata.name);
+        self.remove(&key);
+        if let Some(time) = time.filter(|_| present && metadata.deletion_timestamp.is_none()) {
+            self.insert(key, time, metadata.resource_version);
+        }
+    }
+}
+
+/// `changes` shows the finished workflows that have the label.
+pub async fn delete_expired(api: &Api, changes: impl Stream<Item = Change<Stub>>) {
+    let mut changes = Box::pin(changes);
+    let mut schedule = Schedule::default();
+    loop {
+        tokio::select! {
+            Some(change) = changes.next() => match change {
+                Change::Listed(all) => {
+                    schedule = Schedule::default();
+                    all.into_iter().for_each(|workflow| schedule.note(workflow, true));
+                }
+                Change::Applied(workflow) => schedule.note(workflow, true),
+                Change::Left(workflow) => schedule.note(workflow, false),
+            },
+            () = sleep_until(schedule.due.first().map(|(time, _)| *time)) => delete_first(api, &mut schedule).await,
+        }
+    }
+}
+
+async fn delete_first(api: &Api, schedule: &mut Schedule) {
+    let Some((_, key)) = schedule.due.first().cloned() else { return };
+    let version = schedule.remove(&key).unwrap_or_default();
+    // If it has been retried or replaced meanwhile, the version is another and the watch will tell.
+    let options = json!({"preconditions": {"resourceVersion": version}, "propagationPolicy": "Background"});
+    match api.of(api::WORKFLOWS, &key.0).delete(&key.1, &options).await {
+        Ok(_) => tracing::info!(namespace = key.0, name = key.1, "deleted a workflow for its ttlStrategy"),
+        Err(Failure::NotFound | Failure::Conflict) => {}
+        Err(failure) => {
+            tracing::warn!(namespace = key.0, name = key.1, %failure, "cannot delete an expired workflow yet");
+            schedule.insert(key, Timestamp::now() + RETRY_AFTER, version);
+        }
+    }
+}

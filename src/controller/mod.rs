@@ -1,0 +1,216 @@
+//! Drives the engine against Kubernetes.
+//!
+//! [`warden`] makes every decision and does no I/O. The rest of this module is the I/O around it,
+//! and this file only wires it together.
+
+mod admission;
+pub mod api;
+mod channel;
+mod dispatch;
+mod expiry;
+mod health;
+mod lease;
+mod registry;
+mod requests;
+mod surroundings;
+pub mod warden;
+mod watch;
+mod worker;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::runtime::watcher::Config as Selection;
+use podreeve_init::protocol::Channel;
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use self::api::Api;
+use self::channel::{Authority, AuthorityError};
+use self::health::Health;
+use self::lease::Lease;
+use self::warden::{EXPIRY_LABEL, Failure, Surroundings};
+use self::watch::watch;
+use crate::config::ConfigError;
+use crate::pod::{Delivery, TOKEN_PATH, WATCH_LABEL};
+use crate::status::names;
+
+/// How long a leader that is leaving waits for its requests, so that the next need not doubt them.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(1500);
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// The image from which each pod gets the executor
+    #[arg(long, env = "PODREEVE_EXECUTOR_IMAGE", value_name = "IMAGE")]
+    executor_image: String,
+    /// The namespace of the controller's own ConfigMap, Lease, Secret and Service
+    #[arg(long, env = "POD_NAMESPACE")]
+    namespace: String,
+    /// Serve only this namespace [default: all]
+    #[arg(long, env = "PODREEVE_MANAGED_NAMESPACE", value_name = "NAMESPACE")]
+    managed_namespace: Option<String>,
+    /// The name of the controller's ConfigMap
+    #[arg(long, default_value = "podreeve", value_name = "NAME")]
+    config_map: String,
+    /// The Service, with no selector, at which executors reach the leader
+    #[arg(long, default_value = "podreeve", value_name = "NAME")]
+    service: String,
+    /// This replica's name in the Lease
+    #[arg(long, env = "POD_NAME", value_name = "NAME")]
+    pod_name: String,
+    /// This replica's address behind the Service
+    #[arg(long, env = "POD_IP", value_name = "ADDRESS")]
+    pod_ip: IpAddr,
+    #[arg(long, default_value_t = 8443, value_name = "PORT")]
+    channel_port: u16,
+    /// The port of /healthz and /readyz
+    #[arg(long, default_value_t = 8080, value_name = "PORT")]
+    http_port: u16,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot listen on port {0}: {1}")]
+    Listen(u16, std::io::Error),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Authority(#[from] AuthorityError),
+    #[error("cannot use the Service {0}: {1}")]
+    Service(String, Failure),
+    #[error("the Lease is lost: {0}")]
+    LeaseLost(String),
+}
+
+/// Runs until `shutdown` comes or the instance id changes. After an error, nothing more may be done
+/// in this process: another replica may be leading.
+pub async fn run(
+    client: kube::Client,
+    options: &Options,
+    shutdown: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    let (api, health) = (Api::new(client), Arc::new(Health::default()));
+    tokio::spawn(health::serve(listen(options, options.http_port).await?, health.clone()));
+    let mut shutdown = Box::pin(shutdown);
+
+    let own_name = Selection::default().fields(&format!("metadata.name={}", options.config_map));
+    let mut config_changes = Box::pin(watch(&api, api::CONFIG_MAPS, &options.namespace, own_name));
+    let config = tokio::select! {
+        Some(first) = config_changes.next() => surroundings::read_config(first)?,
+        () = &mut shutdown => return Ok(()),
+    };
+    let authority = Authority::load_or_create(&api, &options.namespace).await?;
+    let address = service_address(&api, options)
+        .await
+        .map_err(|failure| Error::Service(options.service.clone(), failure))?;
+    let lease_name = if config.instance_id.is_empty() {
+        "podreeve".into()
+    } else {
+        format!("podreeve-{}", config.instance_id.to_lowercase().replace('_', "-"))
+    };
+    let (surroundings, _) = tokio::sync::watch::channel(Arc::new(Surroundings {
+        config: config.into(),
+        delivery: Delivery::Image(options.executor_image.clone()),
+        channel: Channel::Https {
+            address,
+            authority: authority.certificate.clone(),
+            token: TOKEN_PATH.into(),
+        },
+        unready_nodes: Default::default(),
+    }));
+    let mut leave = Box::pin(async {
+        tokio::select! {
+            () = shutdown => tracing::info!("shutting down"),
+            () = surroundings::follow_config(config_changes, &surroundings) => tracing::info!("the instance id has changed; starting again"),
+        }
+    });
+
+    health.ready.store(true, Ordering::Relaxed);
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), lease = lease_name, "standing by");
+    let mut lease = Lease::new(&api, &options.namespace, lease_name, &options.pod_name);
+    let doubt_until = tokio::select! {
+        doubt_until = lease.acquire() => doubt_until,
+        () = &mut leave => return Ok(()),
+    };
+    tracing::info!("leading");
+    let context = worker::Context { api: api.clone(), surroundings: surroundings.subscribe(), doubt_until };
+    let mut leading = Box::pin(lead(options, &authority, context, &surroundings));
+    tokio::select! {
+        reason = lease.hold() => return Err(Error::LeaseLost(reason)),
+        failed = &mut leading => return failed,
+        () = leave => {}
+    }
+    if tokio::time::timeout(DRAIN_TIMEOUT, api.drain()).await.is_ok() {
+        drop(leading);
+        lease.release().await;
+    }
+    Ok(())
+}
+
+/// The leader's work. It returns only if that cannot begin.
+async fn lead(
+    options: &Options,
+    authority: &Authority,
+    context: worker::Context,
+    surroundings: &tokio::sync::watch::Sender<Arc<Surroundings>>,
+) -> Result<(), Error> {
+    let (api, managed) = (context.api.clone(), options.managed_namespace.as_deref().unwrap_or_default());
+    let instance = match surroundings.borrow().config.instance_id.as_str() {
+        "" => format!("!{}", names::INSTANCE_ID),
+        id => format!("{}={id}", names::INSTANCE_ID),
+    };
+    let ours = |selector: String| Selection::default().labels(&format!("{instance},{selector}"));
+    let workflows = watch(&api, api::WORKFLOWS, managed, ours(format!("{}!=true", names::COMPLETED)));
+    let expiring =
+        watch(&api, api::WORKFLOWS, managed, ours(format!("{}=true,{EXPIRY_LABEL}", names::COMPLETED)));
+    let pods = watch(&api, api::PODS, managed, ours(WATCH_LABEL.into()));
+    let nodes = watch(&api, api::NODES, "", Selection::default());
+
+    let (route_sender, routes) = tokio::sync::mpsc::channel(256);
+    let (listener, tls) = (listen(options, options.channel_port).await?, authority.server_config()?);
+    tokio::join!(
+        stand_behind_service(&api, options),
+        channel::serve(listener, tls, &api, route_sender),
+        dispatch::dispatch(context, workflows, pods, routes),
+        surroundings::follow_nodes(nodes, surroundings),
+        expiry::delete_expired(&api, expiring),
+    );
+    Ok(())
+}
+
+async fn listen(options: &Options, port: u16) -> Result<TcpListener, Error> {
+    let any: IpAddr =
+        if options.pod_ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    TcpListener::bind((any, port)).await.map_err(|error| Error::Listen(port, error))
+}
+
+async fn service_address(api: &Api, options: &Options) -> Result<SocketAddr, Failure> {
+    let service = api.of(api::SERVICES, &options.namespace).get(&options.service).await?;
+    let ip = service["spec"]["clusterIP"].as_str().and_then(|ip| ip.parse::<IpAddr>().ok());
+    let port = service["spec"]["ports"][0]["port"].as_u64().and_then(|port| u16::try_from(port).ok());
+    ip.zip(port).map(SocketAddr::from).ok_or_else(|| Failure::Refused("it has no cluster IP and port".into()))
+}
+
+/// Makes this replica the Service's one endpoint. Workflows run meanwhile, only more slowly.
+async fn stand_behind_service(api: &Api, options: &Options) {
+    let slice = json!({
+        "apiVersion": "discovery.k8s.io/v1",
+        "kind": "EndpointSlice",
+        "metadata": {
+            "name": options.service,
+            "labels": {"kubernetes.io/service-name": options.service, "endpointslice.kubernetes.io/managed-by": "podreeve.dev"},
+        },
+        "addressType": if options.pod_ip.is_ipv4() { "IPv4" } else { "IPv6" },
+        "ports": [{"name": "channel", "port": options.channel_port}],
+        "endpoints": [{"addresses": [options.pod_ip], "conditions": {"ready": true}}],
+    });
+    while let Err(failure) =
+        api.of(api::ENDPOINT_SLICES, &options.namespace).apply(&options.service, &slice).await
+    {
+        tracing::warn!(%failure, "cannot write the Service's EndpointSlice yet");
+        tokio::time::sleep(Duration::from_secs(2)).await;
+    }
+}

@@ -1,0 +1,158 @@
+//! Looks up what an image runs, for a container that has no `command`.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use oci_client::client::{ClientConfig, ClientProtocol};
+use oci_client::errors::OciDistributionError;
+use oci_client::secrets::RegistryAuth;
+use oci_client::{Client, Reference};
+use serde_json::{Value, json};
+
+use super::api::{self, Api};
+use super::warden::Failure;
+use crate::config::Config;
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// `access` has the pod's `serviceAccountName` and `imagePullSecrets`. The answer is a
+/// [`config::Image`](crate::config::Image).
+pub async fn look_up(
+    api: &Api,
+    config: &Config,
+    namespace: &str,
+    image: &str,
+    access: &Value,
+) -> Result<Value, Failure> {
+    let reference: Reference = image.parse().map_err(|error| Failure::Refused(format!("{error}")))?;
+    let mirrors = config.registry_mirrors.get(reference.registry()).or(config.registry_mirrors.get("*"));
+    let mut sources: Vec<_> =
+        mirrors.into_iter().flatten().map(|mirror| mirrored(&reference, mirror)).collect();
+    if sources.is_empty() {
+        sources.push((reference, ClientProtocol::Https));
+    }
+    let logins = logins(api, namespace, access).await?;
+    let mut failure = Failure::NotFound;
+    for (source, protocol) in sources {
+        let mut auths: Vec<_> =
+            logins.iter().filter(|(scope, _)| covers(scope, &source)).map(|(_, auth)| auth).collect();
+        auths.push(&RegistryAuth::Anonymous);
+        for auth in auths {
+            match tokio::time::timeout(TIMEOUT, fetch(&source, protocol.clone(), auth)).await {
+                Ok(Ok(found)) => return Ok(found),
+                Ok(Err(error)) => failure = error,
+                Err(_) => failure = Failure::Busy(format!("{} did not answer", source.resolve_registry())),
+            }
+        }
+    }
+    Err(failure)
+}
+
+fn mirrored(reference: &Reference, mirror: &str) -> (Reference, ClientProtocol) {
+    let (protocol, host) = match mirror.strip_prefix("http://") {
+        Some(host) => (ClientProtocol::Http, host),
+        None => (ClientProtocol::Https, mirror.trim_start_matches("https://")),
+    };
+    let mut reference = reference.clone();
+    reference.set_mirror_registry(host.trim_end_matches('/').into());
+    (reference, protocol)
+}
+
+async fn fetch(source: &Reference, protocol: ClientProtocol, auth: &RegistryAuth) -> Result<Value, Failure> {
+    let failed = |error: OciDistributionError| match error {
+        OciDistributionError::RequestError(_)
+        | OciDistributionError::ServerError { code: 429 | 500.., .. } => Failure::Busy(error.to_string()),
+        _ => Failure::Refused(error.to_string()),
+    };
+    // A client remembers logins and tokens, so none is shared between look-ups.
+    let client = Client::try_from(ClientConfig { protocol, ..ClientConfig::default() }).map_err(failed)?;
+    let (_, _, text) = client.pull_manifest_and_config(source, auth).await.map_err(failed)?;
+    let image: Value = serde_json::from_str(&text)
+        .map_err(|error| Failure::Refused(format!("its configuration is not JSON: {error}")))?;
+    let settings = &image["config"];
+    Ok(
+        json!({"entrypoint": settings["Entrypoint"], "cmd": settings["Cmd"], "stopSignal": settings["StopSignal"]}),
+    )
+}
+
+/// The logins that the kubelet would have, each with the registry that it is for.
+async fn logins(api: &Api, namespace: &str, access: &Value) -> Result<Vec<(String, RegistryAuth)>, Failure> {
+    // A Secret that is missing, or not ours to read, is passed over: the image may be public.
+    let optional = |result| match result {
+        Err(Failure::NotFound | Failure::Refused(_)) => Ok(Value::Null),
+        other => other,
+    };
+    let mut holder = access.clone();
+    if holder["imagePullSecrets"].is_null() {
+        let account = access["serviceAccountName"].as_str().unwrap_or("default");
+        holder = optional(api.of(api::SERVICE_ACCOUNTS, namespace).get(account).await)?;
+    }
+    let mut logins = Vec::new();
+    for name in holder["imagePullSecrets"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|secret| secret["name"].as_str())
+    {
+        logins.extend(read_logins(&optional(api.of(api::SECRETS, namespace).get(name).await)?));
+    }
+    Ok(logins)
+}
+
+fn read_logins(secret: &Value) -> Vec<(String, RegistryAuth)> {
+    let decoded = |text: &Value| String::from_utf8(STANDARD.decode(text.as_str()?).ok()?).ok();
+    let file = |key: &str| serde_json::from_str::<Value>(&decoded(&secret["data"][key])?).ok();
+    let entries = file(".dockerconfigjson")
+        .map(|file| file["auths"].clone())
+        .or_else(|| file(".dockercfg"))
+        .unwrap_or_default();
+    let login = |(scope, entry): (&String, &Value)| {
+        let joined = decoded(&entry["auth"]).unwrap_or_default();
+        let (user, password) =
+            joined.split_once(':').or_else(|| entry["username"].as_str().zip(entry["password"].as_str()))?;
+        Some((scope.clone(), RegistryAuth::Basic(user.into(), password.into())))
+    };
+    entries.as_object().into_iter().flatten().filter_map(login).collect()
+}
+
+/// Whether a login for `scope` may be sent to the registry that `image` is fetched from.
+fn covers(scope: &str, image: &Reference) -> bool {
+    let scope = scope.trim_start_matches("https://").trim_start_matches("http://");
+    let (host, path) = scope.split_once('/').unwrap_or((scope, ""));
+    let host = if matches!(host, "docker.io" | "registry-1.docker.io") { "index.docker.io" } else { host };
+    let (wanted, given): (Vec<_>, Vec<_>) =
+        (image.resolve_registry().split('.').collect(), host.split('.').collect());
+    let same_host = wanted.len() == given.len()
+        && wanted.iter().zip(given).all(|(wanted, given)| given == "*" || given == *wanted);
+    same_host && (matches!(path, "v1/" | "v2/") || image.repository().starts_with(path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_goes_only_to_its_own_registry() {
+        let cases = [
+            ("https://index.docker.io/v1/", "busybox", true),
+            ("*.registry.test", "eu.registry.test/team/app", true),
+            ("registry.test/team", "registry.test/team/app", true),
+            ("registry.test/other", "registry.test/team/app", false),
+            ("registry.test", "registry.test.evil.test/app", false),
+        ];
+        for (scope, image, expected) in cases {
+            assert_eq!(covers(scope, &image.parse().unwrap()), expected, "{scope} for {image}");
+        }
+        let (mirror, _) = mirrored(&"registry.test/app".parse().unwrap(), "http://mirror.test");
+        assert!(!covers("registry.test", &mirror));
+    }
+
+    #[test]
+    fn both_forms_of_login_are_read() {
+        let file = json!({"auths": {"a.test": {"auth": STANDARD.encode("u:p:q")}, "b.test": {"username": "v", "password": "r"}}});
+        let logins = read_logins(&json!({"data": {".dockerconfigjson": STANDARD.encode(file.to_string())}}));
+        let basic = |user: &str, password: &str| RegistryAuth::Basic(user.into(), password.into());
+        assert_eq!(logins, [("a.test".into(), basic("u", "p:q")), ("b.test".into(), basic("v", "r"))]);
+    }
+}

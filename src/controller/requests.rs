@@ -1,0 +1,80 @@
+//! Carries out a warden's requests.
+
+use serde_json::{Value, json};
+
+use super::api::{self, Api, Collection};
+use super::registry;
+use super::warden::{Failure, Job, PodJob, Request, Subject};
+use crate::config::Config;
+use crate::engine::{ErrandId, ObjectKind, Verb};
+
+pub async fn perform(
+    api: &Api,
+    config: &Config,
+    subject: &Subject,
+    request: Request,
+) -> Result<Value, Failure> {
+    let (Request { job, body }, namespace) = (request, &subject.namespace);
+    let pods = api.of(api::PODS, namespace);
+    match job {
+        Job::ReadWorkflow => api.of(api::WORKFLOWS, namespace).get(&subject.name).await,
+        Job::SaveWorkflow => api.of(api::WORKFLOWS, namespace).replace(&subject.name, body).await,
+        Job::CreatePod(_) => pods.create(body).await,
+        Job::FindPod(_, name) => pods.get(&name).await,
+        Job::Pod(pod, PodJob::Read) => pods.get(&pod.name).await,
+        Job::Pod(pod, PodJob::Patch) => pods.patch(&pod.name, body).await,
+        Job::Pod(pod, PodJob::Delete) => pods.delete(&pod.name, body).await,
+        Job::Pod(pod, PodJob::Warnings) => {
+            api.of(api::EVENTS, namespace).list(&format!("involvedObject.uid={},type=Warning", pod.uid)).await
+        }
+        Job::Errand(errand) => run_errand(api, subject, &errand, body).await,
+        Job::LookUpImage(image) => {
+            let access = serde_json::from_slice(&body).unwrap_or_default();
+            registry::look_up(api, config, namespace, &image, &access).await
+        }
+    }
+}
+
+async fn run_errand(
+    api: &Api,
+    subject: &Subject,
+    errand: &ErrandId,
+    body: Vec<u8>,
+) -> Result<Value, Failure> {
+    let (name, namespace) = (&errand.name, subject.namespace.as_str());
+    let objects = match errand.kind {
+        ObjectKind::WorkflowTemplate => api.of(api::WORKFLOW_TEMPLATES, namespace),
+        ObjectKind::ClusterWorkflowTemplate => api.of(api::CLUSTER_WORKFLOW_TEMPLATES, ""),
+        ObjectKind::ConfigMap => api.of(api::CONFIG_MAPS, namespace),
+        ObjectKind::PersistentVolumeClaim => api.of(api::CLAIMS, namespace),
+        ObjectKind::PodDisruptionBudget => api.of(api::BUDGETS, namespace),
+    };
+    match errand.verb {
+        Verb::Read => objects.get(name).await,
+        Verb::Create => match objects.create(body).await {
+            Err(Failure::AlreadyExists) => objects.get(name).await,
+            created => created,
+        },
+        Verb::Delete => delete_own(&objects, name, &subject.uid).await,
+    }
+}
+
+/// The names to delete come from the status, which users can edit, so the object must prove whose it is.
+async fn delete_own(objects: &Collection<'_>, name: &str, owner: &str) -> Result<Value, Failure> {
+    const PROTECTION: &str = "kubernetes.io/pvc-protection";
+    let object = objects.get(name).await?;
+    let metadata = &object["metadata"];
+    let has = |list: &str, test: &dyn Fn(&Value) -> bool| {
+        metadata[list].as_array().is_some_and(|list| list.iter().any(test))
+    };
+    if !has("ownerReferences", &|reference| reference["uid"] == owner) {
+        return Err(Failure::NotFound);
+    }
+    objects.delete(name, &json!({"preconditions": {"uid": metadata["uid"]}})).await?;
+    // Kubernetes keeps a claim for pods that have ended, and the workflow's all have.
+    if has("finalizers", &|finalizer| finalizer == PROTECTION) {
+        let patch = json!({"metadata": {"uid": metadata["uid"], "$deleteFromPrimitiveList/finalizers": [PROTECTION]}});
+        objects.patch(name, &patch).await?;
+    }
+    Ok(object)
+}

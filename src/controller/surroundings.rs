@@ -1,0 +1,84 @@
+//! Keeps what all workflows share up to date: the ConfigMap, and which nodes are not Ready.
+
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt};
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::sync::watch::Sender;
+
+use super::warden::Surroundings;
+use super::watch::Change;
+use crate::config::{Config, ConfigError};
+
+/// The settings that a change of the ConfigMap leaves. With no ConfigMap they are the defaults.
+pub fn read_config(change: Change<Value>) -> Result<Config, ConfigError> {
+    let config_map = match change {
+        Change::Listed(mut all) => all.pop().unwrap_or_default(),
+        Change::Applied(config_map) => config_map,
+        Change::Left(_) => Value::Null,
+    };
+    let (config, warnings) = Config::from_config_map(&config_map)?;
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(config)
+}
+
+/// Returns when the instance id has changed, since every watch and the Lease go by it.
+pub async fn follow_config(
+    mut changes: impl Stream<Item = Change<Value>> + Unpin,
+    surroundings: &Sender<Arc<Surroundings>>,
+) {
+    while let Some(change) = changes.next().await {
+        let held = surroundings.borrow().config.clone();
+        match read_config(change) {
+            Ok(config) if config.instance_id != held.instance_id => return,
+            Ok(config) if config == *held => {}
+            Ok(config) => {
+                surroundings.send_modify(|surroundings| Arc::make_mut(surroundings).config = config.into());
+                tracing::info!("the ConfigMap has been reloaded");
+            }
+            Err(error) => tracing::error!("{error}; keeping the last good settings"),
+        }
+    }
+}
+
+pub async fn follow_nodes(
+    changes: impl Stream<Item = Change<Value>>,
+    surroundings: &Sender<Arc<Surroundings>>,
+) {
+    let mut changes = Box::pin(changes);
+    while let Some(change) = changes.next().await {
+        let mut unready = surroundings.borrow().unready_nodes.clone();
+        let nodes = match change {
+            Change::Listed(all) => {
+                unready.clear();
+                all
+            }
+            Change::Applied(node) => vec![node],
+            // Kubernetes itself fails the pods of a node that is deleted.
+            Change::Left(node) => {
+                unready.remove(name_of(&node));
+                Vec::new()
+            }
+        };
+        for node in &nodes {
+            match unready_since(node) {
+                Some(since) => drop(unready.entry(name_of(node).into()).or_insert(since)),
+                None => drop(unready.remove(name_of(node))),
+            }
+        }
+        if unready != surroundings.borrow().unready_nodes {
+            surroundings.send_modify(|surroundings| Arc::make_mut(surroundings).unready_nodes = unready);
+        }
+    }
+}
+
+fn name_of(node: &Value) -> &str {
+    node["metadata"]["name"].as_str().unwrap_or_default()
+}
+
+fn unready_since(node: &Value) -> Option<Timestamp> {
+    let ready =
+        node["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == "Ready")?;
+    ready["lastTransitionTime"].as_str().filter(|_| ready["status"] != "True")?.parse().ok()
+}

@@ -1,0 +1,55 @@
+//! Reading, creating and deleting the objects that the engine asks for.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Failure, Job, Round, Warden, json_body};
+use crate::engine::{Answer, ErrandId, Verb};
+
+impl Warden {
+    pub(super) fn run_errands(&mut self, round: &mut Round) {
+        for (id, body) in &self.errands {
+            if matches!(self.answers.get(id), None | Some(Answer::Waiting(_))) {
+                round.wake_at(
+                    self.jobs.ask(Job::Errand(id.clone()), round.now, || json_body(body.clone())).again(),
+                );
+            }
+        }
+    }
+
+    pub(super) fn errand_done(
+        &mut self,
+        job: &Job,
+        id: &ErrandId,
+        result: Result<Value, Failure>,
+        now: Timestamp,
+    ) {
+        let ours = |object: &Value| {
+            let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+            owners.any(|owner| owner["uid"] == *self.subject.uid)
+        };
+        let answer = match (id.verb, result) {
+            (Verb::Read, Ok(object)) => Answer::Found(object),
+            (Verb::Create, Ok(object)) if !object["metadata"]["deletionTimestamp"].is_null() => {
+                Answer::Waiting("an earlier one is still being deleted".into())
+            }
+            (Verb::Create, Ok(object)) if ours(&object) => Answer::Found(object),
+            (Verb::Create, Ok(_)) => {
+                Answer::Waiting("one of that name exists, and is not this workflow's".into())
+            }
+            (Verb::Delete, Ok(_)) | (Verb::Read | Verb::Delete, Err(Failure::NotFound)) => Answer::Absent,
+            (_, Err(Failure::Refused(reason))) => Answer::Refused(reason),
+            (_, Err(failure)) => Answer::Waiting(failure.to_string()),
+        };
+        if matches!(answer, Answer::Waiting(_)) {
+            self.jobs.rest(job, now);
+        } else {
+            self.jobs.refresh(job);
+        }
+        // The engine may have stopped asking, and must not find a stale answer when it asks again.
+        if self.errands.contains_key(id) {
+            self.answers.insert(id.clone(), answer);
+            self.dirty = true;
+        }
+    }
+}

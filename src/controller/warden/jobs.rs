@@ -1,0 +1,90 @@
+//! Keeps each job to one request at a time, with a rest after each that fails.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Job, Request};
+
+const FIRST_REST: SignedDuration = SignedDuration::from_millis(100);
+/// Short enough that a freed quota or a recovered API server is noticed soon.
+const LONGEST_REST: SignedDuration = SignedDuration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Rest {
+    pub failures: u32,
+    pub until: Timestamp,
+}
+
+impl Rest {
+    pub fn lengthen(&mut self, now: Timestamp) {
+        self.until = now + (FIRST_REST * (1 << self.failures.min(8))).min(LONGEST_REST);
+        self.failures += 1;
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Jobs {
+    running: BTreeSet<Job>,
+    resting: BTreeMap<Job, Rest>,
+    pub requests: Vec<Request>,
+}
+
+/// What came of asking for a job.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Asked {
+    Started,
+    Running,
+    Resting(Timestamp),
+}
+
+impl Asked {
+    /// When to ask again, unless a reply comes to prompt that.
+    pub fn again(self) -> Option<Timestamp> {
+        match self {
+            Self::Resting(until) => Some(until),
+            Self::Started | Self::Running => None,
+        }
+    }
+}
+
+impl Jobs {
+    pub fn ask(&mut self, job: Job, now: Timestamp, body: impl FnOnce() -> Vec<u8>) -> Asked {
+        match self.resting_until(&job).filter(|until| *until > now) {
+            _ if self.running.contains(&job) => Asked::Running,
+            Some(until) => Asked::Resting(until),
+            None => {
+                self.running.insert(job.clone());
+                self.requests.push(Request { job, body: body() });
+                Asked::Started
+            }
+        }
+    }
+
+    pub fn is_running(&self, job: &Job) -> bool {
+        self.running.contains(job)
+    }
+
+    pub fn running(&self) -> usize {
+        self.running.len()
+    }
+
+    pub fn resting_until(&self, job: &Job) -> Option<Timestamp> {
+        self.resting.get(job).map(|rest| rest.until)
+    }
+
+    pub fn done(&mut self, job: &Job) {
+        self.running.remove(job);
+    }
+
+    /// Holds a job back, for longer each time. Returns how often that has happened in a row.
+    pub fn rest(&mut self, job: &Job, now: Timestamp) -> u32 {
+        let rest = self.resting.entry(job.clone()).or_default();
+        rest.lengthen(now);
+        rest.failures
+    }
+
+    pub fn refresh(&mut self, job: &Job) {
+        self.resting.remove(job);
+    }
+}

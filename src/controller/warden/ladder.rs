@@ -1,0 +1,77 @@
+//! Ending a pod by the gentlest means that will work.
+//!
+//! 1. A directive, which every connected executor has had by now. It does TERM, grace and KILL on
+//!    its own clock.
+//! 2. `activeDeadlineSeconds`, for which the kubelet ends every container and keeps the logs.
+//! 3. Deletion, which loses the logs, for a pod that has none.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+use super::pods::Tracked;
+use super::{PodJob, Warden};
+use crate::pod::{ContainerStatus, INIT};
+
+/// How long an executor has to acknowledge a directive.
+const ACKNOWLEDGE: SignedDuration = SignedDuration::from_secs(1);
+/// How long after the grace period the kubelet may take to tell us that all is over.
+const KUBELET_LAG: SignedDuration = SignedDuration::from_secs(10);
+
+#[derive(Debug, PartialEq)]
+enum Rung {
+    /// The executors are seeing to it. If the pod is still there then, they have failed to.
+    Wait(Timestamp),
+    Deadline,
+    Delete,
+}
+
+impl Warden {
+    pub(super) fn climb_ladder(&mut self, tracked: &mut Tracked, now: Timestamp) -> Option<Timestamp> {
+        let (pod, since) = (tracked.pod.clone(), *tracked.stopping_since.get_or_insert(now));
+        // The kubelet is at it already, and past that there is only the bound on lost nodes.
+        if pod.is_over() || pod.is_deleted() || pod.spec.active_deadline_seconds == Some(1) {
+            return None;
+        }
+        match rung(tracked, since) {
+            Rung::Wait(until) if until > now => Some(until),
+            Rung::Wait(_) | Rung::Deadline if !tracked.deadline_refused => {
+                self.patch(&pod, json!({"spec": {"activeDeadlineSeconds": 1}}), now)
+            }
+            Rung::Wait(_) | Rung::Deadline | Rung::Delete => {
+                self.ask_of(&pod, PodJob::Delete, json!({"preconditions": {"uid": pod.metadata.uid}}), now)
+            }
+        }
+    }
+}
+
+fn rung(tracked: &Tracked, since: Timestamp) -> Rung {
+    let (pod, reports) = (&tracked.pod, &tracked.reports);
+    let created = |name: &str| {
+        reports.contains_key(name) || pod.container(name).is_some_and(ContainerStatus::was_created)
+    };
+    let ended = |name: &str| {
+        let recorded = reports.get(name).is_some_and(|report| report.record.is_some());
+        recorded || pod.container(name).is_some_and(|status| status.terminated().is_some())
+    };
+    // The kubelet does not interrupt a mount or a pull for a deadline, but it does for a deletion.
+    let all = pod.spec.init_containers.iter().chain(&pod.spec.containers);
+    if !all.filter(|container| container.name != INIT).any(|container| created(&container.name)) {
+        let stuck = pod.statuses().all(|status| !status.was_created())
+            || pod.statuses().any(|status| status.obstacle().is_some());
+        // Otherwise its command may have started a moment ago, with logs to keep.
+        return if stuck { Rung::Delete } else { Rung::Deadline };
+    }
+    let remaining: Vec<_> =
+        pod.spec.containers.iter().map(|container| &container.name).filter(|name| !ended(name)).collect();
+    // Native sidecars would get their own grace period only after the others had had theirs.
+    let native = pod.spec.init_containers.iter().any(|init| init.restart_policy == "Always");
+    if remaining.iter().any(|name| native || !tracked.stamp.roles.contains_key(*name) || !created(name)) {
+        return Rung::Deadline;
+    }
+    match remaining.iter().all(|name| reports.get(*name).is_some_and(|report| report.stopping)) {
+        true => Rung::Wait(
+            since + SignedDuration::from_secs(pod.grace_seconds().clamp(0, i32::MAX.into())) + KUBELET_LAG,
+        ),
+        false => Rung::Wait(since + ACKNOWLEDGE),
+    }
+}

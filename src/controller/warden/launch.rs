@@ -1,0 +1,338 @@
+//! From a stored attempt to its one pod, or to the certainty that it has none.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::jobs::Rest;
+use super::{Failure, Job, MOST_REQUESTS, PodJob, PodRef, REQUEST_TIMEOUT, Round, Warden, json_body};
+use crate::config::Image;
+use crate::engine::{Attempt, Observation};
+use crate::pod::{self, BuildError, Pod, Site};
+use crate::status::{AttemptId, Cause, Disruption, names};
+
+/// Creates start a few at a time and speed up as they succeed, so that a full quota sees few.
+const FIRST_WINDOW: usize = 4;
+/// How often a registry may fail to answer before the step is given up.
+const LOOK_UPS: u32 = 5;
+
+pub(super) struct Launcher {
+    launches: BTreeMap<AttemptId, Launch>,
+    /// The launches whose stage is `Queued`, in the order in which to create their pods.
+    queue: VecDeque<AttemptId>,
+    creating: usize,
+    window: usize,
+    /// The API server has said "not now", which holds for all of the workflow's pods alike.
+    throttle: Option<(Rest, String)>,
+    images: BTreeMap<String, Image>,
+}
+
+struct Launch {
+    /// `None` if the pod is only to be found.
+    attempt: Option<Attempt>,
+    name: String,
+    stage: Stage,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Stage {
+    /// It may have a pod.
+    Find,
+    /// It had none. Does the workflow, in the read of this number, still wait for it?
+    Confirm(u64),
+    /// It certainly has none.
+    Queued,
+    AwaitImage(String),
+    Creating,
+}
+
+impl Default for Launcher {
+    fn default() -> Self {
+        let (launches, queue, images) = Default::default();
+        Self { launches, queue, creating: 0, window: FIRST_WINDOW, throttle: None, images }
+    }
+}
+
+impl Launcher {
+    pub fn is_empty(&self) -> bool {
+        self.launches.is_empty()
+    }
+
+    /// The attempt's pod has been seen.
+    pub fn landed(&mut self, attempt: &AttemptId) {
+        self.launches.remove(attempt);
+    }
+
+    /// A pod has ended, and with it perhaps the lack of quota.
+    pub fn ease(&mut self, now: Timestamp) {
+        if let Some((rest, _)) = &mut self.throttle {
+            *rest = Rest::default();
+            rest.lengthen(now);
+        }
+    }
+
+    fn set(&mut self, attempt: &AttemptId, stage: Stage) {
+        if let Some(launch) = self.launches.get_mut(attempt) {
+            self.queue.extend((stage == Stage::Queued).then(|| attempt.clone()));
+            launch.stage = stage;
+        }
+    }
+}
+
+impl Warden {
+    /// With `fresh`, our own write has just brought the attempt into being, so it has no pod.
+    pub(super) fn take_on(&mut self, attempt: Attempt, fresh: bool) {
+        let id = attempt.id.clone();
+        // An earlier pod may still have the name, and a create that fails is charged to the quota.
+        let name_is_free = fresh && id.epoch == 0 && id.replacement == 0;
+        if self.begin(&id, attempt.pod_name.clone(), Some(attempt)) && name_is_free {
+            self.launcher.set(&id, Stage::Queued);
+        }
+    }
+
+    pub(super) fn seek(&mut self, attempt: AttemptId) {
+        let node = self.workflow().and_then(|workflow| workflow.status.nodes.get(&attempt.node));
+        if let Some(name) = node.map(|node| names::pod_name(&self.subject.name, node)) {
+            self.begin(&attempt, name, None);
+        }
+    }
+
+    fn begin(&mut self, id: &AttemptId, name: String, attempt: Option<Attempt>) -> bool {
+        let new = !self.observations.contains_key(id) && !self.pods.has_attempt(id);
+        if new {
+            self.launcher.launches.insert(id.clone(), Launch { attempt, name, stage: Stage::Find });
+            self.observations.insert(id.clone(), Observation::waiting(""));
+        }
+        new
+    }
+
+    pub(super) fn launch_pods(&mut self, round: &mut Round) {
+        let unsettled = |(id, launch): &(&AttemptId, &Launch)| match launch.stage {
+            Stage::Creating => false,
+            Stage::Queued => {
+                self.stops.contains(id)
+                    || self.workflow().is_none_or(|workflow| workflow.ledger.aborted.is_some())
+            }
+            Stage::Find | Stage::Confirm(_) | Stage::AwaitImage(_) => true,
+        };
+        let unsettled: Vec<_> =
+            self.launcher.launches.iter().filter(unsettled).map(|(id, _)| id.clone()).collect();
+        unsettled.iter().for_each(|id| self.settle(id, round));
+        while !self.launcher.queue.is_empty()
+            && self.launcher.creating < self.launcher.window
+            && self.jobs.running() < MOST_REQUESTS
+        {
+            if let Some((rest, _)) =
+                self.launcher.throttle.as_ref().filter(|(rest, _)| rest.until > round.now)
+            {
+                return round.wake_at(rest.until);
+            }
+            if let Some(id) = self.launcher.queue.pop_front() {
+                self.create(&id, round);
+            }
+        }
+    }
+
+    fn is_wanted(&self, id: &AttemptId) -> bool {
+        self.awaits(id) && !self.stops.contains(id)
+    }
+
+    fn settle(&mut self, id: &AttemptId, round: &mut Round) {
+        let Some(launch) = self.launcher.launches.get(id) else { return };
+        let creatable = launch.attempt.is_some() && self.is_wanted(id);
+        match &launch.stage {
+            Stage::Find if self.jobs.running() < MOST_REQUESTS => {
+                round.wake_at(
+                    self.jobs.ask(Job::FindPod(id.clone(), launch.name.clone()), round.now, Vec::new).again(),
+                );
+            }
+            Stage::Confirm(read) if self.store.has_read(*read) && creatable => {
+                self.launcher.set(id, Stage::Queued)
+            }
+            Stage::Confirm(read) if !self.store.has_read(*read) => {}
+            // Before we say that there is no pod, a create of unknown fate must have timed out.
+            Stage::Confirm(_) | Stage::Queued | Stage::AwaitImage(_)
+                if !creatable && round.now < self.doubt_until =>
+            {
+                let job = Job::FindPod(id.clone(), launch.name.clone());
+                self.jobs.rest(&job, round.now);
+                round.wake_at(self.jobs.resting_until(&job));
+                self.launcher.set(id, Stage::Find);
+            }
+            Stage::Confirm(_) if launch.attempt.is_none() => {
+                self.end_podless(id, Cause::Disrupted(Disruption::Deleted, String::new()), true)
+            }
+            Stage::Confirm(_) | Stage::Queued | Stage::AwaitImage(_) if !creatable => {
+                self.end_podless(id, Cause::Stopped, false)
+            }
+            Stage::AwaitImage(image) if self.launcher.images.contains_key(image) => {
+                self.launcher.set(id, Stage::Queued)
+            }
+            Stage::AwaitImage(image) => match self.jobs.resting_until(&Job::LookUpImage(image.clone())) {
+                _ if self.jobs.is_running(&Job::LookUpImage(image.clone())) => {}
+                Some(until) if until > round.now => round.wake_at(until),
+                _ => self.launcher.set(id, Stage::Queued),
+            },
+            Stage::Find | Stage::Confirm(_) | Stage::Queued | Stage::Creating => {}
+        }
+    }
+
+    fn create(&mut self, id: &AttemptId, round: &mut Round) {
+        let Some(launch) = self.launcher.launches.get(id).filter(|launch| launch.stage == Stage::Queued)
+        else {
+            return;
+        };
+        let (Some(attempt), Some(workflow), true) =
+            (&launch.attempt, self.store.workflow(), self.is_wanted(id))
+        else {
+            return self.settle(id, round);
+        };
+        let surroundings = round.surroundings;
+        let (config, images) = (&surroundings.config, &self.launcher.images);
+        match pod::build(
+            attempt,
+            workflow,
+            &Site { config, delivery: &surroundings.delivery, channel: &surroundings.channel, images },
+        ) {
+            Ok(pod) => {
+                self.jobs.ask(Job::CreatePod(id.clone()), round.now, || json_body(pod));
+                self.launcher.creating += 1;
+                self.launcher.set(id, Stage::Creating);
+            }
+            Err(BuildError::UnknownImage { image, access, .. }) => {
+                round.wake_at(
+                    self.jobs.ask(Job::LookUpImage(image.clone()), round.now, || json_body(access)).again(),
+                );
+                self.observe(id, Observation::waiting(format!("looking up the entrypoint of image {image}")));
+                self.launcher.set(id, Stage::AwaitImage(image));
+            }
+            Err(BuildError::Invalid(reason)) => self.end_podless(id, Cause::Fault(reason), false),
+        }
+    }
+
+    fn end_podless(&mut self, id: &AttemptId, cause: Cause, ran: bool) {
+        if let Some(launch) = self.launcher.launches.remove(id) {
+            self.jobs.refresh(&Job::FindPod(id.clone(), launch.name));
+            self.observe(id, Observation::ended(cause, ran));
+        }
+    }
+
+    /// Drops the observations that have served their purpose.
+    pub(super) fn forget_podless(&mut self) {
+        let Some(workflow) = self.store.workflow() else { return };
+        self.observations.retain(|id, observation| observation.alive || workflow.awaits(id));
+    }
+
+    pub(super) fn pod_created(&mut self, id: &AttemptId, result: Result<Value, Failure>, now: Timestamp) {
+        self.launcher.creating -= 1;
+        match result.and_then(parse_pod) {
+            Ok(pod) => {
+                (self.launcher.window, self.launcher.throttle) =
+                    ((self.launcher.window + 1).min(MOST_REQUESTS), None);
+                self.see_pod(pod);
+            }
+            Err(Failure::AlreadyExists) => self.launcher.set(id, Stage::Find),
+            Err(Failure::Refused(reason)) => self.end_podless(id, Cause::Fault(reason), false),
+            Err(failure @ Failure::NotFound) => {
+                self.end_podless(id, Cause::Fault(format!("the namespace was {failure}")), false)
+            }
+            Err(Failure::Unknown(reason)) => {
+                self.doubt_until = self.doubt_until.max(now + REQUEST_TIMEOUT);
+                self.launcher.set(id, Stage::Find);
+                self.throttle(id, reason, now);
+            }
+            Err(failure @ (Failure::Busy(_) | Failure::Conflict)) => {
+                // To the back, so that a pod too large for the quota does not hold up smaller ones.
+                self.launcher.set(id, Stage::Queued);
+                self.throttle(id, failure.to_string(), now);
+            }
+        }
+    }
+
+    fn throttle(&mut self, refused: &AttemptId, reason: String, now: Timestamp) {
+        let (rest, shown) = self.launcher.throttle.get_or_insert_default();
+        rest.lengthen(now);
+        *shown = format!("waiting to create its pod: {reason}");
+        let shown = Observation::waiting(&*shown);
+        self.launcher.window = 1;
+        // The others are not asked about one by one, so this is their reason too until they have their own.
+        let silent = Observation::waiting("");
+        let waiting = self
+            .launcher
+            .launches
+            .keys()
+            .filter(|id| *id == refused || self.observations.get(id) == Some(&silent));
+        for id in waiting.cloned().collect::<Vec<_>>() {
+            self.observe(&id, shown.clone());
+        }
+    }
+
+    pub(super) fn pod_found(
+        &mut self,
+        job: &Job,
+        id: &AttemptId,
+        result: Result<Value, Failure>,
+        now: Timestamp,
+    ) {
+        let Some(launch) = self.launcher.launches.get(id).filter(|launch| launch.stage == Stage::Find) else {
+            return;
+        };
+        let needs_name = launch.attempt.is_some() && self.is_wanted(id);
+        let reason = match result.and_then(parse_pod).map(|pod| (self.attempt_of(&pod), pod)) {
+            Ok((Some(attempt), pod)) if attempt == *id => return self.see_pod(pod),
+            Ok((attempt, pod)) if needs_name => {
+                // An earlier attempt of this same node has had its day. Anyone else's pod is theirs to remove.
+                if attempt.is_some_and(|attempt| attempt.node == id.node && attempt < *id)
+                    && !pod.is_deleted()
+                {
+                    let options = json!({"preconditions": {"uid": pod.metadata.uid}});
+                    self.jobs.ask(Job::Pod(PodRef::of(&pod), PodJob::Delete), now, || json_body(options));
+                }
+                format!("waiting for an earlier pod named {} to go", pod.metadata.name)
+            }
+            Ok(_) | Err(Failure::NotFound) => {
+                let read = self.store.want_read();
+                return self.launcher.set(id, Stage::Confirm(read));
+            }
+            Err(failure) => format!("waiting to look for its pod: {failure}"),
+        };
+        self.jobs.rest(job, now);
+        self.observe(id, Observation::waiting(reason));
+    }
+
+    pub(super) fn image_looked_up(
+        &mut self,
+        job: &Job,
+        image: &str,
+        result: Result<Value, Failure>,
+        now: Timestamp,
+    ) {
+        let parse =
+            |found| serde_json::from_value(found).map_err(|error| Failure::Refused(error.to_string()));
+        let failure = match result.and_then(parse) {
+            Ok(found) => return drop(self.launcher.images.insert(image.to_owned(), found)),
+            Err(Failure::Busy(_) | Failure::Unknown(_)) if self.jobs.rest(job, now) < LOOK_UPS => return,
+            Err(failure) => failure,
+        };
+        self.jobs.refresh(job);
+        let message = format!(
+            "cannot look up the entrypoint of image {image}: {failure}. Give the container a `command`, \
+             or list the image under `images` in the controller's ConfigMap"
+        );
+        let waiting = self
+            .launcher
+            .launches
+            .iter()
+            .filter(|(_, launch)| launch.stage == Stage::AwaitImage(image.into()));
+        for id in waiting.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.end_podless(&id, Cause::Fault(message.clone()), false);
+        }
+    }
+}
+
+pub(super) fn parse_pod(object: Value) -> Result<Arc<Pod>, Failure> {
+    serde_json::from_value(object)
+        .map_err(|error| Failure::Unknown(format!("the reply is not a pod: {error}")))
+}

@@ -1,0 +1,135 @@
+//! What goes into a [`Warden`](super::Warden), and what comes out.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use podreeve_init::protocol::{Channel, Directive, Report};
+use serde_json::Value;
+
+use crate::config::Config;
+use crate::engine::ErrandId;
+use crate::pod::{Delivery, Pod};
+use crate::status::AttemptId;
+
+/// The workflow that a warden looks after.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Subject {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+/// What is the same for all workflows.
+#[derive(Clone, Debug)]
+pub struct Surroundings {
+    pub config: Arc<Config>,
+    pub delivery: Delivery,
+    pub channel: Channel,
+    /// The nodes that are not Ready, and since when.
+    pub unready_nodes: BTreeMap<String, Timestamp>,
+}
+
+/// Watch events may be late, repeated or out of order.
+#[derive(Clone, Debug)]
+pub enum Event {
+    Workflow(Value),
+    /// The watch no longer shows it: it is deleted, complete, or another controller's.
+    WorkflowLeft,
+    /// Why it may not start yet, or `None` once it may.
+    Queued(Option<String>),
+    Pod(Arc<Pod>),
+    /// The watch no longer shows the pod with this UID.
+    PodLeft(String),
+    /// The watch has started over, and shows just the pods with these UIDs.
+    PodsListed(BTreeSet<String>),
+    Report {
+        pod_uid: String,
+        report: Report,
+    },
+    SurroundingsChanged,
+    /// Every [`Request`] gets exactly one of these.
+    Done(Job, Result<Value, Failure>),
+}
+
+#[derive(Debug, Default)]
+pub struct Output {
+    pub requests: Vec<Request>,
+    /// Each is sent if its executor is connected. If it is not, it reports when it is, and is told again.
+    pub directives: Vec<(Executor, Directive)>,
+    /// When to poll again if no event comes.
+    pub wake: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Executor {
+    pub pod_uid: String,
+    pub container: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub job: Job,
+    /// JSON, or nothing.
+    pub body: Vec<u8>,
+}
+
+/// What a request does. A warden has at most one of each under way.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Job {
+    /// A live read.
+    ReadWorkflow,
+    /// An update, which the resource version in its body makes conditional. Answered with at least the metadata.
+    SaveWorkflow,
+    CreatePod(AttemptId),
+    /// A live read of whichever pod has the attempt's name.
+    FindPod(AttemptId, String),
+    Pod(PodRef, PodJob),
+    Errand(ErrandId),
+    /// Answered with a [`config::Image`](crate::config::Image). The body holds the pod's
+    /// `serviceAccountName` and `imagePullSecrets`.
+    LookUpImage(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodRef {
+    pub name: String,
+    pub uid: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PodJob {
+    /// A live read.
+    Read,
+    /// The body is a strategic merge patch.
+    Patch,
+    /// The body holds the options.
+    Delete,
+    /// Lists the Events that warn of it.
+    Warnings,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("not found")]
+    NotFound,
+    #[error("it exists already")]
+    AlreadyExists,
+    #[error("it has changed meanwhile")]
+    Conflict,
+    /// It was not done, for a reason that may pass.
+    #[error("{0}")]
+    Busy(String),
+    /// It may have been done, and may yet be until its time-out has passed.
+    #[error("{0}")]
+    Unknown(String),
+    /// It was not done, and asking again will not help.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl PodRef {
+    pub fn of(pod: &Pod) -> Self {
+        Self { name: pod.metadata.name.clone(), uid: pod.metadata.uid.clone() }
+    }
+}

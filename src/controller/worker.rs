@@ -1,0 +1,114 @@
+//! The task that drives one workflow's warden: events in, requests and directives out.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use podreeve_init::protocol::{Directive, Report};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use super::api::Api;
+use super::requests::perform;
+use super::warden::{Event, Executor, Failure, Subject, Surroundings, Warden};
+
+/// What all workers share.
+#[derive(Clone)]
+pub struct Context {
+    pub api: Api,
+    pub surroundings: watch::Receiver<Arc<Surroundings>>,
+    /// When an earlier leader's last request will have timed out.
+    pub doubt_until: Timestamp,
+}
+
+pub enum Message {
+    Event(Event),
+    /// A report, with the way back to the executor that sent it.
+    Report {
+        pod_uid: String,
+        report: Report,
+        replies: mpsc::Sender<Directive>,
+    },
+}
+
+pub type Mailbox = mpsc::UnboundedSender<Message>;
+
+/// Returns when the warden has nothing left to do, with whatever has come too late for it.
+pub async fn work(
+    subject: Subject,
+    mut context: Context,
+    mut inbox: mpsc::UnboundedReceiver<Message>,
+) -> mpsc::UnboundedReceiver<Message> {
+    let subject = Arc::new(subject);
+    let mut warden = Warden::new(Subject::clone(&subject), context.doubt_until);
+    let mut executors: HashMap<Executor, mpsc::Sender<Directive>> = HashMap::new();
+    let mut requests = JoinSet::new();
+    let (mut batch, mut wake) = (Vec::new(), None);
+    loop {
+        tokio::select! {
+            1.. = inbox.recv_many(&mut batch, usize::MAX) => {}
+            Some(Ok(done)) = requests.join_next() => batch.push(Message::Event(done)),
+            Ok(()) = context.surroundings.changed() => batch.push(Message::Event(Event::SurroundingsChanged)),
+            () = sleep_until(wake) => {}
+        }
+        batch.extend(std::iter::from_fn(|| requests.try_join_next()).flatten().map(Message::Event));
+        let now = Timestamp::now();
+        for message in std::mem::take(&mut batch) {
+            let event = match message {
+                Message::Event(event) => event,
+                Message::Report { pod_uid, report, replies } => {
+                    executors.insert(
+                        Executor { pod_uid: pod_uid.clone(), container: report.container.clone() },
+                        replies,
+                    );
+                    Event::Report { pod_uid, report }
+                }
+            };
+            warden.handle(event, now);
+        }
+        let surroundings = context.surroundings.borrow().clone();
+        let output = warden.poll(&surroundings, now);
+        wake = output.wake;
+        for (executor, directive) in output.directives {
+            // An executor that is not listening is told again when it next reports.
+            let heard = executors.get(&executor).is_some_and(|replies| replies.try_send(directive).is_ok());
+            if !heard || directive == Directive::Stored {
+                executors.remove(&executor);
+            }
+        }
+        for request in output.requests {
+            let (api, config, subject, job) =
+                (context.api.clone(), surroundings.config.clone(), subject.clone(), request.job.clone());
+            tracing::debug!(?job, "asking");
+            let performed = Box::pin(async move { perform(&api, &config, &subject, request).await });
+            let reply = async move {
+                let caught = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(performed)).await;
+                Event::Done(
+                    job,
+                    caught.unwrap_or_else(|_| {
+                        Err(Failure::Unknown("the controller met a fault of its own".into()))
+                    }),
+                )
+            };
+            requests.spawn(reply.in_current_span());
+        }
+        if warden.is_done() && inbox.is_empty() {
+            let phase = warden.workflow().and_then(|workflow| workflow.status.phase);
+            tracing::info!(
+                phase = phase.map_or("deleted".into(), |phase| phase.to_string()),
+                "nothing of the workflow is left running"
+            );
+            return inbox;
+        }
+    }
+}
+
+pub async fn sleep_until(time: Option<Timestamp>) {
+    match time {
+        Some(time) => {
+            tokio::time::sleep(time.duration_since(Timestamp::now()).try_into().unwrap_or_default()).await
+        }
+        None => std::future::pending().await,
+    }
+}
