@@ -223,7 +223,7 @@ impl Warden {
                 self.dirty = true;
                 match failure {
                     Failure::Conflict | Failure::NotFound | Failure::AlreadyExists => {
-                        drop(self.store.want_read())
+                        self.store.want_read();
                     }
                     Failure::Busy(reason) | Failure::Unknown(reason) => {
                         tracing::warn!(reason, "cannot save the workflow yet")
