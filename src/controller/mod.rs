@@ -43,6 +43,9 @@ const DRAIN_TIMEOUT: Duration = Duration::from_millis(1500);
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
+    /// The controller's own image, which also does Podreeve's work within a workflow's pods
+    #[arg(long, env = "PODREEVE_IMAGE", value_name = "IMAGE")]
+    image: String,
     /// The image from which each pod gets the executor
     #[arg(long, env = "PODREEVE_EXECUTOR_IMAGE", value_name = "IMAGE")]
     executor_image: String,
@@ -114,6 +117,7 @@ pub async fn run(
     let (surroundings, _) = tokio::sync::watch::channel(Arc::new(Surroundings {
         config: config.into(),
         delivery: Delivery::Image(options.executor_image.clone()),
+        own_image: options.image.clone(),
         channel: Channel::Https {
             address,
             authority: authority.certificate.clone(),

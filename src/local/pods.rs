@@ -155,7 +155,13 @@ impl Pods {
 /// The attempt's Pod, or why it cannot have one.
 fn queued(attempt: &Attempt, workflow: &Workflow, config: &Config) -> Result<Queued, String> {
     let channel = Channel::Socket { path: kubelet::SOCKET.into() };
-    let site = Site { config, delivery: &Delivery::Provided, channel: &channel, images: &BTreeMap::new() };
+    let site = Site {
+        config,
+        delivery: &Delivery::Provided,
+        own_image: kubelet::OWN_IMAGE,
+        channel: &channel,
+        images: &BTreeMap::new(),
+    };
     let manifest = pod::build(attempt, workflow, &site).map_err(|error| match error {
         BuildError::UnknownImage { .. } => format!(
             "{error}, since a local run uses no images; set its `command`, or list the image under `images` in --config"

@@ -22,6 +22,8 @@ const POD_LIMIT: usize = 1280 * 1024;
 pub struct Site<'a> {
     pub config: &'a Config,
     pub delivery: &'a Delivery,
+    /// The image that holds this program, at [`PROGRAM_PATH`](super::PROGRAM_PATH).
+    pub own_image: &'a str,
     pub channel: &'a Channel,
     /// The images that have been looked up in their registry.
     pub images: &'a BTreeMap<String, Image>,

@@ -21,6 +21,8 @@ use crate::manifest::argo_types;
 pub const SHARED_VOLUME: &str = "podreeve-shared";
 pub const SHARED_PATH: &str = "/var/run/podreeve";
 pub const EXECUTOR_PATH: &str = "/var/run/podreeve/podreeve-init";
+/// Where Podreeve's own image has the `podreeve` program.
+pub const PROGRAM_PATH: &str = "/podreeve";
 /// Where an [`Https`](podreeve_init::protocol::Channel::Https) channel's token is mounted.
 pub const TOKEN_PATH: &str = "/var/run/podreeve-token/token";
 pub const MAIN: &str = "main";

@@ -194,7 +194,13 @@ impl Warden {
         match pod::build(
             attempt,
             workflow,
-            &Site { config, delivery: &surroundings.delivery, channel: &surroundings.channel, images },
+            &Site {
+                config,
+                delivery: &surroundings.delivery,
+                own_image: &surroundings.own_image,
+                channel: &surroundings.channel,
+                images,
+            },
         ) {
             Ok(pod) => {
                 self.jobs.ask(Job::CreatePod(id.clone()), round.now, || json_body(pod));

@@ -25,6 +25,7 @@ pub struct Subject {
 pub struct Surroundings {
     pub config: Arc<Config>,
     pub delivery: Delivery,
+    pub own_image: String,
     pub channel: Channel,
     /// The nodes that are not Ready, and since when.
     pub unready_nodes: BTreeMap<String, Timestamp>,

@@ -30,6 +30,8 @@ use crate::status::AttemptId;
 pub const NODE_NAME: &str = "localhost";
 /// Every pod has the machine's own network.
 pub const ADDRESS: &str = "127.0.0.1";
+/// Stands for Podreeve's own image.
+pub const OWN_IMAGE: &str = "podreeve:local";
 /// Where a container finds its pod's socket.
 pub const SOCKET: &str = "/run/podreeve.sock";
 
