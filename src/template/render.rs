@@ -48,58 +48,65 @@ impl<'a> Renderer<'a> {
     }
 
     fn text(&mut self, text: &str) -> Result<String, Error> {
-        let mut output = String::with_capacity(text.len());
+        let mut output = Output::default();
         let mut done = 0;
-        let mut tags = tags(text).peekable();
-        while let Some(Tag { mut range, body }) = tags.next() {
-            let (TagBody::Variable(source) | TagBody::Expression(source)) = body;
-            let about = |fault: Fault| fault.about(source);
-            let mut value = self.value(body).map_err(about)?;
-
-            let next = tags.peek().map_or(text.len(), |tag| tag.range.start);
-            if let Some(inner) = &value
-                && let Some((head, tail)) = enclosing(&text[done..range.start], &text[range.end..next])
-            {
-                let name = format!("{head}{inner}{tail}");
-                value = self.value(TagBody::Variable(name.trim())).map_err(about)?;
-                range = range.start - head.len() - 2..range.end + tail.len() + 2;
-            }
-
-            output.push_str(&text[done..range.start]);
+        for Tag { range, body } in tags(text) {
+            self.copy(&text[done..range.start], &mut output)?;
             done = range.end;
-            output.push_str(value.as_deref().unwrap_or(&text[range]));
+            output.text.push_str(self.value(body)?.as_deref().unwrap_or(&text[range]));
         }
-        output.push_str(&text[done..]);
-        Ok(output)
+        self.copy(&text[done..], &mut output)?;
+        Ok(output.text)
+    }
+
+    /// Copies what stands between tags, which may open or close a name of Argo's that is written around
+    /// them: `{{workflow.parameters.{{item}}}}`. Its braces come from the manifest, so a value can choose
+    /// a variable there, but never start a tag.
+    fn copy(&mut self, mut between: &str, output: &mut Output) -> Result<(), Error> {
+        if let Some(open) = output.open
+            && let Some((tail, rest)) = between.split_once("}}")
+        {
+            let name = output.text.split_off(open) + tail;
+            output.text.extend(self.value(TagBody::Variable(name[2..].trim()))?);
+            (output.open, between) = (None, rest);
+        }
+        if let Some(at) = between.rfind("{{") {
+            output.open = is_argo_variable(between[at + 2..].trim_start()).then_some(output.text.len() + at);
+        }
+        output.text.push_str(between);
+        Ok(())
     }
 
     /// `None` leaves the tag as it is.
-    fn value(&mut self, body: TagBody) -> Outcome<Option<String>> {
-        let found = match body {
-            TagBody::Expression(expression) => self.evaluator.tag_text(expression),
-            TagBody::Variable(name) => match self.context.variables.get(name) {
-                Some(Value::String(text)) => Ok(text),
-                Some(Value::Null) => Err(Fault::Absent(name.into())),
-                Some(other) => Ok(go_json(&other)),
-                None => Err(Fault::Unresolved(name.into())),
-            },
+    fn value(&mut self, body: TagBody) -> Result<Option<String>, Error> {
+        let (source, found) = match body {
+            TagBody::Expression(expression) => (expression, self.evaluator.tag_text(expression)),
+            TagBody::Variable(name) => (name, self.variable(name)),
         };
         match found {
             Ok(text) => {
                 self.inserted += text.len();
-                Limit::Value.unless(self.inserted <= MAX_VALUE)?;
+                Limit::Value.unless(self.inserted <= MAX_VALUE).map_err(|fault| fault.about(source))?;
                 Ok(Some(text))
             }
             Err(Fault::Unresolved(name)) if !is_argo_variable(&name) => Ok(None),
-            Err(fault) => Err(fault),
+            Err(fault) => Err(fault.about(source)),
+        }
+    }
+
+    fn variable(&self, name: &str) -> Outcome<String> {
+        match self.context.variables.get(name) {
+            Some(Value::String(text)) => Ok(text),
+            Some(Value::Null) => Err(Fault::Absent(name.into())),
+            Some(other) => Ok(go_json(&other)),
+            None => Err(Fault::Unresolved(name.into())),
         }
     }
 }
 
-/// The two ends of a name of Argo's that is written around a tag, as in `{{workflow.parameters.{{item}}}}`.
-/// Both come from the manifest, so a value can choose a variable there but never start an expression.
-fn enclosing<'t>(before: &'t str, after: &'t str) -> Option<(&'t str, &'t str)> {
-    let (_, head) = before.rsplit_once("{{")?;
-    let (tail, _) = after.split_once("}}")?;
-    is_argo_variable(head.trim_start()).then_some((head, tail))
+#[derive(Default)]
+struct Output {
+    text: String,
+    /// Where in `text` a tag around other tags began.
+    open: Option<usize>,
 }

@@ -43,17 +43,19 @@ impl<'a> Iterator for Scanner<'a> {
 
     fn next(&mut self) -> Option<Tag<'a>> {
         let mut open = self.at + self.text[self.at..].find("{{")?;
-        let rest = &self.text[open + 2..];
-        let first_close = rest.find("}}")?;
-        let (length, body) = if rest.starts_with('=') {
+        let close = open + 2 + self.text[open + 2..].find("}}")?;
+        let inside = &self.text[open + 2..close];
+        if !inside.starts_with('=') {
+            open += inside.rfind("{{").filter(|&at| at > 0).map_or(0, |at| at + 2);
+        }
+        let (rest, mut length) = (&self.text[open + 2..], close - open - 2);
+        let body = if rest.starts_with('=') {
             let balanced = self.balance.then(|| balanced_close(rest)).flatten();
             self.balance = balanced.is_some();
-            let length = balanced.unwrap_or(first_close);
-            (length, TagBody::Expression(rest[1..length].trim()))
+            length = balanced.unwrap_or(length);
+            TagBody::Expression(rest[1..length].trim())
         } else {
-            let inner = rest[..first_close].rfind("{{").filter(|&at| at > 0).map_or(0, |at| at + 2);
-            open += inner;
-            (first_close - inner, TagBody::Variable(rest[inner..first_close].trim()))
+            TagBody::Variable(rest[..length].trim())
         };
         self.at = open + length + 4;
         Some(Tag { range: open..self.at, body })
