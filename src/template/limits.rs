@@ -32,7 +32,7 @@ pub enum Limit {
     Memory,
     #[error("it makes a value of more than {} MiB", MAX_VALUE / MIB)]
     Value,
-    #[error("its regular expression compiles to more than {} MiB", MAX_REGEX / MIB)]
+    #[error("its regular expression is too large")]
     Regex,
 }
 

@@ -35,6 +35,7 @@ impl<'a> Evaluator<'a> {
 
     fn walk(&mut self, expression: &str) -> Outcome<(Value, Option<Fault>)> {
         self.resources.meter.release();
+        self.resources.meter.step(expression.len())?;
         let program = parser::parse(expression)?;
         let mut walk = Walk {
             resources: &mut self.resources,

@@ -1,14 +1,17 @@
 //! How functions are declared, found, paid for and given their arguments.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
 
+use super::predicate::{self, Predicate};
 use super::syntax::Callee;
 use super::value::{Fields, SLOT, Value};
-use super::{builtin, predicate, sprig};
+use super::{builtin, sprig};
 use crate::template::Context;
 use crate::template::error::{Fault, Outcome, excerpt, fail, suggestion};
 use crate::template::go::pattern::{Pattern, Patterns};
@@ -92,34 +95,43 @@ pub enum Namespace {
     Method,
 }
 
+type Index = BTreeMap<&'static str, Callee>;
+
 impl Namespace {
-    pub fn callees(self) -> impl Iterator<Item = (&'static str, Callee)> {
-        let (tables, predicates) = match self {
-            Self::Global => (builtin::TABLES, predicate::PREDICATES),
-            Self::Sprig => (sprig::TABLES, &[][..]),
-            Self::Method => (builtin::METHODS, &[][..]),
-        };
-        let functions = tables.iter().copied().flatten();
-        functions
-            .flat_map(|function| {
-                function.names.split(' ').map(move |name| (name, Callee::Function(function)))
-            })
-            .chain(predicates.iter().map(|predicate| (predicate.name, Callee::Predicate(predicate))))
+    fn index(self) -> &'static Index {
+        static GLOBAL: LazyLock<Index> = LazyLock::new(|| index(builtin::TABLES, predicate::PREDICATES));
+        static SPRIG: LazyLock<Index> = LazyLock::new(|| index(sprig::TABLES, &[]));
+        static METHODS: LazyLock<Index> = LazyLock::new(|| index(builtin::METHODS, &[]));
+        match self {
+            Self::Global => &GLOBAL,
+            Self::Sprig => &SPRIG,
+            Self::Method => &METHODS,
+        }
     }
+}
+
+fn index(tables: &[&'static [Function]], predicates: &'static [Predicate]) -> Index {
+    let mut index = Index::new();
+    for function in tables.iter().copied().flatten() {
+        index.extend(function.names.split(' ').map(|name| (name, Callee::Function(function))));
+    }
+    index.extend(predicates.iter().map(|predicate| (predicate.name, Callee::Predicate(predicate))));
+    index
 }
 
 /// The function of that name, or what to tell the user.
 pub fn find(namespace: Namespace, name: &str) -> Result<Callee, String> {
-    let lookup = |namespace: Namespace| namespace.callees().find(|(known, _)| *known == name);
-    if let Some((_, callee)) = lookup(namespace) {
-        return Ok(callee);
+    if let Some(callee) = namespace.index().get(name) {
+        return Ok(*callee);
     }
     let hint = match namespace {
         Namespace::Sprig if let Some(reason) = sprig::refusal(name) => {
             return Err(format!("`sprig.{name}` is not supported: {reason}"));
         }
-        Namespace::Global if lookup(Namespace::Sprig).is_some() => format!("; did you mean `sprig.{name}`?"),
-        _ => suggestion(name, namespace.callees().map(|(known, _)| known)),
+        Namespace::Global if Namespace::Sprig.index().contains_key(name) => {
+            format!("; did you mean `sprig.{name}`?")
+        }
+        _ => suggestion(name, namespace.index().keys().copied()),
     };
     let name = excerpt(name);
     Err(match namespace {
@@ -222,5 +234,28 @@ impl<'a> Arguments<'a, '_> {
     /// The arguments from `first` on, each read by `read`.
     pub fn each<T>(&self, first: usize, read: fn(&Self, usize) -> Outcome<T>) -> Outcome<Vec<T>> {
         (first..self.values.len()).map(|index| read(self, index)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_function_is_in_the_manual_and_has_an_example() {
+        let manual = include_str!("../../../docs/expressions.md");
+        let examples = include_str!("../../../tests/template/expr.txt");
+        for (namespace, prefix) in
+            [(Namespace::Global, ""), (Namespace::Sprig, "sprig."), (Namespace::Method, ".")]
+        {
+            for callee in namespace.index().values() {
+                let name = match callee {
+                    Callee::Function(function) => first_name(function.names),
+                    Callee::Predicate(predicate) => predicate.name,
+                };
+                assert!(manual.contains(&format!("`{name}`")), "{prefix}{name} is not in the manual");
+                assert!(examples.contains(&format!("{prefix}{name}(")), "{prefix}{name} has no example");
+            }
+        }
     }
 }

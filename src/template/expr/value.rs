@@ -110,6 +110,7 @@ impl Value {
             Self::Text(text) => SLOT + text.len(),
             Self::List(list) => list.size,
             Self::Map(map) => map.size,
+            Self::Time(_) => 4 * SLOT,
             _ => SLOT,
         }
     }

@@ -11,6 +11,7 @@ use crate::template::limits::{Limit, MAX_REGEX, Meter};
 /// so it is found by compiling under each of these bounds in turn.
 const SIZES: [usize; 4] = [4 << 10, 32 << 10, 256 << 10, MAX_REGEX];
 const MAX_PATTERN: usize = 64 << 10;
+const MAX_UNIT_GROUPS: usize = 4096;
 const KEPT: usize = 4;
 
 /// The patterns compiled last, so that one inside a loop is paid for once.
@@ -19,8 +20,9 @@ pub struct Patterns(Vec<(String, Rc<Pattern>)>);
 
 pub struct Pattern {
     regex: Regex,
-    /// The compiled size, in units of the smallest bound.
+    /// What a search costs, as a multiple of what the smallest pattern's does.
     weight: usize,
+    rereads: bool,
 }
 
 impl Patterns {
@@ -40,14 +42,16 @@ impl Pattern {
     fn new(source: &str, meter: &mut Meter) -> Outcome<Self> {
         Limit::Regex.unless(source.len() <= MAX_PATTERN)?;
         let translated = translate(source);
-        // A Unicode class is a large table, built before any size bound applies; folding case walks it.
-        let tables = source.matches("\\p").count() + source.matches("\\P").count();
-        let folds = source.split("(?").skip(1).any(|group| group.chars().take(4).any(|c| c == 'i'));
-        let classes = if folds { (tables + source.matches('[').count()) * 20_000 } else { tables * 500 };
+        let classes = class_steps(source);
         for size in SIZES {
             meter.step(size / 4 + translated.len() * 8 + classes)?;
             match RegexBuilder::new(&translated).size_limit(size).nest_limit(40).build() {
-                Ok(regex) => return Ok(Self { regex, weight: size / SIZES[0] }),
+                Ok(regex) => {
+                    // A search keeps every group's position for every state.
+                    let (units, groups) = (size / SIZES[0], regex.captures_len());
+                    Limit::Regex.unless(units * groups <= MAX_UNIT_GROUPS)?;
+                    return Ok(Self { regex, weight: units * (1 + groups / 16), rereads: rereads(source) });
+                }
                 Err(regex::Error::CompiledTooBig(_)) => {}
                 Err(error) => {
                     let error = error.to_string();
@@ -74,8 +78,8 @@ impl Pattern {
     ) -> Outcome<()> {
         self.pay_for_search(text, meter)?;
         for found in self.regex.captures_iter(text).take(most) {
-            // To settle on one match, the search may have read on to the end of the text.
-            meter.step((2 + (text.len() - found.get_match().end()) / 512) * self.weight)?;
+            let reread = if self.rereads { text.len() - found.get_match().end() } else { 0 };
+            meter.step((2 + reread / 128) * self.weight)?;
             visit(&found, meter)?;
         }
         Ok(())
@@ -84,6 +88,28 @@ impl Pattern {
     fn pay_for_search(&self, text: &str, meter: &mut Meter) -> Outcome<()> {
         meter.step((1 + text.len() / 8) * self.weight)
     }
+}
+
+/// Whether a search may read on to the end of the text and then settle for a short match, as `.*z|a`
+/// does. Finding all matches is then quadratic.
+fn rereads(source: &str) -> bool {
+    let branches = ["|", ")?", ")*", ")+", "){"].iter().any(|mark| source.contains(mark));
+    branches && source.contains(['*', '+', '{'])
+}
+
+/// What classes cost before any size bound applies: a Unicode class is a large table, and ignoring case
+/// visits each character of a class that reaches beyond ASCII.
+fn class_steps(source: &str) -> usize {
+    let count = |marks: &[&str]| marks.iter().map(|mark| source.matches(mark).count()).sum::<usize>();
+    let tables = count(&[r"\p", r"\P"]);
+    let ignores_case =
+        |group: &str| group.chars().take_while(char::is_ascii_alphabetic).any(|flag| flag == 'i');
+    if !source.split("(?").skip(1).any(ignores_case) {
+        return tables * 500;
+    }
+    let wide = count(&[r"\x", r"\u", r"\U", r"\D", r"\S", r"\W", "[:^"])
+        + source.matches(|c: char| !c.is_ascii()).count();
+    (tables + wide.min(count(&["["]))) * 100_000
 }
 
 /// Rewrites what the two dialects read differently: in Go, `\d`, `\s`, `\w` and `\b` are ASCII, `\Q…\E`

@@ -51,7 +51,10 @@ impl Query<'_> {
         if !matches!(selector, Selector::Wildcard) && matches!(rest, [Selector::Key(Value::Float(_)), ..]) {
             return self.select(&Value::list(chosen)?, rest);
         }
-        let found = Value::try_list(chosen.iter().filter_map(|child| self.select(child, rest).transpose()))?;
+        // A path that goes on from here drops the nulls that it reaches.
+        let found = chosen.iter().filter_map(|child| self.select(child, rest).transpose());
+        let found =
+            Value::try_list(found.filter(|found| rest.is_empty() || !matches!(found, Ok(Value::Nil))))?;
         self.resources.meter.allocate(found.own_size())?;
         Ok(Some(found))
     }
@@ -84,9 +87,11 @@ impl Query<'_> {
                 Ok(!decisive)
             }
             Test::Not(inner) => Ok(!self.test(current, inner)?),
-            Test::Exists(operand) => {
-                Ok(!matches!(self.operand(current, operand)?, Value::Nil | Value::Bool(false)))
-            }
+            Test::Exists(operand) => Ok(match self.operand(current, operand)? {
+                Value::Nil | Value::Bool(false) => false,
+                Value::Text(text) => !text.is_empty(),
+                _ => true,
+            }),
             Test::Compare(left, operator, right) => {
                 let (left, right) = (self.operand(current, left)?, self.operand(current, right)?);
                 // A value of another kind does not match, rather than failing the query.

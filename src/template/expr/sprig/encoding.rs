@@ -11,7 +11,11 @@ use crate::template::expr::value::Value;
 use crate::template::go::json::Html;
 
 pub const FUNCTIONS: &[Function] = &[
-    function("fromJson", 1..=1, |a| forgiving(Value::from_json(a.text(0)?), || Ok(Value::Nil))),
+    function("fromJson", 1..=1, |a| {
+        // With no result to pay for, the reading that led nowhere is paid for here.
+        let text = a.text(0)?;
+        forgiving(Value::from_json(text), || a.resources.meter.step(text.len()).map(|()| Value::Nil))
+    }),
     function("mustFromJson", 1..=1, |a| Value::from_json(a.text(0)?)),
     function("toJson mustToJson", 1..=1, |a| Ok(a.any(0).to_json()?.into())),
     function("toRawJson mustToRawJson", 1..=1, |a| Ok(a.any(0).to_json_with(Html::Raw)?.into())),
