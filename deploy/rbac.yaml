@@ -41,6 +41,13 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, create, delete]
+  # For the stable addresses of daemons. Without these, a daemon's address is its pod's.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, create, patch, delete]
   # To learn which pod an executor speaks for.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]

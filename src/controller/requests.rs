@@ -48,6 +48,8 @@ async fn run_errand(
         ObjectKind::ConfigMap => api.of(api::CONFIG_MAPS, namespace),
         ObjectKind::PersistentVolumeClaim => api.of(api::CLAIMS, namespace),
         ObjectKind::PodDisruptionBudget => api.of(api::BUDGETS, namespace),
+        ObjectKind::Service => api.of(api::SERVICES, namespace),
+        ObjectKind::EndpointSlice => api.of(api::ENDPOINT_SLICES, namespace),
     };
     match errand.verb {
         Verb::Read => objects.get(name).await,
@@ -55,6 +57,7 @@ async fn run_errand(
             Err(Failure::AlreadyExists) => objects.get(name).await,
             created => created,
         },
+        Verb::Apply(_) => objects.apply(name, body).await,
         Verb::Delete => delete_own(&objects, name, &subject.uid).await,
     }
 }

@@ -61,6 +61,7 @@ impl Pass<'_> {
             capture_result: wants_result(call, &template),
             exit_handler: call.control.exit_handler,
             avoid_hosts: call.retry.map(|retry| retry.avoid_hosts.clone()).unwrap_or_default(),
+            reachable: self.addresses_in(&(&template, &self.node(id).inputs))?,
             time_limit: left.chain(super::pod::active_deadline(&bound.template, &scope)?).min(),
             template,
         })

@@ -10,7 +10,7 @@ use super::scope::Frame;
 use super::tree::Place;
 use super::variables::{Env, Locals};
 use super::{Pass, Snag};
-use crate::manifest::{Arguments, Template, TemplateKind};
+use crate::manifest::{Arguments, REPLICAS, Template, TemplateKind};
 use crate::status::{Node, NodeFlag, NodeId, NodeType, Phase, Verdict, names};
 
 /// Argo's bound on recursion.
@@ -31,6 +31,8 @@ pub(super) struct Call<'a> {
     pub flag: NodeFlag,
     /// Set if this is one attempt under a Retry node.
     pub retry: Option<&'a Retrial>,
+    /// Whether this is one of a daemon's replicas.
+    pub replica: bool,
 }
 
 /// What an attempt knows of those before it.
@@ -137,6 +139,7 @@ impl Pass<'_> {
         match self.node(&id).kind {
             NodeType::Retry => self.retry(&id, call, &bound),
             NodeType::Steps | NodeType::Dag => self.scope(&id, call, &bound),
+            NodeType::TaskGroup => self.replicas(&id, call, &bound),
             NodeType::Pod => self.pod(&id, call, &bound),
             NodeType::Suspend => self.suspend(&id, call, &bound),
             other => Err(Snag::Fault(format!("a node of type {other:?} is in this step's place"))),
@@ -182,6 +185,16 @@ impl Pass<'_> {
         };
         let mut locals = self.own_variables(call, &template, &node);
         node.inputs = self.bind_inputs(call, &template, &mut locals)?.map(Box::new);
+        let env = Env::values(&locals, call.inline_env());
+        if call.retry.is_none()
+            && !call.replica
+            && super::replicas::count(&template, &self.variables(Some(&env), call.name))? > 1
+        {
+            if !self.world.has_services {
+                return Err(Snag::Fault(format!("{REPLICAS}: more than one replica needs a cluster")));
+            }
+            (node.kind, node.phase) = (NodeType::TaskGroup, Phase::Running);
+        }
         Ok(Bound { template, origin, locals, draft: Some(node) })
     }
 

@@ -96,6 +96,7 @@ impl Pass<'_> {
             control: &control,
             flag: NodeFlag { hooked: true, retried: false },
             retry: None,
+            replica: false,
         };
         if self.find(name).is_none() && !hook.expression.is_empty() {
             match self.variables(Some(anchor.env), name).holds(&hook.expression) {

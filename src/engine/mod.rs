@@ -5,6 +5,7 @@
 //! is kept between calls but the [`Workflow`] itself, so a driver that has crashed carries on from
 //! what it stored.
 
+mod address;
 mod attempt;
 mod call;
 mod control;
@@ -17,6 +18,7 @@ mod library;
 mod loops;
 mod outputs;
 mod pod;
+mod replicas;
 mod retry;
 mod scope;
 mod siblings;
@@ -165,8 +167,11 @@ impl<'a> Pass<'a> {
         name: &str,
         body: Value,
     ) -> Result<Option<&'a Value>, Snag> {
-        let id = ErrandId { verb, kind, name: name.to_owned() };
-        let action = format!("{} {kind:?} {name}", format!("{verb:?}").to_lowercase());
+        self.ask(ErrandId { verb, kind, name: name.to_owned() }, body)
+    }
+
+    fn ask(&mut self, id: ErrandId, body: Value) -> Result<Option<&'a Value>, Snag> {
+        let action = id.to_string();
         let reason = match self.world.answers.get(&id) {
             Some(Answer::Found(object)) => return Ok(Some(object)),
             Some(Answer::Absent) => return Ok(None),

@@ -57,13 +57,13 @@ impl Pass<'_> {
             State::Waiting(_) if self.node(id).phase == Phase::Running => (Phase::Running, None),
             State::Waiting(reason) => (Phase::Pending, Some(reason.clone())),
             State::Running { ready } => {
-                if daemon && *ready && !observation.ip.is_empty() && !self.node(id).daemoned {
-                    let node = self.node_mut(id);
-                    (node.daemoned, node.pod_ip) = (true, observation.ip.clone());
-                    self.mark_moved();
+                if daemon && stop.is_none() {
+                    // Readiness is needed once: after a restart of ours, its report takes a moment to come again.
+                    let up = (*ready || self.node(id).daemoned) && !observation.disrupted;
+                    self.show_address(id, Some(observation.ip.clone()).filter(|ip| up && !ip.is_empty()));
                 }
                 let unready = daemon && !self.node(id).daemoned;
-                (Phase::Running, unready.then(|| "waiting for its readiness probe to pass".into()))
+                (Phase::Running, unready.then(|| "waiting for it to be ready".into()))
             }
         };
         self.node_mut(id).phase = phase;

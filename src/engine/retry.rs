@@ -63,6 +63,11 @@ impl Pass<'_> {
                 let last = self.node(last);
                 let decision = match (last.phase.is_failure(), call.control.halt) {
                     (false, _) => Decision::GiveUp(String::new()),
+                    // A daemon was being replaced when it was asked to end, and that end is no failure.
+                    (true, Some(_)) if !self.node(id).pod_ip.is_empty() => {
+                        self.finish(id, Verdict::SUCCESS);
+                        return Ok(());
+                    }
                     (true, Some(_)) => Decision::GiveUp(last.message.clone()),
                     (true, None) => {
                         let locals = variables(attempts.len() - 1, Some(last));
@@ -78,9 +83,8 @@ impl Pass<'_> {
                         return Ok(());
                     }
                     Decision::Backoff(wait, until) if !self.has_come(until) => {
-                        self.mirror_daemon(id, None);
                         self.explain(id, Some(format!("Backoff for {wait:#}")));
-                        return Ok(());
+                        return self.serve(id, call, bound, None);
                     }
                     Decision::Backoff(..) | Decision::Retry => {}
                 }
@@ -102,17 +106,18 @@ impl Pass<'_> {
                 retry: Some(&retrial),
                 ..call
             });
-            self.mirror_daemon(id, self.find_id(&name).as_deref());
+
             match progress {
                 Progress::Finished(_) => {
                     attempts.push(self.id_for(&name));
                     continue;
                 }
+
                 Progress::Dropped(verdict) => self.finish(id, verdict),
                 Progress::Held(reason) => self.explain(id, Some(reason)),
                 Progress::Running | Progress::Serving => self.explain(id, None),
             }
-            return Ok(());
+            return self.serve(id, call, bound, self.find_id(&name));
         }
     }
 
@@ -125,18 +130,15 @@ impl Pass<'_> {
         self.finish(id, Verdict::new(phase, message));
     }
 
-    /// A Retry node is up while its attempt is, and keeps the last address that it had.
-    fn mirror_daemon(&mut self, id: &str, attempt: Option<&str>) {
-        let address =
-            attempt.map(|id| self.node(id)).filter(|node| node.daemoned).map(|node| node.pod_ip.clone());
-        let node = self.node_mut(id);
-        if node.daemoned != address.is_some()
-            || address.as_ref().is_some_and(|address| *address != node.pod_ip)
-        {
-            node.daemoned = address.is_some();
-            node.pod_ip = address.unwrap_or_else(|| node.pod_ip.clone());
-            self.mark_moved();
+    /// A daemon's Retry node is up while its attempt is.
+    fn serve(&mut self, id: &str, call: Call, bound: &Bound, attempt: Option<NodeId>) -> Result<(), Snag> {
+        let up = attempt.filter(|attempt| self.node(attempt).daemoned);
+        if call.replica {
+            self.show_address(id, up.map(|attempt| self.node(&attempt).pod_ip.clone()));
+        } else if bound.template.daemon == Some(true) && call.control.halt.is_none() {
+            self.front(id, &bound.template, up.as_slice())?;
         }
+        Ok(())
     }
 }
 

@@ -159,6 +159,7 @@ impl<'a> Turn<'a> {
             control: self.control,
             flag: NodeFlag::default(),
             retry: None,
+            replica: false,
         }
     }
 }
@@ -197,6 +198,7 @@ impl Pass<'_> {
                 self.mark_moved();
             }
             Some(verdict) => {
+                self.close_addresses(call.name)?;
                 self.workflow.ledger.loops.retain(|name, _| !is_within(name, call.name));
                 if verdict.phase == Phase::Succeeded {
                     self.node_mut(id).outputs = self.scope_outputs(&frame, &env)?.map(Box::new);

@@ -173,7 +173,7 @@ impl Pass<'_> {
     }
 
     /// The metadata of an object that goes when the workflow does.
-    fn owned_metadata(&self, name: &str) -> Value {
+    pub(super) fn owned_metadata(&self, name: &str) -> Value {
         let owner = self.workflow.owner_reference();
         json!({"name": name, "labels": {names::WORKFLOW: self.workflow.name()}, "ownerReferences": [owner]})
     }

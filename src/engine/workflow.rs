@@ -71,6 +71,7 @@ impl Pass<'_> {
             control: &root_control,
             flag: NodeFlag::default(),
             retry: None,
+            replica: false,
         });
         let verdict = match root {
             Progress::Held(reason) => return Err(Some(reason)),
@@ -165,6 +166,8 @@ impl Pass<'_> {
         if let Some(reason) = self.lingering(self.workflow.name()) {
             return Err(reason);
         }
+        let name = self.workflow.name().to_owned();
+        self.close_addresses(&name).map_err(|(Snag::Wait(reason) | Snag::Fault(reason))| reason)?;
         let strategy = self.spec.volume_claim_gc.clone().unwrap_or_default().strategy;
         let collect =
             strategy == VolumeClaimGcStrategy::OnWorkflowCompletion || verdict.phase == Phase::Succeeded;

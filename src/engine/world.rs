@@ -4,9 +4,11 @@
 //! as often as it likes, and after a restart it rebuilds the [`World`] from the pods alone.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::SocketAddr;
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve_init::protocol::Captured;
+use podreeve_init::protocol::{Captured, Port};
 use serde_json::Value;
 
 use crate::config::Config;
@@ -24,6 +26,8 @@ pub struct World<'a> {
     pub answers: &'a BTreeMap<ErrandId, Answer>,
     /// Why the workflow may not start yet.
     pub queued: Option<&'a str>,
+    /// Whether a daemon can be given a Service. If not, its address is its pod's.
+    pub has_services: bool,
 }
 
 /// What the driver is to do once it has stored the workflow.
@@ -63,6 +67,8 @@ pub struct Attempt {
     pub exit_handler: bool,
     /// The nodes on which earlier attempts failed, if the retry strategy avoids them.
     pub avoid_hosts: Vec<String>,
+    /// The daemons' addresses that must answer before its command starts.
+    pub reachable: Vec<SocketAddr>,
     /// A bound that the executor keeps by itself, should the controller be away.
     pub time_limit: Option<SignedDuration>,
 }
@@ -72,8 +78,12 @@ pub struct Observation {
     pub state: State,
     /// Whether any container of the pod may still be running, or may yet start.
     pub alive: bool,
+    /// Something outside the workflow is ending the pod.
+    pub disrupted: bool,
     pub host: String,
     pub ip: String,
+    /// The ports on which a daemon has been seen to listen.
+    pub ports: Vec<Port>,
     /// When the kubelet took the pod, from which `activeDeadlineSeconds` counts.
     pub admitted_at: Option<Timestamp>,
     /// The main container's outputs. They can come before the pod's end.
@@ -139,6 +149,8 @@ pub enum Verb {
     Read,
     /// Answered with the object, also if the workflow had created it before.
     Create,
+    /// Creates or changes it. The number tells one content from the next.
+    Apply(u32),
     /// Answered with [`Answer::Absent`].
     Delete,
 }
@@ -150,6 +162,20 @@ pub enum ObjectKind {
     ConfigMap,
     PersistentVolumeClaim,
     PodDisruptionBudget,
+    Service,
+    EndpointSlice,
+}
+
+impl fmt::Display for ErrandId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = match self.verb {
+            Verb::Read => "read",
+            Verb::Create => "create",
+            Verb::Apply(_) => "write",
+            Verb::Delete => "delete",
+        };
+        write!(formatter, "{verb} {:?} {}", self.kind, self.name)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -95,6 +95,7 @@ impl<'a> Driver<'a> {
                 attempts,
                 answers: &answers,
                 queued: None,
+                has_services: false,
             };
             let plan = engine::advance(self.workflow, &world);
             if plan.errands.is_empty() {

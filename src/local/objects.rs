@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use crate::engine::{Answer, ErrandId, ObjectKind, Verb};
+use crate::engine::{Answer, ErrandId, Verb};
 
 /// The keys of a ConfigMap or a Secret, and their values.
 pub type Data = BTreeMap<String, Vec<u8>>;
@@ -48,16 +48,10 @@ impl Objects {
     /// Does one of the engine's errands. A claim is a folder that is made on first use, and nothing
     /// disrupts a local pod, so there is nothing to create or delete.
     pub fn answer(&self, errand: &ErrandId, object: &Value) -> Answer {
-        let kind = match errand.kind {
-            ObjectKind::WorkflowTemplate => "WorkflowTemplate",
-            ObjectKind::ClusterWorkflowTemplate => "ClusterWorkflowTemplate",
-            ObjectKind::ConfigMap => "ConfigMap",
-            ObjectKind::PersistentVolumeClaim => "PersistentVolumeClaim",
-            ObjectKind::PodDisruptionBudget => "PodDisruptionBudget",
-        };
+        let kind = format!("{:?}", errand.kind);
         match errand.verb {
-            Verb::Read => self.get(kind, &errand.name).cloned().map_or(Answer::Absent, Answer::Found),
-            Verb::Create => Answer::Found(object.clone()),
+            Verb::Read => self.get(&kind, &errand.name).cloned().map_or(Answer::Absent, Answer::Found),
+            Verb::Create | Verb::Apply(_) => Answer::Found(object.clone()),
             Verb::Delete => Answer::Absent,
         }
     }

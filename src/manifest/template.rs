@@ -7,6 +7,10 @@ use serde_json::Value;
 
 use super::{Arguments, Dag, Executor, Object, Outputs, PodMetadata, Step, Text, argo_types};
 
+/// The annotation that runs a daemon as several pods.
+pub const REPLICAS: &str = "podreeve.dev/replicas";
+pub const REPLICAS_LIMIT: usize = 100;
+
 argo_types! {
     pub struct Template {
         pub name: String,
@@ -156,6 +160,11 @@ impl Template {
 
     pub fn kind(&self) -> Option<TemplateKind> {
         self.kinds().next()
+    }
+
+    /// An annotation of ours, which may stand on the template or on its pods.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).or(self.metadata.annotations.get(key)).map(String::as_str)
     }
 
     /// Every step or task, in the order written.

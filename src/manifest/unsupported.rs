@@ -28,7 +28,6 @@ const NOT_YET: &[Feature] = &[
     row("custom metrics", &["metrics"], is_set),
     row("resource templates", &["resource"], is_present),
     row("HTTP templates", &["http"], is_present),
-    row("daemons", &["daemon"], is_set),
     row("retries inside a container set", &["containerSet/retryStrategy"], is_set),
     row("values from events", &["arguments/parameters/*/valueFrom/event", "inputs/parameters/*/valueFrom/event"], is_set),
 ];

@@ -10,6 +10,9 @@ use super::{ContainerStatus, MAIN, Pod, Reports, Role, Stamp, Terminated};
 use crate::engine::{Collected, Ending, Observation, State};
 use crate::status::{Cause, Disruption};
 
+/// An EndpointSlice holds 100, and the declared ones need room too.
+const PORT_LIMIT: usize = 64;
+
 /// What is known of a pod beyond its own status.
 #[derive(Clone, Copy)]
 pub struct Evidence<'a> {
@@ -54,7 +57,7 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
         }
         None if mains().any(Member::has_started) => {
             let mut serving = members.iter().filter(|member| member.role != Role::Init);
-            State::Running { ready: disruption.is_none() && serving.all(|member| member.is_ready(&stamp)) }
+            State::Running { ready: serving.all(|member| member.is_ready(&stamp)) }
         }
         None => State::Waiting(disruption.as_ref().map_or_else(|| waiting_reason(pod), Cause::to_string)),
     };
@@ -69,8 +72,15 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
     Observation {
         state,
         alive,
+        disrupted: disruption.is_some(),
         host: pod.spec.node_name.clone(),
         ip: pod.status.pod_ip.clone(),
+        ports: evidence
+            .reports
+            .values()
+            .flat_map(|report| report.ports.iter().copied())
+            .take(PORT_LIMIT)
+            .collect(),
         admitted_at: pod.status.start_time,
         outputs: record
             .map(|record| Collected { result: record.result.clone(), parameters: record.outputs.clone() }),

@@ -33,6 +33,7 @@ pub(super) fn wrap_all(
         deadline_millis: attempt.time_limit.map(|limit| limit.as_millis().try_into().unwrap_or(0)),
         message_limit: MESSAGE_LIMITS.0.min(MESSAGE_LIMITS.1 / (count + INJECTED)),
         channel: Some(site.channel.clone()),
+        reachable: attempt.reachable.clone(),
         ..Spec::default()
     };
     for list in ["initContainers", "containers"] {

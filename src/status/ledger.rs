@@ -2,8 +2,11 @@
 //!
 //! Whatever can be derived from the nodes is not here, so an ordinary run leaves it all but empty.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
+use jiff::Timestamp;
+use podreeve_init::protocol::Port;
 use serde::{Deserialize, Serialize};
 
 use super::{NodeId, Phase};
@@ -19,8 +22,31 @@ argo_types! {
         pub closing: BTreeMap<NodeId, Verdict>,
         /// The items, as JSON, of the loops that read values which can change, by their step's node name.
         pub loops: BTreeMap<String, Vec<String>>,
+        /// The stable addresses of daemons, by the node that stands for each.
+        pub addresses: BTreeMap<NodeId, Address>,
         /// Why the workflow cannot go on at all.
         pub aborted: Option<String>,
+    }
+
+    /// A daemon's Service.
+    pub struct Address {
+        pub ip: String,
+        /// When the daemon was first up.
+        pub since: Option<Timestamp>,
+        pub wanted: Routes,
+        /// Counts the changes of `wanted`.
+        pub revision: u32,
+        /// Whether the Service is as wanted.
+        pub applied: bool,
+        /// Why it has none after all.
+        pub fallback: Option<String>,
+    }
+
+    pub struct Routes {
+        pub ports: BTreeSet<Port>,
+        /// Those of them that have been seen open.
+        pub open: BTreeSet<Port>,
+        pub pods: BTreeSet<IpAddr>,
     }
 }
 

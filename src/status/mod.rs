@@ -17,7 +17,7 @@ use serde_json::Value;
 
 pub use self::cause::{Cause, Disruption, was_disrupted};
 pub use self::codec::{DecodeError, EncodeError, SIZE_LIMIT};
-pub use self::ledger::{AttemptId, Ledger, Verdict};
+pub use self::ledger::{Address, AttemptId, Ledger, Routes, Verdict};
 pub use self::node::{Node, NodeFlag, NodeId, NodeType, Nodes, Phase};
 use crate::manifest::{Metadata, Object, Outputs, Template, WorkflowSpec, is_default, null_as_default};
 

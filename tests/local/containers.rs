@@ -1,4 +1,4 @@
-//! Exit codes, and pods of several containers: init containers, sidecars and container sets.
+//! Exit codes, and pods of several containers: init containers, sidecars, container sets and daemons.
 
 use nix::sys::signal::{Signal, kill};
 
@@ -143,4 +143,32 @@ fn a_container_set_follows_its_dependencies() {
     let failed = run(&manifest.replace("CODE", "1")).exits(1);
     assert_eq!(failed.phases(["w", "w.a", "w.b"]), ["Failed", "Succeeded", "Failed"]);
     assert!(failed.log("w").is_empty());
+}
+
+#[test]
+fn a_daemon_is_at_loopback_once_it_is_ready_and_ends_with_its_scope() {
+    let marker = Marker::new();
+    let manifest = workflow(
+        r#"
+        volumes: [{name: v, persistentVolumeClaim: {claimName: v}}]
+        templates:
+        - name: main
+          steps:
+          - [{name: server, template: server}]
+          - [{name: client, template: client, arguments: {parameters: [{name: ip, value: "{{steps.server.ip}}"}]}}]
+        - name: server
+          daemon: true
+          container:
+            image: busybox
+            command: [sh, -c, 'sleep 0.3; echo served > /v/page; touch /tmp/ready; exec sleep MARKER']
+            readinessProbe: {exec: {command: [test, -e, /tmp/ready]}}
+            volumeMounts: [{name: v, mountPath: /v}]
+        - name: client
+          inputs: {parameters: [{name: ip}]}
+          container: {image: busybox, command: [cat, /v/page], volumeMounts: [{name: v, mountPath: /v}]}
+        "#,
+    );
+    let outcome = run(&manifest.replace("MARKER", &marker.0)).exits(0);
+    assert_eq!((outcome.input("w[1].client", "ip"), outcome.log("client")), ("127.0.0.1", vec!["served"]));
+    assert_eq!((outcome.phases(["w[0].server"]), marker.processes()), (["Succeeded"], 0));
 }

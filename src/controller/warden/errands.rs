@@ -9,7 +9,11 @@ use crate::engine::{Answer, ErrandId, Verb};
 impl Warden {
     pub(super) fn run_errands(&mut self, round: &mut Round) {
         for (id, body) in &self.errands {
-            if matches!(self.answers.get(id), None | Some(Answer::Waiting(_))) {
+            // Two requests about one object could overtake each other.
+            let busy = self.jobs.any_running(
+                |job| matches!(job, Job::Errand(other) if (other.kind, &other.name) == (id.kind, &id.name)),
+            );
+            if !busy && matches!(self.answers.get(id), None | Some(Answer::Waiting(_))) {
                 round.wake_at(
                     self.jobs.ask(Job::Errand(id.clone()), round.now, || json_body(body.clone())).again(),
                 );
@@ -29,7 +33,7 @@ impl Warden {
             owners.any(|owner| owner["uid"] == *self.subject.uid)
         };
         let answer = match (id.verb, result) {
-            (Verb::Read, Ok(object)) => Answer::Found(object),
+            (Verb::Read | Verb::Apply(_), Ok(object)) => Answer::Found(object),
             (Verb::Create, Ok(object)) if !object["metadata"]["deletionTimestamp"].is_null() => {
                 Answer::Waiting("an earlier one is still being deleted".into())
             }

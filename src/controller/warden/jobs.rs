@@ -65,6 +65,10 @@ impl Jobs {
         self.running.contains(job)
     }
 
+    pub fn any_running(&self, test: impl Fn(&Job) -> bool) -> bool {
+        self.running.iter().any(test)
+    }
+
     pub fn running(&self) -> usize {
         self.running.len()
     }

@@ -141,7 +141,14 @@ impl Warden {
         }
         self.dirty = false;
         let (config, queued) = (&round.surroundings.config, self.queued.as_deref());
-        let world = World { now, config, attempts: &self.observations, answers: &self.answers, queued };
+        let world = World {
+            now,
+            config,
+            attempts: &self.observations,
+            answers: &self.answers,
+            queued,
+            has_services: true,
+        };
         let (next, plan, body) = loop {
             let mut next = Workflow::clone(stored);
             if let Some(reason) = &store.abort {
