@@ -79,6 +79,7 @@ fn pod_settings(spec: &WorkflowSpec) -> WorkflowSpec {
         pod_metadata: spec.pod_metadata.clone(),
         pod_spec_patch: spec.pod_spec_patch.clone(),
         pod_resources: spec.pod_resources.clone(),
+        resource_claims: spec.resource_claims.clone(),
         pod_priority_class_name: spec.pod_priority_class_name.clone(),
         service_account_name: spec.service_account_name.clone(),
         automount_service_account_token: spec.automount_service_account_token,

@@ -110,6 +110,7 @@ fn settings(attempt: &Attempt) -> Value {
         ("priorityClassName", json!([template.priority_class_name, workflow.pod_priority_class_name])),
         ("securityContext", json!([template.security_context, workflow.security_context])),
         ("resources", json!([template.pod_resources, workflow.pod_resources])),
+        ("resourceClaims", json!([template.resource_claims, workflow.resource_claims])),
         ("hostAliases", json!([aliases])),
         ("imagePullSecrets", json!([workflow.image_pull_secrets])),
         ("hostNetwork", json!([workflow.host_network])),

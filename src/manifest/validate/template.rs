@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::scope::{Names, Scope};
 use super::tags::Scan;
 use super::{Validator, items, json, text};
-use crate::manifest::{Path, Template, TemplateKind};
+use crate::manifest::{Path, REPLICAS, REPLICAS_LIMIT, Template, TemplateKind};
 
 impl<'a> Validator<'a> {
     pub(super) fn template(&mut self, template: &'a Template, path: &Path, outer: &Scope) {
@@ -29,6 +29,7 @@ impl<'a> Validator<'a> {
         let scope = outer.with(&names);
 
         self.kind(template, path);
+        self.replicas(template, path);
         self.inputs(template, &path.field("inputs"));
         self.outputs(template, &path.field("outputs"), &scope);
         self.template_tags(template, path, &scope);
@@ -72,6 +73,20 @@ impl<'a> Validator<'a> {
         ];
         for (field, _) in misplaced.into_iter().filter(|(_, is_misplaced)| *is_misplaced) {
             self.invalid(path.field(field), format!("a {} template cannot have `{field}`", kind.field()));
+        }
+    }
+
+    fn replicas(&mut self, template: &Template, path: &Path) {
+        let Some(count) = template.annotation(REPLICAS) else { return };
+        let holder =
+            if template.annotations.contains_key(REPLICAS) { path.clone() } else { path.field("metadata") };
+        let path = holder.field("annotations").field(REPLICAS);
+        if template.daemon != Some(true) {
+            self.invalid(path, "only a daemon can have replicas").help("set `daemon: true`");
+        } else if !count.contains("{{")
+            && !count.trim().parse().is_ok_and(|count| (1..=REPLICAS_LIMIT).contains(&count))
+        {
+            self.invalid(path, format!("{count:?} is not a number from 1 to {REPLICAS_LIMIT}"));
         }
     }
 
