@@ -1,0 +1,132 @@
+//! A step on a node that has gone is lost after a bound, and never taken for one that did not run.
+
+use jiff::ToSpan;
+
+use crate::harness::*;
+
+const LOST_SECONDS: i64 = 5;
+
+fn impatient() -> Cluster {
+    let cluster = Cluster::alone();
+    cluster.configure(json!({"nodeLostSeconds": LOST_SECONDS.to_string()}));
+    cluster
+}
+
+/// Starts a step whose first attempt runs on node2 for ten minutes, and whose second ends at once on node1.
+fn start_on_node2(cluster: &Cluster) -> Workflow<'_> {
+    let workflow = cluster.submit(
+        r#"
+        templates:
+          - name: work
+            retryStrategy: {limit: 1}
+            podSpecPatch: |
+              terminationGracePeriodSeconds: 1
+              nodeSelector: {kubernetes.io/hostname: "node{{=2 - asInt(retries)}}"}
+            container: {sh: "mark started {{retries}}; [ {{retries}} = 1 ] || sleep 600"}
+        "#,
+    );
+    workflow.reaches("(0)", "Running");
+    cluster.marks.wait("started", 1);
+    workflow
+}
+
+#[track_caller]
+fn check_lost_and_retried(cluster: &Cluster, workflow: &Workflow) {
+    let due = cluster.node_not_ready(2) + LOST_SECONDS.seconds();
+    workflow.succeeds();
+    workflow.assert_node("(0)", "Error", "node lost");
+    let lost = time(&workflow.node("(0)")["finishedAt"]);
+    assert!(lost >= due, "the step was given up at {lost}, before {due}");
+    assert_within(5, due, lost, "giving the step up");
+}
+
+/// Checks that the first attempt neither runs on nor starts again once its node is back.
+#[track_caller]
+fn check_nothing_comes_back(cluster: &Cluster, workflow: &Workflow) {
+    cluster.mend();
+    wait_until("the lost pod to go", || workflow.pods().iter().all(|pod| pod["spec"]["nodeName"] != "node2"));
+    wait_until("its processes to go", || cluster.marks.processes() == 0);
+    assert_eq!(cluster.marks.lines("started"), ["0", "1"]);
+    workflow.assert_node("(0)", "Error", "node lost");
+}
+
+#[test]
+fn a_step_on_a_crashed_node_is_lost_and_retried() {
+    let cluster = impatient();
+    let workflow = start_on_node2(&cluster);
+    cluster.crash(2);
+    check_lost_and_retried(&cluster, &workflow);
+    check_nothing_comes_back(&cluster, &workflow);
+}
+
+#[test]
+fn a_step_on_a_node_that_is_cut_off_is_lost_and_is_ended_when_the_node_is_back() {
+    let cluster = impatient();
+    let workflow = start_on_node2(&cluster);
+    cluster.cut(2);
+    check_lost_and_retried(&cluster, &workflow);
+    assert_ne!(cluster.marks.processes(), 0, "the cut was meant to leave the step running");
+    check_nothing_comes_back(&cluster, &workflow);
+}
+
+#[test]
+fn a_node_that_is_back_within_the_bound_loses_nothing() {
+    let cluster = Cluster::alone();
+    cluster.configure(json!({"nodeLostSeconds": "600"}));
+    let workflow = cluster.submit(
+        "{nodeSelector: {kubernetes.io/hostname: node2}, templates: [{name: work, container: {sh: 'mark ran; await go'}}]}",
+    );
+    workflow.reaches("", "Running");
+    cluster.cut(2);
+    cluster.node_not_ready(2);
+    cluster.marks.set("go");
+    cluster.mend();
+    workflow.succeeds();
+    assert_eq!(cluster.marks.count("ran"), 1);
+}
+
+#[test]
+fn a_step_that_dies_in_a_quick_reboot_is_not_started_again() {
+    let cluster = Cluster::alone();
+    let workflow = start_on_node2(&cluster);
+    cluster.crash(2);
+    cluster.mend();
+    workflow.succeeds();
+    assert_eq!(cluster.marks.lines("started"), ["0", "1"]);
+}
+
+#[test]
+fn a_pod_on_a_lost_node_is_never_replaced_as_one_that_did_not_run() {
+    let cluster = impatient();
+    let workflow = cluster.submit(
+        r#"
+        nodeSelector: {kubernetes.io/hostname: node2}
+        templates:
+          - name: work
+            initContainers: [{name: prepare, sh: "mark preparing; await go"}]
+            container: {sh: mark ran}
+        "#,
+    );
+    cluster.marks.wait("preparing", 1);
+    cluster.cut(2);
+    // The kubelet goes on to main, and can tell nobody.
+    cluster.marks.set("go");
+    workflow.ends("Error");
+    workflow.assert_node("", "Error", "node lost");
+    assert_eq!(cluster.pod_creates().len(), 1);
+}
+
+#[test]
+fn a_deleted_pod_that_outstays_its_deadline_is_lost_before_its_node_is() {
+    let cluster = impatient();
+    let workflow = start_on_node2(&cluster);
+    let pod = workflow.pod_name("(0)");
+    cluster.cut(2);
+    cluster.all("Pod").delete(&pod);
+    let due = time(&cluster.all("Pod").get(&pod)["metadata"]["deletionTimestamp"]) + LOST_SECONDS.seconds();
+    let lost = time(&workflow.reaches("(0)", "Error")["finishedAt"]);
+    assert!(lost >= due, "the step was given up at {lost}, before {due}");
+    assert_within(5, due, lost, "giving the step up");
+    workflow.succeeds();
+    check_nothing_comes_back(&cluster, &workflow);
+}

@@ -1,0 +1,102 @@
+//! The controller's ConfigMap, edited while it runs.
+
+use crate::harness::*;
+
+#[test]
+fn an_edit_takes_effect_and_a_bad_one_keeps_the_last_good_settings_and_says_why() {
+    let cluster = Cluster::alone();
+    let leader = cluster.leader();
+    cluster.edit_settings(json!({"workflowDefaults": "metadata: {labels: {edition: first}}"}));
+    wait_until("the edit to take effect", || cluster.trial()["metadata"]["labels"]["edition"] == "first");
+
+    cluster.edit_settings(
+        json!({"workflowDefaults": "metadata: {labels: {edition: second}}", "parallelism": "many"}),
+    );
+    wait_until("the reason", || cluster.controller_log().contains("parallelism cannot be used"));
+    assert_eq!(cluster.trial()["metadata"]["labels"]["edition"], "first");
+
+    cluster.edit_settings(json!({"parallelism": null}));
+    wait_until("the mended edit to take effect", || {
+        cluster.trial()["metadata"]["labels"]["edition"] == "second"
+    });
+    assert_eq!(cluster.leader().lease["acquireTime"], leader.lease["acquireTime"]);
+}
+
+#[test]
+fn images_main_container_and_executor_shape_a_pod() {
+    let cluster = Cluster::alone();
+    cluster.configure(json!({
+        "images": "'busybox:test': {entrypoint: [printenv], cmd: [WORD]}",
+        "mainContainer": "env: [{name: WORD, value: configured}]",
+        "executor": "resources: {limits: {memory: 40Mi}}",
+    }));
+    let workflow = cluster.submit("templates: [{name: work, container: {image: 'busybox:test'}}]");
+    workflow.succeeds();
+    assert_eq!(workflow.log(""), "configured\n");
+    assert_eq!(workflow.pod("")["spec"]["initContainers"][0]["resources"]["limits"]["memory"], "40Mi");
+}
+
+#[test]
+fn a_registry_that_never_answers_holds_up_no_other_workflow() {
+    let cluster = Cluster::alone();
+    let registry = listen_on_hub();
+    registry.set_nonblocking(true).unwrap();
+    let silent = format!("http://{}", registry.local_addr().unwrap());
+    let mirrors = json!({"silent.test": [silent], "*": ["http://10.200.0.1:5000"]});
+    cluster.configure(json!({"registryMirrors": mirrors.to_string()}));
+    let stalled = cluster.submit("templates: [{name: work, container: {image: silent.test/app}}]");
+    let _connection = wait_for("the look-up", || registry.accept().ok());
+
+    cluster.submit("templates: [{name: work, container: {image: 'greeter:test'}}]").succeeds();
+    stalled.assert_node("", "Pending", "looking up the entrypoint of image silent.test/app");
+    stalled.edit(json!({"shutdown": "Terminate"}));
+    stalled.ends("Failed");
+}
+
+const GATED: &str = "templates: [{name: work, container: {sh: await go}}]";
+
+#[track_caller]
+fn assert_queued(workflow: &Workflow) {
+    let phase = workflow.wait_for("the reason", |status| {
+        text(&status["message"]).to_lowercase().contains("parallelism").then(|| status["phase"].clone())
+    });
+    assert_eq!((phase, workflow.pods().len()), (json!("Pending"), 0));
+}
+
+#[test]
+fn namespace_parallelism_queues_a_workflow_behind_its_neighbour_only() {
+    let cluster = Cluster::alone();
+    cluster.configure(json!({"namespaceParallelism": "1"}));
+    let first = cluster.submit(GATED);
+    first.reaches("", "Running");
+    let second = cluster.submit(GATED);
+    assert_queued(&second);
+    cluster.another_namespace().submit("templates: [{name: work, container: {sh: 'true'}}]").succeeds();
+
+    cluster.marks.set("go");
+    second.succeeds();
+    assert!(time(&first.succeeds()["finishedAt"]) <= time(&second.node("")["startedAt"]));
+}
+
+#[test]
+fn parallelism_queues_a_workflow_behind_any_other() {
+    let cluster = Cluster::alone();
+    let elsewhere = cluster.another_namespace();
+    let first = elsewhere.submit(GATED);
+    first.reaches("", "Running");
+    // Whatever else the cluster is running counts too, once earlier tests' namespaces have gone.
+    wait_until("earlier tests to be cleared away", || {
+        Collection::cluster_wide("Namespace")
+            .list()
+            .iter()
+            .all(|namespace| namespace["status"]["phase"] == "Active")
+    });
+    let running = Collection::cluster_wide("Workflow").labelled("workflows.argoproj.io/phase=Running").len();
+    cluster.configure(json!({"parallelism": (running + 1).to_string()}));
+    cluster.submit(GATED).reaches("", "Running");
+    let last = cluster.submit(GATED);
+    assert_queued(&last);
+
+    elsewhere.marks.set("go");
+    last.reaches("", "Running");
+}

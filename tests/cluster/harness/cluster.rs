@@ -1,0 +1,188 @@
+//! The whole cluster, for a test that must have it alone. What the test breaks is mended when it ends.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::ops::Deref;
+use std::process::Command;
+use std::{env, thread};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::controller::{self, Leader, NAME, own};
+use super::{Collection, Namespace, items, text, time, wait_for, wait_until};
+
+const CHANNEL_PORT: &str = "8443";
+
+/// It is also the test's [`Namespace`].
+pub struct Cluster {
+    // Fields are dropped in this order: a failure is described before anything is mended.
+    namespace: Namespace,
+    damage: Damage,
+}
+
+struct Damage {
+    /// Arguments for the `cluster` script.
+    repairs: RefCell<Vec<Vec<String>>>,
+    /// The ConfigMap's data as the test found it.
+    settings: Value,
+    began: Timestamp,
+    _lock: File,
+}
+
+/// Deploys take the same lock, from any checkout.
+pub(super) fn lock_file() -> File {
+    let path = env::var_os("CLUSTER_LOCK").unwrap_or("/var/lock/test-cluster.lock".into());
+    File::options().create(true).append(true).open(path).unwrap()
+}
+
+impl Cluster {
+    pub fn alone() -> Self {
+        let lock = lock_file();
+        lock.lock().unwrap();
+        let settings = own("ConfigMap").get(NAME)["data"].take();
+        let damage = Damage { repairs: RefCell::default(), settings, began: Timestamp::now(), _lock: lock };
+        Self { namespace: Namespace::holding(None), damage }
+    }
+
+    pub fn another_namespace(&self) -> Namespace {
+        Namespace::holding(None)
+    }
+
+    /// Kills the node and all that runs on it. The controller is on node 1.
+    pub fn crash(&self, node: u8) {
+        self.harm(&["crash", &node.to_string()], &["boot", &node.to_string()]);
+    }
+
+    /// Takes the node off the network. Its containers run on.
+    pub fn cut(&self, node: u8) {
+        self.harm(&["cut", &node.to_string()], &["mend", &node.to_string()]);
+    }
+
+    pub fn block_channel(&self) {
+        self.harm(&["block", CHANNEL_PORT], &["unblock"]);
+    }
+
+    /// Undoes every crash, cut and block, and waits until the nodes are ready.
+    pub fn mend(&self) {
+        self.damage.mend();
+    }
+
+    /// Waits until the control plane has given up on the node, and says when that was.
+    pub fn node_not_ready(&self, node: u8) -> Timestamp {
+        wait_for("the node to be not Ready", || {
+            let ready = readiness(&Collection::cluster_wide("Node").get(&format!("node{node}")));
+            (ready["status"] != "True").then(|| time(&ready["lastTransitionTime"]))
+        })
+    }
+
+    pub fn leader(&self) -> Leader {
+        Leader::find()
+    }
+
+    pub fn controller_objects(&self, kind: &str) -> Collection {
+        own(kind)
+    }
+
+    pub fn controller_log(&self) -> String {
+        controller::log_since(self.damage.began)
+    }
+
+    pub fn stop_controller(&self) {
+        controller::scale(0);
+    }
+
+    pub fn start_controller(&self) {
+        controller::scale(2);
+    }
+
+    /// Sets keys of the ConfigMap, and does not wait for the controller to read them.
+    pub fn edit_settings(&self, data: Value) {
+        own("ConfigMap").patch(NAME, json!({"data": data}));
+    }
+
+    /// Sets keys of the ConfigMap, and waits until they are in force.
+    pub fn configure(&self, mut data: Value) {
+        // One edit is read as a whole, so a default that comes with it shows when it has been.
+        let token = format!("{:08x}", fastrand::u32(..));
+        data["workflowDefaults"] =
+            json!({"metadata": {"annotations": {"settings": token}}}).to_string().into();
+        self.edit_settings(data);
+        wait_until("the settings to be in force", || {
+            self.trial()["metadata"]["annotations"]["settings"] == token
+        });
+    }
+
+    /// A workflow that needs no pod, as it is once it has run.
+    pub fn trial(&self) -> Value {
+        let workflow = self.submit("templates: [{name: nothing, suspend: {duration: '0'}}]");
+        workflow.succeeds();
+        workflow.object()
+    }
+
+    fn harm(&self, harm: &[&str], repair: &[&str]) {
+        self.damage.repairs.borrow_mut().push(repair.iter().map(|word| word.to_string()).collect());
+        script(harm);
+    }
+}
+
+impl Deref for Cluster {
+    type Target = Namespace;
+
+    fn deref(&self) -> &Namespace {
+        &self.namespace
+    }
+}
+
+impl Damage {
+    fn mend(&self) {
+        let repairs = self.repairs.take();
+        let began = Timestamp::now();
+        repairs.iter().rev().for_each(|repair| script(repair));
+        if repairs.is_empty() {
+            return;
+        }
+        // A node that was away only briefly is still called Ready, so its Lease is what tells.
+        let leases = Collection::within("kube-node-lease", "Lease");
+        wait_until("the nodes to be ready", || {
+            Collection::cluster_wide("Node").list().iter().all(|node| {
+                let renewed = time(&leases.get(text(&node["metadata"]["name"]))["spec"]["renewTime"]);
+                renewed > began && readiness(node)["status"] == "True" && node["spec"]["taints"].is_null()
+            })
+        });
+    }
+
+    fn restore(&self) {
+        self.mend();
+        let mut data = own("ConfigMap").get(NAME)["data"].take();
+        for (key, value) in data.as_object_mut().into_iter().flatten() {
+            *value = self.settings[key].clone();
+        }
+        own("ConfigMap").patch(NAME, json!({"data": data}));
+        controller::scale(2);
+        Leader::find();
+    }
+}
+
+impl Drop for Damage {
+    fn drop(&mut self) {
+        // In a thread of its own, since a panic during a panic would abort the other tests.
+        let restored = thread::scope(|scope| {
+            let damage = &mut *self;
+            scope.spawn(move || damage.restore()).join()
+        });
+        assert!(restored.is_ok() || thread::panicking(), "the cluster did not recover from the test");
+    }
+}
+
+fn readiness(node: &Value) -> Value {
+    items(&node["status"]["conditions"])
+        .find(|condition| condition["type"] == "Ready")
+        .cloned()
+        .unwrap_or_default()
+}
+
+fn script(arguments: &[impl AsRef<std::ffi::OsStr>]) {
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/cluster"));
+    assert!(command.args(arguments).status().unwrap().success(), "{command:?} failed");
+}

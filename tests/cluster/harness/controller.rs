@@ -1,0 +1,94 @@
+//! The deployed controller, from outside: its replicas, its Lease and its log.
+
+use std::fs;
+
+use jiff::Timestamp;
+pub use nix::sys::signal::Signal;
+use nix::unistd::Pid;
+use serde_json::{Value, json};
+
+use super::{Collection, items, text, wait_for, wait_until};
+
+/// The name of its namespace, and of each of its objects there.
+pub(super) const NAME: &str = "podreeve";
+
+pub(super) fn own(kind: &str) -> Collection {
+    Collection::within(NAME, kind)
+}
+
+/// The replica that holds the Lease.
+pub struct Leader {
+    pub pod: String,
+    pub lease: Value,
+    process: Pid,
+}
+
+impl Leader {
+    /// Waits until a running replica holds the Lease, and executors can reach it.
+    #[track_caller]
+    pub(super) fn find() -> Self {
+        wait_for("a leader", || {
+            let lease = own("Lease").find(NAME)?["spec"].take();
+            let holds =
+                |pod: &Value| text(&lease["holderIdentity"]).starts_with(text(&pod["metadata"]["name"]));
+            let pod = own("Pod").list().into_iter().find(holds)?;
+            let address = own("EndpointSlice").find(NAME)?["endpoints"][0]["addresses"][0].take();
+            let serving = address == pod["status"]["podIP"] && pod["metadata"]["deletionTimestamp"].is_null();
+            let process = process_of(text(&pod["status"]["containerStatuses"][0]["containerID"]))?;
+            serving.then(|| Self { pod: text(&pod["metadata"]["name"]).to_owned(), lease, process })
+        })
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        nix::sys::signal::kill(self.process, signal).unwrap();
+    }
+
+    /// Waits until the Lease has been taken anew.
+    #[track_caller]
+    pub fn successor(&self) -> Self {
+        wait_for("the next leader", || {
+            Some(Self::find()).filter(|next| next.lease["acquireTime"] != self.lease["acquireTime"])
+        })
+    }
+}
+
+pub fn executor_image() -> String {
+    let deployment = own("Deployment").get(NAME);
+    let mut variables = items(&deployment["spec"]["template"]["spec"]["containers"][0]["env"]);
+    text(&variables.find(|variable| variable["name"] == "PODREEVE_EXECUTOR_IMAGE").unwrap()["value"])
+        .to_owned()
+}
+
+/// The one process of a container, as this machine numbers it.
+fn process_of(container_id: &str) -> Option<Pid> {
+    let (_, id) = container_id.split_once("://")?;
+    fs::read_dir("/proc").unwrap().flatten().find_map(|entry| {
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        let inside = fs::read_to_string(entry.path().join("cgroup")).ok()?.contains(id);
+        (inside && fs::read(entry.path().join("cmdline")).ok()?.starts_with(b"/podreeve\0"))
+            .then(|| Pid::from_raw(pid))
+    })
+}
+
+/// Waits until exactly this many replicas exist, all of them ready.
+pub(super) fn scale(replicas: usize) {
+    own("Deployment").patch(NAME, json!({"spec": {"replicas": replicas}}));
+    wait_until(&format!("the controller to have {replicas} replicas"), || {
+        let pods = own("Pod").list();
+        let ready = |pod: &Value| {
+            pod["metadata"]["deletionTimestamp"].is_null()
+                && items(&pod["status"]["conditions"])
+                    .any(|is| is["type"] == "Ready" && is["status"] == "True")
+        };
+        pods.len() == replicas && pods.iter().all(ready)
+    });
+}
+
+pub(super) fn log_since(since: Timestamp) -> String {
+    let pods = own("Pod");
+    let log = |pod: &Value| {
+        let request = format!("/{}/log?sinceTime={since:.0}", text(&pod["metadata"]["name"]));
+        pods.send("GET", &request, &Value::Null).1
+    };
+    pods.list().iter().map(log).collect()
+}

@@ -1,0 +1,16 @@
+//! Tests of the deployed controller and executor, on real kubelets. `tests/cluster/run` runs them.
+#![cfg(target_os = "linux")]
+
+mod harness;
+
+mod alone;
+mod basics;
+mod cleaning;
+mod disruption;
+mod executor;
+mod language;
+mod retry;
+mod sidecars;
+mod soak;
+mod stopping;
+mod waiting;

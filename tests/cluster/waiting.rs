@@ -1,0 +1,157 @@
+//! Every wait has a stated reason, uses no retry, and ends when its cause does.
+
+use crate::harness::*;
+
+/// One step that may be retried, so that a test can see that it was not.
+const RETRIABLE: &str =
+    "templates: [{name: work, retryStrategy: {limit: 3, retryPolicy: Always}, container: {sh: mark ran}}]";
+
+#[test]
+fn twenty_steps_under_a_two_pod_quota_all_succeed_without_hammering() {
+    let ns = Namespace::new();
+    ns.limit(json!({"pods": "2"}));
+    let workflow = ns.submit(
+        r#"
+        templates:
+          - name: main
+            steps: [[{name: work, template: work, withSequence: {count: 20}}]]
+          - {name: work, container: {sh: "mark ran; await go"}}
+        "#,
+    );
+    ns.marks.wait("ran", 2);
+    workflow.wait_for("18 steps to give the quota as their reason", |status| {
+        let waiting = |node: &&Value| node["type"] == "Pod" && text(&node["message"]).contains("quota");
+        (nodes(status).iter().filter(waiting).count() == 18).then_some(())
+    });
+    ns.marks.set("go");
+    let status = workflow.succeeds();
+
+    assert_eq!(ns.marks.count("ran"), 20);
+    let creates = ns.pod_creates();
+    let refused = creates.iter().filter(|create| create["responseStatus"]["code"] != 201).count();
+    assert_eq!(creates.len() - refused, 20);
+    // A few refusals for each step, and one every other second for as long as it all took.
+    let seconds = time(&status["finishedAt"]).duration_since(time(&status["startedAt"])).as_secs() as usize;
+    assert!(refused <= 3 * 20 + seconds / 2, "{refused} creates were refused in {seconds} s");
+}
+
+/// Checks that a step waits, and backs off, for as long as its pod is refused in this way.
+#[track_caller]
+fn check_waits_for(admission: Admission, words: &str) {
+    let ns = Namespace::new();
+    let webhook = Webhook::refusing(&ns, admission);
+    let workflow = ns.submit(RETRIABLE);
+    assert_eq!(workflow.says("(0)", words)["phase"], "Pending");
+    let creates = wait_for("four creates", || Some(ns.pod_creates()).filter(|creates| creates.len() >= 4));
+    let span =
+        time(&creates[3]["requestReceivedTimestamp"]).duration_since(time(&creates[0]["stageTimestamp"]));
+    assert!(span.as_millis() >= 1000, "four creates came within {span:#}");
+
+    webhook.allow();
+    workflow.succeeds();
+    assert_eq!((workflow.has_node("(1)"), ns.marks.count("ran")), (false, 1));
+}
+
+#[test]
+fn a_webhook_that_times_out_is_a_wait() {
+    check_waits_for(Admission::NeverAnswer, "webhook");
+}
+
+#[test]
+fn a_throttled_create_is_a_wait() {
+    check_waits_for(
+        Admission::Refuse { code: 429, reason: "TooManyRequests", message: "slow down" },
+        "slow down",
+    );
+}
+
+#[test]
+fn a_conflict_on_the_quota_is_a_wait() {
+    let message = r#"Operation cannot be fulfilled on resourcequotas "quota": the object has been modified"#;
+    check_waits_for(Admission::Refuse { code: 409, reason: "Conflict", message }, "resourcequotas");
+}
+
+#[test]
+fn an_unschedulable_pod_shows_why() {
+    let ns = Namespace::new();
+    let workflow =
+        ns.submit("{nodeSelector: {pool: absent}, templates: [{name: work, container: {sh: 'true'}}]}");
+    let node = workflow.says("", "Unschedulable");
+    assert_contains(text(&node["message"]), "node affinity/selector");
+    assert_eq!(node["phase"], "Pending");
+}
+
+#[test]
+fn a_bad_image_shows_why() {
+    let ns = Namespace::new();
+    let workflow = ns
+        .submit(&format!("templates: [{{name: work, container: {{sh: 'true', image: '{ABSENT_IMAGE}'}}}}]"));
+    let node = workflow.says("", "ImagePull");
+    assert_contains(text(&node["message"]), ABSENT_IMAGE);
+    assert_eq!(node["phase"], "Pending");
+}
+
+#[test]
+fn a_missing_secret_shows_why_and_the_step_runs_once_it_is_there() {
+    let ns = Namespace::new();
+    let workflow = ns.submit(
+        r#"
+        volumes: [{name: secret, secret: {secretName: late}}]
+        templates:
+          - name: main
+            steps: [[{name: variable, template: variable}, {name: volume, template: volume}]]
+          - name: variable
+            container: {sh: echo $WORD, env: [{name: WORD, valueFrom: {secretKeyRef: {name: late, key: word}}}]}
+          - name: volume
+            container: {sh: cat /secret/word, volumeMounts: [{name: secret, mountPath: /secret}]}
+        "#,
+    );
+    workflow.says("variable", r#"secret "late" not found"#);
+    workflow.says("volume", r#"secret "late" not found"#);
+    ns.create("{kind: Secret, metadata: {name: late}, stringData: {word: open}}");
+    workflow.succeeds();
+    assert_eq!((workflow.log("variable"), workflow.log("volume")), ("open\n".into(), "open".into()));
+}
+
+#[test]
+fn a_pod_that_is_invalid_is_an_error_with_the_api_servers_words() {
+    let ns = Namespace::new();
+    let workflow = ns.submit(
+        "templates: [{name: work, container: {sh: 'true', resources: {requests: {cpu: 2}, limits: {cpu: 1}}}}]",
+    );
+    workflow.ends("Error");
+    workflow.assert_node("", "Error", "must be less than or equal to cpu limit");
+    assert_eq!(ns.pod_creates().len(), 1);
+}
+
+#[test]
+fn parallelism_bounds_what_runs_at_once_in_a_workflow_and_in_a_template() {
+    for (workflow_limit, template_limit) in [(json!(2), Value::Null), (Value::Null, json!(2))] {
+        let ns = Namespace::new();
+        let mut manifest = ns.manifest(
+            r#"
+            templates:
+              - name: main
+                dag: {tasks: [{name: work, template: work, withSequence: {count: 5}}]}
+              - {name: work, container: {sh: "mark change 1; await go; mark change -1"}}
+            "#,
+        );
+        manifest["spec"]["parallelism"] = workflow_limit;
+        manifest["spec"]["templates"][0]["parallelism"] = template_limit;
+        let workflow = ns.submit_object(manifest);
+        ns.marks.wait("change", 2);
+        workflow.wait_for("the reason", |status| {
+            nodes(status).iter().any(|node| text(&node["message"]).contains("parallelism is 2")).then_some(())
+        });
+        assert_eq!(workflow.pods().len(), 2);
+        ns.marks.set("go");
+        workflow.succeeds();
+
+        let changes = ns.marks.lines("change");
+        let running = changes.iter().scan(0, |running, change| {
+            *running += change.parse::<i32>().unwrap();
+            Some(*running)
+        });
+        assert_eq!((changes.len(), running.max()), (10, Some(2)));
+    }
+}
