@@ -87,8 +87,13 @@ impl Pass<'_> {
     ) -> Result<Option<Limit>, Snag> {
         let (node, template, env) = (self.node(id), &bound.template, call.body_env(bound));
         let scope = self.variables(Some(&env), call.name);
-        let pending = node.phase == Phase::Pending
-            && observation.is_none_or(|seen| matches!(seen.state, State::Waiting(_)));
+        // A pod that is ended for pending too long has still never started, and its limit must stand.
+        let unstarted = |seen: &Observation| match &seen.state {
+            State::Waiting(_) => true,
+            State::Running { .. } => false,
+            State::Ended(ending) => !ending.ran || ending.exit_code.is_none(),
+        };
+        let pending = node.phase == Phase::Pending && observation.is_none_or(unstarted);
         let limit = |at, message: &str| Limit { at, verdict: Verdict::failed(message) };
         let too_long = Cause::Deadline.to_string();
 
