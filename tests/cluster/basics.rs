@@ -28,6 +28,15 @@ fn a_step_needs_no_rights_and_its_pod_stops_with_its_command() {
 }
 
 #[test]
+fn the_first_example_runs_as_it_is() {
+    let ns = Namespace::new();
+    let created = ns.create(include_str!("../../examples/hello.yaml"));
+    let workflow = Workflow::named(&ns, text(&created["metadata"]["name"]));
+    workflow.succeeds();
+    assert_eq!(workflow.log(""), "Hello, world!\n");
+}
+
+#[test]
 fn a_finished_workflow_and_its_pod_have_the_labels_that_clients_read() {
     let ns = Namespace::new();
     let workflow = ns.submit("templates: [{name: fail, container: {sh: exit 7}}]");

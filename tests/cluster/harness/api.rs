@@ -20,7 +20,8 @@ static CLIENT: LazyLock<kube::Client> = LazyLock::new(|| {
     RUNTIME.block_on(async {
         let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
         let mut config = config.unwrap();
-        config.proxy_url = None;
+        // A 429 is an answer that tests want to see.
+        (config.proxy_url, config.default_retry) = (None, false);
         config.try_into().unwrap()
     })
 });
