@@ -6,12 +6,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::jobs::Rest;
+use super::jobs::{Asked, Rest};
 use super::{Failure, Job, MOST_REQUESTS, PodJob, PodRef, REQUEST_TIMEOUT, Round, Warden, json_body};
 use crate::config::Image;
 use crate::engine::{Attempt, Observation};
 use crate::pod::{self, BuildError, Pod, Site};
-use crate::status::{AttemptId, Cause, Disruption, names};
+use crate::status::{AttemptId, Cause, Disruption, Phase, names};
 
 /// Creates start a few at a time and speed up as they succeed, so that a full quota sees few.
 const FIRST_WINDOW: usize = 4;
@@ -34,6 +34,8 @@ struct Launch {
     attempt: Option<Attempt>,
     name: String,
     stage: Stage,
+    /// A create of unknown fate may give it a pod until then. Only a look that begins later clears it.
+    doubt: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -87,7 +89,8 @@ impl Warden {
         let id = attempt.id.clone();
         // An earlier pod may still have the name, and a create that fails is charged to the quota.
         let name_is_free = fresh && id.epoch == 0 && id.replacement == 0;
-        if self.begin(&id, attempt.pod_name.clone(), Some(attempt)) && name_is_free {
+        let doubt = Some(self.doubt_until).filter(|_| !fresh);
+        if self.begin(&id, attempt.pod_name.clone(), Some(attempt), doubt) && name_is_free {
             self.launcher.set(&id, Stage::Queued);
         }
     }
@@ -95,14 +98,20 @@ impl Warden {
     pub(super) fn seek(&mut self, attempt: AttemptId) {
         let node = self.workflow().and_then(|workflow| workflow.status.nodes.get(&attempt.node));
         if let Some(name) = node.map(|node| names::pod_name(&self.subject.name, node)) {
-            self.begin(&attempt, name, None);
+            self.begin(&attempt, name, None, Some(self.doubt_until));
         }
     }
 
-    fn begin(&mut self, id: &AttemptId, name: String, attempt: Option<Attempt>) -> bool {
+    fn begin(
+        &mut self,
+        id: &AttemptId,
+        name: String,
+        attempt: Option<Attempt>,
+        doubt: Option<Timestamp>,
+    ) -> bool {
         let new = !self.observations.contains_key(id) && !self.pods.has_attempt(id);
         if new {
-            self.launcher.launches.insert(id.clone(), Launch { attempt, name, stage: Stage::Find });
+            self.launcher.launches.insert(id.clone(), Launch { attempt, name, stage: Stage::Find, doubt });
             self.observations.insert(id.clone(), Observation::waiting(""));
         }
         new
@@ -139,33 +148,31 @@ impl Warden {
         self.awaits(id) && !self.stops.contains(id)
     }
 
+    fn has_had_pod(&self, id: &AttemptId) -> bool {
+        let node = self.workflow().and_then(|workflow| workflow.status.nodes.get(&id.node));
+        node.is_some_and(|node| node.phase == Phase::Running || !node.host_node_name.is_empty())
+    }
+
     fn settle(&mut self, id: &AttemptId, round: &mut Round) {
         let Some(launch) = self.launcher.launches.get(id) else { return };
         let creatable = launch.attempt.is_some() && self.is_wanted(id);
         match &launch.stage {
             Stage::Find if self.jobs.running() < MOST_REQUESTS => {
-                round.wake_at(
-                    self.jobs.ask(Job::FindPod(id.clone(), launch.name.clone()), round.now, Vec::new).again(),
-                );
+                let asked = self.jobs.ask(Job::FindPod(id.clone(), launch.name.clone()), round.now, Vec::new);
+                round.wake_at(asked.again());
+                if let (Asked::Started, Some(launch)) = (asked, self.launcher.launches.get_mut(id)) {
+                    launch.doubt.take_if(|until| *until <= round.now);
+                }
             }
             Stage::Confirm(read) if self.store.has_read(*read) && creatable => {
                 self.launcher.set(id, Stage::Queued)
             }
             Stage::Confirm(read) if !self.store.has_read(*read) => {}
-            // Before we say that there is no pod, a create of unknown fate must have timed out.
-            Stage::Confirm(_) | Stage::Queued | Stage::AwaitImage(_)
-                if !creatable && round.now < self.doubt_until =>
-            {
-                let job = Job::FindPod(id.clone(), launch.name.clone());
-                self.jobs.rest(&job, round.now);
-                round.wake_at(self.jobs.resting_until(&job));
-                self.launcher.set(id, Stage::Find);
-            }
-            Stage::Confirm(_) if launch.attempt.is_none() => {
-                self.end_podless(id, Cause::Disrupted(Disruption::Deleted, String::new()), true)
+            Stage::Confirm(_) if launch.attempt.is_none() && self.has_had_pod(id) => {
+                self.end_podless(id, Cause::Disrupted(Disruption::Deleted, String::new()), true, round.now)
             }
             Stage::Confirm(_) | Stage::Queued | Stage::AwaitImage(_) if !creatable => {
-                self.end_podless(id, Cause::Stopped, false)
+                self.end_podless(id, Cause::Stopped, false, round.now)
             }
             Stage::AwaitImage(image) if self.launcher.images.contains_key(image) => {
                 self.launcher.set(id, Stage::Queued)
@@ -214,13 +221,22 @@ impl Warden {
                 self.observe(id, Observation::waiting(format!("looking up the entrypoint of image {image}")));
                 self.launcher.set(id, Stage::AwaitImage(image));
             }
-            Err(BuildError::Invalid(reason)) => self.end_podless(id, Cause::Fault(reason), false),
+            Err(BuildError::Invalid(reason)) => self.end_podless(id, Cause::Fault(reason), false, round.now),
         }
     }
 
-    fn end_podless(&mut self, id: &AttemptId, cause: Cause, ran: bool) {
-        if let Some(launch) = self.launcher.launches.remove(id) {
-            self.jobs.refresh(&Job::FindPod(id.clone(), launch.name));
+    /// Ends an attempt that has no pod, once that is certain. Until then it is looked for again.
+    fn end_podless(&mut self, id: &AttemptId, cause: Cause, ran: bool, now: Timestamp) {
+        let Some(launch) = self.launcher.launches.get(id) else { return };
+        let find = Job::FindPod(id.clone(), launch.name.clone());
+        if launch.doubt.is_some() {
+            self.jobs.rest(&find, now);
+            self.launcher.set(id, Stage::Find);
+            self.observe(id, Observation::waiting("waiting to be sure that no pod was created"));
+            self.dirty = true; // so that this poll goes round again, and sets the time of the look
+        } else {
+            self.launcher.launches.remove(id);
+            self.jobs.refresh(&find);
             self.observe(id, Observation::ended(cause, ran));
         }
     }
@@ -240,12 +256,15 @@ impl Warden {
                 self.see_pod(pod);
             }
             Err(Failure::AlreadyExists) => self.launcher.set(id, Stage::Find),
-            Err(Failure::Refused(reason)) => self.end_podless(id, Cause::Fault(reason), false),
+            Err(Failure::Refused(reason)) => self.end_podless(id, Cause::Fault(reason), false, now),
             Err(failure @ Failure::NotFound) => {
-                self.end_podless(id, Cause::Fault(format!("the namespace was {failure}")), false)
+                self.end_podless(id, Cause::Fault(format!("the namespace was {failure}")), false, now)
             }
             Err(Failure::Unknown(reason)) => {
                 self.doubt_until = self.doubt_until.max(now + REQUEST_TIMEOUT);
+                if let Some(launch) = self.launcher.launches.get_mut(id) {
+                    launch.doubt = Some(self.doubt_until);
+                }
                 self.launcher.set(id, Stage::Find);
                 self.throttle(id, reason, now);
             }
@@ -333,7 +352,7 @@ impl Warden {
             .iter()
             .filter(|(_, launch)| launch.stage == Stage::AwaitImage(image.into()));
         for id in waiting.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.end_podless(&id, Cause::Fault(message.clone()), false);
+            self.end_podless(&id, Cause::Fault(message.clone()), false, now);
         }
     }
 }
