@@ -249,6 +249,7 @@ impl Warden {
 
     pub(super) fn pod_created(&mut self, id: &AttemptId, result: Result<Value, Failure>, now: Timestamp) {
         self.launcher.creating -= 1;
+        self.pods.touch_attempt(id);
         match result.and_then(parse_pod) {
             Ok(pod) => {
                 (self.launcher.window, self.launcher.throttle) =

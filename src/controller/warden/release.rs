@@ -6,7 +6,7 @@ use kube::core::{Selector, SelectorExt};
 use serde_json::{Value, json};
 
 use super::pods::{Tracked, is_held};
-use super::{PodJob, Warden};
+use super::{Job, PodJob, Warden};
 use crate::manifest::{self, Object, PodGcStrategy};
 use crate::pod::{FINALIZER, Pod, WATCH_LABEL};
 use crate::status::{Phase, Workflow, names};
@@ -40,8 +40,11 @@ impl Warden {
                 now,
             );
         }
-        // While the pod has its name, a create of unknown fate cannot make a second one.
-        if now < self.doubt_until && !self.store.is_gone() {
+        // While the pod has its name, a create that is under way or of unknown fate cannot make a second one.
+        if self.jobs.is_running(&Job::CreatePod(tracked.attempt.clone())) {
+            return None;
+        }
+        if now < self.doubt_until {
             return Some(self.doubt_until);
         }
         let fate = self.workflow().map_or(Fate::Keep, |workflow| fate(workflow, tracked));
