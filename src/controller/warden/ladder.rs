@@ -38,7 +38,9 @@ impl Warden {
                 self.patch(&pod, json!({"spec": {"activeDeadlineSeconds": 1}}), now)
             }
             Rung::Wait(_) | Rung::Deadline | Rung::Delete => {
-                self.ask_of(&pod, PodJob::Delete, json!({"preconditions": {"uid": pod.metadata.uid}}), now)
+                // If what we hold is out of date, it may have logs by now.
+                let seen = json!({"uid": pod.metadata.uid, "resourceVersion": pod.metadata.resource_version});
+                self.ask_of(&pod, PodJob::Delete, json!({"preconditions": seen}), now)
             }
         }
     }

@@ -27,6 +27,8 @@ pub(super) struct Pods {
     unobserved: BTreeSet<String>,
     untended: BTreeSet<String>,
     timers: BTreeSet<(Timestamp, String)>,
+    /// The version at which each pod was let go, so that late news of it is not taken for a new pod.
+    forgotten: BTreeMap<String, u128>,
 }
 
 pub(super) struct Tracked {
@@ -145,6 +147,9 @@ impl Warden {
             }
             return;
         }
+        if self.pods.forgotten.get(&uid) >= Some(&version(&pod.metadata.resource_version)) {
+            return;
+        }
         // A copy that someone made of one of our pods has its stamp, under another name. It must
         // not speak for the attempt, but its finalizer is still ours to remove.
         let stamp = pod.stamp().unwrap_or_default();
@@ -211,10 +216,13 @@ impl Warden {
             let Some(mut tracked) = self.pods.all.remove(&uid) else { continue };
             let spent = self.is_spent(&mut tracked);
             self.direct(&mut tracked, spent, round);
-            if spent
-                && tracked.presence != Presence::Watched
-                && (tracked.presence == Presence::Gone || !is_held(&tracked.pod))
-            {
+            // The watch may have told of its leaving before we had heard of it, so that is not waited for.
+            let released = match tracked.presence {
+                Presence::Watched => !is_held(&tracked.pod) && self.may_release(&tracked),
+                Presence::Missed => !is_held(&tracked.pod),
+                Presence::Gone => true,
+            };
+            if spent && released {
                 self.forget(&tracked);
                 continue;
             }
@@ -291,6 +299,10 @@ impl Warden {
     }
 
     fn forget(&mut self, tracked: &Tracked) {
+        let metadata = &tracked.pod.metadata;
+        let last =
+            if tracked.presence == Presence::Gone { u128::MAX } else { version(&metadata.resource_version) };
+        self.pods.forgotten.insert(metadata.uid.clone(), last);
         self.pods.by_attempt.remove(&tracked.attempt);
         if self.observations.remove(&tracked.attempt).is_some_and(|seen| seen.alive) {
             self.dirty = true;
