@@ -130,6 +130,7 @@ impl Warden {
             self.launcher.launches.iter().filter(unsettled).map(|(id, _)| id.clone()).collect();
         unsettled.iter().for_each(|id| self.settle(id, round));
         while !self.launcher.queue.is_empty()
+            && !self.store.undecided
             && self.launcher.creating < self.launcher.window
             && self.jobs.running() < MOST_REQUESTS
         {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::jobs::Asked;
 use super::{Failure, Job, Round, Warden, version};
 use crate::engine::{self, Plan, World};
-use crate::status::{DecodeError, Phase, Workflow, names};
+use crate::status::{AttemptId, DecodeError, Phase, Workflow, names};
 
 /// On a finished workflow that has a `ttlStrategy`: when to delete it, in seconds since the epoch.
 pub const EXPIRY_LABEL: &str = "podreeve.dev/expires-at";
@@ -23,6 +23,10 @@ const UNPACED_NODES: usize = 200;
 #[derive(Default)]
 pub(super) struct Store {
     held: Held,
+    /// The newest version that has been held. A deletion comes after them all.
+    version: u128,
+    /// The warden's stops do not follow from `held` yet, so no pod may be created.
+    pub undecided: bool,
     /// A newer object than `held`, perhaps, which waits for the write under way.
     offered: Option<Value>,
     saving: Option<(Workflow, Plan)>,
@@ -100,10 +104,10 @@ impl Warden {
         if store.saving.is_some() {
             return;
         }
-        let held = store.workflow().map(|workflow| version(&workflow.metadata.resource_version));
-        let Some(object) = store.offered.take().filter(|object| Some(version_of(object)) > held) else {
+        let Some(object) = store.offered.take().filter(|object| version_of(object) > store.version) else {
             return;
         };
+        (store.version, store.undecided) = (version_of(&object), true);
         let instance = object["metadata"]["labels"][names::INSTANCE_ID].as_str().unwrap_or_default();
         let ours = instance == round.surroundings.config.instance_id
             && object["metadata"]["deletionTimestamp"].is_null();
@@ -180,26 +184,40 @@ impl Warden {
             store.paced_until = now + PACE_PER_NODE * i32::try_from(nodes).unwrap_or(i32::MAX);
         }
         store.engine_wake = plan.wake;
-        // A stop follows from what is stored already, or from pods that cannot go; it need not wait for the write.
-        for attempt in plan.stop.symmetric_difference(&self.stops) {
-            self.pods.touch_attempt(attempt);
+        // A stop that follows from what is stored already need not wait for the write. One that ends a
+        // scope or a daemon must: were the write to fail, the next pass would take that end for a failure.
+        let is_up =
+            |attempt: &AttemptId| next.status.nodes.get(&attempt.node).is_some_and(|node| node.daemoned);
+        let (changed, closes) =
+            (body.is_some() || next != **stored, next.ledger.closing != stored.ledger.closing);
+        if !closes && !plan.stop.iter().any(is_up) {
+            self.want_stopped(&plan);
         }
-        self.stops.clone_from(&plan.stop);
+        let store = &mut self.store;
         match body {
             Some(body) => {
                 self.jobs.ask(Job::SaveWorkflow, now, || body);
                 (store.saving, store.save_by) = (Some((next, plan)), None);
             }
             None => {
-                store.save_by = (next != **stored).then(|| store.save_by.unwrap_or(now + LAZY));
+                store.save_by = changed.then(|| store.save_by.unwrap_or(now + LAZY));
                 round.wake_at(store.engine_wake.into_iter().chain(store.save_by).min());
                 self.follow(plan, None);
             }
         }
     }
 
+    fn want_stopped(&mut self, plan: &Plan) {
+        for attempt in plan.stop.symmetric_difference(&self.stops) {
+            self.pods.touch_attempt(attempt);
+        }
+        self.stops.clone_from(&plan.stop);
+        self.store.undecided = false;
+    }
+
     /// Acts on a plan whose workflow is stored. `before` is the version that our write replaced.
     fn follow(&mut self, plan: Plan, before: Option<&Workflow>) {
+        self.want_stopped(&plan);
         for attempt in plan.launch {
             let fresh = before.is_some_and(|before| !before.awaits(&attempt.id));
             self.take_on(attempt, fresh);
@@ -218,7 +236,7 @@ impl Warden {
                 self.jobs.refresh(&Job::SaveWorkflow);
                 next.metadata.resource_version =
                     saved["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
-                self.store.abort = None;
+                (self.store.version, self.store.abort) = (version_of(&saved), None);
                 let before = std::mem::replace(&mut self.store.held, Held::Stored(next.into()));
                 let before = if let Held::Stored(before) = &before { Some(&**before) } else { None };
                 self.follow(plan, before);
@@ -265,6 +283,7 @@ impl Warden {
             Ok(object) if object["metadata"]["uid"] == *self.subject.uid => self.store.offer(object),
             Ok(_) | Err(Failure::NotFound) => {
                 (self.store.held, self.store.offered, self.store.saving) = (Held::Gone, None, None);
+                self.store.version = u128::MAX;
             }
             Err(failure) => {
                 tracing::warn!(%failure, "cannot read the workflow yet");
