@@ -13,20 +13,23 @@ use crate::status::{Cause, Node, NodeType, Phase, Verdict};
 /// How often a pod that was disrupted before it ran anything is replaced, with no retry used.
 const REPLACEMENTS: u32 = 3;
 
-/// The first of a pod's deadlines, and how it ends if that passes.
+/// One of a pod's deadlines, and how it ends if that passes.
 struct Limit {
     at: Timestamp,
     verdict: Verdict,
+    /// Whether it still holds once the command runs.
+    lasts: bool,
 }
 
 impl Pass<'_> {
     pub(super) fn pod(&mut self, id: &str, call: Call, bound: &Bound) -> Result<(), Snag> {
         let attempt = self.workflow.ledger.attempt(id);
         let observation = self.world.attempts.get(&attempt);
-        let limit = self.limit(id, call, bound, observation)?;
+        let limits = self.limits(id, call, bound, observation)?;
+        let limit = limits.iter().min_by_key(|limit| limit.at);
         let daemon = bound.template.daemon == Some(true);
         // The verdict that goes with the wish to end it, if there is such a wish.
-        let stop = match (call.control.halt, &limit) {
+        let stop = match (call.control.halt, limit) {
             (Some(_), _) if daemon => Some(Verdict::SUCCESS),
             (Some(halt), _) => Some(halt.verdict()),
             (None, Some(limit)) if self.has_come(limit.at) => Some(limit.verdict.clone()),
@@ -43,7 +46,8 @@ impl Pass<'_> {
                 self.plan.stop.extend(stop.map(|_| attempt.clone()));
                 self.plan.seek.push(attempt);
             } else if !self.launches.contains_key(&attempt) {
-                let launch = self.attempt(id, call, bound, limit.map(|limit| limit.at))?;
+                let end = limits.iter().filter(|limit| limit.lasts).map(|limit| limit.at).min();
+                let launch = self.attempt(id, call, bound, end)?;
                 self.launches.insert(attempt, (self.launches.len(), launch));
             }
             return Ok(());
@@ -78,13 +82,13 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn limit(
+    fn limits(
         &self,
         id: &str,
         call: Call,
         bound: &Bound,
         observation: Option<&Observation>,
-    ) -> Result<Option<Limit>, Snag> {
+    ) -> Result<Vec<Limit>, Snag> {
         let (node, template, env) = (self.node(id), &bound.template, call.body_env(bound));
         let scope = self.variables(Some(&env), call.name);
         // A pod that is ended for pending too long has still never started, and its limit must stand.
@@ -94,21 +98,22 @@ impl Pass<'_> {
             State::Ended(ending) => !ending.ran || ending.exit_code.is_none(),
         };
         let pending = node.phase == Phase::Pending && observation.is_none_or(unstarted);
-        let limit = |at, message: &str| Limit { at, verdict: Verdict::failed(message) };
+        let limit = |at, message: &str| Limit { at, verdict: Verdict::failed(message), lasts: true };
         let too_long = Cause::Deadline.to_string();
 
         let timeout = scope.duration("timeout", Some(&template.timeout))?;
         let timeout = timeout
             .map(|time| limit(after(node.started_at, time), if pending { "timeout" } else { &too_long }));
         let waited = scope.duration("pendingTimeout", Some(&template.pending_timeout))?.filter(|_| pending);
-        let waited = waited.map(|time| {
-            limit(after(node.started_at, time), "timeout: pending for longer than pendingTimeout")
+        let waited = waited.map(|time| Limit {
+            lasts: false,
+            ..limit(after(node.started_at, time), "timeout: pending for longer than pendingTimeout")
         });
         let admitted = observation.and_then(|observation| observation.admitted_at);
         let active = active_deadline(template, &scope)?.filter(|_| admitted.is_some());
         let active = active.map(|time| limit(after(admitted, time), &too_long));
         let retried = call.retry.and_then(|retry| retry.deadline).map(|at| limit(at, &too_long));
-        Ok([timeout, waited, active, retried].into_iter().flatten().min_by_key(|limit| limit.at))
+        Ok([timeout, waited, active, retried].into_iter().flatten().collect())
     }
 
     fn end(
