@@ -12,6 +12,7 @@ use crate::status::{Cause, Node, NodeType, Phase, Verdict};
 
 /// How often a pod that was disrupted before it ran anything is replaced, with no retry used.
 const REPLACEMENTS: u32 = 3;
+const UNCREATED: &str = "waiting for its pod to be created";
 
 /// One of a pod's deadlines, and how it ends if that passes.
 struct Limit {
@@ -41,6 +42,9 @@ impl Pass<'_> {
         let Some(observation) = observation else {
             let node = self.node(id);
             let had_pod = node.phase == Phase::Running || !node.host_node_name.is_empty();
+            if !had_pod && node.message.is_empty() {
+                self.explain(id, Some(UNCREATED.into()));
+            }
             if had_pod || stop.is_some() {
                 self.launches.remove(&attempt);
                 self.plan.stop.extend(stop.map(|_| attempt.clone()));
@@ -59,6 +63,7 @@ impl Pass<'_> {
             State::Ended(ending) => return self.end(id, call, bound, observation, ending, stop),
             // The kubelet's word can lag behind what an earlier report has told.
             State::Waiting(_) if self.node(id).phase == Phase::Running => (Phase::Running, None),
+            State::Waiting(reason) if reason.is_empty() => (Phase::Pending, Some(UNCREATED.into())),
             State::Waiting(reason) => (Phase::Pending, Some(reason.clone())),
             State::Running { ready } => {
                 if daemon && stop.is_none() {
