@@ -1,0 +1,144 @@
+//! The controller's process around the real [`Warden`]: leading, polling, and crashing.
+
+use std::collections::{BTreeSet, HashSet};
+
+use jiff::{SignedDuration, Timestamp};
+use podreeve::controller::warden::{Event, Executor, REQUEST_TIMEOUT, Subject, Surroundings, Warden};
+use podreeve::pod::{Delivery, TOKEN_PATH};
+use podreeve_init::protocol::Channel;
+
+use crate::checks::Promise;
+use crate::users::{NAME, NAMESPACE, UID};
+use crate::watch::{Feed, Watch};
+use crate::world::{World, clock_at};
+
+pub struct Controller {
+    pub leader: Option<Leader>,
+    /// Counts the leaders, so that what was meant for one does not reach the next.
+    pub term: u64,
+    pub watches: [Watch; 2],
+    pub surroundings: Surroundings,
+}
+
+/// All that is lost in a crash.
+#[derive(Default)]
+pub struct Leader {
+    pub warden: Option<Warden>,
+    doubt_until: Timestamp,
+    pub shows_workflow: bool,
+    pub shown_pods: BTreeSet<String>,
+    pub connected: HashSet<Executor>,
+    pub unanswered: usize,
+    poll_is_due: bool,
+    wake: Option<u64>,
+}
+
+impl Default for Controller {
+    fn default() -> Self {
+        let address = ([10, 0, 0, 1], 443).into();
+        let surroundings = Surroundings {
+            config: Default::default(),
+            delivery: Delivery::Image("executor".into()),
+            own_image: "podreeve".into(),
+            channel: Channel::Https { address, authority: String::new(), token: TOKEN_PATH.into() },
+            unready_nodes: Default::default(),
+        };
+        Self { leader: None, term: 0, watches: Default::default(), surroundings }
+    }
+}
+
+impl World {
+    pub fn leader(&mut self) -> &mut Leader {
+        self.controller.leader.as_mut().expect("only a leader acts")
+    }
+
+    /// Wraps an action so that it is dropped if the present leader has gone by then.
+    pub fn in_this_term<F: FnOnce(&mut Self)>(&self, action: F) -> impl FnOnce(&mut Self) + use<F> {
+        let term = self.controller.term;
+        move |world| {
+            if world.controller.term == term {
+                action(world);
+            }
+        }
+    }
+
+    pub fn lead(&mut self, doubt: SignedDuration) {
+        self.note("controller", || format!("leads, with {doubt:#} of doubt"));
+        self.controller.leader = Some(Leader { doubt_until: self.now() + doubt, ..Leader::default() });
+        self.list(Feed::Pods, 0);
+        self.list(Feed::Workflows, 0);
+    }
+
+    /// The leader goes, and the next comes with the delay and the doubt that the Lease gives it.
+    pub fn crash(&mut self) {
+        let Some(leader) = self.controller.leader.take() else { return };
+        self.controller.term += 1;
+        let (how, delay, doubt) = match self.dice.within(0..8) {
+            0..2 if leader.unanswered == 0 => ("exits cleanly", 10..1000, SignedDuration::ZERO),
+            0..6 => ("crashes, and is restarted", 100..3000, REQUEST_TIMEOUT),
+            6 => ("crashes, and a standby waits", 13_000..17_000, SignedDuration::from_secs(10)),
+            _ => ("crashes, and stays away", 40_000..90_000, REQUEST_TIMEOUT),
+        };
+        self.note("controller", || how.into());
+        self.count("changes of leader");
+        self.after(delay, move |world| world.lead(doubt));
+    }
+
+    pub fn hire(&mut self) {
+        let leader = self.leader();
+        if leader.warden.is_none() {
+            let subject = Subject { namespace: NAMESPACE.into(), name: NAME.into(), uid: UID.into() };
+            leader.warden = Some(Warden::new(subject, leader.doubt_until));
+            self.note("controller", || "starts a warden".into());
+            self.tell(Event::Queued(None));
+            self.reconnect_executors();
+        }
+    }
+
+    /// Hands an event to the warden, if there is one. Those that come close together share a poll.
+    pub fn tell(&mut self, event: Event) {
+        let now = self.now();
+        let Some(Leader { warden: Some(warden), poll_is_due, .. }) = &mut self.controller.leader else {
+            return;
+        };
+        warden.handle(event, now);
+        if !std::mem::replace(poll_is_due, true) {
+            let poll = self.in_this_term(|world| {
+                world.leader().poll_is_due = false;
+                world.poll();
+            });
+            self.after(0..4, poll);
+        }
+    }
+
+    fn poll(&mut self) {
+        let now = self.now();
+        let Controller { leader: Some(leader), surroundings, .. } = &mut self.controller else { return };
+        let Some(warden) = &mut leader.warden else { return };
+        let output = warden.poll(surroundings, now);
+        let (is_done, wake) = (warden.is_done(), output.wake.map(clock_at));
+        let is_new = std::mem::replace(&mut leader.wake, wake) != wake;
+        output.directives.into_iter().for_each(|(executor, directive)| self.direct(executor, directive));
+        output.requests.into_iter().for_each(|request| self.send(request));
+        match wake {
+            _ if is_done => {
+                self.note("controller", || "the warden is done".into());
+                let leader = self.leader();
+                (leader.warden, leader.wake) = (None, None);
+                leader.connected.clear();
+            }
+            Some(time) if time <= self.clock => {
+                self.breach(Promise::NothingSpins, "the warden asks to be woken at once".into());
+            }
+            Some(time) if is_new => {
+                let alarm = self.in_this_term(move |world| {
+                    if world.leader().wake == Some(time) {
+                        world.poll();
+                    }
+                });
+                self.at(time, alarm);
+            }
+            Some(_) | None => {}
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! What runs in a container: the executor as `docs/executor.md` describes it, and its command.
+
+use podreeve::controller::warden::{Event, Executor};
+use podreeve::pod::{INIT, MAIN};
+use podreeve::status::AttemptId;
+use podreeve_init::protocol::{Captured, Cause, Directive, Port, Record, Report, Spec, Transport};
+use serde_json::Value;
+
+use crate::kubelet::index_of;
+use crate::weather::Fault;
+use crate::workflows::{OnStop, Script};
+use crate::world::World;
+
+const OFFER_MILLIS: u64 = 600_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Life {
+    Unstarted,
+    Unpullable,
+    Running,
+    Exited(i32),
+}
+
+pub struct Container {
+    pub name: String,
+    pub image: String,
+    pub life: Life,
+    /// The termination message.
+    pub message: String,
+    /// `None` for the installer, and for an injected sidecar, which ignores every signal.
+    step: Option<Step>,
+}
+
+struct Step {
+    spec: Spec,
+    script: Script,
+    attempt: u64,
+    report: Report,
+    stop: Option<Cause>,
+    signals: Vec<i32>,
+    /// Something has asked the command to end, whether or not the executor can tell.
+    cut_short: bool,
+}
+
+impl Container {
+    pub fn new(name: &str, written: &Value) -> Self {
+        let variable = |name: &str| {
+            let found = written["env"].as_array()?.iter().find(|variable| variable["name"] == name)?;
+            found["value"].as_str().map(str::to_owned)
+        };
+        let argument = |index: usize| written["args"][index].as_str().unwrap_or_default();
+        let step = Spec::from_variables(variable).expect("the spec can be read").map(|spec| Step {
+            spec,
+            script: serde_json::from_str(argument(0)).expect("the first argument is the script"),
+            attempt: argument(1).parse().expect("the second argument is a number"),
+            report: Report { container: name.into(), ..Report::default() },
+            stop: None,
+            signals: Vec::new(),
+            cut_short: false,
+        });
+        let image = written["image"].as_str().unwrap_or_default().into();
+        Self { name: name.into(), image, life: Life::Unstarted, message: String::new(), step }
+    }
+
+    pub fn has_started(&self) -> bool {
+        matches!(self.life, Life::Running | Life::Exited(_))
+    }
+}
+
+/// What the command of this attempt, and of no other, writes.
+fn output_of(attempt: &AttemptId, bytes: usize) -> String {
+    format!("{:.<bytes$}", format!("{}/{}", attempt.node, attempt.epoch))
+}
+
+impl World {
+    /// The executor in a container, for as long as that runs.
+    fn step(&mut self, at: usize, index: usize) -> Option<&mut Step> {
+        let container = &mut self.cluster.sandboxes[at].containers[index];
+        container.step.as_mut().filter(|_| container.life == Life::Running)
+    }
+
+    /// The same, for as long as its command runs.
+    fn command(&mut self, at: usize, index: usize) -> Option<&mut Step> {
+        self.step(at, index).filter(|step| step.report.record.is_none())
+    }
+
+    pub fn start_container(&mut self, at: usize, index: usize) {
+        let (name, clock) = (self.cluster.sandboxes[at].containers[index].name.clone(), self.clock);
+        self.note("container", || format!("pod-{at}/{name} starts"));
+        self.check_start(at, &name);
+        if name == INIT {
+            return self.after(20..200, move |world| world.exit(at, index, 0));
+        }
+        let Some(step) = self.step(at, index) else { return };
+        (step.report.started_at, step.report.ready) = (Some(clock as i64), step.spec.readiness.is_none());
+        let (script, deadline, probed) = (step.script, step.spec.deadline_millis, step.spec.ports);
+        let code = i32::from(step.attempt < script.failures);
+        if let Some(millis) = script.millis {
+            self.at(clock + millis, move |world| world.end_command(at, index, code));
+        }
+        if let Some(millis) = deadline {
+            self.at(clock + millis, move |world| world.stop_command(at, index, Cause::Deadline));
+        }
+        if probed {
+            self.after(0..2000, move |world| {
+                let Some(step) = world.command(at, index) else { return };
+                step.report.ready = true;
+                step.report.ports = vec![Port { number: 80, transport: Transport::Tcp }];
+                world.report(at, index);
+            });
+        }
+        self.after(5..60, move |world| world.report(at, index));
+    }
+
+    /// The kubelet asks a container to end.
+    pub fn signal(&mut self, at: usize, index: usize) {
+        let Some(step) = self.command(at, index) else { return };
+        step.cut_short = true;
+        match step.script.on_stop {
+            OnStop::PreStop => self.after(1..500, move |world| world.end_command(at, index, 0)),
+            OnStop::OwnSignal => {
+                step.signals = vec![3];
+                self.after(1..500, move |world| world.end_command(at, index, 0));
+            }
+            OnStop::Dies | OnStop::ExitsZero | OnStop::Ignores => {
+                step.signals = vec![15];
+                self.stop_command(at, index, Cause::Signalled);
+            }
+        }
+    }
+
+    fn stop_command(&mut self, at: usize, index: usize, cause: Cause) {
+        let Some(step) = self.command(at, index).filter(|step| step.stop.is_none()) else { return };
+        (step.stop, step.cut_short, step.report.stopping) = (Some(cause), true, true);
+        let (delay, code) = match step.script.on_stop {
+            OnStop::Dies | OnStop::OwnSignal | OnStop::PreStop => (1..20, 143),
+            OnStop::ExitsZero => (1..1500, 0),
+            OnStop::Ignores => (step.spec.grace_millis..step.spec.grace_millis + 5, 137),
+        };
+        self.after(delay, move |world| world.end_command(at, index, code));
+        self.report(at, index);
+    }
+
+    fn end_command(&mut self, at: usize, index: usize, code: i32) {
+        let (attempt, clock) = (self.cluster.sandboxes[at].attempt.clone(), self.clock);
+        let Some(step) = self.command(at, index) else { return };
+        let output = output_of(&attempt, step.script.output_bytes);
+        let value = || Captured::Value(output.clone());
+        let record = Record {
+            cause: step.stop.unwrap_or(Cause::Exited),
+            exit_code: Some(code),
+            message: None,
+            signals: step.signals.clone(),
+            started_at: step.report.started_at,
+            finished_at: clock as i64,
+            peak_memory_bytes: 0,
+            cpu_millis: 0,
+            result: step.spec.result.then(value),
+            outputs: step.spec.outputs.iter().map(|output| (output.name.clone(), value())).collect(),
+        };
+        let message = record.to_message(step.spec.message_limit);
+        let (name, cause) = (step.spec.container.clone(), record.cause);
+        let is_whole = Record::from_message(&message).as_ref() == Some(&record);
+        let succeeded = name == MAIN && code == 0 && !step.cut_short;
+        let is_provable = is_whole && step.script.on_stop != OnStop::PreStop;
+        let output = (!step.spec.outputs.is_empty()).then_some(output);
+        step.report.record = Some(record);
+        self.note("container", || format!("pod-{at}/{name}: the command ends, {cause:?} with {code}"));
+        if succeeded {
+            self.history.succeeded(at, &attempt, output, is_provable);
+        }
+        self.cluster.sandboxes[at].containers[index].message = message;
+        self.report(at, index);
+        let offer = if is_whole { 20..1000 } else { OFFER_MILLIS..OFFER_MILLIS + 1 };
+        self.after(offer, move |world| world.exit(at, index, code));
+    }
+
+    pub fn exit(&mut self, at: usize, index: usize, code: i32) {
+        let containers = &mut self.cluster.sandboxes[at].containers;
+        if containers[index].life != Life::Running {
+            return;
+        }
+        containers[index].life = Life::Exited(code);
+        let (name, count) = (containers[index].name.clone(), containers.len());
+        self.note("container", || format!("pod-{at}/{name} exits"));
+        for other in 0..count {
+            if self.step(at, other).is_some_and(|step| step.spec.follow.contains(&name)) {
+                self.stop_command(at, other, Cause::Followed);
+            }
+        }
+        self.sandbox_changed(at);
+    }
+
+    /// Sends an executor's whole state, over a new connection if need be.
+    fn report(&mut self, at: usize, index: usize) {
+        let pod_uid = self.cluster.sandboxes[at].uid.clone();
+        let leader = self.controller.leader.as_ref().filter(|leader| leader.warden.is_some());
+        let is_routed = leader.is_some_and(|leader| leader.shown_pods.contains(&pod_uid));
+        if self.weather.channel_blocked || self.is_cut_off(at) || !is_routed {
+            return;
+        }
+        let Some(report) = self.step(at, index).map(|step| step.report.clone()) else { return };
+        let executor = Executor { pod_uid: pod_uid.clone(), container: report.container.clone() };
+        if self.breaks_connection(&executor) {
+            return;
+        }
+        self.note("channel", || {
+            let cause = report.record.as_ref().map(|record| record.cause);
+            format!("{pod_uid}/{} reports: stopping {}, record {cause:?}", report.container, report.stopping)
+        });
+        self.leader().connected.insert(executor);
+        let event = Event::Report { pod_uid, report };
+        if self.strikes(Fault::RepeatedReport) {
+            let event = event.clone();
+            self.after(1..6000, self.in_this_term(move |world| world.tell(event)));
+        }
+        self.tell(event);
+    }
+
+    fn breaks_connection(&mut self, executor: &Executor) -> bool {
+        let breaks = self.strikes(Fault::BrokenConnection);
+        if breaks {
+            self.leader().connected.remove(executor);
+            let (at, index) = self.place_of(executor);
+            self.after(50..15_000, move |world| world.report(at, index));
+        }
+        breaks
+    }
+
+    fn place_of(&self, executor: &Executor) -> (usize, usize) {
+        let at = index_of(&executor.pod_uid);
+        let mut containers = self.cluster.sandboxes[at].containers.iter();
+        (at, containers.position(|it| it.name == executor.container).expect("it has reported"))
+    }
+
+    /// Executors keep trying to connect. The tries that would fail are not simulated.
+    pub fn reconnect_executors(&mut self) {
+        for at in 0..self.cluster.sandboxes.len() {
+            for index in 0..self.cluster.sandboxes[at].containers.len() {
+                if self.step(at, index).is_some() {
+                    self.after(10..1000, move |world| world.report(at, index));
+                }
+            }
+        }
+    }
+
+    pub fn direct(&mut self, executor: Executor, directive: Directive) {
+        let (at, index) = self.place_of(&executor);
+        self.note("warden", || format!("tells pod-{at}/{}: {directive:?}", executor.container));
+        if !self.leader().connected.contains(&executor)
+            || self.is_cut_off(at)
+            || self.breaks_connection(&executor)
+        {
+            return;
+        }
+        self.after(1..10, move |world| {
+            let code = world.step(at, index).and_then(|step| step.report.record.as_ref()?.exit_code);
+            match (directive, code) {
+                (Directive::Terminate, _) => world.stop_command(at, index, Cause::Stopped),
+                (Directive::Stored, Some(code)) => world.exit(at, index, code),
+                (Directive::Stored | Directive::Received | Directive::Unknown, _) => {}
+            }
+        });
+    }
+}

@@ -1,0 +1,110 @@
+//! A warden's requests on their way to the API server and back.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use podreeve::controller::warden::{Event, Failure, Job, PodJob, REQUEST_TIMEOUT, Request};
+use podreeve::engine::{ErrandId, Verb};
+use podreeve::pod::Pod;
+use serde_json::{Value, json};
+
+use crate::weather::Fault;
+use crate::world::World;
+
+const TIMEOUT: u64 = REQUEST_TIMEOUT.as_millis() as u64;
+const PROMPT: Range<u64> = 1..15;
+
+impl World {
+    pub fn send(&mut self, Request { job, body }: Request) {
+        let body =
+            if body.is_empty() { Value::Null } else { serde_json::from_slice(&body).expect("it is JSON") };
+        self.note("warden", || match job {
+            Job::Pod(..) => format!("asks {} {body}", describe(&job)),
+            _ => format!("asks {}", describe(&job)),
+        });
+        self.check_request(&job, &body);
+        self.leader().unanswered += 1;
+        let unknown = || Err(Failure::Unknown("the connection was reset".into()));
+        if self.strikes(Fault::Throttled) {
+            self.reply(PROMPT, job, Err(Failure::Busy("too many requests".into())));
+        } else if self.strikes(Fault::LostReply) {
+            let delay = self.dice.pick(&[20..100, 20..100, TIMEOUT..TIMEOUT + 1]);
+            self.reply(delay, job.clone(), unknown());
+            self.after(PROMPT, move |world| drop(world.apply(&job, body)));
+        } else if self.strikes(Fault::LateRequest) {
+            self.reply(PROMPT, job.clone(), unknown());
+            if self.dice.percent(80) {
+                self.after(1..TIMEOUT, move |world| drop(world.apply(&job, body)));
+            }
+        } else {
+            let [there, back] =
+                [(); 2].map(|()| if self.strikes(Fault::SlowRequest) { 1..TIMEOUT / 2 } else { PROMPT });
+            let term = self.controller.term;
+            self.after(there, move |world| {
+                let result = world.apply(&job, body);
+                if world.controller.term == term {
+                    world.reply(back, job, result);
+                }
+            });
+        }
+    }
+
+    fn reply(&mut self, delay: Range<u64>, job: Job, result: Result<Value, Failure>) {
+        let reply = self.in_this_term(move |world| {
+            world.note("warden", || format!("hears {}: {:?}", describe(&job), result.as_ref().map(drop)));
+            world.leader().unanswered -= 1;
+            world.tell(Event::Done(job, result));
+        });
+        self.after(delay, reply);
+    }
+
+    fn apply(&mut self, job: &Job, body: Value) -> Result<Value, Failure> {
+        self.note("api", || format!("does {}", describe(job)));
+        let object = |pod: Arc<Pod>| json!(*pod);
+        let get = |world: &Self, name: &str| world.api.pods.get(name).cloned().ok_or(Failure::NotFound);
+        let written = match job {
+            Job::ReadWorkflow => return self.api.workflow.as_deref().cloned().ok_or(Failure::NotFound),
+            Job::FindPod(_, name) => return get(self, name).map(object),
+            Job::Pod(pod, PodJob::Read) => return get(self, &pod.name).map(object),
+            Job::Pod(_, PodJob::Warnings) => return Ok(json!({"items": []})),
+            Job::LookUpImage(_) => return Ok(json!({"entrypoint": ["run"]})),
+            Job::SaveWorkflow => self.replace_workflow(body),
+            Job::CreatePod(_) => self.create_pod(&body).map(object),
+            Job::Pod(pod, PodJob::Patch) => self.patch_pod(&pod.name, body).map(object),
+            Job::Pod(pod, PodJob::Delete) => {
+                let before = get(self, &pod.name)?;
+                self.delete_pod(&pod.name, &body).inspect(|_| self.check_delete(&before)).map(object)
+            }
+            Job::Errand(errand) => self.run_errand(errand, body),
+        }?;
+        if self.strikes(Fault::CrashAfterWrite) {
+            let delay = self.dice.pick(&[0..1, 1..30]);
+            self.after(delay, Self::crash);
+        }
+        Ok(written)
+    }
+
+    fn run_errand(&mut self, errand: &ErrandId, mut body: Value) -> Result<Value, Failure> {
+        let (key, objects) = ((errand.kind, errand.name.clone()), &mut self.api.objects);
+        match errand.verb {
+            Verb::Read => objects.get(&key).cloned().ok_or(Failure::NotFound),
+            Verb::Create => Ok(objects.entry(key).or_insert(body).clone()),
+            Verb::Apply(_) => {
+                // Only a Service's is read.
+                body["spec"]["clusterIP"] = "10.96.0.9".into();
+                objects.insert(key, body.clone());
+                Ok(body)
+            }
+            Verb::Delete => objects.remove(&key).ok_or(Failure::NotFound),
+        }
+    }
+}
+
+fn describe(job: &Job) -> String {
+    match job {
+        Job::CreatePod(id) => format!("CreatePod {}/{}/{}", id.node, id.epoch, id.replacement),
+        Job::FindPod(id, _) => format!("FindPod {}/{}/{}", id.node, id.epoch, id.replacement),
+        Job::Pod(pod, action) => format!("{action:?} {}", pod.uid),
+        other => format!("{other:?}"),
+    }
+}

@@ -1,0 +1,148 @@
+//! What people do to a workflow and its pods, and the upsets that have a set time.
+
+use podreeve::status::names;
+use serde_json::{Value, json};
+
+use crate::checks::{is_within, nodes, text};
+use crate::kubelet::index_of;
+use crate::weather::Upset;
+use crate::world::World;
+
+pub const NAMESPACE: &str = "default";
+pub const NAME: &str = "w";
+pub const UID: &str = "workflow-0";
+
+impl World {
+    pub fn submit(&mut self) {
+        let metadata =
+            json!({"namespace": NAMESPACE, "name": NAME, "uid": UID, "creationTimestamp": self.stamp()});
+        let (version, spec) = (podreeve::manifest::API_VERSION, &self.sample.spec);
+        self.put_workflow(Some(
+            json!({"apiVersion": version, "kind": "Workflow", "metadata": metadata, "spec": spec}),
+        ));
+    }
+
+    fn edit(&mut self, patch: Value) {
+        if let Some(mut workflow) = self.api.workflow.as_deref().cloned() {
+            json_patch::merge(&mut workflow, &patch);
+            self.put_workflow(Some(workflow));
+        }
+    }
+
+    pub fn upset(&mut self, upset: Upset) {
+        let pods: Vec<_> =
+            self.api.pods.values().filter(|pod| pod.metadata.labels[names::COMPLETED] != "true").collect();
+        let victim = (!pods.is_empty()).then(|| self.dice.pick(&pods).clone());
+        self.note("upset", || {
+            format!("{upset:?}, with {:?} at hand", victim.as_ref().map(|pod| &pod.metadata.uid))
+        });
+        self.count("upsets");
+        match (upset, victim.map(|pod| (index_of(&pod.metadata.uid), pod))) {
+            (Upset::Crash, _) => self.crash(),
+            (Upset::Annotate, _) => self.edit(json!({"metadata": {"annotations": {"seen": "yes"}}})),
+            (Upset::Suspend, _) => {
+                self.edit(json!({"spec": {"suspend": true}}));
+                self.after(10..20_000, |world| world.upset(Upset::Resume));
+            }
+            (Upset::Resume, _) => self.edit(json!({"spec": {"suspend": null}})),
+            (Upset::Stop, _) if self.history.is_terminated => {}
+            (Upset::Stop, _) => self.edit(json!({"spec": {"shutdown": "Stop"}})),
+            (Upset::Terminate, _) => {
+                self.edit(json!({"spec": {"shutdown": "Terminate"}}));
+                self.check_terminate();
+            }
+            (Upset::DeleteWorkflow, _) => {
+                match self.dice.percent(70) {
+                    true => self.put_workflow(None),
+                    false => self.edit(json!({"metadata": {"deletionTimestamp": self.stamp()}})),
+                }
+                self.collect_garbage();
+            }
+            (_, None) => {}
+            (Upset::DeletePod, Some((_, pod))) => drop(self.delete_pod(&pod.metadata.name, &Value::Null)),
+            (Upset::ForceDeletePod, Some((_, pod))) => {
+                drop(self.delete_pod(&pod.metadata.name, &json!({"gracePeriodSeconds": 0})));
+            }
+            (Upset::Evict, Some((at, _))) => self.kill(at, 0, "Evicted"),
+            (Upset::NodeHiccup, Some((at, _))) => self.cut_node(at, false),
+            (Upset::NodeLoss, Some((at, _))) => self.cut_node(at, true),
+        }
+    }
+
+    /// Plans what people do on seeing what the controller has written.
+    pub fn answer_write(&mut self, before: &Value, after: &Value) {
+        for (id, node) in nodes(after) {
+            if node["message"] == "waiting to be resumed" && before["status"]["nodes"][id].is_null() {
+                let id = id.clone();
+                self.after(10..5000, move |world| world.resume_node(&id));
+            }
+        }
+        if matches!(text(&after["status"]["phase"]), "Failed" | "Error")
+            && std::mem::take(&mut self.weather.retries)
+        {
+            let delay = self.dice.pick(&[1..50, 50..20_000]);
+            self.after(delay, Self::retry);
+        }
+    }
+
+    fn resume_node(&mut self, id: &str) {
+        if self
+            .api
+            .workflow
+            .as_ref()
+            .is_some_and(|workflow| workflow["status"]["nodes"][id]["phase"] == "Running")
+        {
+            self.note("user", || format!("resumes {id}"));
+            self.edit(json!({"status": {"nodes": {id: {"phase": "Succeeded", "finishedAt": self.stamp()}}}}));
+        }
+    }
+
+    /// As `argo retry`: drops what failed and the exit handler, reopens what held them, and deletes
+    /// their pods without waiting for those to go.
+    fn retry(&mut self) {
+        let Some(stored) = self.api.workflow.clone().filter(|_| !self.api.is_workflow_deleted()) else {
+            return;
+        };
+        self.note("user", || "retries the workflow".into());
+        self.count("argo retries");
+        let mut workflow = Value::clone(&stored);
+        let mut dropped = Vec::new();
+        for (id, node) in nodes(&stored) {
+            let name = text(&node["name"]);
+            let around = || nodes(&stored).map(|(_, it)| it).filter(|it| is_within(name, text(&it["name"])));
+            let is_hook = is_within(name, "w.onExit") || is_within(name, "w.hooks");
+            if !is_hook && around().any(|it| it["phase"] == "Succeeded") {
+                continue;
+            }
+            let holds_others =
+                |it: &Value| matches!(text(&it["type"]), "Steps" | "StepGroup" | "DAG" | "TaskGroup");
+            if is_hook || !around().all(holds_others) {
+                dropped.push(id.as_str());
+            } else {
+                let reopened = json!({"phase": "Running", "message": null, "finishedAt": null});
+                json_patch::merge(&mut workflow["status"]["nodes"][id], &reopened);
+            }
+        }
+        if let Some(Value::Object(kept)) = workflow["status"].get_mut("nodes") {
+            kept.retain(|id, _| !dropped.contains(&id.as_str()));
+            for (_, field) in kept.values_mut().filter_map(Value::as_object_mut).flatten() {
+                if let Value::Array(edges) = field {
+                    edges.retain(|edge| !dropped.contains(&text(edge)));
+                }
+            }
+        }
+        let status = json!({"phase": "", "message": null, "startedAt": self.stamp(), "finishedAt": null});
+        let metadata = json!({"labels": {names::COMPLETED: null}});
+        json_patch::merge(
+            &mut workflow,
+            &json!({"metadata": metadata, "spec": {"shutdown": null}, "status": status}),
+        );
+        self.history.is_terminated = false;
+        self.put_workflow(Some(workflow));
+        for pod in self.api.pods.values().cloned().collect::<Vec<_>>() {
+            if dropped.contains(&pod.metadata.annotations[names::NODE_ID].as_str()) {
+                self.delete_pod(&pod.metadata.name, &Value::Null).expect("the pod is there");
+            }
+        }
+    }
+}
