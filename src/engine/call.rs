@@ -186,6 +186,9 @@ impl Pass<'_> {
         let mut locals = self.own_variables(call, &template, &node);
         node.inputs = self.bind_inputs(call, &template, &mut locals)?.map(Box::new);
         let env = Env::values(&locals, call.inline_env());
+        if let Some(name) = template.annotations.get(names::DISPLAY_NAME) {
+            node.display_name = self.variables(Some(&env), call.name).render(name)?;
+        }
         if call.retry.is_none()
             && !call.replica
             && super::replicas::count(&template, &self.variables(Some(&env), call.name))? > 1

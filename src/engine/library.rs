@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::scope::Frame;
 use super::{ObjectKind, Pass, Snag, Verb};
-use crate::manifest::{self, Hook, Kind, ProblemKind, Step, Template, TemplateRef, Templates, WorkflowSpec};
+use crate::manifest::{self, Hook, Kind, Step, Template, TemplateRef, Templates, WorkflowSpec};
 use crate::status::Node;
 
 /// Templates with the workflow's `templateDefaults` applied, by their key.
@@ -112,7 +112,15 @@ impl Pass<'_> {
             _ => self.workflow.status.stored_templates.get(&key).map(|template| &**template),
         };
         let missing = || Snag::Fault(format!("template {name:?} not found in {}", origin.describe()));
-        let template = self.with_defaults(written.ok_or_else(missing)?)?;
+        let written = written.ok_or_else(missing)?;
+        // Validation could not follow a name that is worked out at run time. Other faults show when
+        // the template runs, but a field that we lack would go unnoticed.
+        if origin != Origin::Workflow
+            && let Some(problem) = manifest::unsupported_in(written).first()
+        {
+            return Err(Snag::Fault(format!("{}: {problem}", origin.describe())));
+        }
+        let template = self.with_defaults(written)?;
         self.templates.borrow_mut().insert(key, template.clone());
         Ok((template, origin))
     }
@@ -128,8 +136,8 @@ impl Pass<'_> {
     pub(super) fn fetch(&mut self, origin: &Origin) -> Result<Option<WorkflowSpec>, Snag> {
         let Some((_, kind, name)) = origin.object() else { return Ok(None) };
         let Some(object) = self.errand(Verb::Read, kind, name, Value::Null)? else { return Ok(None) };
-        let unreadable = |error| Snag::Fault(format!("{} cannot be read: spec.{error}", origin.describe()));
-        serde_path_to_error::deserialize(&object["spec"]).map(Some).map_err(unreadable)
+        let unreadable = |error| Snag::Fault(format!("{} cannot be read: {error}", origin.describe()));
+        manifest::read_spec(&object["spec"]).map(Some).map_err(unreadable)
     }
 
     /// Follows every reference in `spec` whose object is named outright. What is missing is left
@@ -183,11 +191,6 @@ impl Pass<'_> {
             ..WorkflowSpec::default()
         };
         let reached = self.reach(&spec)?;
-        // Other faults show when the template runs; a field that we lack would go unnoticed.
-        let problems = manifest::validate_submitted(&spec, &reached.objects);
-        if let Some(problem) = problems.iter().find(|problem| problem.kind == ProblemKind::Unsupported) {
-            return Err(Snag::Fault(problem.to_string()));
-        }
         self.store(reached);
         Ok(())
     }

@@ -50,7 +50,9 @@ impl Pass<'_> {
         let id = self.id_for(place.name);
         node.id.clone_from(&id);
         node.name = place.name.to_owned();
-        node.display_name = self.display_name(place).to_owned();
+        if node.display_name.is_empty() {
+            node.display_name = self.display_name(place).to_owned();
+        }
         node.boundary = place.boundary.to_owned();
         node.started_at = Some(self.stamp());
         node.finished_at = node.phase.is_finished().then(|| self.stamp());

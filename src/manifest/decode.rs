@@ -20,6 +20,12 @@ pub fn decode_spec(spec: &Value) -> (Option<WorkflowSpec>, Vec<Problem>) {
     (spec.filter(|_| !problems.iter().any(|problem| problem.kind.refuses_run())), problems)
 }
 
+/// As [`decode_spec`], for a spec that is read often and validated elsewhere.
+pub fn read_spec(spec: &Value) -> Result<WorkflowSpec, String> {
+    serde_path_to_error::deserialize(spec)
+        .or_else(|error| decode_spec(spec).0.ok_or_else(|| format!("spec.{error}")))
+}
+
 /// Decodes the value at `path`, with an empty value in place of each that has the wrong type.
 pub(super) fn decode<T: DeserializeOwned>(value: &Value, path: Path) -> (Option<T>, Vec<Problem>) {
     let mut value = value.clone();

@@ -15,7 +15,7 @@ mod unsupported;
 mod validate;
 mod workflow;
 
-pub use decode::decode_spec;
+pub use decode::{decode_spec, read_spec};
 pub use files::*;
 pub use io::*;
 pub use merge::{join_specs, strategic_merge, with_defaults};
@@ -25,6 +25,7 @@ pub use problem::{Problem, ProblemKind};
 pub use scalar::*;
 pub use step::*;
 pub use template::*;
+pub use unsupported::unsupported_in;
 pub use validate::{FAN_OUT_LIMIT, validate_submitted};
 pub use workflow::*;
 

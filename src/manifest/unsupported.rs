@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::path::Segment;
-use super::{Path, Problem, ProblemKind};
+use super::{Path, Problem, ProblemKind, Template};
 
 struct Feature {
     name: &'static str,
@@ -60,6 +60,13 @@ fn is_set(value: &Value) -> bool {
 
 fn is_windows(system: &Value) -> bool {
     system == "windows"
+}
+
+pub fn unsupported_in(template: &Template) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    let mut path = Path::of("spec").field("templates").item(0, &template.name);
+    find(&serde_json::to_value(template).unwrap_or_default(), &mut path, &mut problems);
+    problems
 }
 
 /// Every use of a refused feature in the JSON of a spec or a template.

@@ -169,7 +169,7 @@ impl Workflow {
 
 pub(super) fn decode_spec(source: &Object) -> Result<Arc<WorkflowSpec>, String> {
     let spec = source.get("spec").ok_or("the workflow has no spec")?;
-    serde_path_to_error::deserialize(spec).map(Arc::new).map_err(|error| format!("spec.{error}"))
+    crate::manifest::read_spec(spec).map(Arc::new)
 }
 
 fn decode_ledger(text: &str, uid: &str) -> Result<Ledger, DecodeError> {

@@ -11,6 +11,7 @@ pub const INSTANCE_ID: &str = "workflows.argoproj.io/controller-instanceid";
 pub const ON_EXIT: &str = "workflows.argoproj.io/on-exit";
 pub const NODE_NAME: &str = "workflows.argoproj.io/node-name";
 pub const NODE_ID: &str = "workflows.argoproj.io/node-id";
+pub const DISPLAY_NAME: &str = "workflows.argoproj.io/display-name";
 pub const POD_NAME_FORMAT: &str = "workflows.argoproj.io/pod-name-format";
 pub const SCHEDULED_TIME: &str = "workflows.argoproj.io/scheduled-time";
 pub const CONFIG_MAP_TYPE: &str = "workflows.argoproj.io/configmap-type";

@@ -1,6 +1,6 @@
 //! Templates from other files and folders, and running one directly.
 
-use crate::harness::{Outcome, Running, Scratch, workflow};
+use crate::harness::{Outcome, Running, Scratch, run, workflow};
 
 const LIBRARY: &str = r#"
 apiVersion: argoproj.io/v1alpha1
@@ -96,4 +96,30 @@ spec: {schedules: ['0 3 * * *'], workflowSpec: {workflowTemplateRef: {name: libr
 ";
     let outcome = run_with(manifest, &["w.yaml", "templates"]).exits(0);
     assert_eq!(outcome.workflow["metadata"]["labels"]["workflows.argoproj.io/cron-workflow"], "nightly");
+}
+
+#[test]
+fn a_template_that_is_named_at_run_time_cannot_use_what_is_not_supported() {
+    let library = "
+apiVersion: argoproj.io/v1alpha1
+kind: WorkflowTemplate
+metadata: {name: other}
+spec:
+  templates:
+  - {name: plain, suspend: {duration: 0}, annotations: {workflows.argoproj.io/display-name: 'shown-{{steps.name}}'}}
+  - {name: windows, nodeSelector: {kubernetes.io/os: windows}, container: {image: busybox, command: ['true']}}
+---
+";
+    let caller = workflow(
+        "
+        podMetadata: {labels: {empty: }}
+        templates:
+        - name: main
+          steps:
+          - [{name: a, templateRef: {name: other, template: '{{item}}'}, withItems: [plain]}]
+          - [{name: b, templateRef: {name: other, template: '{{item}}'}, withItems: [windows]}]
+        ",
+    );
+    let outcome = run(&format!("{library}{caller}")).exits(1).says("Windows nodes are not supported");
+    assert_eq!(outcome.node("w[0].a(0:plain)")["displayName"], "shown-a");
 }
