@@ -139,3 +139,22 @@ fn a_workflow_that_is_deleted_while_the_controller_is_down_strands_no_pod() {
     cluster.start_controller();
     wait_until("the pod to go", || workflow.pods().is_empty());
 }
+
+#[test]
+fn terminating_the_workflows_leaves_nothing_that_needs_the_controller_to_be_installed() {
+    let cluster = Cluster::alone();
+    let running = cluster.submit("templates: [{name: work, container: {sh: sleep 600}}]");
+    let pending =
+        cluster.submit("{nodeSelector: {pool: absent}, templates: [{name: work, container: {sh: 'true'}}]}");
+    running.reaches("", "Running");
+    pending.pod("");
+    for workflow in [running, pending] {
+        workflow.edit(json!({"shutdown": "Terminate"}));
+    }
+    wait_until("no pod to be watched", || cluster.all("Pod").labelled("podreeve.dev/watched-for").is_empty());
+    cluster.stop_controller();
+
+    let namespaces = Collection::cluster_wide("Namespace");
+    namespaces.delete(&cluster.name);
+    wait_until("the namespace to go", || namespaces.find(&cluster.name).is_none());
+}

@@ -26,7 +26,7 @@ fn an_edit_takes_effect_and_a_bad_one_keeps_the_last_good_settings_and_says_why(
 fn images_main_container_and_executor_shape_a_pod() {
     let cluster = Cluster::alone();
     cluster.configure(json!({
-        "images": "'busybox:test': {entrypoint: [printenv], cmd: [WORD]}",
+        "images": "'busybox:test': {entrypoint: [sh, -c], cmd: [echo $WORD]}",
         "mainContainer": "env: [{name: WORD, value: configured}]",
         "executor": "resources: {limits: {memory: 40Mi}}",
     }));
