@@ -17,6 +17,7 @@ use std::panic::catch_unwind;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use podreeve::manifest::{CheckOptions, Documents};
 use podreeve::template::{self, Depends, Error};
 
 const DEFAULT_CASES: usize = 2000;
@@ -39,6 +40,7 @@ targets! {
     expr_survives_mutation: expressions() => run_expr;
     when_survives_mutation: fixture::examples(fixture::WHEN).map(|(text, _)| text) => run_when;
     depends_survives_mutation: DEPENDS => run_depends;
+    manifests_survive_mutation: manifests() => run_manifest;
 }
 
 const TAGS: [&str; 5] = [
@@ -103,6 +105,32 @@ fn run_depends(input: &[u8]) -> String {
         });
         (holds, "t".repeat(tasks.len()), depends.results().last().map(|(_, result)| *result))
     }))
+}
+
+/// Each file of rules, and each of its documents alone, as YAML and as JSON.
+fn manifests() -> Vec<String> {
+    let mut seeds = vec![r#"{a: &a [-, "\'", 0x1F, !!binary aGk=], <<: [{b: *a}]}# c"#.to_owned()];
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/manifest/rules")).unwrap();
+    for path in folder.map(|entry| entry.unwrap().path()).collect::<BTreeSet<_>>() {
+        let text = std::fs::read_to_string(path).unwrap();
+        let text: String = text.lines().flat_map(|line| [line.split("#~").next().unwrap(), "\n"]).collect();
+        seeds.extend(Documents::from_bytes("", text.as_bytes()).0.iter().map(|it| it.value.to_string()));
+        seeds.extend(text.split("---\n").map(String::from).chain([text.clone()]));
+    }
+    seeds
+}
+
+fn run_manifest(input: &[u8]) -> String {
+    let (documents, mut reports) = Documents::from_bytes("fuzz.yaml", input);
+    reports.extend(documents.check_all(CheckOptions::default()));
+    for report in &reports {
+        assert!(report.place.as_ref().is_some_and(|place| place.column() > 0), "a report has no place");
+        assert!(!report.problem.to_string().contains(char::is_control), "a report is not one plain line");
+    }
+    // Rendering costs more than all the rest, so the input's length picks one report.
+    let Some(report) = reports.get(input.len() % reports.len().max(1)) else { return "clean".into() };
+    report.write(&mut std::io::sink()).unwrap();
+    report.problem.message.split('`').step_by(2).collect()
 }
 
 fn describe(result: Result<impl std::fmt::Debug, Error>) -> String {
