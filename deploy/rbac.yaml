@@ -12,10 +12,13 @@ metadata:
 rules:
   - apiGroups: [argoproj.io]
     resources: [workflows]
-    verbs: [get, list, watch, update, patch, delete]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [argoproj.io]
+    resources: [cronworkflows]
+    verbs: [get, list, watch, patch]
   # Some clusters ask for this of whoever makes a workflow the owner of a pod.
   - apiGroups: [argoproj.io]
-    resources: [workflows/finalizers]
+    resources: [workflows/finalizers, cronworkflows/finalizers]
     verbs: [update]
   - apiGroups: [argoproj.io]
     resources: [workflowtemplates, clusterworkflowtemplates]
@@ -27,10 +30,11 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
-  # For parameters that come from a ConfigMap.
+  # For parameters that come from a ConfigMap, and the sizes of semaphores. Only memoize writes,
+  # and only to a ConfigMap that is labelled as a cache.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get]
+    verbs: [get, create, patch]
   # Only Events tell why a volume cannot be mounted.
   - apiGroups: [""]
     resources: [events]

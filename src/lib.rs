@@ -10,6 +10,7 @@ pub mod controller;
 pub mod engine;
 #[cfg(target_os = "linux")]
 pub mod local;
+pub mod locks;
 pub mod manifest;
 pub mod pod;
 pub mod status;

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use crate::manifest::{API_VERSION, Document, Documents, Kind};
 
-const CRON_WORKFLOW_LABEL: &str = "workflows.argoproj.io/cron-workflow";
 /// The API server's: no vowels, so that a generated name spells no word.
 const NAME_LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 /// The API server cuts a longer `generateName`, so that five more characters make at most 63.
@@ -57,7 +56,7 @@ impl Arguments {
                 for field in ["labels", "annotations"] {
                     metadata[field] = given[field].as_object().cloned().unwrap_or_default().into();
                 }
-                metadata["labels"][CRON_WORKFLOW_LABEL] = source.name().into();
+                metadata["labels"][crate::status::names::CRON_WORKFLOW] = source.name().into();
                 workflow
             }
             // One with only a `generateName` cannot be referred to.

@@ -25,6 +25,7 @@ pub struct Kind {
 }
 
 pub const WORKFLOWS: Kind = argo("workflows");
+pub const CRON_WORKFLOWS: Kind = argo("cronworkflows");
 pub const WORKFLOW_TEMPLATES: Kind = argo("workflowtemplates");
 pub const CLUSTER_WORKFLOW_TEMPLATES: Kind = argo("clusterworkflowtemplates");
 pub const PODS: Kind = v1("", "pods");
@@ -106,6 +107,19 @@ impl Collection<'_> {
         .await
     }
 
+    /// Answers with the objects' metadata alone.
+    pub async fn labelled(&self, selector: &str) -> Result<Value, Failure> {
+        let accepted = METADATA_ONLY.replace("Metadata;", "MetadataList;");
+        self.send(
+            Method::GET,
+            &self.path,
+            &format!("&labelSelector={}", escape(selector)),
+            [JSON, &accepted],
+            Vec::new(),
+        )
+        .await
+    }
+
     pub async fn create(&self, body: impl Body) -> Result<Value, Failure> {
         self.send(Method::POST, &self.path, "", [JSON, JSON], body.bytes()).await
     }
@@ -128,6 +142,18 @@ impl Collection<'_> {
             &self.item(name)?,
             "",
             ["application/strategic-merge-patch+json", JSON],
+            body.bytes(),
+        )
+        .await
+    }
+
+    /// As [`Self::patch`], for custom resources, which have no strategic merge.
+    pub async fn merge(&self, name: &str, body: impl Body) -> Result<Value, Failure> {
+        self.send(
+            Method::PATCH,
+            &self.item(name)?,
+            "",
+            ["application/merge-patch+json", METADATA_ONLY],
             body.bytes(),
         )
         .await

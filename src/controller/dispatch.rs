@@ -12,11 +12,12 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::admission::Admission;
+use super::lock_keeper::LockKeeper;
 use super::warden::{Event, Subject};
 use super::watch::Change;
 use super::worker::{Context, Mailbox, Message, work};
 use crate::pod::{Pod, WATCH_LABEL};
-use crate::status::names;
+use crate::status::{Ledger, names};
 
 /// Keeps a workflow that makes its worker panic from taking a core.
 const REST_AFTER_PANIC: Duration = Duration::from_secs(5);
@@ -37,6 +38,9 @@ struct Dispatcher {
     /// The pods that the watch shows, by UID.
     pods: HashMap<String, Arc<Pod>>,
     admission: Admission,
+    locks: LockKeeper,
+    /// The workflows that have left the watch, and keep their locks until their pods have ended.
+    departed: HashSet<Subject>,
 }
 
 pub async fn dispatch(
@@ -47,9 +51,18 @@ pub async fn dispatch(
 ) {
     let (mut workflows, mut pods) = (Box::pin(workflows), Box::pin(pods));
     let mut settings = context.surroundings.clone();
-    let (mailboxes, workers, listed, known, admission) = Default::default();
-    let mut dispatcher =
-        Dispatcher { context, mailboxes, workers, workflows: listed, pods: known, admission };
+    let (mailboxes, workers, listed, known, admission, departed) = Default::default();
+    let locks = LockKeeper::new(context.api.clone(), context.doubt_until);
+    let mut dispatcher = Dispatcher {
+        context,
+        mailboxes,
+        workers,
+        workflows: listed,
+        pods: known,
+        admission,
+        locks,
+        departed,
+    };
     // Both listings are in before any worker starts, so that none asks after what is on its way.
     if let (Some(first_pods), Some(first_workflows)) = tokio::join!(pods.next(), workflows.next()) {
         dispatcher.pods(first_pods);
@@ -61,6 +74,7 @@ pub async fn dispatch(
             Some(change) = pods.next() => dispatcher.pods(change),
             Some(route) = routes.recv() => dispatcher.route(route),
             Some(Ok(retired)) = dispatcher.workers.join_next() => dispatcher.retire(retired),
+            () = dispatcher.locks.news() => dispatcher.grant(),
             Ok(()) = settings.changed() => dispatcher.admit(),
         }
     }
@@ -80,6 +94,7 @@ impl Dispatcher {
             self.admission.forget(&uid);
             if let Some(subject) = self.workflows.remove(&uid) {
                 self.tell(&subject, Event::WorkflowLeft);
+                self.departed.extend(self.locks.table.withdraw(&uid).then_some(subject));
             }
         }
         shown.iter().for_each(|workflow| self.admission.see(workflow));
@@ -87,7 +102,26 @@ impl Dispatcher {
         for workflow in shown {
             let subject = subject_of(&workflow);
             self.workflows.insert(subject.uid.clone(), subject.clone());
+            self.departed.remove(&subject);
+            self.locks.table.see(&subject.uid, &Ledger::of(&workflow));
             self.deliver(subject, Message::Event(Event::Workflow(workflow)));
+        }
+        self.grant();
+    }
+
+    fn grant(&mut self) {
+        let runs = |subject: &Subject| {
+            self.pods
+                .values()
+                .any(|pod| !pod.is_over() && pod.metadata.labels.get(WATCH_LABEL) == Some(&subject.uid))
+        };
+        for subject in self.departed.extract_if(|subject| !runs(subject)) {
+            self.locks.table.forget(&subject.uid);
+        }
+        for uid in self.locks.review() {
+            if let Some(subject) = self.workflows.get(&uid) {
+                self.tell(subject, Event::Grants(self.locks.table.grants(&uid)));
+            }
         }
     }
 
@@ -118,6 +152,9 @@ impl Dispatcher {
                     self.tell(subject, Event::PodsListed(listed.remove(subject).unwrap_or_default()));
                 }
             }
+        }
+        if !self.departed.is_empty() {
+            self.grant();
         }
     }
 
@@ -154,6 +191,7 @@ impl Dispatcher {
         let (mailbox, inbox) = mpsc::unbounded_channel();
         self.mailboxes.insert(subject.clone(), mailbox);
         self.tell(&subject, Event::Queued(self.admission.reason(&subject.uid)));
+        self.tell(&subject, Event::Grants(self.locks.table.grants(&subject.uid)));
         let span = tracing::info_span!("workflow", namespace = subject.namespace, name = subject.name);
         let worker = AssertUnwindSafe(work(subject.clone(), self.context.clone(), inbox).instrument(span))
             .catch_unwind();

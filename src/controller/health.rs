@@ -1,17 +1,20 @@
-//! The plain HTTP port: `/healthz` and `/readyz`.
+//! The plain HTTP port: `/healthz`, `/readyz` and `/metrics`.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
+use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
+
+use super::metrics::Metrics;
 
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -19,6 +22,7 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Health {
     /// A standby is ready too: it has all that it needs to take over.
     pub ready: AtomicBool,
+    pub metrics: Arc<Mutex<Metrics>>,
 }
 
 pub async fn serve(listener: TcpListener, health: Arc<Health>) {
@@ -47,11 +51,22 @@ pub async fn accept(listener: &TcpListener) -> TcpStream {
 
 fn answer(request: &Request<Incoming>, health: &Health) -> Response<Full<Bytes>> {
     let (status, body) = match request.uri().path() {
-        "/readyz" if !health.ready.load(Ordering::Relaxed) => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
-        "/healthz" | "/readyz" => (StatusCode::OK, "ok\n"),
-        _ => (StatusCode::NOT_FOUND, "not found\n"),
+        "/readyz" if !health.ready.load(Ordering::Relaxed) => {
+            (StatusCode::SERVICE_UNAVAILABLE, "starting\n".into())
+        }
+        "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".into()),
+        "/metrics" => {
+            let mut page = String::new();
+            let metrics = health.metrics.lock().unwrap_or_else(PoisonError::into_inner);
+            let written = metrics.write(&mut page, jiff::Timestamp::now());
+            (written.map_or(StatusCode::INTERNAL_SERVER_ERROR, |()| StatusCode::OK), page)
+        }
+        _ => (StatusCode::NOT_FOUND, "not found\n".into()),
     };
     let mut response = Response::new(Full::from(body));
     *response.status_mut() = status;
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));
     response
 }

@@ -6,10 +6,13 @@
 mod admission;
 pub mod api;
 mod channel;
+pub mod cron;
 mod dispatch;
 mod expiry;
 mod health;
 mod lease;
+mod lock_keeper;
+mod metrics;
 mod registry;
 mod requests;
 mod surroundings;
@@ -69,7 +72,7 @@ pub struct Options {
     pod_ip: IpAddr,
     #[arg(long, default_value_t = 8443, value_name = "PORT")]
     channel_port: u16,
-    /// The port of /healthz and /readyz
+    /// The port of /healthz, /readyz and /metrics
     #[arg(long, default_value_t = 8080, value_name = "PORT")]
     http_port: u16,
 }
@@ -140,7 +143,12 @@ pub async fn run(
         () = &mut leave => return Ok(()),
     };
     tracing::info!("leading");
-    let context = worker::Context { api: api.clone(), surroundings: surroundings.subscribe(), doubt_until };
+    let context = worker::Context {
+        api: api.clone(),
+        surroundings: surroundings.subscribe(),
+        doubt_until,
+        metrics: health.metrics.clone(),
+    };
     let mut leading = Box::pin(lead(options, &authority, context, &surroundings));
     tokio::select! {
         reason = lease.hold() => return Err(Error::LeaseLost(reason)),
@@ -171,6 +179,13 @@ async fn lead(
     let expiring =
         watch(&api, api::WORKFLOWS, managed, ours(format!("{}=true,{EXPIRY_LABEL}", names::COMPLETED)));
     let pods = watch(&api, api::PODS, managed, ours(WATCH_LABEL.into()));
+    let crons = watch(&api, api::CRON_WORKFLOWS, managed, Selection::default().labels(&instance));
+    let scheduled = watch(
+        &api,
+        api::WORKFLOWS,
+        managed,
+        ours(format!("{}!=true,{}", names::COMPLETED, names::CRON_WORKFLOW)),
+    );
     let nodes = watch(&api, api::NODES, "", Selection::default());
 
     let (route_sender, routes) = tokio::sync::mpsc::channel(256);
@@ -180,6 +195,7 @@ async fn lead(
         channel::serve(listener, tls, &api, route_sender),
         dispatch::dispatch(context, workflows, pods, routes),
         surroundings::follow_nodes(nodes, surroundings),
+        cron::run(&api, crons, scheduled),
         expiry::delete_expired(&api, expiring),
     );
     Ok(())

@@ -58,8 +58,22 @@ async fn run_errand(
             created => created,
         },
         Verb::Apply(_) => objects.apply(name, body).await,
+        Verb::Merge(_) => merge(&objects, name, &serde_json::from_slice(&body).unwrap_or_default()).await,
         Verb::Delete => delete_own(&objects, name, &subject.uid).await,
     }
+}
+
+/// A workflow names the object, so the object's labels must show that it is meant to be written to.
+async fn merge(objects: &Collection<'_>, name: &str, wanted: &Value) -> Result<Value, Failure> {
+    let found = match objects.get(name).await {
+        Err(Failure::NotFound) => return objects.create(wanted).await,
+        found => found?,
+    };
+    let mut labels = wanted["metadata"]["labels"].as_object().into_iter().flatten();
+    if let Some((key, value)) = labels.find(|(key, value)| found["metadata"]["labels"][key] != **value) {
+        return Err(Failure::Refused(format!("it needs the label {key}: {value}")));
+    }
+    objects.merge(name, &json!({"metadata": {"uid": found["metadata"]["uid"]}, "data": wanted["data"]})).await
 }
 
 /// The names to delete come from the status, which users can edit, so the object must prove whose it is.

@@ -1,7 +1,7 @@
 //! The task that drives one workflow's warden: events in, requests and directives out.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
 use podreeve_init::protocol::{Directive, Report};
@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::api::Api;
+use super::metrics::Metrics;
 use super::requests::perform;
 use super::warden::{Event, Executor, Failure, Subject, Surroundings, Warden};
 
@@ -20,6 +21,7 @@ pub struct Context {
     pub surroundings: watch::Receiver<Arc<Surroundings>>,
     /// When an earlier leader's last request will have timed out.
     pub doubt_until: Timestamp,
+    pub metrics: Arc<Mutex<Metrics>>,
 }
 
 pub enum Message {
@@ -70,6 +72,8 @@ pub async fn work(
         let surroundings = context.surroundings.borrow().clone();
         let output = warden.poll(&surroundings, now);
         wake = output.wake;
+        let metrics = || context.metrics.lock().unwrap_or_else(PoisonError::into_inner);
+        output.samples.into_iter().for_each(|sample| metrics().record(&subject.uid, sample, now));
         for (executor, directive) in output.directives {
             // An executor that is not listening is told again when it next reports.
             let heard = executors.get(&executor).is_some_and(|replies| replies.try_send(directive).is_ok());
@@ -99,6 +103,7 @@ pub async fn work(
                 phase = phase.map_or("deleted".into(), |phase| phase.to_string()),
                 "nothing of the workflow is left running"
             );
+            metrics().forget(&subject.uid);
             return inbox;
         }
     }

@@ -13,7 +13,8 @@ use crate::status::names;
 
 pub(super) fn wants_result(call: Call, template: &Template) -> bool {
     let read = call.caller.is_some_and(|(frame, step)| !call.flag.hooked && frame.reads_result(step));
-    read && template.daemon != Some(true)
+    // A later run may find it in the cache, and want the result.
+    (read || template.memoize.is_some()) && template.daemon != Some(true)
 }
 
 impl Pass<'_> {
@@ -26,10 +27,11 @@ impl Pass<'_> {
     ) -> Result<Attempt, Snag> {
         let env = call.body_env(bound);
         let scope = self.variables(Some(&env), call.name);
-        // The inputs are values by now, and the strategy is the Retry node's to read.
+        // The inputs are values by now, the strategy is the Retry node's to read, and metrics come after.
         let body = Template {
             inputs: Arguments::default(),
             retry_strategy: None,
+            metrics: None,
             ..Template::clone(&bound.template)
         };
         let mut template = scope.render_all(&body)?;

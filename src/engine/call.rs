@@ -10,8 +10,8 @@ use super::scope::Frame;
 use super::tree::Place;
 use super::variables::{Env, Locals};
 use super::{Pass, Snag};
-use crate::manifest::{Arguments, REPLICAS, Template, TemplateKind};
-use crate::status::{Node, NodeFlag, NodeId, NodeType, Phase, Verdict, names};
+use crate::manifest::{Arguments, REPLICAS, Synchronization, Template, TemplateKind};
+use crate::status::{LockWait, Node, NodeFlag, NodeId, NodeType, Phase, Verdict, names};
 
 /// Argo's bound on recursion.
 pub(super) const DEPTH_LIMIT: usize = 100;
@@ -83,6 +83,11 @@ impl<'a> Call<'a> {
         self.caller.map(|(frame, _)| frame)
     }
 
+    /// Whether its node stands for the whole call, and not for one attempt or replica in it.
+    pub fn is_whole(&self) -> bool {
+        self.retry.is_none() && !self.replica
+    }
+
     pub fn place(&self) -> Place<'a> {
         Place { name: self.name, boundary: self.frame().map_or("", |frame| &frame.id), parents: self.parents }
     }
@@ -101,7 +106,10 @@ impl<'a> Call<'a> {
 impl Pass<'_> {
     pub(super) fn call(&mut self, call: Call) -> Progress {
         let known = match self.find(call.name) {
-            Some(node) if node.phase.is_finished() => return Progress::of(node),
+            Some(node) if node.phase.is_finished() && self.workflow.ledger.uncached.is_empty() => {
+                return Progress::of(node);
+            }
+            Some(node) if node.phase.is_finished() => return self.progress(call.name),
             Some(node) => Some(node.id.clone()),
             None => None,
         };
@@ -121,7 +129,15 @@ impl Pass<'_> {
             (Some(Snag::Fault(message)), None) => self.skip(call, Verdict::error(message)),
             (None, _) => {}
         }
-        self.find(call.name).map_or(Progress::Running, Progress::of)
+        self.progress(call.name)
+    }
+
+    /// What comes after a memoized node waits for its cache, since it may have the same key.
+    fn progress(&mut self, name: &str) -> Progress {
+        match self.find_id(name) {
+            Some(id) if self.remember(&id) => Progress::of(self.node(&id)),
+            _ => Progress::Running,
+        }
     }
 
     /// Gives a call a node that does not run.
@@ -136,12 +152,33 @@ impl Pass<'_> {
             Some(draft) => self.add(call.place(), draft),
             None => self.id_for(call.name),
         };
-        match self.node(&id).kind {
-            NodeType::Retry => self.retry(&id, call, &bound),
-            NodeType::Steps | NodeType::Dag => self.scope(&id, call, &bound),
-            NodeType::TaskGroup => self.replicas(&id, call, &bound),
-            NodeType::Pod => self.pod(&id, call, &bound),
-            NodeType::Suspend => self.suspend(&id, call, &bound),
+        let ran = self.run_node(&id, call, &bound);
+        // Each attempt is measured, and not the node that holds them.
+        if let Some(metrics) = &bound.template.metrics
+            && !matches!(self.node(&id).kind, NodeType::Retry | NodeType::TaskGroup)
+        {
+            self.measure_node(&id, metrics, &call.body_env(&bound));
+        }
+        ran
+    }
+
+    fn run_node(&mut self, id: &NodeId, call: Call, bound: &Bound) -> Result<(), Snag> {
+        if self.node(id).memoization_status.as_ref().is_some_and(|memo| memo.hit) {
+            self.finish(id, Verdict::SUCCESS);
+            return Ok(());
+        }
+        // That includes a node that `argo retry` has reopened, whose locks were given up.
+        let locked = call.is_whole()
+            && bound.template.synchronization.as_ref().is_some_and(Synchronization::has_locks);
+        if locked && !self.has_locks(id) && !self.take_locks(id, call, bound)? {
+            return Ok(());
+        }
+        match self.node(id).kind {
+            NodeType::Retry => self.retry(id, call, bound),
+            NodeType::Steps | NodeType::Dag => self.scope(id, call, bound),
+            NodeType::TaskGroup => self.replicas(id, call, bound),
+            NodeType::Pod => self.pod(id, call, bound),
+            NodeType::Suspend => self.suspend(id, call, bound),
             other => Err(Snag::Fault(format!("a node of type {other:?} is in this step's place"))),
         }
     }
@@ -189,14 +226,18 @@ impl Pass<'_> {
         if let Some(name) = template.annotations.get(names::DISPLAY_NAME) {
             node.display_name = self.variables(Some(&env), call.name).render(name)?;
         }
-        if call.retry.is_none()
-            && !call.replica
-            && super::replicas::count(&template, &self.variables(Some(&env), call.name))? > 1
-        {
+        let whole = call.is_whole();
+        if whole && super::replicas::count(&template, &self.variables(Some(&env), call.name))? > 1 {
             if !self.world.has_services {
                 return Err(Snag::Fault(format!("{REPLICAS}: more than one replica needs a cluster")));
             }
             (node.kind, node.phase) = (NodeType::TaskGroup, Phase::Running);
+        }
+        if let Some(memoize) = template.memoize.as_ref().filter(|_| whole) {
+            self.recall(memoize, &env, call.name, &mut node).map_err(|snag| snag.within("memoize"))?;
+        }
+        if whole && template.synchronization.as_ref().is_some_and(Synchronization::has_locks) {
+            (node.phase, node.synchronization_status) = (Phase::Pending, Some(LockWait::default()));
         }
         Ok(Bound { template, origin, locals, draft: Some(node) })
     }

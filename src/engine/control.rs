@@ -88,9 +88,11 @@ impl Tally {
     }
 
     pub fn count(&mut self, node: &Node) {
-        // A daemon that is up holds no slot, or it would starve the steps that it serves.
-        let active =
-            !node.is_fulfilled() && matches!(node.kind, NodeType::Pod | NodeType::Steps | NodeType::Dag);
+        // A daemon that is up holds no slot, or it would starve the steps that it serves. Nor does a
+        // node that waits for a lock.
+        let active = !node.is_fulfilled()
+            && node.synchronization_status.is_none()
+            && matches!(node.kind, NodeType::Pod | NodeType::Steps | NodeType::Dag);
         let flagged = node.node_flag.retried || node.node_flag.hooked;
         let failed = node.phase.is_failure() && !flagged;
         let daemon = !node.pod_ip.is_empty();

@@ -15,9 +15,13 @@ mod hooks;
 mod inputs;
 mod item;
 mod library;
+mod locks;
 mod loops;
+mod memoize;
+mod metrics;
 mod outputs;
 mod pod;
+mod reopen;
 mod replicas;
 mod retry;
 mod scope;
@@ -50,6 +54,7 @@ pub fn advance(workflow: &mut Workflow, world: &World) -> Plan {
     loop {
         pass.begin_walk();
         pass.workflow();
+        pass.release_locks();
         if !pass.moved || pass.workflow.status.is_finished() {
             return pass.into_plan();
         }
@@ -124,13 +129,18 @@ impl<'a> Pass<'a> {
     }
 
     fn begin_walk(&mut self) {
-        self.plan = Plan { urgent: self.plan.urgent, ..Plan::default() };
+        self.plan = Plan {
+            urgent: self.plan.urgent,
+            samples: std::mem::take(&mut self.plan.samples),
+            ..Plan::default()
+        };
         self.tally = control::Tally::of(&self.workflow.status.nodes);
         self.moved = false;
     }
 
     fn into_plan(mut self) -> Plan {
         self.count_progress();
+        self.measure_workflow();
         let Self { workflow, launches, mut plan, .. } = self;
         let mut launches: Vec<_> =
             launches.into_values().filter(|(_, attempt)| workflow.awaits(&attempt.id)).collect();

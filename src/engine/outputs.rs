@@ -1,13 +1,12 @@
 //! A node's outputs: collected from its pod, or worked out from its steps.
 
 use podreeve_init::protocol::Captured;
-use serde_json::Value;
 
 use super::scope::Frame;
 use super::variables::{Env, Scope};
 use super::{Collected, Pass, Snag};
 use crate::manifest::{self, Outputs, Parameter, Template};
-use crate::template::go_json;
+use crate::template;
 
 /// The outputs of a pod, and the first reason that they are not complete.
 pub(super) struct Harvest {
@@ -77,57 +76,16 @@ fn derive(declared: &Parameter, scope: &Scope) -> Result<String, Snag> {
         return Ok(scope.render(declared.value.as_deref().unwrap_or_default())?);
     };
     let value = if !source.expression.is_empty() {
-        scope.evaluate(&source.expression).map_err(Snag::from).and_then(|value| match value {
-            Value::Null => Err(Snag::Fault(format!("{:?} has no value", source.expression))),
-            value => Ok(go_display(&value)),
-        })
+        scope
+            .render(&source.expression)
+            .and_then(|expression| template::evaluate_text(&expression, scope.context()))
     } else if source.parameter.contains("{{") {
-        scope.render(&source.parameter).map_err(Snag::from)
+        scope.render(&source.parameter)
     } else {
-        scope.render(&format!("{{{{{}}}}}", source.parameter)).map_err(Snag::from)
+        scope.render(&format!("{{{{{}}}}}", source.parameter))
     };
     match (value, &source.default) {
         (Err(_), Some(default)) => Ok(scope.render(default)?),
-        (value, _) => value,
-    }
-}
-
-/// Go's `%v`, which is how Argo turns a `valueFrom.expression` into text.
-fn go_display(value: &Value) -> String {
-    let join = |parts: Vec<String>| parts.join(" ");
-    match value {
-        Value::Null => "<nil>".into(),
-        Value::String(text) => text.clone(),
-        Value::Array(values) => format!("[{}]", join(values.iter().map(go_display).collect())),
-        Value::Object(fields) => {
-            format!(
-                "map[{}]",
-                join(fields.iter().map(|(key, value)| format!("{key}:{}", go_display(value))).collect())
-            )
-        }
-        Value::Number(number) if number.is_f64() => {
-            let scientific = format!("{:e}", number.as_f64().unwrap_or_default());
-            match scientific
-                .split_once('e')
-                .and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)))
-            {
-                Some((digits, power)) if !(-4..6).contains(&power) => format!("{digits}e{power:+03}"),
-                _ => go_json(value),
-            }
-        }
-        other => other.to_string(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn an_expressions_value_is_shown_as_go_would() {
-        let value = json!({"list": ["a", 1, null], "big": 3_500_000.0, "small": 0.00001, "round": 4.0});
-        assert_eq!(go_display(&value), "map[big:3.5e+06 list:[a 1 <nil>] round:4 small:1e-05]");
+        (value, _) => Ok(value?),
     }
 }

@@ -9,7 +9,7 @@ use super::item::{Item, escape_html};
 use super::library::Callee;
 use super::scope::Frame;
 use crate::manifest::{self, Outputs, Parameter, Step};
-use crate::status::{Node, NodeType, Phase};
+use crate::status::{Node, NodeType};
 use crate::template::go_json;
 
 const FIELDS: [&str; 9] = [
@@ -119,10 +119,10 @@ impl Pass<'_> {
     }
 }
 
-/// One output of all of a loop's items that succeeded, as a JSON list.
+/// One output of all of a loop's items that did not fail, as a JSON list.
 fn aggregate(items: &[&Node], field: &str) -> Option<String> {
     let outputs =
-        items.iter().filter(|item| item.phase == Phase::Succeeded).filter_map(|item| item.outputs.as_deref());
+        items.iter().filter(|item| !item.phase.is_failure()).filter_map(|item| item.outputs.as_deref());
     let json = |text: &str| serde_json::from_str::<Value>(text).ok();
     Some(match field {
         "outputs.result" => {

@@ -16,9 +16,10 @@ const PROBLEMS_SHOWN: usize = 5;
 impl Pass<'_> {
     /// Joins the spec with its template and the defaults, and stores whatever could change under it.
     pub(super) fn settle_spec(&mut self) -> Result<(), Snag> {
-        let status = &self.workflow.status;
-        if status.stored_workflow_template_spec.is_some() || !status.nodes.is_empty() {
-            return Ok(()); // `argo retry` has reopened it
+        let (status, ledger) = (&self.workflow.status, &self.workflow.ledger);
+        let retried = ledger.epoch > 0 && !status.nodes.is_empty();
+        if retried || status.stored_workflow_template_spec.is_some() || !ledger.claims.is_empty() {
+            return Ok(());
         }
         let (_, problems) = manifest::decode_spec(self.workflow.written_spec());
         refuse(&problems)?;

@@ -21,7 +21,7 @@ impl Pass<'_> {
             return Ok(());
         }
         let Some(until) = duration.map(|duration| after(self.node(id).started_at, duration)) else {
-            self.explain(id, Some("waiting to be resumed".into()));
+            self.explain(id, Some("suspended until resumed".into()));
             self.plan.resumable.push(id.to_owned());
             return Ok(());
         };

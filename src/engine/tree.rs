@@ -98,6 +98,10 @@ impl Pass<'_> {
         }
         (node.phase, node.message, node.finished_at, node.daemoned) =
             (verdict.phase, verdict.message, Some(now), false);
+        node.synchronization_status = None;
+        if node.phase == Phase::Succeeded && node.memoization_status.as_ref().is_some_and(|memo| !memo.hit) {
+            self.workflow.ledger.uncached.insert(id.to_owned());
+        }
         self.tally.count(&self.workflow.status.nodes[id]);
         self.workflow.ledger.replaced.remove(id);
         self.workflow.ledger.closing.remove(id);

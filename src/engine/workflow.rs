@@ -41,12 +41,13 @@ impl Pass<'_> {
         }
         let invalid = |message| Verdict::failed(format!("invalid spec: {message}"));
         self.check_name().and_then(|()| self.settle_spec()).map_err(|snag| Stall::from(snag, invalid))?;
-        match self.create_shared_objects() {
+        match self.take_workflow_locks().and_then(|()| self.create_shared_objects()) {
             Err(Snag::Wait(_)) if self.shutdown() != Shutdown::None => {
                 return Err(Stall::Refusal(self.stopped()));
             }
             created => created.map_err(|snag| Stall::from(snag, Verdict::error))?,
         }
+        self.reopen();
         let now = self.stamp();
         let status = &mut self.workflow.status;
         (status.phase, status.finished_at) = (Some(Phase::Running), None);

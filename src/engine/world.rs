@@ -24,6 +24,8 @@ pub struct World<'a> {
     /// The answers to earlier plans' errands. A driver forgets them once a plan has no errands, so
     /// that a later step reads a ConfigMap afresh.
     pub answers: &'a BTreeMap<ErrandId, Answer>,
+    /// The answers to the stored workflow's claims for locks.
+    pub grants: &'a Grants,
     /// Why the workflow may not start yet.
     pub queued: Option<&'a str>,
     /// Whether a daemon can be given a Service. If not, its address is its pod's.
@@ -45,6 +47,8 @@ pub struct Plan {
     pub errands: BTreeMap<ErrandId, Value>,
     /// The Suspend nodes that only a client can end.
     pub resumable: Vec<NodeId>,
+    /// For the manifest's `metrics`. Those of something that has ended are given once.
+    pub samples: Vec<Sample>,
     /// When to call again if nothing else happens.
     pub wake: Option<Timestamp>,
     /// Whether the workflow has changed in more than what it shows of its progress.
@@ -151,6 +155,8 @@ pub enum Verb {
     Create,
     /// Creates or changes it. The number tells one content from the next.
     Apply(u32),
+    /// Adds its `data` to the object, which must have its labels, or creates it. The number tells one from another.
+    Merge(u32),
     /// Answered with [`Answer::Absent`].
     Delete,
 }
@@ -171,7 +177,7 @@ impl fmt::Display for ErrandId {
         let verb = match self.verb {
             Verb::Read => "read",
             Verb::Create => "create",
-            Verb::Apply(_) => "write",
+            Verb::Apply(_) | Verb::Merge(_) => "write",
             Verb::Delete => "delete",
         };
         write!(formatter, "{verb} {:?} {}", self.kind, self.name)
@@ -185,4 +191,33 @@ pub enum Answer {
     /// It failed for a reason that may pass, and the driver will try again.
     Waiting(String),
     Refused(String),
+}
+
+/// By the ledger's epoch, and the claim's holder.
+pub type Grants = BTreeMap<(u32, String), Grant>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Grant {
+    Granted,
+    Waiting(String),
+    Refused(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sample {
+    pub name: String,
+    pub help: String,
+    pub labels: BTreeMap<String, String>,
+    pub measure: Measure,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Measure {
+    Count(f64),
+    Set(f64),
+    Add(f64),
+    /// A gauge of the time since then.
+    Running(Timestamp),
+    /// A value, and its histogram's buckets.
+    Observe(f64, Vec<f64>),
 }

@@ -15,9 +15,11 @@ use tokio::time::{Instant, sleep_until};
 
 use super::approval::{self, Reply, Subject, Terminal};
 use super::kubelet::Machine;
+use super::objects::Caches;
 use super::pods::Pods;
 use crate::config::Config;
-use crate::engine::{self, Plan, World};
+use crate::engine::{self, ErrandId, Plan, Verb, World};
+use crate::locks::Locks;
 use crate::manifest::Shutdown;
 use crate::status::Workflow;
 
@@ -34,6 +36,9 @@ pub struct Driver<'a> {
     terminal: Terminal,
     question: Option<(Subject, BoxFuture<'static, Reply>)>,
     interrupts: u32,
+    /// A run shares its locks and its caches with no other.
+    locks: Locks,
+    caches: Caches,
 }
 
 impl<'a> Driver<'a> {
@@ -47,7 +52,17 @@ impl<'a> Driver<'a> {
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let (sender, mut events) = mpsc::unbounded_channel();
         let (pods, terminal) = (Pods::new(machine.clone(), sender), Terminal::new(machine.console.clone()));
-        let mut driver = Self { workflow, config, machine, pods, terminal, question: None, interrupts: 0 };
+        let mut driver = Self {
+            workflow,
+            config,
+            machine,
+            pods,
+            terminal,
+            question: None,
+            interrupts: 0,
+            locks: Locks::default(),
+            caches: Caches::default(),
+        };
 
         let mut due = Some(Instant::now());
         let mut rested = Instant::now();
@@ -85,24 +100,35 @@ impl<'a> Driver<'a> {
         if changed { Some(Instant::now()) } else { Instant::now().checked_add(wake?) }
     }
 
-    /// Errands are done on the spot, so the plan that is returned has none.
+    /// Errands are done and locks are granted on the spot, so the plan that is returned has no errands.
     fn advance(&mut self) -> Plan {
         let (attempts, mut answers) = (self.pods.observations(), BTreeMap::new());
+        let objects = &self.machine.objects;
         loop {
             let world = World {
                 now: Timestamp::now(),
                 config: self.config,
                 attempts,
                 answers: &answers,
+                grants: &self.locks.grants(""),
                 queued: None,
                 has_services: false,
             };
             let plan = engine::advance(self.workflow, &world);
-            if plan.errands.is_empty() {
+            self.locks.see("", &self.workflow.ledger);
+            for semaphore in self.locks.wanted_semaphores() {
+                self.locks.resize(&semaphore, objects.semaphore(&semaphore));
+            }
+            if self.locks.review().is_empty() && plan.errands.is_empty() {
                 return plan;
             }
+            // What has been written must be read afresh.
+            if plan.errands.keys().any(|errand| matches!(errand.verb, Verb::Merge(_))) {
+                answers.retain(|errand: &ErrandId, _| errand.verb != Verb::Read);
+            }
             for (errand, object) in plan.errands {
-                let answer = self.machine.objects.answer(&errand, &object);
+                let answer =
+                    self.caches.answer(&errand, &object).unwrap_or_else(|| objects.answer(&errand, &object));
                 answers.insert(errand, answer);
             }
         }

@@ -6,7 +6,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use crate::engine::{Answer, ErrandId, Verb};
+use crate::engine::{Answer, ErrandId, ObjectKind, Verb};
+use crate::manifest::strategic_merge;
+use crate::status::Lock;
 
 /// The keys of a ConfigMap or a Secret, and their values.
 pub type Data = BTreeMap<String, Vec<u8>>;
@@ -31,6 +33,22 @@ pub enum LookupError {
 #[derive(Debug, Default)]
 pub struct Objects(BTreeMap<(String, String), Value>);
 
+/// The ConfigMaps that `memoize` has written, by name. They last as long as the run.
+#[derive(Debug, Default)]
+pub struct Caches(BTreeMap<String, Value>);
+
+impl Caches {
+    /// `None` if the errand is not about one of them.
+    pub fn answer(&mut self, errand: &ErrandId, object: &Value) -> Option<Answer> {
+        match (errand.verb, errand.kind) {
+            (Verb::Merge(_), _) => strategic_merge(self.0.entry(errand.name.clone()).or_default(), object),
+            (Verb::Read, ObjectKind::ConfigMap) => {}
+            _ => return None,
+        }
+        self.0.get(&errand.name).cloned().map(Answer::Found)
+    }
+}
+
 impl FromIterator<Value> for Objects {
     fn from_iter<I: IntoIterator<Item = Value>>(objects: I) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
@@ -51,9 +69,15 @@ impl Objects {
         let kind = format!("{:?}", errand.kind);
         match errand.verb {
             Verb::Read => self.get(&kind, &errand.name).cloned().map_or(Answer::Absent, Answer::Found),
-            Verb::Create | Verb::Apply(_) => Answer::Found(object.clone()),
+            Verb::Create | Verb::Apply(_) | Verb::Merge(_) => Answer::Found(object.clone()),
             Verb::Delete => Answer::Absent,
         }
+    }
+
+    /// The ConfigMap that holds a semaphore's size.
+    pub fn semaphore(&self, lock: &Lock) -> Result<&Value, String> {
+        let (Lock::Semaphore { name, .. } | Lock::Mutex { name, .. }) = lock;
+        self.get("ConfigMap", name).ok_or_else(|| "it is in none of the files given".into())
     }
 
     /// All that a ConfigMap or a Secret holds, or `None` if it is absent and may be.

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Arguments, Dag, Executor, Object, Outputs, PodMetadata, Step, Text, argo_types};
+use super::{
+    Arguments, Dag, Executor, Memoize, Metrics, Object, Outputs, PodMetadata, Step, Synchronization, Text,
+    argo_types,
+};
 
 /// The annotation that runs a daemon as several pods.
 pub const REPLICAS: &str = "podreeve.dev/replicas";
@@ -61,9 +64,9 @@ argo_types! {
         pub host_aliases: Vec<Object>,
 
         pub archive_location: Option<Value>,
-        pub memoize: Option<Value>,
-        pub synchronization: Option<Value>,
-        pub metrics: Option<Value>,
+        pub memoize: Option<Memoize>,
+        pub synchronization: Option<Synchronization>,
+        pub metrics: Option<Metrics>,
     }
 
     pub struct ContainerSet {

@@ -23,9 +23,6 @@ const NOT_YET: &[Feature] = &[
     row("archived logs", &["archiveLogs"], is_set),
     row("artifact repositories", &["artifactRepositoryRef"], is_set),
     row("artifact garbage collection rules", &["artifactGC"], is_set),
-    row("mutexes and semaphores", &["synchronization"], is_set),
-    row("memoized templates", &["memoize"], is_set),
-    row("custom metrics", &["metrics"], is_set),
     row("resource templates", &["resource"], is_present),
     row("HTTP templates", &["http"], is_present),
     row("retries inside a container set", &["containerSet/retryStrategy"], is_set),
@@ -37,7 +34,10 @@ const OUT_OF_SCOPE: &[Feature] = &[
     row("plugin templates", &["plugin"], is_present),
     row("executor plugins", &["executorPlugins"], is_set),
     row("data templates", &["data"], is_present),
-    row("database locks", &["synchronization/*/database", "synchronization/*/*/database"], is_set),
+    row("database locks", &[
+        "synchronization/mutex/database", "synchronization/mutexes/*/database",
+        "synchronization/semaphore/database", "synchronization/semaphores/*/database",
+    ], is_set),
     row("Windows nodes", &["nodeSelector/kubernetes.io~os", "nodeSelector/beta.kubernetes.io~os"], is_windows),
 ];
 

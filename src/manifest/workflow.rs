@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Arguments, Hook, Object, RetryStrategy, Template, Text, argo_types};
+use super::{Arguments, Hook, Metrics, Object, RetryStrategy, Synchronization, Template, Text, argo_types};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Kind {
@@ -116,8 +116,8 @@ argo_types! {
         pub artifact_repository_ref: Option<Value>,
         #[serde(rename = "artifactGC")]
         pub artifact_gc: Option<Value>,
-        pub synchronization: Option<Value>,
-        pub metrics: Option<Value>,
+        pub synchronization: Option<Synchronization>,
+        pub metrics: Option<Metrics>,
         pub executor_plugins: Vec<Value>,
     }
 

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Ledger, Nodes, Status, Workflow};
+use super::{Ledger, Lock, Nodes, Status, Workflow};
 use crate::manifest::{Metadata, Object, WorkflowSpec};
 
 /// Argo's clients refuse to write back more than this.
@@ -164,6 +164,20 @@ impl Workflow {
             finalizers => metadata.insert("finalizers".into(), finalizers.into()),
         };
         Ok(metadata)
+    }
+}
+
+impl Ledger {
+    /// The ledger of a Workflow object, without the cost of reading the rest. It is empty if it is damaged.
+    pub fn of(object: &Value) -> Self {
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let metadata = &object["metadata"];
+        let stamped = text(&metadata["annotations"][LEDGER_ANNOTATION]).zip(text(&metadata["uid"]));
+        let mut ledger = stamped.and_then(|(text, uid)| decode_ledger(&text, &uid).ok()).unwrap_or_default();
+        // An annotation can be edited, and must not lead the controller to another namespace's ConfigMap.
+        let foreign = |lock: &Lock| matches!(lock, Lock::Semaphore { namespace, .. } if metadata["namespace"] != **namespace);
+        ledger.claims.retain(|_, claim| !claim.locks.iter().any(foreign));
+        ledger
     }
 }
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use podreeve_init::protocol::Port;
 use serde::{Deserialize, Serialize};
 
-use super::{NodeId, Phase};
+use super::{Claim, NodeId, Phase};
 use crate::manifest::argo_types;
 
 argo_types! {
@@ -24,6 +24,10 @@ argo_types! {
         pub loops: BTreeMap<String, Vec<String>>,
         /// The stable addresses of daemons, by the node that stands for each.
         pub addresses: BTreeMap<NodeId, Address>,
+        /// The locks that are held or waited for, by their holder.
+        pub claims: BTreeMap<NodeId, Claim>,
+        /// The memoized nodes whose outputs are still to be written to their cache.
+        pub uncached: BTreeSet<NodeId>,
         /// Why the workflow cannot go on at all.
         pub aborted: Option<String>,
     }

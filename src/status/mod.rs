@@ -5,6 +5,7 @@
 mod cause;
 mod codec;
 mod ledger;
+mod locks;
 pub mod names;
 mod node;
 
@@ -18,7 +19,8 @@ use serde_json::Value;
 pub use self::cause::{Cause, Disruption, was_disrupted};
 pub use self::codec::{DecodeError, EncodeError, SIZE_LIMIT};
 pub use self::ledger::{Address, AttemptId, Ledger, Routes, Verdict};
-pub use self::node::{Node, NodeFlag, NodeId, NodeType, Nodes, Phase};
+pub use self::locks::{Claim, Lock, WHOLE_WORKFLOW, summary as lock_summary};
+pub use self::node::{LockWait, Memoization, Node, NodeFlag, NodeId, NodeType, Nodes, Phase};
 use crate::manifest::{Metadata, Object, Outputs, Template, WorkflowSpec, is_default, null_as_default};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +63,8 @@ pub struct Status {
     /// The volumes that stand for the claims made from `volumeClaimTemplates`.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
     pub persistent_volume_claims: Vec<Object>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub synchronization: Option<Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

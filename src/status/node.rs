@@ -17,6 +17,19 @@ argo_types! {
         pub hooked: bool,
         pub retried: bool,
     }
+
+    pub struct LockWait {
+        pub waiting: String,
+    }
+}
+
+/// Argo's schema requires every field.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Memoization {
+    pub hit: bool,
+    pub key: String,
+    pub cache_name: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,6 +75,11 @@ pub struct Node {
     pub daemoned: bool,
     #[serde(skip_serializing_if = "crate::manifest::is_default")]
     pub node_flag: NodeFlag,
+    /// Set until it has its template's locks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub synchronization_status: Option<LockWait>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memoization_status: Option<Box<Memoization>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,5 +10,6 @@ mod examples;
 mod harness;
 mod references;
 mod sandbox;
+mod sharing;
 mod stopping;
 mod volumes;

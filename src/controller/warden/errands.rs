@@ -33,7 +33,7 @@ impl Warden {
             owners.any(|owner| owner["uid"] == *self.subject.uid)
         };
         let answer = match (id.verb, result) {
-            (Verb::Read | Verb::Apply(_), Ok(object)) => Answer::Found(object),
+            (Verb::Read | Verb::Apply(_) | Verb::Merge(_), Ok(object)) => Answer::Found(object),
             (Verb::Create, Ok(object)) if !object["metadata"]["deletionTimestamp"].is_null() => {
                 Answer::Waiting("an earlier one is still being deleted".into())
             }

@@ -8,7 +8,7 @@ use podreeve_init::protocol::{Channel, Directive, Report};
 use serde_json::Value;
 
 use crate::config::Config;
-use crate::engine::ErrandId;
+use crate::engine::{ErrandId, Grants, Sample};
 use crate::pod::{Delivery, Pod};
 use crate::status::AttemptId;
 
@@ -39,6 +39,8 @@ pub enum Event {
     WorkflowLeft,
     /// Why it may not start yet, or `None` once it may.
     Queued(Option<String>),
+    /// The answers to all of its claims for locks.
+    Grants(Grants),
     Pod(Arc<Pod>),
     /// The watch no longer shows the pod with this UID.
     PodLeft(String),
@@ -58,6 +60,7 @@ pub struct Output {
     pub requests: Vec<Request>,
     /// Each is sent if its executor is connected. If it is not, it reports when it is, and is told again.
     pub directives: Vec<(Executor, Directive)>,
+    pub samples: Vec<Sample>,
     /// When to poll again if no event comes.
     pub wake: Option<Timestamp>,
 }

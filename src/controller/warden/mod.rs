@@ -26,7 +26,7 @@ use jiff::{SignedDuration, Timestamp};
 use self::jobs::Jobs;
 pub use self::messages::*;
 pub use self::store::EXPIRY_LABEL;
-use crate::engine::{Answer, ErrandId, Observation};
+use crate::engine::{Answer, ErrandId, Grants, Observation, Sample};
 use crate::status::{AttemptId, Workflow};
 
 /// The API server is told to give a request up after this long, so none takes effect later.
@@ -46,6 +46,8 @@ pub struct Warden {
     stops: BTreeSet<AttemptId>,
     errands: BTreeMap<ErrandId, serde_json::Value>,
     answers: BTreeMap<ErrandId, Answer>,
+    grants: Grants,
+    samples: Vec<Sample>,
     queued: Option<String>,
     /// Until then, a create whose reply was lost may still take effect.
     doubt_until: Timestamp,
@@ -79,6 +81,8 @@ impl Warden {
             stops: BTreeSet::new(),
             errands: BTreeMap::new(),
             answers: BTreeMap::new(),
+            grants: Grants::new(),
+            samples: Vec::new(),
             queued: None,
             doubt_until,
             dirty: false,
@@ -90,6 +94,7 @@ impl Warden {
             Event::Workflow(object) => self.store.offer(object),
             Event::WorkflowLeft => self.store.distrust(),
             Event::Queued(reason) => (self.queued, self.dirty) = (reason, true),
+            Event::Grants(grants) => (self.grants, self.dirty) = (grants, true),
             Event::Pod(pod) => self.see_pod(pod),
             Event::PodLeft(uid) => self.pods.left(&uid),
             Event::PodsListed(uids) => self.pods.listed(&uids),
@@ -128,7 +133,11 @@ impl Warden {
         self.tend_pods(&mut round);
         self.run_errands(&mut round);
         self.read_workflow(&mut round);
-        Output { requests: std::mem::take(&mut self.jobs.requests), ..round.output }
+        Output {
+            requests: std::mem::take(&mut self.jobs.requests),
+            samples: std::mem::take(&mut self.samples),
+            ..round.output
+        }
     }
 
     /// The workflow as it was last read or written.

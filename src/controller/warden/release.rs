@@ -25,7 +25,7 @@ enum Fate {
 impl Warden {
     /// Whether a spent pod is past needing to be stopped or waited for.
     pub(super) fn may_release(&self, tracked: &Tracked) -> bool {
-        tracked.pod.is_over() || tracked.lost.is_some() || (tracked.pod.is_deleted() && self.store.is_gone())
+        tracked.pod.is_over() || tracked.lost.is_some()
     }
 
     pub(super) fn release(&mut self, tracked: &Tracked, now: Timestamp) -> Option<Timestamp> {

@@ -150,6 +150,7 @@ impl Warden {
             config,
             attempts: &self.observations,
             answers: &self.answers,
+            grants: &self.grants,
             queued,
             has_services: true,
         };
@@ -227,6 +228,7 @@ impl Warden {
             self.answers.clear();
         }
         self.errands = plan.errands;
+        self.samples.extend(plan.samples);
     }
 
     pub(super) fn workflow_saved(&mut self, result: Result<Value, Failure>, now: Timestamp) {

@@ -35,6 +35,8 @@ impl<'a> Validator<'a> {
         self.template_tags(template, path, &scope);
         self.template_timing(template, path, &scope);
         self.pod(template, path);
+        self.locks(template.synchronization.as_ref(), &path.field("synchronization"));
+        self.memoize(template.memoize.as_ref(), &path.field("memoize"));
         self.metrics(template.metrics.as_ref(), &path.field("metrics"));
         if let Some(location) = &template.archive_location {
             self.location(location, &path.field("archiveLocation"));

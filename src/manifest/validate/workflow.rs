@@ -35,6 +35,7 @@ impl Validator<'_> {
         }
 
         self.workflow_timing(spec, path, &scope);
+        self.locks(spec.synchronization.as_ref(), &path.field("synchronization"));
         self.volumes(&spec.volumes, &path.field("volumes"));
         self.pod_spec_patch(&spec.pod_spec_patch, path);
         self.claims(spec, &path.field("volumeClaimTemplates"));

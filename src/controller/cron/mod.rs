@@ -1,0 +1,126 @@
+//! CronWorkflows: looks at each when it or one of its workflows changes, and when its time comes.
+//!
+//! That is seldom, so each look reads them live and no cache can be stale.
+
+mod conditions;
+pub mod decide;
+
+use std::collections::{HashMap, HashSet};
+
+use futures::stream::FuturesUnordered;
+use futures::{Stream, StreamExt};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+use self::decide::{Done, Step, decide};
+use super::api::{self, Api};
+use super::warden::Failure;
+use super::watch::{Change, Stub};
+use super::worker::sleep_until;
+use crate::status::names;
+
+const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(2);
+/// Bounds a look whose steps do not take, as when a webhook undoes them.
+const MOST_STEPS: usize = 50;
+const MOST_AT_ONCE: usize = 16;
+
+/// Namespace and name.
+type Key = (String, String);
+
+/// `crons` shows this controller's CronWorkflows, and `runs` their unfinished workflows.
+pub async fn run(api: &Api, crons: impl Stream<Item = Change<Stub>>, runs: impl Stream<Item = Change<Stub>>) {
+    let (mut crons, mut runs) = (Box::pin(crons), Box::pin(runs));
+    // When to look at each next. One that is being looked at has no time, unless it has changed since.
+    let mut due: HashMap<Key, Option<Timestamp>> = HashMap::new();
+    let (mut looks, mut busy) = (FuturesUnordered::new(), HashSet::new());
+    let key_of = |Stub { metadata }: Stub| (metadata.namespace, metadata.name);
+    loop {
+        let idle = due.iter().filter(|(key, _)| !busy.contains(*key) && busy.len() < MOST_AT_ONCE);
+        let next =
+            idle.filter_map(|(key, time)| Some(((*time)?, key))).min().map(|(time, key)| (time, key.clone()));
+        let now = || Some(Timestamp::now());
+        tokio::select! {
+            Some(change) = crons.next() => match change {
+                Change::Listed(all) => due = all.into_iter().map(|cron| (key_of(cron), now())).collect(),
+                Change::Applied(cron) => _ = due.insert(key_of(cron), now()),
+                Change::Left(cron) => _ = due.remove(&key_of(cron)),
+            },
+            Some(change) = runs.next() => match change {
+                Change::Listed(_) => due.values_mut().for_each(|time| *time = now()),
+                Change::Applied(_) => {}
+                Change::Left(Stub { mut metadata }) => {
+                    let key = (metadata.namespace, metadata.labels.remove(names::CRON_WORKFLOW).unwrap_or_default());
+                    due.entry(key).and_modify(|time| *time = now());
+                }
+            },
+            Some((key, wake)) = looks.next() => {
+                busy.remove(&key);
+                due.entry(key).and_modify(|time| *time = time.or(wake));
+            }
+            () = sleep_until(next.as_ref().map(|(time, _)| *time)) => if let Some((_, key)) = next {
+                due.insert(key.clone(), None);
+                busy.insert(key.clone());
+                looks.push(look(api, key));
+            },
+        }
+    }
+}
+
+/// Returns when to look again.
+async fn look(api: &Api, key: Key) -> (Key, Option<Timestamp>) {
+    let wake = take_steps(api, &key).await.unwrap_or_else(|failure| {
+        tracing::warn!(namespace = key.0, name = key.1, %failure, "cannot serve a CronWorkflow yet");
+        Some(Timestamp::now() + RETRY_AFTER)
+    });
+    (key, wake)
+}
+
+async fn take_steps(api: &Api, (namespace, name): &Key) -> Result<Option<Timestamp>, Failure> {
+    let (crons, workflows) = (api.of(api::CRON_WORKFLOWS, namespace), api.of(api::WORKFLOWS, namespace));
+    let mut done = Done::default();
+    for _ in 0..MOST_STEPS {
+        let cron = match crons.get(name).await {
+            Ok(cron) if cron["metadata"]["deletionTimestamp"].is_null() => cron,
+            Ok(_) | Err(Failure::NotFound) => return Ok(None),
+            Err(failure) => return Err(failure),
+        };
+        // A name that is too long for a label has no workflows, and `decide` says what is wrong with it.
+        let runs = if name.len() > 63 {
+            json!({})
+        } else {
+            workflows.labelled(&format!("{}={name}", names::CRON_WORKFLOW)).await?
+        };
+        let result =
+            match decide(&cron, runs["items"].as_array().map_or(&[], Vec::as_slice), &done, Timestamp::now())
+            {
+                Step::Rest(wake) => return Ok(wake),
+                Step::Save(patch) => crons.merge(name, &patch).await.inspect(|_| done.refusal = None),
+                Step::Delete(run) => {
+                    workflows.delete(&run, &json!({"propagationPolicy": "Background"})).await
+                }
+                Step::Terminate(run) => workflows
+                    .merge(&run, &json!({"spec": {"shutdown": "Terminate"}}))
+                    .await
+                    .inspect(|_| done.terminated.push(run)),
+                Step::Create(run) => match workflows.create(&run).await {
+                    Err(failure @ (Failure::Refused(_) | Failure::AlreadyExists)) => {
+                        done.refusal =
+                            Some(format!("cannot create workflow {}: {failure}", run["metadata"]["name"]));
+                        continue;
+                    }
+                    created => created.inspect(|run| {
+                        tracing::info!(
+                            namespace,
+                            name = run["metadata"]["name"].as_str(),
+                            "started a scheduled workflow"
+                        )
+                    }),
+                },
+            };
+        match result {
+            Ok(_) | Err(Failure::Conflict | Failure::NotFound) => {}
+            Err(failure) => return Err(failure),
+        }
+    }
+    Ok(Some(Timestamp::now() + RETRY_AFTER))
+}

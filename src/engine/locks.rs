@@ -1,0 +1,120 @@
+//! `synchronization`: a workflow or a node stores its claim, and goes on once that is granted.
+
+use std::collections::BTreeSet;
+
+use super::call::{Bound, Call, Progress};
+use super::variables::Scope;
+use super::{Grant, Pass, Snag, after};
+use crate::manifest::Synchronization;
+use crate::status::{Claim, Lock, LockWait, NodeType, Phase, Verdict, WHOLE_WORKFLOW, lock_summary};
+
+/// The most claims that a workflow has waiting for the same locks. Its other nodes queue behind
+/// those, which keeps a wide fan-out's claims from outgrowing their annotation.
+const WAITING_LIMIT: usize = 32;
+
+impl Pass<'_> {
+    pub(super) fn take_workflow_locks(&mut self) -> Result<(), Snag> {
+        let Some(written) = self.spec.synchronization.clone() else { return Ok(()) };
+        let locks = self.locks(&written, &self.variables(None, WHOLE_WORKFLOW))?;
+        self.claim(WHOLE_WORKFLOW, locks)
+    }
+
+    pub(super) fn has_locks(&self, id: &str) -> bool {
+        self.node(id).synchronization_status.is_none()
+            && self.workflow.ledger.claims.get(id).is_some_and(|claim| claim.held)
+    }
+
+    /// Lets a node that waits for its template's locks go on, if it now may. Returns whether it did.
+    pub(super) fn take_locks(&mut self, id: &str, call: Call, bound: &Bound) -> Result<bool, Snag> {
+        let env = call.body_env(bound);
+        let scope = self.variables(Some(&env), call.name);
+        let locks = self.locks(&bound.template.synchronization.clone().unwrap_or_default(), &scope)?;
+        let timeout = scope
+            .duration("timeout", Some(&bound.template.timeout))?
+            .filter(|_| self.node(id).kind == NodeType::Pod);
+        let timed_out =
+            timeout.is_some_and(|timeout| self.has_come(after(self.node(id).started_at, timeout)));
+        if let Some(verdict) =
+            call.control.halt.map(|halt| halt.verdict()).or(timed_out.then(|| Verdict::failed("timeout")))
+        {
+            self.finish(id, verdict);
+            return Ok(false);
+        }
+        self.node_mut(id).synchronization_status =
+            Some(LockWait { waiting: locks.first().map(Lock::to_string).unwrap_or_default() });
+        self.claim(id, locks)?;
+        // It has had no slot while it waited, or it could have kept the lock's holder from one.
+        if let Some(Progress::Held(reason)) = self.hindrance(call.frame(), call.control) {
+            return Err(Snag::Wait(reason));
+        }
+        let node = self.node_mut(id);
+        (node.synchronization_status, node.message) = (None, String::new());
+        node.phase = if node.kind == NodeType::Pod { Phase::Pending } else { Phase::Running };
+        self.tally.count(&self.workflow.status.nodes[id]);
+        self.mark_moved();
+        Ok(true)
+    }
+
+    fn locks(&self, written: &Synchronization, scope: &Scope) -> Result<BTreeSet<Lock>, Snag> {
+        let wanted = scope.render_all(written).map_err(|snag| snag.within("synchronization"))?;
+        let own = &self.workflow.metadata.namespace;
+        let mut locks = BTreeSet::new();
+        for mutex in wanted.mutexes.into_iter().chain(wanted.mutex) {
+            let namespace = if mutex.namespace.is_empty() { own.clone() } else { mutex.namespace };
+            locks.insert(Lock::Mutex { namespace, name: mutex.name });
+        }
+        for semaphore in wanted.semaphores.into_iter().chain(wanted.semaphore) {
+            if !semaphore.namespace.is_empty() && semaphore.namespace != *own {
+                return Err(Snag::Fault(
+                    "synchronization: a semaphore must be in the workflow's own namespace".into(),
+                ));
+            }
+            let size = semaphore.config_map_key_ref.unwrap_or_default();
+            locks.insert(Lock::Semaphore { namespace: own.clone(), name: size.name, key: size.key });
+        }
+        Ok(locks)
+    }
+
+    /// `Ok` once `holder` has the locks.
+    fn claim(&mut self, holder: &str, locks: BTreeSet<Lock>) -> Result<(), Snag> {
+        let Some(first) = locks.first() else { return Ok(()) };
+        let queued = format!("Waiting for {first} lock");
+        let (since, priority) = (Some(self.stamp()), self.spec.priority.unwrap_or(0));
+        let ledger = &mut self.workflow.ledger;
+        let grant = self.world.grants.get(&(ledger.epoch, holder.to_owned()));
+        match (ledger.claims.get_mut(holder), grant) {
+            (Some(claim), _) if claim.held => Ok(()),
+            (Some(claim), Some(Grant::Granted)) => {
+                claim.held = true;
+                self.mark_moved();
+                Ok(())
+            }
+            (Some(_), Some(Grant::Refused(reason))) => Err(Snag::Fault(reason.clone())),
+            (Some(_), Some(Grant::Waiting(reason))) => Err(Snag::Wait(reason.clone())),
+            (Some(_), None) => Err(Snag::Wait(queued)),
+            (None, _) => {
+                if ledger.claims.values().filter(|claim| !claim.held && claim.locks == locks).count()
+                    < WAITING_LIMIT
+                {
+                    ledger.claims.insert(holder.to_owned(), Claim { locks, priority, since, held: false });
+                    self.plan.urgent = true;
+                }
+                Err(Snag::Wait(queued))
+            }
+        }
+    }
+
+    /// Gives up the locks of nodes that have ended, whoever ended them, and shows the rest.
+    pub(super) fn release_locks(&mut self) {
+        let workflow = &mut *self.workflow;
+        let before = workflow.ledger.claims.len();
+        let needed =
+            |holder: &str| workflow.status.nodes.get(holder).is_some_and(|node| !node.phase.is_finished());
+        workflow.ledger.claims.retain(|holder, _| holder == WHOLE_WORKFLOW || needed(holder));
+        workflow.status.synchronization =
+            lock_summary(&workflow.metadata.namespace, &workflow.metadata.name, &workflow.ledger.claims);
+        if workflow.ledger.claims.len() != before {
+            self.mark_moved();
+        }
+    }
+}

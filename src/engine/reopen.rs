@@ -1,0 +1,46 @@
+//! Carrying on from a tree that `argo retry` has pruned, or that `argo resubmit --memoized` has copied.
+
+use std::collections::BTreeSet;
+
+use super::Pass;
+use crate::status::{Node, NodeType, Phase};
+
+impl Pass<'_> {
+    /// Clients decide which pods run again. They leave the other nodes with what those had before,
+    /// and know nothing of a scope that failed with no pod to blame, as when it was stopped.
+    pub(super) fn reopen(&mut self) {
+        let nodes = self.workflow.status.nodes.values();
+        let open: BTreeSet<_> =
+            nodes.filter(|node| self.is_to_reopen(node)).map(|node| node.id.clone()).collect();
+        let (now, status) = (self.stamp(), &mut self.workflow.status);
+        status.conditions.retain(|condition| condition.kind == "SpecWarning");
+        // One that holds no others is made anew, when the walk comes to it.
+        status
+            .nodes
+            .retain(|id, node| !open.contains(id) || (holds_others(node) && !node.children.is_empty()));
+        let kept: BTreeSet<_> = status.nodes.keys().cloned().collect();
+        for node in status.nodes.values_mut() {
+            node.children.retain(|child| kept.contains(child));
+            if open.contains(&node.id) {
+                (node.phase, node.started_at, node.finished_at) = (Phase::Running, Some(now), None);
+                (node.outputs, node.daemoned, node.pod_ip) = (None, false, String::new());
+            }
+        }
+    }
+
+    fn is_to_reopen(&self, node: &Node) -> bool {
+        let derived = holds_others(node) || node.kind == NodeType::Skipped;
+        let unlucky = node.phase.is_failure() || node.phase == Phase::Omitted;
+        let mut outer =
+            node.name.match_indices(['.', '[', '(']).filter_map(|(end, _)| self.find(&node.name[..end]));
+        !node.phase.is_finished()
+            || (derived && unlucky && !outer.any(|outer| outer.phase == Phase::Succeeded))
+    }
+}
+
+fn holds_others(node: &Node) -> bool {
+    matches!(
+        node.kind,
+        NodeType::Steps | NodeType::StepGroup | NodeType::Dag | NodeType::TaskGroup | NodeType::Retry
+    )
+}
