@@ -3,4 +3,5 @@
 mod channel;
 mod controller;
 mod nodes;
+mod restart;
 mod settings;

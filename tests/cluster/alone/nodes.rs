@@ -130,3 +130,18 @@ fn a_deleted_pod_that_outstays_its_deadline_is_lost_before_its_node_is() {
     workflow.succeeds();
     check_nothing_comes_back(&cluster, &workflow);
 }
+
+#[test]
+fn a_daemon_whose_node_crashes_comes_back_at_the_same_address() {
+    let cluster = impatient();
+    let server = r#"retryStrategy: {limit: 1}
+            nodeSelector: {kubernetes.io/hostname: "node{{=2 - asInt(retries)}}"}"#;
+    let workflow =
+        cluster.submit(&crate::daemons::serving(server, "nodeSelector: {kubernetes.io/hostname: node1}"));
+    cluster.marks.wait("answers", 1);
+    cluster.crash(2);
+    assert_eq!(cluster.marks.wait("answers", 2)[1], workflow.pod_name("server(1)"));
+    cluster.marks.set("go");
+    workflow.succeeds();
+    workflow.assert_node("server(0)", "Error", "node lost");
+}

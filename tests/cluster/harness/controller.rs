@@ -52,6 +52,14 @@ impl Leader {
     }
 }
 
+/// The leader's `/metrics` page.
+pub fn metrics() -> String {
+    let (status, page) =
+        own("Pod").send("GET", &format!("/{}:8080/proxy/metrics", Leader::find().pod), &Value::Null);
+    assert!(status.is_success(), "{page}");
+    page
+}
+
 pub fn executor_image() -> String {
     let deployment = own("Deployment").get(NAME);
     let mut variables = items(&deployment["spec"]["template"]["spec"]["containers"][0]["env"]);

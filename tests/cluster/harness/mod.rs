@@ -18,7 +18,7 @@ pub use serde_json::{Value, json};
 
 pub use self::api::{Collection, items, text, time};
 pub use self::cluster::Cluster;
-pub use self::controller::{Signal, executor_image};
+pub use self::controller::{Signal, executor_image, metrics};
 pub use self::hub::{Admission, Webhook, listen_on_hub};
 pub use self::namespace::Namespace;
 pub use self::workflow::{Workflow, container_end, nodes, running_containers};

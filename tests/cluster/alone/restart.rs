@@ -1,0 +1,39 @@
+//! Locks and schedules are rebuilt from what is stored.
+
+use crate::cron::every_two_seconds;
+use crate::harness::*;
+use crate::sharing::{holder, waits};
+
+#[test]
+fn a_new_leader_keeps_locks_and_neither_skips_nor_doubles_a_scheduled_run() {
+    let (cluster, mutex) = (Cluster::alone(), "{mutexes: [{name: m}]}");
+    let first = holder(&cluster, mutex, 0);
+    first.reaches("", "Running");
+    let second = holder(&cluster, mutex, 9);
+    waits(&second, "0/1");
+    every_two_seconds(&cluster, "successfulJobsHistoryLimit: 1000");
+    let seconds = || {
+        let runs = cluster.all("Workflow").labelled("team=a");
+        runs.iter()
+            .map(|run| {
+                time(&run["metadata"]["annotations"]["workflows.argoproj.io/scheduled-time"]).as_second()
+            })
+            .collect::<Vec<_>>()
+    };
+    wait_until("a run", || !seconds().is_empty());
+
+    let leader = cluster.leader();
+    leader.signal(Signal::SIGKILL);
+    leader.successor();
+    let back = Timestamp::now().as_second();
+    let all =
+        wait_for("a run that was due after that", || Some(seconds()).filter(|all| all.last() > Some(&back)));
+    assert!(all.windows(2).all(|pair| pair[1] - pair[0] == 2), "{all:?}");
+    cluster.all("CronWorkflow").delete("tick");
+
+    let third = holder(&cluster, mutex, 0);
+    waits(&third, "0/1");
+    assert_eq!(second.status()["phase"], "Pending");
+    first.edit(json!({"shutdown": "Terminate"}));
+    second.reaches("", "Running");
+}
