@@ -13,6 +13,7 @@ pub mod local;
 pub mod locks;
 pub mod manifest;
 pub mod pod;
+pub mod resource;
 pub mod status;
 pub mod template;
 pub mod tls;

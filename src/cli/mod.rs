@@ -2,6 +2,7 @@
 
 mod controller;
 mod lint;
+mod perform;
 #[cfg(target_os = "linux")]
 mod run;
 #[cfg(target_os = "linux")]
@@ -30,6 +31,8 @@ enum Command {
     Lint(lint::Arguments),
     /// Serve the workflows of a Kubernetes cluster
     Controller(controller::Arguments),
+    #[command(name = crate::pod::task::SUBCOMMAND, hide = true)]
+    Perform(perform::Arguments),
 }
 
 /// Starts no thread and no runtime: a subcommand may need to be alone in its process to enter new
@@ -42,6 +45,7 @@ pub fn main() -> ExitCode {
     match Cli::parse().command {
         #[cfg(target_os = "linux")]
         Command::Run(arguments) => run::run(&arguments),
+        Command::Perform(arguments) => perform::run(&arguments),
         Command::Lint(arguments) => lint::run(&arguments),
         Command::Controller(arguments) => controller::run(&arguments),
     }

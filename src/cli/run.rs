@@ -35,6 +35,10 @@ pub struct Arguments {
     /// Run steps with no sandbox: they can read and write whatever you can
     #[arg(long)]
     unconfined: bool,
+
+    /// Let resource templates act on the cluster of this kubeconfig context, with your rights
+    #[arg(long, value_name = "NAME")]
+    kube_context: Option<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -103,6 +107,7 @@ fn execute(arguments: &Arguments) -> Result<Workflow, Error> {
         config,
         objects: objects.into_iter().map(|object| object.value.clone()).collect(),
         confined: !arguments.unconfined,
+        kube_context: arguments.kube_context.clone(),
         step_output: if arguments.output.is_some() { Stream::Errors } else { Stream::Output },
     };
     for name in arguments.submission.strangers(&options.objects) {

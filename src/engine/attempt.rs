@@ -28,12 +28,17 @@ impl Pass<'_> {
         let env = call.body_env(bound);
         let scope = self.variables(Some(&env), call.name);
         // The inputs are values by now, the strategy is the Retry node's to read, and metrics come after.
-        let body = Template {
+        let mut body = Template {
             inputs: Arguments::default(),
             retry_strategy: None,
             metrics: None,
             ..Template::clone(&bound.template)
         };
+        if let Some(from) = body.resource.as_mut().and_then(|resource| resource.manifest_from.as_mut()) {
+            let mut inputs = bound.template.inputs.artifacts.iter();
+            let input = inputs.find(|input| input.get("name") == from.artifact.get("name"));
+            from.artifact.insert("path".into(), input.map_or(Value::Null, |input| input["path"].clone()));
+        }
         let mut template = scope.render_all(&body)?;
 
         // The workflow's settings can read this template's inputs, and the steps before it.

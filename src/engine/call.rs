@@ -207,15 +207,14 @@ impl Pass<'_> {
             Some(TemplateKind::Steps) => (NodeType::Steps, Phase::Running),
             Some(TemplateKind::Dag) => (NodeType::Dag, Phase::Running),
             Some(TemplateKind::Suspend) => (NodeType::Suspend, Phase::Running),
-            Some(TemplateKind::Container | TemplateKind::Script | TemplateKind::ContainerSet) => {
-                (NodeType::Pod, Phase::Pending)
-            }
             Some(
-                kind @ (TemplateKind::Resource
-                | TemplateKind::Http
-                | TemplateKind::Data
-                | TemplateKind::Plugin),
-            ) => {
+                TemplateKind::Container
+                | TemplateKind::Script
+                | TemplateKind::ContainerSet
+                | TemplateKind::Resource
+                | TemplateKind::Http,
+            ) => (NodeType::Pod, Phase::Pending),
+            Some(kind @ (TemplateKind::Data | TemplateKind::Plugin)) => {
                 return Err(Snag::Fault(format!("{} templates are not supported", kind.field())));
             }
             None => return Err(Snag::Fault(format!("template {:?} has nothing to run", template.name))),

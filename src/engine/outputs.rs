@@ -39,6 +39,9 @@ pub(super) fn harvest(
     if wants_result {
         let stored = stored.and_then(|stored| stored.result.as_deref());
         outputs.result = take("outputs.result".into(), collected.result.as_ref(), stored);
+    } else if let Some(Captured::Value(body)) = collected.result.as_ref().filter(|_| template.http.is_some())
+    {
+        outputs.result = Some(body.clone());
     }
     for declared in &template.outputs.parameters {
         let mut output: Parameter = scope.render_all(declared)?;

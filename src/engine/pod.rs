@@ -12,6 +12,9 @@ use crate::status::{Cause, Node, NodeType, Phase, Verdict};
 
 /// How often a pod that was disrupted before it ran anything is replaced, with no retry used.
 const REPLACEMENTS: u32 = 3;
+/// The same for a resource template's pod, whether or not it ran: its replacement finds what it did.
+/// It may watch a job for days, on nodes that come and go.
+const RESOURCE_REPLACEMENTS: u32 = 20;
 const UNCREATED: &str = "waiting for its pod to be created";
 
 /// One of a pod's deadlines, and how it ends if that passes.
@@ -72,7 +75,9 @@ impl Pass<'_> {
                     self.show_address(id, Some(observation.ip.clone()).filter(|ip| up && !ip.is_empty()));
                 }
                 let unready = daemon && !self.node(id).daemoned;
-                (Phase::Running, unready.then(|| "waiting for it to be ready".into()))
+                let watching = bound.template.resource.as_ref().filter(|it| !it.success_condition.is_empty());
+                let watching = watching.map(|_| "waiting for its successCondition".into());
+                (Phase::Running, unready.then(|| "waiting for it to be ready".into()).or(watching))
             }
         };
         self.node_mut(id).phase = phase;
@@ -102,7 +107,9 @@ impl Pass<'_> {
             State::Running { .. } => false,
             State::Ended(ending) => !ending.ran || ending.exit_code.is_none(),
         };
-        let pending = node.phase == Phase::Pending && observation.is_none_or(unstarted);
+        // A resource template's pod may be replaced long after the step's start.
+        let resumed = template.resource.is_some() && self.workflow.ledger.attempt(id).replacement > 0;
+        let pending = node.phase == Phase::Pending && observation.is_none_or(unstarted) && !resumed;
         let limit = |at, message: &str| Limit { at, verdict: Verdict::failed(message), lasts: true };
         let too_long = Cause::Deadline.to_string();
 
@@ -131,12 +138,17 @@ impl Pass<'_> {
         stop: Option<Verdict>,
     ) -> Result<(), Snag> {
         let never_ran = !ending.ran && self.node(id).phase == Phase::Pending;
-        if matches!(ending.cause, Cause::Disrupted(..)) && never_ran && stop.is_none() {
+        let (allowed, which) = match bound.template.resource {
+            Some(_) => (RESOURCE_REPLACEMENTS, "its pod"),
+            None => (if never_ran { REPLACEMENTS } else { 0 }, "a pod that never ran"),
+        };
+        if matches!(ending.cause, Cause::Disrupted(..)) && allowed > 0 && stop.is_none() {
             let replaced = self.workflow.ledger.replaced.entry(id.to_owned()).or_default();
-            if *replaced < REPLACEMENTS {
+            if *replaced < allowed {
                 *replaced += 1;
-                self.node_mut(id).host_node_name.clear();
-                self.explain(id, Some(format!("replacing a pod that never ran: {}", ending.cause)));
+                let node = self.node_mut(id);
+                (node.phase, node.host_node_name) = (Phase::Pending, String::new());
+                self.explain(id, Some(format!("replacing {which}: {}", ending.cause)));
                 self.mark_moved();
                 return Ok(());
             }

@@ -5,6 +5,7 @@
 
 mod admission;
 mod approval;
+mod cluster;
 mod console;
 mod driver;
 mod folder;
@@ -35,6 +36,8 @@ pub struct Options {
     /// The templates, ConfigMaps and Secrets that the workflow may use.
     pub objects: Vec<Value>,
     pub confined: bool,
+    /// The context with which resource templates act. With none, they are refused.
+    pub kube_context: Option<String>,
     /// Where the steps' standard output goes.
     pub step_output: Stream,
 }
@@ -42,6 +45,8 @@ pub struct Options {
 /// Why a run could not begin.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error(transparent)]
+    Cluster(#[from] cluster::ClusterError),
     #[error("cannot make the run's folder in {0}: {1}; set TMPDIR to a folder that you can write")]
     Folder(PathBuf, io::Error),
     #[error("cannot set up the event loop: {0}")]
@@ -66,7 +71,8 @@ pub fn act_as_helper() -> Option<ExitCode> {
 
 /// Runs `workflow` to its end. On return, its processes and files are gone and its output is written.
 pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
-    let Options { config, objects, confined, step_output } = options;
+    let Options { config, objects, confined, kube_context, step_output } = options;
+    cluster::check(workflow, &objects, &config, kube_context.as_deref())?;
     // Made first and so dropped last: the sweeper waits for the containers, which end with the runtime.
     let folder = RunFolder::create().map_err(|error| Error::Folder(env::temp_dir(), error))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -83,6 +89,7 @@ pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
             console: console.clone(),
             folder: folder.path().into(),
             confined,
+            kube_context,
             search_path: sandbox::search_path(),
         };
         Driver::run(workflow, &config, Arc::new(machine)).await?;

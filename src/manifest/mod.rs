@@ -2,6 +2,7 @@
 
 mod decode;
 mod files;
+mod flags;
 mod fragments;
 mod io;
 mod merge;
@@ -9,6 +10,7 @@ mod object;
 mod path;
 mod policies;
 mod problem;
+mod resource;
 mod scalar;
 mod schedule;
 mod step;
@@ -19,12 +21,14 @@ mod workflow;
 
 pub use decode::{decode_spec, read_spec};
 pub use files::*;
+pub use flags::{FlagError, Flags};
 pub use io::*;
 pub use merge::{join_specs, strategic_merge, with_defaults};
 pub use object::CheckOptions;
 pub use path::Path;
 pub use policies::*;
 pub use problem::{Problem, ProblemKind};
+pub use resource::*;
 pub use scalar::*;
 pub use schedule::Schedule;
 pub use step::*;

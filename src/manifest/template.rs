@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Arguments, Dag, Executor, Memoize, Metrics, Object, Outputs, PodMetadata, Step, Synchronization, Text,
-    argo_types,
+    Arguments, Dag, Executor, Http, Memoize, Metrics, Object, Outputs, PodMetadata, Resource, Step,
+    Synchronization, Text, argo_types,
 };
 
 /// The annotation that runs a daemon as several pods.
@@ -29,8 +29,8 @@ argo_types! {
         pub steps: Option<Vec<Vec<Step>>>,
         pub dag: Option<Dag>,
         pub suspend: Option<Suspend>,
-        pub resource: Option<Value>,
-        pub http: Option<Value>,
+        pub resource: Option<Resource>,
+        pub http: Option<Http>,
         pub data: Option<Value>,
         pub plugin: Option<Value>,
 

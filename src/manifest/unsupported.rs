@@ -23,8 +23,6 @@ const NOT_YET: &[Feature] = &[
     row("archived logs", &["archiveLogs"], is_set),
     row("artifact repositories", &["artifactRepositoryRef"], is_set),
     row("artifact garbage collection rules", &["artifactGC"], is_set),
-    row("resource templates", &["resource"], is_present),
-    row("HTTP templates", &["http"], is_present),
     row("retries inside a container set", &["containerSet/retryStrategy"], is_set),
     row("values from events", &["arguments/parameters/*/valueFrom/event", "inputs/parameters/*/valueFrom/event"], is_set),
 ];

@@ -6,6 +6,7 @@ use podreeve_init::protocol::{AUDIENCE, Channel};
 use serde_json::{Value, json};
 
 use super::containers::{self, append, items, name_of};
+use super::task::Task;
 use super::{
     FINALIZER, INIT, MAIN, SHARED_PATH, SHARED_VOLUME, STAMP_ANNOTATION, Stamp, TOKEN_PATH, WATCH_LABEL, wrap,
 };
@@ -53,8 +54,13 @@ pub enum BuildError {
 }
 
 pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Value, BuildError> {
-    let containers = containers::of(&attempt.template, site.config);
+    let mut containers = containers::of(&attempt.template, site.config);
     let mut spec = settings(attempt);
+    if let Some(task) = Task::of(attempt, workflow) {
+        let (main, container) = task.container(&spec, site);
+        containers.mains.push(main);
+        containers.containers.insert(0, container);
+    }
     spec["containers"] = containers.containers.into();
     spec["initContainers"] = containers.init_containers.into();
     let patches = patches(attempt)?;

@@ -1,5 +1,6 @@
 //! A template's containers, as the user means them: before any patch, and before the executor.
 
+use podreeve_init::protocol::Output;
 use serde_json::{Value, json};
 
 use super::{INIT, MAIN, SHARED_PATH};
@@ -14,6 +15,8 @@ pub(super) struct Main {
     /// The members of its `containerSet` that it comes after.
     pub after: Vec<String>,
     pub script: Option<String>,
+    /// The files to collect, if it does a [`Task`](super::task::Task).
+    pub task_outputs: Option<Vec<Output>>,
 }
 
 pub(super) struct Containers {
@@ -63,7 +66,7 @@ pub(super) fn of(template: &Template, config: &Config) -> Containers {
         if let Some(set) = &template.container_set {
             append(&mut container["volumeMounts"], set.volume_mounts.iter().cloned().map(Value::Object));
         }
-        all.mains.push(Main { name: name_of(&container).to_owned(), after, script });
+        all.mains.push(Main { name: name_of(&container).to_owned(), after, script, task_outputs: None });
         all.containers.push(container);
     }
     let mounts: Vec<_> =
@@ -104,13 +107,19 @@ pub(super) fn installer(image: &str, pod: &Value, config: &Config) -> Value {
         "command": ["/podreeve-init", "install", SHARED_PATH],
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "resources": resources,
-        "securityContext": {
-            "allowPrivilegeEscalation": false,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": true,
-            "runAsNonRoot": pod["securityContext"]["runAsUser"] != 0,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+    });
+    settle_own(&mut container, pod, config);
+    container
+}
+
+/// Fits a container of Podreeve's own to the restricted Pod Security level, and to the ConfigMap.
+pub(super) fn settle_own(container: &mut Value, pod: &Value, config: &Config) {
+    container["securityContext"] = json!({
+                "allowPrivilegeEscalation": false,
+                "capabilities": {"drop": ["ALL"]},
+                "readOnlyRootFilesystem": true,
+                "runAsNonRoot": pod["securityContext"]["runAsUser"] != 0,
+                "seccompProfile": {"type": "RuntimeDefault"},
     });
     if let Some(settings) = &config.executor {
         // Argo's `args` are flags of its own executor.
@@ -119,5 +128,4 @@ pub(super) fn installer(image: &str, pod: &Value, config: &Config) -> Value {
             container[key] = value.clone();
         }
     }
-    container
 }

@@ -4,6 +4,7 @@ mod build;
 mod containers;
 mod observe;
 mod probe;
+pub mod task;
 mod view;
 mod wrap;
 

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use podreeve_init::protocol::{self, Record, Report};
 
-use super::{ContainerStatus, MAIN, Pod, Reports, Role, Stamp, Terminated};
+use super::{ContainerStatus, MAIN, Pod, Reports, Role, Stamp, Terminated, task};
 use crate::engine::{Collected, Ending, Observation, State};
 use crate::status::{Cause, Disruption};
 
@@ -83,7 +83,7 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
             .collect(),
         admitted_at: pod.status.start_time,
         outputs: record
-            .map(|record| Collected { result: record.result.clone(), parameters: record.outputs.clone() }),
+            .map(|record| Collected { result: task::result(record), parameters: record.outputs.clone() }),
         members: mains().map(|member| (member.name.to_owned(), member_state(member))).collect(),
     }
 }
@@ -258,7 +258,7 @@ impl<'a> Member<'a> {
                 _ => exited(*code, "its executor was killed"),
             });
         };
-        let message = record.message.as_deref().unwrap_or_default();
+        let message = task::reason(record).or(record.message.as_deref()).unwrap_or_default();
         Some(match (record.cause, record.exit_code) {
             (protocol::Cause::Exited, Some(0)) => Cause::Completed,
             (protocol::Cause::Exited | protocol::Cause::Followed, Some(code)) => exited(code, message),

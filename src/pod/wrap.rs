@@ -81,7 +81,9 @@ fn executor_grace(seconds: i64) -> u64 {
 fn instruct_main(spec: &mut Spec, main: &Main, attempt: &Attempt) {
     spec.after.clone_from(&main.after);
     spec.script = main.script.clone().map(|source| Script { path: SCRIPT_PATH.into(), source });
-    if main.name == MAIN {
+    if let Some(outputs) = &main.task_outputs {
+        spec.outputs.clone_from(outputs);
+    } else if main.name == MAIN {
         spec.result = attempt.capture_result;
         let outputs = attempt.template.outputs.parameters.iter().filter_map(|output| {
             let source = output.value_from.as_ref()?;

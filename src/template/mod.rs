@@ -1,9 +1,10 @@
-//! The small languages inside a manifest: `{{tags}}`, expr, `when` and `depends`.
+//! The small languages inside a manifest: `{{tags}}`, expr, `when`, `depends` and a resource's conditions.
 //!
 //! Everything here is pure: variables, the time and the random seed come in through [`Context`], and
 //! work is bounded by counting, so one input gives one result on every machine.
 //! `docs/expressions.md` is the user's manual.
 
+mod condition;
 mod depends;
 mod error;
 mod expr;
@@ -14,6 +15,7 @@ mod tag;
 mod variables;
 mod when;
 
+pub use condition::{ConditionError, Requirement, requirements};
 pub use depends::{Depends, TaskResult};
 pub use error::Error;
 pub use expr::{Reference, evaluate, evaluate_bool, evaluate_text, references};

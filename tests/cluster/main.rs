@@ -12,6 +12,7 @@ mod daemons;
 mod disruption;
 mod executor;
 mod language;
+mod resources;
 mod retry;
 mod sharing;
 mod sidecars;

@@ -8,6 +8,7 @@ mod data;
 mod environment;
 mod examples;
 mod harness;
+mod http;
 mod references;
 mod sandbox;
 mod sharing;

@@ -7,6 +7,7 @@ mod environment;
 mod error;
 mod prepare;
 mod spec;
+mod task;
 mod unconfined;
 mod volumes;
 
@@ -44,6 +45,7 @@ pub struct Machine {
     pub console: Console,
     pub folder: PathBuf,
     pub confined: bool,
+    pub kube_context: Option<String>,
     pub search_path: String,
 }
 

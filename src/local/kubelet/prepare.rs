@@ -13,7 +13,7 @@ use super::environment::Environment;
 use super::error::PodError;
 use super::spec::{self, Pod};
 use super::volumes::{Volume, Volumes, within};
-use super::{ADDRESS, SOCKET, Worker, unconfined};
+use super::{ADDRESS, SOCKET, Worker, task, unconfined};
 use crate::local::sandbox::{Confinement, Mount, Plan};
 use crate::pod::{DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, MAIN};
 
@@ -118,7 +118,8 @@ impl<'a> Planner<'a> {
             run_folder: machine.folder.clone(),
             confinement: None,
         };
-        if machine.confined {
+        let acts_as_user = task::adapt(&mut plan, &spec.image, machine.kube_context.as_deref())?;
+        if machine.confined && !acts_as_user {
             plan.confinement = Some(self.confinement(spec, own_folder.clone(), mounts));
         } else {
             unconfined::relocate(&mut plan, &mounts, &own_folder)?;

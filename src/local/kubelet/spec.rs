@@ -37,6 +37,7 @@ argo_types! {
 
     pub struct Container {
         pub name: String,
+        pub image: String,
         pub command: Vec<Text>,
         pub args: Vec<Text>,
         pub working_dir: String,

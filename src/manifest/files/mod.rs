@@ -12,4 +12,4 @@ mod yaml;
 pub use diagnostic::{Diagnostic, Place, Severity};
 pub use document::Document;
 pub use documents::Documents;
-pub use yaml::parse_text;
+pub use yaml::{parse_documents, parse_text};

@@ -25,6 +25,15 @@ const VALUE_WEIGHT: usize = 64;
 
 /// One YAML or JSON text to a value, with the same limits as files. An empty text is null.
 pub fn parse_text(text: &str) -> Result<Value, String> {
+    let mut documents = parse_documents(text)?;
+    match documents.len() {
+        0 | 1 => Ok(documents.pop().unwrap_or_default()),
+        count => Err(format!("expected one document, found {count}")),
+    }
+}
+
+/// As [`parse_text`], for any number of documents. Empty ones are left out.
+pub fn parse_documents(text: &str) -> Result<Vec<Value>, String> {
     // As in Argo and kubectl, the last of two equal keys counts.
     let Parsed { mut documents, fault, .. } = parse(text);
     documents.retain(|document| !document.value.is_null());
@@ -33,10 +42,7 @@ pub fn parse_text(text: &str) -> Result<Value, String> {
         let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
         return Err(format!("line {}, column {column}: {}", before.matches('\n').count() + 1, fault.message));
     }
-    match documents.len() {
-        0 | 1 => Ok(documents.pop().map(|document| document.value).unwrap_or_default()),
-        count => Err(format!("expected one document, found {count}")),
-    }
+    Ok(documents.into_iter().map(|document| document.value).collect())
 }
 
 #[derive(Clone, Debug, Default)]

@@ -44,6 +44,9 @@ impl<'a> Validator<'a> {
         if let Some(resource) = &template.resource {
             self.resource(resource, template, &path.field("resource"));
         }
+        if let Some(http) = &template.http {
+            self.http(http, template, &path.field("http"));
+        }
         if let Some(groups) = &template.steps {
             self.steps(groups, &path.field("steps"), &scope);
         }
@@ -55,8 +58,9 @@ impl<'a> Validator<'a> {
     fn kind(&mut self, template: &Template, path: &Path) {
         let mut kinds = template.kinds();
         let Some(kind) = kinds.next() else {
-            self.invalid(path.clone(), "the template does nothing")
-                .help("give it one of container, script, containerSet, steps, dag or suspend");
+            self.invalid(path.clone(), "the template does nothing").help(
+                "give it one of container, script, containerSet, steps, dag, suspend, resource or http",
+            );
             return;
         };
         for other in kinds {

@@ -66,6 +66,6 @@ fn crypto() -> rustls::crypto::CryptoProvider {
 }
 
 /// The test cluster's own folder.
-fn state() -> PathBuf {
+pub fn state() -> PathBuf {
     env::var_os("CLUSTER_STATE").map_or("/var/lib/test-cluster".into(), PathBuf::from)
 }

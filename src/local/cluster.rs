@@ -1,0 +1,101 @@
+//! Whether a run may touch a cluster. It never does unless the user has named a kube context.
+
+use std::collections::BTreeSet;
+
+use kube::config::Kubeconfig;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::config::Config;
+use crate::manifest::{self, Hook, Kind, Template, TemplateRef, WorkflowSpec};
+use crate::status::Workflow;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClusterError {
+    #[error(
+        "template {0:?} is a resource template, which acts on a Kubernetes cluster; \
+         pass --kube-context NAME to let it act on that context's"
+    )]
+    NoContext(String),
+    #[error("your kubeconfig has no context {0:?}")]
+    UnknownContext(String),
+    #[error("cannot read your kubeconfig: {0}")]
+    Kubeconfig(String),
+}
+
+/// The object that a template is in, or `None` for the workflow itself.
+type Home<'a> = Option<(Kind, &'a str)>;
+
+pub fn check(
+    workflow: &Workflow,
+    objects: &[Value],
+    config: &Config,
+    context: Option<&str>,
+) -> Result<(), ClusterError> {
+    let Some(context) = context else {
+        return first_resource(workflow, objects, config)
+            .map_or(Ok(()), |name| Err(ClusterError::NoContext(name)));
+    };
+    let kubeconfig = Kubeconfig::read().map_err(|error| ClusterError::Kubeconfig(error.to_string()))?;
+    match kubeconfig.contexts.iter().any(|known| known.name == context) {
+        true => Ok(()),
+        false => Err(ClusterError::UnknownContext(context.into())),
+    }
+}
+
+/// The name of a resource template that the run can reach. A spec that is not valid is the engine's to refuse.
+fn first_resource(workflow: &Workflow, objects: &[Value], config: &Config) -> Option<String> {
+    let library: Vec<_> = objects.iter().filter_map(template_object).collect();
+    let own = workflow.spec.as_ref().ok()?;
+    let base = own.workflow_template_ref.as_ref().and_then(|to| {
+        let home = (Kind::of_template(to.cluster_scope), to.name.as_str());
+        library.iter().find(|(known, _)| *known == home).map(|(_, spec)| spec)
+    });
+    let defaults = config.workflow_defaults.as_ref().map(|defaults| &defaults.spec);
+    let spec = manifest::join_specs(own, base, defaults).ok()?;
+
+    let mut pending = vec![(None, spec.entrypoint.as_str()), (None, &spec.on_exit)];
+    pending.extend(spec.hooks.values().map(|hook| of_hook(hook, None)));
+    let mut seen = BTreeSet::new();
+    // A name with a tag in it can turn out to be any name.
+    let fits = |name: &str, written: &str| name == written || written.contains("{{");
+    while let Some((home, name)) = pending.pop() {
+        if !seen.insert((home, name)) {
+            continue;
+        }
+        let homes = library.iter().filter_map(|(known, spec)| {
+            home.filter(|(kind, name)| *kind == known.0 && fits(known.1, name)).map(|_| (Some(*known), spec))
+        });
+        for (home, spec) in homes.chain(home.is_none().then_some((None, &spec))) {
+            for template in spec.templates.iter().filter(|template| fits(&template.name, name)) {
+                if note_calls(template, home, &mut pending) {
+                    return Some(template.name.clone());
+                }
+            }
+        }
+    }
+    None
+}
+
+fn template_object(object: &Value) -> Option<((Kind, &str), WorkflowSpec)> {
+    let kind = Kind::deserialize(&object["kind"]).ok().filter(|kind| kind.is_template())?;
+    Some(((kind, object["metadata"]["name"].as_str()?), WorkflowSpec::deserialize(&object["spec"]).ok()?))
+}
+
+/// Returns whether the template, or one that is written inside it, is a resource template.
+fn note_calls<'a>(template: &'a Template, home: Home<'a>, found: &mut Vec<(Home<'a>, &'a str)>) -> bool {
+    template.resource.is_some()
+        || template.calls().any(|step| {
+            found.extend([callee(&step.template, step.template_ref.as_ref(), home), (home, &step.on_exit)]);
+            found.extend(step.hooks.values().map(|hook| of_hook(hook, home)));
+            step.inline.as_ref().is_some_and(|inline| note_calls(inline, home, found))
+        })
+}
+
+fn of_hook<'a>(hook: &'a Hook, home: Home<'a>) -> (Home<'a>, &'a str) {
+    callee(&hook.template, hook.template_ref.as_ref(), home)
+}
+
+fn callee<'a>(name: &'a str, reference: Option<&'a TemplateRef>, home: Home<'a>) -> (Home<'a>, &'a str) {
+    reference.map_or((home, name), |to| (Some((Kind::of_template(to.cluster_scope), &to.name)), &to.template))
+}
