@@ -30,6 +30,7 @@ pub enum Promise {
     AFinishedNodeStays,
     EveryWaitHasAReason,
     LogsAreKept,
+    ALockHasOneHolder,
 }
 
 /// A node's id and the epoch. Replacements share it, since at most one of them may run the command.
@@ -113,6 +114,7 @@ impl World {
                 Some(Shutdown::Terminate) => "Terminate",
             };
         let name = text(&body["metadata"]["annotations"][names::NODE_NAME]);
+        self.check_locked(name);
         self.require(is_allowed(name, shutdown), Promise::NoPodAfterAStop, || {
             format!("the warden knows of {shutdown}, and asks for the pod of {name}")
         });
@@ -176,6 +178,7 @@ impl World {
         self.require(!is_finished(&before["status"]), Promise::AFinishedNodeStays, || {
             "the workflow's own".into()
         });
+        self.check_locks(after);
         // What comes after a node is linked from it later.
         let settled = |node: &Value| {
             let fields = ["phase", "message", "startedAt", "finishedAt", "inputs", "outputs", "hostNodeName"];
@@ -219,6 +222,7 @@ impl World {
         let success = self.history.successes.get(&(id.to_owned(), self.history.epoch));
         let broken = match (phase, success) {
             ("Pending", _) => text(&node["message"]).is_empty().then_some(Promise::EveryWaitHasAReason),
+            ("Succeeded", None) if node["memoizationStatus"]["hit"] == true => None,
             ("Succeeded", None) => Some(Promise::OnlyAWholeRunSucceeds),
             ("Succeeded", Some(success)) => {
                 let stored = node["outputs"]["parameters"][0]["value"].as_str();
@@ -271,7 +275,13 @@ impl World {
         }
         let succeeded = status.is_some_and(|status| status["phase"] == "Succeeded");
         // A request that lands late can leave an object, which then goes with the workflow.
-        let left = self.api.objects.keys().next().filter(|_| succeeded && self.weather.is_fair()).cloned();
+        let left = self
+            .api
+            .objects
+            .keys()
+            .find(|(_, name)| name != "cache")
+            .filter(|_| succeeded && self.weather.is_fair())
+            .cloned();
         self.require(left.is_none(), Promise::NothingIsLeftOver, || format!("{left:?} is still there"));
         let collects_all = match text(&self.sample.spec["podGC"]["strategy"]) {
             "OnPodCompletion" | "OnWorkflowCompletion" => true,

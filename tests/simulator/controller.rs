@@ -8,6 +8,7 @@ use podreeve::pod::{Delivery, TOKEN_PATH};
 use podreeve_init::protocol::Channel;
 
 use crate::checks::Promise;
+use crate::sharing::Keeper;
 use crate::users::{NAME, NAMESPACE, UID};
 use crate::watch::{Feed, Watch};
 use crate::world::{World, clock_at};
@@ -24,7 +25,8 @@ pub struct Controller {
 #[derive(Default)]
 pub struct Leader {
     pub warden: Option<Warden>,
-    doubt_until: Timestamp,
+    pub doubt_until: Timestamp,
+    pub locks: Keeper,
     pub shows_workflow: bool,
     pub shown_pods: BTreeSet<String>,
     pub connected: HashSet<Executor>,

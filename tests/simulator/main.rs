@@ -15,6 +15,7 @@ mod dice;
 mod executor;
 mod kubelet;
 mod requests;
+mod sharing;
 mod users;
 mod watch;
 mod weather;

@@ -95,6 +95,10 @@ impl World {
                 objects.insert(key, body.clone());
                 Ok(body)
             }
+            Verb::Merge(_) => {
+                json_patch::merge(objects.entry(key).or_default(), &body);
+                Ok(body)
+            }
             Verb::Delete => objects.remove(&key).ok_or(Failure::NotFound),
         }
     }

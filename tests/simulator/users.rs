@@ -72,7 +72,7 @@ impl World {
     /// Plans what people do on seeing what the controller has written.
     pub fn answer_write(&mut self, before: &Value, after: &Value) {
         for (id, node) in nodes(after) {
-            if node["message"] == "waiting to be resumed" && before["status"]["nodes"][id].is_null() {
+            if node["message"] == "suspended until resumed" && before["status"]["nodes"][id].is_null() {
                 let id = id.clone();
                 self.after(10..5000, move |world| world.resume_node(&id));
             }

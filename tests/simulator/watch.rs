@@ -102,8 +102,10 @@ impl World {
                 self.leader().shows_workflow = true;
                 self.hire();
                 self.tell(Event::Workflow(Value::clone(&workflow)));
+                self.show_locks(Some(&workflow));
             }
             Change::WorkflowLeft => {
+                self.show_locks(None);
                 if std::mem::take(&mut self.leader().shows_workflow) {
                     self.note("watch", || "the workflow has left".into());
                     self.tell(Event::WorkflowLeft);

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use jiff::{SignedDuration, Timestamp};
+use podreeve::status::Ledger;
 
 use crate::api::Api;
 use crate::checks::{History, Promise};
@@ -34,6 +35,8 @@ pub struct World {
     pub cluster: Cluster,
     pub controller: Controller,
     pub history: History,
+    /// What another workflow has stored of its locks.
+    pub rival: Ledger,
     /// The first promise that was broken, which ends the run.
     pub broken: Option<(Promise, String)>,
     /// How often things of note have happened, which shows that a range of seeds has met them.
@@ -44,7 +47,8 @@ pub struct World {
 impl World {
     pub fn new(seed: u64, traced: bool) -> Self {
         let weather = Weather::new(Dice::new(seed, 0));
-        let sample = workflows::sample(Dice::new(seed, 1), &weather);
+        let mut sample = workflows::sample(Dice::new(seed, 1), &weather);
+        crate::sharing::adorn(&mut sample.spec, Dice::new(seed, 3));
         Self {
             clock: 0,
             agenda: BTreeMap::new(),
@@ -54,6 +58,7 @@ impl World {
             cluster: Cluster::default(),
             controller: Controller::default(),
             history: History::default(),
+            rival: Ledger::default(),
             broken: None,
             tally: BTreeMap::new(),
             trace: traced.then(|| format!("{weather:?}\n{}\n", sample.spec)),
@@ -72,6 +77,7 @@ impl World {
     fn run_agenda(&mut self) {
         self.lead(SignedDuration::ZERO);
         self.submit();
+        self.plan_rival();
         for (upset, time) in self.weather.upsets.clone() {
             self.at(time, move |world| world.upset(upset));
         }
