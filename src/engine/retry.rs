@@ -5,11 +5,11 @@ use std::slice;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::call::{Bound, Call, Progress, Retrial};
+use super::call::{Bound, Call, DEPTH_LIMIT, Progress, Retrial};
 use super::variables::{Env, Locals, Scope};
 use super::{Pass, Snag, after};
 use crate::manifest::{Backoff, RetryPolicy, RetryStrategy, Template};
-use crate::status::{Node, NodeFlag, NodeId, Phase, Verdict, was_disrupted};
+use crate::status::{Node, NodeFlag, NodeId, NodeType, Phase, Verdict, was_disrupted};
 
 /// What `OnTransientError` takes for passing, apart from a disruption.
 const TRANSIENT: [&str; 8] = [
@@ -73,8 +73,15 @@ impl Pass<'_> {
                         let locals = variables(attempts.len() - 1, Some(last));
                         let env = Env::values(&locals, Some(&env));
                         let scope = self.variables(Some(&env), call.name);
-                        decide(&strategy, &scope, last, attempts.len(), deadline)
-                            .map_err(|snag| snag.within("retryStrategy"))?
+                        decide(
+                            &strategy,
+                            &scope,
+                            last,
+                            self.fell_to_disruption(last),
+                            attempts.len(),
+                            deadline,
+                        )
+                        .map_err(|snag| snag.within("retryStrategy"))?
                     }
                 };
                 match decision {
@@ -121,6 +128,26 @@ impl Pass<'_> {
         }
     }
 
+    /// Whether a failed attempt was disrupted or, if it is steps or a DAG, holds a pod whose disruption
+    /// failed it. A pod with a strategy of its own has had its retries.
+    fn fell_to_disruption(&self, attempt: &Node) -> bool {
+        let nodes = &self.workflow.status.nodes;
+        let passes_on = |node: &Node| node.phase.is_failure() && node.node_flag == NodeFlag::default();
+        let reaches = |pod| {
+            let mut around = std::iter::successors(Some(pod), |node: &&Node| {
+                nodes.get(&node.boundary).filter(|_| passes_on(node))
+            })
+            .take(DEPTH_LIMIT);
+            around.any(|node| node.id == attempt.id)
+        };
+        match attempt.kind {
+            NodeType::Steps | NodeType::Dag => {
+                nodes.values().filter(|node| was_disrupted(&node.message)).any(reaches)
+            }
+            _ => was_disrupted(&attempt.message),
+        }
+    }
+
     /// Ends a Retry node as its last attempt ended.
     fn give_up(&mut self, id: &str, last: &str, message: String) {
         let last = self.node(last);
@@ -147,6 +174,7 @@ fn decide(
     strategy: &RetryStrategy,
     scope: &Scope,
     last: &Node,
+    disrupted: bool,
     tried: usize,
     deadline: Option<Timestamp>,
 ) -> Result<Decision, Snag> {
@@ -165,7 +193,7 @@ fn decide(
         }
     };
     // Unlike Argo, every policy covers a disruption: the step did nothing wrong.
-    if !covered && !was_disrupted(&last.message) {
+    if !covered && !disrupted {
         return Ok(Decision::GiveUp(last.message.clone()));
     }
     if scope.number::<usize>("limit", strategy.limit.as_deref())?.is_some_and(|limit| tried > limit) {

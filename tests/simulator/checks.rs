@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use podreeve::controller::warden::Job;
 use podreeve::manifest::Shutdown;
 use podreeve::pod::{FINALIZER, MAIN, Pod, WATCH_LABEL};
-use podreeve::status::{AttemptId, names};
+use podreeve::status::{AttemptId, names, was_disrupted};
 use serde_json::Value;
 
 use crate::kubelet::{Sandbox, index_of};
@@ -27,6 +27,7 @@ pub enum Promise {
     OnlyAWholeRunSucceeds,
     NoSuccessIsLost,
     ASuccessHasItsOutputs,
+    ADisruptionIsRetried,
     AFinishedNodeStays,
     EveryWaitHasAReason,
     LogsAreKept,
@@ -203,6 +204,12 @@ impl World {
                 });
                 self.check_pod_node(id, node);
             }
+            if node["type"] == "Retry"
+                && !is_finished(old)
+                && matches!(text(&node["phase"]), "Failed" | "Error")
+            {
+                self.check_giving_up(after, node);
+            }
         }
         let status = &after["status"];
         self.note("status", || format!("the workflow is {} {}", status["phase"], status["message"]));
@@ -236,6 +243,25 @@ impl World {
         if let Some(promise) = broken {
             self.breach(promise, format!("{name} is {phase}: {}", node["message"]));
         }
+    }
+
+    fn check_giving_up(&mut self, workflow: &Value, retry: &Value) {
+        let (spec, name) = (&workflow["spec"], text(&retry["name"]));
+        // A daemon's failure halts the steps beside it.
+        let has_daemon = spec["templates"].as_array().into_iter().flatten().any(|it| it["daemon"] == true);
+        let may_be_halted =
+            !spec["shutdown"].is_null() || !spec["activeDeadlineSeconds"].is_null() || has_daemon;
+        let named = |name: &String| nodes(workflow).find(|(_, node)| node["name"] == *name);
+        let last = (0..).map_while(|number| named(&format!("{name}({number})"))).last();
+        let Some((last, _)) = last.filter(|_| !may_be_halted && retry["message"] != "No more retries left")
+        else {
+            return;
+        };
+        let disrupted = nodes(workflow).any(|(id, node)| {
+            (id == last || (node["boundaryID"] == *last && node["nodeFlag"].is_null()))
+                && was_disrupted(text(&node["message"]))
+        });
+        self.require(!disrupted, Promise::ADisruptionIsRetried, || format!("{name}: {}", retry["message"]));
     }
 
     fn check_completion(&mut self, workflow: &Value) {
