@@ -8,7 +8,7 @@ use super::scope::Summary;
 use super::variables::Scope;
 use super::{Pass, Snag};
 use crate::manifest::{REPLICAS, REPLICAS_LIMIT, Template};
-use crate::status::{NodeId, Verdict};
+use crate::status::{NodeId, Phase, Verdict};
 
 pub(super) fn count(template: &Template, scope: &Scope) -> Result<usize, Snag> {
     match scope.number(REPLICAS, template.annotation(REPLICAS).filter(|_| template.daemon == Some(true)))? {
@@ -28,6 +28,7 @@ impl Pass<'_> {
         let control =
             if closing.is_some() { call.control.halted(Halt::ScopeEnded) } else { call.control.clone() };
         let (mut summary, mut up, mut failure) = (Summary::default(), Vec::new(), None);
+        let mut expected = count;
         for number in 0..count {
             let name = format!("{}({number}:replica)", call.name);
             summary.count(self.call(Call {
@@ -40,6 +41,8 @@ impl Pass<'_> {
             let Some(replica) = self.find(&name) else { continue };
             let pod = self.members(replica).find(|attempt| attempt.daemoned).unwrap_or(replica);
             up.extend(pod.daemoned.then(|| pod.id.clone()));
+            // `argo retry` keeps a replica that was stopped in good order, and it will not come up again.
+            expected -= usize::from(replica.phase == Phase::Succeeded);
             if replica.phase.is_failure() {
                 failure.get_or_insert_with(|| {
                     Verdict::new(replica.phase, format!("replica {number}: {}", replica.message))
@@ -55,7 +58,7 @@ impl Pass<'_> {
             self.mark_moved();
         }
         // Its dependants start when all are up. From then on, one is enough.
-        let missing = (up.len() < count).then(|| format!("{} of {count} replicas are ready", up.len()));
+        let missing = (up.len() < expected).then(|| format!("{} of {count} replicas are ready", up.len()));
         if missing.is_some() && self.node(id).pod_ip.is_empty() {
             up.clear();
         }
