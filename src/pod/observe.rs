@@ -135,8 +135,12 @@ fn failed_init(pod: &Pod) -> Option<Cause> {
     plain.filter_map(|init| pod.container(&init.name)).find_map(|status| {
         let Terminated { exit_code, reason, message } =
             status.terminated().filter(|end| end.exit_code != 0)?;
-        let message = Record::from_message(message)
-            .map_or_else(|| message.clone(), |record| record.message.unwrap_or_default());
+        let message = match Record::from_message(message) {
+            Some(Record { cause: protocol::Cause::Stopped, .. }) => return Some(Cause::Stopped),
+            Some(Record { cause: protocol::Cause::Deadline, .. }) => return Some(Cause::Deadline),
+            Some(record) => record.message.unwrap_or_default(),
+            None => message.clone(),
+        };
         let words = format!("{}: {reason} (exit code {exit_code}): {}", status.name, message.trim());
         Some(Cause::Fault(words.trim_end_matches([':', ' ']).to_owned()))
     })
