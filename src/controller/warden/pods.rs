@@ -247,6 +247,8 @@ impl Warden {
         let (pod, now) = (tracked.pod.clone(), round.now);
         match tracked.presence {
             Presence::Gone => None,
+            // Our own patch has taken it out of the watch, most likely, and the reply will say so.
+            Presence::Missed if self.jobs.is_running(&Job::Pod(PodRef::of(&pod), PodJob::Patch)) => None,
             Presence::Missed => self.ask_of(&pod, PodJob::Read, Value::Null, now),
             Presence::Watched if spent && self.may_release(tracked) => self.release(tracked, now),
             // Someone has taken the label off.
