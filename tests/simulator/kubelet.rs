@@ -55,14 +55,10 @@ impl Sandbox {
         self.containers.iter().any(|container| container.life == Life::Running)
     }
 
-    fn has_failed(&self) -> bool {
-        self.containers.iter().any(|container| matches!(container.life, Life::Exited(1..)))
-    }
-
     fn is_over(&self) -> bool {
-        let exited = self.containers.iter().take_while(|it| matches!(it.life, Life::Exited(_))).count();
-        let init_failed = exited <= self.inits && self.has_failed();
-        !self.is_running() && (self.killing.is_some() || init_failed || exited == self.containers.len())
+        let all_exited = self.containers.iter().all(|it| matches!(it.life, Life::Exited(_)));
+        let init_failed = self.containers[..self.inits].iter().any(|it| matches!(it.life, Life::Exited(1..)));
+        !self.is_running() && (self.killing.is_some() || init_failed || all_exited)
     }
 }
 

@@ -29,6 +29,11 @@ use self::checks::Promise;
 use self::world::World;
 
 const QUICK: Range<u64> = 0..200;
+/// Seeds that show a fault if its mend is undone. A change to the generator gives them other runs.
+const TELLING: &[u64] = &[
+    1353, // an init container is stopped
+    2227, // `argo retry` keeps one of two replicas
+];
 
 fn chosen_seeds() -> Option<Range<u64>> {
     let text = std::env::var("SEEDS").ok()?;
@@ -47,7 +52,8 @@ fn trace(seed: u64) -> String {
 
 #[test]
 fn every_seed_keeps_every_promise() {
-    let seeds: Vec<_> = chosen_seeds().unwrap_or(QUICK).collect();
+    let seeds: Vec<_> =
+        chosen_seeds().map_or_else(|| QUICK.chain(TELLING.iter().copied()).collect(), Iterator::collect);
     assert!(!seeds.is_empty(), "SEEDS is an empty range");
     let mut broken: BTreeMap<Promise, Vec<(u64, String)>> = BTreeMap::new();
     let mut totals: BTreeMap<&str, u64> = BTreeMap::new();
