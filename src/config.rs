@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::manifest::{self, Object, PodMetadata, WorkflowSpec, argo_types};
+use crate::manifest::{self, Object, PodMetadata, Repository, WorkflowSpec, argo_types};
 
 argo_types! {
     pub struct Config {
@@ -17,6 +17,10 @@ argo_types! {
         pub main_container: Option<Object>,
         /// Settings for the containers that Podreeve adds to a pod.
         pub executor: Option<Object>,
+        pub artifact_repository: Option<Repository>,
+        /// Whether a folder stands in for the repository, as in a local run. No key sets it.
+        #[serde(skip)]
+        pub keeps_artifacts_locally: bool,
         /// The most workflows that may run at once, in all and in each namespace.
         pub parallelism: Option<usize>,
         pub namespace_parallelism: Option<usize>,
@@ -40,10 +44,11 @@ argo_types! {
     }
 }
 
-const KEYS: [&str; 9] = [
+const KEYS: [&str; 10] = [
     "workflowDefaults",
     "instanceID",
     "images",
+    "artifactRepository",
     "mainContainer",
     "executor",
     "parallelism",
@@ -87,9 +92,12 @@ impl Config {
                 problems.iter().map(|problem| format!("the ConfigMap's workflowDefaults: {problem}")),
             );
         }
-        let config = serde_path_to_error::deserialize(Value::Object(settings)).map_err(|error| {
+        let config: Self = serde_path_to_error::deserialize(Value::Object(settings)).map_err(|error| {
             ConfigError { key: error.path().to_string(), reason: error.inner().to_string() }
         })?;
+        if let Some(Err(reason)) = config.artifact_repository.as_ref().map(Repository::location) {
+            warnings.push(format!("the ConfigMap's artifactRepository cannot be used: {reason}"));
+        }
         Ok((config, warnings))
     }
 }

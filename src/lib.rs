@@ -4,6 +4,7 @@
 //! and benchmarks; they are not a stable interface.
 #![doc(hidden)]
 
+pub mod artifact;
 pub mod cli;
 pub mod config;
 pub mod controller;

@@ -1,5 +1,7 @@
 //! The command line, with one file for each subcommand.
 
+#[cfg(target_os = "linux")]
+mod artifacts;
 mod controller;
 mod lint;
 mod perform;
@@ -33,6 +35,9 @@ enum Command {
     Controller(controller::Arguments),
     #[command(name = crate::pod::task::SUBCOMMAND, hide = true)]
     Perform(perform::Arguments),
+    #[cfg(target_os = "linux")]
+    #[command(hide = true, subcommand)]
+    Artifacts(artifacts::Arguments),
 }
 
 /// Starts no thread and no runtime: a subcommand may need to be alone in its process to enter new
@@ -48,5 +53,7 @@ pub fn main() -> ExitCode {
         Command::Perform(arguments) => perform::run(&arguments),
         Command::Lint(arguments) => lint::run(&arguments),
         Command::Controller(arguments) => controller::run(&arguments),
+        #[cfg(target_os = "linux")]
+        Command::Artifacts(arguments) => artifacts::run(&arguments),
     }
 }

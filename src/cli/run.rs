@@ -28,6 +28,10 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
+    /// The folder that stands in for the artifact repository [default: a new one under $TMPDIR]
+    #[arg(long, value_name = "DIR")]
+    artifacts: Option<PathBuf>,
+
     /// Print the final Workflow object alone on standard output
     #[arg(short, long, value_enum)]
     output: Option<Output>,
@@ -106,6 +110,7 @@ fn execute(arguments: &Arguments) -> Result<Workflow, Error> {
     let options = Options {
         config,
         objects: objects.into_iter().map(|object| object.value.clone()).collect(),
+        artifacts: arguments.artifacts.clone(),
         confined: !arguments.unconfined,
         kube_context: arguments.kube_context.clone(),
         step_output: if arguments.output.is_some() { Stream::Errors } else { Stream::Output },

@@ -17,6 +17,19 @@ pub(super) fn wants_result(call: Call, template: &Template) -> bool {
     (read || template.memoize.is_some()) && template.daemon != Some(true)
 }
 
+/// What of a template is rendered for its pod. The inputs are values by then, the strategy is the
+/// Retry node's to read, and metrics come after.
+pub(super) fn body(template: &Template) -> Template {
+    let mut body =
+        Template { inputs: Arguments::default(), retry_strategy: None, metrics: None, ..template.clone() };
+    if let Some(from) = body.resource.as_mut().and_then(|resource| resource.manifest_from.as_mut()) {
+        let name = from.artifact.get("name").and_then(Value::as_str);
+        let input = template.inputs.artifacts.iter().find(|input| Some(&*input.name) == name);
+        from.artifact.insert("path".into(), input.map(|input| input.path.clone()).into());
+    }
+    body
+}
+
 impl Pass<'_> {
     pub(super) fn attempt(
         &self,
@@ -27,19 +40,8 @@ impl Pass<'_> {
     ) -> Result<Attempt, Snag> {
         let env = call.body_env(bound);
         let scope = self.variables(Some(&env), call.name);
-        // The inputs are values by now, the strategy is the Retry node's to read, and metrics come after.
-        let mut body = Template {
-            inputs: Arguments::default(),
-            retry_strategy: None,
-            metrics: None,
-            ..Template::clone(&bound.template)
-        };
-        if let Some(from) = body.resource.as_mut().and_then(|resource| resource.manifest_from.as_mut()) {
-            let mut inputs = bound.template.inputs.artifacts.iter();
-            let input = inputs.find(|input| input.get("name") == from.artifact.get("name"));
-            from.artifact.insert("path".into(), input.map_or(Value::Null, |input| input["path"].clone()));
-        }
-        let mut template = scope.render_all(&body)?;
+        let mut template = scope.render_all(&body(&bound.template))?;
+        let cargo = self.cargo(id, &template, &scope)?;
 
         // The workflow's settings can read this template's inputs, and the steps before it.
         let outer = Env::values(&bound.locals, call.env);
@@ -65,6 +67,7 @@ impl Pass<'_> {
             pod_name: names::pod_name(self.workflow.name(), self.node(id)),
             workflow: outer.render_all(&pod_settings(&self.spec))?,
             volumes,
+            cargo,
             capture_result: wants_result(call, &template),
             exit_handler: call.control.exit_handler,
             avoid_hosts: call.retry.map(|retry| retry.avoid_hosts.clone()).unwrap_or_default(),

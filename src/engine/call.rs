@@ -194,6 +194,7 @@ impl Pass<'_> {
             let (template, origin) = self.template_of(call.callee, node, Origin::of(call.frame()))?;
             let mut locals = self.own_variables(call, &template, node);
             locals.set_inputs(node.inputs.as_deref());
+            self.name_output_paths(call, &template, &mut locals);
             return Ok(Bound { template, origin, locals, draft: None });
         }
         let mut node = self.draft(call)?;

@@ -77,6 +77,9 @@ impl Pass<'_> {
             ("labels", key) => metadata.labels.get(key)?.clone(),
             ("annotations", "" | "json") => go_json(&metadata.annotations),
             ("annotations", key) => metadata.annotations.get(key)?.clone(),
+            ("outputs", key) if key.starts_with("artifacts.") => {
+                return super::artifacts::variable(status.outputs.as_ref(), key.strip_prefix("artifacts.")?);
+            }
             ("outputs", key) => {
                 value_of(&status.outputs.as_ref()?.parameters, key.strip_prefix("parameters.")?)?
             }
@@ -113,6 +116,10 @@ impl Pass<'_> {
             .chain(metadata.labels.keys().map(|key| format!("labels.{key}")))
             .chain(metadata.annotations.keys().map(|key| format!("annotations.{key}")))
             .chain(
+                (outputs.clone().flat_map(|all| &all.artifacts))
+                    .map(|output| format!("outputs.artifacts.{}", output.name)),
+            )
+            .chain(
                 outputs
                     .flat_map(|all| &all.parameters)
                     .map(|output| format!("outputs.parameters.{}", output.name)),
@@ -148,6 +155,7 @@ impl Pass<'_> {
 
     /// Copies a finished node's outputs that have a `globalName` to the workflow's.
     pub(super) fn export_globals(&mut self, id: &str) {
+        self.export_global_artifacts(id);
         let status = &mut self.workflow.status;
         let outputs = status.nodes[id].outputs.iter().flat_map(|outputs| &outputs.parameters);
         for output in outputs.filter(|output| !output.global_name.is_empty()) {

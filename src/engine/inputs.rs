@@ -44,6 +44,8 @@ impl Pass<'_> {
             if passed.is_empty() {
                 first_snag.map_or(Ok(()), Err)?;
                 locals.set_inputs(Some(&inputs));
+                inputs.artifacts = self.bind_artifacts(call, template, locals)?;
+                locals.set_input_artifacts(&inputs.artifacts);
                 return Ok(Some(inputs).filter(|inputs| *inputs != Arguments::default()));
             }
         }

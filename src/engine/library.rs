@@ -196,7 +196,7 @@ impl Pass<'_> {
     }
 }
 
-fn calls_of(template: &Template, origin: &Origin, found: &mut Vec<(Origin, String)>) {
+pub(super) fn calls_of(template: &Template, origin: &Origin, found: &mut Vec<(Origin, String)>) {
     for step in template.calls() {
         note(Callee::of_step(step), origin, found);
         step.hooks.values().for_each(|hook| note(Callee::of_hook(hook), origin, found));
@@ -204,7 +204,7 @@ fn calls_of(template: &Template, origin: &Origin, found: &mut Vec<(Origin, Strin
     }
 }
 
-fn note(callee: Callee, origin: &Origin, found: &mut Vec<(Origin, String)>) {
+pub(super) fn note(callee: Callee, origin: &Origin, found: &mut Vec<(Origin, String)>) {
     match callee {
         Callee::Local("") => {}
         Callee::Local(name) => found.push((origin.clone(), name.to_owned())),

@@ -6,6 +6,7 @@
 //! what it stored.
 
 mod address;
+mod artifacts;
 mod attempt;
 mod call;
 mod control;
@@ -23,6 +24,7 @@ mod outputs;
 mod pod;
 mod reopen;
 mod replicas;
+mod repository;
 mod retry;
 mod scope;
 mod siblings;

@@ -70,7 +70,9 @@ impl Pass<'_> {
         };
         let parameters: Vec<_> =
             frame.template.outputs.parameters.iter().map(output).collect::<Result<_, Snag>>()?;
-        Ok((!parameters.is_empty()).then(|| Outputs { parameters, ..Outputs::default() }))
+        let artifacts = super::artifacts::of_scope(frame.template, &scope)?;
+        let outputs = Outputs { parameters, artifacts, ..Outputs::default() };
+        Ok(Some(outputs).filter(|outputs| *outputs != Outputs::default()))
     }
 }
 

@@ -15,6 +15,8 @@ const REPLACEMENTS: u32 = 3;
 /// The same for a resource template's pod, whether or not it ran: its replacement finds what it did.
 /// It may watch a job for days, on nodes that come and go.
 const RESOURCE_REPLACEMENTS: u32 = 20;
+const ARTIFACTS_WITHHELD: &str = "the list of stored artifacts is too large for the termination message, \
+                                  and the executor could not reach the controller";
 const UNCREATED: &str = "waiting for its pod to be created";
 
 /// One of a pod's deadlines, and how it ends if that passes.
@@ -77,7 +79,12 @@ impl Pass<'_> {
                 let unready = daemon && !self.node(id).daemoned;
                 let watching = bound.template.resource.as_ref().filter(|it| !it.success_condition.is_empty());
                 let watching = watching.map(|_| "waiting for its successCondition".into());
-                (Phase::Running, unready.then(|| "waiting for it to be ready".into()).or(watching))
+                let storing = observation.outputs.as_ref().filter(|outputs| outputs.storing);
+                let storing = storing.map(|_| "storing its artifacts".into());
+                (
+                    Phase::Running,
+                    storing.or(unready.then(|| "waiting for it to be ready".into())).or(watching),
+                )
             }
         };
         self.node_mut(id).phase = phase;
@@ -194,8 +201,17 @@ impl Pass<'_> {
         let env = call.body_env(bound);
         let scope = self.variables(Some(&env), call.name);
         let wants_result = super::attempt::wants_result(call, &bound.template);
-        let harvest =
+        let mut harvest =
             harvest(&bound.template, &scope, wants_result, collected, self.node(id).outputs.as_deref())?;
+        harvest.outputs.artifacts = match self.node(id).outputs.as_deref() {
+            // The termination message may hold less than an earlier report did.
+            Some(stored) if !stored.artifacts.is_empty() => stored.artifacts.clone(),
+            _ if collected.artifacts_withheld => {
+                harvest.lack.get_or_insert(ARTIFACTS_WITHHELD.into());
+                Vec::new()
+            }
+            _ => self.stored_artifacts(call, bound, &collected.artifacts)?,
+        };
         self.node_mut(id).outputs =
             Some(harvest.outputs).filter(|outputs| *outputs != Outputs::default()).map(Box::new);
         Ok(harvest.lack)

@@ -86,7 +86,7 @@ fn collect_references(value: &Value, is_expression: bool, found: &mut Vec<String
         }
         Value::Array(values) => values.iter().for_each(|value| collect_references(value, false, found)),
         Value::Object(fields) => {
-            let bare = |key: &str| key == "expression" || key == "parameter";
+            let bare = |key: &str| matches!(key, "expression" | "fromExpression" | "parameter");
             fields.iter().for_each(|(key, value)| collect_references(value, bare(key), found));
         }
         _ => {}

@@ -72,6 +72,9 @@ impl Pass<'_> {
             "outputs.result" => {
                 outputs.and_then(|outputs| outputs.result.clone()).map(Value::from).or_else(lacking)
             }
+            _ if field.starts_with("outputs.artifacts.") => {
+                super::artifacts::variable(outputs, field.strip_prefix("outputs.artifacts.")?)
+            }
             _ => {
                 let name = field.strip_prefix("outputs.parameters.")?;
                 let given =
@@ -112,7 +115,9 @@ impl Pass<'_> {
             let Some(node) = self.find(&name).or_else(item) else { continue };
             let outputs = self.declared_outputs(frame, step, node);
             let outputs = outputs.iter().map(|output| format!("outputs.parameters.{}", output.name));
-            let fields = FIELDS.iter().map(|field| (*field).to_owned()).chain(outputs);
+            let artifacts = node.outputs.iter().flat_map(|outputs| &outputs.artifacts);
+            let artifacts = artifacts.map(|output| format!("outputs.artifacts.{}", output.name));
+            let fields = FIELDS.iter().map(|field| (*field).to_owned()).chain(outputs).chain(artifacts);
             names.extend(fields.map(|field| format!("{}.{}.{field}", frame.prefix(), step.name)));
         }
         names

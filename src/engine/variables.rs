@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::scope::Frame;
 use super::{Pass, Snag};
-use crate::manifest::{self, Arguments};
+use crate::manifest::{self, Arguments, Artifact};
 use crate::status::names;
 use crate::template::{self, Context, Variables};
 
@@ -32,6 +32,14 @@ impl Locals {
             self.set(format!("inputs.parameters.{}", parameter.name), value);
         }
         self.set("inputs.parameters", template::go_json(parameters));
+        self.set_input_artifacts(inputs.map_or(&[], |inputs| &inputs.artifacts));
+    }
+
+    pub fn set_input_artifacts(&mut self, artifacts: &[Artifact]) {
+        for artifact in artifacts {
+            self.set(format!("inputs.artifacts.{}", artifact.name), serde_json::json!(artifact));
+            self.set(format!("inputs.artifacts.{}.path", artifact.name), artifact.path.as_str());
+        }
     }
 }
 

@@ -41,7 +41,8 @@ impl Pass<'_> {
         }
         let invalid = |message| Verdict::failed(format!("invalid spec: {message}"));
         self.check_name().and_then(|()| self.settle_spec()).map_err(|snag| Stall::from(snag, invalid))?;
-        match self.take_workflow_locks().and_then(|()| self.create_shared_objects()) {
+        let settled = self.settle_repository().and_then(|()| self.take_workflow_locks());
+        match settled.and_then(|()| self.create_shared_objects()) {
             Err(Snag::Wait(_)) if self.shutdown() != Shutdown::None => {
                 return Err(Stall::Refusal(self.stopped()));
             }

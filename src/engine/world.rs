@@ -12,7 +12,7 @@ use podreeve_init::protocol::{Captured, Port};
 use serde_json::Value;
 
 use crate::config::Config;
-use crate::manifest::{Object, Template, WorkflowSpec};
+use crate::manifest::{Artifact, Object, Template, WorkflowSpec};
 use crate::status::{AttemptId, Cause, NodeId};
 
 pub struct World<'a> {
@@ -67,6 +67,7 @@ pub struct Attempt {
     pub workflow: WorkflowSpec,
     /// The volumes that the pod may mount, by name, or why one cannot be had.
     pub volumes: BTreeMap<String, Result<Object, String>>,
+    pub cargo: Cargo,
     pub capture_result: bool,
     pub exit_handler: bool,
     /// The nodes on which earlier attempts failed, if the retry strategy avoids them.
@@ -75,6 +76,15 @@ pub struct Attempt {
     pub reachable: Vec<SocketAddr>,
     /// A bound that the executor keeps by itself, should the controller be away.
     pub time_limit: Option<SignedDuration>,
+}
+
+/// A pod's artifacts, each with its whole location.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cargo {
+    pub inputs: Vec<Artifact>,
+    pub outputs: Vec<Artifact>,
+    /// By their containers' names.
+    pub logs: BTreeMap<String, Artifact>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -126,6 +136,12 @@ pub struct Collected {
     pub result: Option<Captured>,
     /// A declared output that is not here was lost on the way, like one that is withheld.
     pub parameters: BTreeMap<String, Captured>,
+    /// The keys of the artifacts that have been stored, by name.
+    pub artifacts: BTreeMap<String, String>,
+    /// Whether that list was lost on the way.
+    pub artifacts_withheld: bool,
+    /// Whether it is still to come.
+    pub storing: bool,
 }
 
 impl Observation {

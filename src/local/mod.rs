@@ -26,7 +26,7 @@ use self::console::Console;
 pub use self::console::Stream;
 use self::driver::Driver;
 use self::folder::RunFolder;
-use self::kubelet::Machine;
+use self::kubelet::{ArtifactFolder, Machine};
 use self::sandbox::{Confinement, Plan, Refusal, Sandbox};
 use crate::config::Config;
 use crate::status::Workflow;
@@ -35,6 +35,8 @@ pub struct Options {
     pub config: Config,
     /// The templates, ConfigMaps and Secrets that the workflow may use.
     pub objects: Vec<Value>,
+    /// The folder for artifacts, if the user has chosen one.
+    pub artifacts: Option<PathBuf>,
     pub confined: bool,
     /// The context with which resource templates act. With none, they are refused.
     pub kube_context: Option<String>,
@@ -71,8 +73,9 @@ pub fn act_as_helper() -> Option<ExitCode> {
 
 /// Runs `workflow` to its end. On return, its processes and files are gone and its output is written.
 pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
-    let Options { config, objects, confined, kube_context, step_output } = options;
+    let Options { config, objects, artifacts, confined, kube_context, step_output } = options;
     cluster::check(workflow, &objects, &config, kube_context.as_deref())?;
+    let config = Config { keeps_artifacts_locally: true, ..config };
     // Made first and so dropped last: the sweeper waits for the containers, which end with the runtime.
     let folder = RunFolder::create().map_err(|error| Error::Folder(env::temp_dir(), error))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -84,15 +87,19 @@ pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
         } else {
             console.note("images are not used: each step runs this machine's programs, with no sandbox");
         }
-        let machine = Machine {
+        let machine = Arc::new(Machine {
             objects: objects.into_iter().collect(),
             console: console.clone(),
             folder: folder.path().into(),
+            artifacts: ArtifactFolder::new(artifacts),
             confined,
             kube_context,
             search_path: sandbox::search_path(),
-        };
-        Driver::run(workflow, &config, Arc::new(machine)).await?;
+        });
+        Driver::run(workflow, &config, machine.clone()).await?;
+        if let Some(folder) = machine.artifacts.used() {
+            console.note(format!("the artifacts are in {}", folder.display()));
+        }
         console.flush().await;
         Ok(())
     })

@@ -1,19 +1,17 @@
 //! What goes into a template and what comes out. The status holds the same shapes, with values.
 
-use serde_json::Value;
-
-use super::{Object, Text, argo_types};
+use super::{Artifact, Object, Text, argo_types};
 
 argo_types! {
     /// A call's arguments, or a template's inputs.
     pub struct Arguments {
         pub parameters: Vec<Parameter>,
-        pub artifacts: Vec<Value>,
+        pub artifacts: Vec<Artifact>,
     }
 
     pub struct Outputs {
         pub parameters: Vec<Parameter>,
-        pub artifacts: Vec<Value>,
+        pub artifacts: Vec<Artifact>,
         pub result: Option<String>,
         pub exit_code: Option<String>,
     }

@@ -38,7 +38,7 @@ pub fn join_specs(
         take_whole(&mut joined.arguments.parameters, parameters.iter().filter(has_value), |it| {
             Some(&it.name)
         });
-        take_whole(&mut joined.arguments.artifacts, artifacts.iter(), |it| it["name"].as_str());
+        take_whole(&mut joined.arguments.artifacts, artifacts.iter(), |it| Some(it.name.as_str()));
     }
     if template.is_some() {
         // `argo resume` clears only the workflow's own field, so an inherited one would hold for ever.

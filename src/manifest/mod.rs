@@ -1,5 +1,6 @@
 //! Argo's four kinds: their types, how they are read, and what makes them valid.
 
+mod artifact;
 mod decode;
 mod files;
 mod flags;
@@ -19,6 +20,7 @@ mod unsupported;
 mod validate;
 mod workflow;
 
+pub use artifact::*;
 pub use decode::{decode_spec, read_spec};
 pub use files::*;
 pub use flags::{FlagError, Flags};

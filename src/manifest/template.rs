@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Arguments, Dag, Executor, Http, Memoize, Metrics, Object, Outputs, PodMetadata, Resource, Step,
+    Arguments, Dag, Executor, Http, Location, Memoize, Metrics, Object, Outputs, PodMetadata, Resource, Step,
     Synchronization, Text, argo_types,
 };
 
@@ -63,7 +63,7 @@ argo_types! {
         pub security_context: Option<Object>,
         pub host_aliases: Vec<Object>,
 
-        pub archive_location: Option<Value>,
+        pub archive_location: Option<Location>,
         pub memoize: Option<Memoize>,
         pub synchronization: Option<Synchronization>,
         pub metrics: Option<Metrics>,

@@ -18,11 +18,7 @@ const fn row(name: &'static str, fields: &'static [&'static str], is_used: fn(&V
 
 #[rustfmt::skip]
 const NOT_YET: &[Feature] = &[
-    row("artifacts", &["inputs/artifacts", "outputs/artifacts", "arguments/artifacts"], is_set),
-    row("archive locations", &["archiveLocation"], is_set),
-    row("archived logs", &["archiveLogs"], is_set),
-    row("artifact repositories", &["artifactRepositoryRef"], is_set),
-    row("artifact garbage collection rules", &["artifactGC"], is_set),
+    row("artifact garbage collection rules", &["artifactGC", "outputs/artifacts/*/artifactGC"], collects),
     row("retries inside a container set", &["containerSet/retryStrategy"], is_set),
     row("values from events", &["arguments/parameters/*/valueFrom/event", "inputs/parameters/*/valueFrom/event"], is_set),
 ];
@@ -39,6 +35,28 @@ const OUT_OF_SCOPE: &[Feature] = &[
     row("Windows nodes", &["nodeSelector/kubernetes.io~os", "nodeSelector/beta.kubernetes.io~os"], is_windows),
 ];
 
+/// These fields are from a location.
+#[rustfmt::skip]
+const STORES: &[Feature] = &[
+    row("HDFS artifacts", &["hdfs"], is_present),
+    row("OSS artifacts", &["oss"], is_present),
+    row("Artifactory artifacts", &["artifactory"], is_present),
+    row("artifact plugins", &["plugin"], is_present),
+    row("S3 roles to assume", &["s3/roleARN"], is_set),
+    row("buckets made on demand", &["s3/createBucketIfNotPresent"], is_present),
+    row("KMS encryption contexts", &["s3/encryptionOptions/kmsEncryptionContext"], is_set),
+    row("OAuth2 and client certificates for artifacts", &["http/auth/oauth2", "http/auth/clientCert"], is_set),
+];
+const WRITTEN_STORES: &[Feature] = &[row("git, http and raw outputs", &["git", "http", "raw"], is_present)];
+const LOCATIONS: [(&str, &[Feature]); 6] = [
+    ("arguments/artifacts/*", STORES),
+    ("inputs/artifacts/*", STORES),
+    ("outputs/artifacts/*", STORES),
+    ("outputs/artifacts/*", WRITTEN_STORES),
+    ("archiveLocation", STORES),
+    ("archiveLocation", WRITTEN_STORES),
+];
+
 /// Where one spec, template, step or hook holds others.
 const PARTS: [&str; 6] = ["templates/*", "templateDefaults", "steps/*/*", "dag/tasks/*", "inline", "hooks/*"];
 
@@ -46,7 +64,7 @@ fn is_present(_: &Value) -> bool {
     true
 }
 
-/// `daemon: false` and `archiveLocation: {archiveLogs: false}` ask for nothing.
+/// `daemon: false` and `metrics: {}` ask for nothing.
 fn is_set(value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(false) => false,
@@ -54,6 +72,10 @@ fn is_set(value: &Value) -> bool {
         Value::Object(fields) => fields.values().any(is_set),
         Value::Bool(true) | Value::Number(_) | Value::String(_) => true,
     }
+}
+
+fn collects(rule: &Value) -> bool {
+    !matches!(rule["strategy"].as_str(), None | Some("" | "Never")) || !rule.is_object()
 }
 
 fn is_windows(system: &Value) -> bool {
@@ -69,20 +91,35 @@ pub fn unsupported_in(template: &Template) -> Vec<Problem> {
 
 /// Every use of a refused feature in the JSON of a spec or a template.
 pub(super) fn find(part: &Value, path: &mut Path, problems: &mut Vec<Problem>) {
-    for (features, verdict) in [(NOT_YET, "are not supported yet"), (OUT_OF_SCOPE, "are not supported")] {
-        for Feature { name, fields, is_used } in features {
-            for fields in *fields {
-                select(part, fields, path, &mut |value, path| {
-                    if is_used(value) {
-                        let message = format!("{name} {verdict}");
-                        problems.push(Problem::new(ProblemKind::Unsupported, path.clone(), message));
-                    }
-                });
-            }
-        }
+    refuse(NOT_YET, "are not supported yet", part, path, problems);
+    refuse(OUT_OF_SCOPE, "are not supported", part, path, problems);
+    for (fields, features) in LOCATIONS {
+        select(part, fields, path, &mut |store, path| {
+            refuse(features, "are not supported", store, path, problems)
+        });
     }
     for fields in PARTS {
         select(part, fields, path, &mut |part, path| find(part, path, problems));
+    }
+}
+
+/// The same for the JSON of an artifact repository.
+pub(super) fn in_location(location: &Value) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    refuse(STORES, "are not supported", location, &mut Path::of("artifactRepository"), &mut problems);
+    problems
+}
+
+fn refuse(features: &[Feature], verdict: &str, part: &Value, path: &mut Path, problems: &mut Vec<Problem>) {
+    for Feature { name, fields, is_used } in features {
+        for fields in *fields {
+            select(part, fields, path, &mut |value, path| {
+                if is_used(value) {
+                    let message = format!("{name} {verdict}");
+                    problems.push(Problem::new(ProblemKind::Unsupported, path.clone(), message));
+                }
+            });
+        }
     }
 }
 

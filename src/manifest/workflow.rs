@@ -8,7 +8,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Arguments, Hook, Metrics, Object, RetryStrategy, Synchronization, Template, Text, argo_types};
+use super::{
+    Arguments, Hook, Metrics, Object, RepositoryRef, RetryStrategy, Synchronization, Template, Text,
+    argo_types,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Kind {
@@ -113,7 +116,7 @@ argo_types! {
         pub dns_config: Option<Object>,
 
         pub archive_logs: Option<bool>,
-        pub artifact_repository_ref: Option<Value>,
+        pub artifact_repository_ref: Option<RepositoryRef>,
         #[serde(rename = "artifactGC")]
         pub artifact_gc: Option<Value>,
         pub synchronization: Option<Synchronization>,

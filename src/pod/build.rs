@@ -84,9 +84,10 @@ pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Valu
         replacement: attempt.id.replacement,
         ..Stamp::default()
     };
+    let duties = super::artifacts::add(&mut spec, attempt, site)?;
     add_mounted_volumes(&mut spec, attempt)?;
     stamp.mounts_objects = items(&spec["volumes"]).any(|volume| volume.get("emptyDir").is_none());
-    wrap::wrap_all(&mut spec, &containers.mains, attempt, site, &mut stamp)?;
+    wrap::wrap_all(&mut spec, &containers.mains, &duties, attempt, site, &mut stamp)?;
     add_own_volumes(&mut spec, site, &stamp);
 
     let metadata = metadata(attempt, workflow, site, &stamp, &containers.mains);

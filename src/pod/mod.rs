@@ -1,5 +1,6 @@
 //! From an attempt to its Pod, and from what is seen of that Pod back to an observation. No I/O.
 
+mod artifacts;
 mod build;
 mod containers;
 mod observe;
@@ -24,10 +25,14 @@ pub const SHARED_PATH: &str = "/var/run/podreeve";
 pub const EXECUTOR_PATH: &str = "/var/run/podreeve/podreeve-init";
 /// Where Podreeve's own image has the `podreeve` program.
 pub const PROGRAM_PATH: &str = "/podreeve";
+/// And the executor. A step could replace the one in the shared volume, but not this one.
+pub const OWN_EXECUTOR_PATH: &str = "/podreeve-init";
 /// Where an [`Https`](podreeve_init::protocol::Channel::Https) channel's token is mounted.
 pub const TOKEN_PATH: &str = "/var/run/podreeve-token/token";
 pub const MAIN: &str = "main";
 pub const INIT: &str = "init";
+/// The container that stores artifacts and logs, in the pods that have any.
+pub const HELPER: &str = "podreeve-store";
 
 /// Keeps a pod until its outcome is stored.
 pub const FINALIZER: &str = "podreeve.dev/outcome";
@@ -63,4 +68,6 @@ pub enum Role {
     /// The step's container, or each of a `containerSet`.
     Main,
     Sidecar,
+    /// The [`HELPER`].
+    Helper,
 }

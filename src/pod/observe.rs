@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use podreeve_init::protocol::{self, Record, Report};
 
 use super::{ContainerStatus, MAIN, Pod, Reports, Role, Stamp, Terminated, task};
+use crate::artifact::Receipt;
 use crate::engine::{Collected, Ending, Observation, State};
 use crate::status::{Cause, Disruption};
 
@@ -56,7 +57,8 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
             State::Ended(Ending { cause, exit_code: main.and_then(Member::exit_code), ran })
         }
         None if mains().any(Member::has_started) => {
-            let mut serving = members.iter().filter(|member| member.role != Role::Init);
+            let mut serving =
+                members.iter().filter(|member| matches!(member.role, Role::Main | Role::Sidecar));
             State::Running { ready: serving.all(|member| member.is_ready(&stamp)) }
         }
         None => State::Waiting(disruption.as_ref().map_or_else(|| waiting_reason(pod), Cause::to_string)),
@@ -82,10 +84,25 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
             .take(PORT_LIMIT)
             .collect(),
         admitted_at: pod.status.start_time,
-        outputs: record
-            .map(|record| Collected { result: task::result(record), parameters: record.outputs.clone() }),
+        outputs: collected(record, members.iter().find(|member| member.role == Role::Helper)),
         members: mains().map(|member| (member.name.to_owned(), member_state(member))).collect(),
     }
+}
+
+/// The values in the main container's record, and the artifacts in the helper's.
+fn collected(main: Option<&Record>, helper: Option<&Member>) -> Option<Collected> {
+    let storing = helper.is_some_and(|helper| !helper.is_over());
+    let helper = helper.and_then(|helper| helper.record.as_deref());
+    main.or(helper)?;
+    Some(Collected {
+        result: main.and_then(task::result),
+        parameters: main.map(|main| main.outputs.clone()).unwrap_or_default(),
+        artifacts: helper
+            .map(|helper| Receipt::all(helper).filter_map(Receipt::stored).collect())
+            .unwrap_or_default(),
+        artifacts_withheld: helper.is_some_and(|helper| !helper.is_whole()),
+        storing,
+    })
 }
 
 /// How the attempt ended, if it has.
@@ -100,16 +117,23 @@ fn cause(
     let ended_alone = of(Role::Main).all(|main| main.is_ordinary(stamp));
     if alive {
         // Its sidecars cannot follow a container in which the executor never ran.
-        let stillborn = of(Role::Main).any(|main| main.record.is_none() && main.terminated().is_some());
+        let stillborn = (of(Role::Main).chain(of(Role::Helper))).any(|member| {
+            member.record.is_none() && member.terminated().is_some() && !member.will_be_followed(members)
+        });
+        let helper_stuck = of(Role::Helper).any(Member::is_stuck);
         let over = of(Role::Main).all(Member::is_over)
-            && of(Role::Sidecar).all(|sidecar| sidecar.is_over() || sidecar.is_stuck());
+            && of(Role::Helper).all(|helper| helper.is_over() || helper_stuck)
+            && of(Role::Sidecar).all(|sidecar| sidecar.is_over() || sidecar.is_stuck() || helper_stuck);
         let explained =
             ended_alone || disruption.is_some() || of(Role::Main).all(|main| main.terminated().is_some());
         if !(over && explained || stillborn && disruption.is_none()) {
             return None;
         }
     }
-    if let Some(disruption) = disruption.filter(|_| !ended_alone) {
+    let helper_failure = of(Role::Helper).find_map(Member::helper_failure);
+    let cut_short =
+        helper_failure.is_some() && of(Role::Main).all(|main| main.own_cause() == Some(Cause::Completed));
+    if let Some(disruption) = disruption.filter(|_| !ended_alone || cut_short) {
         return Some(disruption.clone());
     }
     let skipped =
@@ -123,7 +147,7 @@ fn cause(
     let sidecar_failure =
         || of(Role::Sidecar).filter(|_| disruption.is_none()).find_map(Member::sidecar_failure);
     let complete = of(Role::Main).next().is_some() && of(Role::Main).all(|main| main.own_cause().is_some());
-    Some(match failure.or_else(|| failed_init(pod)).or_else(sidecar_failure) {
+    Some(match failure.or_else(|| failed_init(pod)).or(helper_failure).or_else(sidecar_failure) {
         Some(failure) => failure,
         None if complete => Cause::Completed,
         None => Cause::Fault(format!("the pod ended before its command did: {}", pod.status.message)),
@@ -281,6 +305,30 @@ impl<'a> Member<'a> {
                 fault(message)
             }
         })
+    }
+
+    /// Whether the helper will see its end, and has logs to save before the attempt is over. An
+    /// executor takes its lock before it reports.
+    fn will_be_followed(&self, members: &[Member]) -> bool {
+        self.report.is_some()
+            && self.role == Role::Main
+            && members.iter().any(|member| member.role == Role::Helper)
+    }
+
+    /// Only the helper's record shows that the artifacts are stored. It may finish after a stop.
+    fn helper_failure(&self) -> Option<Cause> {
+        let unstored = |why: &str| Some(Cause::Fault(format!("the artifacts were not stored: {why}")));
+        let record = self.record.as_deref();
+        if let Some(failure) = record.and_then(|record| Receipt::all(record).find_map(Receipt::failure)) {
+            return Some(Cause::Fault(failure));
+        }
+        match (self.own_cause(), self.status.and_then(ContainerStatus::obstacle)) {
+            _ if record.is_some_and(|record| record.exit_code == Some(0)) => None,
+            (Some(Cause::Stopped), _) => Some(Cause::Stopped),
+            (Some(cause), _) => unstored(&cause.to_string()),
+            (None, Some(wait)) => unstored(&format!("{}: {}", wait.reason, wait.message)),
+            (None, None) => unstored("the pod ended first"),
+        }
     }
 
     /// A sidecar is expected to die of the signal that ends it. Any other failure is its step's.

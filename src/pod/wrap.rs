@@ -3,6 +3,7 @@
 use podreeve_init::protocol::{Output, Script, Spec};
 use serde_json::{Value, json};
 
+use super::artifacts::{self, Duties};
 use super::build::{BuildError, Site};
 use super::containers::{Main, SCRIPT_PATH, append, items, name_of, strings};
 use super::{DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, INIT, MAIN, Role, SHARED_PATH, Stamp, probe};
@@ -19,6 +20,7 @@ const INJECTED: usize = 2;
 pub(super) fn wrap_all(
     pod: &mut Value,
     mains: &[Main],
+    duties: &Duties,
     attempt: &Attempt,
     site: &Site,
     stamp: &mut Stamp,
@@ -49,6 +51,7 @@ pub(super) fn wrap_all(
                     if name == INIT || !plain { continue } else { Role::Init }
                 }
                 Some(_) => Role::Main,
+                None if duties.is_helper(&name) => Role::Helper,
                 None => Role::Sidecar,
             };
             let mut spec = Spec { container: name.clone(), ..common.clone() };
@@ -58,13 +61,17 @@ pub(super) fn wrap_all(
             } else if role == Role::Sidecar {
                 spec.follow = mains.iter().map(|main| main.name.clone()).collect();
             }
-            if attempt.template.daemon == Some(true) && role != Role::Init {
+            if attempt.template.daemon == Some(true) && matches!(role, Role::Main | Role::Sidecar) {
                 (spec.readiness, spec.ports) = (probe::readiness(container), true);
                 if spec.readiness.is_none() && !container["readinessProbe"].is_null() {
                     stamp.kubelet_probed.insert(name.clone());
                 }
             }
+            duties.instruct(&mut spec, mains);
             wrap(container, spec, site, &access)?;
+            if role == Role::Helper {
+                artifacts::guard_helper(container, site);
+            }
             stamp.roles.insert(name, role);
         }
     }

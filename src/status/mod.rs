@@ -21,7 +21,9 @@ pub use self::codec::{DecodeError, EncodeError, SIZE_LIMIT};
 pub use self::ledger::{Address, AttemptId, Ledger, Routes, Verdict};
 pub use self::locks::{Claim, Lock, WHOLE_WORKFLOW, summary as lock_summary};
 pub use self::node::{LockWait, Memoization, Node, NodeFlag, NodeId, NodeType, Nodes, Phase};
-use crate::manifest::{Metadata, Object, Outputs, Template, WorkflowSpec, is_default, null_as_default};
+use crate::manifest::{
+    Metadata, Object, Outputs, Repository, Template, WorkflowSpec, argo_types, is_default, null_as_default,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workflow {
@@ -65,6 +67,8 @@ pub struct Status {
     pub persistent_volume_claims: Vec<Object>,
     #[serde(skip_serializing_if = "is_default")]
     pub synchronization: Option<Value>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub artifact_repository_ref: Option<ChosenRepository>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,6 +79,18 @@ pub struct Condition {
     pub status: String,
     #[serde(skip_serializing_if = "is_default")]
     pub message: String,
+}
+
+argo_types! {
+    /// The repository that a run keeps from its start, and where it was found.
+    pub struct ChosenRepository {
+        pub config_map: String,
+        pub key: String,
+        pub namespace: String,
+        /// Whether it is the controller's.
+        pub default: bool,
+        pub artifact_repository: Repository,
+    }
 }
 
 /// Argo's clients write an empty string for "no phase".

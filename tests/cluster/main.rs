@@ -4,6 +4,7 @@
 mod harness;
 
 mod alone;
+mod artifacts;
 mod basics;
 mod cleaning;
 mod clients;

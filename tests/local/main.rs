@@ -1,6 +1,7 @@
 //! Black-box tests of `podreeve run`, always as a user who is not root.
 #![cfg(target_os = "linux")]
 
+mod artifacts;
 mod command_line;
 mod containers;
 mod control;

@@ -1,11 +1,12 @@
-//! Passes the command's standard output on to the log, and keeps its beginning for `result`.
+//! Passes the command's output on to the log, and keeps its beginning for `result` or a copy for the archive.
 //!
 //! This has a thread of its own because a write to the log can block, and the log's descriptor is
 //! shared with others and so cannot be made non-blocking. A slow log holds up the command, as it would
 //! without the executor, but never a signal or a deadline.
 
-use std::io::{self, PipeReader, PipeWriter, Read};
-use std::os::fd::AsFd;
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::thread;
 
 use nix::errno::Errno;
@@ -30,18 +31,27 @@ pub struct Passed {
     pub beginning: Vec<u8>,
     /// Why the log is incomplete, if it is.
     pub log_error: Option<Errno>,
+    /// The same for the copy.
+    pub copy_error: Option<io::Error>,
 }
 
 impl Capture {
-    /// Also returns what the command should have as standard output. The first `keep` bytes are kept.
-    pub fn start(keep: usize) -> io::Result<(Self, PipeWriter)> {
+    /// Also returns what the command should have in place of `log`. The first `keep` bytes are kept.
+    pub fn start(log: BorrowedFd, keep: usize, copy: Option<File>) -> io::Result<(Self, PipeWriter)> {
         let (output, for_command) = io::pipe()?;
         let (finish, running) = io::pipe()?;
         fcntl(&output, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         // A command that changes its user can then still open /dev/stdout.
         let _ = fchmod(&for_command, Mode::from_bits_truncate(0o622));
         let (sender, finished) = oneshot::channel();
-        let relay = Relay { output, keep, buffer: vec![0; BUFFER], passed: Passed::default() };
+        let relay = Relay {
+            output,
+            log: log.try_clone_to_owned()?,
+            copy,
+            keep,
+            buffer: vec![0; BUFFER],
+            passed: Passed::default(),
+        };
         thread::Builder::new().spawn(move || sender.send(relay.run(&finish)))?;
         Ok((Self { running, finished }, for_command))
     }
@@ -56,6 +66,8 @@ impl Capture {
 
 struct Relay {
     output: PipeReader,
+    log: OwnedFd,
+    copy: Option<File>,
     keep: usize,
     buffer: Vec<u8>,
     passed: Passed,
@@ -88,17 +100,19 @@ impl Relay {
         let length = self.output.read(&mut self.buffer)?;
         let room = self.keep - self.passed.beginning.len();
         self.passed.beginning.extend_from_slice(&self.buffer[..length.min(room)]);
-        if let Err(errno) = log(&self.buffer[..length]) {
+        if let Some(Err(error)) = self.copy.as_mut().map(|copy| copy.write_all(&self.buffer[..length])) {
+            (self.copy, self.passed.copy_error) = (None, Some(error));
+        }
+        if let Err(errno) = log(&self.log, &self.buffer[..length]) {
             self.passed.log_error = Some(errno);
         }
         Ok(length)
     }
 }
 
-fn log(mut bytes: &[u8]) -> nix::Result<()> {
-    let log = io::stdout();
+fn log(log: &OwnedFd, mut bytes: &[u8]) -> nix::Result<()> {
     while !bytes.is_empty() {
-        match write(&log, bytes) {
+        match write(log, bytes) {
             Ok(written) => bytes = &bytes[written..],
             // Another holder of the descriptor has made it non-blocking.
             Err(Errno::EAGAIN) => {

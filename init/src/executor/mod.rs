@@ -18,6 +18,7 @@ mod probe;
 mod program;
 mod shared;
 mod signals;
+mod stage;
 mod step;
 mod stop;
 mod supervisor;

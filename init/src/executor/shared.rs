@@ -51,7 +51,7 @@ pub fn is_name(name: &str) -> bool {
 impl Shared {
     /// `None` if the container has nothing to do with others.
     pub fn of(spec: &Spec) -> Result<Option<Self>, SharedError> {
-        let mut awaited = spec.after.iter().chain(&spec.follow);
+        let mut awaited = spec.after.iter().chain(&spec.follow).chain(&spec.behind);
         let Some(folder) = &spec.shared else {
             return awaited.next().map_or(Ok(None), |_| Err(SharedError::NoFolder));
         };
@@ -150,6 +150,10 @@ impl Shared {
                 () = tokio::time::sleep(FALLBACK_PACE), if blind => {}
             }
         }
+    }
+
+    pub fn has_started(&self, name: &str) -> bool {
+        self.lock_path(name).exists()
     }
 
     fn has_ended(&self, name: &str) -> Result<bool, SharedError> {

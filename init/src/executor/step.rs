@@ -1,9 +1,11 @@
 //! One container's life: take the lock, wait for its turn, run the command, record, deliver.
 
 use std::ffi::OsString;
+use std::fs::{self, File};
 use std::future::pending;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -24,8 +26,8 @@ use super::shared::{Shared, SharedError};
 use super::signals::{self, Signals, UnknownSignal};
 use super::stop::{self, Manner, Stop};
 use super::supervisor::Supervisor;
-use super::{KILLED, complain, delivery, now, place};
-use crate::protocol::{Captured, Cause, Record, Report, Spec};
+use super::{KILLED, complain, delivery, now, place, stage};
+use crate::protocol::{Captured, Cause, Record, Report, Spec, Staged};
 
 /// The longest wait for the spec's `reachable` addresses. The command then starts all the same.
 const REACHABLE_LIMIT: Duration = Duration::from_secs(15);
@@ -41,7 +43,7 @@ enum Failure {
     Probe(#[from] ProbeError),
     #[error("cannot write the script {0:?}: {1}")]
     Script(PathBuf, io::Error),
-    #[error("cannot capture standard output: {0}")]
+    #[error("cannot capture the command's output: {0}")]
     Capture(io::Error),
     #[error(transparent)]
     Spawn(SpawnError),
@@ -118,6 +120,9 @@ impl Step<'_> {
         if let Err(failure) = self.attempt(command).await {
             self.fail(&failure);
         }
+        if !self.spec.stages.is_empty() {
+            self.supervisor.unless_overdue(stage::all(&self.spec.stages)).await;
+        }
         let record = self.complete();
         if let Some(shared) = self.shared
             && shared.publish(&record).is_err()
@@ -161,6 +166,14 @@ impl Step<'_> {
     /// Waits for `after` and `reachable`, or returns why the command is not to start.
     async fn wait_for_turn(&mut self) -> Result<Option<Stop>, Failure> {
         let is_stopped = |supervisor: &Supervisor| supervisor.stop.is_some();
+        if let Some(shared) = self.shared.filter(|_| !self.spec.behind.is_empty()) {
+            self.supervisor.during(shared.ended(&self.spec.behind), is_stopped).await.transpose()?;
+            // After a stop, those that have started are ending too, and the rest may never start.
+            let started: Vec<_> =
+                self.spec.behind.iter().filter(|name| shared.has_started(name)).cloned().collect();
+            self.supervisor.during(shared.ended(&started), |_| false).await.transpose()?;
+            return Ok(None);
+        }
         if let Some(shared) = self.shared
             && let Some(failed) =
                 self.supervisor.during(shared.first_failure(&self.spec.after), is_stopped).await
@@ -177,16 +190,26 @@ impl Step<'_> {
     }
 
     async fn execute(&mut self, command: &[OsString], readiness: Option<Readiness>) -> Result<(), Failure> {
-        let capture = self.spec.result.then(|| Capture::start(outputs::bytes_to_keep(self.spec)));
+        let keep = if self.spec.result { outputs::bytes_to_keep(self.spec) } else { 0 };
+        let start = |log, keep| {
+            let open = |path| File::options().append(true).create(true).mode(place::DATA).open(path);
+            Capture::start(log, keep, self.spec.log.as_ref().map(open).transpose()?)
+        };
+        let (own_out, own_err, copied) = (io::stdout(), io::stderr(), self.spec.log.is_some());
+        let capture = (self.spec.result || copied).then(|| start(own_out.as_fd(), keep));
         let (capture, stdout) = capture.transpose().map_err(Failure::Capture)?.unzip();
+        let errors = copied.then(|| start(own_err.as_fd(), 0));
+        let (errors, stderr) = errors.transpose().map_err(Failure::Capture)?.unzip();
         // Only a record can tell of a kill for memory, so with no reader for one there is no need to look.
         let has_reader =
             self.spec.channel.is_some() || self.spec.message_path.is_some() || self.shared.is_some();
         let oom_kills = has_reader.then(OomKills::watch).flatten();
 
         let started_at = Some(now());
-        let spawned = self.children.spawn(command, [None, stdout.as_ref().map(AsFd::as_fd), None]);
-        drop(stdout);
+        let spawned = self
+            .children
+            .spawn(command, [None, stdout.as_ref().map(AsFd::as_fd), stderr.as_ref().map(AsFd::as_fd)]);
+        drop((stdout, stderr));
         let exit_code = match spawned {
             Ok(child) => {
                 self.supervisor.watch(child);
@@ -210,20 +233,32 @@ impl Step<'_> {
             None => self.record.cause = Cause::Exited,
         }
 
-        if let Some(capture) = capture {
-            let passed = self.supervisor.unless_overdue(capture.finish()).await.flatten();
-            if let Some(errno) = passed.as_ref().and_then(|passed| passed.log_error) {
-                self.note(format!("the log is incomplete: {}", errno.desc()));
-            }
-            self.stdout = passed.map(|passed| passed.beginning);
-        }
+        self.stdout = self.drain(capture).await;
+        self.drain(errors).await;
         Ok(())
+    }
+
+    /// Passes on the last of a captured stream, and returns its beginning.
+    async fn drain(&mut self, capture: Option<Capture>) -> Option<Vec<u8>> {
+        let passed = self.supervisor.unless_overdue(capture?.finish()).await.flatten()?;
+        if let Some(errno) = passed.log_error {
+            self.note(format!("the log is incomplete: {}", errno.desc()));
+        }
+        if let (Some(error), Some(copy)) = (passed.copy_error, &self.spec.log) {
+            // The disk may be full, and the note needs room.
+            let _ = fs::remove_file(copy);
+            stage::note(copy, &Staged::Failed(format!("cannot copy the log: {error}")));
+        }
+        Some(passed.beginning)
     }
 
     /// Waits for the command to end or be stopped, and returns its exit code once nothing of it is left.
     async fn see_out(&mut self, readiness: Option<Readiness>) -> u8 {
         let announce = announce(self.spec, readiness, self.children, self.report);
         self.supervisor.during(announce, |this| this.exit_code().is_some() || this.stop.is_some()).await;
+        if !self.spec.behind.is_empty() {
+            self.supervisor.let_finish().await;
+        }
         if !self.supervisor.end_everything().await {
             self.note("some processes were still there after KILL".into());
         }

@@ -67,7 +67,8 @@ impl<'a> Supervisor<'a> {
 
     /// Takes charge of the command, and passes on the signals that came while there was none.
     pub fn watch(&mut self, command: Child) {
-        self.received.iter().for_each(|signal| command.signal(*signal));
+        let is_stop = |signal: i32| signal == libc::SIGTERM || signal == self.manner.signal;
+        self.received.iter().filter(|signal| !is_stop(**signal)).for_each(|signal| command.signal(*signal));
         self.command = Some(command);
         self.has_children = true;
     }
@@ -102,6 +103,14 @@ impl<'a> Supervisor<'a> {
         }
         let overdue = self.grace_ends?.max(Instant::now() + Duration::from_secs(1));
         timeout_at(overdue, self.during(work, |_| false)).await.ok()?
+    }
+
+    /// Waits for the command to end by itself. After a stop it has one more grace period for that, or
+    /// what is left of the kubelet's.
+    pub async fn let_finish(&mut self) {
+        self.until(|this| this.exit_code().is_some() || this.stop.is_some()).await;
+        let overdue = self.killed_at.unwrap_or(Instant::now() + self.manner.grace);
+        let _ = timeout_at(overdue, self.until(|this| this.exit_code().is_some())).await;
     }
 
     /// Ends the command, if it still runs, and all else that it started. False if something survived.

@@ -1,7 +1,7 @@
 //! One container's instructions, and how they travel in environment variables.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -26,6 +26,9 @@ pub struct Spec {
     pub after: Vec<String>,
     /// The command is stopped once all of these containers have ended.
     pub follow: Vec<String>,
+    /// Containers that must all have ended, however, before the command starts. Such a command tidies up
+    /// after them, so a stop neither keeps it from starting nor signals it until a grace period has passed.
+    pub behind: Vec<String>,
     /// Addresses that should accept a connection before the command starts. The wait is bounded.
     pub reachable: Vec<SocketAddr>,
     /// A file to write before the command starts.
@@ -33,6 +36,10 @@ pub struct Spec {
     /// Whether standard output is captured as `result`.
     pub result: bool,
     pub outputs: Vec<Output>,
+    /// Files and folders to leave in the shared folder once the command has ended.
+    pub stages: Vec<Stage>,
+    /// A file that gets a copy of both standard output and standard error.
+    pub log: Option<PathBuf>,
     /// The most bytes that one captured value may have.
     pub value_limit: usize,
     /// The command is stopped this long after the executor's start.
@@ -60,10 +67,13 @@ impl Default for Spec {
             shared: None,
             after: Vec::new(),
             follow: Vec::new(),
+            behind: Vec::new(),
             reachable: Vec::new(),
             script: None,
             result: false,
             outputs: Vec::new(),
+            stages: Vec::new(),
+            log: None,
             value_limit: 256 * 1024,
             deadline_millis: None,
             // Kubernetes' own default.
@@ -91,6 +101,50 @@ pub struct Output {
     pub path: PathBuf,
     /// The value if there is no such file.
     pub default: Option<String>,
+}
+
+/// An output artifact, to be put within reach of the container that stores it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stage {
+    pub path: PathBuf,
+    pub copy: PathBuf,
+    /// Whether that container mounts the volume that holds it, so that it may need no copy.
+    pub in_volume: bool,
+    /// Whether every user is to be able to read the copy.
+    pub open_up: bool,
+    /// Whether the read-only folders are a machine's own, as in a local run, and not an image's. What the
+    /// user may not read of those is left out.
+    pub borrowed_root: bool,
+}
+
+/// What became of a [`Stage`], or of the copy of a log. It is noted in a file beside the copy.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Staged {
+    Copied,
+    InVolume,
+    Absent,
+    Failed(String),
+}
+
+impl Staged {
+    pub fn path(copy: &Path) -> PathBuf {
+        copy.with_added_extension("staged")
+    }
+
+    pub fn to_text(&self) -> &str {
+        match self {
+            Self::Copied => "copied",
+            Self::InVolume => "in volume",
+            Self::Absent => "absent",
+            Self::Failed(reason) => reason,
+        }
+    }
+
+    pub fn from_text(text: String) -> Self {
+        let mut plain = [Self::Copied, Self::InVolume, Self::Absent].into_iter();
+        plain.find(|staged| staged.to_text() == text).unwrap_or(Self::Failed(text))
+    }
 }
 
 /// A readiness probe, with named ports already looked up.

@@ -208,3 +208,24 @@ fn a_wait_that_could_never_end_is_refused() {
         assert_eq!((ended.note(), &ended.stderr), (message, &format!("podreeve-init: {message}\n")));
     }
 }
+
+fn behind<'a>(pod: &'a Pod, earlier: &[&str]) -> Container<'a> {
+    pod.container("helper").with(|spec| spec.behind = earlier.iter().map(|name| name.to_string()).collect())
+}
+
+#[test]
+fn a_container_behind_another_runs_though_that_one_is_killed() {
+    let pod = Pod::new();
+    let main = pod.main().shell(": >up; exec sleep 600");
+    let helper = behind(&pod, &["main"]).shell("echo tidied");
+    pod.wait_for("up");
+    main.signal(Signal::SIGKILL);
+    assert_eq!(helper.end().expect(Cause::Exited, 0).log(), "tidied\n");
+}
+
+#[test]
+fn a_container_behind_another_finishes_after_a_stop_and_waits_for_none_that_has_not_started() {
+    let pod = Pod::new();
+    let helper = behind(&pod, &["never"]).with(|spec| spec.deadline_millis = Some(0)).shell("echo tidied");
+    assert_eq!(helper.end().expect(Cause::Deadline, 0).log(), "tidied\n");
+}

@@ -286,10 +286,15 @@ impl Warden {
 
     fn direct(&self, tracked: &mut Tracked, spent: bool, round: &mut Round) {
         let node = self.workflow().and_then(|workflow| workflow.status.nodes.get(&tracked.attempt.node));
-        let stored = spent || node.is_some_and(|node| node.outputs.is_some());
+        let outputs = node.and_then(|node| node.outputs.as_deref());
+        let is_stored = |container: &str| {
+            spent || outputs.is_some_and(|outputs| container != pod::HELPER || !outputs.artifacts.is_empty())
+        };
         let stop = spent || self.stops.contains(&tracked.attempt);
         let directives = tracked.reports.values().filter_map(|report| match &report.record {
-            Some(record) if stored || (record.result.is_none() && record.outputs.is_empty()) => {
+            Some(record)
+                if is_stored(&report.container) || (record.result.is_none() && record.outputs.is_empty()) =>
+            {
                 Some((report.container.clone(), Directive::Stored))
             }
             None if stop && !report.stopping => Some((report.container.clone(), Directive::Terminate)),

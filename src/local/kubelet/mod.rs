@@ -1,5 +1,6 @@
 //! A small kubelet: runs the Pod that a cluster would get, and tells what its containers do.
 
+mod artifacts;
 mod channel;
 mod container;
 mod downward;
@@ -21,6 +22,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 
+pub use self::artifacts::ArtifactFolder;
 use self::container::Container;
 use self::error::PodError;
 use super::console::Console;
@@ -44,6 +46,7 @@ pub struct Machine {
     pub objects: Objects,
     pub console: Console,
     pub folder: PathBuf,
+    pub artifacts: ArtifactFolder,
     pub confined: bool,
     pub kube_context: Option<String>,
     pub search_path: String,

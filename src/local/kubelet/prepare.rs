@@ -14,6 +14,7 @@ use super::error::PodError;
 use super::spec::{self, Pod};
 use super::volumes::{Volume, Volumes, within};
 use super::{ADDRESS, SOCKET, Worker, task, unconfined};
+use crate::artifact::JOB_VARIABLE;
 use crate::local::sandbox::{Confinement, Mount, Plan};
 use crate::pod::{DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, MAIN};
 
@@ -90,11 +91,14 @@ impl<'a> Planner<'a> {
         let grace = self.pod.spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
         let grace = u32::try_from(grace.max(0)).unwrap_or(u32::MAX);
         let mut environment = Environment::of(self.pod, spec, &machine.objects)?;
-        let arguments = arguments(spec, &environment, grace)?;
+        let mut arguments = arguments(spec, &environment, grace)?;
         let own_folder = folder.join(format!("root-{index}"));
         let message_file = folder.join(format!("message-{index}"));
 
         let mut mounts = self.volume_mounts(spec, &environment)?;
+        if environment.0.contains_key(&format!("{JOB_VARIABLE}0")) {
+            super::artifacts::fit(machine, &mut arguments, &mut mounts)?;
+        }
         let message_path = or(&spec.termination_message_path, DEFAULT_MESSAGE_PATH);
         for (source, target) in [(message_file.clone(), message_path), (folder.join(SOCKET_FILE), SOCKET)] {
             mounts.push(Mount {

@@ -32,7 +32,7 @@ pub fn relocate(plan: &mut Plan, mounts: &[Mount], own_folder: &Path) -> Result<
         }
     };
     if let Some(mut spec) = spec {
-        spec.shared.iter_mut().chain(&mut spec.message_path).for_each(&mut relocate);
+        spec.shared.iter_mut().chain(&mut spec.message_path).chain(&mut spec.log).for_each(&mut relocate);
         let outputs = spec.outputs.iter_mut().map(|output| &mut output.path);
         outputs.filter(|path| path.starts_with(SHARED_PATH)).for_each(&mut relocate);
         if let Some(script) = &mut spec.script {

@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::artifacts::has_location;
 use super::library::{Target, missing_object};
 use super::scope::{Names, Scope};
 use super::tags::{Reading, Scan};
-use super::{Stage, Validator, has_tag, json, text};
+use super::{Stage, Validator, has_tag, json};
 use crate::manifest::problem::{Quoted, closest};
 use crate::manifest::{
     Arguments, EXIT_HOOK, Hook, Kind, Path, Problem, ProblemKind, Step, Template, TemplateRef,
@@ -153,7 +152,7 @@ impl<'a> Validator<'a> {
             let from_map = input.value_from.as_ref().is_some_and(|from| from.config_map_key_ref.is_some());
             input.value.is_none() && input.default.is_none() && !from_map
         });
-        let artifacts = artifacts.iter().filter(|input| input["optional"] != true && !has_location(input));
+        let artifacts = artifacts.iter().filter(|input| !input.optional && !input.has_location());
         let sides: [(_, BTreeSet<_>, BTreeSet<_>); 2] = [
             (
                 "parameter",
@@ -162,8 +161,8 @@ impl<'a> Validator<'a> {
             ),
             (
                 "artifact",
-                artifacts.map(|input| text(input.get("name"))).collect(),
-                arguments.artifacts.iter().map(|given| text(given.get("name"))).collect(),
+                artifacts.map(|input| &*input.name).collect(),
+                arguments.artifacts.iter().map(|given| &*given.name).collect(),
             ),
         ];
         for (noun, needed, given) in

@@ -120,8 +120,8 @@ impl Validator<'_> {
             (text(mount.get("mountPath")), item.field("mountPath"))
         });
         let artifacts = template.inputs.artifacts.iter().enumerate().map(|(index, input)| {
-            let item = path.field("inputs").field("artifacts").item(index, text(input.get("name")));
-            (text(input.get("path")), item.field("path"))
+            let item = path.field("inputs").field("artifacts").item(index, &input.name);
+            (input.path.as_str(), item.field("path"))
         });
         self.distinct_paths(mounts.chain(artifacts));
     }

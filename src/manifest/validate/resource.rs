@@ -19,7 +19,7 @@ impl Validator<'_> {
             self.invalid(path.clone(), "a resource needs exactly one of `manifest` and `manifestFrom`");
         }
         if let Some(name) = manifest_from.as_ref().map(|from| text(from.artifact.get("name")))
-            && !template.inputs.artifacts.iter().any(|input| input["name"] == name)
+            && !template.inputs.artifacts.iter().any(|input| input.name == name)
         {
             self.invalid(path.field("manifestFrom"), format!("there is no input artifact {}", Quoted(name)));
         }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::library::{Library, with_inline};
-use super::{Stage, Subject, has_tag, text};
+use super::{Stage, Subject, has_tag};
 use crate::manifest::TemplateKind::{Container, ContainerSet, Dag, Data, Resource, Script, Steps, Suspend};
 use crate::manifest::{Step, Template};
 
@@ -126,7 +126,7 @@ impl Names {
             let parameters =
                 outputs.parameters.iter().map(|output| ("outputs.parameters", &*output.global_name));
             let artifacts =
-                outputs.artifacts.iter().map(|output| ("outputs.artifacts", text(output.get("globalName"))));
+                outputs.artifacts.iter().map(|output| ("outputs.artifacts", &*output.global_name));
             for (parent, name) in parameters.chain(artifacts).filter(|(_, name)| !name.is_empty()) {
                 self.declare(parent, name);
             }
@@ -162,9 +162,9 @@ impl Names {
             self.declare("inputs.parameters", &input.name);
         }
         for input in &template.inputs.artifacts {
-            let name = text(input.get("name"));
+            let name = &input.name;
             self.declare("inputs.artifacts", name);
-            if input.get("path").is_some() {
+            if !input.path.is_empty() {
                 self.declare("inputs.artifacts", &format!("{name}.path"));
             }
         }
@@ -173,8 +173,8 @@ impl Names {
                 self.declare("outputs.parameters", &format!("{}.path", output.name));
             }
         }
-        for output in template.outputs.artifacts.iter().filter(|output| output.get("path").is_some()) {
-            self.declare("outputs.artifacts", &format!("{}.path", text(output.get("name"))));
+        for output in template.outputs.artifacts.iter().filter(|output| !output.path.is_empty()) {
+            self.declare("outputs.artifacts", &format!("{}.path", output.name));
         }
     }
 
@@ -205,7 +205,7 @@ impl Names {
                 names.declare("outputs.parameters", &output.name);
             }
             for output in &template.outputs.artifacts {
-                names.declare("outputs.artifacts", text(output.get("name")));
+                names.declare("outputs.artifacts", &output.name);
             }
         }
         names

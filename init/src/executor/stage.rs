@@ -1,0 +1,115 @@
+//! Copies output artifacts into the shared folder, since no other container can see this one's files.
+
+use std::fs::{self, DirBuilder, File, Metadata};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
+use std::path::Path;
+use std::thread;
+
+use nix::errno::Errno;
+use nix::sys::statvfs::{FsFlags, statvfs};
+use nix::unistd::{AccessFlags, access};
+use tokio::sync::oneshot;
+
+use super::{complain, place};
+use crate::protocol::{Stage, Staged};
+
+/// Has a thread of its own, so that signals are heeded meanwhile. What is not done has no note.
+pub async fn all(stages: &[Stage]) {
+    let (stages, (done, finished)) = (stages.to_vec(), oneshot::channel::<()>());
+    let _ = thread::Builder::new().spawn(move || {
+        stages.iter().for_each(|stage| note(&stage.copy, &one(stage)));
+        drop(done);
+    });
+    let _ = finished.await;
+}
+
+/// Tells the helper what has become of `copy`.
+pub fn note(copy: &Path, staged: &Staged) {
+    let _ =
+        place::replace(&Staged::path(copy), place::DATA, |file| file.write_all(staged.to_text().as_bytes()));
+}
+
+fn one(stage: &Stage) -> Staged {
+    // The helper follows no link, so a path with one in it is copied like any other.
+    let is_plain = || stage.path.ancestors().all(|part| !part.is_symlink());
+    if stage.in_volume && stage.path.is_absolute() && is_plain() {
+        return Staged::InVolume;
+    }
+    let copied = match fs::metadata(&stage.path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Staged::Absent;
+        }
+        Err(error) => Err(at(&stage.path, error)),
+        Ok(found) if !found.is_dir() && !found.is_file() => {
+            Err(at(&stage.path, io::Error::other("it is a pipe, a socket or a device")))
+        }
+        Ok(found) => {
+            let shared =
+                stage.copy.parent().and_then(|shared| shared.canonicalize().ok()).unwrap_or_default();
+            let path = stage.path.canonicalize().unwrap_or_else(|_| stage.path.clone());
+            Copier { stage, shared: &shared }.copy(&path, &found, &stage.copy)
+        }
+    };
+    copied.map_or_else(
+        |reason| {
+            // The disk may be full, and the note needs room.
+            let _ = fs::remove_dir_all(&stage.copy).or_else(|_| fs::remove_file(&stage.copy));
+            Staged::Failed(reason)
+        },
+        |()| Staged::Copied,
+    )
+}
+
+struct Copier<'a> {
+    stage: &'a Stage,
+    /// An output may hold the shared folder, and so its own copy.
+    shared: &'a Path,
+}
+
+impl Copier<'_> {
+    /// Links stay links. Pipes, sockets and devices are left out.
+    fn copy(&self, from: &Path, found: &Metadata, to: &Path) -> Result<(), String> {
+        let here = |error| at(from, error);
+        let mut mode = found.permissions().mode() & 0o777;
+        if self.stage.open_up {
+            mode |= ((mode & 0o500) >> 6) * 0o11;
+        }
+        if found.is_symlink() {
+            fs::read_link(from).and_then(|target| symlink(target, to)).map_err(here)?;
+        } else if found.is_file() {
+            let file = || {
+                let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+                let mut source = File::options().read(true).custom_flags(flags).open(from)?;
+                let mut copy = File::options().write(true).create_new(true).mode(mode).open(to)?;
+                io::copy(&mut source, &mut copy)?;
+                copy.set_modified(found.modified()?)
+            };
+            file().map_err(here)?;
+        } else if found.is_dir() && from != self.shared {
+            DirBuilder::new().mode(mode | 0o700).create(to).map_err(here)?;
+            for entry in fs::read_dir(from).map_err(here)? {
+                let entry = entry.map_err(here)?;
+                let (path, found) = (entry.path(), entry.metadata().map_err(here)?);
+                if self.stage.borrowed_root && !found.is_symlink() && is_withheld(&path) {
+                    complain(format_args!(
+                        "{} is left out: it is this machine's, and private",
+                        path.display()
+                    ));
+                } else {
+                    self.copy(&path, &found, &to.join(entry.file_name()))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_withheld(path: &Path) -> bool {
+    access(path, AccessFlags::R_OK) == Err(Errno::EACCES)
+        && statvfs(path).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY))
+}
+
+fn at(path: &Path, error: io::Error) -> String {
+    format!("cannot copy {}: {error}", path.display())
+}

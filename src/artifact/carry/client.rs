@@ -1,0 +1,66 @@
+//! The HTTP client, and its use by `object_store`.
+
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use jiff::SignedDuration;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody,
+    HttpService,
+};
+use object_store::{ClientConfigKey, ClientOptions};
+use reqwest::{Body, Certificate, Client};
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+/// A peer that says nothing for this long is given up, so that no transfer hangs. An upload's answer
+/// comes only after the whole part has gone.
+const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+
+/// Makes clients that trust these certificate authorities besides the system's.
+#[derive(Clone, Debug, Default)]
+pub struct Connector(pub Vec<Certificate>);
+
+#[derive(Debug)]
+struct Service(Client);
+
+impl Connector {
+    pub fn client(&self, connect_limit: Option<Duration>) -> reqwest::Result<Client> {
+        Client::builder()
+            .user_agent(concat!("podreeve/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(connect_limit.unwrap_or(CONNECT_LIMIT))
+            .read_timeout(SILENCE_LIMIT)
+            .tls_certs_merge(self.0.clone())
+            .build()
+    }
+}
+
+impl HttpConnector for Connector {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        // It is short for a cloud's metadata service, which is either near or absent.
+        let limit = options.get_config_value(&ClientConfigKey::ConnectTimeout);
+        let limit =
+            limit.and_then(|limit| limit.parse::<SignedDuration>().ok()).map(|limit| limit.unsigned_abs());
+        match self.client(limit) {
+            Ok(client) => Ok(HttpClient::new(Service(client))),
+            Err(error) => Err(object_store::Error::Generic { store: "HTTP", source: error.into() }),
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl HttpService for Service {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let request =
+            request.map(|body| body.as_bytes().cloned().map_or_else(|| Body::wrap(body), Body::from));
+        let request = request.try_into().map_err(failure(HttpErrorKind::Unknown))?;
+        // Every request that we make may be repeated, and this kind always is.
+        let response = self.0.execute(request).await.map_err(failure(HttpErrorKind::Request))?;
+        let response = hyper::Response::<Body>::from(response);
+        Ok(response.map(|body| HttpResponseBody::new(body.map_err(failure(HttpErrorKind::Interrupted)))))
+    }
+}
+
+/// A URL may hold a signature.
+fn failure(kind: HttpErrorKind) -> impl Fn(reqwest::Error) -> HttpError {
+    move |error| HttpError::new(kind, error.without_url())
+}

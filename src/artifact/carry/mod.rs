@@ -1,0 +1,90 @@
+//! Moving artifacts between files and stores.
+//!
+//! One plain thread reads, writes, packs and unpacks, while a small runtime keeps requests under way.
+
+mod bucket;
+mod client;
+mod fetch;
+mod folder;
+mod git;
+mod pack;
+mod parts;
+mod store;
+mod unpack;
+mod web;
+
+use std::io;
+
+use tokio::runtime::Runtime;
+
+use super::Job;
+use crate::manifest::SecretKey;
+
+/// Enough of a store's answer to tell the cause, and little enough for a termination message.
+const MESSAGE_LIMIT: usize = 600;
+
+/// Does one [`Job`].
+pub struct Carrier {
+    job: Job,
+    runtime: Runtime,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    /// What an optional artifact may do.
+    #[error("{0} does not exist")]
+    Missing(String),
+    #[error("Secret {:?} does not exist, or has no key {:?}", .0.name, .0.key)]
+    Secret(SecretKey),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Remote(String),
+    #[error("{}", explain(.0))]
+    Store(#[from] object_store::Error),
+    #[error("{}", explain(.0))]
+    Files(#[from] io::Error),
+}
+
+impl Carrier {
+    pub fn from_environment() -> Result<Self, String> {
+        crate::tls::install_provider();
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+        let runtime = runtime.map_err(|error| format!("cannot set up the event loop: {error}"))?;
+        Ok(Self { job: Job::from_environment()?, runtime })
+    }
+
+    /// A Secret's value, less the newline that often ends it.
+    fn secret(&self, reference: Option<&SecretKey>) -> Result<Option<String>, Error> {
+        let Some(reference) = reference.filter(|reference| !reference.name.is_empty()) else {
+            return Ok(None);
+        };
+        match self.job.secret(reference) {
+            None if !reference.optional => Err(Error::Secret(reference.clone())),
+            value => Ok(value.map(|value| value.trim_end_matches(['\r', '\n']).to_owned())),
+        }
+    }
+}
+
+impl Error {
+    /// The message for a node. The cause is at the end, so it is the middle that gives way.
+    fn about(&self, side: &str, name: &str) -> String {
+        let text = format!("{side} artifact {name}: {self}").split_whitespace().collect::<Vec<_>>().join(" ");
+        // After its code and its message, a store's XML has only identifiers.
+        let text = text.split_inclusive("</Message>").next().unwrap_or_default().to_owned();
+        if text.len() <= MESSAGE_LIMIT {
+            return text;
+        }
+        let (head, tail) = (MESSAGE_LIMIT / 2, text.len() - MESSAGE_LIMIT / 2);
+        format!("{} ... {}", &text[..text.floor_char_boundary(head)], &text[text.floor_char_boundary(tail)..])
+    }
+}
+
+/// An error with those of its causes that it does not already state.
+fn explain(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    causes.fold(
+        error.to_string(),
+        |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") },
+    )
+}

@@ -1,0 +1,109 @@
+//! One container's artifacts, how that list travels in its environment, and what comes back.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use podreeve_init::protocol::{Captured, Record};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::manifest::{Artifact, SecretKey};
+
+/// The job is in `PODREEVE_JOB_0`, `PODREEVE_JOB_1` and so on.
+pub const JOB_VARIABLE: &str = "PODREEVE_JOB_";
+const SECRET_VARIABLE: &str = "PODREEVE_SECRET_";
+/// The kernel refuses one environment string of 128 KiB or more.
+const CHUNK: usize = 96 * 1024;
+
+/// Where the step's volumes are mounted, each under a number.
+pub const VOLUMES_PATH: &str = "/podreeve-volumes";
+/// Where a local run mounts the folder that holds the artifacts which name no bucket.
+pub const FOLDER_PATH: &str = "/podreeve-artifacts";
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Job {
+    pub transfers: Vec<Transfer>,
+    /// Whether every user may do with an input what its owner may.
+    pub open_up: bool,
+    secrets: Vec<SecretKey>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Transfer {
+    /// A log has no path.
+    pub artifact: Artifact,
+    /// Its place under [`VOLUMES_PATH`], if it has one.
+    pub in_volume: Option<PathBuf>,
+    /// The name of the executor's copy in the shared volume.
+    pub staged: Option<PathBuf>,
+}
+
+/// One line of the helper's standard output, which its executor puts in its record.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Receipt {
+    Stored { name: String, key: String },
+    Failed(String),
+}
+
+impl Job {
+    pub fn new(transfers: Vec<Transfer>, open_up: bool) -> Self {
+        let locations: Vec<_> = transfers.iter().map(|transfer| transfer.artifact.location()).collect();
+        let secrets: BTreeSet<_> = locations.iter().flat_map(|location| location.secrets()).collect();
+        Self { transfers, open_up, secrets: secrets.into_iter().cloned().collect() }
+    }
+
+    /// A container's `env`. Every Secret is optional to the kubelet, which would wait for a missing one
+    /// for ever; the container says which artifact lacks it.
+    pub fn variables(&self) -> Vec<Value> {
+        let text = STANDARD.encode(json!(self).to_string());
+        let chunks = text.as_bytes().chunks(CHUNK).map(String::from_utf8_lossy).enumerate();
+        let chunks =
+            chunks.map(|(index, chunk)| json!({"name": format!("{JOB_VARIABLE}{index}"), "value": chunk}));
+        let secrets = self.secrets.iter().enumerate().map(|(index, SecretKey { name, key, .. })| {
+            let source = json!({"secretKeyRef": {"name": name, "key": key, "optional": true}});
+            json!({"name": format!("{SECRET_VARIABLE}{index}"), "valueFrom": source})
+        });
+        chunks.chain(secrets).collect()
+    }
+
+    pub fn from_environment() -> Result<Self, String> {
+        let text: String =
+            (0..).map_while(|index| std::env::var(format!("{JOB_VARIABLE}{index}")).ok()).collect();
+        let invalid = |reason: String| format!("the {JOB_VARIABLE}* variables hold no job: {reason}");
+        let json = STANDARD.decode(text).map_err(|error| invalid(error.to_string()))?;
+        serde_json::from_slice(&json).map_err(|error| invalid(error.to_string()))
+    }
+
+    /// The value that the kubelet found for one of the job's Secrets.
+    pub fn secret(&self, wanted: &SecretKey) -> Option<String> {
+        let index = self.secrets.iter().position(|secret| secret == wanted)?;
+        std::env::var(format!("{SECRET_VARIABLE}{index}")).ok()
+    }
+}
+
+impl Receipt {
+    /// Those in the helper's record.
+    pub fn all(record: &Record) -> impl Iterator<Item = Self> {
+        let text = if let Some(Captured::Value(text)) = &record.result { text.as_str() } else { "" };
+        text.lines().filter_map(|line| serde_json::from_str(line).ok())
+    }
+
+    pub fn stored(self) -> Option<(String, String)> {
+        match self {
+            Self::Stored { name, key } => Some((name, key)),
+            Self::Failed(_) => None,
+        }
+    }
+
+    pub fn failure(self) -> Option<String> {
+        match self {
+            Self::Stored { .. } => None,
+            Self::Failed(reason) => Some(reason),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! `podreeve artifacts`: what Podreeve's own containers run in a pod that has artifacts.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use crate::artifact::Receipt;
+use crate::artifact::carry::Carrier;
+use crate::pod::OWN_EXECUTOR_PATH;
+
+const TERMINATION_MESSAGE: &str = "/dev/termination-log";
+
+#[derive(clap::Subcommand)]
+pub enum Arguments {
+    /// Fetch the step's inputs
+    Fetch {
+        /// First copy the executor into this folder
+        #[arg(long, value_name = "DIR")]
+        install: Option<PathBuf>,
+    },
+    /// Store the outputs and the logs that the executors have left in the shared folder
+    Store { shared: PathBuf },
+}
+
+pub fn run(arguments: &Arguments) -> ExitCode {
+    let succeeded = match arguments {
+        Arguments::Fetch { install } => {
+            fetch(install.as_deref()).inspect_err(|reason| report(reason)).is_ok()
+        }
+        Arguments::Store { shared } => store(shared),
+    };
+    if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn fetch(install: Option<&Path>) -> Result<(), String> {
+    if let Some(folder) = install {
+        let done = Command::new(OWN_EXECUTOR_PATH).arg("install").arg(folder).output();
+        let done = done.map_err(|error| format!("cannot run {OWN_EXECUTOR_PATH}: {error}"))?;
+        if !done.status.success() {
+            return Err(String::from_utf8_lossy(&done.stderr).into());
+        }
+    }
+    Carrier::from_environment()?.fetch()
+}
+
+fn report(reason: &str) {
+    _ = writeln!(io::stderr(), "{reason}");
+    _ = File::options().write(true).open(TERMINATION_MESSAGE).and_then(|mut file| write!(file, "{reason}"));
+}
+
+/// Only the first failure gets a receipt, so that a record with nothing stored is always a small one.
+fn store(shared: &Path) -> bool {
+    let mut succeeded = true;
+    let mut tell = |receipt: Receipt| match receipt {
+        Receipt::Failed(reason) if !std::mem::replace(&mut succeeded, false) => {
+            _ = writeln!(io::stderr(), "{reason}")
+        }
+        receipt => succeeded &= writeln!(io::stdout(), "{}", serde_json::json!(receipt)).is_ok(),
+    };
+    match Carrier::from_environment() {
+        Ok(carrier) => carrier.store(shared, tell),
+        Err(reason) => tell(Receipt::Failed(reason)),
+    }
+    succeeded
+}

@@ -1,0 +1,303 @@
+//! What a pod gains by having artifacts: an `init` that fetches, and a helper that stores.
+//!
+//! Only those two containers get the stores' Secrets. `docs/artifacts.md` has the whole sequence.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use podreeve_init::protocol::{Spec, Stage};
+use serde_json::{Value, json};
+
+use super::build::{BuildError, Delivery, Site};
+use super::containers::{Main, append, items, name_of};
+use super::{HELPER, INIT, MAIN, OWN_EXECUTOR_PATH, PROGRAM_PATH, SHARED_PATH};
+use crate::artifact::{Job, Transfer, VOLUMES_PATH};
+use crate::engine::Attempt;
+use crate::manifest::{self, Artifact, join_key, strategic_merge};
+
+const INPUTS_VOLUME: &str = "podreeve-inputs";
+const SCRATCH_VOLUME: &str = "podreeve-scratch";
+
+/// What the pod's executors have to do for the helper.
+#[derive(Default)]
+pub(super) struct Duties {
+    has_helper: bool,
+    stages: Vec<Stage>,
+    logs: BTreeMap<String, PathBuf>,
+}
+
+/// Who the two containers run as. Files pass between them and the step, so it is the step's user
+/// wherever the pod tells who that is.
+#[derive(Clone, Copy, PartialEq)]
+enum User {
+    Same(u64),
+    /// The step's user is its image's, and may be root. Root can use the files of any.
+    Root,
+    /// The step's user is its image's, and root is not to be had. Files are opened up to all users.
+    Other,
+}
+
+/// The volumes of the step's that one of the two containers mounts, under [`VOLUMES_PATH`].
+#[derive(Default)]
+struct Borrowed(Vec<Value>);
+
+pub(super) fn add(pod: &mut Value, attempt: &Attempt, site: &Site) -> Result<Duties, BuildError> {
+    let cargo = &attempt.cargo;
+    if cargo.inputs.is_empty() && cargo.outputs.is_empty() && cargo.logs.is_empty() {
+        return Ok(Duties::default());
+    }
+    if items(&pod["containers"]).any(|container| name_of(container) == HELPER) {
+        return Err(BuildError::Invalid(format!("the container name {HELPER} is taken by Podreeve")));
+    }
+    let main = items(&pod["containers"]).position(|container| name_of(container) == MAIN).unwrap_or(0);
+    let user = User::of(pod, &pod["containers"][main]);
+    if !cargo.inputs.is_empty() {
+        add_fetcher(pod, main, user, attempt, site)?;
+    } else if matches!(site.delivery, Delivery::Image(_)) {
+        // If this image cannot be pulled, that shows before the step has run.
+        pod["initContainers"][0]["image"] = site.own_image.into();
+    }
+    match cargo.outputs.is_empty() && cargo.logs.is_empty() {
+        true => Ok(Duties::default()),
+        false => add_helper(pod, main, user, attempt, site),
+    }
+}
+
+fn add_fetcher(
+    pod: &mut Value,
+    main: usize,
+    user: User,
+    attempt: &Attempt,
+    site: &Site,
+) -> Result<(), BuildError> {
+    let (mut borrowed, mut mounts, mut transfers) = (Borrowed::default(), Vec::new(), Vec::new());
+    let step = &pod["containers"][main];
+    for (index, artifact) in attempt.cargo.inputs.iter().enumerate() {
+        let path = absolute(artifact, step);
+        if path.parent().is_none() {
+            return Err(BuildError::Invalid(format!(
+                "input artifact {}: its path cannot be /",
+                artifact.name
+            )));
+        }
+        let held =
+            holder(step, &path).filter(|(mount, rest)| mount["readOnly"] != true && *rest != Path::new(""));
+        let place = match held {
+            Some((mount, rest)) => borrowed.reach(mount, false).join(rest),
+            None => {
+                mounts.push(json!({"name": INPUTS_VOLUME, "mountPath": path, "subPath": index.to_string()}));
+                borrowed.reach(&json!({"name": INPUTS_VOLUME}), false).join(index.to_string())
+            }
+        };
+        transfers.push(Transfer { artifact: artifact.clone(), in_volume: Some(place), staged: None });
+    }
+    let job = Job::new(transfers, user == User::Other);
+    borrowed.0.push(json!({"name": SCRATCH_VOLUME, "mountPath": "/tmp"}));
+    let mut fetcher = container(INIT, &job, borrowed, user, step, site);
+    let command = [PROGRAM_PATH, "artifacts", "fetch"];
+    fetcher["command"] = match site.delivery {
+        Delivery::Image(_) => {
+            [OWN_EXECUTOR_PATH, "--"].into_iter().chain(command).chain(["--install", SHARED_PATH]).collect()
+        }
+        Delivery::Provided => json!(command),
+    };
+    apply_patches(&mut fetcher, attempt, "initContainers", INIT);
+    append(&mut pod["containers"][main]["volumeMounts"], mounts);
+    append(
+        &mut pod["volumes"],
+        [INPUTS_VOLUME, SCRATCH_VOLUME].map(|name| json!({"name": name, "emptyDir": {}})),
+    );
+    let others = items(&pod["initContainers"]).filter(|init| name_of(init) != INIT).cloned();
+    pod["initContainers"] = [fetcher].into_iter().chain(others).collect();
+    Ok(())
+}
+
+fn add_helper(
+    pod: &mut Value,
+    main: usize,
+    user: User,
+    attempt: &Attempt,
+    site: &Site,
+) -> Result<Duties, BuildError> {
+    let mut duties = Duties { has_helper: true, ..Duties::default() };
+    let (mut borrowed, mut transfers) = (Borrowed::default(), Vec::new());
+    let step = &pod["containers"][main];
+    // Logs come first: they are small, and matter most when there is little time left.
+    for (container, artifact) in &attempt.cargo.logs {
+        let file = PathBuf::from(format!("{container}.log"));
+        duties.logs.insert(container.clone(), Path::new(SHARED_PATH).join(&file));
+        transfers.push(Transfer { artifact: artifact.clone(), in_volume: None, staged: Some(file) });
+    }
+    for (index, artifact) in attempt.cargo.outputs.iter().enumerate() {
+        let (path, staged) = (absolute(artifact, step), PathBuf::from(format!("output-{index}")));
+        if path.parent().is_none() {
+            return Err(BuildError::Invalid(format!(
+                "output artifact {}: its path cannot be /",
+                artifact.name
+            )));
+        }
+        let has_inner_mount =
+            items(&step["volumeMounts"]).map(mount_path).any(|at| at != path && at.starts_with(&path));
+        let held = holder(step, &path).filter(|_| user != User::Other && !has_inner_mount);
+        let in_volume = held.map(|(mount, rest)| borrowed.reach(mount, true).join(rest));
+        duties.stages.push(Stage {
+            // A relative path is from the image's working directory, if the pod names none.
+            path: if step["workingDir"].is_null() { artifact.path.clone().into() } else { path },
+            copy: Path::new(SHARED_PATH).join(&staged),
+            in_volume: in_volume.is_some(),
+            open_up: user == User::Other,
+            borrowed_root: matches!(site.delivery, Delivery::Provided),
+        });
+        transfers.push(Transfer { artifact: artifact.clone(), in_volume, staged: Some(staged) });
+    }
+    let mut helper = container(HELPER, &Job::new(transfers, false), borrowed, user, step, site);
+    helper["command"] = json!([PROGRAM_PATH, "artifacts", "store", SHARED_PATH]);
+    apply_patches(&mut helper, attempt, "containers", "wait");
+    append(&mut pod["containers"], [helper]);
+    Ok(duties)
+}
+
+impl Duties {
+    /// Adds a container's share to its executor's instructions.
+    pub fn instruct(&self, spec: &mut Spec, mains: &[Main]) {
+        spec.log = self.logs.get(&spec.container).cloned();
+        if spec.container == HELPER && self.has_helper {
+            spec.behind = mains.iter().map(|main| main.name.clone()).collect();
+            (spec.result, spec.deadline_millis) = (true, None);
+            spec.reachable.clear();
+        } else if spec.container == MAIN {
+            spec.stages.clone_from(&self.stages);
+        } else if self.has_helper && !spec.follow.is_empty() {
+            spec.follow.push(HELPER.into());
+        }
+    }
+
+    pub fn is_helper(&self, container: &str) -> bool {
+        self.has_helper && container == HELPER
+    }
+}
+
+/// Has the helper, once it is wrapped, run the executor of its own image.
+pub(super) fn guard_helper(helper: &mut Value, site: &Site) {
+    if matches!(site.delivery, Delivery::Image(_)) {
+        helper["command"][0] = OWN_EXECUTOR_PATH.into();
+    }
+}
+
+impl User {
+    fn of(pod: &Value, step: &Value) -> Self {
+        let (own, shared) = (&step["securityContext"], &pod["securityContext"]);
+        let setting = |field| own.get(field).or(shared.get(field)).unwrap_or(&Value::Null);
+        let drops = items(&own["capabilities"]["drop"]).next().is_some();
+        match setting("runAsUser").as_u64() {
+            Some(user) => Self::Same(user),
+            None if *setting("runAsNonRoot") == true || drops => Self::Other,
+            None => Self::Root,
+        }
+    }
+
+    fn context(self, step: &Value) -> Value {
+        let mut context = json!({
+            "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": true,
+            "runAsNonRoot": true,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        });
+        let own = &step["securityContext"];
+        match self {
+            Self::Root | Self::Same(0) => {
+                (context["runAsUser"], context["runAsNonRoot"]) = (0.into(), false.into());
+                if own["capabilities"]["drop"].is_null() {
+                    context["capabilities"]["add"] = json!(["DAC_OVERRIDE"]);
+                }
+            }
+            Self::Same(user) => context["runAsUser"] = user.into(),
+            Self::Other => {}
+        }
+        if let Some(group) = own.get("runAsGroup") {
+            context["runAsGroup"] = group.clone();
+        }
+        context
+    }
+}
+
+impl Borrowed {
+    /// Where, under [`VOLUMES_PATH`], what the step has at `mount` will be.
+    fn reach(&mut self, mount: &Value, read_only: bool) -> PathBuf {
+        let same = |known: &Value| ["name", "subPath"].iter().all(|field| known[field] == mount[field]);
+        let index = self.0.iter().position(same).unwrap_or(self.0.len());
+        if index == self.0.len() {
+            let at = format!("{VOLUMES_PATH}/{index}");
+            let mut own = json!({"name": mount["name"], "mountPath": at, "readOnly": read_only});
+            if let Some(sub_path) = mount.get("subPath") {
+                own["subPath"] = sub_path.clone();
+            }
+            self.0.push(own);
+        }
+        index.to_string().into()
+    }
+}
+
+fn container(name: &str, job: &Job, borrowed: Borrowed, user: User, step: &Value, site: &Site) -> Value {
+    // A quota that counts a resource refuses a pod in which one container does not state it.
+    let mut resources = json!({});
+    let memory_limit = if name == INIT { "512Mi" } else { "256Mi" };
+    for (side, kind, amount) in [
+        ("requests", "cpu", "10m"),
+        ("requests", "memory", "64Mi"),
+        ("limits", "cpu", "1"),
+        ("limits", "memory", memory_limit),
+    ] {
+        if [side, "limits"].iter().any(|side| !step["resources"][side][kind].is_null()) {
+            resources[side][kind] = amount.into();
+        }
+    }
+    let mut container = json!({
+        "name": name,
+        "image": site.own_image,
+        "imagePullPolicy": "IfNotPresent",
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "resources": resources,
+        "securityContext": user.context(step),
+    });
+    for key in ["imagePullPolicy", "resources", "securityContext", "env", "envFrom", "volumeMounts"] {
+        if let Some(value) = site.config.executor.as_ref().and_then(|settings| settings.get(key)) {
+            container[key] = value.clone();
+        }
+    }
+    append(&mut container["env"], job.variables());
+    append(&mut container["volumeMounts"], borrowed.0);
+    container
+}
+
+/// Applies what `podSpecPatch` says of Argo's container that does the same work.
+fn apply_patches(container: &mut Value, attempt: &Attempt, list: &str, argos_name: &str) {
+    for text in [&attempt.workflow.pod_spec_patch, &attempt.template.pod_spec_patch] {
+        let patch = manifest::parse_text(text).unwrap_or_default();
+        for patch in items(&patch[list]).filter(|patch| name_of(patch) == argos_name) {
+            let mut patch = patch.as_object().cloned().unwrap_or_default();
+            patch.retain(|key, _| !["name", "image", "command", "args"].contains(&key.as_str()));
+            strategic_merge(container, &patch.into());
+        }
+    }
+}
+
+fn absolute(artifact: &Artifact, step: &Value) -> PathBuf {
+    let from = step["workingDir"].as_str().filter(|_| !artifact.path.starts_with('/'));
+    Path::new("/").join(join_key(from.unwrap_or_default(), &artifact.path))
+}
+
+fn mount_path(mount: &Value) -> PathBuf {
+    Path::new("/").join(join_key("", mount["mountPath"].as_str().unwrap_or_default()))
+}
+
+/// The step's mount in which `path` lies, and the rest of the path.
+fn holder<'a>(step: &'a Value, path: &'a Path) -> Option<(&'a Value, &'a Path)> {
+    let holders = items(&step["volumeMounts"])
+        .filter_map(|mount| Some((mount, path.strip_prefix(mount_path(mount)).ok()?)));
+    // Only the kubelet knows what a `subPathExpr` stands for.
+    holders
+        .min_by_key(|(_, rest)| rest.components().count())
+        .filter(|(mount, _)| mount["subPathExpr"].is_null())
+}
