@@ -40,13 +40,13 @@ fn private_files_pass_between_users_who_are_not_root_and_see_no_secret() {
           - name: make
             outputs: {artifacts: [{name: a, path: /tmp/a, archive: {tar: {compressionLevel: 0}}}]}
             container:
-              sh: "umask 077; head -c 20000000 /dev/urandom >/tmp/a; cksum </tmp/a"
+              sh: "umask 077; head -c 9000000 /dev/urandom >/tmp/a; md5sum </tmp/a"
               securityContext: {runAsUser: 1234}
             sidecars: [{name: beside, sh: sleep 600}]
           - name: read
             inputs: {artifacts: [{name: a, path: /in/a}]}
             container:
-              sh: "cksum </in/a && ! grep -q password /proc/1/environ"
+              sh: "md5sum </in/a && ! grep -q password /proc/1/environ"
               securityContext: {runAsUser: 4321, readOnlyRootFilesystem: true}
         "#,
     );
