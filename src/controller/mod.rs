@@ -61,7 +61,7 @@ pub struct Options {
     /// The name of the controller's ConfigMap
     #[arg(long, default_value = "podreeve", value_name = "NAME")]
     config_map: String,
-    /// The Service, with no selector, at which executors reach the leader
+    /// The Service, with no selector, at which executors reach the leader. The Lease has its name
     #[arg(long, default_value = "podreeve", value_name = "NAME")]
     service: String,
     /// This replica's name in the Lease
@@ -112,11 +112,6 @@ pub async fn run(
     let address = service_address(&api, options)
         .await
         .map_err(|failure| Error::Service(options.service.clone(), failure))?;
-    let lease_name = if config.instance_id.is_empty() {
-        "podreeve".into()
-    } else {
-        format!("podreeve-{}", config.instance_id.to_lowercase().replace('_', "-"))
-    };
     let (surroundings, _) = tokio::sync::watch::channel(Arc::new(Surroundings {
         config: config.into(),
         delivery: Delivery::Image(options.executor_image.clone()),
@@ -136,8 +131,8 @@ pub async fn run(
     });
 
     health.ready.store(true, Ordering::Relaxed);
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), lease = lease_name, "standing by");
-    let mut lease = Lease::new(&api, &options.namespace, lease_name, &options.pod_name);
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "standing by");
+    let mut lease = Lease::new(&api, &options.namespace, options.service.clone(), &options.pod_name);
     let doubt_until = tokio::select! {
         doubt_until = lease.acquire() => doubt_until,
         () = &mut leave => return Ok(()),

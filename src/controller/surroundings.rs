@@ -23,7 +23,7 @@ pub fn read_config(change: Change<Value>) -> Result<Config, ConfigError> {
     Ok(config)
 }
 
-/// Returns when the instance id has changed, since every watch and the Lease go by it.
+/// Returns when the instance id has changed, since every watch goes by it.
 pub async fn follow_config(
     mut changes: impl Stream<Item = Change<Value>> + Unpin,
     surroundings: &Sender<Arc<Surroundings>>,

@@ -100,3 +100,25 @@ fn parallelism_queues_a_workflow_behind_any_other() {
     elsewhere.marks.set("go");
     last.reaches("", "Running");
 }
+
+#[test]
+fn with_an_instance_id_only_the_workflows_labelled_for_it_run() {
+    const LABEL: &str = "workflows.argoproj.io/controller-instanceid";
+    let cluster = Cluster::alone();
+    cluster.edit_settings(json!({"instanceID": "blue"}));
+    let mut manifest = cluster.manifest("templates: [{name: work, container: {sh: mark ran}}]");
+    let plain = manifest.clone();
+    manifest["metadata"]["labels"] = json!({LABEL: "blue"});
+    let first = cluster.submit_object(manifest.clone());
+    first.succeeds();
+    assert_eq!(first.pod("")["metadata"]["labels"][LABEL], "blue");
+
+    let other = cluster.submit_object(plain);
+    cluster.submit_object(manifest).succeeds();
+    assert!(other.status().is_null() && cluster.marks.count("ran") == 2);
+    // New replicas, which have no restart back-off to pass on to the next test.
+    cluster.stop_controller();
+    cluster.edit_settings(json!({"instanceID": null}));
+    cluster.start_controller();
+    other.succeeds();
+}
