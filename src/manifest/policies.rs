@@ -26,12 +26,6 @@ argo_types! {
         pub database: Option<Value>,
     }
 
-    pub struct Memoize {
-        pub key: Text,
-        pub max_age: String,
-        pub cache: Cache,
-    }
-
     pub struct Cache {
         /// Only its name is used.
         pub config_map: ConfigMapKeyRef,
@@ -51,25 +45,39 @@ argo_types! {
         pub histogram: Option<Histogram>,
     }
 
-    pub struct MetricLabel {
-        pub key: String,
-        pub value: Text,
-    }
-
     pub struct Counter {
         pub value: Text,
-    }
-
-    pub struct Gauge {
-        pub value: Text,
-        pub realtime: bool,
-        pub operation: GaugeOperation,
     }
 
     pub struct Histogram {
         pub value: Text,
         pub buckets: Vec<f64>,
     }
+}
+
+// Argo's CRDs require the fields of these three, so they are written even when they are empty.
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Memoize {
+    pub key: Text,
+    pub max_age: Text,
+    pub cache: Cache,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MetricLabel {
+    pub key: String,
+    pub value: Text,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gauge {
+    pub value: Text,
+    pub realtime: bool,
+    pub operation: GaugeOperation,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
