@@ -68,6 +68,7 @@ pub(super) fn wrap_all(
                 }
             }
             duties.instruct(&mut spec, mains);
+            add_argo_variables(container, attempt);
             wrap(container, spec, site, &access)?;
             if role == Role::Helper {
                 artifacts::guard_helper(container, site);
@@ -83,6 +84,18 @@ pub(super) fn wrap_all(
 fn executor_grace(seconds: i64) -> u64 {
     let millis = seconds.max(0).unsigned_abs().saturating_mul(1000);
     millis.min(millis.max(2000) - 300)
+}
+
+/// Scripts written for Argo read these. Progress is not read, but writing it must work.
+fn add_argo_variables(container: &mut Value, attempt: &Attempt) {
+    let variables = [
+        json!({"name": "ARGO_CONTAINER_NAME", "value": name_of(container)}),
+        json!({"name": "ARGO_NODE_ID", "value": attempt.id.node}),
+        json!({"name": "ARGO_PROGRESS_FILE", "value": "/dev/null"}),
+    ];
+    let own = |variable: &Value| items(&container["env"]).any(|own| own["name"] == variable["name"]);
+    let missing: Vec<_> = variables.into_iter().filter(|variable| !own(variable)).collect();
+    append(&mut container["env"], missing);
 }
 
 fn instruct_main(spec: &mut Spec, main: &Main, attempt: &Attempt) {

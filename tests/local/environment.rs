@@ -99,3 +99,9 @@ fn a_field_with_no_local_effect_is_named_once() {
     ));
     assert_eq!(outcome.exits(0).errors.matches("livenessProbe has no effect").count(), 1);
 }
+
+#[test]
+fn a_script_written_for_argo_has_its_variables() {
+    let source = r#"echo 1/2 >$ARGO_PROGRESS_FILE && echo "$ARGO_CONTAINER_NAME $ARGO_NODE_ID""#;
+    assert_eq!(run(&crate::harness::script(source)).exits(0).log("w"), ["main w"]);
+}
