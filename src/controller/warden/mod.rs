@@ -18,6 +18,7 @@ mod messages;
 mod pods;
 mod release;
 mod store;
+mod tend;
 
 use std::collections::{BTreeMap, BTreeSet};
 

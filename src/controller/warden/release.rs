@@ -5,7 +5,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use serde_json::{Value, json};
 
-use super::pods::{Tracked, is_held};
+use super::pods::Tracked;
+use super::tend::is_held;
 use super::{Job, PodJob, Warden};
 use crate::manifest::{self, Object, PodGcStrategy};
 use crate::pod::{FINALIZER, Pod, WATCH_LABEL};
