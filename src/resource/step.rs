@@ -73,7 +73,6 @@ pub async fn run(
         for (place, target) in targets.iter().enumerate() {
             let Some(object) = act(&actor, action, target, place).await? else { continue };
             let target = target.named(metadata(&object, "name"));
-            eprintln!("{} {target}: done", resource.action);
             done.push((target, object));
         }
         let waits = done.iter_mut().map(|(target, object)| conditions.wait(&api, target, object.take()));
@@ -177,7 +176,6 @@ async fn delete(actor: &Actor<'_>, targets: &[Target]) -> Result<(), Error> {
     let mut going = Vec::new();
     for target in targets {
         going.extend(actor.delete(target).await?.map(|uid| (target, uid)));
-        eprintln!("delete {target}: done");
     }
     for (target, uid) in going.iter().filter(|_| !actor.flags.no_wait) {
         eprintln!("waiting for {target} to go");
