@@ -82,8 +82,8 @@ const SERVED: &str = r#"
         http: {url: "http://store:8080/", timeoutSeconds: 5, successCondition: response.body contains "stocked"}
       - name: tidy
         steps:
-          - - {name: address, inline: {resource: {action: delete, flags: [svc, -l, part=store]}}}
-            - {name: server, inline: {resource: {action: delete, flags: [sts/store, --ignore-not-found]}}}
+          - - {name: no-address, inline: {resource: {action: delete, flags: [svc, -l, part=store]}}}
+            - {name: no-server, inline: {resource: {action: delete, flags: [sts/store, --ignore-not-found]}}}
 "#;
 
 #[test]
@@ -97,8 +97,8 @@ fn a_stateful_set_is_made_used_and_removed() {
 fn a_stateful_set_is_removed_when_the_workflow_is_stopped_half_way() {
     let ns = allowing("'*'");
     let workflow = ns.submit(&SERVED.replace("IMAGE", ABSENT_IMAGE));
-    workflow.reaches("[0].address", "Succeeded");
-    workflow.says("[0].server", "waiting for its successCondition");
+    workflow.reaches("address", "Succeeded");
+    workflow.says("server", "waiting for its successCondition");
     wait_until("the StatefulSet", || ns.all("StatefulSet").find("store").is_some());
     workflow.edit(json!({"shutdown": "Stop"}));
     workflow.ends("Failed");
@@ -192,6 +192,23 @@ fn an_owned_object_is_made_and_read_under_a_quota_and_the_restricted_level() {
     let outputs = &workflow.node("")["outputs"]["parameters"];
     assert_eq!(outputs[0]["value"], "$(HOSTNAME) $$");
     assert_eq!(outputs[1]["value"], workflow.object()["metadata"]["uid"]);
+}
+
+#[test]
+fn a_manifest_may_be_an_input_artifact() {
+    let ns = allowing("create");
+    let workflow = ns.submit(&format!(
+        r#"
+        templates:
+          - name: act
+            inputs: {{artifacts: [{{name: it, path: /work/it.yaml, raw: {{data: '{}'}}}}]}}
+            resource: {{action: create, manifestFrom: {{artifact: {{name: it}}}}}}
+        "#,
+        config_map("name: it", "a: b")
+    ));
+    workflow.succeeds();
+    assert_eq!(ns.all("ConfigMap").get("it")["data"]["a"], "b");
+    assert_eq!(workflow.log(""), "");
 }
 
 #[test]
