@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::jobs::Asked;
-use super::{Failure, Job, Round, Warden, version};
+use super::{Failure, Job, REQUEST_TIMEOUT, Round, Warden, version};
 use crate::engine::{self, Plan, World};
 use crate::status::{AttemptId, DecodeError, Phase, Workflow, names};
 
@@ -107,6 +107,7 @@ impl Warden {
         let Some(object) = store.offered.take().filter(|object| version_of(object) > store.version) else {
             return;
         };
+        let is_first = matches!(store.held, Held::Unknown);
         (store.version, store.undecided) = (version_of(&object), true);
         let instance = object["metadata"]["labels"][names::INSTANCE_ID].as_str().unwrap_or_default();
         let ours = instance == round.surroundings.config.instance_id
@@ -124,6 +125,16 @@ impl Warden {
         };
         (store.paced_until, self.dirty) = (Timestamp::MIN, true);
         self.pods.touch_all();
+        let is_new = |workflow: &Workflow| workflow.status.nodes.is_empty() && workflow.ledger.epoch == 0;
+        if is_first && !self.workflow().is_some_and(is_new) {
+            self.inherit(round.now);
+        }
+    }
+
+    /// Another warden has had this workflow. Even one whose leader left in good order, with every
+    /// request answered, may have had "unknown" for the answer to a create.
+    fn inherit(&mut self, now: Timestamp) {
+        self.doubt_until = self.doubt_until.max(now + REQUEST_TIMEOUT);
     }
 
     /// Runs the engine, and writes its result if that cannot wait.
@@ -284,6 +295,9 @@ impl Warden {
         match result {
             Ok(object) if object["metadata"]["uid"] == *self.subject.uid => self.store.offer(object),
             Ok(_) | Err(Failure::NotFound) => {
+                if matches!(self.store.held, Held::Unknown) {
+                    self.inherit(now);
+                }
                 (self.store.held, self.store.offered, self.store.saving) = (Held::Gone, None, None);
                 self.store.version = u128::MAX;
             }
