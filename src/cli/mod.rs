@@ -4,11 +4,13 @@
 mod artifacts;
 mod controller;
 mod lint;
+pub mod output;
 mod perform;
 #[cfg(target_os = "linux")]
 mod run;
 #[cfg(target_os = "linux")]
 mod submission;
+pub mod verb;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,7 @@
 //! What the cluster tests are written with. `docs/testing.md` shows how.
 
 mod api;
+mod cli;
 mod cluster;
 mod controller;
 mod hub;
@@ -17,6 +18,7 @@ pub use jiff::Timestamp;
 pub use serde_json::{Value, json};
 
 pub use self::api::{Collection, items, text, time};
+pub use self::cli::Ran;
 pub use self::cluster::Cluster;
 pub use self::controller::{Signal, executor_image, metrics};
 pub use self::hub::{Admission, Webhook, listen_on_hub};

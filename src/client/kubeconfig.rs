@@ -1,0 +1,74 @@
+//! Which cluster is meant, by kubectl's rules.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+
+use super::Error;
+
+/// What the user said of the cluster. All that is left out comes from the kubeconfig.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Choice {
+    /// The namespace [default: the context's]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+
+    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+}
+
+impl Choice {
+    /// With no kubeconfig at all, a pod's service account serves. A broken one is never passed over,
+    /// which could send a command to the wrong cluster.
+    pub(super) async fn config(&self) -> Result<Config, Error> {
+        let places = self.places();
+        let found: Vec<_> = places.iter().filter(|path| path.exists()).collect();
+        if found.is_empty() {
+            let is_unasked = self.kubeconfig.is_none() && self.context.is_none();
+            let in_pod = is_unasked.then(Config::incluster).and_then(Result::ok);
+            return in_pod.ok_or_else(|| Error::NoKubeconfig(listed(&places)));
+        }
+        let unusable = |reason: String| Error::Kubeconfig { files: listed(&found), reason };
+        let mut merged = Kubeconfig::default();
+        for path in &found {
+            merged = Kubeconfig::read_from(path).and_then(|next| merged.merge(next)).map_err(|error| {
+                // The lines after the first quote the file, which holds credentials.
+                let reason = error.to_string().lines().next().unwrap_or_default().to_owned();
+                Error::Kubeconfig { files: listed(&[path]), reason }
+            })?;
+        }
+        let contexts: Vec<_> = merged.contexts.iter().map(|context| context.name.as_str()).collect();
+        let choices = match contexts.join(", ") {
+            names if names.is_empty() => "it has no contexts at all".into(),
+            names => format!("choose one with --context: {names}"),
+        };
+        match self.context.as_deref().or(merged.current_context.as_deref()).unwrap_or_default() {
+            "" => return Err(unusable(format!("it has no current context; {choices}"))),
+            name if !contexts.contains(&name) => {
+                return Err(unusable(format!("it has no context {name:?}; {choices}")));
+            }
+            _ => {}
+        }
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| unusable(error.to_string()))
+    }
+
+    fn places(&self) -> Vec<PathBuf> {
+        match (&self.kubeconfig, env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
+            (Some(file), _) => vec![file.clone()],
+            (None, Some(list)) => env::split_paths(&list).filter(|path| path != Path::new("")).collect(),
+            (None, None) => vec![env::home_dir().unwrap_or_else(|| "~".into()).join(".kube/config")],
+        }
+    }
+}
+
+fn listed(paths: &[impl AsRef<Path>]) -> String {
+    paths.iter().map(|path| path.as_ref().display().to_string()).collect::<Vec<_>>().join(", ")
+}
