@@ -78,14 +78,23 @@ impl Console {
         let _ = written.await;
     }
 
-    /// Passes on one of a step's streams, to its end.
-    pub async fn relay(&self, label: &str, kind: Stream, mut source: impl AsyncRead + Unpin) {
+    /// Passes on one of a step's streams, to its end, and gives `copy` all that it reads.
+    pub async fn relay(
+        &self,
+        label: &str,
+        kind: Stream,
+        mut source: impl AsyncRead + Unpin,
+        copy: impl Fn(&[u8]),
+    ) {
         let stream = if kind == Stream::Output { self.step_output } else { kind };
         let mut lines = Lines { prefix: prefix(label, stream), partial: Vec::new() };
         let mut buffer = Vec::with_capacity(16 * 1024);
         loop {
             buffer.clear();
             let ended = !matches!(source.read_buf(&mut buffer).await, Ok(1..));
+            if !ended {
+                copy(&buffer);
+            }
             let text = if ended { lines.finish() } else { lines.push(&buffer) };
             if !text.is_empty() {
                 let permit = self.backlog.clone().acquire_owned().await.ok();

@@ -27,6 +27,10 @@ use crate::status::Workflow;
 /// rests for a multiple of that time, and changes gather while queued pods go on starting.
 const CHEAP_PASS: Duration = Duration::from_millis(1);
 const REST_FACTOR: u32 = 4;
+/// The history's copy of the workflow is written this long after a change, or a multiple of the time
+/// that the last write took.
+const RECORD_DELAY: Duration = Duration::from_millis(200);
+const RECORD_FACTOR: u32 = 20;
 
 pub struct Driver<'a> {
     workflow: &'a mut Workflow,
@@ -66,24 +70,32 @@ impl<'a> Driver<'a> {
 
         let mut due = Some(Instant::now());
         let mut rested = Instant::now();
+        let (mut record_at, mut record_delay) = (None, RECORD_DELAY);
         loop {
             let began = Instant::now();
             if due.is_some_and(|due| due <= began) {
                 due = driver.pass();
                 if driver.workflow.status.is_finished() {
+                    driver.machine.recorder.workflow(driver.workflow);
                     return Ok(());
                 }
+                record_at.get_or_insert(began + record_delay);
                 let took = began.elapsed();
                 rested = if took > CHEAP_PASS { Instant::now() + took * REST_FACTOR } else { began };
             }
             driver.pods.start_queued();
+            let now = Instant::now();
+            if record_at.take_if(|time| *time <= now).is_some() {
+                driver.machine.recorder.workflow(driver.workflow);
+                record_delay = RECORD_DELAY.max(now.elapsed() * RECORD_FACTOR);
+            }
             let mut batch = Vec::new();
             tokio::select! {
                 _ = events.recv_many(&mut batch, usize::MAX) => batch.into_iter().for_each(|event| driver.pods.apply(event)),
                 _ = interrupt.recv() => driver.interrupt(),
                 _ = terminate.recv() => driver.interrupt(),
                 (subject, reply) = answered(&mut driver.question) => approval::apply(driver.workflow, &subject, reply),
-                () = until(due.into_iter().chain(driver.pods.next_chance()).min()) => continue,
+                () = until([due, record_at, driver.pods.next_chance()].into_iter().flatten().min()) => continue,
             }
             due = Some(due.map_or(rested, |due| due.min(rested)));
         }

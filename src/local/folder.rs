@@ -69,6 +69,18 @@ pub fn sweep() -> io::Result<()> {
     remove(&path)
 }
 
+/// Podreeve's folder within the one that an XDG `variable` names, which by default is `in_home`.
+pub fn of_user(variable: &str, in_home: &str) -> Option<PathBuf> {
+    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(absolute(variable).or_else(|| Some(absolute("HOME")?.join(in_home)))?.join("podreeve"))
+}
+
+/// A file name that stands for any text.
+pub fn name_for(text: &str) -> String {
+    data_encoding::HEXLOWER
+        .encode(&ring::digest::digest(&ring::digest::SHA256, text.as_bytes()).as_ref()[..16])
+}
+
 /// Removes a folder, even if a step has taken away its own right to write in parts of it.
 pub fn remove(folder: &Path) -> io::Result<()> {
     fs::remove_dir_all(folder).or_else(|_| {

@@ -1,7 +1,7 @@
 //! Runs a workflow on this machine, with the engine and the executor that a cluster uses.
 //!
 //! [`driver`] calls the engine, [`pods`] builds each attempt's Pod, [`kubelet`] runs it, and
-//! [`sandbox`] gives each of its containers namespaces of its own.
+//! [`sandbox`] gives each of its containers namespaces of its own. [`history`] keeps what happened.
 
 mod admission;
 mod approval;
@@ -9,6 +9,7 @@ mod cluster;
 mod console;
 mod driver;
 mod folder;
+pub mod history;
 mod kubelet;
 mod objects;
 mod pods;
@@ -26,6 +27,7 @@ use self::console::Console;
 pub use self::console::Stream;
 use self::driver::Driver;
 use self::folder::RunFolder;
+use self::history::Recorder;
 use self::kubelet::{ArtifactFolder, Machine};
 use self::sandbox::{Confinement, Plan, Refusal, Sandbox};
 use crate::config::Config;
@@ -90,6 +92,7 @@ pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
         let machine = Arc::new(Machine {
             objects: objects.into_iter().collect(),
             console: console.clone(),
+            recorder: Recorder::begin(workflow, console.clone()),
             folder: folder.path().into(),
             artifacts: ArtifactFolder::new(artifacts),
             confined,

@@ -122,10 +122,13 @@ impl Pods {
 
     fn start(&mut self, Queued { id, label, manifest, pod }: Queued) {
         self.count += 1;
-        let (state, demand) = (PodState::admitted(pod), watch::Sender::new(Demand::Run));
+        let pod_name = pod.metadata.name.clone();
+        let (state, demand) = (PodState::admitted(pod, &manifest), watch::Sender::new(Demand::Run));
+        self.machine.recorder.pod(&state.to_json());
         let worker = Worker {
             machine: self.machine.clone(),
             folder: self.machine.folder.join(self.count.to_string()),
+            pod_name,
             label,
             reporter: Reporter { attempt: id.clone(), events: self.events.clone() },
             demand: demand.clone(),
@@ -137,8 +140,11 @@ impl Pods {
 
     pub fn apply(&mut self, Event { attempt, change, receipt }: Event) {
         let Some(pod) = self.started.get_mut(&attempt) else { return };
-        let ended = matches!(change, Change::Ended);
+        let (ended, is_report) = (matches!(change, Change::Ended), matches!(change, Change::Reported(_)));
         pod.state.apply(change);
+        if !is_report {
+            self.machine.recorder.pod(&pod.state.to_json());
+        }
         self.observations.insert(attempt.clone(), pod.state.observation());
         self.receipts.push(receipt);
         if ended {

@@ -1,33 +1,46 @@
 //! A local pod's status, kept as a kubelet keeps it, so that it is judged as a cluster's pod is.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
+use serde_json::{Value, json};
 
 use super::kubelet::{ADDRESS, Change, NODE_NAME};
 use crate::engine::{Observation, State};
 use crate::pod::{self, ContainerState, ContainerStatus, Pod, Reports, Running, Terminated};
 use crate::status::Cause;
 
+const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
+
 pub struct PodState {
     pod: Pod,
     reports: Reports,
     refusal: Option<String>,
+    /// For the history: each container's image, and when it started and ended.
+    images: BTreeMap<String, Value>,
+    times: BTreeMap<String, (Timestamp, Option<Timestamp>)>,
     /// Whether the run has asked for its end.
     pub stopping: bool,
 }
 
 impl PodState {
     /// A pod that has just been given its place.
-    pub fn admitted(mut pod: Pod) -> Self {
+    pub fn admitted(mut pod: Pod, manifest: &Value) -> Self {
         pod.spec.node_name = NODE_NAME.into();
         (pod.status.phase, pod.status.pod_ip) = ("Running".into(), ADDRESS.into());
         pod.status.start_time = Some(Timestamp::now());
-        Self { pod, reports: Reports::new(), refusal: None, stopping: false }
+        let containers =
+            CONTAINER_LISTS.iter().filter_map(|list| manifest["spec"][list].as_array()).flatten();
+        let images =
+            containers.filter_map(|it| Some((it["name"].as_str()?.into(), it["image"].clone()))).collect();
+        Self { pod, reports: Reports::new(), refusal: None, images, times: BTreeMap::new(), stopping: false }
     }
 
     pub fn apply(&mut self, change: Change) {
         match change {
             Change::Refused(reason) => drop(self.refusal.get_or_insert(reason)),
             Change::Started { container } => {
+                self.times.insert(container.clone(), (Timestamp::now(), None));
                 let running = Some(Running { started_at: Some(Timestamp::now()) });
                 self.set(container, ContainerState { running, ..ContainerState::default() });
             }
@@ -44,6 +57,7 @@ impl PodState {
                 }
             }
             Change::Exited { container, code, message } => {
+                self.times.entry(container.clone()).and_modify(|(_, end)| *end = Some(Timestamp::now()));
                 let reason = if code == 0 { "Completed" } else { "Error" }.into();
                 let terminated = Some(Terminated { exit_code: code, reason, message });
                 self.set(container, ContainerState { terminated, ..ContainerState::default() });
@@ -76,6 +90,30 @@ impl PodState {
         });
     }
 
+    /// The pod as an API server would show it, less what it was told to run.
+    pub fn to_json(&self) -> Value {
+        let (mut pod, admitted) = (json!(self.pod), self.pod.status.start_time);
+        (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+        (pod["metadata"]["creationTimestamp"], pod["metadata"]["finalizers"]) = (json!(admitted), json!([]));
+        pod["metadata"]["uid"] = self.pod.metadata.name.clone().into();
+        pod["status"]["conditions"] =
+            json!([{"type": "PodScheduled", "status": "True", "lastTransitionTime": admitted}]);
+        if let Some(refusal) = &self.refusal {
+            pod["status"]["message"] = refusal.as_str().into();
+        }
+        for (name, container) in named(&mut pod["spec"], CONTAINER_LISTS) {
+            container["image"] = json!(self.images.get(&name));
+        }
+        for (name, status) in named(&mut pod["status"], ["initContainerStatuses", "containerStatuses"]) {
+            if let Some((start, Some(end))) = self.times.get(&name) {
+                let ending = &mut status["state"]["terminated"];
+                (ending["startedAt"], ending["finishedAt"]) = (json!(start), json!(end));
+                ending["exitCode"] = ending["exitCode"].as_i64().unwrap_or(0).into();
+            }
+        }
+        pod
+    }
+
     pub fn observation(&self) -> Observation {
         let mut observation = pod::observe(&self.pod, (&self.reports).into());
         // Two causes that a pod's status has no words for.
@@ -88,4 +126,12 @@ impl PodState {
         }
         observation
     }
+}
+
+/// The items of two of an object's lists, each with its name.
+fn named<'a>(object: &'a mut Value, lists: [&str; 2]) -> impl Iterator<Item = (String, &'a mut Value)> {
+    let fields = object.as_object_mut().into_iter().flatten();
+    let chosen = fields.filter(move |(field, _)| lists.contains(&field.as_str()));
+    let items = chosen.filter_map(|(_, list)| list.as_array_mut()).flatten();
+    items.map(|item| (item["name"].as_str().unwrap_or_default().to_owned(), item))
 }

@@ -123,9 +123,9 @@ fn a_200_kb_parameter_arrives_unchanged_on_the_cluster_and_locally() {
 
     let file = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
     serde_json::to_writer(&file, &manifest).unwrap();
-    let local =
-        Command::new(env!("CARGO_BIN_EXE_podreeve")).args(["run", "-o", "json"]).arg(file.path()).output();
-    let local = local.unwrap();
+    let mut local = Command::new(env!("CARGO_BIN_EXE_podreeve"));
+    // With no home, the run is not recorded.
+    let local = local.args(["run", "-o", "json"]).arg(file.path()).env_clear().output().unwrap();
     assert!(local.status.success(), "{:.2000}", String::from_utf8_lossy(&local.stderr));
     let local = serde_json::from_slice::<Value>(&local.stdout).unwrap()["status"].take();
 

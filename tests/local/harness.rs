@@ -56,7 +56,7 @@ pub fn run(manifests: &str) -> Outcome {
     Scratch::new().start(manifests, &["-o", "json"]).finish()
 }
 
-/// A folder that the run's user owns. It is the run's working folder, and holds its `$TMPDIR`.
+/// A folder that the run's user owns. It is the run's working folder and home, and holds its `$TMPDIR`.
 pub struct Scratch(TempDir);
 
 impl Scratch {
@@ -89,6 +89,10 @@ impl Scratch {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.path()).env("TMPDIR", self.temporary()).env("NO_COLOR", "1");
+        command.env("HOME", self.path());
+        for variable in ["XDG_STATE_HOME", "XDG_CACHE_HOME", "DOCKER_CONFIG"] {
+            command.env_remove(variable);
+        }
         command.process_group(0).stdin(Stdio::null());
         if geteuid().is_root() {
             command.uid(UNPRIVILEGED).gid(UNPRIVILEGED);

@@ -3,12 +3,13 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::{Change, Demand, Worker, demanded};
+use super::{Change, Demand, Machine, Worker, demanded};
 use crate::local::console::Stream;
 use crate::local::folder;
 use crate::local::sandbox::{Plan, Sandbox};
@@ -64,11 +65,14 @@ impl Container {
             sandbox.kill();
             sandbox.wait().await
         };
-        let console = &pod.machine.console;
+        let Machine { console, recorder, .. } = &*pod.machine;
+        let log = Mutex::new(recorder.open_log(&pod.pod_name, &self.name));
+        let record =
+            |bytes: &[u8]| recorder.log(&mut log.lock().unwrap_or_else(PoisonError::into_inner), bytes);
         let (code, (), ()) = tokio::join!(
             life,
-            console.relay(&self.label, Stream::Output, output),
-            console.relay(&self.label, Stream::Errors, errors)
+            console.relay(&self.label, Stream::Output, output, &record),
+            console.relay(&self.label, Stream::Errors, errors, &record)
         );
         pod.reporter.send(Change::Exited { container: self.name.clone(), code, message: self.message() });
         Some(code)

@@ -27,6 +27,7 @@ use self::container::Container;
 use self::error::PodError;
 use super::console::Console;
 use super::folder;
+use super::history::Recorder;
 use super::objects::Objects;
 use crate::status::AttemptId;
 
@@ -45,6 +46,7 @@ const RESTART_DELAY: Duration = Duration::from_secs(1);
 pub struct Machine {
     pub objects: Objects,
     pub console: Console,
+    pub recorder: Recorder,
     pub folder: PathBuf,
     pub artifacts: ArtifactFolder,
     pub confined: bool,
@@ -104,6 +106,7 @@ pub struct Worker {
     pub machine: Arc<Machine>,
     /// Where the pod's files go. It does not exist yet.
     pub folder: PathBuf,
+    pub pod_name: String,
     /// What the pod's output is called.
     pub label: String,
     pub reporter: Reporter,

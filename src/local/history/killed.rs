@@ -1,0 +1,34 @@
+//! Gives a run that was killed the end that it could not write itself.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::status::{Phase, Workflow, names};
+
+const MESSAGE: &str = "podreeve run was killed before this had ended";
+
+pub fn end_workflow(workflow: &mut Workflow, time: Timestamp) {
+    let (status, time) = (&mut workflow.status, Timestamp::from_second(time.as_second()).ok());
+    for node in status.nodes.values_mut().filter(|node| !node.phase.is_finished()) {
+        (node.phase, node.message, node.finished_at, node.daemoned) =
+            (Phase::Error, MESSAGE.into(), time, false);
+    }
+    (status.phase, status.message, status.finished_at) = (Some(Phase::Error), MESSAGE.into(), time);
+    let labels = [(names::PHASE, Phase::Error.to_string()), (names::COMPLETED, true.to_string())];
+    workflow.metadata.labels.extend(labels.map(|(label, value)| (label.into(), value)));
+}
+
+/// Its containers were killed with the run.
+pub fn end_pod(pod: &mut Value, time: Timestamp) {
+    let Some(status) = pod.get_mut("status").filter(|status| status["phase"] == "Running") else { return };
+    (status["phase"], status["message"]) = ("Failed".into(), MESSAGE.into());
+    for list in ["initContainerStatuses", "containerStatuses"] {
+        for container in status.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+            if let Some(running) = container["state"].get("running") {
+                let started = &running["startedAt"];
+                container["state"] = json!({"terminated":
+                    {"exitCode": 137, "reason": "Error", "startedAt": started, "finishedAt": time}});
+            }
+        }
+    }
+}

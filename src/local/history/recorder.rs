@@ -1,0 +1,157 @@
+//! Writes a run into the history. Nothing here can fail the run: it says so once, and the run goes on.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{HEADER, Header, History, LogWriter, PODS, VERSION, WORKFLOW, is_live, log};
+use crate::local::console::Console;
+use crate::status::Workflow;
+
+/// When a run begins, the oldest are removed until the history is within both of these.
+const MOST_RUNS: usize = 50;
+const MOST_BYTES: u64 = 1 << 30;
+
+pub struct Recorder {
+    files: Option<Files>,
+    console: Console,
+    has_failed: AtomicBool,
+    log_bytes: Arc<AtomicU64>,
+}
+
+struct Files {
+    folder: PathBuf,
+    pods: File,
+    _lock: File,
+}
+
+impl Recorder {
+    pub fn begin(workflow: &Workflow, console: Console) -> Self {
+        let history = History::open().map_err(|error| error.to_string());
+        let files = history.and_then(|history| {
+            Files::create(&history, workflow)
+                .map_err(|error| format!("cannot write in {}: {error}", history.folder.display()))
+        });
+        let files = files.inspect_err(|reason| console.note(format!("this run is not recorded: {reason}")));
+        Self { files: files.ok(), console, has_failed: false.into(), log_bytes: Arc::default() }
+    }
+
+    pub fn workflow(&self, workflow: &Workflow) {
+        self.attempt(|files| write_workflow(&files.folder, workflow));
+    }
+
+    pub fn pod(&self, pod: &Value) {
+        self.attempt(|files| (&files.pods).write_all(format!("{pod}\n").as_bytes()));
+    }
+
+    pub fn open_log(&self, pod: &str, container: &str) -> Option<LogWriter> {
+        let path = self.files.as_ref()?.folder.join(log::file_name(pod, container));
+        Some(LogWriter::new(path, self.log_bytes.clone()))
+    }
+
+    /// A log that cannot be written, or cut, ends there.
+    pub fn log(&self, writer: &mut Option<LogWriter>, bytes: &[u8]) {
+        writer.take_if(|writer| !self.attempt(|_| writer.write(bytes)));
+    }
+
+    fn attempt(&self, write: impl FnOnce(&Files) -> io::Result<()>) -> bool {
+        let Some(files) = &self.files else { return false };
+        let Err(error) = write(files) else { return true };
+        if !self.has_failed.swap(true, Ordering::Relaxed) {
+            let folder = files.folder.display();
+            self.console
+                .note(format!("the record of this run is incomplete: cannot write in {folder}: {error}"));
+        }
+        false
+    }
+}
+
+impl Files {
+    fn create(history: &History, workflow: &Workflow) -> io::Result<Self> {
+        let name = format!("{}-{:08x}", Timestamp::now().as_microsecond(), fastrand::u32(..));
+        let folder = history.folder.join(name);
+        // Parameters and logs may be secret.
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        write_workflow(&folder, workflow)?;
+        let pods = File::create(folder.join(PODS))?;
+
+        // Last, and locked before it has its name, so that no reader takes the run for a killed one.
+        let draft = folder.join("draft");
+        let lock = File::create(&draft)?;
+        lock.lock()?;
+        (&lock)
+            .write_all(&serde_json::to_vec(&Header { version: VERSION, name: workflow.name().into() })?)?;
+        fs::rename(draft, folder.join(HEADER))?;
+        prune(history, MOST_RUNS, MOST_BYTES);
+        Ok(Self { folder, pods, _lock: lock })
+    }
+}
+
+fn write_workflow(folder: &Path, workflow: &Workflow) -> io::Result<()> {
+    let draft = folder.join("draft");
+    fs::write(&draft, workflow.to_json().map_err(io::Error::other)?.to_string())?;
+    fs::rename(draft, folder.join(WORKFLOW))
+}
+
+/// Another run may be doing the same, so what has already gone is no error.
+fn prune(history: &History, most_runs: usize, most_bytes: u64) {
+    let mut bytes = 0;
+    for (newer, folder) in history.folders().unwrap_or_default().into_iter().enumerate() {
+        let files = fs::read_dir(&folder).into_iter().flatten().flatten();
+        bytes += files.filter_map(|file| Some(file.metadata().ok()?.blocks() * 512)).sum::<u64>();
+        if (newer >= most_runs || bytes > most_bytes) && !is_live(&folder) {
+            let _ = fs::remove_file(folder.join(HEADER));
+            let _ = fs::remove_dir_all(folder);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::HistoryError;
+    use super::*;
+
+    fn begin(history: &History, name: &str) -> Files {
+        Files::create(history, &Workflow::decode(json!({"metadata": {"name": name}})).unwrap()).unwrap()
+    }
+
+    fn names(history: &History) -> Vec<String> {
+        history.runs().unwrap().into_iter().map(|run| run.name).collect()
+    }
+
+    #[test]
+    fn the_oldest_runs_go_first_but_never_a_live_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let history = History { folder: folder.path().into() };
+        fs::create_dir(folder.path().join("not-a-run")).unwrap();
+        let _live = begin(&history, "live");
+        for name in ["old", "large", "new"] {
+            let files = begin(&history, name);
+            fs::write(files.folder.join("log-x"), vec![1; if name == "large" { 2 << 20 } else { 1 }])
+                .unwrap();
+            // Another test's child may have a copy of the descriptor for an instant.
+            files._lock.unlock().unwrap();
+        }
+        prune(&history, 2, u64::MAX);
+        assert_eq!(names(&history), ["new", "large", "live"]);
+        prune(&history, 50, 1 << 20);
+        assert_eq!(names(&history), ["new", "live"]);
+        assert!(folder.path().join("not-a-run").exists());
+    }
+
+    #[test]
+    fn a_later_format_is_listed_and_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let history = History { folder: folder.path().into() };
+        fs::write(begin(&history, "w").folder.join(HEADER), r#"{"version": 2, "name": "w"}"#).unwrap();
+        assert!(matches!(history.find("w").unwrap().unwrap().workflow(), Err(HistoryError::Version(_, 2))));
+    }
+}
