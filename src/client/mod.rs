@@ -2,6 +2,7 @@
 
 mod cluster;
 mod error;
+pub mod exec;
 mod kubeconfig;
 
 use serde_json::Value;

@@ -9,6 +9,7 @@ mod data;
 mod environment;
 mod examples;
 mod harness;
+mod history;
 mod http;
 mod references;
 mod sandbox;

@@ -12,6 +12,8 @@ Runs a command as a container's first process: reaps orphans, forwards signals, 
 
 Usage: podreeve-init [FLAGS] -- COMMAND [ARGUMENT...]
        podreeve-init install DIR      Copy this program to DIR/podreeve-init
+       podreeve-init inspect          Print this container's processes, as JSON
+       podreeve-init inspect --shell  Start a shell with the command's variables
 
 Flags:
   --grace SECONDS       The time from the stop signal to KILL [default: 30]
@@ -29,6 +31,8 @@ Flags:
 pub enum Invocation {
     Run { flags: Flags, command: Vec<OsString> },
     Install(PathBuf),
+    Inspect,
+    Shell,
     Help,
     Version,
 }
@@ -57,6 +61,8 @@ pub enum UsageError {
     BadValue { flag: String, expected: &'static str, value: OsString },
     #[error("install takes one folder")]
     Install,
+    #[error("inspect takes only --shell")]
+    Inspect,
 }
 
 pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation, UsageError> {
@@ -66,6 +72,13 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
             (Some(flag), None) if flag == "--help" || flag == "-h" => Ok(Invocation::Help),
             (Some(folder), None) if !folder.is_empty() => Ok(Invocation::Install(folder.into())),
             _ => Err(UsageError::Install),
+        };
+    }
+    if arguments.next_if(|first| first == "inspect").is_some() {
+        return match (arguments.next(), arguments.next()) {
+            (None, _) => Ok(Invocation::Inspect),
+            (Some(flag), None) if flag == "--shell" => Ok(Invocation::Shell),
+            _ => Err(UsageError::Inspect),
         };
     }
 
@@ -172,6 +185,7 @@ mod tests {
             ("--deadline NaN -- x", "--deadline takes a number of seconds, not \"NaN\""),
             ("--stop-signal SOON -- x", "--stop-signal takes a signal's name or number, not \"SOON\""),
             ("install a b", "install takes one folder"),
+            ("inspect main", "inspect takes only --shell"),
         ] {
             assert_eq!(parsed(line).unwrap_err().to_string(), message);
         }

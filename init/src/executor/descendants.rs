@@ -10,11 +10,14 @@ use nix::unistd::{Pid, getpgid, getpid};
 
 use super::sys;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Process {
-    pid: i32,
-    parent: i32,
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Process {
+    pub pid: i32,
+    pub parent: i32,
     group: i32,
+    pub cpu_ticks: u64,
+    /// In ticks since the machine's start.
+    pub started: u64,
 }
 
 /// Sends each of `signals`, in order, to all descendants. `command` leads the command's group.
@@ -44,7 +47,7 @@ pub fn signal(command: Pid, signals: &[i32]) {
 }
 
 /// All processes, or `None` if `/proc` is absent or has another namespace's numbers.
-fn list(me: i32) -> Option<Vec<Process>> {
+pub fn list(me: i32) -> Option<Vec<Process>> {
     if fs::read_link("/proc/self").ok()?.to_str()?.parse() != Ok(me) {
         return None;
     }
@@ -68,7 +71,10 @@ fn read(pid: i32) -> Option<Process> {
 fn parse(pid: i32, stat: &[u8]) -> Option<Process> {
     let after_name = stat.rsplit(|byte| *byte == b')').next()?;
     let mut fields = str::from_utf8(after_name).ok()?.split_whitespace().skip(1);
-    Some(Process { pid, parent: fields.next()?.parse().ok()?, group: fields.next()?.parse().ok()? })
+    let (parent, group) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+    let mut ticks = |skipped| fields.nth(skipped).and_then(|field| field.parse::<u64>().ok()).unwrap_or(0);
+    // Fields 14, 15 and 22 of proc_pid_stat(5).
+    Some(Process { pid, parent, group, cpu_ticks: ticks(8) + ticks(0), started: ticks(6) })
 }
 
 /// The descendants of `root`, and the rest.
@@ -92,15 +98,17 @@ mod tests {
 
     #[test]
     fn a_process_name_cannot_change_its_parent() {
-        let process = parse(7, b"7 (a) S 1 1 \xff\n) S 5 6 6 0 -1");
-        assert_eq!(process, Some(Process { pid: 7, parent: 5, group: 6 }));
+        let process = parse(7, b"7 (a) S 1 1 \xff\n) S 5 6 6 0 -1 0 0 0 0 0 30 12 0 0 20 0 1 0 900 0");
+        assert_eq!(process, Some(Process { pid: 7, parent: 5, group: 6, cpu_ticks: 42, started: 900 }));
     }
 
     #[test]
     fn descent_is_followed_whatever_the_order_of_numbers() {
         let processes = [(1, 0), (3, 90), (4, 1), (10, 1), (90, 10)];
-        let (ours, others) =
-            split(10, processes.map(|(pid, parent)| Process { pid, parent, group: pid }).into());
+        let (ours, others) = split(
+            10,
+            processes.map(|(pid, parent)| Process { pid, parent, group: pid, ..Process::default() }).into(),
+        );
         let pids = |processes: Vec<Process>| processes.iter().map(|process| process.pid).collect::<Vec<_>>();
         assert_eq!((pids(ours), pids(others)), (vec![90, 3], vec![1, 4, 10]));
     }

@@ -10,6 +10,7 @@ mod children;
 mod delivery;
 mod descendants;
 mod http;
+mod inspect;
 mod memory;
 mod outputs;
 mod place;
@@ -58,6 +59,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let status = match arguments::parse(arguments) {
         Ok(Invocation::Run { flags, command }) => run(flags, &command, mask),
         Ok(Invocation::Install(folder)) => install(&folder),
+        Ok(Invocation::Inspect) => inspect(),
+        Ok(Invocation::Shell) => Err(inspect::shell(mask)),
         Ok(Invocation::Help) => print(arguments::HELP),
         Ok(Invocation::Version) => print(concat!("podreeve-init ", env!("CARGO_PKG_VERSION"), "\n")),
         Err(error) => {
@@ -99,6 +102,10 @@ fn install(folder: &Path) -> Result<u8, String> {
     })
     .map_err(|error| format!("cannot install {}: {error}", path.display()))?;
     Ok(0)
+}
+
+fn inspect() -> Result<u8, String> {
+    print(&(serde_json::to_string(&inspect::processes()?).map_err(|error| error.to_string())? + "\n"))
 }
 
 fn print(text: &str) -> Result<u8, String> {

@@ -7,11 +7,13 @@
 //! [`VERSION`] changes only when that is not enough.
 
 mod channel;
+mod inspection;
 mod message;
 mod record;
 mod spec;
 
 pub use channel::*;
+pub use inspection::*;
 pub use record::*;
 pub use spec::*;
 

@@ -1,6 +1,6 @@
 //! The executor as a real process: as PID 1 of a namespace, and as a subreaper.
 //!
-//! These need `unshare`, `setpriv` and `setsid` from util-linux, and either root or user namespaces.
+//! These need `unshare`, `nsenter`, `setpriv` and `setsid` from util-linux, and either root or user namespaces.
 
 #![cfg(target_os = "linux")]
 
@@ -8,6 +8,7 @@ mod channel;
 mod command_line;
 mod controller;
 mod following;
+mod inspecting;
 mod outputs;
 mod pod;
 mod processes;

@@ -68,7 +68,11 @@ impl History {
     /// This user's history. Nothing is made until a run is recorded.
     pub fn open() -> Result<Self, HistoryError> {
         let state = folder::of_user("XDG_STATE_HOME", ".local/state").ok_or(HistoryError::NoPlace)?;
-        Ok(Self { folder: state.join("runs") })
+        Ok(Self::within(&state))
+    }
+
+    pub fn within(state: &Path) -> Self {
+        Self { folder: state.join("runs") }
     }
 
     /// Newest first. Several may have one name.

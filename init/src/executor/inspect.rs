@@ -1,0 +1,132 @@
+//! Looks into a running container from a second process, such as one that `kubectl exec` starts.
+//!
+//! All is read from `/proc`, so this needs nothing of the container's executor, and cannot disturb it.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{env, fs};
+
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::stat::{Mode, umask};
+use nix::unistd::getpid;
+
+use super::arguments::{self, Invocation};
+use super::{descendants, program, signals};
+use crate::protocol::{Inspection, Process, ProcessState, Reaction, SPEC_VARIABLE, Spec};
+
+const MOST_PROCESSES: usize = 500;
+const LONGEST_COMMAND: usize = 300;
+/// `/proc` counts time in hundredths of a second, on every architecture that Kubernetes has.
+const MILLIS_PER_TICK: u64 = 10;
+/// In order of preference. The last is for an image that has only busybox's own name.
+const SHELLS: [&[&str]; 4] = [&["bash"], &["sh"], &["/bin/sh"], &["busybox", "sh"]];
+
+pub fn processes() -> Result<Inspection, String> {
+    let me = getpid().as_raw();
+    let all = descendants::list(me).ok_or("this container has no /proc of its own")?;
+    // It is the container's first process, but has the number 1 only if the pod shares no namespace.
+    let mounts = |pid: i32| fs::read_link(format!("/proc/{pid}/ns/mnt")).ok();
+    let own_mounts = mounts(me);
+    let ours = all.iter().filter(|process| process.pid != me && mounts(process.pid) == own_mounts);
+    let executor =
+        ours.min_by_key(|process| (process.started, process.pid)).ok_or("no executor runs here")?.pid;
+    let signal = stop_signal(executor).unwrap_or(libc::SIGTERM);
+
+    let mut children = BTreeMap::<i32, Vec<_>>::new();
+    for process in all.iter().rev().filter(|process| process.pid != me) {
+        children.entry(process.parent).or_default().push(process);
+    }
+    let name =
+        Signal::try_from(signal).map_or_else(|_| format!("signal {signal}"), |name| name.as_str().into());
+    let mut inspection = Inspection { stop_signal: name, ..Inspection::default() };
+    let mut below =
+        |parent, depth| children.remove(&parent).into_iter().flatten().map(move |child| (child, depth));
+    let mut stack: Vec<_> = below(executor, 0).collect();
+    while let Some((process, depth)) = stack.pop() {
+        stack.extend(below(process.pid, depth + 1));
+        match inspection.processes.len() {
+            MOST_PROCESSES => inspection.omitted += 1,
+            _ => inspection.processes.extend(describe(process, depth, signal)),
+        }
+    }
+    Ok(inspection)
+}
+
+/// From the executor's spec and flags, as it read them itself.
+fn stop_signal(executor: i32) -> Option<i32> {
+    let variables = strings(executor, "environ");
+    let variable = |name: &str| {
+        variables
+            .iter()
+            .find_map(|entry| Some(entry.to_str()?.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+    };
+    let spec = Spec::from_variables(variable).ok()?.unwrap_or_default();
+    let Ok(Invocation::Run { flags, .. }) = arguments::parse(strings(executor, "cmdline").split_off(1))
+    else {
+        return None;
+    };
+    signals::stop_signal(&flags.apply(spec)).ok()
+}
+
+/// The strings in one of a process's files, and at least one.
+fn strings(pid: i32, file: &str) -> Vec<OsString> {
+    let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    bytes.split(|byte| *byte == 0).map(|string| OsStr::from_bytes(string).into()).collect()
+}
+
+/// `None` if it has gone.
+fn describe(process: &descendants::Process, depth: usize, signal: i32) -> Option<Process> {
+    let status = fs::read(format!("/proc/{}/status", process.pid)).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let field =
+        |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().trim();
+    let is_in = |set| u64::from_str_radix(field(set), 16).is_ok_and(|set| set >> (signal - 1) & 1 == 1);
+    let reactions =
+        [("SigIgn:", Reaction::Ignores), ("SigCgt:", Reaction::Handles), ("SigBlk:", Reaction::Blocks)];
+
+    let words = strings(process.pid, "cmdline").join(OsStr::new(" "));
+    let command = match words.to_string_lossy().trim_end() {
+        "" => format!("[{}]", field("Name:")),
+        words if words.len() > LONGEST_COMMAND => {
+            format!("{}…", &words[..words.floor_char_boundary(LONGEST_COMMAND)])
+        }
+        words => words.into(),
+    };
+    Some(Process {
+        pid: process.pid,
+        depth,
+        command,
+        state: match field("State:").chars().next()? {
+            'R' => ProcessState::Running,
+            'D' => ProcessState::Uninterruptible,
+            'T' | 't' => ProcessState::Stopped,
+            'Z' | 'X' => ProcessState::Zombie,
+            _ => ProcessState::Sleeping,
+        },
+        on_stop: reactions.into_iter().find(|(set, _)| is_in(set)).map_or(Reaction::Default, |(_, it)| it),
+        resident_bytes: field("VmRSS:").trim_end_matches(" kB").parse::<u64>().unwrap_or(0) * 1024,
+        cpu_millis: process.cpu_ticks * MILLIS_PER_TICK,
+    })
+}
+
+/// Becomes a shell, or returns why not. A runtime starts this process with the container's variables
+/// and in its working folder, so without the spec the shell has just what the command had.
+pub fn shell(mask: Mode) -> String {
+    let found = SHELLS.iter().find_map(|words| {
+        Some((program::find(words[0].as_ref()).ok().filter(|file| file.exists())?, &words[1..]))
+    });
+    let Some((file, arguments)) = found else {
+        return "the image has no shell; `kubectl debug --target` can bring one".into();
+    };
+    let mut shell = Command::new(&file);
+    for (name, _) in env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(SPEC_VARIABLE.as_bytes()))
+    {
+        shell.env_remove(name);
+    }
+    umask(mask);
+    let _ = SigSet::empty().thread_set_mask();
+    format!("cannot run {}: {}", file.display(), shell.args(arguments).exec())
+}

@@ -1,0 +1,52 @@
+//! `podreeve-init inspect`, run beside an executor as `kubectl exec` would run it.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use nix::unistd::geteuid;
+use podreeve_init::protocol::{Inspection, Reaction};
+
+use crate::pod::{EXECUTOR, Pod, Running, wait_for};
+
+fn inspect(container: &Running) -> Inspection {
+    let mut enter = Command::new("nsenter");
+    enter.args(["--pid", "--mount", "--target", &container.pid().to_string()]);
+    enter.args(["--user", "--preserve-credentials"].into_iter().filter(|_| !geteuid().is_root()));
+    let ended = enter.args([EXECUTOR, "inspect"]).output().unwrap();
+    assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
+    serde_json::from_slice(&ended.stdout).unwrap()
+}
+
+#[test]
+fn the_tree_shows_what_each_process_does_about_the_stop_signal() {
+    let pod = Pod::new();
+    let script =
+        "trap : USR1; (trap '' USR1; exec sleep 601) & (trap '' TERM; exec sleep 602) & touch up; wait";
+    let running = pod.main().with(|spec| spec.stop_signal = Some("USR1".into())).shell(script);
+    pod.wait_for("up");
+    let inspection = wait_for("both to sleep", || {
+        let asleep =
+            |it: &Inspection| it.processes.iter().skip(1).all(|child| child.command.starts_with("sleep"));
+        Some(inspect(&running)).filter(asleep)
+    });
+    let tree: Vec<_> =
+        inspection.processes.iter().map(|it| (it.depth, it.command.clone(), it.on_stop)).collect();
+    let expected = [
+        (0, format!("sh -c {script}"), Reaction::Handles),
+        (1, "sleep 601".into(), Reaction::Ignores),
+        (1, "sleep 602".into(), Reaction::Default),
+    ];
+    assert_eq!((&*inspection.stop_signal, &tree[..]), ("SIGUSR1", &expected[..]));
+}
+
+#[test]
+fn the_shell_has_the_containers_variables_without_the_spec() {
+    let mut command = Command::new(EXECUTOR);
+    command.args(["inspect", "--shell"]).envs([("PODREEVE_SPEC_0", "e30="), ("OWN", "kept")]);
+    let mut shell = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let typed = b"echo $OWN ${PODREEVE_SPEC_0-gone}; grep SigBlk /proc/self/status; exit 7";
+    shell.stdin.take().unwrap().write_all(typed).unwrap();
+    let ended = shell.wait_with_output().unwrap();
+    let printed = String::from_utf8(ended.stdout).unwrap();
+    assert_eq!((ended.status.code(), &*printed), (Some(7), "kept gone\nSigBlk:\t0000000000000000\n"));
+}

@@ -1,0 +1,81 @@
+//! Runs the executor's `inspect` command in a step's container, with the user's own right to `pods/exec`.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod as AnyPod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
+use kube::api::{Api, AttachParams, AttachedProcess};
+use podreeve_init::protocol::Inspection;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use crate::pod::{EXECUTOR_PATH, HELPER, OWN_EXECUTOR_PATH, Pod};
+
+/// A node that has stopped answering must not hold up a diagnosis.
+const PATIENCE: Duration = Duration::from_secs(15);
+/// The step can replace the program that answers.
+const ANSWER_LIMIT: u64 = 2 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ExecError {
+    #[error("no permission: it takes `get` and `create` on pods/exec in namespace {0}")]
+    Forbidden(String),
+    #[error("the container cannot be entered: {0}")]
+    Unreachable(String),
+    #[error("the container did not answer within {} s", PATIENCE.as_secs())]
+    Silent,
+    #[error("the container's executor could not answer: {0}")]
+    Failed(String),
+}
+
+/// The processes in one of the containers that run under the executor.
+pub async fn inspect(client: &kube::Client, pod: &Pod, container: &str) -> Result<Inspection, ExecError> {
+    let ask = async {
+        let mut process = start(client, pod, container, &[], AttachParams::default()).await?;
+        let status = process.take_status();
+        let (output, errors) = tokio::join!(read(process.stdout()), read(process.stderr()));
+        if let Ok(inspection) = serde_json::from_str(&output) {
+            return Ok(inspection);
+        }
+        Err(match errors.lines().next() {
+            Some(line) => ExecError::Failed(line.trim_start_matches("podreeve-init: ").into()),
+            None if !output.is_empty() => {
+                ExecError::Failed("what it wrote is not a list of processes".into())
+            }
+            None => {
+                ExecError::Unreachable(complaint(futures::future::OptionFuture::from(status).await.flatten()))
+            }
+        })
+    };
+    tokio::time::timeout(PATIENCE, ask).await.unwrap_or(Err(ExecError::Silent))
+}
+
+async fn start(
+    client: &kube::Client,
+    pod: &Pod,
+    container: &str,
+    flags: &[&str],
+    streams: AttachParams,
+) -> Result<AttachedProcess, ExecError> {
+    let namespace = &pod.metadata.namespace;
+    let executor = if container == HELPER { OWN_EXECUTOR_PATH } else { EXECUTOR_PATH };
+    let command = [&[executor, "inspect"], flags].concat();
+    let api = Api::<AnyPod>::namespaced(client.clone(), namespace);
+    api.exec(&pod.metadata.name, command, &streams.container(container)).await.map_err(|error| match error {
+        kube::Error::Api(status) if status.code == 403 => ExecError::Forbidden(namespace.clone()),
+        kube::Error::Api(status) => ExecError::Unreachable(status.message),
+        other => ExecError::Unreachable(other.to_string()),
+    })
+}
+
+async fn read(stream: Option<impl AsyncRead + Unpin>) -> String {
+    let mut bytes = Vec::new();
+    if let Some(stream) = stream {
+        // What came before a failure is still worth showing.
+        let _ = stream.take(ANSWER_LIMIT).read_to_end(&mut bytes).await;
+    }
+    String::from_utf8_lossy(&bytes).into()
+}
+
+fn complaint(status: Option<Status>) -> String {
+    status.and_then(|status| status.message).unwrap_or_else(|| "the connection was closed".into())
+}
