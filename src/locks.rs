@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use crate::engine::{Grant, Grants};
-use crate::status::{Claim, Ledger, Lock};
+use crate::status::{Claim, Ledger, Lock, Wait};
 
 #[derive(Default)]
 pub struct Locks {
@@ -156,13 +156,12 @@ impl Locks {
             (Lock::Semaphore { .. }, Some(Ok(size))) => *size,
             (Lock::Semaphore { .. }, Some(Err(reason))) => return Some(Grant::Refused(reason.clone())),
             (Lock::Semaphore { .. }, None) => {
-                return Some(Grant::Waiting(format!("Waiting for {lock} lock: its size is being read")));
+                return Some(Grant::Waiting(Wait::LockSize { lock: lock.to_string() }.into()));
             }
         };
         // Holders are not named: each handover would then rewrite every workflow in the queue.
         let free = size.saturating_sub(holders);
-        (free <= ahead)
-            .then(|| Grant::Waiting(format!("Waiting for {lock} lock. Lock status: {free}/{size}")))
+        (free <= ahead).then(|| Grant::Waiting(Wait::LockTaken { lock: lock.to_string(), free, size }.into()))
     }
 
     fn entries(&self) -> impl Iterator<Item = (&String, &String, &Entry)> {

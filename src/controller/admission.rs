@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::Value;
 
 use crate::config::Config;
+use crate::status::Wait;
 
 /// Higher priority first, and then the older.
 type Rank = (Reverse<i64>, String, String);
@@ -67,14 +68,11 @@ impl Admission {
         for (rank, waiting) in std::mem::take(&mut self.waiting) {
             let full = |limit: Option<usize>, count: usize| limit.filter(|limit| (1..=count).contains(limit));
             let here = self.per_namespace.get(&waiting.namespace).copied().unwrap_or(0);
-            let limit =
-                full(config.parallelism, self.admitted.len()).map(|limit| format!("parallelism is {limit}"));
-            let limit = limit.or_else(|| {
-                full(config.namespace_parallelism, here)
-                    .map(|limit| format!("namespaceParallelism is {limit}"))
-            });
-            let reason = limit
-                .map(|limit| format!("Workflow processing has been postponed: the controller's {limit}"));
+            let limit = full(config.parallelism, self.admitted.len()).map(|limit| ("parallelism", limit));
+            let limit = limit
+                .or(full(config.namespace_parallelism, here).map(|limit| ("namespaceParallelism", limit)));
+            let reason =
+                limit.map(|(setting, limit)| Wait::Postponed { setting: setting.into(), limit }.into());
             if reason != waiting.reason {
                 changed.push(rank.2.clone());
             }

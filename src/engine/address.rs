@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::tree::is_within;
 use super::{Answer, ErrandId, ObjectKind, Pass, Snag, Verb, after};
 use crate::manifest::Template;
-use crate::status::{Address, NodeId, Routes, names};
+use crate::status::{Address, NodeId, Routes, Wait, names};
 
 /// Set to "false" on a template, it leaves the daemon with its pod's IP.
 const STABLE_ADDRESS: &str = "podreeve.dev/stable-address";
@@ -88,7 +88,7 @@ impl Pass<'_> {
             return Ok(());
         }
         let outcome = match address.wanted.ports.is_empty() {
-            true => Err(Snag::Wait("waiting for it to open a port".into())),
+            true => Err(Snag::Wait(Wait::Port.into())),
             false => self.apply_service(id, address),
         };
         let mut answers = self.plan.errands.keys().filter(|errand| errand.name == self.service_name(id));

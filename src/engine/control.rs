@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::Pass;
 use super::call::Progress;
 use super::scope::Frame;
-use crate::status::{Node, NodeId, NodeType, Nodes, Verdict};
+use crate::status::{Halt, Node, NodeId, NodeType, Nodes, Verdict, Wait};
 
 /// Handed down the tree.
 #[derive(Clone, Debug, Default)]
@@ -20,28 +20,6 @@ pub(super) struct Control {
     pub deadline: Option<Timestamp>,
     pub exit_handler: bool,
     pub depth: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Halt {
-    Stop,
-    Terminate,
-    Deadline,
-    /// The steps or DAG around it has its result.
-    ScopeEnded,
-}
-
-impl Halt {
-    /// The end of a node that it cuts short.
-    pub fn verdict(self) -> Verdict {
-        Verdict::failed(match self {
-            // Argo has two spaces here.
-            Self::Stop => "workflow shutdown with strategy:  Stop",
-            Self::Terminate => "workflow shutdown with strategy:  Terminate",
-            Self::Deadline => "Step exceeded its deadline",
-            Self::ScopeEnded => "stopped, since its scope has ended",
-        })
-    }
 }
 
 impl Control {
@@ -124,13 +102,11 @@ impl Pass<'_> {
         if let Some(frame) = frame
             && let Some(limit) = reached(frame.template.parallelism, self.tally.scope(&frame.id).active)
         {
-            return Some(Progress::Held(format!(
-                "waiting for a slot: the template's parallelism is {limit}"
-            )));
+            return Some(Progress::Held(Wait::TemplateSlot { limit }.into()));
         }
         let own = self.workflow.spec.as_ref().ok().and_then(|spec| spec.parallelism);
         let limit = reached(own.or(self.spec.parallelism), self.tally.pods)?;
-        Some(Progress::Held(format!("waiting for a slot: the workflow's parallelism is {limit}")))
+        Some(Progress::Held(Wait::WorkflowSlot { limit }.into()))
     }
 
     /// As [`Self::hindrance`], for a step or a task, which `failFast` can drop too.

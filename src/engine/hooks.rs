@@ -11,7 +11,7 @@ use super::scope::{Frame, Summary, Turn};
 use super::tree::is_within;
 use super::variables::Env;
 use crate::manifest::{EXIT_HOOK, Hook};
-use crate::status::{NodeFlag, NodeId, Phase, Verdict};
+use crate::status::{NodeFlag, NodeId, Phase, Verdict, Wait};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Hooks {
@@ -117,6 +117,6 @@ impl Pass<'_> {
         let alive = self.world.attempts.iter().filter(|(_, observation)| observation.alive);
         let mut pods = alive.filter_map(|(attempt, _)| nodes.get(&attempt.node));
         let pod = pods.find(|node| node.phase.is_finished() && is_within(&node.name, outer))?;
-        Some(format!("waiting for the containers of {} to end", pod.display_name))
+        Some(Wait::Containers { step: pod.display_name.clone() }.into())
     }
 }

@@ -6,7 +6,9 @@ use super::call::{Bound, Call, Progress};
 use super::variables::Scope;
 use super::{Grant, Pass, Snag, after};
 use crate::manifest::Synchronization;
-use crate::status::{Claim, Lock, LockWait, NodeType, Phase, Verdict, WHOLE_WORKFLOW, lock_summary};
+use crate::status::{
+    Claim, Lock, LockWait, NodeType, Phase, TIMEOUT, Verdict, WHOLE_WORKFLOW, Wait, lock_summary,
+};
 
 /// The most claims that a workflow has waiting for the same locks. Its other nodes queue behind
 /// those, which keeps a wide fan-out's claims from outgrowing their annotation.
@@ -35,7 +37,7 @@ impl Pass<'_> {
         let timed_out =
             timeout.is_some_and(|timeout| self.has_come(after(self.node(id).started_at, timeout)));
         if let Some(verdict) =
-            call.control.halt.map(|halt| halt.verdict()).or(timed_out.then(|| Verdict::failed("timeout")))
+            call.control.halt.map(|halt| halt.verdict()).or(timed_out.then(|| Verdict::failed(TIMEOUT)))
         {
             self.finish(id, verdict);
             return Ok(false);
@@ -78,7 +80,7 @@ impl Pass<'_> {
     /// `Ok` once `holder` has the locks.
     fn claim(&mut self, holder: &str, locks: BTreeSet<Lock>) -> Result<(), Snag> {
         let Some(first) = locks.first() else { return Ok(()) };
-        let queued = format!("Waiting for {first} lock");
+        let queued = Wait::LockClaimed { lock: first.to_string() }.to_string();
         let (since, priority) = (Some(self.stamp()), self.spec.priority.unwrap_or(0));
         let ledger = &mut self.workflow.ledger;
         let grant = self.world.grants.get(&(ledger.epoch, holder.to_owned()));

@@ -44,7 +44,7 @@ use serde_json::Value;
 
 pub use self::world::*;
 use crate::manifest::WorkflowSpec;
-use crate::status::{AttemptId, Phase, Workflow};
+use crate::status::{AttemptId, Phase, Wait, Workflow};
 
 /// Brings `workflow` up to date with `world`, and says what to do once it is stored.
 pub fn advance(workflow: &mut Workflow, world: &World) -> Plan {
@@ -188,11 +188,11 @@ impl<'a> Pass<'a> {
             Some(Answer::Found(object)) => return Ok(Some(object)),
             Some(Answer::Absent) => return Ok(None),
             Some(Answer::Refused(reason)) => return Err(Snag::Fault(format!("cannot {action}: {reason}"))),
-            Some(Answer::Waiting(reason)) => format!("waiting to {action}: {reason}"),
-            None => format!("waiting to {action}"),
+            Some(Answer::Waiting(failure)) => Wait::ErrandFailed { action, failure: failure.clone() },
+            None => Wait::Errand { action },
         };
         self.plan.errands.insert(id, body);
-        Err(Snag::Wait(reason))
+        Err(Snag::Wait(reason.into()))
     }
 }
 

@@ -8,7 +8,7 @@ use super::outputs::harvest;
 use super::tree::Place;
 use super::{Collected, Ending, Observation, Pass, Snag, State, after};
 use crate::manifest::{ContainerSet, Outputs, Template};
-use crate::status::{Cause, Node, NodeType, Phase, Verdict};
+use crate::status::{Cause, Node, NodeType, PENDING_TIMEOUT, Phase, TIMEOUT, Verdict, Wait};
 
 /// How often a pod that was disrupted before it ran anything is replaced, with no retry used.
 const REPLACEMENTS: u32 = 3;
@@ -17,7 +17,6 @@ const REPLACEMENTS: u32 = 3;
 const RESOURCE_REPLACEMENTS: u32 = 20;
 const ARTIFACTS_WITHHELD: &str = "the list of stored artifacts is too large for the termination message, \
                                   and the executor could not reach the controller";
-const UNCREATED: &str = "waiting for its pod to be created";
 
 /// One of a pod's deadlines, and how it ends if that passes.
 struct Limit {
@@ -48,7 +47,7 @@ impl Pass<'_> {
             let node = self.node(id);
             let had_pod = node.phase == Phase::Running || !node.host_node_name.is_empty();
             if !had_pod && node.message.is_empty() {
-                self.explain(id, Some(UNCREATED.into()));
+                self.explain(id, Some(Wait::Uncreated.into()));
             }
             if had_pod || stop.is_some() {
                 self.launches.remove(&attempt);
@@ -68,7 +67,7 @@ impl Pass<'_> {
             State::Ended(ending) => return self.end(id, call, bound, observation, ending, stop),
             // The kubelet's word can lag behind what an earlier report has told.
             State::Waiting(_) if self.node(id).phase == Phase::Running => (Phase::Running, None),
-            State::Waiting(reason) if reason.is_empty() => (Phase::Pending, Some(UNCREATED.into())),
+            State::Waiting(reason) if reason.is_empty() => (Phase::Pending, Some(Wait::Uncreated.into())),
             State::Waiting(reason) => (Phase::Pending, Some(reason.clone())),
             State::Running { ready } => {
                 if daemon && stop.is_none() {
@@ -78,17 +77,16 @@ impl Pass<'_> {
                 }
                 let unready = daemon && !self.node(id).daemoned;
                 let watching = bound.template.resource.as_ref().filter(|it| !it.success_condition.is_empty());
-                let watching = watching.map(|_| "waiting for its successCondition".into());
+                let watching = watching.map(|_| Wait::SuccessCondition);
                 let storing = observation.outputs.as_ref().filter(|outputs| outputs.storing);
-                let storing = storing.map(|_| "storing its artifacts".into());
-                (
-                    Phase::Running,
-                    storing.or(unready.then(|| "waiting for it to be ready".into())).or(watching),
-                )
+                let storing = storing.map(|_| Wait::Storing);
+                let unheard = observation.unheard.then_some(Wait::Unheard);
+                let wait = storing.or(unready.then_some(Wait::Ready)).or(watching).or(unheard);
+                (Phase::Running, wait.map(String::from))
             }
         };
         self.node_mut(id).phase = phase;
-        self.explain(id, if stop.is_some() { Some("stopping".into()) } else { reason });
+        self.explain(id, if stop.is_some() { Some(Wait::Stopping.into()) } else { reason });
         self.plan.stop.extend(stop.map(|_| attempt));
         // The executor waits for this before it lets the sidecars go.
         if let Some(collected) = &observation.outputs {
@@ -122,12 +120,10 @@ impl Pass<'_> {
 
         let timeout = scope.duration("timeout", Some(&template.timeout))?;
         let timeout = timeout
-            .map(|time| limit(after(node.started_at, time), if pending { "timeout" } else { &too_long }));
+            .map(|time| limit(after(node.started_at, time), if pending { TIMEOUT } else { &too_long }));
         let waited = scope.duration("pendingTimeout", Some(&template.pending_timeout))?.filter(|_| pending);
-        let waited = waited.map(|time| Limit {
-            lasts: false,
-            ..limit(after(node.started_at, time), "timeout: pending for longer than pendingTimeout")
-        });
+        let waited =
+            waited.map(|time| Limit { lasts: false, ..limit(after(node.started_at, time), PENDING_TIMEOUT) });
         let admitted = observation.and_then(|observation| observation.admitted_at);
         let active = active_deadline(template, &scope)?.filter(|_| admitted.is_some());
         let active = active.map(|time| limit(after(admitted, time), &too_long));
@@ -155,7 +151,8 @@ impl Pass<'_> {
                 *replaced += 1;
                 let node = self.node_mut(id);
                 (node.phase, node.host_node_name) = (Phase::Pending, String::new());
-                self.explain(id, Some(format!("replacing {which}: {}", ending.cause)));
+                let wait = Wait::Replacing { which: which.into(), cause: ending.cause.to_string() };
+                self.explain(id, Some(wait.into()));
                 self.mark_moved();
                 return Ok(());
             }

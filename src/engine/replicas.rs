@@ -3,12 +3,11 @@
 use std::slice;
 
 use super::call::{Bound, Call};
-use super::control::Halt;
 use super::scope::Summary;
 use super::variables::Scope;
 use super::{Pass, Snag};
 use crate::manifest::{REPLICAS, REPLICAS_LIMIT, Template};
-use crate::status::{NodeId, Phase, Verdict};
+use crate::status::{Halt, NodeId, Phase, Verdict, Wait};
 
 pub(super) fn count(template: &Template, scope: &Scope) -> Result<usize, Snag> {
     match scope.number(REPLICAS, template.annotation(REPLICAS).filter(|_| template.daemon == Some(true)))? {
@@ -58,7 +57,7 @@ impl Pass<'_> {
             self.mark_moved();
         }
         // Its dependants start when all are up. From then on, one is enough.
-        let missing = (up.len() < expected).then(|| format!("{} of {count} replicas are ready", up.len()));
+        let missing = (up.len() < expected).then(|| Wait::Replicas { ready: up.len(), count }.into());
         if missing.is_some() && self.node(id).pod_ip.is_empty() {
             up.clear();
         }

@@ -9,7 +9,7 @@ use super::call::{Bound, Call, DEPTH_LIMIT, Progress, Retrial};
 use super::variables::{Env, Locals, Scope};
 use super::{Pass, Snag, after};
 use crate::manifest::{Backoff, RetryPolicy, RetryStrategy, Template};
-use crate::status::{Node, NodeFlag, NodeId, NodeType, Phase, Verdict, was_disrupted};
+use crate::status::{Node, NodeFlag, NodeId, NodeType, Phase, Verdict, Wait, was_disrupted};
 
 /// What `OnTransientError` takes for passing, apart from a disruption.
 const TRANSIENT: [&str; 8] = [
@@ -90,7 +90,7 @@ impl Pass<'_> {
                         return Ok(());
                     }
                     Decision::Backoff(wait, until) if !self.has_come(until) => {
-                        self.explain(id, Some(format!("Backoff for {wait:#}")));
+                        self.explain(id, Some(Wait::Backoff { pause: wait }.into()));
                         return self.serve(id, call, bound, None);
                     }
                     Decision::Backoff(..) | Decision::Retry => {}

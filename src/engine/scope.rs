@@ -6,13 +6,13 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::call::{Bound, Call, Progress};
-use super::control::{Control, Halt};
+use super::control::Control;
 use super::library::{Callee, Origin};
 use super::tree::is_within;
 use super::variables::Env;
 use super::{Pass, Snag};
 use crate::manifest::{Step, Template};
-use crate::status::{NodeFlag, NodeId, Phase, Verdict};
+use crate::status::{Halt, NodeFlag, NodeId, Phase, Verdict, Wait};
 use crate::template::{self, TagBody};
 
 /// One running steps or DAG template.
@@ -187,10 +187,7 @@ impl Pass<'_> {
         match closing.clone().or(summary.daemon_failed).or(verdict) {
             None => self.explain(id, summary.held),
             Some(_) if open && closing.is_some() => {
-                self.explain(
-                    id,
-                    summary.held.or_else(|| Some("waiting for its daemons and steps to stop".into())),
-                );
+                self.explain(id, summary.held.or_else(|| Some(Wait::Closing.into())));
             }
             // Stored, so that a daemon which ends from now on is not taken for one to replace.
             Some(verdict) if open => {
@@ -228,7 +225,7 @@ impl Pass<'_> {
         if let Some(daemon) = self.find(turn.name).filter(|node| !node.pod_ip.is_empty()) {
             let name = &daemon.display_name;
             if !daemon.is_fulfilled() {
-                summary.daemon_down = Some(format!("waiting for daemon {name} to be ready again"));
+                summary.daemon_down = Some(Wait::DaemonDown { daemon: name.clone() }.into());
             } else if !tolerates(turn.step, daemon.phase) {
                 summary.daemon_failed =
                     Some(Verdict::failed(format!("daemon {name} failed: {}", daemon.message)));

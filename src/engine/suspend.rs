@@ -5,7 +5,7 @@
 use super::call::{Bound, Call};
 use super::{Pass, Snag, after};
 use crate::manifest::Outputs;
-use crate::status::Verdict;
+use crate::status::{Verdict, Wait};
 
 impl Pass<'_> {
     pub(super) fn suspend(&mut self, id: &str, call: Call, bound: &Bound) -> Result<(), Snag> {
@@ -21,12 +21,12 @@ impl Pass<'_> {
             return Ok(());
         }
         let Some(until) = duration.map(|duration| after(self.node(id).started_at, duration)) else {
-            self.explain(id, Some("suspended until resumed".into()));
+            self.explain(id, Some(Wait::Resume.into()));
             self.plan.resumable.push(id.to_owned());
             return Ok(());
         };
         if !self.has_come(until) {
-            self.explain(id, Some(format!("suspended until {until}")));
+            self.explain(id, Some(Wait::Timer { until }.into()));
             return Ok(());
         }
         let outputs = self.node_mut(id).outputs.iter_mut().flat_map(|outputs| &mut outputs.parameters);

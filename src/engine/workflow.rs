@@ -4,14 +4,14 @@ use jiff::SignedDuration;
 use serde_json::Value;
 
 use super::call::{Call, Progress};
-use super::control::{Control, Halt};
+use super::control::Control;
 use super::hooks::Anchor;
 use super::library::Callee;
 use super::tree::is_within;
 use super::variables::{Env, Locals};
 use super::{ObjectKind, Pass, Snag, Verb, after};
 use crate::manifest::{EXIT_HOOK, Hook, Shutdown, VolumeClaimGcStrategy};
-use crate::status::{NodeFlag, Phase, Verdict, names};
+use crate::status::{Halt, NodeFlag, Phase, Verdict, Wait, names};
 
 impl Pass<'_> {
     pub(super) fn workflow(&mut self) {
@@ -131,7 +131,7 @@ impl Pass<'_> {
             Shutdown::Stop => Some(Halt::Stop),
             Shutdown::None => deadline.filter(|deadline| self.has_come(*deadline)).map(|_| Halt::Deadline),
         };
-        let hold = (own.suspend == Some(true) && halt.is_none()).then(|| "the workflow is suspended".into());
+        let hold = (own.suspend == Some(true) && halt.is_none()).then(|| Wait::WorkflowSuspended.into());
         Control { halt, hold, deadline, ..Control::default() }
     }
 

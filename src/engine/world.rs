@@ -94,6 +94,8 @@ pub struct Observation {
     pub alive: bool,
     /// Something outside the workflow is ending the pod.
     pub disrupted: bool,
+    /// Its executor should have reported by now, and has not.
+    pub unheard: bool,
     pub host: String,
     pub ip: String,
     /// The ports on which a daemon has been seen to listen.

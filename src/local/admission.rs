@@ -11,7 +11,7 @@ use std::time::Duration;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::time::Instant;
 
-use crate::status::AttemptId;
+use crate::status::{AttemptId, Wait};
 
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 const PLACES_PER_PROCESSOR: usize = 4;
@@ -28,17 +28,12 @@ pub enum Shortage {
 
 impl fmt::Display for Shortage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Places(count) => {
-                write!(f, "waiting for a turn: this machine starts {count} steps at a time")
-            }
-            Self::Memory => {
-                write!(f, "waiting for memory: this machine has less than {} MiB free", MEMORY_RESERVE >> 20)
-            }
-            Self::Descriptors(count) => {
-                write!(f, "waiting for a step to end: `ulimit -Hn` leaves room for {count} at a time")
-            }
-        }
+        let wait = match *self {
+            Self::Places(places) => Wait::LocalTurn { places },
+            Self::Memory => Wait::LocalMemory { mebibytes: MEMORY_RESERVE >> 20 },
+            Self::Descriptors(places) => Wait::LocalDescriptors { places },
+        };
+        wait.fmt(f)
     }
 }
 

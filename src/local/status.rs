@@ -59,7 +59,11 @@ impl PodState {
             Change::Exited { container, code, message } => {
                 self.times.entry(container.clone()).and_modify(|(_, end)| *end = Some(Timestamp::now()));
                 let reason = if code == 0 { "Completed" } else { "Error" }.into();
-                let terminated = Some(Terminated { exit_code: code, reason, message });
+                let started_at =
+                    self.pod.container(&container).and_then(|it| it.state.running.as_ref()?.started_at);
+                let finished_at = Some(Timestamp::now());
+                let terminated =
+                    Some(Terminated { exit_code: code, reason, message, started_at, finished_at });
                 self.set(container, ContainerState { terminated, ..ContainerState::default() });
             }
             Change::Ended => {

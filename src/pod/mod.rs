@@ -15,7 +15,7 @@ use podreeve_init::protocol::Report;
 use serde::{Deserialize, Serialize};
 
 pub use self::build::{BuildError, Delivery, Site, build};
-pub use self::observe::{Evidence, observe};
+pub use self::observe::{Evidence, observe, waiting_reason};
 pub use self::view::*;
 use crate::manifest::argo_types;
 

@@ -9,7 +9,7 @@ use podreeve_init::protocol::{self, Record, Report};
 use super::{ContainerStatus, MAIN, Pod, Reports, Role, Stamp, Terminated, task};
 use crate::artifact::Receipt;
 use crate::engine::{Collected, Ending, Observation, State};
-use crate::status::{Cause, Disruption};
+use crate::status::{Cause, Disruption, Wait};
 
 /// An EndpointSlice holds 100, and the declared ones need room too.
 const PORT_LIMIT: usize = 64;
@@ -61,7 +61,9 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
                 members.iter().filter(|member| matches!(member.role, Role::Main | Role::Sidecar));
             State::Running { ready: serving.all(|member| member.is_ready(&stamp)) }
         }
-        None => State::Waiting(disruption.as_ref().map_or_else(|| waiting_reason(pod), Cause::to_string)),
+        None => {
+            State::Waiting(disruption.as_ref().map_or_else(|| waiting_reason(pod).into(), Cause::to_string))
+        }
     };
     let member_state = |member: &Member| match member.own_cause() {
         Some(cause) if member.is_ordinary(&stamp) => {
@@ -75,6 +77,7 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
         state,
         alive,
         disrupted: disruption.is_some(),
+        unheard: false,
         host: pod.spec.node_name.clone(),
         ip: pod.status.pod_ip.clone(),
         ports: evidence
@@ -157,7 +160,7 @@ fn cause(
 fn failed_init(pod: &Pod) -> Option<Cause> {
     let plain = pod.spec.init_containers.iter().filter(|init| init.restart_policy != "Always");
     plain.filter_map(|init| pod.container(&init.name)).find_map(|status| {
-        let Terminated { exit_code, reason, message } =
+        let Terminated { exit_code, reason, message, .. } =
             status.terminated().filter(|end| end.exit_code != 0)?;
         let message = match Record::from_message(message) {
             Some(Record { cause: protocol::Cause::Stopped, .. }) => return Some(Cause::Stopped),
@@ -193,21 +196,19 @@ fn disruption(pod: &Pod, evidence: Evidence) -> Option<Cause> {
     }
 }
 
-fn waiting_reason(pod: &Pod) -> String {
+/// What keeps a pod from starting, as far as its status tells.
+pub fn waiting_reason(pod: &Pod) -> Wait {
     if pod.spec.node_name.is_empty() {
         let refusal = pod.condition("PodScheduled").filter(|condition| condition.status == "False");
-        return refusal.map_or("waiting to be scheduled".into(), |refusal| {
-            format!("{}: {}", refusal.reason, refusal.message)
-        });
+        return refusal
+            .map_or(Wait::Unscheduled, |refusal| Wait::kubernetes(&refusal.reason, &refusal.message));
     }
     if let Some(wait) = pod.statuses().find_map(ContainerStatus::obstacle) {
-        return format!("{}: {}", wait.reason, wait.message);
+        return Wait::kubernetes(&wait.reason, &wait.message);
     }
     match pod.status.init_container_statuses.iter().rfind(|init| init.state.running.is_some()) {
-        Some(init) if init.name != super::INIT => {
-            format!("PodInitializing: waiting for init container {}", init.name)
-        }
-        _ => "PodInitializing".into(),
+        Some(init) if init.name != super::INIT => Wait::InitContainer { container: init.name.clone() },
+        _ => Wait::Initializing,
     }
 }
 
@@ -278,7 +279,7 @@ impl<'a> Member<'a> {
         };
         let fault = |words: &str| Cause::Fault(format!("{container}: {words}"));
         let Some(record) = &self.record else {
-            let Terminated { exit_code: code, reason, message } = self.terminated()?;
+            let Terminated { exit_code: code, reason, message, .. } = self.terminated()?;
             return Some(match reason.as_str() {
                 "OOMKilled" => Cause::OutOfMemory { container, code: *code },
                 "StartError" | "ContainerCannotRun" => fault(&format!("{reason}: {message}")),

@@ -45,6 +45,7 @@ argo_types! {
         pub status: String,
         pub reason: String,
         pub message: String,
+        pub last_transition_time: Option<Timestamp>,
     }
 
     pub struct ContainerStatus {
@@ -76,6 +77,8 @@ argo_types! {
         pub exit_code: i32,
         pub reason: String,
         pub message: String,
+        pub started_at: Option<Timestamp>,
+        pub finished_at: Option<Timestamp>,
     }
 }
 

@@ -5,7 +5,11 @@
 
 use std::fmt;
 
-use super::Phase;
+use super::{Halt, Node, NodeType, Phase};
+
+/// The messages of an attempt whose `timeout` or `pendingTimeout` passed before its command started.
+pub const TIMEOUT: &str = "timeout";
+pub const PENDING_TIMEOUT: &str = "timeout: pending for longer than pendingTimeout";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -62,6 +66,57 @@ pub fn was_disrupted(message: &str) -> bool {
 }
 
 impl Cause {
+    /// Why a node ended. One that holds others has no cause of its own.
+    pub fn of(node: &Node) -> Option<Self> {
+        use NodeType::{Container, Pod, Skipped, Suspend};
+        match (node.kind, node.phase) {
+            (Pod | Container | Suspend, Phase::Succeeded) => Some(Self::Completed),
+            (Pod | Container | Suspend | Skipped, Phase::Failed | Phase::Error) => {
+                Some(Self::read(&node.message))
+            }
+            _ => None,
+        }
+    }
+
+    fn read(message: &str) -> Self {
+        let detail = |rest: &str| rest.strip_prefix(": ").unwrap_or(rest).to_owned();
+        let disrupted =
+            |kind: Disruption| Some(Self::Disrupted(kind, detail(message.strip_prefix(kind.words())?)));
+        let exit = |words: &str| {
+            let (container, rest) = message.split_once(": ")?;
+            let (code, rest) = rest.strip_prefix(words)?.strip_prefix(" (exit code ")?.split_once(')')?;
+            Some((container.to_owned(), code.parse().ok()?, detail(rest)))
+        };
+        match Halt::read(message) {
+            Some(Halt::Deadline) => Self::Deadline,
+            Some(Halt::Stop | Halt::Terminate | Halt::ScopeEnded) => Self::Stopped,
+            None if [TIMEOUT, PENDING_TIMEOUT].contains(&message) => Self::Deadline,
+            None => ([Self::Deadline, Self::Stopped].into_iter().find(|cause| cause.to_string() == message))
+                .or_else(|| Disruption::ALL.into_iter().find_map(disrupted))
+                .or_else(|| {
+                    exit("Error").map(|(container, code, detail)| Self::Exited { container, code, detail })
+                })
+                .or_else(|| {
+                    exit("OOMKilled").map(|(container, code, _)| Self::OutOfMemory { container, code })
+                })
+                .unwrap_or_else(|| Self::Fault(message.to_owned())),
+        }
+    }
+
+    /// What `podreeve why`, `podreeve timeline` and the controller's log call it.
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Completed => "completed",
+            Self::Exited { .. } => "exited",
+            Self::OutOfMemory { .. } => "out-of-memory",
+            Self::Disrupted(Disruption::NodeLost, _) => "node-lost",
+            Self::Disrupted(..) => "disrupted",
+            Self::Deadline => "deadline",
+            Self::Stopped => "stopped",
+            Self::Fault(_) => "fault",
+        }
+    }
+
     pub fn phase(&self) -> Phase {
         match self {
             Self::Completed => Phase::Succeeded,
@@ -108,6 +163,21 @@ mod tests {
     fn every_disruption_is_read_back_from_its_message() {
         for disruption in Disruption::ALL {
             assert!(was_disrupted(&Cause::Disrupted(disruption, "more".into()).to_string()));
+        }
+    }
+
+    #[test]
+    fn every_failure_is_read_back_from_its_message() {
+        let (container, detail) = (String::from("main"), String::from("a: Error (exit code 2)"));
+        let disruptions = Disruption::ALL.map(|disruption| Cause::Disrupted(disruption, detail.clone()));
+        for cause in disruptions.into_iter().chain([
+            Cause::Exited { container: container.clone(), code: 3, detail },
+            Cause::OutOfMemory { container, code: 137 },
+            Cause::Deadline,
+            Cause::Stopped,
+            Cause::Fault("main: StartError: no such file".into()),
+        ]) {
+            assert_eq!(Cause::read(&cause.to_string()), cause);
         }
     }
 

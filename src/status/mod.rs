@@ -4,10 +4,13 @@
 
 mod cause;
 mod codec;
+mod halt;
 mod ledger;
 mod locks;
 pub mod names;
 mod node;
+mod reason;
+mod wait;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,11 +19,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::cause::{Cause, Disruption, was_disrupted};
+pub use self::cause::{Cause, Disruption, PENDING_TIMEOUT, TIMEOUT, was_disrupted};
 pub use self::codec::{DecodeError, EncodeError, SIZE_LIMIT};
+pub use self::halt::Halt;
 pub use self::ledger::{Address, AttemptId, Ledger, Routes, Verdict};
 pub use self::locks::{Claim, Lock, WHOLE_WORKFLOW, summary as lock_summary};
 pub use self::node::{LockWait, Memoization, Node, NodeFlag, NodeId, NodeType, Nodes, Phase};
+pub use self::reason::Reason;
+pub use self::wait::{Code, Wait};
 use crate::manifest::{
     Metadata, Object, Outputs, Repository, Template, WorkflowSpec, argo_types, is_default, null_as_default,
 };

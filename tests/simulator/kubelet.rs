@@ -128,7 +128,8 @@ impl World {
         if self.cluster.sandboxes[at].containers.iter().any(|it| it.image == UNSCHEDULABLE_IMAGE) {
             let (kind, status) = ("PodScheduled".into(), "False".into());
             let (reason, message) = ("Unschedulable".into(), "0/3 nodes are available".into());
-            next.status.conditions = vec![PodCondition { kind, status, reason, message }];
+            next.status.conditions =
+                vec![PodCondition { kind, status, reason, message, ..PodCondition::default() }];
         } else {
             let ready =
                 |host: &usize| !self.controller.surroundings.unready_nodes.contains_key(&format!("n{host}"));
@@ -262,7 +263,12 @@ fn status_of(container: &Container, pod_is_over: bool) -> ContainerStatus {
     let mut status = ContainerStatus { name: container.name.clone(), ..ContainerStatus::default() };
     let waiting = |reason: &str| Some(Waiting { reason: reason.into(), message: String::new() });
     let ended = |exit_code, reason: &str| {
-        Some(Terminated { exit_code, reason: reason.into(), message: container.message.clone() })
+        Some(Terminated {
+            exit_code,
+            reason: reason.into(),
+            message: container.message.clone(),
+            ..Terminated::default()
+        })
     };
     match container.life {
         Life::Unstarted | Life::Unpullable if pod_is_over => {

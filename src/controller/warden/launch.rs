@@ -11,7 +11,7 @@ use super::{Failure, Job, MOST_REQUESTS, PodJob, PodRef, REQUEST_TIMEOUT, Round,
 use crate::config::Image;
 use crate::engine::{Attempt, Observation};
 use crate::pod::{self, BuildError, Pod, Site};
-use crate::status::{AttemptId, Cause, Disruption, Phase, names};
+use crate::status::{AttemptId, Cause, Disruption, Phase, Wait, names};
 
 /// Creates start a few at a time and speed up as they succeed, so that a full quota sees few.
 const FIRST_WINDOW: usize = 4;
@@ -219,7 +219,7 @@ impl Warden {
                 round.wake_at(
                     self.jobs.ask(Job::LookUpImage(image.clone()), round.now, || json_body(access)).again(),
                 );
-                self.observe(id, Observation::waiting(format!("looking up the entrypoint of image {image}")));
+                self.observe(id, Observation::waiting(Wait::Entrypoint { image: image.clone() }));
                 self.launcher.set(id, Stage::AwaitImage(image));
             }
             Err(BuildError::Invalid(reason)) => self.end_podless(id, Cause::Fault(reason), false, round.now),
@@ -233,7 +233,7 @@ impl Warden {
         if launch.doubt.is_some() {
             self.jobs.rest(&find, now);
             self.launcher.set(id, Stage::Find);
-            self.observe(id, Observation::waiting("waiting to be sure that no pod was created"));
+            self.observe(id, Observation::waiting(Wait::Doubt));
             self.dirty = true; // so that this poll goes round again, and sets the time of the look
         } else {
             self.launcher.launches.remove(id);
@@ -281,7 +281,7 @@ impl Warden {
     fn throttle(&mut self, refused: &AttemptId, reason: String, now: Timestamp) {
         let (rest, shown) = self.launcher.throttle.get_or_insert_default();
         rest.lengthen(now);
-        *shown = format!("waiting to create its pod: {reason}");
+        *shown = Wait::CreateRefused { refusal: reason }.into();
         let shown = Observation::waiting(&*shown);
         self.launcher.window = 1;
         // The others are not asked about one by one, so this is their reason too until they have their own.
@@ -317,13 +317,13 @@ impl Warden {
                     let options = json!({"preconditions": {"uid": pod.metadata.uid}});
                     self.jobs.ask(Job::Pod(PodRef::of(&pod), PodJob::Delete), now, || json_body(options));
                 }
-                format!("waiting for an earlier pod named {} to go", pod.metadata.name)
+                Wait::NameTaken { pod: pod.metadata.name.clone() }
             }
             Ok(_) | Err(Failure::NotFound) => {
                 let read = self.store.want_read();
                 return self.launcher.set(id, Stage::Confirm(read));
             }
-            Err(failure) => format!("waiting to look for its pod: {failure}"),
+            Err(failure) => Wait::Search { failure: failure.to_string() },
         };
         self.jobs.rest(job, now);
         self.observe(id, Observation::waiting(reason));

@@ -26,6 +26,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use self::jobs::Jobs;
 pub use self::messages::*;
+pub use self::pods::NODE_LOST_SECONDS;
 pub use self::store::EXPIRY_LABEL;
 use crate::engine::{Answer, ErrandId, Grants, Observation, Sample};
 use crate::status::{AttemptId, Workflow};

@@ -8,11 +8,13 @@ use podreeve_init::protocol::{Directive, Report};
 
 use super::{Executor, Round, Warden, version};
 use crate::engine::State;
-use crate::pod::{self, Evidence, Pod, Reports, Stamp, WATCH_LABEL};
+use crate::pod::{self, Evidence, Pod, Reports, Role, Stamp, WATCH_LABEL};
 use crate::status::AttemptId;
 
 /// Longer than a kubelet's restart or a node's brief hiccup.
-const NODE_LOST_SECONDS: u32 = 60;
+pub const NODE_LOST_SECONDS: u32 = 60;
+/// An executor tries to connect at least every second, so one that is silent for this long cannot.
+const SILENCE: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Pods {
@@ -44,6 +46,8 @@ pub(super) struct Tracked {
     pub checked_by: Option<u64>,
     /// What its Events say is wrong.
     pub warning: Option<String>,
+    /// When we first saw a main container running whose executor has yet to report.
+    silent_since: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -114,6 +118,15 @@ impl Tracked {
         }
     }
 
+    fn silence(&mut self, now: Timestamp) -> Option<Timestamp> {
+        let silent = self.stamp.roles.iter().any(|(name, role)| {
+            let running = self.pod.container(name).is_some_and(|status| status.state.running.is_some());
+            *role == Role::Main && running && !self.reports.contains_key(name)
+        });
+        self.silent_since = silent.then(|| self.silent_since.unwrap_or(now));
+        self.silent_since
+    }
+
     /// When it counts as lost, as things stand, and why.
     pub fn loss(&self, round: &Round) -> Option<(Timestamp, String)> {
         let seconds = round.surroundings.config.node_lost_seconds.unwrap_or(NODE_LOST_SECONDS);
@@ -174,6 +187,7 @@ impl Warden {
             deadline_refused,
             checked_by,
             warning,
+            silent_since: None,
         };
         self.pods.all.insert(uid, tracked);
     }
@@ -197,6 +211,10 @@ impl Warden {
                 (&mut seen.state, &tracked.warning, is_mounting(tracked))
             {
                 reason.clone_from(warning);
+            }
+            match tracked.silence(round.now).map(|since| since + SILENCE) {
+                Some(due) if due > round.now => drop(self.pods.timers.insert((due, uid))),
+                due => seen.unheard = due.is_some(),
             }
             let attempt = tracked.attempt.clone();
             if !seen.alive && self.observations.get(&attempt).is_some_and(|before| before.alive) {

@@ -8,6 +8,7 @@ use super::launch::parse_pod;
 use super::pods::{Presence, Tracked, is_mounting};
 use super::{Failure, Job, MOST_REQUESTS, PodJob, PodRef, Round, Warden, json_body, version};
 use crate::pod::{self, Pod, WATCH_LABEL};
+use crate::status::Wait;
 
 /// A pod whose volumes are not mounted after this long has its Events read.
 const MOUNT_PATIENCE: SignedDuration = SignedDuration::from_secs(2);
@@ -162,7 +163,7 @@ impl Warden {
                     .as_array()
                     .and_then(|events| events.iter().max_by_key(|event| event["lastTimestamp"].as_str()));
                 tracked.warning = newest.and_then(|event| {
-                    Some(format!("{}: {}", event["reason"].as_str()?, event["message"].as_str()?))
+                    Some(Wait::kubernetes(event["reason"].as_str()?, event["message"].as_str()?).into())
                 });
             }
             (PodJob::Warnings, Err(_)) => {}

@@ -1,0 +1,139 @@
+//! The few kinds of wait: what `podreeve why`, Events and the controller's log call them.
+
+use std::fmt;
+
+use super::Wait;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Reason {
+    Quota,
+    /// A request is under way, or the API server has put it off.
+    ApiServer,
+    Scheduling,
+    Image,
+    /// A Secret, a ConfigMap or a volume that the pod needs, or a container that cannot be made as written.
+    Configuration,
+    /// Nothing is wrong: the pod is on its way.
+    Starting,
+    Readiness,
+    Backoff,
+    Lock,
+    Parallelism,
+    Suspension,
+    /// A resource template's object.
+    Resource,
+    Channel,
+    Artifacts,
+    Stopping,
+}
+
+impl Reason {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Quota => "quota",
+            Self::ApiServer => "api-server",
+            Self::Scheduling => "scheduling",
+            Self::Image => "image",
+            Self::Configuration => "configuration",
+            Self::Starting => "starting",
+            Self::Readiness => "readiness",
+            Self::Backoff => "back-off",
+            Self::Lock => "lock",
+            Self::Parallelism => "parallelism",
+            Self::Suspension => "suspension",
+            Self::Resource => "resource",
+            Self::Channel => "channel",
+            Self::Artifacts => "artifacts",
+            Self::Stopping => "stopping",
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.label())
+    }
+}
+
+impl Wait {
+    pub fn reason(&self) -> Reason {
+        match self {
+            // Admission plug-ins share one status code, so their words must do.
+            Self::CreateRefused { refusal: said } | Self::ErrandFailed { failure: said, .. }
+                if said.contains("exceeded quota") =>
+            {
+                Reason::Quota
+            }
+            Self::CreateRefused { .. }
+            | Self::Doubt
+            | Self::Search { .. }
+            | Self::ErrandFailed { .. }
+            | Self::Errand { .. } => Reason::ApiServer,
+            Self::Postponed { .. }
+            | Self::WorkflowSlot { .. }
+            | Self::TemplateSlot { .. }
+            | Self::LocalTurn { .. }
+            | Self::LocalMemory { .. }
+            | Self::LocalDescriptors { .. } => Reason::Parallelism,
+            Self::WorkflowSuspended | Self::Resume | Self::Timer { .. } => Reason::Suspension,
+            Self::Backoff { .. } => Reason::Backoff,
+            Self::LockTaken { .. } | Self::LockSize { .. } | Self::LockClaimed { .. } => Reason::Lock,
+            Self::Uncreated
+            | Self::NameTaken { .. }
+            | Self::Replacing { .. }
+            | Self::Initializing
+            | Self::InitContainer { .. } => Reason::Starting,
+            Self::Entrypoint { .. } => Reason::Image,
+            Self::Unscheduled => Reason::Scheduling,
+            Self::Ready | Self::Port | Self::Replicas { .. } | Self::DaemonDown { .. } => Reason::Readiness,
+            Self::SuccessCondition => Reason::Resource,
+            Self::Unheard => Reason::Channel,
+            Self::Storing => Reason::Artifacts,
+            Self::Stopping | Self::Closing | Self::Containers { .. } => Reason::Stopping,
+            Self::Kubernetes { code, .. } => match code.0.as_str() {
+                "Unschedulable" | "SchedulingGated" | "SchedulerError" => Reason::Scheduling,
+                "ErrImagePull"
+                | "ImagePullBackOff"
+                | "ErrImageNeverPull"
+                | "InvalidImageName"
+                | "ImageInspectError"
+                | "RegistryUnavailable"
+                | "SignatureValidationFailed" => Reason::Image,
+                "CreateContainerConfigError"
+                | "CreateContainerError"
+                | "FailedMount"
+                | "FailedAttachVolume"
+                | "FailedMapVolume" => Reason::Configuration,
+                _ => Reason::Starting,
+            },
+        }
+    }
+
+    /// Whether a run in which nothing is wrong or scarce passes through it too, or it only follows
+    /// from a wait that is told of elsewhere.
+    pub fn is_routine(&self) -> bool {
+        matches!(
+            self,
+            Self::WorkflowSlot { .. }
+                | Self::TemplateSlot { .. }
+                | Self::WorkflowSuspended
+                | Self::Timer { .. }
+                | Self::LockSize { .. }
+                | Self::LockClaimed { .. }
+                | Self::Uncreated
+                | Self::Entrypoint { .. }
+                | Self::Unscheduled
+                | Self::Initializing
+                | Self::InitContainer { .. }
+                | Self::Ready
+                | Self::Port
+                | Self::Replicas { .. }
+                | Self::SuccessCondition
+                | Self::Storing
+                | Self::Stopping
+                | Self::Closing
+                | Self::Containers { .. }
+                | Self::Errand { .. }
+        )
+    }
+}
