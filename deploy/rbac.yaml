@@ -35,7 +35,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, patch]
-  # Only Events tell why a volume cannot be mounted.
+  # To tell of a workflow's transitions. And only Events say why a volume cannot be mounted.
   - apiGroups: [""]
     resources: [events]
     verbs: [list, create]

@@ -192,7 +192,8 @@ impl Dispatcher {
         self.mailboxes.insert(subject.clone(), mailbox);
         self.tell(&subject, Event::Queued(self.admission.reason(&subject.uid)));
         self.tell(&subject, Event::Grants(self.locks.table.grants(&subject.uid)));
-        let span = tracing::info_span!("workflow", namespace = subject.namespace, name = subject.name);
+        // In JSON, a field called `name` would be hidden by the span's own.
+        let span = tracing::info_span!("workflow", namespace = subject.namespace, workflow = subject.name);
         let worker = AssertUnwindSafe(work(subject.clone(), self.context.clone(), inbox).instrument(span))
             .catch_unwind();
         self.workers.spawn(async move {

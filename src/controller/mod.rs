@@ -8,6 +8,7 @@ pub mod api;
 mod channel;
 pub mod cron;
 mod dispatch;
+pub mod events;
 mod expiry;
 mod health;
 mod lease;
@@ -143,6 +144,7 @@ pub async fn run(
         surroundings: surroundings.subscribe(),
         doubt_until,
         metrics: health.metrics.clone(),
+        events: events::Outbox::open(&api),
     };
     let mut leading = Box::pin(lead(options, &authority, context, &surroundings));
     tokio::select! {

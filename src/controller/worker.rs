@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::api::Api;
+use super::events::{Herald, Outbox};
 use super::metrics::Metrics;
 use super::requests::perform;
 use super::warden::{Event, Executor, Failure, Subject, Surroundings, Warden};
@@ -22,6 +23,7 @@ pub struct Context {
     /// When an earlier leader's last request will have timed out.
     pub doubt_until: Timestamp,
     pub metrics: Arc<Mutex<Metrics>>,
+    pub events: Outbox,
 }
 
 pub enum Message {
@@ -45,6 +47,7 @@ pub async fn work(
     let subject = Arc::new(subject);
     let mut warden = Warden::new(Subject::clone(&subject), context.doubt_until);
     let mut executors: HashMap<Executor, mpsc::Sender<Directive>> = HashMap::new();
+    let mut herald = Herald::new(context.events.clone());
     let mut requests = JoinSet::new();
     let (mut batch, mut wake) = (Vec::new(), None);
     loop {
@@ -96,6 +99,9 @@ pub async fn work(
                 )
             };
             requests.spawn(reply.in_current_span());
+        }
+        if let Some(workflow) = warden.workflow() {
+            herald.announce(workflow, now);
         }
         if warden.is_done() && inbox.is_empty() {
             let phase = warden.workflow().and_then(|workflow| workflow.status.phase);

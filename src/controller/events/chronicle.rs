@@ -1,0 +1,113 @@
+//! What has changed between two stored versions of a workflow.
+
+use std::collections::HashMap;
+
+use crate::manifest::Shutdown;
+use crate::status::{Cause, Halt, Node, NodeId, NodeType, Phase, Reason, Wait, Workflow};
+
+#[derive(Debug, PartialEq)]
+pub struct Transition<'a> {
+    /// `None` for the workflow itself.
+    pub node: Option<&'a Node>,
+    pub change: Change,
+    pub message: &'a str,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Started,
+    Waits(Reason),
+    Suspended,
+    Resumed,
+    Stopping,
+    Ended(Phase, Option<Cause>),
+}
+
+#[derive(Default)]
+pub struct Chronicle {
+    /// `None` until a version has been seen.
+    version: Option<String>,
+    workflow: Standing,
+    suspended: bool,
+    shutdown: Shutdown,
+    nodes: HashMap<NodeId, Standing>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Standing {
+    phase: Phase,
+    /// Routine waits do not count.
+    waits: Option<Reason>,
+}
+
+impl Standing {
+    fn of(phase: Phase, message: &str) -> Self {
+        let wait = (!phase.is_finished()).then(|| Wait::read(message)).flatten();
+        Self { phase, waits: wait.filter(|wait| !wait.is_routine()).map(|wait| wait.reason()) }
+    }
+
+    /// Becomes `now`, and says what is new in that.
+    fn advance(&mut self, now: Self, cause: impl FnOnce() -> Option<Cause>) -> [Option<Change>; 2] {
+        let before = std::mem::replace(self, now);
+        let phase = match now.phase {
+            phase if phase == before.phase || phase.is_passed_over() => None,
+            Phase::Pending => None,
+            Phase::Running => Some(Change::Started),
+            phase => Some(Change::Ended(phase, cause())),
+        };
+        [phase, now.waits.filter(|_| now.waits != before.waits).map(Change::Waits)]
+    }
+}
+
+impl Chronicle {
+    /// The first version has no transitions: whoever stored it has told of them.
+    pub fn compare<'a>(&mut self, workflow: &'a Workflow) -> Vec<Transition<'a>> {
+        let version = &workflow.metadata.resource_version;
+        if self.version.as_ref() == Some(version) {
+            return Vec::new();
+        }
+        let is_first = self.version.replace(version.clone()).is_none();
+        let mut transitions = Vec::new();
+        for node in workflow.status.nodes.values() {
+            let now = Standing::of(node.phase, &node.message);
+            if self.nodes.get(&node.id) != Some(&now) {
+                let changes = self.nodes.entry(node.id.clone()).or_default().advance(now, || Cause::of(node));
+                let changes = changes.into_iter().flatten().filter(|change| is_own(node, change));
+                let message = &node.message;
+                transitions.extend(changes.map(|change| Transition { node: Some(node), change, message }));
+            }
+        }
+        // A workflow starts before its steps, and ends after them.
+        let own = self.compare_own(workflow);
+        let at = if workflow.status.is_finished() { transitions.len() } else { 0 };
+        transitions.splice(at..at, own);
+        if is_first { Vec::new() } else { transitions }
+    }
+
+    fn compare_own<'a>(&mut self, workflow: &'a Workflow) -> Vec<Transition<'a>> {
+        let (status, message) = (&workflow.status, workflow.status.message.as_str());
+        let mut changes = Vec::new();
+        if let Ok(spec) = &workflow.spec {
+            let suspended = spec.suspend == Some(true);
+            if std::mem::replace(&mut self.suspended, suspended) != suspended {
+                changes.push(if suspended { Change::Suspended } else { Change::Resumed });
+            }
+            if std::mem::replace(&mut self.shutdown, spec.shutdown) != spec.shutdown {
+                changes.extend((spec.shutdown != Shutdown::None).then_some(Change::Stopping));
+            }
+        }
+        let now = Standing::of(status.phase.unwrap_or_default(), message);
+        let cause = || (Halt::read(message) == Some(Halt::Deadline)).then_some(Cause::Deadline);
+        changes.extend(self.workflow.advance(now, cause).into_iter().flatten());
+        changes.into_iter().map(|change| Transition { node: None, change, message }).collect()
+    }
+}
+
+/// A node that holds others starts and ends as they do, which is not told twice.
+fn is_own(node: &Node, change: &Change) -> bool {
+    match node.kind {
+        NodeType::Pod | NodeType::Suspend | NodeType::Skipped => true,
+        NodeType::StepGroup | NodeType::Container => false,
+        _ => matches!(change, Change::Waits(_)),
+    }
+}

@@ -1,0 +1,232 @@
+//! Which transitions become Events, and what those say.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::chronicle::{Change, Transition};
+use crate::manifest::API_VERSION;
+use crate::status::{Cause, Halt, Phase, Reason, Workflow, names};
+
+/// The reasons of the Events from which `podreeve why` learns when a user did these.
+pub const STOPPING: &str = "WorkflowStopping";
+pub const SUSPENDED: &str = "WorkflowSuspended";
+
+/// A workflow may have this many Events at once, and then one for each `REFILL`.
+const BURST: i32 = 20;
+const REFILL: SignedDuration = SignedDuration::from_secs(60);
+/// What the API server allows the message of an Event in its newer form.
+const MESSAGE_LIMIT: usize = 1024;
+
+/// How many more Events a workflow may have.
+#[derive(Default)]
+pub struct Allowance {
+    /// When it will be whole again.
+    whole_at: Timestamp,
+}
+
+impl Allowance {
+    fn take(&mut self, now: Timestamp) -> bool {
+        let whole_at = self.whole_at.max(now) + REFILL;
+        let granted = whole_at <= now + REFILL * BURST;
+        if granted {
+            self.whole_at = whole_at;
+        }
+        granted
+    }
+}
+
+/// One Event for all the transitions that are alike. A workflow's start, stop and end are always told.
+pub fn choose(
+    workflow: &Workflow,
+    transitions: &[Transition],
+    allowance: &mut Allowance,
+    now: Timestamp,
+) -> Vec<Value> {
+    let mut alike: Vec<(Kind, &Transition, usize)> = Vec::new();
+    for (kind, transition) in transitions.iter().filter_map(|it| Some((Kind::of(it)?, it))) {
+        match alike.iter_mut().find(|(known, ..)| *known == kind) {
+            Some((.., others)) => *others += 1,
+            None => alike.push((kind, transition, 0)),
+        }
+    }
+    alike.retain(|(_, first, _)| {
+        let certain = matches!(first.change, Change::Started | Change::Stopping | Change::Ended(..));
+        (certain && first.node.is_none()) || allowance.take(now)
+    });
+    alike.into_iter().map(|(kind, first, others)| event(workflow, &kind, first, others, now)).collect()
+}
+
+#[derive(PartialEq)]
+struct Kind {
+    /// Argo's, where it has one.
+    reason: &'static str,
+    warning: bool,
+    cause: Option<&'static str>,
+}
+
+impl Kind {
+    /// A step that starts or succeeds has no Event, which would add half again to its writes.
+    fn of(Transition { node, change, message }: &Transition) -> Option<Self> {
+        let (reason, warning) = match (node, change) {
+            (None, Change::Started) => ("WorkflowRunning", false),
+            (None, Change::Suspended) => (SUSPENDED, false),
+            (None, Change::Resumed) => ("WorkflowResumed", false),
+            (None, Change::Stopping) => (STOPPING, false),
+            (None, Change::Ended(Phase::Succeeded, _)) => ("WorkflowSucceeded", false),
+            (None, Change::Ended(_, Some(Cause::Deadline))) => ("WorkflowTimedOut", true),
+            (None, Change::Ended(..)) => ("WorkflowFailed", true),
+            (None, Change::Waits(reason)) => ("WorkflowWaiting", !is_asked_for(*reason)),
+            (Some(_), Change::Waits(reason)) => ("WorkflowNodeWaiting", !is_asked_for(*reason)),
+            (Some(_), Change::Ended(..)) if Halt::read(message).is_some() => return None,
+            (Some(_), Change::Ended(Phase::Failed, _)) => ("WorkflowNodeFailed", true),
+            (Some(_), Change::Ended(Phase::Error, _)) => ("WorkflowNodeError", true),
+            (Some(_), _) => return None,
+        };
+        let cause = match change {
+            Change::Waits(reason) => Some(reason.label()),
+            Change::Ended(_, cause) => cause.as_ref().map(Cause::label),
+            _ => None,
+        };
+        Some(Self { reason, warning, cause })
+    }
+}
+
+/// Whether the manifest or the controller's settings call for such a wait.
+fn is_asked_for(reason: Reason) -> bool {
+    matches!(reason, Reason::Backoff | Reason::Lock | Reason::Parallelism | Reason::Suspension)
+}
+
+fn event(workflow: &Workflow, kind: &Kind, first: &Transition, others: usize, now: Timestamp) -> Value {
+    let state = match &first.change {
+        Change::Started => "Running".into(),
+        Change::Waits(_) => "Waiting".into(),
+        Change::Suspended => "Suspended".into(),
+        Change::Resumed => "Resumed".into(),
+        Change::Stopping => "Stopping".into(),
+        Change::Ended(phase, _) => phase.to_string(),
+    };
+    let mut message = match (first.node, others) {
+        (None, _) => format!("Workflow {state}"),
+        (Some(node), 0) => format!("{state} node {}", cut(&node.name, MESSAGE_LIMIT / 4)),
+        (Some(node), _) => format!("{state} node {} and {others} more", cut(&node.name, MESSAGE_LIMIT / 4)),
+    };
+    if matches!(first.change, Change::Waits(_) | Change::Ended(..)) && !first.message.is_empty() {
+        message = format!("{message}: {}", first.message);
+    }
+    let annotations = first.node.map(|node| {
+        json!({
+            names::NODE_NAME: cut(&node.name, MESSAGE_LIMIT),
+            names::NODE_ID: node.id,
+            "workflows.argoproj.io/node-type": node.kind,
+        })
+    });
+    let (metadata, time) = (&workflow.metadata, format!("{now:.0}"));
+    json!({
+        "metadata": {"generateName": format!("{}-", metadata.name), "namespace": metadata.namespace, "annotations": annotations},
+        "involvedObject": {
+            "apiVersion": API_VERSION,
+            "kind": "Workflow",
+            "namespace": metadata.namespace,
+            "name": metadata.name,
+            "uid": metadata.uid,
+            "resourceVersion": metadata.resource_version,
+        },
+        "type": if kind.warning { "Warning" } else { "Normal" },
+        "reason": kind.reason,
+        "message": cut(&message, MESSAGE_LIMIT),
+        "source": {"component": "podreeve"},
+        "firstTimestamp": time,
+        "lastTimestamp": time,
+        "count": 1,
+    })
+}
+
+fn cut(text: &str, limit: usize) -> &str {
+    &text[..text.floor_char_boundary(limit)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::chronicle::Chronicle;
+    use super::*;
+    use crate::status::{Node, Wait};
+
+    struct Run {
+        workflow: Workflow,
+        chronicle: Chronicle,
+        allowance: Allowance,
+        now: Timestamp,
+    }
+
+    impl Run {
+        fn new() -> Self {
+            let workflow = Workflow::decode(json!({"metadata": {"name": "w"}, "spec": {}})).unwrap();
+            let (chronicle, allowance) = Default::default();
+            let mut run = Self { workflow, chronicle, allowance, now: Timestamp::UNIX_EPOCH };
+            run.store();
+            run
+        }
+
+        fn set(&mut self, number: usize, phase: Phase, message: impl Into<String>) {
+            let (id, name) = (format!("{number:05}"), format!("w.step({number})"));
+            let node = Node { id: id.clone(), name, phase, message: message.into(), ..Node::default() };
+            self.workflow.status.nodes.insert(id, node);
+        }
+
+        /// Stores a version a second later, and returns its Events.
+        fn store(&mut self) -> Vec<String> {
+            self.now += SignedDuration::from_secs(1);
+            self.workflow.metadata.resource_version = self.now.to_string();
+            let transitions = self.chronicle.compare(&self.workflow);
+            let events = choose(&self.workflow, &transitions, &mut self.allowance, self.now);
+            let words =
+                |event: &Value| ["type", "reason", "message"].map(|it| event[it].as_str().unwrap()).join(" ");
+            events.iter().map(words).collect()
+        }
+    }
+
+    #[test]
+    fn a_run_that_goes_well_has_two_events() {
+        let mut run = Run::new();
+        run.workflow.status.phase = Some(Phase::Running);
+        run.set(0, Phase::Pending, Wait::Uncreated);
+        assert_eq!(run.store(), ["Normal WorkflowRunning Workflow Running"]);
+        run.set(0, Phase::Running, "");
+        assert!(run.store().is_empty());
+        run.set(0, Phase::Succeeded, "");
+        run.workflow.status.phase = Some(Phase::Succeeded);
+        assert_eq!(run.store(), ["Normal WorkflowSucceeded Workflow Succeeded"]);
+    }
+
+    #[test]
+    fn steps_that_wait_alike_share_an_event_which_new_words_do_not_repeat() {
+        let mut run = Run::new();
+        (0..3).for_each(|step| run.set(step, Phase::Pending, Wait::kubernetes("ErrImagePull", "no")));
+        assert_eq!(
+            run.store(),
+            ["Warning WorkflowNodeWaiting Waiting node w.step(0) and 2 more: ErrImagePull: no"]
+        );
+        run.set(1, Phase::Pending, Wait::kubernetes("ImagePullBackOff", "still no"));
+        assert!(run.store().is_empty());
+    }
+
+    #[test]
+    fn a_new_leader_does_not_tell_again_what_is_stored() {
+        let mut run = Run::new();
+        run.set(0, Phase::Failed, "main: Error (exit code 1)");
+        run.chronicle = Chronicle::default();
+        assert!(run.store().is_empty() && run.store().is_empty());
+    }
+
+    #[test]
+    fn ten_thousand_failures_have_few_events_and_the_end_is_still_told() {
+        let (mut run, mut events) = (Run::new(), Vec::new());
+        for batch in 0..100 {
+            (0..100).for_each(|step| run.set(batch * 100 + step, Phase::Failed, "main: Error (exit code 1)"));
+            events.extend(run.store());
+        }
+        assert_eq!(events.len(), 21);
+        run.workflow.status.phase = Some(Phase::Failed);
+        assert_eq!(run.store(), ["Warning WorkflowFailed Workflow Failed"]);
+    }
+}
