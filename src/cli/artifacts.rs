@@ -21,6 +21,8 @@ pub enum Arguments {
     },
     /// Store the outputs and the logs that the executors have left in the shared folder
     Store { shared: PathBuf },
+    /// Delete artifacts from their stores
+    Delete,
 }
 
 pub fn run(arguments: &Arguments) -> ExitCode {
@@ -29,6 +31,10 @@ pub fn run(arguments: &Arguments) -> ExitCode {
             fetch(install.as_deref()).inspect_err(|reason| report(reason)).is_ok()
         }
         Arguments::Store { shared } => store(shared),
+        Arguments::Delete => {
+            let deleted = Carrier::from_environment().and_then(|carrier| carrier.delete());
+            deleted.inspect_err(|reason| report(reason)).is_ok()
+        }
     };
     if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -82,7 +82,7 @@ pub async fn dispatch(
 
 impl Dispatcher {
     fn workflows(&mut self, change: Change<Value>) {
-        let (shown, left) = match change {
+        let (mut shown, mut left) = match change {
             Change::Applied(workflow) => (vec![workflow], Vec::new()),
             Change::Left(workflow) => (Vec::new(), vec![subject_of(&workflow).uid]),
             Change::Listed(all) => {
@@ -90,6 +90,9 @@ impl Dispatcher {
                 (all, self.workflows.keys().filter(|uid| !listed.contains(*uid)).cloned().collect())
             }
         };
+        // A finalizer can keep a deleted workflow for long, and it must hold no lock or place meanwhile.
+        let deleted = shown.extract_if(.., |workflow| !workflow["metadata"]["deletionTimestamp"].is_null());
+        left.extend(deleted.map(|workflow| subject_of(&workflow).uid));
         for uid in left {
             self.admission.forget(&uid);
             if let Some(subject) = self.workflows.remove(&uid) {

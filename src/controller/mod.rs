@@ -6,6 +6,7 @@
 mod admission;
 pub mod api;
 mod channel;
+mod collector;
 pub mod cron;
 mod dispatch;
 pub mod events;
@@ -40,7 +41,7 @@ use self::warden::{EXPIRY_LABEL, Failure, Surroundings};
 use self::watch::watch;
 use crate::config::ConfigError;
 use crate::pod::{Delivery, TOKEN_PATH, WATCH_LABEL};
-use crate::status::names;
+use crate::status::{GARBAGE_LABEL, names};
 
 /// How long a leader that is leaving waits for its requests, so that the next need not doubt them.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(1500);
@@ -175,6 +176,7 @@ async fn lead(
     let workflows = watch(&api, api::WORKFLOWS, managed, ours(format!("{}!=true", names::COMPLETED)));
     let expiring =
         watch(&api, api::WORKFLOWS, managed, ours(format!("{}=true,{EXPIRY_LABEL}", names::COMPLETED)));
+    let littered = watch(&api, api::WORKFLOWS, managed, ours(GARBAGE_LABEL.into()));
     let pods = watch(&api, api::PODS, managed, ours(WATCH_LABEL.into()));
     let crons = watch(&api, api::CRON_WORKFLOWS, managed, Selection::default().labels(&instance));
     let scheduled = watch(
@@ -194,6 +196,7 @@ async fn lead(
         surroundings::follow_nodes(nodes, surroundings),
         cron::run(&api, crons, scheduled),
         expiry::delete_expired(&api, expiring),
+        collector::collect_garbage(api.clone(), surroundings.subscribe(), littered),
     );
     Ok(())
 }

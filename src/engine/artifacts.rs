@@ -9,7 +9,9 @@ use serde_json::Value;
 use super::call::{Bound, Call};
 use super::variables::{Env, Locals, Scope};
 use super::{Cargo, Pass, Snag};
-use crate::manifest::{Archive, Artifact, Location, Object, Outputs, Packing, Template, join_key};
+use crate::manifest::{
+    Archive, Artifact, ArtifactGc, Location, Object, Outputs, Packing, Template, join_key,
+};
 use crate::template::{self, Variables};
 
 impl Pass<'_> {
@@ -102,12 +104,14 @@ impl Pass<'_> {
         let env = call.body_env(bound);
         let scope = self.variables(Some(&env), call.name);
         let template = scope.render_all(&super::attempt::body(&bound.template))?;
+        let shared_rule = scope.render_all(&self.spec.artifact_gc)?;
         let stored = self.destinations(&template, &scope)?.into_iter().filter_map(|(container, artifact)| {
             // The key is the pod's to tell, since its format may read the time.
             let location = artifact.location().with_key(keys.get(&artifact.name)?);
             let artifact =
                 if container.is_some() { Artifact { archive: None, ..artifact } } else { artifact };
-            Some(artifact.at(location))
+            let rule = ArtifactGc::join(artifact.artifact_gc.as_deref(), shared_rule.as_ref());
+            Some(Artifact { artifact_gc: rule.map(Box::new), ..artifact.at(location) })
         });
         Ok(stored.collect())
     }

@@ -209,6 +209,9 @@ impl Pass<'_> {
             }
             _ => self.stored_artifacts(call, bound, &collected.artifacts)?,
         };
+        for rule in harvest.outputs.artifacts.iter().filter_map(|artifact| artifact.artifact_gc.as_ref()) {
+            self.workflow.expect_garbage(rule.strategy);
+        }
         self.node_mut(id).outputs =
             Some(harvest.outputs).filter(|outputs| *outputs != Outputs::default()).map(Box::new);
         Ok(harvest.lack)

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Object, argo_types};
+use super::{ArtifactGc, Object, argo_types};
 
 argo_types! {
     /// Argo writes a [`Location`]'s fields among the artifact's own.
@@ -18,7 +18,7 @@ argo_types! {
         pub global_name: String,
         pub archive: Option<Archive>,
         #[serde(rename = "artifactGC")]
-        pub artifact_gc: Option<Value>,
+        pub artifact_gc: Option<Box<ArtifactGc>>,
         pub deleted: bool,
 
         pub archive_logs: Option<bool>,

@@ -18,7 +18,6 @@ const fn row(name: &'static str, fields: &'static [&'static str], is_used: fn(&V
 
 #[rustfmt::skip]
 const NOT_YET: &[Feature] = &[
-    row("artifact garbage collection rules", &["artifactGC", "outputs/artifacts/*/artifactGC"], collects),
     row("retries inside a container set", &["containerSet/retryStrategy"], is_set),
     row("values from events", &["arguments/parameters/*/valueFrom/event", "inputs/parameters/*/valueFrom/event"], is_set),
 ];
@@ -72,10 +71,6 @@ fn is_set(value: &Value) -> bool {
         Value::Object(fields) => fields.values().any(is_set),
         Value::Bool(true) | Value::Number(_) | Value::String(_) => true,
     }
-}
-
-fn collects(rule: &Value) -> bool {
-    !matches!(rule["strategy"].as_str(), None | Some("" | "Never")) || !rule.is_object()
 }
 
 fn is_windows(system: &Value) -> bool {

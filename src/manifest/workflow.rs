@@ -118,7 +118,7 @@ argo_types! {
         pub archive_logs: Option<bool>,
         pub artifact_repository_ref: Option<RepositoryRef>,
         #[serde(rename = "artifactGC")]
-        pub artifact_gc: Option<Value>,
+        pub artifact_gc: Option<super::WorkflowArtifactGc>,
         pub synchronization: Option<Synchronization>,
         pub metrics: Option<Metrics>,
         pub executor_plugins: Vec<Value>,

@@ -2,6 +2,7 @@
 
 mod artifacts;
 mod build;
+pub mod collector;
 mod containers;
 mod observe;
 mod probe;

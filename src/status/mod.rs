@@ -4,6 +4,7 @@
 
 mod cause;
 mod codec;
+mod garbage;
 mod halt;
 mod ledger;
 mod locks;
@@ -21,6 +22,7 @@ use serde_json::Value;
 
 pub use self::cause::{Cause, Disruption, PENDING_TIMEOUT, TIMEOUT, was_disrupted};
 pub use self::codec::{DecodeError, EncodeError, SIZE_LIMIT};
+pub use self::garbage::{GARBAGE_LABEL, Garbage, has_garbage_due};
 pub use self::halt::Halt;
 pub use self::ledger::{Address, AttemptId, Ledger, Routes, Verdict};
 pub use self::locks::{Claim, Lock, WHOLE_WORKFLOW, summary as lock_summary};

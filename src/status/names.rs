@@ -9,6 +9,7 @@ pub const WORKFLOW_TEMPLATE: &str = "workflows.argoproj.io/workflow-template";
 pub const CLUSTER_WORKFLOW_TEMPLATE: &str = "workflows.argoproj.io/cluster-workflow-template";
 pub const CRON_WORKFLOW: &str = "workflows.argoproj.io/cron-workflow";
 pub const INSTANCE_ID: &str = "workflows.argoproj.io/controller-instanceid";
+pub const COMPONENT: &str = "workflows.argoproj.io/component";
 pub const ON_EXIT: &str = "workflows.argoproj.io/on-exit";
 pub const NODE_NAME: &str = "workflows.argoproj.io/node-name";
 pub const NODE_ID: &str = "workflows.argoproj.io/node-id";

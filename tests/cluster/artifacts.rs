@@ -99,3 +99,71 @@ fn a_workflow_that_needs_a_repository_and_has_none_gets_no_pod() {
     assert_contains(text(&status["message"]), "template \"make\": there is no artifact repository");
     assert!(workflow.pods().is_empty());
 }
+
+/// Whether the store has the key of one of a finished step's artifacts.
+fn is_stored(ns: &Namespace, artifact: &Value) -> bool {
+    let key = text(&artifact["s3"]["key"]);
+    let reader = ns.submit(&format!(
+        "templates: [{{name: read, container: {{sh: 'true'}}, inputs: {{artifacts: [{{name: a, path: /a, s3: {{key: {key}}}}}]}}}}]"
+    ));
+    wait_until("the reader to end", || reader.is_finished());
+    if reader.status()["phase"] != "Succeeded" {
+        reader.assert_node("", "Error", "does not exist");
+    }
+    reader.status()["phase"] == "Succeeded"
+}
+
+#[test]
+fn artifacts_are_deleted_on_completion_on_deletion_or_never() {
+    let ns = with_store("password");
+    ns.inject_sidecar();
+    let workflow = ns.submit(
+        r#"
+        artifactGC: {strategy: OnWorkflowDeletion}
+        templates:
+          - name: make
+            container: {sh: "mkdir /tmp/a; date | tee /tmp/a/1 /tmp/a/2 /tmp/b"}
+            outputs:
+              artifacts:
+                - {name: early, path: /tmp/a, archive: {none: {}}, artifactGC: {strategy: OnWorkflowCompletion}}
+                - {name: late, path: /tmp/b}
+                - {name: kept, path: /tmp/b, artifactGC: {strategy: Never}}
+        "#,
+    );
+    let artifacts = || workflow.node("")["outputs"]["artifacts"].clone();
+    workflow.succeeds();
+    wait_until("the first artifact to be deleted", || artifacts()[0]["deleted"] == true);
+    let (artifacts, name) = (artifacts(), workflow.name.clone());
+    assert!(!is_stored(&ns, &artifacts[0]) && is_stored(&ns, &artifacts[1]));
+
+    ns.all("Workflow").delete(&name);
+    wait_until("the workflow to go", || ns.all("Workflow").find(&name).is_none());
+    assert!(!is_stored(&ns, &artifacts[1]) && is_stored(&ns, &artifacts[2]));
+    wait_until("its pods to go", || ns.all("Pod").labelled("workflows.argoproj.io/component").is_empty());
+}
+
+#[test]
+fn a_workflow_whose_artifacts_cannot_be_deleted_stays_and_says_why_unless_it_is_forced() {
+    let ns = with_store("password");
+    let [stays, goes] = [false, true].map(|forced| {
+        ns.submit(&format!(
+            "artifactGC: {{strategy: OnWorkflowDeletion, forceFinalizerRemoval: {forced}}}\n\
+             templates: [{{name: make, container: {{sh: ': >/tmp/a'}}, outputs: {{artifacts: [{{name: a, path: /tmp/a}}]}}}}]"
+        ))
+    });
+    let names = [&stays, &goes].map(|workflow| {
+        workflow.succeeds();
+        workflow.name.clone()
+    });
+    ns.all("Secret").delete("store");
+    names.iter().for_each(|name| ns.all("Workflow").delete(name));
+    wait_until("the forced one to go", || ns.all("Workflow").find(&names[1]).is_none());
+    let message = wait_for("the condition", || {
+        let status = stays.status();
+        let failure =
+            items(&status["conditions"]).find(|condition| condition["type"] == "ArtifactGCError")?;
+        Some(text(&failure["message"]).to_owned())
+    });
+    assert_contains(&message, "output artifact a: Secret \"store\" does not exist");
+    ns.all("Workflow").patch(&names[0], json!({"metadata": {"finalizers": null}}));
+}

@@ -4,6 +4,7 @@
 
 mod bucket;
 mod client;
+mod delete;
 mod fetch;
 mod folder;
 mod git;

@@ -38,6 +38,16 @@ impl Validator<'_> {
         self.locks(spec.synchronization.as_ref(), &path.field("synchronization"));
         self.volumes(&spec.volumes, &path.field("volumes"));
         self.pod_spec_patch(&spec.pod_spec_patch, path);
+        if let Some(rule) = &spec.artifact_gc {
+            let path = path.field("artifactGC");
+            self.pod_spec_patch(&rule.pod_spec_patch, &path);
+            if has_tag(&rule.pod_spec_patch) {
+                self.invalid(
+                    path.field("podSpecPatch"),
+                    "this patch is read after the run, so it cannot have tags",
+                );
+            }
+        }
         self.claims(spec, &path.field("volumeClaimTemplates"));
         if let Some(selector) = spec.pod_gc.as_ref().and_then(|gc| gc.label_selector.as_ref()) {
             let path = path.field("podGC").field("labelSelector").field("matchExpressions");

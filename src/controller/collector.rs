@@ -1,0 +1,180 @@
+//! `artifactGC`: has pods delete the artifacts that are due, and then lets their workflow go.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{Stream, StreamExt};
+use kube::runtime::watcher::Config as Selection;
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use super::api::{self, Api};
+use super::warden::{Failure, Surroundings};
+use super::watch::{Change, Stub, watch};
+use crate::manifest::Metadata;
+use crate::pod::{Pod, collector};
+use crate::status::{Garbage, Workflow, has_garbage_due};
+
+/// So that deleting a thousand workflows does not start a thousand pods.
+const MOST_PODS: usize = 16;
+const REST_AFTER_API_FAILURE: Duration = Duration::from_secs(5);
+const REST_AFTER_STORE_FAILURE: Duration = Duration::from_secs(300);
+
+struct Collector {
+    api: Api,
+    surroundings: watch::Receiver<Arc<Surroundings>>,
+    pods: Semaphore,
+}
+
+/// Why artifacts are still there.
+struct Setback {
+    reason: String,
+    /// No later try can succeed.
+    hopeless: bool,
+}
+
+/// `changes` shows the workflows that have the label.
+pub async fn collect_garbage(
+    api: Api,
+    surroundings: watch::Receiver<Arc<Surroundings>>,
+    changes: impl Stream<Item = Change<Stub>>,
+) {
+    let collector = Arc::new(Collector { api, surroundings, pods: Semaphore::new(MOST_PODS) });
+    let mut changes = Box::pin(changes);
+    let mut tasks = JoinSet::new();
+    // By UID, the workflows that have a task, each with the news that has come since that began.
+    let mut busy: HashMap<String, Option<Metadata>> = HashMap::new();
+    loop {
+        let shown: Vec<Metadata> = tokio::select! {
+            Some(change) = changes.next() => match change {
+                Change::Listed(all) => all.into_iter().map(|stub| stub.metadata).collect(),
+                Change::Applied(stub) => vec![stub.metadata],
+                Change::Left(_) => Vec::new(),
+            },
+            Some(Ok(uid)) = tasks.join_next() => busy.remove(&uid).flatten().into_iter().collect(),
+        };
+        for metadata in shown.into_iter().filter(has_garbage_due) {
+            if let Some(news) = busy.get_mut(&metadata.uid) {
+                *news = Some(metadata);
+                continue;
+            }
+            busy.insert(metadata.uid.clone(), None);
+            let span = tracing::info_span!("workflow", namespace = metadata.namespace, name = metadata.name);
+            tasks.spawn(collector.clone().see_to(metadata).instrument(span));
+        }
+    }
+}
+
+impl Collector {
+    /// Returns the workflow's UID when nothing more of it is due.
+    async fn see_to(self: Arc<Self>, subject: Metadata) -> String {
+        loop {
+            match self.collect_some(&subject).await {
+                Ok(rest) => tokio::time::sleep(rest).await,
+                Err(Failure::NotFound) => return subject.uid,
+                Err(Failure::Conflict) => {}
+                Err(failure) => {
+                    tracing::warn!(%failure, "cannot collect the workflow's artifacts yet");
+                    tokio::time::sleep(REST_AFTER_API_FAILURE).await;
+                }
+            }
+        }
+    }
+
+    /// Returns how long to rest before the next batch.
+    async fn collect_some(&self, subject: &Metadata) -> Result<Duration, Failure> {
+        let _turn = self.pods.acquire().await;
+        let mut workflow = self.read_if_due(subject).await?;
+        let mut rest = Duration::ZERO;
+        match workflow.garbage() {
+            None => workflow.review_garbage(),
+            Some(garbage) => {
+                let outcome = self.run_pod(&workflow, &garbage).await?;
+                workflow = self.read_if_due(subject).await?;
+                match outcome {
+                    Ok(()) => {
+                        tracing::info!(count = garbage.artifacts.len(), "deleted artifacts");
+                        workflow.mark_deleted(&garbage);
+                    }
+                    Err(Setback { reason, hopeless }) => {
+                        let rule = workflow.running_spec().and_then(|spec| spec.artifact_gc.as_ref());
+                        let give_up = hopeless || rule.is_some_and(|rule| rule.force_finalizer_removal);
+                        tracing::warn!(reason, give_up, "cannot delete artifacts");
+                        workflow.mark_undeletable(reason, give_up);
+                        rest = if give_up { Duration::ZERO } else { REST_AFTER_STORE_FAILURE };
+                    }
+                }
+            }
+        }
+        let body = workflow.encode().map_err(|error| Failure::Refused(error.to_string()))?;
+        self.api.of(api::WORKFLOWS, &subject.namespace).replace(&subject.name, body).await?;
+        Ok(rest)
+    }
+
+    /// `NotFound` also for a workflow that has nothing due, as when it has been retried.
+    async fn read_if_due(&self, subject: &Metadata) -> Result<Workflow, Failure> {
+        let object = self.api.of(api::WORKFLOWS, &subject.namespace).get(&subject.name).await?;
+        let workflow = Workflow::decode(object).map_err(|error| Failure::Refused(error.to_string()))?;
+        let due = workflow.metadata.uid == subject.uid && has_garbage_due(&workflow.metadata);
+        due.then_some(workflow).ok_or(Failure::NotFound)
+    }
+
+    /// The pod is deleted before its result is stored. Deleting artifacts twice does no harm.
+    async fn run_pod(&self, workflow: &Workflow, garbage: &Garbage) -> Result<Result<(), Setback>, Failure> {
+        let setback = |reason| Setback { reason, hopeless: false };
+        let surroundings = self.surroundings.borrow().clone();
+        let pod = match collector::build(workflow, garbage, &surroundings.config, &surroundings.own_image) {
+            Ok(pod) => pod,
+            Err(reason) => return Ok(Err(setback(reason))),
+        };
+        let (namespace, name) =
+            (&workflow.metadata.namespace, pod["metadata"]["name"].as_str().unwrap_or_default());
+        let pods = self.api.of(api::PODS, namespace);
+        let pod = match pods.create(&pod).await {
+            Err(Failure::AlreadyExists) => pods.get(name).await.map_err(|_| Failure::Conflict)?,
+            // The stores' Secrets go with the namespace, and a finalizer would keep it for ever.
+            Err(Failure::Refused(reason)) => {
+                return Ok(Err(Setback { hopeless: reason.contains("being terminated"), reason }));
+            }
+            created => created?,
+        };
+        if pod["metadata"]["ownerReferences"][0]["uid"] != *workflow.metadata.uid {
+            return Ok(Err(setback(format!("pod {name} exists, and is not this workflow's"))));
+        }
+        let outcome = self.outcome(namespace, name, &pod["metadata"]["uid"]).await;
+        match pods.delete(name, &json!({"preconditions": {"uid": pod["metadata"]["uid"]}})).await {
+            Ok(_) | Err(Failure::NotFound | Failure::Conflict) => {}
+            Err(failure) => return Err(failure),
+        }
+        // A pod that was taken away says nothing of the store, so it is tried again soon.
+        Ok(outcome.ok_or_else(|| Failure::Busy(format!("pod {name} was deleted")))?.map_err(setback))
+    }
+
+    /// `None` if the pod is deleted before its work is done.
+    async fn outcome(&self, namespace: &str, name: &str, uid: &Value) -> Option<Result<(), String>> {
+        let selection = Selection::default().fields(&format!("metadata.name={name}"));
+        let mut changes = Box::pin(watch::<Pod>(&self.api, api::PODS, namespace, selection));
+        let ended = async {
+            loop {
+                let pod = match changes.next().await? {
+                    Change::Listed(mut all) => all.pop()?,
+                    Change::Applied(pod) => pod,
+                    Change::Left(_) => return None,
+                };
+                match collector::outcome(&pod) {
+                    _ if *uid != *pod.metadata.uid => return None,
+                    Some(Ok(())) => return Some(Ok(())),
+                    _ if pod.is_deleted() => return None,
+                    Some(failed) => return Some(failed),
+                    None => {}
+                }
+            }
+        };
+        let limit = collector::DEADLINE_SECONDS;
+        let late = || Some(Err(format!("pod {name} had not done its work after {limit} s")));
+        tokio::time::timeout(Duration::from_secs(limit), ended).await.unwrap_or_else(|_| late())
+    }
+}

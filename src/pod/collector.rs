@@ -1,0 +1,73 @@
+//! The pod that deletes a workflow's artifacts, so that the controller needs no store's Secrets.
+
+use serde_json::{Value, json};
+
+use super::containers::{self, append};
+use super::task::digest;
+use super::{MAIN, OWN_EXECUTOR_PATH, PROGRAM_PATH, Pod};
+use crate::artifact::{Job, Transfer};
+use crate::config::Config;
+use crate::manifest::{self, strategic_merge};
+use crate::status::{Garbage, Workflow, names};
+
+/// The kubelet ends it then, even if no controller runs.
+pub const DEADLINE_SECONDS: u64 = 900;
+
+/// Its name follows from its work, so that a controller that starts again finds the same pod.
+pub fn build(workflow: &Workflow, garbage: &Garbage, config: &Config, image: &str) -> Result<Value, String> {
+    let transfer = |(_, artifact): &(_, manifest::Artifact)| Transfer {
+        artifact: artifact.clone(),
+        in_volume: None,
+        staged: None,
+    };
+    let variables = Job::new(garbage.artifacts.iter().map(transfer).collect(), false).variables();
+    let identity = digest(&json!([workflow.metadata.uid, workflow.ledger.epoch, variables]).to_string(), 10);
+
+    let mut container = json!({
+        "name": MAIN,
+        "imagePullPolicy": "IfNotPresent",
+        "command": [OWN_EXECUTOR_PATH, "--", PROGRAM_PATH, "artifacts", "delete"],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}},
+    });
+    containers::settle_own(&mut container, &Value::Null, config);
+    container["image"] = image.into();
+    // They name volumes of a step's pod.
+    container["volumeMounts"] = json!([]);
+    append(&mut container["env"], variables);
+
+    let settings = workflow.running_spec().cloned().unwrap_or_default();
+    let mut spec = json!({
+        "containers": [container],
+        "serviceAccountName": garbage.rule.service_account_name,
+        "imagePullSecrets": settings.image_pull_secrets,
+        "activeDeadlineSeconds": DEADLINE_SECONDS,
+    });
+    let patch = settings.artifact_gc.as_ref().map_or("", |rule| &rule.pod_spec_patch);
+    match manifest::parse_text(patch).map_err(|reason| format!("artifactGC.podSpecPatch: {reason}"))? {
+        Value::Null => {}
+        patch @ Value::Object(_) => strategic_merge(&mut spec, &patch),
+        _ => return Err("artifactGC.podSpecPatch is not a mapping".into()),
+    }
+    spec["restartPolicy"] = "Never".into();
+
+    let mut labels = garbage.rule.pod_metadata.labels.clone();
+    labels.insert(names::COMPONENT.into(), "artifact-gc".into());
+    let metadata = json!({
+        "name": format!("{}-artgc-{identity}", workflow.name()),
+        "labels": labels,
+        "annotations": garbage.rule.pod_metadata.annotations,
+        "ownerReferences": [workflow.owner_reference()],
+    });
+    Ok(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
+}
+
+/// How its work has ended, if it has. An injected sidecar may keep the pod itself running.
+pub fn outcome(pod: &Pod) -> Option<Result<(), String>> {
+    match pod.container(MAIN).and_then(|status| status.terminated()) {
+        Some(end) if end.exit_code == 0 => Some(Ok(())),
+        Some(end) if !end.message.trim().is_empty() => Some(Err(end.message.trim().into())),
+        Some(end) => Some(Err(format!("its pod ended with {} (exit code {})", end.reason, end.exit_code))),
+        None => pod.is_over().then(|| Err(format!("its pod ended before it ran: {}", pod.status.message))),
+    }
+}
