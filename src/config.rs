@@ -29,6 +29,8 @@ argo_types! {
         pub registry_mirrors: BTreeMap<String, Vec<String>>,
         /// How long a node may be not Ready before its pods are lost. Not one of Argo's keys.
         pub node_lost_seconds: Option<u32>,
+        /// Where every node has the executor, which spares pods their init container. Not one of Argo's keys.
+        pub executor_host_path: String,
     }
 
     pub struct WorkflowDefaults {
@@ -44,7 +46,7 @@ argo_types! {
     }
 }
 
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 11] = [
     "workflowDefaults",
     "instanceID",
     "images",
@@ -55,6 +57,7 @@ const KEYS: [&str; 10] = [
     "namespaceParallelism",
     "registryMirrors",
     "nodeLostSeconds",
+    "executorHostPath",
 ];
 
 #[derive(Debug, thiserror::Error)]

@@ -9,6 +9,8 @@ pub mod cli;
 pub mod client;
 pub mod config;
 pub mod controller;
+#[cfg(target_os = "linux")]
+pub mod descriptors;
 pub mod engine;
 #[cfg(target_os = "linux")]
 pub mod local;

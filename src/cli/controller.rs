@@ -41,6 +41,9 @@ pub fn run(arguments: &Arguments) -> ExitCode {
 
 fn serve(options: &controller::Options) -> Result<(), Box<dyn Error>> {
     crate::tls::install_provider();
+    // Each running container holds a connection.
+    #[cfg(target_os = "linux")]
+    crate::descriptors::raise_limit();
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(async {
         let mut config = kube::Config::infer().await?;

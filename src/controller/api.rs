@@ -1,16 +1,18 @@
 //! Requests to the API server, as JSON, and what their failures mean.
 
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
-use hyper::header::{ACCEPT, CONTENT_TYPE};
+use hyper::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use hyper::{Method, StatusCode};
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
+use super::pace::Pace;
 use super::warden::{Failure, REQUEST_TIMEOUT};
 
-/// The most requests under way at once. The semaphore is fair, so workflows take turns.
+/// The most requests under way at once.
 const MOST_REQUESTS: usize = 64;
 const JSON: &str = "application/json";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -52,7 +54,16 @@ const fn v1(group: &'static str, plural: &'static str) -> Kind {
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
-    slots: Arc<Semaphore>,
+    limits: Arc<Limits>,
+    /// Its holder has this user's one place in the queue.
+    turn: Arc<Mutex<()>>,
+}
+
+struct Limits {
+    /// Tokio's lock is fair, so those who wait for it are a queue.
+    queue: Mutex<()>,
+    pace: std::sync::Mutex<Pace>,
+    slots: Semaphore,
 }
 
 /// The objects of one kind in one namespace.
@@ -63,10 +74,21 @@ pub struct Collection<'a> {
 
 impl Api {
     pub fn new(client: kube::Client) -> Self {
-        Self { client, slots: Arc::new(Semaphore::new(MOST_REQUESTS)) }
+        Self::paced(client, Pace::unlimited())
     }
 
-    /// The same connection with slots of its own, for requests that must not queue behind the rest.
+    pub(super) fn paced(client: kube::Client, pace: Pace) -> Self {
+        let limits =
+            Limits { queue: Mutex::default(), pace: pace.into(), slots: Semaphore::new(MOST_REQUESTS) };
+        Self { client, limits: limits.into(), turn: Arc::default() }
+    }
+
+    /// For one more user of the same limits. Users take turns, however many requests each has waiting.
+    pub fn in_turn(&self) -> Self {
+        Self { turn: Arc::default(), ..self.clone() }
+    }
+
+    /// The same connection with slots of its own and no rate limit, for requests that must not queue behind the rest.
     pub fn apart(&self) -> Self {
         Self::new(self.client.clone())
     }
@@ -83,9 +105,23 @@ impl Api {
         Collection { api: self, path: format!("{root}/{}{scope}/{}", kind.version, kind.plural) }
     }
 
+    async fn slot(&self) -> Option<SemaphorePermit<'_>> {
+        let (_turn, _first) = (self.turn.lock().await, self.limits.queue.lock().await);
+        let slot = self.limits.slots.acquire().await.ok();
+        let take = || self.pace().take(Instant::now());
+        while let Err(later) = take() {
+            tokio::time::sleep_until(later.into()).await;
+        }
+        slot
+    }
+
+    fn pace(&self) -> MutexGuard<'_, Pace> {
+        self.limits.pace.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Waits for the requests under way, and lets no more start.
     pub async fn drain(&self) {
-        if let Ok(slots) = self.slots.acquire_many(MOST_REQUESTS as u32).await {
+        if let Ok(slots) = self.limits.slots.acquire_many(MOST_REQUESTS as u32).await {
             slots.forget();
         }
     }
@@ -198,10 +234,14 @@ impl Collection<'_> {
             .header(CONTENT_TYPE, sent)
             .header(ACCEPT, accepted);
         let request = request.body(body.into()).map_err(|error| Failure::Refused(error.to_string()))?;
-        let _slot = self.api.slots.acquire().await;
+        let _slot = self.api.slot().await;
         let exchange = async {
             let response = self.api.client.send(request).await.map_err(|error| unanswered(&error))?;
             let (head, body) = response.into_parts();
+            if head.status == StatusCode::TOO_MANY_REQUESTS {
+                let seconds = head.headers.get(RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
+                self.api.pace().pause(Instant::now(), Duration::from_secs(seconds.unwrap_or(1)));
+            }
             let body = body.collect().await.map_err(|error| unanswered(&error))?.to_bytes();
             let reply = serde_json::from_slice(&body)
                 .unwrap_or_else(|_| json!({"message": String::from_utf8_lossy(&body)}));

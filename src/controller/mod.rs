@@ -15,14 +15,16 @@ mod health;
 mod lease;
 mod lock_keeper;
 mod metrics;
+mod pace;
 mod registry;
 mod requests;
 mod surroundings;
 pub mod warden;
-mod watch;
+pub mod watch;
 mod worker;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -37,6 +39,7 @@ use self::api::Api;
 use self::channel::{Authority, AuthorityError};
 use self::health::Health;
 use self::lease::Lease;
+use self::pace::Pace;
 use self::warden::{EXPIRY_LABEL, Failure, Surroundings};
 use self::watch::watch;
 use crate::config::ConfigError;
@@ -72,6 +75,13 @@ pub struct Options {
     /// This replica's address behind the Service
     #[arg(long, env = "POD_IP", value_name = "ADDRESS")]
     pod_ip: IpAddr,
+    /// The most requests a second to the API server, apart from token reviews and the Lease
+    #[arg(long, env = "PODREEVE_QPS", default_value = "500", value_name = "COUNT")]
+    qps: NonZeroU32,
+    /// How many requests may go at once after a quiet time
+    #[arg(long, env = "PODREEVE_BURST", default_value = "500", value_name = "COUNT")]
+    burst: NonZeroU32,
+    /// The port at which executors connect
     #[arg(long, default_value_t = 8443, value_name = "PORT")]
     channel_port: u16,
     /// The port of /healthz, /readyz and /metrics
@@ -100,7 +110,8 @@ pub async fn run(
     options: &Options,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    let (api, health) = (Api::new(client), Arc::new(Health::default()));
+    let api = Api::paced(client, Pace::new(options.qps, options.burst));
+    let health = Arc::new(Health::default());
     tokio::spawn(health::serve(listen(options, options.http_port).await?, health.clone()));
     let mut shutdown = Box::pin(shutdown);
 

@@ -45,6 +45,7 @@ pub async fn work(
     mut inbox: mpsc::UnboundedReceiver<Message>,
 ) -> mpsc::UnboundedReceiver<Message> {
     let subject = Arc::new(subject);
+    context.api = context.api.in_turn();
     let mut warden = Warden::new(Subject::clone(&subject), context.doubt_until);
     let mut executors: HashMap<Executor, mpsc::Sender<Directive>> = HashMap::new();
     let mut herald = Herald::new(context.events.clone());

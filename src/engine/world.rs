@@ -87,6 +87,12 @@ pub struct Cargo {
     pub logs: BTreeMap<String, Artifact>,
 }
 
+impl Cargo {
+    pub fn is_empty(&self) -> bool {
+        self.inputs.is_empty() && self.outputs.is_empty() && self.logs.is_empty()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Observation {
     pub state: State,

@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::time::Instant;
 
 use crate::status::{AttemptId, Wait};
@@ -47,9 +46,7 @@ impl Admission {
     /// Also raises the limit on open files as far as it goes, as container runtimes do.
     pub fn for_this_machine() -> Self {
         let processors = std::thread::available_parallelism().map_or(1, usize::from);
-        let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, hard)| {
-            setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard)
-        });
+        let descriptors = crate::descriptors::raise_limit();
         let most = usize::try_from(descriptors / DESCRIPTORS_PER_POD).unwrap_or(usize::MAX).max(1);
         Self { places: processors * PLACES_PER_PROCESSOR, most, running: BTreeMap::new() }
     }

@@ -43,7 +43,7 @@ struct Borrowed(Vec<Value>);
 
 pub(super) fn add(pod: &mut Value, attempt: &Attempt, site: &Site) -> Result<Duties, BuildError> {
     let cargo = &attempt.cargo;
-    if cargo.inputs.is_empty() && cargo.outputs.is_empty() && cargo.logs.is_empty() {
+    if cargo.is_empty() {
         return Ok(Duties::default());
     }
     if items(&pod["containers"]).any(|container| name_of(container) == HELPER) {

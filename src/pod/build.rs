@@ -15,6 +15,7 @@ use crate::engine::Attempt;
 use crate::manifest::{self, strategic_merge};
 use crate::status::{Workflow, names};
 
+const EXECUTOR_VOLUME: &str = "podreeve-executor";
 const TOKEN_VOLUME: &str = "podreeve-token";
 /// etcd takes 1.5 MiB, and the pod has yet to gain its status.
 const POD_LIMIT: usize = 1280 * 1024;
@@ -65,7 +66,8 @@ pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Valu
     spec["initContainers"] = containers.init_containers.into();
     let patches = patches(attempt)?;
     patches.iter().for_each(|patch| strategic_merge(&mut spec, patch));
-    place_installer(&mut spec, site);
+    let host_executor = host_executor(attempt, site);
+    place_installer(&mut spec, site, host_executor.is_some());
     if let Some(lost) = containers
         .mains
         .iter()
@@ -86,9 +88,10 @@ pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Valu
     };
     let duties = super::artifacts::add(&mut spec, attempt, site)?;
     add_mounted_volumes(&mut spec, attempt)?;
-    stamp.mounts_objects = items(&spec["volumes"]).any(|volume| volume.get("emptyDir").is_none());
+    stamp.mounts_objects =
+        host_executor.is_some() || items(&spec["volumes"]).any(|volume| volume.get("emptyDir").is_none());
     wrap::wrap_all(&mut spec, &containers.mains, &duties, attempt, site, &mut stamp)?;
-    add_own_volumes(&mut spec, site, &stamp);
+    add_own_volumes(&mut spec, site, &stamp, host_executor);
 
     let metadata = metadata(attempt, workflow, site, &stamp, &containers.mains);
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
@@ -161,13 +164,20 @@ fn patches(attempt: &Attempt) -> Result<Vec<Value>, BuildError> {
     Ok(patches)
 }
 
+/// The node's own copy of the executor, if the pod is to use that. One with artifacts has `init` anyway.
+fn host_executor<'a>(attempt: &Attempt, site: &Site<'a>) -> Option<&'a str> {
+    let path = site.config.executor_host_path.as_str();
+    (!path.is_empty() && matches!(site.delivery, Delivery::Image(_)) && attempt.cargo.is_empty())
+        .then_some(path)
+}
+
 /// Puts our init container first, with whatever a patch has said of it.
-fn place_installer(spec: &mut Value, site: &Site) {
+fn place_installer(spec: &mut Value, site: &Site, node_has_executor: bool) {
     let (patched, others): (Vec<_>, Vec<_>) =
         items(&spec["initContainers"]).cloned().partition(|init| name_of(init) == INIT);
     let installer = match site.delivery {
-        Delivery::Image(image) => Some(containers::installer(image, spec, site.config)),
-        Delivery::Provided => None,
+        Delivery::Image(image) if !node_has_executor => Some(containers::installer(image, spec, site.config)),
+        Delivery::Image(_) | Delivery::Provided => None,
     };
     let installer = installer.map(|mut installer| {
         patched.iter().for_each(|patch| strategic_merge(&mut installer, patch));
@@ -213,7 +223,7 @@ fn add_mounted_volumes(spec: &mut Value, attempt: &Attempt) -> Result<(), BuildE
     Ok(())
 }
 
-fn add_own_volumes(spec: &mut Value, site: &Site, stamp: &Stamp) {
+fn add_own_volumes(spec: &mut Value, site: &Site, stamp: &Stamp, host_executor: Option<&str>) {
     let mut volumes = vec![json!({"name": SHARED_VOLUME, "emptyDir": {}})];
     let mut mounts = vec![json!({"name": SHARED_VOLUME, "mountPath": SHARED_PATH})];
     if let (Channel::Https { .. }, Some((folder, file))) = (site.channel, TOKEN_PATH.rsplit_once('/')) {
@@ -221,6 +231,11 @@ fn add_own_volumes(spec: &mut Value, site: &Site, stamp: &Stamp) {
             json!({"serviceAccountToken": {"audience": AUDIENCE, "path": file, "expirationSeconds": 3600}});
         volumes.push(json!({"name": TOKEN_VOLUME, "projected": {"sources": [token]}}));
         mounts.push(json!({"name": TOKEN_VOLUME, "mountPath": folder, "readOnly": true}));
+    }
+    if let Some(path) = host_executor {
+        // With this type, the kubelet of a new node waits until the file is there.
+        volumes.push(json!({"name": EXECUTOR_VOLUME, "hostPath": {"path": path, "type": "File"}}));
+        mounts.push(json!({"name": EXECUTOR_VOLUME, "mountPath": super::EXECUTOR_PATH, "readOnly": true}));
     }
     append(&mut spec["volumes"], volumes);
     for list in ["initContainers", "containers"] {

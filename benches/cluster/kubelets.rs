@@ -1,0 +1,144 @@
+//! Steps on real kubelets, beside bare pods.
+
+use std::time::Duration;
+
+use futures::{StreamExt, future};
+use jiff::Timestamp;
+use podreeve::controller::api;
+use podreeve::pod::Pod;
+use podreeve_init::protocol::Record;
+use serde_json::{Value, json};
+
+use crate::controller::Leader;
+use crate::rig::{
+    Rig, Space, container, in_time, items, median, name_of, seconds, state, text, time, workflow,
+};
+
+const CHAIN: usize = 20;
+const FAN_OUT: usize = 100;
+const STOPS: usize = 9;
+
+pub async fn chain(rig: &Rig) {
+    let bare = bare_pods(rig, CHAIN, 1).await;
+    rig.tell("20 bare pods in a row, s", bare);
+    // The default comes last, and so is what the controller is left with.
+    for (way, path, most) in
+        [("node-local", json!("/var/lib/podreeve/podreeve-init"), 0.45), ("init", Value::Null, 0.7)]
+    {
+        Leader::fresh(rig, json!({"executorHostPath": path})).await;
+        let (space, took) = steps(rig, CHAIN, 1).await;
+        rig.hold(&format!("{way}: 20 steps, times that"), took / bare, most);
+        let writes = space.writes();
+        let to = |kinds: &[&str]| {
+            writes.iter().filter(|write| kinds.contains(&text(&write["objectRef"]["resource"]))).count()
+        };
+        rig.hold(
+            &format!("{way}: writes to workflows and pods, a step"),
+            to(&["workflows", "pods"]) as f64 / CHAIN as f64,
+            4.0,
+        );
+        rig.tell(&format!("{way}: Events, a step"), to(&["events"]) as f64 / CHAIN as f64);
+        rig.hold(
+            &format!("{way}: record made to next pod created, median ms"),
+            median(hand_offs(&space, &writes).await),
+            50.0,
+        );
+        space.remove().await;
+    }
+}
+
+pub async fn fan_out(rig: &Rig) {
+    let bare = bare_pods(rig, 1, FAN_OUT).await;
+    rig.tell("100 bare pods side by side, s", bare);
+    let (space, took) = steps(rig, 1, FAN_OUT).await;
+    rig.hold("100 steps, times that", took / bare, 1.6);
+    space.remove().await;
+}
+
+pub async fn stop(rig: &Rig) {
+    let (space, mut bare, mut ours) = (rig.space().await, Vec::new(), Vec::new());
+    for round in 0..STOPS {
+        bare.push(time_to_term(&space, &format!("pod{round}"), false).await);
+        ours.push(time_to_term(&space, &format!("step{round}"), true).await);
+    }
+    let (bare, ours) = (median(bare), median(ours));
+    rig.tell("pod deleted to TERM, median ms", bare * 1000.0);
+    rig.hold("stop requested to TERM, times that", ours / bare, 1.0);
+    space.remove().await;
+}
+
+async fn bare_pods(rig: &Rig, groups: usize, width: usize) -> f64 {
+    let space = rig.space().await;
+    let mut versions = space.watch::<Pod>(api::PODS, Default::default());
+    let spec = json!({"restartPolicy": "Never", "containers": [container("true")]});
+    let (pods, pod) = (space.of(api::PODS), json!({"metadata": {"generateName": "bare-"}, "spec": spec}));
+    let took = seconds(async {
+        for _ in 0..groups {
+            let made = future::try_join_all((0..width).map(|_| pods.create(&pod))).await.unwrap();
+            let mut left: Vec<_> = made.iter().map(name_of).collect();
+            while !left.is_empty() {
+                let pod = in_time(versions.next()).await.unwrap();
+                assert_ne!(pod.status.phase, "Failed");
+                left.retain(|name| *name != pod.metadata.name || !pod.is_terminal());
+            }
+        }
+    })
+    .await;
+    space.remove().await;
+    took
+}
+
+async fn steps(rig: &Rig, groups: usize, width: usize) -> (Space, f64) {
+    let (space, workflow) =
+        (rig.space().await, workflow(groups, width, json!({"container": container("true")})));
+    let took = seconds(future::join(space.submit(&workflow), space.completions(1))).await;
+    space.settle().await;
+    (space, took)
+}
+
+/// The milliseconds from each executor's record until the API server had answered the next create.
+async fn hand_offs(space: &Space, writes: &[Value]) -> Vec<f64> {
+    let pods = space.of(api::PODS).list("").await.unwrap();
+    let message =
+        |pod: &Value| pod["status"]["containerStatuses"][0]["state"]["terminated"]["message"].clone();
+    let records = items(&pods["items"]).iter().map(|pod| Record::from_message(text(&message(pod))).unwrap());
+    let mut ends: Vec<_> = records.map(|record| record.finished_at).collect();
+    let creates =
+        writes.iter().filter(|write| write["verb"] == "create" && write["objectRef"]["resource"] == "pods");
+    let mut creates: Vec<_> = creates.map(|write| time(&write["stageTimestamp"]).as_millisecond()).collect();
+    ends.sort_unstable();
+    creates.sort_unstable();
+    ends.iter().zip(&creates[1..]).map(|(end, next)| (next - end) as f64).collect()
+}
+
+async fn time_to_term(space: &Space, name: &str, as_workflow: bool) -> f64 {
+    let marks = state().join("marks").join(&space.name).join(name);
+    let mut main = container("trap ': >/marks/term; exit' TERM; : >/marks/up; sleep 600 & wait");
+    main["volumeMounts"] = json!([{"name": "marks", "mountPath": "/marks"}]);
+    let volumes = json!([{"name": "marks", "hostPath": {"path": marks, "type": "DirectoryOrCreate"}}]);
+    let (kind, mut object) = match as_workflow {
+        true => (api::WORKFLOWS, workflow(1, 1, json!({"container": main}))),
+        false => (api::PODS, json!({"spec": {"restartPolicy": "Never", "containers": [main]}})),
+    };
+    (object["metadata"], object["spec"]["volumes"]) = (json!({"name": name}), volumes);
+    let objects = space.of(kind);
+    objects.create(&object).await.unwrap();
+    let mut pods = space.watch::<Pod>(api::PODS, crate::rig::named(name));
+    while in_time(pods.next()).await.unwrap().status.phase != "Running" {}
+    // Both are measured at rest, as a step that has run for a while would be.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    assert!(marks.join("up").exists());
+
+    let began = Timestamp::now();
+    match as_workflow {
+        true => objects.merge(name, &json!({"spec": {"shutdown": "Terminate"}})).await.unwrap(),
+        false => objects.delete(name, &json!({})).await.unwrap(),
+    };
+    in_time(async {
+        while !marks.join("term").exists() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    })
+    .await;
+    Timestamp::now().duration_since(began).as_secs_f64()
+}

@@ -1,0 +1,167 @@
+//! Very many one-step workflows, on a simulated node.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::{StreamExt, future, stream};
+use podreeve::controller::api;
+use podreeve::pod::{FINALIZER, Pod, WATCH_LABEL};
+use podreeve::status::names;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use crate::controller::Leader;
+use crate::node::{self, Pods};
+use crate::rig::{Rig, Space, in_time, name_of, seconds, text, workflow};
+
+const SUBMITTERS: usize = 32;
+const KEPT: usize = 10_000;
+const REST: Duration = Duration::from_secs(30);
+
+/// What the controller wrote for one workflow.
+struct Sample {
+    first: Value,
+    pod: Value,
+    last: Value,
+}
+
+pub async fn at_once(rig: &Rig) {
+    let (few, many) = (race(rig, 500).await, race(rig, 5000).await);
+    rig.hold("controller CPU for 5,000, times that for 500", many / few, 12.0);
+}
+
+/// Returns the controller's CPU time.
+async fn race(rig: &Rig, count: usize) -> f64 {
+    let (sample, space) = (Sample::take(rig).await, rig.space().await);
+    let replayed = node::serve(&space, Pods::Succeed, seconds(sample.replay(&space, count))).await;
+    space.remove().await;
+
+    let (leader, space) = (Leader::fresh(rig, json!({})).await, rig.space().await);
+    let (cpu, one) = (leader.cpu_seconds(), one_step());
+    let submit =
+        stream::iter(0..count).for_each_concurrent(SUBMITTERS, async |_| drop(space.submit(&one).await));
+    let run = async {
+        future::join(submit, space.completions(count)).await;
+        space.settle().await;
+    };
+    let took = node::serve(&space, Pods::Succeed, seconds(run)).await;
+    let cpu = leader.cpu_seconds() - cpu;
+    rig.tell(&format!("{count} replayed, s"), replayed);
+    rig.hold(&format!("{count} workflows, times that"), took / replayed, 1.3);
+    rig.tell(&format!("{count} workflows: writes, each"), space.writes().len() as f64 / count as f64);
+    rig.tell(&format!("{count} workflows: controller CPU, s"), cpu);
+    rig.hold(&format!("{count} workflows: controller's peak, MB"), leader.peak_megabytes(), 150.0);
+    tokio::time::sleep(REST).await;
+    rig.tell(&format!("{count} workflows: controller 30 s later, MB"), leader.resident_megabytes());
+    space.remove().await;
+    node::remove(&rig.api).await;
+    cpu
+}
+
+/// They have a `ttlStrategy`, which is the one reason that the controller knows of a finished workflow.
+pub async fn idle(rig: &Rig) {
+    let (sample, space) = (Sample::take(rig).await, rig.space().await);
+    let keep = async |number| drop(space.submit(&copy(&sample.last, &space, number)).await);
+    stream::iter(0..KEPT).for_each_concurrent(SUBMITTERS, keep).await;
+    let leader = Leader::fresh(rig, json!({})).await;
+    tokio::time::sleep(REST).await;
+    let cpu = leader.cpu_seconds();
+    tokio::time::sleep(REST).await;
+    rig.hold("10,000 kept: controller, MB", leader.resident_megabytes(), 30.0);
+    // Renewing the Lease is all that it does.
+    rig.hold(
+        "10,000 kept: percent of one core",
+        (leader.cpu_seconds() - cpu) / REST.as_secs_f64() * 100.0,
+        0.1,
+    );
+    space.remove().await;
+    node::remove(&rig.api).await;
+}
+
+fn one_step() -> Value {
+    let mut one = workflow(1, 1, node::step());
+    one["spec"]["ttlStrategy"] = json!({"secondsAfterCompletion": 86_400});
+    one
+}
+
+/// The object under another name, as it would be sent.
+fn copy(object: &Value, space: &Space, number: usize) -> Value {
+    let (mut copy, metadata) = (object.clone(), &object["metadata"]);
+    copy["metadata"] = json!({"name": format!("w-{number}"), "namespace": space.name});
+    for field in ["labels", "annotations", "finalizers"] {
+        copy["metadata"][field] = metadata[field].clone();
+    }
+    copy
+}
+
+impl Sample {
+    async fn take(rig: &Rig) -> Self {
+        let space = rig.space().await;
+        let mut versions = space.watch::<Value>(api::WORKFLOWS, Default::default());
+        let mut pods = space.watch::<Value>(api::PODS, Default::default());
+        let name = space.submit(&one_step()).await;
+        let first = loop {
+            let version = in_time(versions.next()).await.unwrap();
+            if version["status"]["phase"] == "Running" {
+                break version;
+            }
+        };
+        let mut pod = in_time(pods.next()).await.unwrap();
+        pod["status"].take();
+        node::serve(&space, Pods::Succeed, space.completions(1)).await;
+        let last = space.of(api::WORKFLOWS).get(&name).await.unwrap();
+        space.remove().await;
+        Self { first, pod, last }
+    }
+
+    /// The fewest writes that would do: the workflow, its first status, its pod, its last status, and
+    /// the pod's release. Another instance id keeps the controller out of it.
+    async fn replay(&self, space: &Space, count: usize) {
+        let foreign = |object: &Value, number| {
+            let mut copy = copy(object, space, number);
+            copy["metadata"]["labels"][names::INSTANCE_ID] = "replay".into();
+            copy
+        };
+        let (senders, ends): (HashMap<_, _>, Vec<_>) = (0..count)
+            .map(|number| (format!("w-{number}"), oneshot::channel()))
+            .map(|(name, (sender, end))| ((name, sender), end))
+            .unzip();
+        let (mut senders, mut versions) = (senders, space.watch::<Pod>(api::PODS, Default::default()));
+        let watcher = tokio::spawn(async move {
+            while !senders.is_empty() {
+                let pod = in_time(versions.next()).await.unwrap();
+                if let Some(sender) = pod.is_terminal().then(|| senders.remove(&pod.metadata.name)).flatten()
+                {
+                    sender.send(()).unwrap();
+                }
+            }
+        });
+        let submit = async |(number, end)| {
+            let mut fresh = foreign(&self.first, number);
+            fresh["status"].take();
+            (number, end, space.of(api::WORKFLOWS).create(&fresh).await.unwrap())
+        };
+        let api = space.api.apart();
+        let (workflows, pods) = (api.of(api::WORKFLOWS, &space.name), api.of(api::PODS, &space.name));
+        let drive = async |(number, end, made): (usize, oneshot::Receiver<()>, Value)| {
+            let (name, mut pod) = (name_of(&made), foreign(&self.pod, number));
+            let save = async |mut next: Value, before: &Value| {
+                next["metadata"]["resourceVersion"] = text(&before["metadata"]["resourceVersion"]).into();
+                workflows.replace(&name, &next).await.unwrap()
+            };
+            let saved = save(foreign(&self.first, number), &made).await;
+            let mut owner = self.pod["metadata"]["ownerReferences"][0].clone();
+            (owner["name"], owner["uid"]) = (name.clone().into(), made["metadata"]["uid"].clone());
+            pod["metadata"]["ownerReferences"] = json!([owner]);
+            pods.create(&pod).await.unwrap();
+            end.await.unwrap();
+            save(foreign(&self.last, number), &saved).await;
+            let release =
+                json!({"$deleteFromPrimitiveList/finalizers": [FINALIZER], "labels": {WATCH_LABEL: null}});
+            pods.patch(&name, &json!({"metadata": release})).await.unwrap();
+        };
+        let submitted = stream::iter(ends.into_iter().enumerate()).map(submit).buffer_unordered(SUBMITTERS);
+        future::join(submitted.for_each_concurrent(None, drive), space.completions(count)).await;
+        watcher.await.unwrap();
+    }
+}

@@ -1,0 +1,195 @@
+//! What every measure uses: a namespace of its own, workflows, waiting, the audit log and the verdicts.
+
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, stream};
+use jiff::Timestamp;
+use kube::runtime::watcher::Config as Selection;
+use podreeve::controller::api::{self, Api, Collection, Kind};
+use podreeve::controller::warden::Failure;
+use podreeve::controller::watch::{Change, Stub, Watchable, watch};
+use podreeve::status::names;
+use serde_json::{Value, json};
+
+pub const NAMESPACES: Kind = Kind { group: "", version: "v1", plural: "namespaces" };
+/// Far longer than any measure takes.
+const PATIENCE: Duration = Duration::from_secs(1800);
+
+pub struct Rig {
+    pub api: Api,
+    pub missed: Cell<bool>,
+}
+
+pub struct Space {
+    pub api: Api,
+    pub name: String,
+}
+
+impl Rig {
+    pub async fn connect() -> Self {
+        let kubeconfig = kube::config::Kubeconfig::read_from(state().join("inner.kubeconfig"));
+        let kubeconfig = kubeconfig.expect("the test cluster is up");
+        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
+        Self { api: Api::new(config.try_into().unwrap()), missed: false.into() }
+    }
+
+    pub async fn space(&self) -> Space {
+        let made = self.api.of(NAMESPACES, "").create(&json!({"metadata": {"generateName": "bench-"}})).await;
+        let space = Space { api: self.api.clone(), name: name_of(&made.unwrap()) };
+        until(async || space.of(api::SERVICE_ACCOUNTS).get("default").await.is_ok()).await;
+        space
+    }
+
+    pub fn tell(&self, what: &str, figure: f64) {
+        println!("  {what:<58}{figure:>10.2}");
+    }
+
+    pub fn hold(&self, what: &str, figure: f64, most: f64) {
+        let held = figure <= most;
+        println!("  {what:<58}{figure:>10.2}  {} {most}", if held { "within" } else { "MISSES" });
+        self.missed.set(self.missed.get() || !held);
+    }
+}
+
+impl Space {
+    pub fn of(&self, kind: Kind) -> Collection<'_> {
+        self.api.of(kind, &self.name)
+    }
+
+    /// Every version from now on of the objects that fit, beginning with those that there are.
+    pub fn watch<T: Watchable>(
+        &self,
+        kind: Kind,
+        selection: Selection,
+    ) -> impl Stream<Item = T> + Unpin + use<T> {
+        Box::pin(watch(&self.api, kind, &self.name, selection).flat_map(|change| {
+            stream::iter(match change {
+                Change::Listed(all) => all,
+                Change::Applied(object) => vec![object],
+                Change::Left(_) => Vec::new(),
+            })
+        }))
+    }
+
+    pub async fn submit(&self, workflow: &Value) -> String {
+        name_of(&self.of(api::WORKFLOWS).create(workflow).await.unwrap())
+    }
+
+    /// Waits until `count` workflows have completed, all of them with success.
+    pub async fn completions(&self, count: usize) {
+        let selection = Selection::default().labels(&format!("{}=true", names::COMPLETED));
+        let (mut completed, mut seen) = (self.watch::<Stub>(api::WORKFLOWS, selection), HashSet::new());
+        while seen.len() < count {
+            let Stub { metadata } = in_time(completed.next()).await.unwrap();
+            assert_eq!(metadata.labels[names::PHASE], "Succeeded", "{}/{}", self.name, metadata.name);
+            seen.insert(metadata.name);
+        }
+    }
+
+    /// Waits until the controller has let go of every pod.
+    pub async fn settle(&self) {
+        let held = async || self.of(api::PODS).labelled(podreeve::pod::WATCH_LABEL).await.unwrap();
+        until(async || items(&held().await["items"]).is_empty()).await;
+    }
+
+    /// The controller's writes here, from the API server's audit log.
+    pub fn writes(&self) -> Vec<Value> {
+        let logs = fs::read_dir(state().join("log")).unwrap().map(|entry| entry.unwrap().path());
+        let logs = logs.filter(|path| path.file_name().unwrap().to_string_lossy().starts_with("audit"));
+        let lines =
+            logs.flat_map(|path| BufReader::new(File::open(path).unwrap()).lines().map(Result::unwrap));
+        let ours =
+            lines.filter(|line| line.contains(&self.name) && line.contains("serviceaccount:podreeve:"));
+        let entries = ours.filter_map(|line| serde_json::from_str::<Value>(&line).ok());
+        entries
+            .filter(|entry| ["create", "update", "patch", "delete"].contains(&text(&entry["verb"])))
+            .collect()
+    }
+
+    /// Returns when all is gone, so that the next measure has the machine to itself.
+    pub async fn remove(self) {
+        let at_once = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});
+        let namespaces = self.api.of(NAMESPACES, "");
+        namespaces.delete(&self.name, &json!({})).await.unwrap();
+        // Kubernetes would delete them one at a time.
+        for objects in [self.of(api::PODS), self.of(api::WORKFLOWS)] {
+            let all = objects.labelled("").await.unwrap();
+            let delete = async |object| drop(objects.delete(&name_of(object), &at_once).await);
+            stream::iter(items(&all["items"])).for_each_concurrent(32, delete).await;
+        }
+        until(async || namespaces.get(&self.name).await == Err(Failure::NotFound)).await;
+    }
+}
+
+/// `groups` groups in a row, each of `width` steps. `step` is the template of each.
+pub fn workflow(groups: usize, width: usize, mut step: Value) -> Value {
+    let group = |number| json!([{"name": format!("s{number}"), "template": "step", "withSequence": {"count": width}}]);
+    step["name"] = "step".into();
+    let templates = match groups * width {
+        1 => json!([step]),
+        _ => json!([{"name": "all", "steps": (0..groups).map(group).collect::<Value>()}, step]),
+    };
+    json!({
+        "apiVersion": podreeve::manifest::API_VERSION,
+        "kind": "Workflow",
+        "metadata": {"generateName": "w-"},
+        "spec": {"entrypoint": templates[0]["name"], "templates": templates},
+    })
+}
+
+pub fn container(script: &str) -> Value {
+    json!({"name": "main", "image": "busybox", "imagePullPolicy": "IfNotPresent", "command": ["sh", "-c", script]})
+}
+
+pub fn named(name: &str) -> Selection {
+    Selection::default().fields(&format!("metadata.name={name}"))
+}
+
+pub fn state() -> PathBuf {
+    std::env::var_os("CLUSTER_STATE").unwrap_or("/var/lib/test-cluster".into()).into()
+}
+
+pub async fn in_time<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, work).await.expect("the measure ends")
+}
+
+pub async fn until(mut holds: impl AsyncFnMut() -> bool) {
+    in_time(async {
+        while !holds().await {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    })
+    .await;
+}
+
+pub async fn seconds(work: impl Future) -> f64 {
+    let began = std::time::Instant::now();
+    work.await;
+    began.elapsed().as_secs_f64()
+}
+
+pub fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn time(value: &Value) -> Timestamp {
+    text(value).parse().unwrap()
+}
+
+pub fn name_of(object: &Value) -> String {
+    text(&object["metadata"]["name"]).into()
+}

@@ -1,0 +1,106 @@
+//! One workflow of very many steps, on a simulated node.
+
+use std::time::Duration;
+
+use futures::{StreamExt, future};
+use podreeve::controller::api;
+use podreeve::status::{Phase, SIZE_LIMIT, Workflow};
+use serde_json::{Value, json};
+
+use crate::controller::Leader;
+use crate::node::{self, Pods};
+use crate::rig::{Rig, Space, in_time, items, median, named, seconds, text, workflow};
+
+pub async fn growth(rig: &Rig) {
+    let (few, many) = (fan_out(rig, 1000).await, fan_out(rig, 10_000).await);
+    rig.hold("controller CPU for 10,000, times that for 1,000", many / few, 15.0);
+}
+
+/// Returns the controller's CPU time.
+async fn fan_out(rig: &Rig, steps: usize) -> f64 {
+    let leader = Leader::fresh(rig, json!({})).await;
+    let (space, other) = (rig.space().await, rig.space().await);
+    let measure = async {
+        let (mut alone, mut beside) = (Vec::new(), Vec::new());
+        for _ in 0..5 {
+            alone.push(small_workflow(&other).await);
+        }
+        let neighbour = async {
+            loop {
+                tokio::time::sleep(Duration::from_secs(2)).await;
+                beside.push(small_workflow(&other).await);
+            }
+        };
+        let (cpu, mut sizes) = (leader.cpu_seconds(), Vec::new());
+        let took = tokio::select! {
+            took = seconds(follow(&space, workflow(1, steps, node::step()), Phase::Succeeded, &mut sizes)) => took,
+            never = neighbour => never,
+        };
+        space.settle().await;
+        let cpu = leader.cpu_seconds() - cpu;
+        rig.tell(&format!("{steps} steps: s"), took);
+        rig.tell(&format!("{steps} steps: controller CPU, s"), cpu);
+        rig.tell(&format!("{steps} steps: controller's peak, MB"), leader.peak_megabytes());
+        rig.tell(&format!("{steps} steps: status writes, a second"), sizes.len() as f64 / took);
+        rig.tell(
+            &format!("{steps} steps: status written, KB a step"),
+            sizes.iter().sum::<f64>() / steps as f64 / 1000.0,
+        );
+        rig.hold(&format!("{steps} steps: largest object, MiB"), most(&sizes) / SIZE_LIMIT as f64, 1.0);
+        rig.hold(
+            &format!("{steps} steps: a small workflow's worst delay, s"),
+            most(&beside) - median(alone),
+            1.0,
+        );
+        cpu
+    };
+    let cpu = node::serve(&space, Pods::Succeed, node::serve(&other, Pods::Succeed, measure)).await;
+    future::join(space.remove(), other.remove()).await;
+    node::remove(&rig.api).await;
+    cpu
+}
+
+/// A workflow that outgrows its object while steps run. Random parameters cannot be compressed.
+pub async fn too_large(rig: &Rig) {
+    let space = rig.space().await;
+    let mut step = node::step();
+    step["inputs"] = json!({"parameters": [{"name": "noise", "value": "{{=sprig.randAlphaNum(10000)}}"}]});
+    let mut large = workflow(1, 200, step);
+    large["spec"]["parallelism"] = 10.into();
+    let ended = node::serve(&space, Pods::Succeed, async {
+        let ended = follow(&space, large, Phase::Error, &mut Vec::new()).await;
+        space.settle().await;
+        ended
+    })
+    .await;
+    assert!(ended.status.message.contains("past the limit"), "{}", ended.status.message);
+    let pods = space.of(api::PODS).list("").await.unwrap();
+    let running = items(&pods["items"]).iter().filter(|pod| pod["status"]["phase"] != "Succeeded");
+    rig.tell("nodes kept in its record", ended.status.nodes.len() as f64);
+    rig.hold("pods left running", running.count() as f64, 0.0);
+    space.remove().await;
+    node::remove(&rig.api).await;
+}
+
+/// Runs a workflow to its end, and notes the size of each version that the controller writes.
+async fn follow(space: &Space, workflow: Value, expected: Phase, sizes: &mut Vec<f64>) -> Workflow {
+    let name = space.submit(&workflow).await;
+    let mut versions = space.watch::<Value>(api::WORKFLOWS, named(&name));
+    loop {
+        let version = in_time(versions.next()).await.unwrap();
+        sizes.push(version.to_string().len() as f64);
+        if !text(&version["status"]["finishedAt"]).is_empty() {
+            let ended = Workflow::decode(version).unwrap();
+            assert_eq!(ended.status.phase, Some(expected), "{}", ended.status.message);
+            return ended;
+        }
+    }
+}
+
+async fn small_workflow(space: &Space) -> f64 {
+    seconds(follow(space, workflow(1, 1, node::step()), Phase::Succeeded, &mut Vec::new())).await
+}
+
+fn most(figures: &[f64]) -> f64 {
+    figures.iter().copied().reduce(f64::max).expect("there is a figure")
+}
