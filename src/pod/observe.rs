@@ -127,9 +127,12 @@ fn cause(
         let over = of(Role::Main).all(Member::is_over)
             && of(Role::Helper).all(|helper| helper.is_over() || helper_stuck)
             && of(Role::Sidecar).all(|sidecar| sidecar.is_over() || sidecar.is_stuck() || helper_stuck);
-        let explained =
-            ended_alone || disruption.is_some() || of(Role::Main).all(|main| main.terminated().is_some());
-        if !(over && explained || stillborn && disruption.is_none()) {
+        // The kubelet can show all containers ended a moment before it says that it has evicted them.
+        let outlived = pod.statuses().any(|status| status.terminated().is_none());
+        let explained = ended_alone
+            || disruption.is_some()
+            || (outlived && of(Role::Main).all(|main| main.terminated().is_some()));
+        if !(over && explained || stillborn && outlived && disruption.is_none()) {
             return None;
         }
     }
@@ -340,5 +343,35 @@ impl<'a> Member<'a> {
             None | Some(129..) if followed => None,
             _ => self.own_cause(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_killed_command_is_not_judged_before_the_kubelet_has_said_why() {
+        let stamp = json!({"roles": {MAIN: "main"}}).to_string();
+        let main = json!({"name": MAIN, "containerID": "1", "state": {"terminated": {"exitCode": 137}}});
+        let state = |status| {
+            let pod = json!({"metadata": {"annotations": {super::super::STAMP_ANNOTATION: stamp}}, "status": status});
+            observe(&serde_json::from_value(pod).unwrap(), (&Reports::new()).into()).state
+        };
+        assert!(matches!(
+            state(json!({"phase": "Running", "containerStatuses": [main]})),
+            State::Running { .. }
+        ));
+        assert!(matches!(
+            state(json!({"phase": "Failed", "reason": "Evicted", "containerStatuses": [main]})),
+            State::Ended(Ending { cause: Cause::Disrupted(Disruption::Evicted, _), .. })
+        ));
+        let injected = json!({"name": "proxy", "state": {"running": {}}});
+        assert!(matches!(
+            state(json!({"phase": "Running", "containerStatuses": [main, injected]})),
+            State::Ended(_)
+        ));
     }
 }

@@ -75,15 +75,19 @@ fn run(flags: Flags, command: &[OsString], mask: Mode) -> Result<u8, String> {
     let spec = Spec::from_variables(|name| std::env::var(name).ok()).map_err(|error| error.to_string())?;
     let job_sidecar = !flags.follow.is_empty();
     let spec = flags.apply(spec.unwrap_or_default());
-    let stop_signal = signals::stop_signal(&spec).ok();
+    let (stop_signal, has_controller) = (signals::stop_signal(&spec).ok(), spec.channel.is_some());
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let record = runtime
         .and_then(|runtime| runtime.block_on(step::run(spec, command, mask)))
         .map_err(|error| format!("cannot set up the event loop: {error}"))?;
 
-    // A Job fails with any of its containers, and has no controller to know that this end was asked for.
     let status = exit_status(&record);
+    // A kubelet that evicts a pod says so only if one of its containers fails.
+    if has_controller && record.cause == Cause::Signalled && status == 0 {
+        return Ok(STOPPED_EARLY);
+    }
+    // A Job fails with any of its containers, and has no controller to know that this end was asked for.
     let as_asked = [STOPPED_EARLY, KILLED].contains(&status) || stop_signal == Some(i32::from(status) - 128);
     Ok(if job_sidecar && record.cause == Cause::Followed && as_asked { 0 } else { status })
 }

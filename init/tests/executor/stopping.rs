@@ -86,6 +86,19 @@ fn everything_is_killed_when_the_grace_period_ends() {
 }
 
 #[test]
+fn under_a_controller_a_signalled_container_fails_even_if_its_command_exits_0() {
+    let pod = Pod::new();
+    let socket = Socket::new(&pod);
+    let container = pod.main().with(|spec| spec.channel = socket.channel.clone());
+    drop(socket);
+    let running = container.shell("trap 'exit 0' TERM; : >up; while :; do sleep 0.01; done");
+    pod.wait_for("up");
+    running.signal(Signal::SIGTERM);
+    let ended = running.end();
+    assert_eq!((ended.record().exit_code, ended.status), (Some(0), Some(143)));
+}
+
+#[test]
 fn a_command_that_exits_0_when_asked_to_stop_was_still_stopped() {
     for sent in [Signal::SIGTERM, Signal::SIGQUIT] {
         let pod = Pod::new();
