@@ -60,7 +60,14 @@ async fn connector(rig: &Rig) -> TlsConnector {
     let pem = STANDARD.decode(text(&secret["data"]["ca.crt"])).unwrap();
     roots.add(CertificateDer::from_pem_slice(&pem).unwrap()).unwrap();
     let config = rustls::ClientConfig::builder_with_provider(podreeve::tls::provider());
-    Arc::new(config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth()).into()
+    Arc::new(
+        config
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots)
+            .with_no_client_auth(),
+    )
+    .into()
 }
 
 /// Connects as that pod's executor would, with a real token, and reports that it has started.

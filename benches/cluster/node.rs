@@ -54,8 +54,9 @@ pub async fn serve<T>(space: &Space, fate: Pods, work: impl Future<Output = T>) 
     // The watch is read at its own pace, or the API server would close it.
     let (sender, mut queue) = tokio::sync::mpsc::unbounded_channel();
     let reader = tokio::spawn(duties.for_each(move |pod| {
-_ = sender.send(pod);
-std::future::ready(())}));
+        _ = sender.send(pod);
+        std::future::ready(())
+    }));
     let client = api.client().clone();
     let queue = futures::stream::poll_fn(move |context| queue.poll_recv(context));
     let kubelet =

@@ -238,9 +238,10 @@ impl Collection<'_> {
         let exchange = async {
             let response = self.api.client.send(request).await.map_err(|error| unanswered(&error))?;
             let (head, body) = response.into_parts();
-            if head.status == StatusCode::TOO_MANY_REQUESTS {
-                let seconds = head.headers.get(RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
-                self.api.pace().pause(Instant::now(), Duration::from_secs(seconds.unwrap_or(1)));
+            // One namespace's webhook can answer 429 too. With no `Retry-After`, only its own requests rest.
+            let seconds = head.headers.get(RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
+            if let (StatusCode::TOO_MANY_REQUESTS, Some(seconds)) = (head.status, seconds) {
+                self.api.pace().pause(Instant::now(), Duration::from_secs(seconds));
             }
             let body = body.collect().await.map_err(|error| unanswered(&error))?.to_bytes();
             let reply = serde_json::from_slice(&body)

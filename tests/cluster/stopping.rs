@@ -54,8 +54,8 @@ pub fn check_stop(ns: &Namespace) {
     assert_eq!(workflow.status()["message"], "Stopped with strategy 'Stop'");
     assert_eq!(ns.marks.lines("farewell"), ["Failed"]);
     assert!(ns.marks.time("alive") <= ns.marks.time("farewell"), "the exit handler ran beside the step");
-    // The kubelet rounds down to a second.
-    let earliest = before + (GRACE - 1).seconds();
+    // The executor keeps 300 ms for its record, and the kubelet rounds down to a second.
+    let earliest = before + (GRACE - 1).seconds() - 300.milliseconds();
     assert!(
         container_end(&workflow.pod("work"), "main") >= earliest,
         "the step did not get its grace period"

@@ -45,7 +45,8 @@ fn check_waits_for(admission: Admission, words: &str) {
     let creates = wait_for("four creates", || Some(ns.pod_creates()).filter(|creates| creates.len() >= 4));
     let span =
         time(&creates[3]["requestReceivedTimestamp"]).duration_since(time(&creates[0]["stageTimestamp"]));
-    assert!(span.as_millis() >= 1000, "four creates came within {span:#}");
+    // The rests are of 100, 200 and 400 ms.
+    assert!(span.as_millis() >= 700, "four creates came within {span:#}");
 
     webhook.allow();
     workflow.succeeds();
