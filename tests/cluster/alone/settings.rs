@@ -122,3 +122,19 @@ fn with_an_instance_id_only_the_workflows_labelled_for_it_run() {
     cluster.start_controller();
     other.succeeds();
 }
+
+#[test]
+fn with_the_executor_on_the_node_a_pod_has_no_init_container_and_waits_for_the_file() {
+    let cluster = Cluster::alone();
+    let spec = "templates: [{name: work, script: {image: 'busybox:test', command: [sh], source: echo ran}}]";
+    cluster.configure(json!({"executorHostPath": "/var/lib/podreeve/podreeve-init"}));
+    let workflow = cluster.submit(spec);
+    workflow.succeeds();
+    assert_eq!(
+        (workflow.log(""), &workflow.pod("")["spec"]["initContainers"]),
+        ("ran\n".into(), &Value::Null)
+    );
+
+    cluster.configure(json!({"executorHostPath": "/var/lib/podreeve/absent"}));
+    cluster.submit(spec).says("", "/var/lib/podreeve/absent is not a file");
+}
