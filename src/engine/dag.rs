@@ -109,8 +109,11 @@ impl Pass<'_> {
             let mut own = if loops::is_loop(task) { self.task_group(turn) } else { self.take_turn(turn) };
             own.absorb(self.step_hooks(turn, Hooks::All));
             let node = self.find(&name).filter(|_| own.is_settled());
+            // After a retry, a task may have ended long before one that it depends on. What follows it may
+            // read that one too, and must wait.
+            let is_overtaken = daemon_down.is_none() && needs().any(|need| need.settled.is_none());
             standings[at] = Standing {
-                settled: node.map(|node| node.id.clone()),
+                settled: node.filter(|_| !is_overtaken).map(|node| node.id.clone()),
                 failure: node.and_then(|node| match node.phase {
                     phase if phase.is_passed_over() => inherited,
                     phase => Some(phase).filter(|phase| phase.is_failure()),

@@ -17,7 +17,7 @@ impl Pass<'_> {
         // One that holds no others is made anew, when the walk comes to it.
         status
             .nodes
-            .retain(|id, node| !open.contains(id) || (holds_others(node) && !node.children.is_empty()));
+            .retain(|id, node| !open.contains(id) || (node.holds_others() && !node.children.is_empty()));
         let kept: BTreeSet<_> = status.nodes.keys().cloned().collect();
         for node in status.nodes.values_mut() {
             node.children.retain(|child| kept.contains(child));
@@ -29,18 +29,8 @@ impl Pass<'_> {
     }
 
     fn is_to_reopen(&self, node: &Node) -> bool {
-        let derived = holds_others(node) || node.kind == NodeType::Skipped;
+        let derived = node.holds_others() || node.kind == NodeType::Skipped;
         let unlucky = node.phase.is_failure() || node.phase == Phase::Omitted;
-        let mut outer =
-            node.name.match_indices(['.', '[', '(']).filter_map(|(end, _)| self.find(&node.name[..end]));
-        !node.phase.is_finished()
-            || (derived && unlucky && !outer.any(|outer| outer.phase == Phase::Succeeded))
+        !node.phase.is_finished() || (derived && unlucky && !self.workflow.is_outlived(node))
     }
-}
-
-fn holds_others(node: &Node) -> bool {
-    matches!(
-        node.kind,
-        NodeType::Steps | NodeType::StepGroup | NodeType::Dag | NodeType::TaskGroup | NodeType::Retry
-    )
 }

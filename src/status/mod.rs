@@ -9,6 +9,7 @@ mod halt;
 mod ledger;
 mod locks;
 pub mod names;
+mod nesting;
 mod node;
 mod reason;
 mod wait;
@@ -139,11 +140,14 @@ impl Workflow {
         self.source.get("spec").unwrap_or(&Value::Null)
     }
 
-    /// Sets one field of the object's own spec, as `argo stop` or `argo suspend` would.
+    /// Sets one field of the object's own spec, as `argo stop` or `argo suspend` would. Null removes it.
     pub fn edit_spec(&mut self, field: &str, value: Value) {
         let source = Arc::make_mut(&mut self.source);
         if let Value::Object(spec) = source.entry("spec").or_insert_with(|| Object::new().into()) {
-            spec.insert(field.into(), value);
+            match value {
+                Value::Null => spec.remove(field),
+                value => spec.insert(field.into(), value),
+            };
         }
         self.spec = codec::decode_spec(source);
     }

@@ -8,6 +8,7 @@ pub const WORKFLOW: &str = "workflows.argoproj.io/workflow";
 pub const WORKFLOW_TEMPLATE: &str = "workflows.argoproj.io/workflow-template";
 pub const CLUSTER_WORKFLOW_TEMPLATE: &str = "workflows.argoproj.io/cluster-workflow-template";
 pub const CRON_WORKFLOW: &str = "workflows.argoproj.io/cron-workflow";
+pub const RESUBMITTED_FROM: &str = "workflows.argoproj.io/resubmitted-from-workflow";
 pub const INSTANCE_ID: &str = "workflows.argoproj.io/controller-instanceid";
 pub const COMPONENT: &str = "workflows.argoproj.io/component";
 pub const ON_EXIT: &str = "workflows.argoproj.io/on-exit";
