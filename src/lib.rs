@@ -19,6 +19,7 @@ pub mod manifest;
 pub mod pod;
 pub mod resource;
 pub mod status;
+pub mod table;
 pub mod template;
 pub mod tls;
 pub mod tree;

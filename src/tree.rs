@@ -1,33 +1,51 @@
 //! A workflow's nodes as a table whose first column is a tree.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
 
 use jiff::Timestamp;
 
-use crate::status::{Node, NodeType, Nodes, Phase};
+use crate::status::{Node, NodeType, Nodes, Phase, names};
+use crate::table;
+
+/// A node that is shown, behind the lines that join it to its parent.
+pub struct Row<'a> {
+    stem: String,
+    pub node: &'a Node,
+}
 
 /// The table, with terminal colours that `anstream` strips where they are not wanted. `now` ends the
 /// duration of what still runs.
 pub fn render(nodes: &Nodes, now: Timestamp) -> String {
-    let rows = rows(nodes);
-    let cells: Vec<[String; 3]> = rows.iter().map(|(_, node)| details(node, now)).collect();
-    let name_width = |(stem, node): &(String, &Node)| stem.chars().count() + 2 + name(node).chars().count();
-    let first = rows.iter().map(name_width).fold("STEP".len(), usize::max);
-    let second =
-        cells.iter().map(|[template, ..]| template.chars().count()).fold("TEMPLATE".len(), usize::max);
+    render_rows(nodes, &rows(nodes), None, now)
+}
 
-    let mut table = format!("{:first$}  {:second$}  DURATION  MESSAGE\n", "STEP", "TEMPLATE");
-    for (row, [template, duration, message]) in rows.iter().zip(cells) {
-        let ((stem, node), gap) = (row, first - name_width(row));
-        let (sign, colour) = sign(node.phase);
-        let (name, gap) = (name(node), " ".repeat(gap));
-        let line = format!(
-            "{stem}\x1b[{colour}m{sign}\x1b[0m {name}{gap}  {template:second$}  {duration:8}  {message}"
-        );
-        let _ = writeln!(table, "{}", line.trim_end());
-    }
-    table
+/// As [`render`], for some of the [`rows`]. Given the workflow's name, it also says where each pod ran.
+pub fn render_rows(nodes: &Nodes, rows: &[Row], pods_of: Option<&str>, now: Timestamp) -> String {
+    let headings = ["STEP", "TEMPLATE", "DURATION"].into_iter();
+    let headings = headings.chain(pods_of.iter().flat_map(|_| ["POD", "NODE"])).chain(["MESSAGE"]);
+    let cells = |Row { stem, node }: &Row| {
+        let template = match &node.template_ref {
+            Some(reference) => format!("{}/{}", reference.name, reference.template),
+            None => node.template_name.clone(),
+        };
+        let started = node.started_at.filter(|_| !node.phase.is_passed_over());
+        let taken = started.map(|start| duration(start, node.finished_at.unwrap_or(now))).unwrap_or_default();
+        let mut cells =
+            vec![format!("{stem}{} {}", sign(node.phase), name(node)), printable(&template), taken];
+        if let Some(workflow) = pods_of {
+            let pod = if has_pod(node) { names::pod_name(workflow, node) } else { String::new() };
+            cells.extend([printable(&pod), printable(&node.host_node_name)]);
+        }
+        cells.push(remarks(nodes, node));
+        cells
+    };
+    let headings = std::iter::once(headings.map(String::from).collect());
+    table::render(&headings.chain(rows.iter().map(cells)).collect::<Vec<_>>())
+}
+
+/// Whether a pod runs it, or did or will.
+pub fn has_pod(node: &Node) -> bool {
+    node.kind == NodeType::Pod && !node.memoization_status.as_ref().is_some_and(|cache| cache.hit)
 }
 
 /// `text` on one line, with nothing that a terminal would obey.
@@ -45,35 +63,52 @@ pub fn name(node: &Node) -> String {
     }
 }
 
-fn sign(phase: Phase) -> (char, u8) {
-    match phase {
+/// A phase in one coloured character.
+pub fn sign(phase: Phase) -> String {
+    let (sign, colour) = match phase {
         Phase::Pending => ('◷', 33),
         Phase::Running => ('●', 36),
         Phase::Succeeded => ('✔', 32),
         Phase::Skipped | Phase::Omitted => ('○', 2),
         Phase::Failed => ('✖', 31),
         Phase::Error => ('⚠', 31),
+    };
+    format!("\x1b[{colour}m{sign}\x1b[0m")
+}
+
+/// In its two largest units.
+pub fn duration(start: Timestamp, end: Timestamp) -> String {
+    match end.duration_since(start).as_secs().max(0) {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{}s", seconds / 60, seconds % 60),
+        seconds @ ..86400 => format!("{}h{}m", seconds / 3600, seconds % 3600 / 60),
+        seconds => format!("{}d{}h", seconds / 86400, seconds % 86400 / 3600),
     }
 }
 
-fn details(node: &Node, now: Timestamp) -> [String; 3] {
-    let template = match &node.template_ref {
-        Some(reference) => format!("{}/{}", reference.name, reference.template),
-        None => node.template_name.clone(),
-    };
-    let started = node.started_at.filter(|_| !node.phase.is_passed_over());
-    let seconds = started.map(|start| node.finished_at.unwrap_or(now).duration_since(start).as_secs().max(0));
-    let duration = match seconds {
-        None => String::new(),
-        Some(seconds @ ..60) => format!("{seconds}s"),
-        Some(seconds @ ..3600) => format!("{}m{}s", seconds / 60, seconds % 60),
-        Some(seconds) => format!("{}h{}m", seconds / 3600, seconds % 3600 / 60),
-    };
-    [printable(&template), duration, printable(&node.message)]
+/// A message as people see it: Argo's words blame a node by its id, which the tree does not show.
+pub fn message(nodes: &Nodes, text: &str) -> String {
+    let blamed = text.strip_prefix("child '").and_then(|rest| nodes.get(rest.strip_suffix("' failed")?));
+    blamed.map_or_else(|| printable(text), |child| format!("child '{}' failed", name(child)))
 }
 
-/// Each node that is shown, in order, behind the lines that join it to its parent.
-fn rows(nodes: &Nodes) -> Vec<(String, &Node)> {
+/// Its message, after what only the status would tell.
+pub fn remarks(nodes: &Nodes, node: &Node) -> String {
+    let attempts = node.children.iter().filter_map(|child| nodes.get(child));
+    let attempts = attempts.filter(|child| node.kind == NodeType::Retry && child.node_flag.retried).count();
+    let note = match node {
+        Node { daemoned: true, pod_ip, .. } => Some(format!("daemon, up at {}", printable(pod_ip))),
+        Node { pod_ip, .. } if !pod_ip.is_empty() => Some("daemon".into()),
+        Node { memoization_status: Some(cache), .. } if cache.hit => Some("from its cache".into()),
+        _ => None,
+    };
+    let attempts = (attempts > 1).then(|| format!("{attempts} attempts"));
+    let message = Some(message(nodes, &node.message)).filter(|message| !message.is_empty());
+    note.into_iter().chain(attempts).chain(message).collect::<Vec<_>>().join("; ")
+}
+
+/// Each node that is shown, in running order.
+pub fn rows(nodes: &Nodes) -> Vec<Row<'_>> {
     let by_name: BTreeMap<&str, &Node> = nodes.values().map(|node| (node.name.as_str(), node)).collect();
     let mut held: BTreeMap<Option<&str>, Vec<&Node>> = BTreeMap::new();
     for node in nodes.values().filter(|node| node.kind != NodeType::StepGroup) {
@@ -95,7 +130,7 @@ fn rows(nodes: &Nodes) -> Vec<(String, &Node)> {
             let (branch, below) = if from_end == 0 { ("└─", "  ") } else { ("├─", "│ ") };
             stack.push((format!("{indent}{branch}"), format!("{indent}{below}"), child));
         }
-        rows.push((stem, node));
+        rows.push(Row { stem, node });
     }
     rows
 }
@@ -182,6 +217,19 @@ mod tests {
             ("w.a", NodeType::Pod, &[]),
         ]);
         assert_eq!(lines, ["✔ w", "├─✔ c", "├─✔ b", "└─✔ a"]);
+    }
+
+    #[test]
+    fn a_daemon_shows_its_address_and_its_attempts() {
+        let attempt =
+            |id| serde_json::json!({"id": id, "displayName": "db(0)", "nodeFlag": {"retried": true}});
+        let daemon = serde_json::json!({
+            "type": "Retry", "children": ["a", "b"], "daemoned": true, "podIP": "10.0.0.7",
+            "message": "child 'a' failed",
+        });
+        let nodes = serde_json::json!({"d": daemon, "a": attempt("a"), "b": attempt("b")});
+        let nodes: Nodes = serde_json::from_value(nodes).unwrap();
+        assert_eq!(remarks(&nodes, &nodes["d"]), "daemon, up at 10.0.0.7; 2 attempts; child 'db(0)' failed");
     }
 
     #[test]

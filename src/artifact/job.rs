@@ -1,6 +1,6 @@
 //! One container's artifacts, how that list travels in its environment, and what comes back.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use base64::Engine;
@@ -79,10 +79,14 @@ impl Job {
         serde_json::from_slice(&json).map_err(|error| invalid(error.to_string()))
     }
 
-    /// The value that the kubelet found for one of the job's Secrets.
-    pub fn secret(&self, wanted: &SecretKey) -> Option<String> {
-        let index = self.secrets.iter().position(|secret| secret == wanted)?;
-        std::env::var(format!("{SECRET_VARIABLE}{index}")).ok()
+    /// The values that the kubelet found for the job's Secrets.
+    pub fn secrets(&self) -> BTreeMap<SecretKey, String> {
+        let value = |index| std::env::var(format!("{SECRET_VARIABLE}{index}")).ok();
+        self.secrets
+            .iter()
+            .enumerate()
+            .filter_map(|(index, key)| Some((key.clone(), value(index)?)))
+            .collect()
     }
 }
 

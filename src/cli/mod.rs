@@ -2,15 +2,33 @@
 
 #[cfg(target_os = "linux")]
 mod artifacts;
+mod completion;
 mod controller;
+mod delete;
+mod describe;
+mod following;
+mod format;
+mod get;
 mod lint;
+mod list;
+mod live;
+mod logs;
 pub mod output;
+mod parameters;
 mod perform;
+mod resubmit;
+mod resume;
+mod retry;
 #[cfg(target_os = "linux")]
 mod run;
-#[cfg(target_os = "linux")]
+mod stop;
 mod submission;
+mod submit;
+mod suspend;
+mod targets;
 pub mod verb;
+mod wait;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -33,6 +51,37 @@ enum Command {
     /// Report every problem in manifests, with no cluster
     #[command(after_help = "Exit status: 0 if there is no error, 1 if there is one, 2 for bad usage.")]
     Lint(lint::Arguments),
+    /// Start workflows on a cluster
+    Submit(Box<submit::Arguments>),
+    /// List workflows, newest first
+    #[command(alias = "ls")]
+    List(list::Arguments),
+    /// Show a workflow and its steps
+    Get(get::Arguments),
+    /// Show what a workflow's steps have written
+    Logs(logs::Arguments),
+    /// Show a workflow's steps as they run
+    Watch(watch::Arguments),
+    /// Wait for workflows to end
+    #[command(after_help = "Exit status: 0 if all succeeded, 1 if one did not, 2 if that cannot be told.")]
+    Wait(wait::Arguments),
+    /// End workflows, and run their exit handlers
+    Stop(stop::Stop),
+    /// End workflows, with no exit handlers
+    Terminate(stop::Terminate),
+    /// Start no more of a workflow's steps until it is resumed
+    Suspend(targets::Targets),
+    /// Let a suspended workflow, or its suspended steps, go on
+    Resume(resume::Arguments),
+    /// Run a workflow's failed steps again
+    Retry(retry::Arguments),
+    /// Start a new workflow from an earlier one
+    Resubmit(resubmit::Arguments),
+    /// Delete workflows, with their pods
+    Delete(delete::Arguments),
+    /// Print a shell's completion script
+    #[command(after_help = "For example, in ~/.bashrc: source <(podreeve completion bash)")]
+    Completion(completion::Arguments),
     /// Serve the workflows of a Kubernetes cluster
     Controller(controller::Arguments),
     #[command(name = crate::pod::task::SUBCOMMAND, hide = true)]
@@ -54,8 +103,30 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Perform(arguments) => perform::run(&arguments),
         Command::Lint(arguments) => lint::run(&arguments),
+        Command::Submit(arguments) => verb::run(submit::run(*arguments)),
+        Command::List(arguments) => verb::run(list::run(arguments)),
+        Command::Get(arguments) => verb::run(get::run(arguments)),
+        Command::Logs(arguments) => verb::run(logs::run(arguments)),
+        Command::Watch(arguments) => verb::run(watch::run(arguments)),
+        Command::Wait(arguments) => verb::run(wait::run(arguments)),
+        Command::Stop(arguments) => verb::run(stop::stop(arguments)),
+        Command::Terminate(arguments) => verb::run(stop::terminate(arguments)),
+        Command::Suspend(arguments) => verb::run(suspend::run(arguments)),
+        Command::Resume(arguments) => verb::run(resume::run(arguments)),
+        Command::Retry(arguments) => verb::run(retry::run(arguments)),
+        Command::Resubmit(arguments) => verb::run(resubmit::run(arguments)),
+        Command::Delete(arguments) => verb::run(delete::run(arguments)),
+        Command::Completion(arguments) => verb::run(completion::run(arguments)),
         Command::Controller(arguments) => controller::run(&arguments),
         #[cfg(target_os = "linux")]
         Command::Artifacts(arguments) => artifacts::run(&arguments),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_two_flags_clash() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
     }
 }

@@ -26,6 +26,11 @@ pub fn print_bytes(bytes: &[u8]) -> Result<(), Error> {
     write(io::stdout().lock(), bytes)
 }
 
+/// What has come of a command, for one workflow.
+pub fn tell(workflow: &str, result: &str) -> Result<(), Error> {
+    print(printable(&format!("workflow {workflow} {result}")) + "\n")
+}
+
 pub fn print_json(value: &impl Serialize) -> Result<(), Error> {
     let json = serde_json::to_string_pretty(value).map_err(|error| Error(error.into()))?;
     print_bytes((json + "\n").as_bytes())

@@ -115,9 +115,7 @@ fn execute(arguments: &Arguments) -> Result<Workflow, Error> {
         kube_context: arguments.kube_context.clone(),
         step_output: if arguments.output.is_some() { Stream::Errors } else { Stream::Output },
     };
-    for name in arguments.submission.strangers(&options.objects) {
-        _ = writeln!(io::stderr(), "warning: the files do not mention the parameter {name:?}");
-    }
+    arguments.submission.parameters.warn_of_strangers(&options.objects);
     let mut workflow = Workflow::decode(submission::created(submitted, Timestamp::now()))?;
     local::run(&mut workflow, options)?;
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::parameters::Parameters;
 use crate::manifest::{API_VERSION, Document, Documents, Kind};
 
 /// The API server's: no vowels, so that a generated name spells no word.
@@ -15,9 +16,8 @@ const LONGEST_PREFIX: usize = 58;
 #[derive(clap::Args)]
 #[group(id = "submission")]
 pub struct Arguments {
-    /// Set a workflow parameter
-    #[arg(short, long = "parameter", value_name = "NAME=VALUE", value_parser = parameter)]
-    parameters: Vec<(String, String)>,
+    #[command(flatten)]
+    pub parameters: Parameters,
 
     /// Start at this template instead of the workflow's entrypoint
     #[arg(long, value_name = "TEMPLATE")]
@@ -26,11 +26,6 @@ pub struct Arguments {
     /// Which workflow or template to run, if the files hold several
     #[arg(long = "from", value_name = "NAME")]
     chosen: Option<String>,
-}
-
-fn parameter(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    pair.map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -47,46 +42,15 @@ impl Arguments {
     /// The Workflow, with the flags applied. It keeps its place in its file, for diagnostics.
     pub fn submit(&self, documents: &Documents, paths: &[PathBuf]) -> Result<Document, SubmissionError> {
         let (kind, source) = self.choose(documents, paths)?;
-        let mut workflow = match kind {
-            Kind::Workflow => source.clone(),
-            Kind::CronWorkflow => {
-                let mut workflow = instance(source, source.value["spec"]["workflowSpec"].clone());
-                let (metadata, given) =
-                    (&mut workflow.value["metadata"], &source.value["spec"]["workflowMetadata"]);
-                for field in ["labels", "annotations"] {
-                    metadata[field] = given[field].as_object().cloned().unwrap_or_default().into();
-                }
-                metadata["labels"][crate::status::names::CRON_WORKFLOW] = source.name().into();
-                workflow
-            }
-            // One with only a `generateName` cannot be referred to.
-            Kind::WorkflowTemplate | Kind::ClusterWorkflowTemplate if source.name().is_empty() => {
-                instance(source, source.value["spec"].clone())
-            }
-            Kind::WorkflowTemplate | Kind::ClusterWorkflowTemplate => {
-                let cluster_scope = kind == Kind::ClusterWorkflowTemplate;
-                instance(
-                    source,
-                    json!({"workflowTemplateRef": {"name": source.name(), "clusterScope": cluster_scope}}),
-                )
-            }
-        };
+        let mut workflow = workflow_of(kind, source);
         // A value of the wrong shape is left as it is, for validation to report.
         if let Some(spec) = workflow.value.get_mut("spec").filter(|spec| spec.is_object()) {
             if let Some(entrypoint) = &self.entrypoint {
                 spec["entrypoint"] = entrypoint.as_str().into();
             }
-            for (name, value) in &self.parameters {
-                set_parameter(spec, name, value);
-            }
+            self.parameters.apply(spec);
         }
         Ok(workflow)
-    }
-
-    /// The parameters whose names stand nowhere in `objects`, and so are probably slips.
-    pub fn strangers(&self, objects: &[Value]) -> Vec<&str> {
-        let names = self.parameters.iter().map(|(name, _)| name.as_str());
-        names.filter(|name| !objects.iter().any(|object| object.to_string().contains(name))).collect()
     }
 
     /// What `--from` names; or else the only Workflow; or else the only object in the first of `paths`.
@@ -115,6 +79,34 @@ impl Arguments {
     }
 }
 
+/// The Workflow that runs `source`.
+pub fn workflow_of(kind: Kind, source: &Document) -> Document {
+    match kind {
+        Kind::Workflow => source.clone(),
+        Kind::CronWorkflow => {
+            let mut workflow = instance(source, source.value["spec"]["workflowSpec"].clone());
+            let (metadata, given) =
+                (&mut workflow.value["metadata"], &source.value["spec"]["workflowMetadata"]);
+            for field in ["labels", "annotations"] {
+                metadata[field] = given[field].as_object().cloned().unwrap_or_default().into();
+            }
+            metadata["labels"][crate::status::names::CRON_WORKFLOW] = source.name().into();
+            workflow
+        }
+        // One with only a `generateName` cannot be referred to.
+        Kind::WorkflowTemplate | Kind::ClusterWorkflowTemplate if source.name().is_empty() => {
+            instance(source, source.value["spec"].clone())
+        }
+        Kind::WorkflowTemplate | Kind::ClusterWorkflowTemplate => {
+            let cluster_scope = kind == Kind::ClusterWorkflowTemplate;
+            instance(
+                source,
+                json!({"workflowTemplateRef": {"name": source.name(), "clusterScope": cluster_scope}}),
+            )
+        }
+    }
+}
+
 /// Its name, or its `generateName` with no final dash.
 fn stem(document: &Document) -> &str {
     match document.name() {
@@ -139,34 +131,18 @@ fn instance(source: &Document, spec: Value) -> Document {
     Document::new(json!({"apiVersion": API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": spec}))
 }
 
-fn set_parameter(spec: &mut Value, name: &str, value: &str) -> Option<()> {
-    let arguments = or_else(&mut spec["arguments"], json!({})).as_object_mut()?;
-    let parameters =
-        or_else(arguments.entry("parameters").or_insert(Value::Null), json!([])).as_array_mut()?;
-    match parameters.iter_mut().find(|parameter| parameter["name"] == name).and_then(Value::as_object_mut) {
-        Some(parameter) => {
-            parameter.remove("valueFrom");
-            parameter.insert("value".into(), value.into());
-        }
-        None => parameters.push(json!({"name": name, "value": value})),
-    }
-    Some(())
-}
-
-fn or_else(value: &mut Value, default: Value) -> &mut Value {
-    if value.is_null() {
-        *value = default;
-    }
-    value
+/// As the API server makes one from a `generateName`.
+pub fn generated_name(prefix: &str) -> String {
+    let letter = |_| char::from(NAME_LETTERS[fastrand::usize(..NAME_LETTERS.len())]);
+    prefix.chars().take(LONGEST_PREFIX).chain((0..5).map(letter)).collect()
 }
 
 /// The object as an API server would create it. One that was saved from a cluster starts afresh.
 pub fn created(workflow: Document, now: Timestamp) -> Value {
     let given = &workflow.value["metadata"];
     let prefix = given["generateName"].as_str().unwrap_or("workflow-");
-    let letter = |_| char::from(NAME_LETTERS[fastrand::usize(..NAME_LETTERS.len())]);
     let name = match workflow.name() {
-        "" => prefix.chars().take(LONGEST_PREFIX).chain((0..5).map(letter)).collect(),
+        "" => generated_name(prefix),
         name => name.to_owned(),
     };
     let id = format!("{:032x}", fastrand::u128(..));

@@ -25,7 +25,10 @@ pub struct Place {
 impl Place {
     pub async fn open(&self) -> Result<Source, client::Error> {
         if self.local {
-            return Err(client::Error::NoWorkflows(String::new()));
+            #[cfg(target_os = "linux")]
+            return client::Recorded::open().map(Source::Local);
+            #[cfg(not(target_os = "linux"))]
+            return Err(client::Error::NoRuns);
         }
         Cluster::open(&self.cluster).await.map(Source::Cluster)
     }

@@ -154,7 +154,7 @@ impl Cluster {
         Error::of(error, &self.server, kind, &self.namespace)
     }
 
-    pub(super) fn unreachable(&self, reason: impl ToString) -> Error {
+    pub fn unreachable(&self, reason: impl ToString) -> Error {
         Error::Unreachable { server: self.server.clone(), reason: reason.to_string() }
     }
 

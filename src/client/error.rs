@@ -2,6 +2,7 @@
 
 use kube::core::Status;
 
+use super::edit::Refusal;
 use crate::controller::api::Kind;
 use crate::status::{DecodeError, EncodeError};
 
@@ -27,6 +28,8 @@ pub enum Error {
     NotFound { kind: &'static str, name: String, namespace: String },
     #[error("there are no workflows{}", place(.0))]
     NoWorkflows(String),
+    #[error("no local run has been recorded; `podreeve run` makes one")]
+    NoRuns,
     #[error("{0:?} cannot be a name in Kubernetes")]
     Name(String),
     /// The object has changed since it was read.
@@ -38,6 +41,15 @@ pub enum Error {
     Refused(String),
     #[error("the cluster's answer cannot be read: {0}")]
     Unreadable(String),
+    #[error("the archive cannot be read: {0}")]
+    Archive(String),
+    #[error("the archive no longer has {0:?}")]
+    NotArchived(String),
+    #[cfg(target_os = "linux")]
+    #[error(transparent)]
+    History(#[from] crate::local::history::HistoryError),
+    #[error(transparent)]
+    Edit(#[from] Refusal),
     #[error(transparent)]
     Decode(#[from] DecodeError),
     #[error(transparent)]

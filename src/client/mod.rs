@@ -1,27 +1,45 @@
 //! The command line's access to workflows: those of a cluster, or the runs recorded on this machine.
 
+mod archive;
 mod cluster;
+pub mod edit;
 mod error;
 pub mod exec;
 mod kubeconfig;
+mod node_selector;
+#[cfg(target_os = "linux")]
+mod recorded;
+mod templates;
+mod watch;
 
-use serde_json::Value;
+use std::time::Duration;
 
+use serde_json::{Value, json};
+
+pub use self::archive::archived_log;
 pub use self::cluster::{Cluster, Selector};
 pub use self::error::Error;
 pub use self::kubeconfig::Choice;
+pub use self::node_selector::NodeSelector;
+#[cfg(target_os = "linux")]
+pub use self::recorded::Recorded;
+pub use self::watch::{News, Watch, Watched};
 use crate::controller::api::{PODS, WORKFLOWS};
 use crate::manifest::Metadata;
 use crate::pod::Pod;
-use crate::status::{Workflow, names};
+use crate::status::{EncodeError, Node, Workflow, names};
 
 /// Stands for the name of the workflow that was created last.
 pub const LATEST: &str = "@latest";
 /// `creationTimestamp` has whole seconds, so this annotation orders the workflows of one second.
-pub const SUBMITTED_AT: &str = "podreeve.dev/submitted-at";
+const SUBMITTED_AT: &str = "podreeve.dev/submitted-at";
+/// A busy workflow is written several times a second, and any of those writes can beat ours.
+const EDIT_TRIES: u32 = 30;
 
 pub enum Source {
     Cluster(Cluster),
+    #[cfg(target_os = "linux")]
+    Local(Recorded),
 }
 
 impl Source {
@@ -29,6 +47,8 @@ impl Source {
     pub fn cluster(&self) -> Option<&Cluster> {
         match self {
             Self::Cluster(cluster) => Some(cluster),
+            #[cfg(target_os = "linux")]
+            Self::Local(_) => None,
         }
     }
 
@@ -36,6 +56,8 @@ impl Source {
     pub async fn workflow(&self, name: &str) -> Result<Workflow, Error> {
         match self {
             Self::Cluster(cluster) => cluster.workflow(name).await,
+            #[cfg(target_os = "linux")]
+            Self::Local(runs) => runs.workflow(name),
         }
     }
 
@@ -43,6 +65,8 @@ impl Source {
     pub async fn workflows(&self) -> Result<Vec<Workflow>, Error> {
         match self {
             Self::Cluster(cluster) => cluster.workflows(&Selector::default()).await,
+            #[cfg(target_os = "linux")]
+            Self::Local(runs) => runs.workflows(),
         }
     }
 
@@ -50,6 +74,8 @@ impl Source {
     pub async fn pod_objects(&self, workflow: &Workflow) -> Result<Vec<Value>, Error> {
         match self {
             Self::Cluster(cluster) => cluster.pod_objects(workflow).await,
+            #[cfg(target_os = "linux")]
+            Self::Local(runs) => runs.pods(workflow),
         }
     }
 
@@ -61,6 +87,8 @@ impl Source {
     pub async fn log(&self, pod: &Pod, container: &str, tail: Option<usize>) -> Result<String, Error> {
         match self {
             Self::Cluster(cluster) => cluster.log(pod, container, tail).await,
+            #[cfg(target_os = "linux")]
+            Self::Local(runs) => runs.log(pod, container, tail),
         }
     }
 }
@@ -83,6 +111,23 @@ impl Cluster {
         Ok(Workflow::decode(self.get(WORKFLOWS, &self.resolve(name).await?).await?)?)
     }
 
+    /// As [`Self::workflow`], for a verb that can do without a damaged status.
+    pub async fn workflow_or_remains(&self, name: &str) -> Result<Workflow, Error> {
+        salvage(self.get(WORKFLOWS, &self.resolve(name).await?).await?)
+    }
+
+    /// Creates a Workflow object in the namespace that it names.
+    pub async fn submit(&self, mut object: Value, dry_run: bool) -> Result<Value, Error> {
+        let now = format!("{:.6}", jiff::Timestamp::now());
+        json_patch::merge(&mut object, &json!({"metadata": {"annotations": {SUBMITTED_AT: now}}}));
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or(self.namespace());
+        self.within(namespace).create(WORKFLOWS, object, dry_run).await
+    }
+
+    pub async fn pods(&self, workflow: &Workflow) -> Result<Vec<Pod>, Error> {
+        self.pod_objects(workflow).await?.into_iter().map(read).collect()
+    }
+
     /// Newest first. One whose status is damaged is there without it, so that it hides no other.
     pub async fn workflows(&self, selector: &Selector) -> Result<Vec<Workflow>, Error> {
         let objects = self.list(WORKFLOWS, selector).await?.into_iter();
@@ -96,9 +141,40 @@ impl Cluster {
         salvage(self.within(&workflow.metadata.namespace).merge(WORKFLOWS, workflow.name(), patch).await?)
     }
 
+    /// Changes what a patch cannot, as the nodes may be compressed. If the workflow has changed meanwhile,
+    /// `edit` is made again on the newer one.
+    pub async fn edit_workflow<T>(
+        &self,
+        workflow: &Workflow,
+        edit: impl Fn(&mut Workflow) -> Result<T, edit::Refusal>,
+    ) -> Result<(Workflow, T), Error> {
+        let Metadata { name, namespace, uid, .. } = workflow.metadata.clone();
+        let (cluster, mut tries) = (self.within(&namespace), 1..EDIT_TRIES);
+        loop {
+            let mut workflow = cluster.workflow(&name).await?;
+            if workflow.metadata.uid != uid {
+                return Err(edit::Refusal::Deleted.into());
+            }
+            let result = edit(&mut workflow)?;
+            match cluster.replace(WORKFLOWS, &name, stored_form(&workflow)?).await {
+                Err(Error::Conflict(_)) if tries.next().is_some() => {
+                    tokio::time::sleep(Duration::from_millis(fastrand::u64(..200))).await
+                }
+                stored => return Ok((salvage(stored?)?, result)),
+            }
+        }
+    }
+
+    /// The pod that a node has now, if any.
+    pub async fn pod_of(&self, workflow: &Metadata, node: &Node) -> Result<Option<Pod>, Error> {
+        let pod = self.within(&workflow.namespace).find(PODS, &names::pod_name(&workflow.name, node)).await?;
+        let is_its = |pod: &Value| pod["metadata"]["annotations"][names::NODE_ID] == *node.id;
+        pod.filter(|pod| is_its(pod) && !belongs_to_namesake(pod, workflow)).map(read).transpose()
+    }
+
     async fn pod_objects(&self, workflow: &Workflow) -> Result<Vec<Value>, Error> {
         let mut pods = self.within(&workflow.metadata.namespace).list(PODS, &pods_of(workflow)).await?;
-        pods.retain(|pod| !belongs_to_namesake(pod, workflow));
+        pods.retain(|pod| !belongs_to_namesake(pod, &workflow.metadata));
         Ok(pods)
     }
 }
@@ -108,9 +184,9 @@ fn pods_of(workflow: &Workflow) -> Selector {
 }
 
 /// The pods of a deleted workflow outlast it for a while, and a new one may have its name.
-fn belongs_to_namesake(pod: &Value, workflow: &Workflow) -> bool {
+fn belongs_to_namesake(pod: &Value, workflow: &Metadata) -> bool {
     let mut owners = pod["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-    owners.any(|owner| owner["kind"] == "Workflow" && owner["uid"] != *workflow.metadata.uid)
+    owners.any(|owner| owner["kind"] == "Workflow" && owner["uid"] != *workflow.uid)
 }
 
 /// A key that is greater for a later workflow.
@@ -124,6 +200,10 @@ fn salvage(object: Value) -> Result<Workflow, Error> {
         workflow.status.message = damage.to_string();
     }
     Ok(workflow)
+}
+
+fn stored_form(workflow: &Workflow) -> Result<Value, Error> {
+    Ok(serde_json::from_slice(&workflow.encode()?).map_err(EncodeError::from)?)
 }
 
 fn read<T: serde::de::DeserializeOwned>(object: Value) -> Result<T, Error> {

@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 /// A namespace whose default repository is that server.
-fn with_store(password: &str) -> Namespace {
+pub fn with_store(password: &str) -> Namespace {
     let ns = Namespace::new();
     ns.create(&format!(
         "{{apiVersion: v1, kind: Secret, metadata: {{name: store}}, stringData: {{id: admin, key: {password}}}}}"

@@ -19,4 +19,5 @@ mod sharing;
 mod sidecars;
 mod soak;
 mod stopping;
+mod verbs;
 mod waiting;

@@ -4,6 +4,7 @@
 
 mod bucket;
 mod client;
+mod copy;
 mod delete;
 mod fetch;
 mod folder;
@@ -14,10 +15,12 @@ mod store;
 mod unpack;
 mod web;
 
+use std::collections::BTreeMap;
 use std::io;
 
 use tokio::runtime::Runtime;
 
+pub use self::copy::copy;
 use super::Job;
 use crate::manifest::SecretKey;
 
@@ -27,6 +30,7 @@ const MESSAGE_LIMIT: usize = 600;
 /// Does one [`Job`].
 pub struct Carrier {
     job: Job,
+    secrets: BTreeMap<SecretKey, String>,
     runtime: Runtime,
 }
 
@@ -49,10 +53,16 @@ enum Error {
 
 impl Carrier {
     pub fn from_environment() -> Result<Self, String> {
+        let job = Job::from_environment()?;
+        let secrets = job.secrets();
+        Self::new(job, secrets)
+    }
+
+    fn new(job: Job, secrets: BTreeMap<SecretKey, String>) -> Result<Self, String> {
         crate::tls::install_provider();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         let runtime = runtime.map_err(|error| format!("cannot set up the event loop: {error}"))?;
-        Ok(Self { job: Job::from_environment()?, runtime })
+        Ok(Self { job, secrets, runtime })
     }
 
     /// A Secret's value, less the newline that often ends it.
@@ -60,7 +70,7 @@ impl Carrier {
         let Some(reference) = reference.filter(|reference| !reference.name.is_empty()) else {
             return Ok(None);
         };
-        match self.job.secret(reference) {
+        match self.secrets.get(reference) {
             None if !reference.optional => Err(Error::Secret(reference.clone())),
             value => Ok(value.map(|value| value.trim_end_matches(['\r', '\n']).to_owned())),
         }

@@ -1,0 +1,105 @@
+//! A workflow in words, for `get`, `list` and the live view.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::client::edit;
+use crate::manifest::{Parameter, Shutdown};
+use crate::status::Workflow;
+use crate::table;
+use crate::tree::{self, Row, printable};
+
+/// A controller takes a workflow up in well under a second.
+const UNCLAIMED_SECONDS: i64 = 10;
+/// In characters. `-o yaml` has the whole.
+const LONGEST_VALUE: usize = 200;
+
+/// Its phase, with what a user has asked of it.
+pub fn state(workflow: &Workflow) -> String {
+    let spec = workflow.spec.clone().unwrap_or_default();
+    let wish = match spec.shutdown {
+        _ if workflow.metadata.deletion_timestamp.is_some() => " (deleting)",
+        _ if workflow.status.is_finished() => "",
+        Shutdown::Terminate => " (terminating)",
+        Shutdown::Stop => " (stopping)",
+        Shutdown::None if spec.suspend == Some(true) || edit::suspended(workflow).next().is_some() => {
+            " (suspended)"
+        }
+        Shutdown::None => "",
+    };
+    format!("{}{wish}", workflow.status.phase.unwrap_or_default())
+}
+
+pub fn message(workflow: &Workflow, now: Timestamp) -> String {
+    let waited = workflow.metadata.creation_timestamp.map_or(0, |time| now.duration_since(time).as_secs());
+    let is_unclaimed = workflow.status.phase.is_none() && workflow.status.nodes.is_empty();
+    match workflow.status.message.as_str() {
+        "" if is_unclaimed && waited >= UNCLAIMED_SECONDS => "no controller has taken it up".into(),
+        text => tree::message(&workflow.status.nodes, text),
+    }
+}
+
+/// Empty until it has started.
+pub fn duration(workflow: &Workflow, now: Timestamp) -> String {
+    let status = &workflow.status;
+    status
+        .started_at
+        .map(|start| tree::duration(start, status.finished_at.unwrap_or(now)))
+        .unwrap_or_default()
+}
+
+/// One line, such as `✖ hello Failed after 4s: child 'a' failed`.
+pub fn headline(workflow: &Workflow, now: Timestamp) -> String {
+    let status = &workflow.status;
+    let (sign, name) = (tree::sign(status.phase.unwrap_or_default()), printable(workflow.name()));
+    let taken =
+        if status.is_finished() { format!(" after {}", duration(workflow, now)) } else { String::new() };
+    let message = message(workflow, now);
+    format!("{sign} {name} {}{taken}{}{message}", state(workflow), if message.is_empty() { "" } else { ": " })
+}
+
+pub fn parameters(workflow: &Workflow) -> Vec<String> {
+    workflow.running_spec().iter().flat_map(|spec| &spec.arguments.parameters).map(assignment).collect()
+}
+
+fn assignment(parameter: &Parameter) -> String {
+    let value = parameter.value.as_deref().or(parameter.default.as_deref()).unwrap_or_default();
+    console::truncate_str(&printable(&format!("{}={value}", parameter.name)), LONGEST_VALUE, "…").into()
+}
+
+/// All that `get` shows, with these rows of the tree.
+pub fn page(workflow: &Workflow, rows: &[Row], wide: bool, now: Timestamp) -> String {
+    let (metadata, status) = (&workflow.metadata, &workflow.status);
+    let moment = |time: Option<Timestamp>| {
+        let local =
+            |time: Timestamp| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z").to_string();
+        Vec::from_iter(time.map(|time| format!("{} ({} ago)", local(time), tree::duration(time, now))))
+    };
+    let outputs = status.outputs.clone().unwrap_or_default();
+    let artifacts =
+        outputs.artifacts.iter().map(|it| printable(&format!("{} at {}", it.name, it.location().key())));
+    let warnings = status.conditions.iter().filter(|it| it.status == "True" && !it.message.is_empty());
+    let fields = [
+        ("Name:", vec![printable(&metadata.name)]),
+        ("Namespace:", vec![printable(&metadata.namespace)]),
+        ("Status:", vec![state(workflow)]),
+        ("Message:", vec![message(workflow, now)]),
+        ("Warnings:", warnings.map(|it| printable(&format!("{}: {}", it.kind, it.message))).collect()),
+        ("Created:", moment(metadata.creation_timestamp)),
+        ("Finished:", moment(status.finished_at)),
+        ("Duration:", vec![duration(workflow, now)]),
+        ("Progress:", vec![printable(&status.progress)]),
+        ("Parameters:", parameters(workflow)),
+        ("Outputs:", outputs.parameters.iter().map(assignment).chain(artifacts).collect()),
+    ];
+    let mut lines = Vec::new();
+    for (mut title, values) in fields {
+        let values = values.into_iter().filter(|value| !value.is_empty());
+        lines.extend(values.map(|value| vec![std::mem::take(&mut title).to_owned(), value]));
+    }
+    let mut page = table::render(&lines);
+    if !rows.is_empty() {
+        page.extend(["\n", &tree::render_rows(&status.nodes, rows, wide.then(|| workflow.name()), now)]);
+    }
+    page
+}

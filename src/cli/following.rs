@@ -1,0 +1,172 @@
+//! Staying with workflows until they end: `wait`, `watch`, and the flags of the verbs that start one.
+
+use std::collections::HashMap;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use tokio::time::MissedTickBehavior;
+
+use super::format::{self, Format};
+use super::live::Screen;
+use super::targets::Batch;
+use super::verb::Outcome;
+use super::{describe, logs, output};
+use crate::client::{Cluster, News, Watch, Watched};
+use crate::status::{NodeId, Phase, Workflow};
+use crate::tree::{self, printable};
+
+const REDRAW: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub struct Following {
+    /// Wait for the end, and exit with 1 if it is a failure
+    #[arg(short, long)]
+    wait: bool,
+
+    /// As --wait, and show the steps meanwhile
+    #[arg(long)]
+    watch: bool,
+
+    /// As --wait, and show the steps' logs meanwhile
+    #[arg(long, conflicts_with = "watch")]
+    log: bool,
+
+    /// The form of the output. After a wait, json and yaml show the workflow as it ended
+    #[arg(short, long, value_name = "FORMAT")]
+    pub output: Option<Format>,
+}
+
+/// What is shown off a terminal. On one, each has the live tree.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    Quiet,
+    /// A line for each change of a step.
+    Steps,
+    /// The same, for only as long as somebody reads.
+    StepsWhileRead,
+}
+
+impl Following {
+    /// Tells of workflows that have just been `started`, and stays with them if that was asked for.
+    pub async fn report(&self, mut batch: Batch, started: &str) -> Outcome {
+        match self.output {
+            Some(Format::Name) => format::print_workflows(Format::Name, &batch.workflows, false)?,
+            Some(_) => {}
+            None => batch.workflows.iter().try_for_each(|workflow| output::tell(workflow.name(), started))?,
+        }
+        let mut verdict = ExitCode::SUCCESS;
+        if self.wait || self.watch || self.log {
+            let (cluster, workflows) = (&batch.cluster, std::mem::take(&mut batch.workflows));
+            let ended = match (self.log, self.watch) {
+                (true, _) => logs::until_the_end(cluster, workflows).await?,
+                (_, true) => follow(cluster, workflows, Manner::Steps).await?,
+                _ => follow(cluster, workflows, Manner::Quiet).await?,
+            };
+            verdict = conclude(&ended, self.watch, self.output.is_some())?;
+            batch.workflows = ended.into_iter().map(|watched| watched.workflow).collect();
+        }
+        match self.output {
+            None | Some(Format::Name) => {}
+            Some(Format::Wide) => batch.workflows.iter().try_for_each(|it| output::print(page(it, true)))?,
+            Some(format) => format::print_workflows(format, &batch.workflows, batch.only_one)?,
+        }
+        batch.exit(verdict)
+    }
+}
+
+pub async fn follow(cluster: &Cluster, workflows: Vec<Workflow>, manner: Manner) -> Outcome<Vec<Watched>> {
+    let mut watch = cluster.watch(workflows)?;
+    if let Some(mut screen) = Screen::open() {
+        let shown = animate(&mut watch, &mut screen).await;
+        screen.clear()?;
+        return shown.map(|()| watch.workflows);
+    }
+    let mut told = HashMap::new();
+    loop {
+        if manner != Manner::Quiet {
+            watch.workflows.iter().try_for_each(|it| output::print(changes(&it.workflow, &mut told)))?;
+        }
+        if watch.is_over() || (manner == Manner::StepsWhileRead && output::is_closed()) {
+            return Ok(watch.workflows);
+        }
+        mention(watch.next().await?);
+    }
+}
+
+async fn animate(watch: &mut Watch, screen: &mut Screen) -> Outcome<()> {
+    let mut ticks = tokio::time::interval(REDRAW);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut drawn = None;
+    while !watch.is_over() {
+        tokio::select! {
+            news = watch.next() => {
+                let news = news?;
+                if matches!(news, News::Outage(_)) {
+                    screen.clear()?;
+                }
+                mention(news);
+                drawn = None;
+            }
+            _ = ticks.tick() => {
+                let now = Timestamp::now();
+                if drawn.replace(now.as_second()) != drawn {
+                    let mut workflows: Vec<_> = watch.workflows.iter().map(|it| &it.workflow).collect();
+                    workflows.sort_by_key(|workflow| workflow.status.is_finished());
+                    screen.draw(&workflows, now)?;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn mention(news: News) {
+    if let News::Outage(error) = news {
+        output::warn(format!("{error}; trying again"));
+    }
+}
+
+/// A line for each step whose phase or message is not the one last `told`.
+fn changes(workflow: &Workflow, told: &mut HashMap<NodeId, String>) -> String {
+    let (nodes, mut lines) = (&workflow.status.nodes, String::new());
+    let clock = Timestamp::now().to_zoned_datetime(TimeZone::system()).strftime("%T").to_string();
+    let mut tell = |id: &str, line: String| {
+        if told.get(id) != Some(&line) {
+            lines.extend([&clock, " ", &line, "\n"]);
+            told.insert(id.into(), line);
+        }
+    };
+    if !workflow.status.is_finished() {
+        tell(&workflow.metadata.uid, describe::headline(workflow, Timestamp::now()));
+    }
+    for node in tree::rows(nodes).iter().map(|row| row.node) {
+        let remarks = tree::remarks(nodes, node);
+        let (sign, colon) = (tree::sign(node.phase), if remarks.is_empty() { "" } else { ": " });
+        tell(&node.id, format!("  {sign} {} {}{colon}{remarks}", tree::name(node), node.phase));
+    }
+    lines
+}
+
+/// Says how each ended: in a line, or `in_full`. With `aside`, standard output is kept for something else.
+pub fn conclude(ended: &[Watched], in_full: bool, aside: bool) -> Outcome {
+    for Watched { workflow, deleted } in ended {
+        let text = match *deleted && !workflow.status.is_finished() {
+            true => format!(
+                "{} {} was deleted before it ended\n",
+                tree::sign(Phase::Error),
+                printable(workflow.name())
+            ),
+            false if in_full && !aside => format!("\n{}", page(workflow, false)),
+            false => describe::headline(workflow, Timestamp::now()) + "\n",
+        };
+        if aside { output::note(console::strip_ansi_codes(&text)) } else { output::print(text)? }
+    }
+    let succeeded = ended.iter().all(|watched| watched.workflow.status.phase == Some(Phase::Succeeded));
+    Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn page(workflow: &Workflow, wide: bool) -> String {
+    describe::page(workflow, &tree::rows(&workflow.status.nodes), wide, Timestamp::now())
+}

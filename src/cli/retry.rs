@@ -1,0 +1,67 @@
+//! `podreeve retry`: runs the failed steps of a workflow again, and keeps the results of the others.
+
+use super::following::Following;
+use super::output;
+use super::parameters::Parameters;
+use super::targets::Targets;
+use super::verb::Outcome;
+use crate::client::{Cluster, NodeSelector, edit};
+use crate::controller::api::PODS;
+use crate::status::{Node, Workflow, names};
+use crate::tree;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also run the steps that --node-field-selector selects, and all that came after them
+    #[arg(long, requires = "node_field_selector")]
+    restart_successful: bool,
+
+    /// The steps for --restart-successful, such as displayName=build
+    #[arg(long, value_name = "FIELD=VALUE", requires = "restart_successful")]
+    node_field_selector: Option<NodeSelector>,
+
+    #[command(flatten)]
+    parameters: Parameters,
+
+    #[command(flatten)]
+    following: Following,
+
+    #[command(flatten)]
+    targets: Targets,
+}
+
+pub async fn run(arguments: Arguments) -> Outcome {
+    let mut batch = arguments.targets.find().await?;
+    batch.each("retry", async |cluster, workflow| arguments.retry(cluster, workflow).await).await;
+    arguments.following.report(batch, "is running again").await
+}
+
+impl Arguments {
+    async fn retry(&self, cluster: &Cluster, workflow: Workflow) -> Outcome<Workflow> {
+        self.parameters.warn_of_strangers(&[workflow.to_json()?]);
+        // They are listed first, so that none is a pod of the new run.
+        let pods = cluster.pods(&workflow).await?;
+        let (selector, values) = (self.node_field_selector.as_ref(), self.parameters.values());
+        let (workflow, removed) =
+            cluster.edit_workflow(&workflow, |it| edit::retry(it, selector, &values)).await?;
+        for pod in pods.iter().map(|pod| &pod.metadata) {
+            if pod.annotations.get(names::NODE_ID).is_some_and(|node| removed.contains(node)) {
+                let stuck =
+                    |error| format!("it has been reopened, but pod {} is in its way: {error}", pod.name);
+                cluster.delete(PODS, pod).await.map_err(stuck)?;
+            }
+        }
+        warn_of_lost_outputs(&workflow);
+        Ok(workflow)
+    }
+}
+
+pub fn warn_of_lost_outputs(workflow: &Workflow) {
+    let has_lost = |node: &&Node| {
+        let mut artifacts = node.outputs.iter().flat_map(|outputs| &outputs.artifacts);
+        artifacts.any(|artifact| artifact.deleted && !artifact.path.is_empty())
+    };
+    if let Some(step) = workflow.status.nodes.values().find(has_lost).map(tree::name) {
+        output::warn(format!("artifactGC has deleted outputs of step {step}, which does not run again"));
+    }
+}

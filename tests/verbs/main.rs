@@ -1,0 +1,4 @@
+//! The daily verbs, as far as they need no cluster. The rest is in `tests/cluster/verbs.rs`.
+
+mod edits;
+mod usage;
