@@ -1,6 +1,6 @@
 //! From a stored attempt to its one pod, or to the certainty that it has none.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -22,6 +22,8 @@ pub(super) struct Launcher {
     launches: BTreeMap<AttemptId, Launch>,
     /// The launches whose stage is `Queued`, in the order in which to create their pods.
     queue: VecDeque<AttemptId>,
+    /// Those that may wait for something other than their turn or their create.
+    searching: BTreeSet<AttemptId>,
     creating: usize,
     window: usize,
     /// The API server has said "not now", which holds for all of the workflow's pods alike.
@@ -50,10 +52,19 @@ enum Stage {
     Creating,
 }
 
+impl Stage {
+    fn is_searching(&self) -> bool {
+        match self {
+            Self::Find | Self::Confirm(_) | Self::AwaitImage(_) => true,
+            Self::Queued | Self::Creating => false,
+        }
+    }
+}
+
 impl Default for Launcher {
     fn default() -> Self {
-        let (launches, queue, images) = Default::default();
-        Self { launches, queue, creating: 0, window: FIRST_WINDOW, throttle: None, images }
+        let (launches, queue, searching, images) = Default::default();
+        Self { launches, queue, searching, creating: 0, window: FIRST_WINDOW, throttle: None, images }
     }
 }
 
@@ -78,6 +89,7 @@ impl Launcher {
     fn set(&mut self, attempt: &AttemptId, stage: Stage) {
         if let Some(launch) = self.launches.get_mut(attempt) {
             self.queue.extend((stage == Stage::Queued).then(|| attempt.clone()));
+            self.searching.extend(stage.is_searching().then(|| attempt.clone()));
             launch.stage = stage;
         }
     }
@@ -112,23 +124,14 @@ impl Warden {
         let new = !self.observations.contains_key(id) && !self.pods.has_attempt(id);
         if new {
             self.launcher.launches.insert(id.clone(), Launch { attempt, name, stage: Stage::Find, doubt });
+            self.launcher.searching.insert(id.clone());
             self.observations.insert(id.clone(), Observation::waiting(""));
         }
         new
     }
 
     pub(super) fn launch_pods(&mut self, round: &mut Round) {
-        let unsettled = |(id, launch): &(&AttemptId, &Launch)| match launch.stage {
-            Stage::Creating => false,
-            Stage::Queued => {
-                self.stops.contains(id)
-                    || self.workflow().is_none_or(|workflow| workflow.ledger.aborted.is_some())
-            }
-            Stage::Find | Stage::Confirm(_) | Stage::AwaitImage(_) => true,
-        };
-        let unsettled: Vec<_> =
-            self.launcher.launches.iter().filter(unsettled).map(|(id, _)| id.clone()).collect();
-        unsettled.iter().for_each(|id| self.settle(id, round));
+        self.unsettled().iter().for_each(|id| self.settle(id, round));
         while !self.launcher.queue.is_empty()
             && !self.store.undecided
             && self.launcher.creating < self.launcher.window
@@ -143,6 +146,22 @@ impl Warden {
                 self.create(&id, round);
             }
         }
+    }
+
+    /// The launches that need a look. This runs on every event, so it must not visit a long queue.
+    fn unsettled(&mut self) -> BTreeSet<AttemptId> {
+        let is_doomed = self.workflow().is_none_or(|workflow| workflow.ledger.aborted.is_some());
+        let Launcher { launches, searching, queue, .. } = &mut self.launcher;
+        searching.retain(|id| launches.get(id).is_some_and(|launch| launch.stage.is_searching()));
+        let mut unsettled = searching.clone();
+        let is_queued =
+            |id: &&AttemptId| launches.get(*id).is_some_and(|launch| launch.stage == Stage::Queued);
+        if is_doomed {
+            unsettled.extend(launches.keys().filter(is_queued).cloned());
+        } else if !queue.is_empty() {
+            unsettled.extend(self.stops.iter().filter(is_queued).cloned());
+        }
+        unsettled
     }
 
     fn is_wanted(&self, id: &AttemptId) -> bool {

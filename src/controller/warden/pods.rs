@@ -24,6 +24,8 @@ pub(super) struct Pods {
     /// Those whose observation is out of date, and those that may need something done.
     unobserved: BTreeSet<String>,
     pub untended: BTreeSet<String>,
+    /// Those that were looked at when no more requests could start.
+    pub backlog: BTreeSet<String>,
     pub timers: BTreeSet<(Timestamp, String)>,
     /// The version at which each pod was let go, so that late news of it is not taken for a new pod.
     pub forgotten: BTreeMap<String, u128>,

@@ -15,35 +15,40 @@ const MOUNT_PATIENCE: SignedDuration = SignedDuration::from_secs(2);
 
 impl Warden {
     pub(super) fn tend_pods(&mut self, round: &mut Round) {
-        let mut untended = std::mem::take(&mut self.pods.untended);
-        while let Some(uid) = untended.pop_first() {
-            let Some(mut tracked) = self.pods.all.remove(&uid) else { continue };
-            let spent = self.is_spent(&mut tracked);
-            self.direct(&mut tracked, spent, round);
-            // The watch may have told of its leaving before we had heard of it, so that is not waited for.
-            let released = match tracked.presence {
-                Presence::Watched => !is_held(&tracked.pod) && self.may_release(&tracked),
-                Presence::Missed => !is_held(&tracked.pod),
-                Presence::Gone => true,
-            };
-            if spent && released {
-                self.forget(&tracked);
-                continue;
-            }
-            if self.jobs.running() < MOST_REQUESTS {
-                let again = self.tend(&mut tracked, spent, round);
-                let loss = tracked.loss(round).filter(|_| tracked.lost.is_none()).map(|(time, _)| time);
-                self.pods.timers.extend(again.into_iter().chain(loss).min().map(|time| (time, uid.clone())));
-            } else {
-                self.pods.untended.insert(uid.clone());
-                // Directives cost nothing, so a stop reaches every pod however many requests are under way.
-                if self.stops.is_empty() && self.workflow().is_some() {
-                    self.pods.untended.append(&mut untended);
-                }
-            }
-            self.pods.all.insert(uid, tracked);
+        // Directives cost nothing, so a stop reaches every pod however many requests are under way.
+        for uid in std::mem::take(&mut self.pods.untended) {
+            self.look_at(uid, round);
+        }
+        while self.jobs.running() < MOST_REQUESTS
+            && let Some(uid) = self.pods.backlog.pop_first()
+        {
+            self.look_at(uid, round);
         }
         round.wake_at(self.pods.timers.first().map(|(time, _)| *time));
+    }
+
+    fn look_at(&mut self, uid: String, round: &mut Round) {
+        self.pods.backlog.remove(&uid);
+        let Some(mut tracked) = self.pods.all.remove(&uid) else { return };
+        let spent = self.is_spent(&mut tracked);
+        self.direct(&mut tracked, spent, round);
+        // The watch may have told of its leaving before we had heard of it, so that is not waited for.
+        let released = match tracked.presence {
+            Presence::Watched => !is_held(&tracked.pod) && self.may_release(&tracked),
+            Presence::Missed => !is_held(&tracked.pod),
+            Presence::Gone => true,
+        };
+        if spent && released {
+            return self.forget(&tracked);
+        }
+        if self.jobs.running() < MOST_REQUESTS {
+            let again = self.tend(&mut tracked, spent, round);
+            let loss = tracked.loss(round).filter(|_| tracked.lost.is_none()).map(|(time, _)| time);
+            self.pods.timers.extend(again.into_iter().chain(loss).min().map(|time| (time, uid.clone())));
+        } else {
+            self.pods.backlog.insert(uid.clone());
+        }
+        self.pods.all.insert(uid, tracked);
     }
 
     /// Does what a pod needs next, and says when to look at it again.
