@@ -16,7 +16,8 @@ use crate::manifest::{Metadata, argo_types};
 use crate::pod::Pod;
 
 pub enum Change<T> {
-    /// All that there are: first, and again whenever the watch has had to start over.
+    /// All that there are: first, and again whenever the watch has had to start over. It must stay a
+    /// consistent read: a listing that missed a workflow would give its locks away.
     Listed(Vec<T>),
     Applied(T),
     /// It was deleted, or no longer fits the selector.

@@ -31,7 +31,8 @@ pub enum Promise {
     AFinishedNodeStays,
     EveryWaitHasAReason,
     LogsAreKept,
-    ALockHasOneHolder,
+    NoLockIsOverdrawn,
+    NothingIsCountedTwice,
 }
 
 /// A node's id and the epoch. Replacements share it, since at most one of them may run the command.
@@ -44,6 +45,8 @@ pub struct History {
     epoch: u32,
     created: BTreeSet<AttemptId>,
     pub needless_creates: u32,
+    /// How often each node's end has been counted in a metric.
+    pub counted: BTreeMap<String, u32>,
     started: BTreeSet<Run>,
     successes: BTreeMap<Run, Success>,
     pub is_terminated: bool,

@@ -119,7 +119,10 @@ impl World {
         let Some(warden) = &mut leader.warden else { return };
         let output = warden.poll(surroundings, now);
         let (is_done, wake) = (warden.is_done(), output.wake.map(clock_at));
+        let runs =
+            warden.workflow().map_or(u32::MAX, |it| it.ledger.epoch + u32::from(!it.status.is_finished()));
         let is_new = std::mem::replace(&mut leader.wake, wake) != wake;
+        output.samples.iter().for_each(|sample| self.check_sample(sample, runs));
         output.directives.into_iter().for_each(|(executor, directive)| self.direct(executor, directive));
         output.requests.into_iter().for_each(|request| self.send(request));
         match wake {

@@ -1,7 +1,7 @@
-//! Locks and caches: the real table of locks, and a rival workflow that wants the same mutexes.
+//! Locks, caches and metrics: the real table of locks, and a rival workflow that wants the same ones.
 
 use podreeve::controller::warden::Event;
-use podreeve::engine::Grant;
+use podreeve::engine::{Grant, Sample};
 use podreeve::locks::Locks;
 use podreeve::status::{Claim, Ledger, Lock};
 use serde_json::{Value, json};
@@ -14,6 +14,7 @@ use crate::world::{World, clock_at};
 const RIVAL: &str = "rival";
 const OF_WORKFLOW: &str = "whole";
 const OF_STEPS: &str = "step";
+const SEMAPHORE_SIZE: usize = 2;
 
 /// The leader's table, and the version of the workflow that it has seen.
 #[derive(Default)]
@@ -22,18 +23,28 @@ pub struct Keeper {
     version: u64,
 }
 
-/// Gives some workflows locks and a cache. Neither changes whether they succeed.
+/// Gives some workflows locks, a cache and a counter. None changes whether they succeed.
 pub fn adorn(spec: &mut Value, mut dice: Dice) {
     let (locked, memoized) = (dice.percent(15), dice.percent(8));
     if locked && dice.percent(40) {
         spec["synchronization"] = json!({"mutex": {"name": OF_WORKFLOW}});
     }
+    let (shared, counted) = (dice.percent(50), dice.percent(15));
     for template in spec["templates"].as_array_mut().into_iter().flatten() {
         if template["container"].is_null() || template["daemon"] == true {
             continue;
         }
         if locked && template["pendingTimeout"].is_null() {
-            template["synchronization"] = json!({"mutexes": [{"name": OF_STEPS}]});
+            template["synchronization"] = match shared {
+                true => json!({"semaphores": [{"configMapKeyRef": {"name": OF_STEPS, "key": "size"}}]}),
+                false => json!({"mutexes": [{"name": OF_STEPS}]}),
+            };
+        }
+        if counted {
+            let labels = json!([{"key": "node", "value": "{{node.name}}"}]);
+            let counter =
+                json!({"name": "ends", "help": "Ends", "labels": labels, "counter": {"value": "1"}});
+            template["metrics"] = json!({"prometheus": [counter]});
         }
         if memoized {
             template["memoize"] = json!({"key": "{{pod.name}}", "cache": {"configMap": {"name": "cache"}}});
@@ -41,16 +52,20 @@ pub fn adorn(spec: &mut Value, mut dice: Dice) {
     }
 }
 
-fn mutex(name: &str) -> Lock {
-    Lock::Mutex { namespace: NAMESPACE.into(), name: name.into() }
+/// Each lock, with the most holders that it may have.
+fn locks() -> [(Lock, usize); 3] {
+    let mutex = |name: &str| Lock::Mutex { namespace: NAMESPACE.into(), name: name.into() };
+    let semaphore =
+        Lock::Semaphore { namespace: NAMESPACE.into(), name: OF_STEPS.into(), key: "size".into() };
+    [(mutex(OF_WORKFLOW), 1), (mutex(OF_STEPS), 1), (semaphore, SEMAPHORE_SIZE)]
 }
 
 impl World {
-    /// From time to time the rival claims both mutexes, and holds them for a while once it has them.
+    /// From time to time the rival claims every lock, and holds them for a while once it has them.
     pub fn plan_rival(&mut self) {
         for _ in 0..3 * usize::from(self.sample.spec.to_string().contains("synchronization")) {
             self.after(0..20_000, |world| {
-                let (locks, since) = ([OF_WORKFLOW, OF_STEPS].map(mutex).into(), Some(world.stamp()));
+                let (locks, since) = (locks().map(|(lock, _)| lock).into(), Some(world.stamp()));
                 world.rival.claims.entry(String::new()).or_insert(Claim { locks, since, ..Claim::default() });
                 world.review_locks();
             });
@@ -83,13 +98,16 @@ impl World {
         }
         let table = &mut leader.locks.table;
         table.see(RIVAL, &self.rival);
+        for semaphore in table.wanted_semaphores() {
+            table.resize(&semaphore, Ok(&json!({"data": {"size": SEMAPHORE_SIZE.to_string()}})));
+        }
         table.review();
         let (ours, granted) =
             (table.grants(UID), table.grants(RIVAL).values().any(|grant| *grant == Grant::Granted));
         self.tell(Event::Grants(ours));
         if let Some(claim) = self.rival.claims.values_mut().find(|claim| granted && !claim.held) {
             claim.held = true;
-            self.note("rival", || "holds the mutexes".into());
+            self.note("rival", || "holds the locks".into());
             self.count("locks held by a rival");
             if let Some(workflow) = self.api.workflow.clone() {
                 self.check_locks(&workflow);
@@ -101,13 +119,23 @@ impl World {
         }
     }
 
-    /// No mutex has two holders in what is stored.
+    /// No lock has too many holders in what is stored.
     pub fn check_locks(&mut self, workflow: &Value) {
         let own = Some(Ledger::of(workflow)).filter(|_| !self.api.is_workflow_deleted()).unwrap_or_default();
         let held = || own.claims.values().chain(self.rival.claims.values()).filter(|claim| claim.held);
-        let holders = |name: &&str| held().filter(|claim| claim.locks.contains(&mutex(name))).count();
-        if let Some(name) = [OF_WORKFLOW, OF_STEPS].iter().find(|name| holders(name) > 1) {
-            self.breach(Promise::ALockHasOneHolder, format!("the mutex {name} is held twice"));
+        let holders = |lock: &Lock| held().filter(|claim| claim.locks.contains(lock)).count();
+        if let Some((lock, most)) = locks().iter().find(|(lock, most)| holders(lock) > *most) {
+            self.breach(Promise::NoLockIsOverdrawn, format!("{lock} has more holders than {most}"));
+        }
+    }
+
+    /// A crash may lose a count, but no node's end is counted twice in one run of the workflow.
+    pub fn check_sample(&mut self, sample: &Sample, runs: u32) {
+        self.count("samples");
+        let counted = self.history.counted.entry(sample.labels["node"].clone()).or_default();
+        *counted += 1;
+        if *counted > runs {
+            self.breach(Promise::NothingIsCountedTwice, format!("{:?}", sample.labels));
         }
     }
 
@@ -128,7 +156,7 @@ impl World {
         let covered =
             nodes(&workflow).any(|(id, node)| is_within(node_name, text(&node["name"])) && holds(id));
         if (own && !covered) || (!workflow["spec"]["synchronization"].is_null() && !holds("")) {
-            self.breach(Promise::ALockHasOneHolder, format!("{node_name} gets a pod without its lock"));
+            self.breach(Promise::NoLockIsOverdrawn, format!("{node_name} gets a pod without its lock"));
         }
     }
 }

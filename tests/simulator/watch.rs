@@ -105,7 +105,10 @@ impl World {
                 self.show_locks(Some(&workflow));
             }
             Change::WorkflowLeft => {
-                self.show_locks(None);
+                // The controller's listings are consistent reads. Wardens do not rely on that, but locks do.
+                if !matches!(self.watch(Feed::Workflows).changes.last(), Some(Change::Workflow(_))) {
+                    self.show_locks(None);
+                }
                 if std::mem::take(&mut self.leader().shows_workflow) {
                     self.note("watch", || "the workflow has left".into());
                     self.tell(Event::WorkflowLeft);
