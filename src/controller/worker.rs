@@ -68,7 +68,7 @@ pub async fn work(
                         Executor { pod_uid: pod_uid.clone(), container: report.container.clone() },
                         replies,
                     );
-                    Event::Report { pod_uid, report }
+                    Event::Report { pod_uid, report: report.into() }
                 }
             };
             warden.handle(event, now);

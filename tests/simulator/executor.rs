@@ -209,7 +209,7 @@ impl World {
             format!("{pod_uid}/{} reports: stopping {}, record {cause:?}", report.container, report.stopping)
         });
         self.leader().connected.insert(executor);
-        let event = Event::Report { pod_uid, report };
+        let event = Event::Report { pod_uid, report: report.into() };
         if self.strikes(Fault::RepeatedReport) {
             let event = event.clone();
             self.after(1..6000, self.in_this_term(move |world| world.tell(event)));
@@ -258,6 +258,7 @@ impl World {
             match (directive, code) {
                 (Directive::Terminate, _) => world.stop_command(at, index, Cause::Stopped),
                 (Directive::Stored, Some(code)) => world.exit(at, index, code),
+                (Directive::Hold(_) | Directive::Release { .. }, _) => panic!("nobody has asked for a hold"),
                 (Directive::Stored | Directive::Received | Directive::Unknown, _) => {}
             }
         });

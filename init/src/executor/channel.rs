@@ -25,7 +25,9 @@ use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 
 use super::http::{self, Connection};
-use crate::protocol::{CHANNEL_PATH, CHANNEL_UPGRADE, Channel, Directive, LINE_LIMIT, Report, SERVER_NAME};
+use crate::protocol::{
+    CHANNEL_PATH, CHANNEL_UPGRADE, Channel, Directive, Hold, LINE_LIMIT, Point, Report, SERVER_NAME,
+};
 
 /// Time for the kernel to send its SYN twice. After that, a new connection may find a new leader.
 const CONNECT_LIMIT: Duration = Duration::from_millis(1500);
@@ -38,10 +40,12 @@ const LONGEST_PAUSE_IF_DENIED: Duration = Duration::from_secs(5);
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 const DEAD_AFTER: Duration = Duration::from_secs(15);
 
-/// What the controller has said. A directive, once heard, holds for good.
+/// What the controller has said. A directive, once heard, stands until another of its kind replaces it.
 #[derive(Default)]
 pub struct Heard {
     pub terminate: bool,
+    pub hold: Hold,
+    pub released: Option<Point>,
     pub received: bool,
     pub stored: bool,
     /// Why the last attempt to connect failed, if there was a record for it to carry.
@@ -195,6 +199,11 @@ async fn listen(
                 heard.send_modify(|heard| heard.terminate = true);
                 report.send_if_modified(|report| !std::mem::replace(&mut report.stopping, true));
             }
+            Directive::Hold(hold) => {
+                heard.send_modify(|heard| heard.hold = hold);
+                report.send_if_modified(|report| std::mem::replace(&mut report.hold, hold) != hold);
+            }
+            Directive::Release { point } => heard.send_modify(|heard| heard.released = Some(point)),
             Directive::Received => heard.send_modify(|heard| heard.received = true),
             Directive::Stored => heard.send_modify(|heard| heard.stored = true),
             Directive::Unknown => {}

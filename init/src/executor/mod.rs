@@ -9,6 +9,7 @@ mod channel;
 mod children;
 mod delivery;
 mod descendants;
+mod hold;
 mod http;
 mod inspect;
 mod memory;

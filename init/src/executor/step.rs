@@ -26,7 +26,7 @@ use super::shared::{Shared, SharedError};
 use super::signals::{self, Signals, UnknownSignal};
 use super::stop::{self, Manner, Stop};
 use super::supervisor::Supervisor;
-use super::{KILLED, complain, delivery, now, place, stage};
+use super::{KILLED, complain, delivery, hold, now, place, stage};
 use crate::protocol::{Captured, Cause, Record, Report, Spec, Staged};
 
 /// The longest wait for the spec's `reachable` addresses. The command then starts all the same.
@@ -54,6 +54,7 @@ struct Step<'a> {
     shared: Option<&'a Shared>,
     children: &'a Children,
     report: &'a watch::Sender<Report>,
+    heard: &'a watch::Sender<Heard>,
     supervisor: Supervisor<'a>,
     /// Filled in as the step goes.
     record: Record,
@@ -64,8 +65,12 @@ struct Step<'a> {
 /// Returns the record, once it has been delivered as far as it can be.
 pub async fn run(spec: Spec, command: &[OsString], umask: Mode) -> io::Result<Record> {
     let children = Children::adopt(umask);
-    let report = watch::Sender::new(Report { container: spec.container.clone(), ..Report::default() });
-    let heard = watch::Sender::new(Heard::default());
+    let report = watch::Sender::new(Report {
+        container: spec.container.clone(),
+        hold: spec.hold,
+        ..Report::default()
+    });
+    let heard = watch::Sender::new(Heard { hold: spec.hold, ..Heard::default() });
 
     let (shared, lock) = match Shared::of(&spec) {
         Ok(shared) => {
@@ -86,6 +91,7 @@ pub async fn run(spec: Spec, command: &[OsString], umask: Mode) -> io::Result<Re
         shared,
         children: &children,
         report: &report,
+        heard: &heard,
         supervisor,
         record: blank(),
         stdout: None,
@@ -119,6 +125,10 @@ impl Step<'_> {
     async fn perform(&mut self, command: &[OsString]) -> Record {
         if let Err(failure) = self.attempt(command).await {
             self.fail(&failure);
+        }
+        // Before the outputs are read, so that whoever looks in can mend them.
+        if self.record.exit_code.is_some() {
+            self.stay_while_held().await;
         }
         if !self.spec.stages.is_empty() {
             self.supervisor.unless_overdue(stage::all(&self.spec.stages)).await;
@@ -163,7 +173,7 @@ impl Step<'_> {
         Ok(())
     }
 
-    /// Waits for `after` and `reachable`, or returns why the command is not to start.
+    /// Waits for `after`, `reachable` and any hold, or returns why the command is not to start.
     async fn wait_for_turn(&mut self) -> Result<Option<Stop>, Failure> {
         let is_stopped = |supervisor: &Supervisor| supervisor.stop.is_some();
         if let Some(shared) = self.shared.filter(|_| !self.spec.behind.is_empty()) {
@@ -186,7 +196,16 @@ impl Step<'_> {
         if let Some(Some(address)) = self.supervisor.during(unreachable, is_stopped).await {
             self.note(format!("{address} accepted no connection within {} s", REACHABLE_LIMIT.as_secs()));
         }
+        self.stay_while_held().await;
         Ok(self.supervisor.stop.clone())
+    }
+
+    /// A hold yields to every reason to stop.
+    async fn stay_while_held(&mut self) {
+        let held =
+            hold::wait(self.record.exit_code, &self.spec.container, self.heard.subscribe(), self.report);
+        self.supervisor.during(held, Supervisor::is_ending).await;
+        self.report.send_if_modified(|report| report.held.take().is_some());
     }
 
     async fn execute(&mut self, command: &[OsString], readiness: Option<Readiness>) -> Result<(), Failure> {

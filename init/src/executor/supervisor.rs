@@ -77,6 +77,11 @@ impl<'a> Supervisor<'a> {
         self.command.as_ref()?.exit_code()
     }
 
+    /// Whether a reason to stop has come, even after the command's end.
+    pub fn is_ending(&self) -> bool {
+        self.grace_ends.is_some()
+    }
+
     /// Runs `work` to its end, or gives it up when `enough` holds. Pending signals and stops come
     /// first, even if `work` has nothing to wait for.
     pub async fn during<T>(&mut self, work: impl Future<Output = T>, enough: fn(&Self) -> bool) -> Option<T> {
@@ -98,7 +103,7 @@ impl<'a> Supervisor<'a> {
     /// Runs `work` for as long as it takes, unless the step is stopped and its time runs out.
     pub async fn unless_overdue<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         let mut work = pin!(work);
-        if let Some(done) = self.during(&mut work, |this| this.grace_ends.is_some()).await {
+        if let Some(done) = self.during(&mut work, Self::is_ending).await {
             return Some(done);
         }
         let overdue = self.grace_ends?.max(Instant::now() + Duration::from_secs(1));

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Millis, Record};
+use super::{Held, Hold, Millis, Point, Record};
 
 /// The name in the controller's certificate, whatever its address.
 pub const SERVER_NAME: &str = "controller.podreeve.internal";
@@ -30,6 +30,11 @@ pub struct Report {
     pub ports: Vec<Port>,
     /// Whether the command is being stopped. This acknowledges a terminate directive.
     pub stopping: bool,
+    /// The spec's hold, or the last directive's, which this acknowledges.
+    #[serde(skip_serializing_if = "Hold::is_empty")]
+    pub hold: Hold,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<Held>,
     pub record: Option<Record>,
 }
 
@@ -51,6 +56,10 @@ pub enum Transport {
 pub enum Directive {
     /// Stop the command: the stop signal, the spec's grace period, then KILL.
     Terminate,
+    /// Takes the place of the spec's hold, or of an earlier directive's.
+    Hold(Hold),
+    /// Go on from this point, whatever holds the container there.
+    Release { point: Point },
     /// The record has arrived. That lets the executor go if the termination message holds all of it.
     Received,
     /// The record's outputs are in the workflow's status, or are not wanted. The executor may go.

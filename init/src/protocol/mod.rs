@@ -7,12 +7,14 @@
 //! [`VERSION`] changes only when that is not enough.
 
 mod channel;
+mod hold;
 mod inspection;
 mod message;
 mod record;
 mod spec;
 
 pub use channel::*;
+pub use hold::*;
 pub use inspection::*;
 pub use record::*;
 pub use spec::*;

@@ -7,6 +7,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
+use super::Hold;
+
 /// The spec is in `PODREEVE_SPEC_0`, `PODREEVE_SPEC_1` and so on. The child inherits none of them.
 pub const SPEC_VARIABLE: &str = "PODREEVE_SPEC_";
 
@@ -48,6 +50,8 @@ pub struct Spec {
     pub grace_millis: u64,
     /// The signal that asks the command to end, by name or number, as images write it. TERM if absent.
     pub stop_signal: Option<String>,
+    #[serde(skip_serializing_if = "Hold::is_empty")]
+    pub hold: Hold,
     /// With no probe, started is ready.
     pub readiness: Option<Probe>,
     /// Whether listening ports are reported.
@@ -79,6 +83,7 @@ impl Default for Spec {
             // Kubernetes' own default.
             grace_millis: 30_000,
             stop_signal: None,
+            hold: Hold::default(),
             readiness: None,
             ports: false,
             message_path: None,

@@ -8,6 +8,7 @@ mod channel;
 mod command_line;
 mod controller;
 mod following;
+mod holding;
 mod inspecting;
 mod outputs;
 mod pod;

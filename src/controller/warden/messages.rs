@@ -48,7 +48,7 @@ pub enum Event {
     PodsListed(BTreeSet<String>),
     Report {
         pod_uid: String,
-        report: Report,
+        report: Box<Report>,
     },
     SurroundingsChanged,
     /// Every [`Request`] gets exactly one of these.

@@ -100,7 +100,7 @@ impl Warden {
             Event::Pod(pod) => self.see_pod(pod),
             Event::PodLeft(uid) => self.pods.left(&uid),
             Event::PodsListed(uids) => self.pods.listed(&uids),
-            Event::Report { pod_uid, report } => self.pods.report(&pod_uid, report),
+            Event::Report { pod_uid, report } => self.pods.report(&pod_uid, *report),
             Event::SurroundingsChanged => self.pods.touch_all(),
             Event::Done(job, result) => {
                 self.jobs.done(&job);
