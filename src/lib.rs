@@ -16,10 +16,13 @@ pub mod engine;
 pub mod local;
 pub mod locks;
 pub mod manifest;
+pub mod mirrors;
 pub mod pod;
 pub mod resource;
 pub mod status;
 pub mod table;
 pub mod template;
+#[cfg(unix)]
+pub mod terminal;
 pub mod tls;
 pub mod tree;

@@ -4,8 +4,12 @@
 mod artifacts;
 mod completion;
 mod controller;
+#[cfg(unix)]
+mod debug;
 mod delete;
 mod describe;
+#[cfg(target_os = "linux")]
+mod files;
 mod following;
 mod format;
 mod get;
@@ -16,6 +20,8 @@ mod logs;
 pub mod output;
 mod parameters;
 mod perform;
+#[cfg(target_os = "linux")]
+mod render;
 mod resubmit;
 mod resume;
 mod retry;
@@ -48,6 +54,13 @@ enum Command {
     #[cfg(target_os = "linux")]
     #[command(after_help = "Exit status: 0 if it succeeded, 1 if it failed, 2 if nothing ran.")]
     Run(run::Arguments),
+    /// Hold a workflow's steps, open a shell in one, or let them go
+    #[cfg(unix)]
+    #[command(after_help = "With no flag, it lists the holds.")]
+    Debug(debug::Arguments),
+    /// Print the pods that a workflow would create, with nothing run
+    #[cfg(target_os = "linux")]
+    Render(render::Arguments),
     /// Report every problem in manifests, with no cluster
     #[command(after_help = "Exit status: 0 if there is no error, 1 if there is one, 2 for bad usage.")]
     Lint(lint::Arguments),
@@ -101,6 +114,10 @@ pub fn main() -> ExitCode {
     match Cli::parse().command {
         #[cfg(target_os = "linux")]
         Command::Run(arguments) => run::run(&arguments),
+        #[cfg(unix)]
+        Command::Debug(arguments) => verb::run(debug::run(arguments)),
+        #[cfg(target_os = "linux")]
+        Command::Render(arguments) => verb::run(async { render::run(&arguments) }),
         Command::Perform(arguments) => perform::run(&arguments),
         Command::Lint(arguments) => lint::run(&arguments),
         Command::Submit(arguments) => verb::run(submit::run(*arguments)),

@@ -1,32 +1,26 @@
 //! `podreeve run`: runs one workflow from files, on this machine.
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use super::submission::{self, SubmissionError};
-use crate::config::{Config, ConfigError};
+use super::files;
+use super::verb::Outcome;
 use crate::local::{self, Options, Stream};
-use crate::manifest::{CheckOptions, Diagnostic, Documents, Shutdown};
-use crate::status::{DecodeError, Phase, Workflow};
+use crate::manifest::Shutdown;
+use crate::status::{HOLDS, Holds, Phase, Rule, When, Workflow};
 use crate::tree;
 
 const NOTHING_RAN: u8 = 2;
+/// Every hold has an end.
+const DEBUG_LIMIT: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The workflow, and the templates, ConfigMaps and Secrets that it uses; - is standard input
-    #[arg(required = true, value_name = "FILE|DIR")]
-    paths: Vec<PathBuf>,
-
     #[command(flatten)]
-    submission: submission::Arguments,
-
-    /// A file with the controller's ConfigMap
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    files: files::Arguments,
 
     /// The folder that stands in for the artifact repository [default: a new one under $TMPDIR]
     #[arg(long, value_name = "DIR")]
@@ -35,6 +29,14 @@ pub struct Arguments {
     /// Print the final Workflow object alone on standard output
     #[arg(short, long, value_enum)]
     output: Option<Output>,
+
+    /// Run each step in its image, and not on this machine's programs
+    #[arg(long, conflicts_with = "unconfined")]
+    pull: bool,
+
+    /// Open a shell in a step whose command has failed
+    #[arg(long)]
+    debug: bool,
 
     /// Run steps with no sandbox: they can read and write whatever you can
     #[arg(long)]
@@ -48,25 +50,6 @@ pub struct Arguments {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Output {
     Json,
-}
-
-/// Why nothing ran.
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error("nothing was run, because of the errors above")]
-    Manifest,
-    #[error("--config needs exactly one ConfigMap, and {0} has {1}")]
-    ConfigFile(PathBuf, usize),
-    #[error(transparent)]
-    Config(#[from] ConfigError),
-    #[error(transparent)]
-    Submission(#[from] SubmissionError),
-    #[error(transparent)]
-    Decode(#[from] DecodeError),
-    #[error(transparent)]
-    Local(#[from] local::Error),
-    #[error("{}", tree::printable(.0))]
-    Refused(String),
 }
 
 pub fn run(arguments: &Arguments) -> ExitCode {
@@ -95,52 +78,40 @@ pub fn run(arguments: &Arguments) -> ExitCode {
     }
 }
 
-/// The workflow, once it has ended.
-fn execute(arguments: &Arguments) -> Result<Workflow, Error> {
-    let config = arguments.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
-    let (documents, problems) = Documents::read(&arguments.paths);
-    report(&problems)?;
-    let submitted = arguments.submission.submit(&documents, &arguments.paths)?;
-    let defaults = config.workflow_defaults.as_ref().map(|defaults| &defaults.spec);
-    report(&documents.check(&submitted, CheckOptions { submitting: true, defaults }))?;
-
-    // Where two namespaces have an object of one name, the workflow's own comes first.
-    let mut objects: Vec<_> = documents.iter().collect();
-    objects.sort_by_key(|object| object.namespace() != submitted.namespace());
+/// The workflow, once it has ended, or why nothing ran.
+fn execute(arguments: &Arguments) -> Outcome<Workflow> {
+    let files::Loaded { mut workflow, config, objects } = arguments.files.load()?;
     let options = Options {
         config,
-        objects: objects.into_iter().map(|object| object.value.clone()).collect(),
+        objects,
         artifacts: arguments.artifacts.clone(),
         confined: !arguments.unconfined,
+        pull: arguments.pull,
         kube_context: arguments.kube_context.clone(),
         step_output: if arguments.output.is_some() { Stream::Errors } else { Stream::Output },
     };
-    arguments.submission.parameters.warn_of_strangers(&options.objects);
-    let mut workflow = Workflow::decode(submission::created(submitted, Timestamp::now()))?;
+    if arguments.debug {
+        hold_failures(&mut workflow)?;
+    }
     local::run(&mut workflow, options)?;
 
     let interrupted = workflow.spec.as_ref().is_ok_and(|spec| spec.shutdown != Shutdown::None);
     if workflow.status.nodes.is_empty() && workflow.status.phase != Some(Phase::Succeeded) && !interrupted {
-        return Err(Error::Refused(workflow.status.message));
+        return Err(tree::printable(&workflow.status.message).into());
     }
     Ok(workflow)
 }
 
-fn read_config(path: &Path) -> Result<Config, Error> {
-    let (documents, problems) = Documents::read(&[path.into()]);
-    report(&problems)?;
-    let found: Vec<_> = documents.iter().filter(|document| document.kind() == "ConfigMap").collect();
-    let [config_map] = found[..] else { return Err(Error::ConfigFile(path.into(), found.len())) };
-    let (config, warnings) = Config::from_config_map(&config_map.value)?;
-    for warning in warnings {
-        _ = writeln!(io::stderr(), "warning: {}", tree::printable(&warning));
+/// A local run opens a shell in whatever is held.
+fn hold_failures(workflow: &mut Workflow) -> Outcome<()> {
+    if !io::stdin().is_terminal() {
+        return Err("--debug opens a shell, and standard input is not a terminal".into());
     }
-    Ok(config)
-}
-
-fn report(problems: &[Diagnostic]) -> Result<(), Error> {
-    _ = problems.iter().try_for_each(|problem| problem.write(&mut anstream::stderr().lock()));
-    if problems.iter().any(Diagnostic::is_error) { Err(Error::Manifest) } else { Ok(()) }
+    let mut holds = Holds::of(workflow).unwrap_or_default();
+    let until = Timestamp::now().round(jiff::Unit::Second).unwrap_or_default() + DEBUG_LIMIT;
+    holds.add(workflow, Rule { step: String::new(), when: When::OnFailure, until });
+    workflow.metadata.annotations.extend(holds.to_annotation().map(|text| (HOLDS.into(), text)));
+    Ok(())
 }
 
 fn summarise(workflow: &Workflow, output: &mut impl Write) -> io::Result<()> {

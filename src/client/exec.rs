@@ -49,6 +49,69 @@ pub async fn inspect(client: &kube::Client, pod: &Pod, container: &str) -> Resul
     tokio::time::timeout(PATIENCE, ask).await.unwrap_or(Err(ExecError::Silent))
 }
 
+/// Joins the standard streams to a shell in the container, and returns the shell's exit status.
+#[cfg(unix)]
+pub async fn shell(client: &kube::Client, pod: &Pod, container: &str) -> Result<u8, ExecError> {
+    use std::io::{self, IsTerminal};
+
+    use futures::SinkExt;
+    use kube::api::TerminalSize;
+    use tokio::io::AsyncWriteExt;
+
+    use crate::terminal::{Keyboard, Raw};
+
+    let is_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
+    let streams = AttachParams::default().stdin(true).tty(is_terminal).stderr(!is_terminal);
+    let mut process = start(client, pod, container, &["--shell"], streams).await?;
+    let (status, keys, window) = (process.take_status(), process.stdin(), process.terminal_size());
+    let mut raw = is_terminal.then(|| Raw::enter(false).ok()).flatten();
+
+    let feed = async {
+        let mut keys = keys?;
+        Keyboard::take().await.feed(&mut keys).await.ok()?;
+        keys.shutdown().await.ok()
+    };
+    let follow_window = async {
+        let (raw, mut window) = (raw.as_mut()?, window?);
+        let mut size = raw.size();
+        while let Some(now) = size {
+            window.send(TerminalSize { width: now.ws_col, height: now.ws_row }).await.ok()?;
+            size = raw.next_size().await;
+        }
+        Some(())
+    };
+    let input = async {
+        tokio::join!(feed, follow_window);
+        std::future::pending().await
+    };
+    let output =
+        futures::future::join(show(process.stdout(), io::stdout()), show(process.stderr(), io::stderr()));
+    tokio::select! {
+        () = input => {}
+        _ = output => {}
+    }
+    let status = futures::future::OptionFuture::from(status).await.flatten();
+    status.as_ref().and_then(exit_code).ok_or_else(|| ExecError::Unreachable(complaint(status)))
+}
+
+/// The stream is read to its end even if nobody wants it, or the shell would wait for ever.
+#[cfg(unix)]
+async fn show(stream: Option<impl AsyncRead + Unpin>, mut place: impl std::io::Write) {
+    let (Some(mut stream), mut buffer) = (stream, [0; 4096]) else { return };
+    while let Ok(length @ 1..) = stream.read(&mut buffer).await {
+        let _ = place.write_all(&buffer[..length]).and_then(|()| place.flush());
+    }
+}
+
+#[cfg(unix)]
+fn exit_code(status: &Status) -> Option<u8> {
+    if status.status.as_deref() == Some("Success") {
+        return Some(0);
+    }
+    let mut causes = status.details.as_ref()?.causes.iter().flatten();
+    causes.find(|cause| cause.reason.as_deref() == Some("ExitCode"))?.message.as_ref()?.parse().ok()
+}
+
 async fn start(
     client: &kube::Client,
     pod: &Pod,

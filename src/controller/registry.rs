@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::api::{self, Api};
 use super::warden::Failure;
 use crate::config::Config;
+use crate::mirrors;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -26,15 +27,9 @@ pub async fn look_up(
     access: &Value,
 ) -> Result<Value, Failure> {
     let reference: Reference = image.parse().map_err(|error| Failure::Refused(format!("{error}")))?;
-    let mirrors = config.registry_mirrors.get(reference.registry()).or(config.registry_mirrors.get("*"));
-    let mut sources: Vec<_> =
-        mirrors.into_iter().flatten().map(|mirror| mirrored(&reference, mirror)).collect();
-    if sources.is_empty() {
-        sources.push((reference, ClientProtocol::Https));
-    }
     let logins = logins(api, namespace, access).await?;
     let mut failure = Failure::NotFound;
-    for (source, protocol) in sources {
+    for (source, protocol) in mirrors::sources(config, &reference) {
         let mut auths: Vec<_> =
             logins.iter().filter(|(scope, _)| covers(scope, &source)).map(|(_, auth)| auth).collect();
         auths.push(&RegistryAuth::Anonymous);
@@ -47,16 +42,6 @@ pub async fn look_up(
         }
     }
     Err(failure)
-}
-
-fn mirrored(reference: &Reference, mirror: &str) -> (Reference, ClientProtocol) {
-    let (protocol, host) = match mirror.strip_prefix("http://") {
-        Some(host) => (ClientProtocol::Http, host),
-        None => (ClientProtocol::Https, mirror.trim_start_matches("https://")),
-    };
-    let mut reference = reference.clone();
-    reference.set_mirror_registry(host.trim_end_matches('/').into());
-    (reference, protocol)
 }
 
 async fn fetch(source: &Reference, protocol: ClientProtocol, auth: &RegistryAuth) -> Result<Value, Failure> {
@@ -144,7 +129,7 @@ mod tests {
         for (scope, image, expected) in cases {
             assert_eq!(covers(scope, &image.parse().unwrap()), expected, "{scope} for {image}");
         }
-        let (mirror, _) = mirrored(&"registry.test/app".parse().unwrap(), "http://mirror.test");
+        let (mirror, _) = mirrors::mirrored(&"registry.test/app".parse().unwrap(), "http://mirror.test");
         assert!(!covers("registry.test", &mirror));
     }
 

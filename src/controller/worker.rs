@@ -31,7 +31,7 @@ pub enum Message {
     /// A report, with the way back to the executor that sent it.
     Report {
         pod_uid: String,
-        report: Report,
+        report: Box<Report>,
         replies: mpsc::Sender<Directive>,
     },
 }
@@ -68,7 +68,7 @@ pub async fn work(
                         Executor { pod_uid: pod_uid.clone(), container: report.container.clone() },
                         replies,
                     );
-                    Event::Report { pod_uid, report: report.into() }
+                    Event::Report { pod_uid, report }
                 }
             };
             warden.handle(event, now);

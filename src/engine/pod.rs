@@ -86,6 +86,7 @@ impl Pass<'_> {
             }
         };
         self.node_mut(id).phase = phase;
+        let reason = observation.held.clone().map(String::from).or(reason);
         self.explain(id, if stop.is_some() { Some(Wait::Stopping.into()) } else { reason });
         self.plan.stop.extend(stop.map(|_| attempt));
         // The executor waits for this before it lets the sidecars go.

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::config::Config;
 use crate::manifest::{Artifact, Object, Template, WorkflowSpec};
-use crate::status::{AttemptId, Cause, NodeId};
+use crate::status::{AttemptId, Cause, NodeId, Wait};
 
 pub struct World<'a> {
     pub now: Timestamp,
@@ -102,6 +102,8 @@ pub struct Observation {
     pub disrupted: bool,
     /// Its executor should have reported by now, and has not.
     pub unheard: bool,
+    /// The wait to show, if one of its containers is held for debugging.
+    pub held: Option<Wait>,
     pub host: String,
     pub ip: String,
     /// The ports on which a daemon has been seen to listen.

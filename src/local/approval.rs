@@ -1,15 +1,14 @@
 //! Asks the person at the terminal whether to resume what is suspended, as `argo resume` would.
 
 use std::io::{self, IsTerminal};
-use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
-use tokio::sync::{Mutex, mpsc};
 
 use super::console::Console;
 use crate::engine;
 use crate::manifest::{Parameter, Text};
 use crate::status::{NodeId, Phase, Workflow};
+use crate::terminal::Keyboard;
 use crate::tree;
 
 /// What waits to be resumed.
@@ -34,13 +33,11 @@ pub enum NotResumed {
 #[derive(Clone)]
 pub struct Terminal {
     console: Console,
-    /// Nothing reads the terminal until there is a question.
-    lines: Arc<OnceLock<Mutex<mpsc::UnboundedReceiver<String>>>>,
 }
 
 impl Terminal {
     pub fn new(console: Console) -> Self {
-        Self { console, lines: Arc::default() }
+        Self { console }
     }
 
     pub fn ask(&self, subject: &Subject, workflow: &Workflow) -> impl Future<Output = Reply> + use<> {
@@ -94,16 +91,9 @@ impl Terminal {
 
     /// The end of input declines.
     async fn read(&self, prompt: &str) -> Result<String, NotResumed> {
+        let mut keyboard = Keyboard::take().await;
         self.console.prompt(format!("podreeve: {} ", tree::printable(prompt)));
-        let lines = self.lines.get_or_init(|| {
-            // A plain thread, since a read cannot be cancelled and must not hold up the run's end.
-            let (sender, lines) = mpsc::unbounded_channel();
-            std::thread::spawn(move || {
-                io::stdin().lines().map_while(Result::ok).try_for_each(|l| sender.send(l))
-            });
-            Mutex::new(lines)
-        });
-        lines.lock().await.recv().await.ok_or(NotResumed::Declined)
+        keyboard.line().await.ok_or(NotResumed::Declined)
     }
 }
 

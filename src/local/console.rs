@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 use anstream::{AutoStream, ColorChoice};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
@@ -34,6 +35,7 @@ enum Message {
 pub struct Console {
     messages: mpsc::Sender<Message>,
     backlog: Arc<Semaphore>,
+    bars: MultiProgress,
     noted: Arc<Mutex<BTreeSet<String>>>,
     /// Where the steps' standard output goes.
     step_output: Stream,
@@ -42,17 +44,29 @@ pub struct Console {
 impl Console {
     pub fn new(step_output: Stream) -> Self {
         let (messages, queue) = mpsc::channel();
+        let bars = MultiProgress::new();
+        let shown = bars.clone();
         thread::spawn(move || {
             for message in queue {
                 // A reader that has gone, as `head` does, is no reason to end the workflow.
                 let _ = match message {
-                    Message::Text(Stream::Output, text, _permit) => io::stdout().write_all(&text),
-                    Message::Text(Stream::Errors, text, _permit) => io::stderr().write_all(&text),
+                    Message::Text(Stream::Output, text, _permit) => {
+                        shown.suspend(|| io::stdout().write_all(&text))
+                    }
+                    Message::Text(Stream::Errors, text, _permit) => {
+                        shown.suspend(|| io::stderr().write_all(&text))
+                    }
                     Message::Flush(done) => done.send(()).map_err(|()| io::ErrorKind::BrokenPipe.into()),
                 };
             }
         });
-        Self { messages, backlog: Arc::new(Semaphore::new(BACKLOG)), noted: Arc::default(), step_output }
+        Self {
+            messages,
+            backlog: Arc::new(Semaphore::new(BACKLOG)),
+            bars,
+            noted: Arc::default(),
+            step_output,
+        }
     }
 
     /// One line of the run's own, on standard error.
@@ -69,6 +83,20 @@ impl Console {
 
     pub fn prompt(&self, text: String) {
         let _ = self.messages.send(Message::Text(Stream::Errors, text.into(), None));
+    }
+
+    /// A shell's own bytes, on standard error.
+    pub async fn show(&self, bytes: &[u8]) {
+        let permit = self.backlog.clone().acquire_owned().await.ok();
+        let _ = self.messages.send(Message::Text(Stream::Errors, bytes.into(), permit));
+    }
+
+    /// A bar that counts bytes below all other output, on a terminal, until it is dropped.
+    pub fn progress(&self, title: String, bytes: u64) -> ProgressBar {
+        let style = ProgressStyle::with_template("{msg} [{wide_bar}] {bytes}/{total_bytes} {eta:>4}");
+        let style = style.expect("the template is constant").progress_chars("=> ");
+        let bar = self.bars.add(ProgressBar::new(bytes));
+        bar.with_style(style).with_message(title).with_finish(ProgressFinish::AndClear)
     }
 
     /// Returns once all that came before has been written.

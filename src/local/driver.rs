@@ -1,6 +1,5 @@
 //! The run's loop: tell the engine what holds, do what it plans, and wait for something to change.
 
-use std::collections::BTreeMap;
 use std::future::pending;
 use std::io;
 use std::sync::Arc;
@@ -15,11 +14,10 @@ use tokio::time::{Instant, sleep_until};
 
 use super::approval::{self, Reply, Subject, Terminal};
 use super::kubelet::Machine;
-use super::objects::Caches;
+use super::namespace::Namespace;
 use super::pods::Pods;
 use crate::config::Config;
-use crate::engine::{self, ErrandId, Plan, Verb, World};
-use crate::locks::Locks;
+use crate::engine::Plan;
 use crate::manifest::Shutdown;
 use crate::status::Workflow;
 
@@ -35,14 +33,12 @@ const RECORD_FACTOR: u32 = 20;
 pub struct Driver<'a> {
     workflow: &'a mut Workflow,
     config: &'a Config,
-    machine: Arc<Machine>,
+    machine: &'a Machine,
     pods: Pods,
     terminal: Terminal,
     question: Option<(Subject, BoxFuture<'static, Reply>)>,
     interrupts: u32,
-    /// A run shares its locks and its caches with no other.
-    locks: Locks,
-    caches: Caches,
+    namespace: Namespace<'a>,
 }
 
 impl<'a> Driver<'a> {
@@ -50,7 +46,7 @@ impl<'a> Driver<'a> {
     pub async fn run(
         workflow: &'a mut Workflow,
         config: &'a Config,
-        machine: Arc<Machine>,
+        machine: &'a Arc<Machine>,
     ) -> io::Result<()> {
         let (mut interrupt, mut terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -64,8 +60,7 @@ impl<'a> Driver<'a> {
             terminal,
             question: None,
             interrupts: 0,
-            locks: Locks::default(),
-            caches: Caches::default(),
+            namespace: Namespace::new(config, &machine.objects),
         };
 
         let mut due = Some(Instant::now());
@@ -90,12 +85,14 @@ impl<'a> Driver<'a> {
                 record_delay = RECORD_DELAY.max(now.elapsed() * RECORD_FACTOR);
             }
             let mut batch = Vec::new();
+            let wake = [due, record_at, driver.pods.next_chance()].into_iter().flatten().min();
             tokio::select! {
                 _ = events.recv_many(&mut batch, usize::MAX) => batch.into_iter().for_each(|event| driver.pods.apply(event)),
                 _ = interrupt.recv() => driver.interrupt(),
                 _ = terminate.recv() => driver.interrupt(),
                 (subject, reply) = answered(&mut driver.question) => approval::apply(driver.workflow, &subject, reply),
-                () = until([due, record_at, driver.pods.next_chance()].into_iter().flatten().min()) => continue,
+                () = driver.pods.pulls.next() => {}
+                () = until(wake) => continue,
             }
             due = Some(due.map_or(rested, |due| due.min(rested)));
         }
@@ -103,47 +100,13 @@ impl<'a> Driver<'a> {
 
     /// Advances the workflow and acts on the plan. Returns when to do so again if nothing happens.
     fn pass(&mut self) -> Option<Instant> {
-        let plan = self.advance();
+        let plan = self.namespace.advance(self.workflow, self.pods.observations(), Timestamp::now());
         self.ask(&plan);
         let wake = plan
             .wake
             .map(|wake| Duration::try_from(wake.duration_since(Timestamp::now())).unwrap_or_default());
         let changed = self.pods.follow(plan, self.workflow, self.config);
         if changed { Some(Instant::now()) } else { Instant::now().checked_add(wake?) }
-    }
-
-    /// Errands are done and locks are granted on the spot, so the plan that is returned has no errands.
-    fn advance(&mut self) -> Plan {
-        let (attempts, mut answers) = (self.pods.observations(), BTreeMap::new());
-        let objects = &self.machine.objects;
-        loop {
-            let world = World {
-                now: Timestamp::now(),
-                config: self.config,
-                attempts,
-                answers: &answers,
-                grants: &self.locks.grants(""),
-                queued: None,
-                has_services: false,
-            };
-            let plan = engine::advance(self.workflow, &world);
-            self.locks.see("", &self.workflow.ledger);
-            for semaphore in self.locks.wanted_semaphores() {
-                self.locks.resize(&semaphore, objects.semaphore(&semaphore));
-            }
-            if self.locks.review().is_empty() && plan.errands.is_empty() {
-                return plan;
-            }
-            // What has been written must be read afresh.
-            if plan.errands.keys().any(|errand| matches!(errand.verb, Verb::Merge(_))) {
-                answers.retain(|errand: &ErrandId, _| errand.verb != Verb::Read);
-            }
-            for (errand, object) in plan.errands {
-                let answer =
-                    self.caches.answer(&errand, &object).unwrap_or_else(|| objects.answer(&errand, &object));
-                answers.insert(errand, answer);
-            }
-        }
     }
 
     /// Keeps one question open, for as long as anything waits to be resumed.

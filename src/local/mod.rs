@@ -10,11 +10,16 @@ mod console;
 mod driver;
 mod folder;
 pub mod history;
+mod images;
 mod kubelet;
+mod namespace;
 mod objects;
 mod pods;
+mod pulls;
+pub mod rehearsal;
 mod sandbox;
 mod status;
+mod visit;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -28,8 +33,10 @@ pub use self::console::Stream;
 use self::driver::Driver;
 use self::folder::RunFolder;
 use self::history::Recorder;
+use self::images::Images;
 use self::kubelet::{ArtifactFolder, Machine};
 use self::sandbox::{Confinement, Plan, Refusal, Sandbox};
+use self::visit::Visits;
 use crate::config::Config;
 use crate::status::Workflow;
 
@@ -40,6 +47,8 @@ pub struct Options {
     /// The folder for artifacts, if the user has chosen one.
     pub artifacts: Option<PathBuf>,
     pub confined: bool,
+    /// Whether steps run in their images. That needs the sandbox.
+    pub pull: bool,
     /// The context with which resource templates act. With none, they are refused.
     pub kube_context: Option<String>,
     /// Where the steps' standard output goes.
@@ -68,6 +77,7 @@ pub enum Error {
 pub fn act_as_helper() -> Option<ExitCode> {
     match env::args_os().nth(1)?.to_str()? {
         sandbox::KEEPER_ARGUMENT => Some(sandbox::keep()),
+        sandbox::VISITOR_ARGUMENT => Some(sandbox::be_visitor()),
         folder::SWEEPER_ARGUMENT => Some(folder::sweep().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)),
         _ => None,
     }
@@ -75,7 +85,7 @@ pub fn act_as_helper() -> Option<ExitCode> {
 
 /// Runs `workflow` to its end. On return, its processes and files are gone and its output is written.
 pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
-    let Options { config, objects, artifacts, confined, kube_context, step_output } = options;
+    let Options { config, objects, artifacts, confined, pull, kube_context, step_output } = options;
     cluster::check(workflow, &objects, &config, kube_context.as_deref())?;
     let config = Config { keeps_artifacts_locally: true, ..config };
     // Made first and so dropped last: the sweeper waits for the containers, which end with the runtime.
@@ -85,21 +95,24 @@ pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
         let console = Console::new(step_output);
         if confined {
             try_sandbox(folder.path()).await?;
-            console.note("images are not used: each step runs this machine's programs, in a sandbox");
-        } else {
-            console.note("images are not used: each step runs this machine's programs, with no sandbox");
+        }
+        if !pull {
+            let place = if confined { "in a sandbox" } else { "with no sandbox" };
+            console.note(format!("images are not used: each step runs this machine's programs, {place}"));
         }
         let machine = Arc::new(Machine {
             objects: objects.into_iter().collect(),
             console: console.clone(),
             recorder: Recorder::begin(workflow, console.clone()),
+            visits: Visits::new(console.clone()),
+            images: pull.then(|| Images::new(&config, console.clone(), folder.path().into()).into()),
             folder: folder.path().into(),
             artifacts: ArtifactFolder::new(artifacts),
             confined,
             kube_context,
             search_path: sandbox::search_path(),
         });
-        Driver::run(workflow, &config, machine.clone()).await?;
+        Driver::run(workflow, &config, &machine).await?;
         if let Some(folder) = machine.artifacts.used() {
             console.note(format!("the artifacts are in {}", folder.display()));
         }

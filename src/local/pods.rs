@@ -11,11 +11,12 @@ use tokio::time::Instant;
 
 use super::admission::{Admission, Shortage};
 use super::kubelet::{self, Change, Demand, Event, Machine, Reporter, Worker};
+use super::pulls::Pulls;
 use super::status::PodState;
 use crate::config::Config;
 use crate::engine::{Attempt, Observation, Plan};
 use crate::pod::{self, BuildError, Delivery, Pod, Site};
-use crate::status::{AttemptId, Cause, Workflow};
+use crate::status::{AttemptId, Cause, Wait, Workflow};
 use crate::tree;
 
 struct Queued {
@@ -23,6 +24,13 @@ struct Queued {
     label: String,
     manifest: Value,
     pod: Pod,
+}
+
+/// Why an attempt has no pod.
+enum Obstacle {
+    /// Not until this image has been pulled.
+    Image(String),
+    Fault(String),
 }
 
 struct Started {
@@ -33,6 +41,7 @@ struct Started {
 pub struct Pods {
     machine: Arc<Machine>,
     events: mpsc::UnboundedSender<Event>,
+    pub pulls: Pulls,
     admission: Admission,
     queue: VecDeque<Queued>,
     /// What every pod in the queue has been given as its reason.
@@ -48,6 +57,7 @@ pub struct Pods {
 impl Pods {
     pub fn new(machine: Arc<Machine>, events: mpsc::UnboundedSender<Event>) -> Self {
         Self {
+            pulls: Pulls::new(machine.images.clone()),
             machine,
             events,
             admission: Admission::for_this_machine(),
@@ -77,17 +87,27 @@ impl Pods {
         }
         // Every pod that was started is observed, so one that is sought never was.
         let mut dropped: BTreeSet<AttemptId> = plan.seek.iter().cloned().collect();
+        dropped.append(&mut self.pulls.abandon(unwanted));
         self.queue.retain(|queued| !(unwanted(&queued.id) && dropped.insert(queued.id.clone())));
         let mut ended: Vec<_> = dropped.into_iter().map(|id| (id, Cause::Stopped)).collect();
 
-        for attempt in &plan.launch {
-            match queued(attempt, workflow, config) {
+        let new = plan.launch.into_iter().map(|attempt| (attempt, Ok(())));
+        for (attempt, pulled) in self.pulls.take_settled().into_iter().chain(new) {
+            match pulled
+                .map_err(Obstacle::Fault)
+                .and_then(|()| queued(&attempt, workflow, config, &self.pulls))
+            {
                 Ok(pod) => {
                     let reason = self.shortage.map(|shortage| shortage.to_string()).unwrap_or_default();
                     self.observations.insert(pod.id.clone(), Observation::waiting(reason));
                     self.queue.push_back(pod);
                 }
-                Err(reason) => ended.push((attempt.id.clone(), Cause::Fault(reason))),
+                Err(Obstacle::Image(image)) => {
+                    let wait = Wait::LocalPull { image: image.clone() };
+                    self.observations.insert(attempt.id.clone(), Observation::waiting(wait));
+                    self.pulls.wait_for(image, attempt);
+                }
+                Err(Obstacle::Fault(reason)) => ended.push((attempt.id, Cause::Fault(reason))),
             }
         }
         let any = !ended.is_empty();
@@ -158,27 +178,37 @@ impl Pods {
     }
 }
 
-/// The attempt's Pod, or why it cannot have one.
-fn queued(attempt: &Attempt, workflow: &Workflow, config: &Config) -> Result<Queued, String> {
+fn queued(
+    attempt: &Attempt,
+    workflow: &Workflow,
+    config: &Config,
+    pulls: &Pulls,
+) -> Result<Queued, Obstacle> {
     let channel = Channel::Socket { path: kubelet::SOCKET.into() };
     let site = Site {
         config,
         delivery: &Delivery::Provided,
         own_image: kubelet::OWN_IMAGE,
         channel: &channel,
-        images: &BTreeMap::new(),
+        images: &pulls.known,
     };
     let manifest = pod::build(attempt, workflow, &site).map_err(|error| match error {
-        BuildError::UnknownImage { .. } => format!(
-            "{error}, since a local run uses no images; set its `command`, or list the image under `images` in --config"
-        ),
-        BuildError::Invalid(reason) => reason,
+        BuildError::UnknownImage { image, .. } if pulls.is_used() => Obstacle::Image(image),
+        BuildError::UnknownImage { .. } => Obstacle::Fault(format!(
+            "{error}, since this run uses no images; pass --pull, set its `command`, \
+             or list the image under `images` in --config"
+        )),
+        BuildError::Invalid(reason) => Obstacle::Fault(reason),
     })?;
-    let pod = Pod::deserialize(&manifest).map_err(|error| format!("the pod is not valid: {error}"))?;
+    if let Some(image) = pulls.lacking(&manifest) {
+        return Err(Obstacle::Image(image));
+    }
+    let pod = Pod::deserialize(&manifest)
+        .map_err(|error| Obstacle::Fault(format!("the pod is not valid: {error}")))?;
     if let Some(container) = pod.stamp().unwrap_or_default().kubelet_probed.first() {
-        return Err(format!(
+        return Err(Obstacle::Fault(format!(
             "the readinessProbe of {container} cannot be used in a local run: it needs gRPC, a host's name or `$(VAR)`"
-        ));
+        )));
     }
     let label = workflow.status.nodes.get(&attempt.id.node).map(tree::name).unwrap_or_default();
     Ok(Queued { id: attempt.id.clone(), label, manifest, pod })

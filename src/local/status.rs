@@ -16,9 +16,8 @@ pub struct PodState {
     pod: Pod,
     reports: Reports,
     refusal: Option<String>,
-    /// For the history: each container's image, and when it started and ended.
+    /// For the history: each container's image.
     images: BTreeMap<String, Value>,
-    times: BTreeMap<String, (Timestamp, Option<Timestamp>)>,
     /// Whether the run has asked for its end.
     pub stopping: bool,
 }
@@ -33,14 +32,13 @@ impl PodState {
             CONTAINER_LISTS.iter().filter_map(|list| manifest["spec"][list].as_array()).flatten();
         let images =
             containers.filter_map(|it| Some((it["name"].as_str()?.into(), it["image"].clone()))).collect();
-        Self { pod, reports: Reports::new(), refusal: None, images, times: BTreeMap::new(), stopping: false }
+        Self { pod, reports: Reports::new(), refusal: None, images, stopping: false }
     }
 
     pub fn apply(&mut self, change: Change) {
         match change {
             Change::Refused(reason) => drop(self.refusal.get_or_insert(reason)),
             Change::Started { container } => {
-                self.times.insert(container.clone(), (Timestamp::now(), None));
                 let running = Some(Running { started_at: Some(Timestamp::now()) });
                 self.set(container, ContainerState { running, ..ContainerState::default() });
             }
@@ -57,7 +55,6 @@ impl PodState {
                 }
             }
             Change::Exited { container, code, message } => {
-                self.times.entry(container.clone()).and_modify(|(_, end)| *end = Some(Timestamp::now()));
                 let reason = if code == 0 { "Completed" } else { "Error" }.into();
                 let started_at =
                     self.pod.container(&container).and_then(|it| it.state.running.as_ref()?.started_at);
@@ -108,11 +105,10 @@ impl PodState {
         for (name, container) in named(&mut pod["spec"], CONTAINER_LISTS) {
             container["image"] = json!(self.images.get(&name));
         }
-        for (name, status) in named(&mut pod["status"], ["initContainerStatuses", "containerStatuses"]) {
-            if let Some((start, Some(end))) = self.times.get(&name) {
-                let ending = &mut status["state"]["terminated"];
-                (ending["startedAt"], ending["finishedAt"]) = (json!(start), json!(end));
-                ending["exitCode"] = ending["exitCode"].as_i64().unwrap_or(0).into();
+        for (_, status) in named(&mut pod["status"], ["initContainerStatuses", "containerStatuses"]) {
+            // Our own view leaves a 0 out, and Kubernetes does not.
+            if let Some(Value::Object(ending)) = status.pointer_mut("/state/terminated") {
+                ending.entry("exitCode").or_insert(0.into());
             }
         }
         pod

@@ -13,7 +13,7 @@ use super::{
 use crate::config::{Config, Image};
 use crate::engine::Attempt;
 use crate::manifest::{self, strategic_merge};
-use crate::status::{Workflow, names};
+use crate::status::{Holds, Workflow, names};
 
 const EXECUTOR_VOLUME: &str = "podreeve-executor";
 const TOKEN_VOLUME: &str = "podreeve-token";
@@ -90,7 +90,8 @@ pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Valu
     add_mounted_volumes(&mut spec, attempt)?;
     stamp.mounts_objects =
         host_executor.is_some() || items(&spec["volumes"]).any(|volume| volume.get("emptyDir").is_none());
-    wrap::wrap_all(&mut spec, &containers.mains, &duties, attempt, site, &mut stamp)?;
+    let hold = Holds::of(workflow).unwrap_or_default().on(workflow, &attempt.id);
+    wrap::wrap_all(&mut spec, &containers.mains, &duties, hold, attempt, site, &mut stamp)?;
     add_own_volumes(&mut spec, site, &stamp, host_executor);
 
     let metadata = metadata(attempt, workflow, site, &stamp, &containers.mains);
@@ -262,7 +263,7 @@ fn metadata(
     let mut annotations: BTreeMap<_, _> = given.iter().flat_map(|given| given.annotations.clone()).collect();
     let default =
         mains.iter().find(|main| main.name == MAIN).or(mains.first()).map_or(MAIN, |main| &main.name);
-    annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert_with(|| default.into());
+    annotations.entry(super::DEFAULT_CONTAINER.into()).or_insert_with(|| default.into());
     annotations.insert(names::NODE_NAME.into(), attempt.node_name.clone());
     annotations.insert(names::NODE_ID.into(), attempt.id.node.clone());
     annotations.insert(STAMP_ANNOTATION.into(), json!(stamp).to_string());

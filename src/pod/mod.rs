@@ -39,6 +39,7 @@ pub const HELPER: &str = "podreeve-store";
 pub const FINALIZER: &str = "podreeve.dev/outcome";
 /// On a pod for as long as the controller has business with it. Its value is the workflow's UID.
 pub const WATCH_LABEL: &str = "podreeve.dev/watched-for";
+pub const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 const STAMP_ANNOTATION: &str = "podreeve.dev/attempt";
 
 /// The latest report of each of a pod's containers.

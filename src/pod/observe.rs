@@ -4,7 +4,8 @@
 
 use std::borrow::Cow;
 
-use podreeve_init::protocol::{self, Record, Report};
+use jiff::Timestamp;
+use podreeve_init::protocol::{self, Held, Record, Report};
 
 use super::{ContainerStatus, MAIN, Pod, Reports, Role, Stamp, Terminated, task};
 use crate::artifact::Receipt;
@@ -78,6 +79,7 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
         alive,
         disrupted: disruption.is_some(),
         unheard: false,
+        held: members.iter().filter(|_| alive && disruption.is_none()).find_map(Member::held),
         host: pod.spec.node_name.clone(),
         ip: pod.status.pod_ip.clone(),
         ports: evidence
@@ -234,6 +236,12 @@ impl<'a> Member<'a> {
     /// It cannot start, as when its image is missing.
     fn is_stuck(&self) -> bool {
         self.report.is_none() && self.status.and_then(ContainerStatus::obstacle).is_some()
+    }
+
+    fn held(&self) -> Option<Wait> {
+        let Held { until, exit_code } = self.report.filter(|_| !self.is_over())?.held?;
+        let until = Timestamp::from_second(until / 1000).ok()?;
+        Some(exit_code.map_or(Wait::HeldBefore { until }, |code| Wait::HeldAfter { code, until }))
     }
 
     fn has_started(&self) -> bool {

@@ -1,12 +1,14 @@
 //! Putting a container's command under the executor.
 
-use podreeve_init::protocol::{Output, Script, Spec};
+use podreeve_init::protocol::{Hold, Output, PAUSE_FOLDER, PAUSE_VARIABLES, Script, Spec};
 use serde_json::{Value, json};
 
 use super::artifacts::{self, Duties};
-use super::build::{BuildError, Site};
+use super::build::{BuildError, Delivery, Site};
 use super::containers::{Main, SCRIPT_PATH, append, items, name_of, strings};
-use super::{DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, INIT, MAIN, Role, SHARED_PATH, Stamp, probe};
+use super::{
+    DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, INIT, MAIN, Role, SHARED_PATH, SHARED_VOLUME, Stamp, probe,
+};
 use crate::engine::Attempt;
 
 /// The kernel's bound on one argument or one `NAME=value`, with its closing NUL.
@@ -21,6 +23,7 @@ pub(super) fn wrap_all(
     pod: &mut Value,
     mains: &[Main],
     duties: &Duties,
+    hold: Hold,
     attempt: &Attempt,
     site: &Site,
     stamp: &mut Stamp,
@@ -57,6 +60,7 @@ pub(super) fn wrap_all(
             let mut spec = Spec { container: name.clone(), ..common.clone() };
             if let Some(main) = main {
                 instruct_main(&mut spec, main, attempt);
+                spec.hold = hold;
                 stamp.pre_stop |= !container["lifecycle"]["preStop"].is_null();
             } else if role == Role::Sidecar {
                 spec.follow = mains.iter().map(|main| main.name.clone()).collect();
@@ -69,6 +73,7 @@ pub(super) fn wrap_all(
             }
             duties.instruct(&mut spec, mains);
             add_argo_variables(container, attempt);
+            add_pause_folder(container, site);
             wrap(container, spec, site, &access)?;
             if role == Role::Helper {
                 artifacts::guard_helper(container, site);
@@ -96,6 +101,16 @@ fn add_argo_variables(container: &mut Value, attempt: &Attempt) {
     let own = |variable: &Value| items(&container["env"]).any(|own| own["name"] == variable["name"]);
     let missing: Vec<_> = variables.into_iter().filter(|variable| !own(variable)).collect();
     append(&mut container["env"], missing);
+}
+
+/// Argo's pause is ended by a file in its own folder, which must be writable whoever the user is.
+fn add_pause_folder(container: &mut Value, site: &Site) {
+    let pauses =
+        items(&container["env"]).any(|set| PAUSE_VARIABLES.iter().any(|(_, name)| set["name"] == *name));
+    let is_taken = items(&container["volumeMounts"]).any(|mount| mount["mountPath"] == PAUSE_FOLDER);
+    if pauses && !is_taken && !matches!(site.delivery, Delivery::Provided) {
+        append(&mut container["volumeMounts"], [json!({"name": SHARED_VOLUME, "mountPath": PAUSE_FOLDER})]);
+    }
 }
 
 fn instruct_main(spec: &mut Spec, main: &Main, attempt: &Attempt) {

@@ -6,6 +6,7 @@ mod cause;
 mod codec;
 mod garbage;
 mod halt;
+mod holds;
 mod ledger;
 mod locks;
 pub mod names;
@@ -25,6 +26,7 @@ pub use self::cause::{Cause, Disruption, PENDING_TIMEOUT, TIMEOUT, was_disrupted
 pub use self::codec::{DecodeError, EncodeError, SIZE_LIMIT};
 pub use self::garbage::{GARBAGE_LABEL, Garbage, has_garbage_due};
 pub use self::halt::Halt;
+pub use self::holds::{HOLDS, Holds, HoldsError, Rule, When};
 pub use self::ledger::{Address, AttemptId, Ledger, Routes, Verdict};
 pub use self::locks::{Claim, Lock, WHOLE_WORKFLOW, summary as lock_summary};
 pub use self::node::{LockWait, Memoization, Node, NodeFlag, NodeId, NodeType, Nodes, Phase};

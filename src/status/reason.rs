@@ -20,6 +20,8 @@ pub enum Reason {
     Lock,
     Parallelism,
     Suspension,
+    /// By `podreeve debug`, or one of Argo's `ARGO_DEBUG_PAUSE_*` variables.
+    Hold,
     /// A resource template's object.
     Resource,
     Channel,
@@ -41,6 +43,7 @@ impl Reason {
             Self::Lock => "lock",
             Self::Parallelism => "parallelism",
             Self::Suspension => "suspension",
+            Self::Hold => "hold",
             Self::Resource => "resource",
             Self::Channel => "channel",
             Self::Artifacts => "artifacts",
@@ -83,7 +86,8 @@ impl Wait {
             | Self::Replacing { .. }
             | Self::Initializing
             | Self::InitContainer { .. } => Reason::Starting,
-            Self::Entrypoint { .. } => Reason::Image,
+            Self::Entrypoint { .. } | Self::LocalPull { .. } => Reason::Image,
+            Self::HeldBefore { .. } | Self::HeldAfter { .. } => Reason::Hold,
             Self::Unscheduled => Reason::Scheduling,
             Self::Ready | Self::Port | Self::Replicas { .. } | Self::DaemonDown { .. } => Reason::Readiness,
             Self::SuccessCondition => Reason::Resource,

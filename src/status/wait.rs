@@ -64,6 +64,7 @@ waits! {
     Initializing = "PodInitializing",
     InitContainer { container: String } = "PodInitializing: waiting for init container {container}",
 
+    LocalPull { image: String } = "pulling image {image}",
     LocalTurn { places: usize } = "waiting for a turn: this machine starts {places} steps at a time",
     LocalMemory { mebibytes: u64 } = "waiting for memory: this machine has less than {mebibytes} MiB free",
     LocalDescriptors { places: usize } =
@@ -77,6 +78,9 @@ waits! {
     /// The kubelet says that it runs, and its executor has said nothing.
     Unheard = "its executor has not reached the controller",
     Storing = "storing its artifacts",
+
+    HeldBefore { until: Timestamp } = "held for debugging before its command, until {until}",
+    HeldAfter { code: i32, until: Timestamp } = "held for debugging after exit code {code}, until {until}",
 
     Stopping = "stopping",
     Closing = "waiting for its daemons and steps to stop",

@@ -162,3 +162,25 @@ fn a_malformed_workflow_fails_with_a_reason_and_affects_no_other() {
     bystander.succeeds();
     assert_eq!(ns.pod_creates().len(), 1);
 }
+
+#[test]
+fn a_local_run_pulls_its_images_from_the_registry() {
+    let home = tempfile::tempdir().unwrap();
+    let (file, config) = (home.path().join("w.json"), home.path().join("config.json"));
+    let data = json!({"registryMirrors": "{'*': [http://127.0.0.1:15000]}"});
+    let config_map =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": data});
+    std::fs::write(&config, config_map.to_string()).unwrap();
+    // The first has no command, and the second's image has one file.
+    let init = json!({"name": "greet", "image": "greeter:test"});
+    let container =
+        json!({"image": "lone:test", "args": ["find", "/", "-xdev", "-type", "f", "-size", "+100k"]});
+    let spec = json!({"entrypoint": "main", "templates": [{"name": "main", "initContainers": [init], "container": container}]});
+    let workflow = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "metadata": {"name": "w"}, "spec": spec});
+    std::fs::write(&file, workflow.to_string()).unwrap();
+
+    let mut run = Command::new(env!("CARGO_BIN_EXE_podreeve"));
+    run.args(["run", "--pull", "--config"]).args([config, file]).env_clear().env("HOME", home.path());
+    let output = Ran::from(run.output().unwrap()).succeeds();
+    assert!(output.starts_with("w/greet: hello from the image\nw: /busybox\n\n"), "{output}");
+}

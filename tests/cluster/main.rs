@@ -12,6 +12,7 @@ mod cron;
 mod daemons;
 mod disruption;
 mod executor;
+mod holds;
 mod language;
 mod resources;
 mod retry;

@@ -63,7 +63,7 @@ impl Session {
                 line = next_line(stream, &mut self.unread, reports == 0) => {
                     let report = self.check(&line?)?;
                     let has_record = report.record.is_some();
-                    let message = Message::Report { pod_uid: self.pod_uid.clone(), report, replies: replies.clone() };
+                    let message = Message::Report { pod_uid: self.pod_uid.clone(), report: report.into(), replies: replies.clone() };
                     self.mailbox.send(message).map_err(io::Error::other)?;
                     reports += 1;
                     if reports > BURST {

@@ -11,6 +11,7 @@
 //!    none, and a later live read shows the workflow still waiting for it.
 
 mod errands;
+mod holds;
 mod jobs;
 mod ladder;
 mod launch;
@@ -29,7 +30,7 @@ pub use self::messages::*;
 pub use self::pods::NODE_LOST_SECONDS;
 pub use self::store::EXPIRY_LABEL;
 use crate::engine::{Answer, ErrandId, Grants, Observation, Sample};
-use crate::status::{AttemptId, Workflow};
+use crate::status::{AttemptId, Holds, Workflow};
 
 /// The API server is told to give a request up after this long, so none takes effect later.
 pub const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(15);
@@ -49,6 +50,8 @@ pub struct Warden {
     errands: BTreeMap<ErrandId, serde_json::Value>,
     answers: BTreeMap<ErrandId, Answer>,
     grants: Grants,
+    /// The stored workflow's.
+    holds: Holds,
     samples: Vec<Sample>,
     queued: Option<String>,
     /// Until then, a create whose reply was lost may still take effect.
@@ -84,6 +87,7 @@ impl Warden {
             errands: BTreeMap::new(),
             answers: BTreeMap::new(),
             grants: Grants::new(),
+            holds: Holds::default(),
             samples: Vec::new(),
             queued: None,
             doubt_until,

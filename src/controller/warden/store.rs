@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::jobs::Asked;
 use super::{Failure, Job, REQUEST_TIMEOUT, Round, Warden, version};
 use crate::engine::{self, Plan, World};
-use crate::status::{AttemptId, DecodeError, Phase, Workflow, names};
+use crate::status::{AttemptId, DecodeError, Holds, Phase, Workflow, names};
 
 /// On a finished workflow that has a `ttlStrategy`: when to delete it, in seconds since the epoch.
 pub const EXPIRY_LABEL: &str = "podreeve.dev/expires-at";
@@ -116,6 +116,8 @@ impl Warden {
             _ if !ours => Held::Gone,
             Ok((workflow, damage)) => {
                 store.abort = damage.map(|damage| damage.to_string());
+                self.holds =
+                    Holds::of(&workflow).inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default();
                 Held::Stored(workflow.into())
             }
             Err(error @ (DecodeError::Version(_) | DecodeError::Malformed { .. })) => {

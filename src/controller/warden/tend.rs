@@ -32,6 +32,7 @@ impl Warden {
         let Some(mut tracked) = self.pods.all.remove(&uid) else { return };
         let spent = self.is_spent(&mut tracked);
         self.direct(&mut tracked, spent, round);
+        self.direct_holds(&mut tracked, round);
         // The watch may have told of its leaving before we had heard of it, so that is not waited for.
         let released = match tracked.presence {
             Presence::Watched => !is_held(&tracked.pod) && self.may_release(&tracked),

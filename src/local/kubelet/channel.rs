@@ -6,13 +6,15 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use podreeve_init::protocol::{Directive, LINE_LIMIT, Report};
+use futures::future::{BoxFuture, OptionFuture};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use podreeve_init::protocol::{Directive, LINE_LIMIT, Point, Report};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::watch;
-use tokio::task::JoinSet;
 
-use super::{Change, Demand, Reporter, demanded};
+use super::prepare::Prepared;
+use super::{Change, Demand, Worker, demanded};
 
 /// A socket's address holds 108 bytes, so the folder is named by a descriptor, whatever `$TMPDIR` is.
 pub fn listen(folder: &Path, name: &str) -> io::Result<UnixListener> {
@@ -21,21 +23,26 @@ pub fn listen(folder: &Path, name: &str) -> io::Result<UnixListener> {
 }
 
 /// Serves executors until it is dropped.
-pub async fn serve(listener: UnixListener, reporter: Reporter, stop: watch::Receiver<Demand>) -> Infallible {
-    let mut connections = JoinSet::new();
-    // If this fails, the executors still leave their records in their termination messages.
-    while let Ok((connection, _)) = listener.accept().await {
-        connections.spawn(converse(connection, reporter.clone(), stop.clone()));
-        while connections.try_join_next().is_some() {}
+pub async fn serve(listener: UnixListener, worker: &Worker, pod: &Prepared) -> Infallible {
+    let mut connections = FuturesUnordered::new();
+    let mut is_listening = true;
+    loop {
+        tokio::select! {
+            accepted = listener.accept(), if is_listening => match accepted {
+                Ok((connection, _)) => connections.push(converse(connection, worker, pod)),
+                // The executors still leave their records in their termination messages.
+                Err(_) => is_listening = false,
+            },
+            Some(_) = connections.next() => {}
+            else => std::future::pending().await,
+        }
     }
-    std::future::pending().await
 }
 
-async fn converse(
-    mut connection: UnixStream,
-    reporter: Reporter,
-    stop: watch::Receiver<Demand>,
-) -> io::Result<()> {
+async fn converse(mut connection: UnixStream, worker: &Worker, pod: &Prepared) -> io::Result<()> {
+    let Worker { reporter, demand, machine, .. } = worker;
+    let executor = connection.peer_cred()?.pid();
+    let (mut visit, mut visited): (Option<BoxFuture<Point>>, _) = (None, None);
     let (reader, mut writer) = connection.split();
     let mut reader = BufReader::new(reader).take(LINE_LIMIT as u64);
     let (mut line, mut told_to_stop) = (Vec::new(), false);
@@ -47,6 +54,12 @@ async fn converse(
                 }
                 let report: Report = serde_json::from_slice(&std::mem::take(&mut line))?;
                 reader.set_limit(LINE_LIMIT as u64);
+                if let Some(held) = report.held.filter(|held| visited.replace(held.point()) != Some(held.point()))
+                    && let Some((container, executor)) = pod.container(&report.container).zip(executor)
+                {
+                    let shell = machine.visits.pay(&container.label, held, &container.plan, executor);
+                    visit = Some(shell.map(move |()| held.point()).boxed());
+                }
                 let has_record = report.record.is_some();
                 let seen = reporter.send(Change::Reported(Box::new(report)));
                 if has_record {
@@ -55,7 +68,11 @@ async fn converse(
                     send(&mut writer, Directive::Stored).await?;
                 }
             }
-            () = demanded(stop.clone(), Demand::Stop), if !told_to_stop => {
+            Some(point) = OptionFuture::from(visit.as_mut()) => {
+                visit = None;
+                send(&mut writer, Directive::Release { point }).await?;
+            }
+            () = demanded(demand.subscribe(), Demand::Stop), if !told_to_stop => {
                 told_to_stop = true;
                 send(&mut writer, Directive::Terminate).await?;
             }

@@ -6,6 +6,7 @@ mod container;
 mod downward;
 mod environment;
 mod error;
+mod image;
 mod prepare;
 mod spec;
 mod task;
@@ -28,7 +29,9 @@ use self::error::PodError;
 use super::console::Console;
 use super::folder;
 use super::history::Recorder;
+use super::images::Images;
 use super::objects::Objects;
+use super::visit::Visits;
 use crate::status::AttemptId;
 
 pub const NODE_NAME: &str = "localhost";
@@ -47,6 +50,9 @@ pub struct Machine {
     pub objects: Objects,
     pub console: Console,
     pub recorder: Recorder,
+    pub visits: Visits,
+    /// `None` if steps run this machine's programs.
+    pub images: Option<Arc<Images>>,
     pub folder: PathBuf,
     pub artifacts: ArtifactFolder,
     pub confined: bool,
@@ -127,7 +133,7 @@ impl Worker {
         let pod = prepare::prepare(self, pod)?;
         let listener = channel::listen(&self.folder, prepare::SOCKET_FILE)?;
         tokio::select! {
-            never = channel::serve(listener, self.reporter.clone(), self.demand.subscribe()) => match never {},
+            never = channel::serve(listener, self, &pod) => match never {},
             () = self.run_from(&pod.init_containers, &pod.containers) => Ok(()),
         }
     }

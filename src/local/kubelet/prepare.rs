@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::container::Container;
 use super::environment::Environment;
 use super::error::PodError;
+use super::image::Base;
 use super::spec::{self, Pod};
 use super::volumes::{Volume, Volumes, within};
 use super::{ADDRESS, SOCKET, Worker, task, unconfined};
@@ -22,13 +23,17 @@ pub const SOCKET_FILE: &str = "socket";
 const HOSTS_FILE: &str = "hosts";
 
 const DEFAULT_MESSAGE_PATH: &str = "/dev/termination-log";
-/// The user of a step that asks only not to be root. On a cluster, its image would say.
-const NOBODY: u32 = 65534;
 const LONGEST_HOSTNAME: usize = 63;
 
 pub struct Prepared {
     pub init_containers: Vec<Container>,
     pub containers: Vec<Container>,
+}
+
+impl Prepared {
+    pub fn container(&self, name: &str) -> Option<&Container> {
+        self.init_containers.iter().chain(&self.containers).find(|container| container.name == name)
+    }
 }
 
 pub fn prepare(worker: &Worker, pod: Value) -> Result<Prepared, PodError> {
@@ -91,7 +96,8 @@ impl<'a> Planner<'a> {
         let grace = self.pod.spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
         let grace = u32::try_from(grace.max(0)).unwrap_or(u32::MAX);
         let mut environment = Environment::of(self.pod, spec, &machine.objects)?;
-        let mut arguments = arguments(spec, &environment, grace)?;
+        let base = Base::of(spec, self.pod, machine)?;
+        let mut arguments = arguments(spec, &base, &environment, grace)?;
         let own_folder = folder.join(format!("root-{index}"));
         let message_file = folder.join(format!("message-{index}"));
 
@@ -109,22 +115,23 @@ impl<'a> Planner<'a> {
             });
         }
 
-        // An image would set these, so `$(NAME)` does not see them.
-        let home = if machine.confined { "/root".into() } else { own_folder.to_string_lossy() };
-        for (name, value) in [("PATH", &*machine.search_path), ("HOME", &home), ("HOSTNAME", self.hostname)] {
-            environment.0.entry(name.into()).or_insert_with(|| value.into());
+        // These are the image's, so `$(NAME)` does not see them.
+        let home = (!machine.confined).then(|| ("HOME".into(), own_folder.to_string_lossy().into()));
+        let defaults = home.into_iter().chain(base.variables.clone());
+        for (name, value) in defaults.chain([("HOSTNAME".into(), self.hostname.into())]) {
+            environment.0.entry(name).or_insert(value);
         }
         let has_channel = environment.0.contains_key(&format!("{SPEC_VARIABLE}0"));
         let mut plan = Plan {
             arguments: Some(arguments),
             environment: environment.0,
-            working_directory: absolute(&spec.working_dir),
+            working_directory: absolute(or(&spec.working_dir, &base.working_dir)),
             run_folder: machine.folder.clone(),
             confinement: None,
         };
         let acts_as_user = task::adapt(&mut plan, &spec.image, machine.kube_context.as_deref())?;
         if machine.confined && !acts_as_user {
-            plan.confinement = Some(self.confinement(spec, own_folder.clone(), mounts));
+            plan.confinement = Some(self.confinement(spec, base, own_folder.clone(), mounts));
         } else {
             unconfined::relocate(&mut plan, &mounts, &own_folder)?;
         }
@@ -172,34 +179,56 @@ impl<'a> Planner<'a> {
         Ok(mounts)
     }
 
-    fn confinement(&self, spec: &spec::Container, root: PathBuf, mut mounts: Vec<Mount>) -> Confinement {
+    fn confinement(
+        &self,
+        spec: &spec::Container,
+        base: Base,
+        root: PathBuf,
+        mut mounts: Vec<Mount>,
+    ) -> Confinement {
         let source = self.worker.folder.join(HOSTS_FILE);
         // First, so that a volume of the user's at that path covers it.
         mounts.insert(
             0,
             Mount { source, sub_path: PathBuf::new(), target: "/etc/hosts".into(), read_only: false },
         );
-        let (own, shared) = (&spec.security_context, &self.pod.spec.security_context);
-        let not_root = own.run_as_non_root.or(shared.run_as_non_root) == Some(true);
         Confinement {
             root,
-            read_only_root: own.read_only_root_filesystem,
+            image: base.root,
+            read_only_root: spec.security_context.read_only_root_filesystem,
             hostname: self.hostname.into(),
-            user: own.run_as_user.or(shared.run_as_user).unwrap_or(if not_root { NOBODY } else { 0 }),
-            group: own.run_as_group.or(shared.run_as_group).unwrap_or(0),
+            user: base.user,
+            group: base.group,
             mounts,
         }
     }
 }
 
 /// The executor's arguments. A container that is not wrapped gets the executor all the same, as its PID 1.
-fn arguments(spec: &spec::Container, variables: &Environment, grace: u32) -> Result<Vec<String>, PodError> {
+fn arguments(
+    spec: &spec::Container,
+    base: &Base,
+    variables: &Environment,
+    grace: u32,
+) -> Result<Vec<String>, PodError> {
     let words = spec.command.iter().chain(&spec.args).map(|word| variables.expand(word));
-    match spec.command.first() {
-        Some(program) if program.0 == EXECUTOR_PATH => Ok(words.skip(1).collect()),
-        Some(_) => Ok(["--grace".into(), grace.to_string(), "--".into()].into_iter().chain(words).collect()),
-        None => Err(PodError::Unsupported(format!("{}, which has no command but its image's,", spec.name))),
-    }
+    let from_image = match spec.command.first() {
+        Some(program) if program.0 == EXECUTOR_PATH => return Ok(words.skip(1).collect()),
+        Some(_) => Vec::new(),
+        None if base.root.is_none() => {
+            return Err(PodError::Unsupported(format!(
+                "without --pull, {}, which has no command but its image's,",
+                spec.name
+            )));
+        }
+        None if spec.args.is_empty() => [&base.entrypoint[..], &base.cmd].concat(),
+        None => base.entrypoint.clone(),
+    };
+    Ok(["--grace".into(), grace.to_string(), "--".into()]
+        .into_iter()
+        .chain(from_image)
+        .chain(words)
+        .collect())
 }
 
 fn or<'a>(text: &'a str, default: &'a str) -> &'a str {

@@ -19,10 +19,6 @@ use nix::unistd::{self, ForkResult, Pid};
 use super::sys::{self, SingleThreaded};
 use super::{Confinement, Plan, Refusal, Stage, root};
 
-/// A container runtime's default capabilities, less `MKNOD`. Without `SYS_ADMIN`, a step cannot
-/// make a read-only mount writable.
-const ROOT_CAPABILITIES: u32 = 0xa004_25fb;
-
 /// The exit code of a container that could not be set up, as a container runtime gives it.
 const NOT_STARTED: u8 = 128;
 
@@ -114,8 +110,7 @@ fn prepare(alone: &SingleThreaded, plan: &Plan, ran_as_root: bool) -> Result<(),
     umask(Mode::from_bits_truncate(0o022));
     if let Some(confinement) = &plan.confinement {
         root::enter(confinement, &plan.working_directory, ran_as_root)?;
-        let kept = if confinement.user == 0 { ROOT_CAPABILITIES } else { 0 };
-        sys::limit_capabilities(kept).map_err(Refusal::at(Stage::Privileges))?;
+        sys::limit_capabilities(confinement.capabilities()).map_err(Refusal::at(Stage::Privileges))?;
     }
     let stage = Stage::WorkingDirectory(plan.working_directory.display().to_string());
     unistd::chdir(&plan.working_directory).map_err(Refusal::at(stage))?;

@@ -1,4 +1,4 @@
-//! Runs one container as PID 1 of its own namespaces, on this machine's programs.
+//! Runs one container as PID 1 of its own namespaces, on an image or this machine's programs.
 //!
 //! The run starts a *keeper*, which is this program again, and sends it a [`Plan`] over a socket.
 //! The keeper enters new namespaces and forks; its child builds the root and becomes the executor.
@@ -6,9 +6,11 @@
 //! the container.
 
 mod keeper;
+mod overlay;
 mod refusal;
 mod root;
 mod sys;
+mod visitor;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -26,7 +28,8 @@ use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 
 pub use keeper::main as keep;
 pub use refusal::{Refusal, Stage};
-pub use root::search_path;
+pub use root::{STANDARD_PATH, search_path};
+pub use visitor::{VISITOR_ARGUMENT, main as be_visitor, visit};
 
 /// The first argument that makes this program a keeper.
 pub const KEEPER_ARGUMENT: &str = "--internal-keeper";
@@ -51,12 +54,22 @@ pub struct Plan {
 pub struct Confinement {
     /// An empty folder, which becomes `/`.
     pub root: PathBuf,
+    /// The files that `/` then starts with. Without them, it has this machine's programs.
+    pub image: Option<PathBuf>,
     pub read_only_root: bool,
     pub hostname: String,
     /// What the user's own ids are called inside.
     pub user: u32,
     pub group: u32,
     pub mounts: Vec<Mount>,
+}
+
+impl Confinement {
+    /// For root, a container runtime's default capabilities, less `MKNOD`. Without `SYS_ADMIN`, a step
+    /// cannot make a read-only mount writable.
+    fn capabilities(&self) -> u32 {
+        if self.user == 0 { 0xa004_25fb } else { 0 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

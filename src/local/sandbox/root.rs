@@ -1,4 +1,4 @@
-//! Builds a container's file system: an empty folder, this machine's programs, and the volumes.
+//! Builds a container's file system: an image or this machine's programs, and the volumes.
 
 use std::fs::{self, File, Permissions};
 use std::os::fd::OwnedFd;
@@ -13,11 +13,12 @@ use nix::sys::stat::{Mode, SFlag, fstat, mkdirat};
 use nix::unistd::{chdir, pivot_root};
 
 use super::sys::{self, Tree};
-use super::{Confinement, Mount, Refusal, Stage};
+use super::{Confinement, Mount, Refusal, Stage, overlay};
 
 /// What a step sees of this machine, where it exists, all read-only.
 const SYSTEM: [&str; 11] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix", "/gnu", "/sys"];
+const RESOLVER: &str = "/etc/resolv.conf";
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 const FOLDERS: [&str; 8] = ["dev", "dev/pts", "home", "mnt", "proc", "root", "run", "var"];
 const SCRATCH_FOLDERS: [&str; 3] = ["tmp", "var/tmp", "dev/shm"];
@@ -31,7 +32,7 @@ const LINKS: [(&str, &str); 6] = [
 ];
 /// These check only the user id, which is the machine's own root's when root starts the run.
 const KERNEL_CONTROLS: [&str; 4] = ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"];
-const STANDARD_PATH: [&str; 6] =
+pub const STANDARD_PATH: [&str; 6] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
 /// A step's `PATH`: the usual folders, then those of the user's that a step can see.
@@ -60,9 +61,10 @@ pub fn enter(confinement: &Confinement, working_directory: &Path, ran_as_root: b
 
     let wanted = confinement.mounts.iter().map(|mount| mount.target.as_path()).chain([working_directory]);
     let missing: Vec<PathBuf> = wanted.filter_map(missing_from_system).collect();
+    let system = if confinement.image.is_some() { &["/sys"] } else { &SYSTEM[..] };
     // With systemd, the resolver's settings are a link into /run.
-    let resolver = fs::canonicalize("/etc/resolv.conf").ok().filter(|file| !is_system(file));
-    for path in SYSTEM.iter().chain(&DEVICES).map(Path::new).chain(resolver.as_deref()) {
+    let resolver = fs::canonicalize(RESOLVER).ok().filter(|file| !is_system(file));
+    for path in system.iter().chain(&DEVICES).map(Path::new).chain(resolver.as_deref()) {
         expose(path, root, &missing).map_err(Refusal::at(Stage::Bind(path.display().to_string())))?;
     }
     // The kernel allows a new /proc only while the old one is in sight.
@@ -73,9 +75,15 @@ pub fn enter(confinement: &Confinement, working_directory: &Path, ran_as_root: b
     let _ =
         mount(Some("devpts"), &root.join("dev/pts"), Some("devpts"), MsFlags::empty(), Some("ptmxmode=0666"));
 
+    // An image can have a link anywhere, so what it gets of all that comes as volumes do.
+    let (root, lent) = match &confinement.image {
+        Some(image) => (&overlay::mount_over(image, root).map_err(Refusal::at(Stage::Image))?, lend(root)),
+        None => (root, Vec::new()),
+    };
+
     // Volumes are taken before the old root goes and attached after, so that no link in a volume
     // can lead a mount point out of the sandbox. Outer ones come first.
-    let mut mounts: Vec<&Mount> = confinement.mounts.iter().collect();
+    let mut mounts: Vec<&Mount> = lent.iter().chain(&confinement.mounts).collect();
     mounts.sort_by_key(|mount| mount.target.components().count());
     let stage = |mount: &Mount| Refusal::at::<io::Error>(Stage::Volume(mount.target.display().to_string()));
     let volumes = mounts.iter().map(|mount| take(mount).map_err(stage(mount)));
@@ -113,6 +121,14 @@ fn lay_out(root: &Path) -> io::Result<()> {
         fs::set_permissions(&folder, Permissions::from_mode(0o1777))?;
     }
     LINKS.iter().try_for_each(|(link, target)| symlink(target, root.join(link)))
+}
+
+/// What an image lacks: the kernel's folders, as they are laid out under `root`, and this machine's resolver.
+fn lend(root: &Path) -> Vec<Mount> {
+    let folders = ["dev", "proc", "sys"].map(|name| (root.join(name), Path::new("/").join(name), false));
+    let all = folders.into_iter().chain([(RESOLVER.into(), RESOLVER.into(), true)]);
+    let mount = |(source, target, read_only)| Mount { source, sub_path: PathBuf::new(), target, read_only };
+    all.map(mount).filter(|mount| mount.source.exists()).collect()
 }
 
 /// Where `path` would be within this machine's read-only folders, if it is not there already.
@@ -161,6 +177,8 @@ fn make_mount_point(path: &Path, is_folder: bool) -> io::Result<()> {
     }
     if !path.exists() {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        // An image may have a link there that leads nowhere.
+        let _ = fs::remove_file(path);
         File::create_new(path)?;
     }
     Ok(())

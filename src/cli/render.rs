@@ -1,0 +1,87 @@
+//! `podreeve render`: prints the pods that a workflow would create.
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::verb::Outcome;
+use super::{files, output};
+use crate::local::rehearsal::{MOST_PODS, Rehearsed, UNKNOWN, rehearse};
+use crate::status::{Node, NodeType, Phase, Workflow};
+use crate::tree;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    files: files::Arguments,
+
+    /// YAML documents, or one JSON List
+    #[arg(short, long, value_enum, default_value_t = Format::Yaml)]
+    output: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Yaml,
+    Json,
+}
+
+pub fn run(arguments: &Arguments) -> Outcome {
+    let files::Loaded { mut workflow, config, objects } = arguments.files.load()?;
+    let pods = rehearse(&mut workflow, config, objects);
+    if pods.is_empty() && workflow.status.phase.is_some_and(Phase::is_failure) {
+        return Err(workflow.status.message.into());
+    }
+    match arguments.output {
+        Format::Yaml => pods.iter().try_for_each(print_document)?,
+        Format::Json => {
+            let items: Vec<_> = pods.iter().map(|rehearsed| &rehearsed.pod).collect();
+            output::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
+        }
+    }
+    tell_of_gaps(&workflow, &pods);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_document(Rehearsed { step, script, pod }: &Rehearsed) -> Outcome<()> {
+    let mut text = format!("---\n# Step: {}\n", comment(step));
+    if let Some(script) = script {
+        text += "# Script:\n";
+        text.extend(script.lines().map(|line| format!("#   {}\n", comment(line))));
+    }
+    Ok(output::print_bytes((text + &serde_saphyr::to_string(pod)?).as_bytes())?)
+}
+
+/// Without whatever could end a YAML comment, or command a terminal.
+fn comment(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " ")
+}
+
+fn tell_of_gaps(workflow: &Workflow, pods: &[Rehearsed]) {
+    let nodes = || workflow.status.nodes.values();
+    // The rest of what failed only passes these failures on.
+    let is_gap = |node: &&Node| match node.phase {
+        Phase::Skipped => node.message.contains(UNKNOWN),
+        phase => phase.is_failure() && !node.message.is_empty() && !node.message.starts_with("child '"),
+    };
+    // One that holds others names the step in its message, and so may the one around it.
+    let gap = |node: &Node| match node.kind {
+        NodeType::Steps | NodeType::StepGroup | NodeType::Dag => node.message.clone(),
+        _ => format!("{}: {}", tree::name(node), node.message),
+    };
+    for gap in nodes().filter(is_gap).map(gap).collect::<BTreeSet<_>>() {
+        output::warn(format!("no pods for {gap}"));
+    }
+    match workflow.status.phase {
+        Some(Phase::Succeeded) => {}
+        _ if pods.len() == MOST_PODS => output::warn(format!("only the first {MOST_PODS} pods are shown")),
+        _ => output::warn("the steps that come after these may have more pods"),
+    }
+    let mut seen = pods.iter().map(|it| format!("{}{:?}", it.pod, it.script));
+    if seen.any(|text| text.contains(UNKNOWN)) || nodes().any(|node| node.message.contains(UNKNOWN)) {
+        output::note(format!(
+            "each step is taken to succeed, and {UNKNOWN}* stands for what only a run can tell"
+        ));
+    }
+}

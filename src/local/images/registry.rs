@@ -1,0 +1,136 @@
+//! Finds an image in a registry or its mirrors, with the login that Docker would use.
+
+use std::error::Error;
+use std::time::Duration;
+
+use docker_credential::{CredentialRetrievalError, DockerCredential};
+use oci_client::client::{ClientConfig, ClientProtocol};
+use oci_client::errors::OciDistributionError;
+use oci_client::manifest::OciDescriptor;
+use oci_client::secrets::RegistryAuth;
+use oci_client::{Client, Reference};
+use serde::Deserialize;
+use tokio::io::AsyncWrite;
+
+use super::Settings;
+use crate::config::Config;
+use crate::mirrors;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The longest silence, not the longest download.
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, thiserror::Error)]
+pub enum RemoteError {
+    #[error("{0} cannot be reached: {1}")]
+    Unreachable(String, String),
+    #[error("{0} has no such image, or wants a login{1}; check the name, or use `docker login`")]
+    Denied(String, String),
+    #[error("what {0} sent does not match its digest: {1}")]
+    Corrupt(String, String),
+    #[error("from {0}: {1}")]
+    Other(String, String),
+}
+
+pub struct Remote {
+    pub layers: Vec<OciDescriptor>,
+    pub settings: Settings,
+    client: Client,
+    source: Reference,
+}
+
+#[derive(Deserialize)]
+struct ConfigFile {
+    config: Option<Settings>,
+}
+
+impl Remote {
+    /// The image for this machine's processor, from the first source that has it.
+    pub async fn find(config: &Config, image: &Reference) -> Result<Self, RemoteError> {
+        let mut sources = mirrors::sources(config, image);
+        // As with Docker, a registry on this machine needs no certificate.
+        let host = image.registry().split(':').next().unwrap_or_default();
+        if matches!(host, "localhost" | "127.0.0.1") && sources == [(image.clone(), ClientProtocol::Https)] {
+            sources.push((image.clone(), ClientProtocol::Http));
+        }
+        let mut failure = None;
+        for (source, protocol) in sources {
+            match Self::ask(source, protocol).await {
+                Ok(remote) => return Ok(remote),
+                // An answer tells more than the lack of one.
+                Err(error @ RemoteError::Unreachable(..)) => drop(failure.get_or_insert(error)),
+                Err(error) => failure = Some(error),
+            }
+        }
+        Err(failure.expect("an image has at least one source"))
+    }
+
+    async fn ask(source: Reference, protocol: ClientProtocol) -> Result<Self, RemoteError> {
+        let host = source.resolve_registry().to_owned();
+        // A credential helper is a program, and may wait for a keyring.
+        let asked = host.clone();
+        let login = tokio::task::spawn_blocking(move || login(&asked)).await;
+        let login = login.unwrap_or_else(|error| Err(error.to_string()));
+        // The image may be public, so a login that cannot be had matters only once it is refused.
+        let remark = login.as_ref().err().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let failed = |error| explain(error, &host, &remark);
+
+        let (connect_timeout, read_timeout) = (Some(CONNECT_TIMEOUT), Some(READ_TIMEOUT));
+        let options = ClientConfig { protocol, connect_timeout, read_timeout, ..ClientConfig::default() };
+        let client = Client::try_from(options).map_err(failed)?;
+        let login = login.unwrap_or(RegistryAuth::Anonymous);
+        let (manifest, _, text) = client.pull_manifest_and_config(&source, &login).await.map_err(failed)?;
+        let file: ConfigFile = serde_json::from_str(&text).map_err(|error| {
+            RemoteError::Other(host, format!("its configuration cannot be read: {error}"))
+        })?;
+        Ok(Self { layers: manifest.layers, settings: file.config.unwrap_or_default(), client, source })
+    }
+
+    /// Fails unless what was written has the layer's digest.
+    pub async fn download(&self, layer: &OciDescriptor, file: impl AsyncWrite) -> Result<(), RemoteError> {
+        let pulled = self.client.pull_blob(&self.source, layer, file).await;
+        pulled.map_err(|error| explain(error, self.source.resolve_registry(), ""))
+    }
+}
+
+/// The login for the host that is really asked, so that a mirror never gets its registry's.
+fn login(host: &str) -> Result<RegistryAuth, String> {
+    use CredentialRetrievalError::{ConfigNotFound, HelperFailure, NoCredentialConfigured};
+    // `docker login` files Docker Hub's under an old address.
+    let hub = (host == "index.docker.io").then_some("https://index.docker.io/v1/");
+    for server in hub.into_iter().chain([host]) {
+        match docker_credential::get_credential(server) {
+            Ok(DockerCredential::UsernamePassword(user, password)) => {
+                return Ok(RegistryAuth::Basic(user, password));
+            }
+            Ok(DockerCredential::IdentityToken(_)) => return Err("identity tokens are not supported".into()),
+            // Its output may hold the secret.
+            Err(HelperFailure { helper, .. }) => {
+                return Err(format!("the credential helper {helper} gave none"));
+            }
+            Err(ConfigNotFound | NoCredentialConfigured) => {}
+            Err(error) => return Err(format!("Docker's config.json: {error}")),
+        }
+    }
+    Ok(RegistryAuth::Anonymous)
+}
+
+fn explain(error: OciDistributionError, host: &str, remark: &str) -> RemoteError {
+    use OciDistributionError as Oci;
+    let causes = std::iter::successors(Some(&error as &dyn Error), |error| Error::source(*error));
+    let (host, cause) = (host.to_owned(), causes.last().map(ToString::to_string).unwrap_or_default());
+    match error {
+        Oci::RequestError(_) | Oci::ServerError { code: 429 | 500.., .. } => {
+            RemoteError::Unreachable(host, cause)
+        }
+        Oci::UnauthorizedError { .. }
+        | Oci::AuthenticationFailure(_)
+        | Oci::ServerError { code: 403 | 404, .. } => RemoteError::Denied(host, remark.into()),
+        Oci::DigestError(_) => RemoteError::Corrupt(host, cause),
+        Oci::RegistryError { envelope, .. } => {
+            let said: Vec<_> = envelope.errors.into_iter().map(|error| error.message).collect();
+            RemoteError::Other(host, said.join("; ") + remark)
+        }
+        other => RemoteError::Other(host, other.to_string()),
+    }
+}

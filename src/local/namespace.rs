@@ -1,0 +1,63 @@
+//! What a cluster would do for the engine, done on the spot: errands, locks and caches.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::objects::{Caches, Objects};
+use crate::config::Config;
+use crate::engine::{self, ErrandId, Observation, Plan, Verb, World};
+use crate::locks::Locks;
+use crate::status::{AttemptId, Workflow};
+
+/// A run shares its locks and its caches with no other.
+pub struct Namespace<'a> {
+    config: &'a Config,
+    objects: &'a Objects,
+    locks: Locks,
+    caches: Caches,
+}
+
+impl<'a> Namespace<'a> {
+    pub fn new(config: &'a Config, objects: &'a Objects) -> Self {
+        Self { config, objects, locks: Locks::default(), caches: Caches::default() }
+    }
+
+    /// As [`engine::advance`], but the plan that is returned has no errands.
+    pub fn advance(
+        &mut self,
+        workflow: &mut Workflow,
+        attempts: &BTreeMap<AttemptId, Observation>,
+        now: Timestamp,
+    ) -> Plan {
+        let (objects, mut answers) = (self.objects, BTreeMap::new());
+        loop {
+            let world = World {
+                now,
+                config: self.config,
+                attempts,
+                answers: &answers,
+                grants: &self.locks.grants(""),
+                queued: None,
+                has_services: false,
+            };
+            let plan = engine::advance(workflow, &world);
+            self.locks.see("", &workflow.ledger);
+            for semaphore in self.locks.wanted_semaphores() {
+                self.locks.resize(&semaphore, objects.semaphore(&semaphore));
+            }
+            if self.locks.review().is_empty() && plan.errands.is_empty() {
+                return plan;
+            }
+            // What has been written must be read afresh.
+            if plan.errands.keys().any(|errand| matches!(errand.verb, Verb::Merge(_))) {
+                answers.retain(|errand: &ErrandId, _| errand.verb != Verb::Read);
+            }
+            for (errand, object) in plan.errands {
+                let answer =
+                    self.caches.answer(&errand, &object).unwrap_or_else(|| objects.answer(&errand, &object));
+                answers.insert(errand, answer);
+            }
+        }
+    }
+}
