@@ -95,7 +95,7 @@ impl Config {
                 problems.iter().map(|problem| format!("the ConfigMap's workflowDefaults: {problem}")),
             );
         }
-        let config: Self = serde_path_to_error::deserialize(Value::Object(settings)).map_err(|error| {
+        let config: Self = serde_path_to_error::deserialize(&Value::Object(settings)).map_err(|error| {
             ConfigError { key: error.path().to_string(), reason: error.inner().to_string() }
         })?;
         if let Some(Err(reason)) = config.artifact_repository.as_ref().map(Repository::location) {

@@ -76,7 +76,7 @@ impl Pass<'_> {
         };
         let text = map["data"][key].as_str().ok_or_else(|| fault(&format!("has no key {key:?}")))?;
         let artifact_repository = manifest::parse_text(text)
-            .and_then(|value| serde_path_to_error::deserialize(value).map_err(|error| error.to_string()))
+            .and_then(|value| serde_path_to_error::deserialize(&value).map_err(|error| error.to_string()))
             .map_err(|reason| fault(&format!("has no repository under {key:?}: {reason}")))?;
         Ok(ChosenRepository {
             config_map: name.into(),

@@ -79,7 +79,7 @@ fn first_resource(workflow: &Workflow, objects: &[Value], config: &Config) -> Op
 
 fn template_object(object: &Value) -> Option<((Kind, &str), WorkflowSpec)> {
     let kind = Kind::deserialize(&object["kind"]).ok().filter(|kind| kind.is_template())?;
-    Some(((kind, object["metadata"]["name"].as_str()?), WorkflowSpec::deserialize(&object["spec"]).ok()?))
+    Some(((kind, object["metadata"]["name"].as_str()?), crate::manifest::read_spec(&object["spec"]).ok()?))
 }
 
 /// Returns whether the template, or one that is written inside it, is a resource template.

@@ -298,7 +298,7 @@ impl Repository {
             }
         }
         let location: Location =
-            serde_path_to_error::deserialize(written).map_err(|error| error.to_string())?;
+            serde_path_to_error::deserialize(&written).map_err(|error| error.to_string())?;
         match location.is_key_only() {
             true => Err("it names no bucket".into()),
             false => Ok(Some(location).filter(Location::has_bucket)),

@@ -78,18 +78,20 @@ struct Written<'a> {
 
 impl Workflow {
     pub fn decode(object: Value) -> Result<Self, DecodeError> {
-        let mut source: Object = read("object", object)?;
+        let Value::Object(mut source) = object else {
+            return Err(malformed("object", "it is not a mapping"));
+        };
         let mut status = source.remove("status").filter(|status| !status.is_null());
         let compressed = status.as_mut().and_then(|status| status.as_object_mut()?.remove("compressedNodes"));
         let mut status: Status =
-            status.map_or_else(|| Ok(Status::default()), |status| read("status", status))?;
+            status.map_or_else(|| Ok(Status::default()), |status| read("status", &status))?;
         if let Some(text) = compressed.as_ref().and_then(Value::as_str).filter(|text| !text.is_empty()) {
             status.nodes = inflate("compressedNodes", text)?;
         }
         if let Some(Value::Object(metadata)) = source.get_mut("metadata") {
             metadata.remove("managedFields"); // the server keeps its own when a write has none
         }
-        let mut metadata: Metadata = read("metadata", source.get("metadata").cloned().unwrap_or_default())?;
+        let mut metadata: Metadata = read("metadata", source.get("metadata").unwrap_or(&Value::Null))?;
         let ledger = match metadata.annotations.remove(LEDGER_ANNOTATION) {
             Some(text) => decode_ledger(&text, &metadata.uid)?,
             None => Ledger::default(),
@@ -195,7 +197,7 @@ fn decode_ledger(text: &str, uid: &str) -> Result<Ledger, DecodeError> {
     match stamped {
         Stamped { uid: owner, .. } if owner != uid => Ok(Ledger::default()),
         Stamped { version, .. } if version > LEDGER_VERSION => Err(DecodeError::Version(version)),
-        Stamped { ledger, .. } => read(PART, ledger),
+        Stamped { ledger, .. } => read(PART, &ledger),
     }
 }
 
@@ -210,7 +212,8 @@ fn encode_ledger(ledger: &Ledger, uid: &str) -> Result<String, EncodeError> {
     }
 }
 
-fn read<T: DeserializeOwned>(part: &'static str, value: Value) -> Result<T, DecodeError> {
+/// By reference, as specs are read: each other way would compile the whole of Argo's types once more.
+fn read<T: DeserializeOwned>(part: &'static str, value: &Value) -> Result<T, DecodeError> {
     serde_path_to_error::deserialize(value).map_err(|error| malformed(part, error))
 }
 

@@ -140,7 +140,7 @@ fn read_spec(object: &Value, cron: &Cron) -> Result<(CronWorkflowSpec, Vec<Sched
     let mut own = object["spec"].as_object().cloned().unwrap_or_default();
     own.remove("workflowSpec");
     let spec: CronWorkflowSpec =
-        serde_path_to_error::deserialize(Value::Object(own)).map_err(|error| format!("spec.{error}"))?;
+        serde_path_to_error::deserialize(&Value::Object(own)).map_err(|error| format!("spec.{error}"))?;
     let written = spec.schedules.iter().chain(Some(&spec.schedule).filter(|schedule| !schedule.is_empty()));
     let parse = |text: &String| {
         Schedule::parse(text, &spec.timezone).map_err(|cause| format!("{text:?} is not a schedule: {cause}"))
