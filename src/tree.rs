@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anstream::ColorChoice;
 use jiff::Timestamp;
 
 use crate::status::{Node, NodeType, Nodes, Phase, names};
@@ -60,6 +61,16 @@ pub fn name(node: &Node) -> String {
     match name.char_indices().nth(LONGEST) {
         Some((end, _)) => format!("{}…", &name[..end]),
         None => name,
+    }
+}
+
+/// What stands before each line of a step's output.
+pub fn prefix(step: &str, choice: ColorChoice) -> String {
+    /// Legible on dark and light, and with no suggestion of failure.
+    const COLOURS: [u8; 5] = [32, 33, 34, 35, 36];
+    match choice {
+        ColorChoice::Never => format!("{step}: "),
+        _ => format!("\x1b[{}m{step}:\x1b[0m ", COLOURS[names::hash(step) as usize % COLOURS.len()]),
     }
 }
 

@@ -17,7 +17,8 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let (all, mut script) = (super::Cli::command(), Vec::new());
     // clap_complete would offer the hidden subcommands too.
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set());
-    let mut command = Command::new("podreeve").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+    let root = Command::new("podreeve").version(env!("CARGO_PKG_VERSION")).args(all.get_arguments());
+    let mut command = root.subcommands(shown);
     clap_complete::generate(arguments.shell, &mut command, "podreeve", &mut script);
     output::print_bytes(&script)?;
     Ok(ExitCode::SUCCESS)

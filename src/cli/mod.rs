@@ -46,6 +46,10 @@ use clap::{Parser, Subcommand};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// Write no colours, as NO_COLOR does
+    #[arg(long, global = true, display_order = 100)]
+    no_color: bool,
 }
 
 #[derive(Subcommand)]
@@ -111,7 +115,11 @@ pub fn main() -> ExitCode {
     if let Some(status) = crate::local::act_as_helper() {
         return status;
     }
-    match Cli::parse().command {
+    let Cli { command, no_color } = Cli::parse();
+    if no_color {
+        anstream::ColorChoice::Never.write_global();
+    }
+    match command {
         #[cfg(target_os = "linux")]
         Command::Run(arguments) => run::run(&arguments),
         #[cfg(unix)]

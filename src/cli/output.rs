@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 
+use crate::manifest::Diagnostic;
 use crate::tree::printable;
 
 static CLOSED: AtomicBool = AtomicBool::new(false);
@@ -47,6 +48,12 @@ pub fn error(message: impl Display) {
 
 pub fn warn(message: impl Display) {
     _ = writeln!(anstream::stderr(), "\x1b[1;33mwarning\x1b[0m: {}", printable(&message.to_string()));
+}
+
+/// Returns whether any of them is an error.
+pub fn problems(problems: &[Diagnostic]) -> bool {
+    _ = problems.iter().try_for_each(|problem| problem.write(&mut anstream::stderr().lock()));
+    problems.iter().any(Diagnostic::is_error)
 }
 
 /// A remark that is no part of the result.

@@ -11,7 +11,7 @@ use super::targets::Batch;
 use super::verb::Outcome;
 use super::{format, output, submission};
 use crate::client::{self, Choice, Cluster, edit};
-use crate::manifest::{CheckOptions, Diagnostic, Document, Documents, Kind};
+use crate::manifest::{CheckOptions, Document, Documents, Kind};
 use crate::status::{Workflow, names};
 
 #[derive(clap::Args)]
@@ -119,7 +119,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
 
 fn read(paths: &[PathBuf]) -> Outcome<Vec<Document>> {
     let (documents, problems) = Documents::read(paths);
-    if has_errors(&problems) {
+    if output::problems(&problems) {
         return Err("nothing was submitted, because of the errors above".into());
     }
     let (workflows, others): (Vec<_>, Vec<_>) =
@@ -198,18 +198,13 @@ impl Arguments {
         };
         let (library, _) =
             Documents::from_bytes("the cluster's templates", &serde_json::to_vec_pretty(&objects)?);
-        if has_errors(&library.check(workflow, CheckOptions { submitting: true, defaults: None })) {
-            let hint = "if the controller's workflowDefaults mend them, pass --no-lint";
-            return Err(format!("nothing was submitted, because of the errors above; {hint}").into());
+        if output::problems(&library.check(workflow, CheckOptions { submitting: true, defaults: None })) {
+            return Err(
+                "nothing was submitted, because of the errors above; --no-lint skips this check".into()
+            );
         }
         objects.push(original);
         self.parameters.warn_of_strangers(&objects);
         Ok(())
     }
-}
-
-/// Prints them all.
-fn has_errors(problems: &[Diagnostic]) -> bool {
-    _ = problems.iter().try_for_each(|problem| problem.write(&mut anstream::stderr().lock()));
-    problems.iter().any(Diagnostic::is_error)
 }

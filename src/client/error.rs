@@ -26,6 +26,8 @@ pub enum Error {
     NoCrds { server: String, plural: &'static str },
     #[error("there is no {kind} {name:?}{}", place(.namespace))]
     NotFound { kind: &'static str, name: String, namespace: String },
+    #[error("there is already a {kind} {name:?}{}; delete it, or choose another name", place(.namespace))]
+    Taken { kind: &'static str, name: String, namespace: String },
     #[error("there are no workflows{}", place(.0))]
     NoWorkflows(String),
     #[error("no local run has been recorded; `podreeve run` makes one")]
@@ -81,6 +83,7 @@ impl Error {
     fn of_status(status: Status, server: String, kind: Kind, namespace: &str) -> Self {
         let Status { code, message, reason, details, .. } = status;
         let subject = details.filter(|details| !details.name.is_empty());
+        let singular = kind.plural.strip_suffix('s').unwrap_or(kind.plural);
         match (code, subject) {
             (401, _) => Self::Unauthorized { server, reason: "it does not know who you are".into() },
             // Quotas and admission policies answer 403 too.
@@ -88,15 +91,16 @@ impl Error {
                 Some((_, denial)) => Self::Forbidden(format!("user {denial}")),
                 None => Self::Refused(message),
             },
-            (404, Some(subject)) if subject.kind == kind.plural => Self::NotFound {
-                kind: kind.plural.strip_suffix('s').unwrap_or(kind.plural),
-                name: subject.name,
-                namespace: namespace.into(),
-            },
+            (404, Some(subject)) if subject.kind == kind.plural => {
+                Self::NotFound { kind: singular, name: subject.name, namespace: namespace.into() }
+            }
             (404, Some(subject)) if subject.kind == "namespaces" => {
                 Self::NotFound { kind: "namespace", name: subject.name, namespace: String::new() }
             }
             (404, None) if kind.group == "argoproj.io" => Self::NoCrds { server, plural: kind.plural },
+            (409, Some(subject)) if reason == "AlreadyExists" => {
+                Self::Taken { kind: singular, name: subject.name, namespace: namespace.into() }
+            }
             (409, _) if reason == "Conflict" => Self::Conflict(message),
             (410 | 429 | 500.., _) => Self::Busy(message),
             _ => Self::Refused(message),

@@ -5,19 +5,17 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
-use anstream::{AutoStream, ColorChoice};
+use anstream::AutoStream;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use crate::status::names;
+use crate::tree;
 
 /// A longer line is broken, so that output with no line ends cannot fill the memory.
 const LONGEST_LINE: usize = 1024 * 1024;
 /// How many reads may await the writer before steps are made to wait for it.
 const BACKLOG: usize = 64;
-/// Terminal colours that are legible on dark and light, and do not suggest failure.
-const COLOURS: [u8; 5] = [32, 33, 34, 35, 36];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -140,10 +138,7 @@ fn prefix(label: &str, stream: Stream) -> String {
         Stream::Output => AutoStream::choice(&io::stdout()),
         Stream::Errors => AutoStream::choice(&io::stderr()),
     };
-    if choice == ColorChoice::Never {
-        return format!("{label}: ");
-    }
-    format!("\x1b[{}m{label}:\x1b[0m ", COLOURS[names::hash(label) as usize % COLOURS.len()])
+    tree::prefix(label, choice)
 }
 
 /// Holds back an unfinished line, so that the lines of two steps never mix.

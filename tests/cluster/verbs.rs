@@ -90,6 +90,7 @@ fn workflows_are_suspended_resumed_ended_resubmitted_and_deleted() {
             run(&format!("submit --from workflowtemplate/gate --name {name} -l fate={name}")).succeeds();
             Workflow::named(&ns, name)
         });
+    assert_contains(&run("submit --from wftmpl/gate --name stopped").exits(2).errors, "there is already");
     assert_eq!(run("list -o name").succeeds(), "refused\nterminated\nstopped\nresumed\n");
     for workflow in [&resumed, &stopped, &terminated, &refused] {
         workflow.reaches("ask", "Running");

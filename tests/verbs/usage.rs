@@ -195,6 +195,9 @@ fn a_local_run_can_be_looked_at_afterwards() {
         [false, true, false]
     );
 
+    let plain = home.command("get --local @latest --no-color").env("CLICOLOR_FORCE", "1").output().unwrap();
+    assert!(plain.status.success() && !plain.stdout.contains(&0x1b));
+
     for line in ["list --local", "get --local @latest -o yaml", "logs --local @latest", "completion zsh"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);

@@ -3,18 +3,16 @@
 use std::io::{self, IsTerminal};
 use std::sync::LazyLock;
 
-use anstream::{AutoStream, ColorChoice};
+use anstream::AutoStream;
 use jiff::Timestamp;
 use regex::{Captures, Regex};
 
 use super::{Log, Options};
 use crate::cli::output;
-use crate::status::names;
+use crate::tree;
 
 /// A longer line is broken, so that output with no line ends cannot fill the memory.
 pub const LONGEST_LINE: u64 = 1024 * 1024;
-/// Legible on dark and light, and with no suggestion of failure.
-const COLOURS: [u8; 5] = [32, 33, 34, 35, 36];
 
 pub struct Lines<'a> {
     options: &'a Options,
@@ -24,14 +22,8 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(log: &Log, options: &'a Options) -> Self {
-        let prefix = match (&log.label, AutoStream::choice(&io::stdout())) {
-            (None, _) => String::new(),
-            (Some(label), ColorChoice::Never) => format!("{label}: "),
-            (Some(label), _) => {
-                format!("\x1b[{}m{label}:\x1b[0m ", COLOURS[names::hash(label) as usize % COLOURS.len()])
-            }
-        };
-        Self { options, prefix, is_for_terminal: io::stdout().is_terminal() }
+        let prefix = log.label.as_ref().map(|label| tree::prefix(label, AutoStream::choice(&io::stdout())));
+        Self { options, prefix: prefix.unwrap_or_default(), is_for_terminal: io::stdout().is_terminal() }
     }
 
     /// A pipe or a file gets the very bytes.
