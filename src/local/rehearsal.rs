@@ -41,6 +41,8 @@ pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>
     let objects = objects.into_iter().collect();
     let mut namespace = Namespace::new(&config, &objects);
     let (mut pods, mut attempts, mut now) = (Vec::new(), BTreeMap::new(), Timestamp::now());
+    // Those that cannot be built count too, since they may be retried without limit.
+    let mut tried = 0;
     loop {
         let plan = namespace.advance(workflow, &attempts, now);
         attempts.retain(|id, seen: &mut Observation| seen.alive || workflow.awaits(id));
@@ -57,7 +59,8 @@ pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>
         }
         attempts.extend(stopped.into_iter().map(|id| (id, Observation::ended(Cause::Stopped, true))));
         for attempt in plan.launch {
-            if pods.len() == MOST_PODS {
+            tried += 1;
+            if tried > MOST_PODS {
                 return pods;
             }
             let step = workflow.status.nodes.get(&attempt.id.node).map(tree::name).unwrap_or_default();

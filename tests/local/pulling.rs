@@ -147,3 +147,13 @@ fn a_mirror_is_not_given_the_login_of_its_registry() {
     let registry = Registry::start();
     pull(&registry.home("registry.test"), None).exits(1).says("cannot pull image").says("docker login");
 }
+
+#[test]
+fn only_a_docker_configuration_that_is_there_is_blamed() {
+    let registry = Registry::start();
+    let scratch = registry.home(&registry.host);
+    let file = scratch.write(".docker/config.json", "{");
+    pull(&scratch, None).exits(1).says(".docker/config.json: ");
+    fs::remove_file(file).unwrap();
+    pull(&scratch, None).exits(1).says("or wants a login; check");
+}

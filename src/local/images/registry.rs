@@ -1,7 +1,9 @@
 //! Finds an image in a registry or its mirrors, with the login that Docker would use.
 
 use std::error::Error;
+use std::path::PathBuf;
 use std::time::Duration;
+use std::{env, fs};
 
 use docker_credential::{CredentialRetrievalError, DockerCredential};
 use oci_client::client::{ClientConfig, ClientProtocol};
@@ -95,11 +97,17 @@ impl Remote {
 
 /// The login for the host that is really asked, so that a mirror never gets its registry's.
 fn login(host: &str) -> Result<RegistryAuth, String> {
-    use CredentialRetrievalError::{ConfigNotFound, HelperFailure, NoCredentialConfigured};
+    use CredentialRetrievalError::{HelperFailure, NoCredentialConfigured};
+    let folder = env::var_os("DOCKER_CONFIG").map(PathBuf::from);
+    let folder = folder.or_else(|| Some(PathBuf::from(env::var_os("HOME")?).join(".docker")));
+    let Some(file) = folder.map(|folder| folder.join("config.json")).filter(|file| file.exists()) else {
+        return Ok(RegistryAuth::Anonymous);
+    };
+    let settings = fs::read(&file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
     // `docker login` files Docker Hub's under an old address.
     let hub = (host == "index.docker.io").then_some("https://index.docker.io/v1/");
     for server in hub.into_iter().chain([host]) {
-        match docker_credential::get_credential(server) {
+        match docker_credential::get_credential_from_reader(&settings[..], server) {
             Ok(DockerCredential::UsernamePassword(user, password)) => {
                 return Ok(RegistryAuth::Basic(user, password));
             }
@@ -108,8 +116,8 @@ fn login(host: &str) -> Result<RegistryAuth, String> {
             Err(HelperFailure { helper, .. }) => {
                 return Err(format!("the credential helper {helper} gave none"));
             }
-            Err(ConfigNotFound | NoCredentialConfigured) => {}
-            Err(error) => return Err(format!("Docker's config.json: {error}")),
+            Err(NoCredentialConfigured) => {}
+            Err(error) => return Err(format!("{}: {error}", file.display())),
         }
     }
     Ok(RegistryAuth::Anonymous)
