@@ -152,6 +152,7 @@ impl World {
             message: None,
             signals: step.signals.clone(),
             started_at: step.report.started_at,
+            stopped_at: None,
             finished_at: clock as i64,
             peak_memory_bytes: 0,
             cpu_millis: 0,

@@ -297,6 +297,7 @@ impl Step<'_> {
         let usage = getrusage(UsageWho::RUSAGE_CHILDREN).ok();
         Record {
             signals: self.supervisor.received.clone(),
+            stopped_at: self.supervisor.stopped_at,
             finished_at: now(),
             peak_memory_bytes: usage.map_or(0, |usage| usage.max_rss() as u64 * 1024),
             cpu_millis: usage
@@ -334,6 +335,7 @@ fn blank() -> Record {
         message: None,
         signals: Vec::new(),
         started_at: None,
+        stopped_at: None,
         finished_at: 0,
         peak_memory_bytes: 0,
         cpu_millis: 0,

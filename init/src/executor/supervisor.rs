@@ -14,7 +14,7 @@ use super::children::{Child, Children};
 use super::descendants;
 use super::signals::Signals;
 use super::stop::{Manner, Stop};
-use crate::protocol::{Cause, Report};
+use crate::protocol::{Cause, Millis, Report};
 
 /// What is left when the command ends has this long from TERM to KILL, if the grace period is no shorter.
 const LEFTOVER_GRACE: Duration = Duration::from_secs(2);
@@ -36,6 +36,7 @@ pub struct Supervisor<'a> {
     pub received: Vec<i32>,
     /// The first reason to stop that came before the command ended.
     pub stop: Option<Stop>,
+    pub stopped_at: Option<Millis>,
     /// When the grace period of the first reason to stop ends, whenever that reason came.
     grace_ends: Option<Instant>,
     /// When the kubelet will kill the executor, if it has sent its signal.
@@ -60,6 +61,7 @@ impl<'a> Supervisor<'a> {
             has_children: false,
             received: Vec::new(),
             stop: None,
+            stopped_at: None,
             grace_ends: None,
             killed_at: None,
         }
@@ -176,7 +178,7 @@ impl<'a> Supervisor<'a> {
     fn handle_stop(&mut self, stop: Stop) {
         self.grace_ends.get_or_insert(Instant::now() + self.manner.grace);
         if self.exit_code().is_none() && self.stop.is_none() {
-            self.stop = Some(stop);
+            (self.stop, self.stopped_at) = (Some(stop), Some(super::now()));
             self.report.send_if_modified(|report| {
                 report.record.is_none() && !std::mem::replace(&mut report.stopping, true)
             });

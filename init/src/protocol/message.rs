@@ -129,6 +129,7 @@ mod tests {
             message: Some("a note".into()),
             signals: vec![10, 15],
             started_at: Some(1_700_000_000_000),
+            stopped_at: None,
             finished_at: 1_700_000_000_123,
             peak_memory_bytes: 1 << 20,
             cpu_millis: 7,

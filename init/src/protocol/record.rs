@@ -22,6 +22,9 @@ pub struct Record {
     pub signals: Vec<i32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Millis>,
+    /// When it was told to stop, if that came before its end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_at: Option<Millis>,
     pub finished_at: Millis,
     #[serde(default)]
     pub peak_memory_bytes: u64,

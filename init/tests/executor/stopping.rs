@@ -128,6 +128,7 @@ fn the_deadline_stops_the_command() {
         // On a loaded machine the deadline can come before the command has started.
         assert_eq!((ended.record().cause, ended.status), (Cause::Deadline, Some(143)));
         assert!(ended.record().signals.is_empty());
+        assert!(ended.record().stopped_at.is_some_and(|stopped| stopped <= ended.record().finished_at));
     }
 }
 
