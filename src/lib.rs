@@ -11,6 +11,7 @@ pub mod config;
 pub mod controller;
 #[cfg(target_os = "linux")]
 pub mod descriptors;
+pub mod diagnosis;
 pub mod engine;
 #[cfg(target_os = "linux")]
 pub mod local;
@@ -24,5 +25,6 @@ pub mod table;
 pub mod template;
 #[cfg(unix)]
 pub mod terminal;
+pub mod timeline;
 pub mod tls;
 pub mod tree;

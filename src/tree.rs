@@ -156,7 +156,7 @@ fn holder<'a>(node: &'a Node, by_name: &BTreeMap<&str, &Node>) -> Option<&'a str
 }
 
 /// For each node, the longest chain of nodes that come before it, which puts siblings in running order.
-fn depths(nodes: &Nodes) -> BTreeMap<&str, usize> {
+pub fn depths(nodes: &Nodes) -> BTreeMap<&str, usize> {
     fn children(node: &Node) -> BTreeSet<&str> {
         node.children.iter().map(String::as_str).collect()
     }
@@ -180,7 +180,7 @@ fn depths(nodes: &Nodes) -> BTreeMap<&str, usize> {
 }
 
 /// A key that puts `item(2)` before `item(10)`.
-fn numbered(name: &str) -> Vec<(usize, &[u8])> {
+pub fn numbered(name: &str) -> Vec<(usize, &[u8])> {
     let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
     runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run)).collect()
 }

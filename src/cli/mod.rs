@@ -32,9 +32,11 @@ mod submission;
 mod submit;
 mod suspend;
 mod targets;
+mod timeline;
 pub mod verb;
 mod wait;
 mod watch;
+mod why;
 
 use std::process::ExitCode;
 
@@ -79,6 +81,10 @@ enum Command {
     Logs(logs::Arguments),
     /// Show a workflow's steps as they run
     Watch(watch::Arguments),
+    /// Say what a workflow or a pod is waiting for, or why it failed
+    Why(why::Arguments),
+    /// Show where a workflow's time went
+    Timeline(timeline::Arguments),
     /// Wait for workflows to end
     #[command(after_help = "Exit status: 0 if all succeeded, 1 if one did not, 2 if that cannot be told.")]
     Wait(wait::Arguments),
@@ -133,6 +139,8 @@ pub fn main() -> ExitCode {
         Command::Get(arguments) => verb::run(get::run(arguments)),
         Command::Logs(arguments) => verb::run(logs::run(arguments)),
         Command::Watch(arguments) => verb::run(watch::run(arguments)),
+        Command::Why(arguments) => verb::run(why::run(arguments)),
+        Command::Timeline(arguments) => verb::run(timeline::run(arguments)),
         Command::Wait(arguments) => verb::run(wait::run(arguments)),
         Command::Stop(arguments) => verb::run(stop::stop(arguments)),
         Command::Terminate(arguments) => verb::run(stop::terminate(arguments)),

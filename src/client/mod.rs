@@ -5,6 +5,7 @@ mod cluster;
 pub mod edit;
 mod error;
 pub mod exec;
+mod facts;
 mod kubeconfig;
 mod node_selector;
 #[cfg(target_os = "linux")]

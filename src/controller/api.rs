@@ -39,6 +39,7 @@ pub const CONFIG_MAPS: Kind = v1("", "configmaps");
 pub const SERVICE_ACCOUNTS: Kind = v1("", "serviceaccounts");
 pub const CLAIMS: Kind = v1("", "persistentvolumeclaims");
 pub const BUDGETS: Kind = v1("policy", "poddisruptionbudgets");
+pub const JOBS: Kind = v1("batch", "jobs");
 pub const LEASES: Kind = v1("coordination.k8s.io", "leases");
 pub const ENDPOINT_SLICES: Kind = v1("discovery.k8s.io", "endpointslices");
 pub const TOKEN_REVIEWS: Kind = v1("authentication.k8s.io", "tokenreviews");

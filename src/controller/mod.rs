@@ -40,6 +40,7 @@ use self::channel::{Authority, AuthorityError};
 use self::health::Health;
 use self::lease::Lease;
 use self::pace::Pace;
+pub use self::surroundings::unready_since;
 use self::warden::{EXPIRY_LABEL, Failure, Surroundings};
 use self::watch::watch;
 use crate::config::ConfigError;

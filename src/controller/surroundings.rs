@@ -77,7 +77,7 @@ fn name_of(node: &Value) -> &str {
     node["metadata"]["name"].as_str().unwrap_or_default()
 }
 
-fn unready_since(node: &Value) -> Option<Timestamp> {
+pub fn unready_since(node: &Value) -> Option<Timestamp> {
     let ready =
         node["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == "Ready")?;
     ready["lastTransitionTime"].as_str().filter(|_| ready["status"] != "True")?.parse().ok()

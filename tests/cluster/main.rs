@@ -22,3 +22,4 @@ mod soak;
 mod stopping;
 mod verbs;
 mod waiting;
+mod why;

@@ -19,3 +19,4 @@ mod sandbox;
 mod sharing;
 mod stopping;
 mod volumes;
+mod why;

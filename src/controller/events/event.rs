@@ -93,7 +93,7 @@ impl Kind {
 
 /// Whether the manifest or the controller's settings call for such a wait.
 fn is_asked_for(reason: Reason) -> bool {
-    matches!(reason, Reason::Backoff | Reason::Lock | Reason::Parallelism | Reason::Suspension)
+    matches!(reason, Reason::Backoff | Reason::Lock | Reason::Parallelism | Reason::Suspension | Reason::Hold)
 }
 
 fn event(workflow: &Workflow, kind: &Kind, first: &Transition, others: usize, now: Timestamp) -> Value {

@@ -5,3 +5,4 @@ mod controller;
 mod nodes;
 mod restart;
 mod settings;
+mod why;

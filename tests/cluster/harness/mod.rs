@@ -8,6 +8,7 @@ mod hub;
 mod manifest;
 mod marks;
 mod namespace;
+mod viewer;
 mod workflow;
 
 use std::path::PathBuf;
