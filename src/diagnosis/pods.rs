@@ -58,9 +58,9 @@ impl Case<'_> {
     }
 
     pub(super) fn podless(&self, node: &Node) -> Finding {
-        Finding::new(Topic::Other, "it was running, and its pod is not to be seen")
+        Finding::new(Topic::Other, "it has started, and its pod cannot be seen")
             .since(node.started_at)
-            .until("the controller finds the pod, or stores that it has gone")
+            .until("its command exits, or the controller finds that the pod has gone")
     }
 
     pub(super) fn unstarted_pod(&self, wait: &Wait, pod: Option<&Pod>) -> Finding {
