@@ -47,7 +47,10 @@ impl Locks {
         let mut claimant = Claimant { epoch: ledger.epoch, entries: BTreeMap::new() };
         for (holder, claim) in &ledger.claims {
             self.arrivals += 1;
-            let known = before.entries.remove(holder).filter(|known| known.claim.locks == claim.locks);
+            let known = before
+                .entries
+                .remove(holder)
+                .filter(|known| (&known.claim.locks, known.claim.turn) == (&claim.locks, claim.turn));
             let (arrival, grant) = known.map_or((self.arrivals, None), |known| (known.arrival, known.grant));
             claimant.entries.insert(holder.clone(), Entry { claim: claim.clone(), arrival, grant });
         }
@@ -93,10 +96,9 @@ impl Locks {
 
     pub fn grants(&self, uid: &str) -> Grants {
         let Some(claimant) = self.workflows.get(uid) else { return Grants::new() };
-        let answered = claimant
-            .entries
-            .iter()
-            .filter_map(|(holder, entry)| Some(((claimant.epoch, holder.clone()), entry.grant.clone()?)));
+        let answered = claimant.entries.iter().filter_map(|(holder, entry)| {
+            Some(((claimant.epoch, holder.clone(), entry.claim.turn), entry.grant.clone()?))
+        });
         answered.collect()
     }
 
@@ -184,7 +186,10 @@ mod tests {
     /// Shows a workflow with claims of (holder, locks, priority, held), and says who has been granted what.
     fn see(locks: &mut Locks, uid: &str, claims: &[(&str, &[Lock], i32, bool)]) -> Vec<String> {
         let claim = |&(holder, locks, priority, held): &(&str, &[Lock], i32, bool)| {
-            (holder.to_owned(), Claim { locks: locks.iter().cloned().collect(), priority, since: None, held })
+            (
+                holder.to_owned(),
+                Claim { locks: locks.iter().cloned().collect(), priority, since: None, held, turn: 0 },
+            )
         };
         locks.see(uid, &Ledger { claims: claims.iter().map(claim).collect(), ..Ledger::default() });
         granted(locks)
@@ -238,7 +243,7 @@ mod tests {
         locks.resize(&gate[0], Ok(&json!({"data": {"k": "many"}})));
         locks.review();
         assert!(
-            matches!(&locks.grants("w")[&(0, "3".into())], Grant::Refused(reason) if reason.contains("not a whole number"))
+            matches!(&locks.grants("w")[&(0, "3".into(), 0)], Grant::Refused(reason) if reason.contains("not a whole number"))
         );
     }
 }

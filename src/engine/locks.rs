@@ -44,11 +44,17 @@ impl Pass<'_> {
         }
         self.node_mut(id).synchronization_status =
             Some(LockWait { waiting: locks.first().map(Lock::to_string).unwrap_or_default() });
-        self.claim(id, locks)?;
-        // It has had no slot while it waited, or it could have kept the lock's holder from one.
+        // It holds no slot while it waits for a lock, and no lock while it waits for a slot. Either
+        // could be what the holder of the other needs.
         if let Some(Progress::Held(reason)) = self.hindrance(call.frame(), call.control) {
+            if self.workflow.ledger.claims.contains_key(id) {
+                self.claim(id, locks)?;
+                self.workflow.ledger.claims.remove(id);
+                self.workflow.ledger.turns += 1;
+            }
             return Err(Snag::Wait(reason));
         }
+        self.claim(id, locks)?;
         let node = self.node_mut(id);
         (node.synchronization_status, node.message) = (None, String::new());
         node.phase = if node.kind == NodeType::Pod { Phase::Pending } else { Phase::Running };
@@ -83,7 +89,8 @@ impl Pass<'_> {
         let queued = Wait::LockClaimed { lock: first.to_string() }.to_string();
         let (since, priority) = (Some(self.stamp()), self.spec.priority.unwrap_or(0));
         let ledger = &mut self.workflow.ledger;
-        let grant = self.world.grants.get(&(ledger.epoch, holder.to_owned()));
+        let turn = ledger.claims.get(holder).map_or(ledger.turns, |claim| claim.turn);
+        let grant = self.world.grants.get(&(ledger.epoch, holder.to_owned(), turn));
         match (ledger.claims.get_mut(holder), grant) {
             (Some(claim), _) if claim.held => Ok(()),
             (Some(claim), Some(Grant::Granted)) => {
@@ -98,7 +105,9 @@ impl Pass<'_> {
                 if ledger.claims.values().filter(|claim| !claim.held && claim.locks == locks).count()
                     < WAITING_LIMIT
                 {
-                    ledger.claims.insert(holder.to_owned(), Claim { locks, priority, since, held: false });
+                    ledger
+                        .claims
+                        .insert(holder.to_owned(), Claim { locks, priority, since, held: false, turn });
                     self.plan.urgent = true;
                 }
                 Err(Snag::Wait(queued))

@@ -26,6 +26,8 @@ argo_types! {
         pub addresses: BTreeMap<NodeId, Address>,
         /// The locks that are held or waited for, by their holder.
         pub claims: BTreeMap<NodeId, Claim>,
+        /// How often a claim has been given back unused.
+        pub turns: u32,
         /// The memoized nodes whose outputs are still to be written to their cache.
         pub uncached: BTreeSet<NodeId>,
         /// Why the workflow cannot go on at all.

@@ -34,6 +34,8 @@ argo_types! {
         pub priority: i32,
         pub since: Option<Timestamp>,
         pub held: bool,
+        /// Tells it from an earlier claim of the same holder, so that the earlier one's grant is not taken for it.
+        pub turn: u32,
     }
 }
 

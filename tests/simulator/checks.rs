@@ -190,7 +190,11 @@ impl World {
         };
         for (id, old) in nodes(before) {
             let new = &after["status"]["nodes"][id];
-            let stays = !new.is_null() && (!is_finished(old) || old == new || settled(old) == settled(new));
+            let stays = match is_finished(old) {
+                true => old == new || settled(old) == settled(new),
+                // What a retry has left open may be dropped, and is made anew if its turn comes.
+                false => !new.is_null() || before["status"]["phase"] != "Running",
+            };
             self.require(stays, Promise::AFinishedNodeStays, || format!("{old} becomes {new}"));
         }
         for (id, node) in nodes(after) {
@@ -280,7 +284,9 @@ impl World {
         let is_expected = match phase {
             "Succeeded" => self.sample.succeeds,
             _ if self.sample.succeeds => false,
-            // Only an output that cannot be delivered is an Error.
+            // Only an output that cannot be delivered is an Error. A deadline can end the pod before a
+            // broken connection is back.
+            _ if !self.weather.is_fair() && said("too large for the termination message") => true,
             _ => !nodes(workflow).any(|(_, node)| node["phase"] == "Error") || self.weather.channel_blocked,
         };
         let ran = !message.starts_with("invalid spec") && !message.contains("a fault of its own");

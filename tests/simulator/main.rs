@@ -33,6 +33,7 @@ const QUICK: Range<u64> = 0..200;
 const TELLING: &[u64] = &[
     1353, // an init container is stopped
     2227, // `argo retry` keeps one of two replicas
+    2524, // a step has its mutex but no slot, and the slot's holder wants that mutex
     3814, // a leader exits cleanly while it is still in doubt
     4446, // the same, and the command would start twice
 ];
