@@ -23,6 +23,7 @@ struct Sample {
     first: Value,
     pod: Value,
     last: Value,
+    event: Value,
 }
 
 pub async fn at_once(rig: &Rig) {
@@ -32,10 +33,6 @@ pub async fn at_once(rig: &Rig) {
 
 /// Returns the controller's CPU time.
 async fn race(rig: &Rig, count: usize) -> f64 {
-    let (sample, space) = (Sample::take(rig).await, rig.space().await);
-    let replayed = node::serve(&space, Pods::Succeed, seconds(sample.replay(&space, count))).await;
-    space.remove().await;
-
     let (leader, space) = (Leader::fresh(rig, json!({})).await, rig.space().await);
     let (cpu, one) = (leader.cpu_seconds(), one_step());
     let submit =
@@ -46,13 +43,18 @@ async fn race(rig: &Rig, count: usize) -> f64 {
     };
     let took = node::serve(&space, Pods::Succeed, seconds(run)).await;
     let cpu = leader.cpu_seconds() - cpu;
-    rig.tell(&format!("{count} replayed, s"), replayed);
-    rig.hold(&format!("{count} workflows, times that"), took / replayed, 1.3);
-    rig.tell(&format!("{count} workflows: writes, each"), space.writes().len() as f64 / count as f64);
+    let writes = space.writes();
+    let events = writes.iter().filter(|write| write["objectRef"]["resource"] == "events").count();
+    rig.tell(&format!("{count} workflows: writes, each"), (writes.len() - events) as f64 / count as f64);
+    rig.tell(&format!("{count} workflows: Events, each"), events as f64 / count as f64);
     rig.tell(&format!("{count} workflows: controller CPU, s"), cpu);
     rig.hold(&format!("{count} workflows: controller's peak, MB"), leader.peak_megabytes(), 150.0);
-    tokio::time::sleep(REST).await;
-    rig.tell(&format!("{count} workflows: controller 30 s later, MB"), leader.resident_megabytes());
+    space.remove().await;
+
+    let (sample, space) = (Sample::take(rig).await, rig.space().await);
+    let replayed = node::serve(&space, Pods::Succeed, seconds(sample.replay(&space, count, events))).await;
+    rig.tell(&format!("{count} replayed, s"), replayed);
+    rig.hold(&format!("{count} workflows, times that"), took / replayed, 1.3);
     space.remove().await;
     node::remove(&rig.api).await;
     cpu
@@ -110,13 +112,14 @@ impl Sample {
         pod["status"].take();
         node::serve(&space, Pods::Succeed, space.completions(1)).await;
         let last = space.of(api::WORKFLOWS).get(&name).await.unwrap();
+        let event = in_time(space.watch::<Value>(api::EVENTS, Default::default()).next()).await.unwrap();
         space.remove().await;
-        Self { first, pod, last }
+        Self { first, pod, last, event }
     }
 
     /// The fewest writes that would do: the workflow, its first status, its pod, its last status, and
-    /// the pod's release. Another instance id keeps the controller out of it.
-    async fn replay(&self, space: &Space, count: usize) {
+    /// the pod's release, with `events` Events in all. Another instance id keeps the controller out of it.
+    async fn replay(&self, space: &Space, count: usize, events: usize) {
         let foreign = |object: &Value, number| {
             let mut copy = copy(object, space, number);
             copy["metadata"]["labels"][names::INSTANCE_ID] = "replay".into();
@@ -159,6 +162,11 @@ impl Sample {
             let release =
                 json!({"$deleteFromPrimitiveList/finalizers": [FINALIZER], "labels": {WATCH_LABEL: null}});
             pods.patch(&name, &json!({"metadata": release})).await.unwrap();
+            for number in (number..events).step_by(count) {
+                let mut event = copy(&self.event, space, number);
+                event["involvedObject"]["namespace"] = space.name.clone().into();
+                api.of(api::EVENTS, &space.name).create(&event).await.unwrap();
+            }
         };
         let submitted = stream::iter(ends.into_iter().enumerate()).map(submit).buffer_unordered(SUBMITTERS);
         future::join(submitted.for_each_concurrent(None, drive), space.completions(count)).await;

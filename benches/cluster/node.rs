@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 use crate::rig::{Space, container};
 
 const NAME: &str = "simulated";
-/// As many requests as a handful of kubelets would have under way.
-const PARALLEL: usize = 16;
+/// A kubelet sends one status at a time, so this stands for as many nodes.
+const PARALLEL: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pods {

@@ -117,7 +117,7 @@ impl Space {
         let namespaces = self.api.of(NAMESPACES, "");
         namespaces.delete(&self.name, &json!({})).await.unwrap();
         // Kubernetes would delete them one at a time.
-        for objects in [self.of(api::PODS), self.of(api::WORKFLOWS)] {
+        for objects in [api::PODS, api::WORKFLOWS, api::EVENTS].map(|kind| self.of(kind)) {
             let all = objects.labelled("").await.unwrap();
             let delete = async |object| drop(objects.delete(&name_of(object), &at_once).await);
             stream::iter(items(&all["items"])).for_each_concurrent(32, delete).await;

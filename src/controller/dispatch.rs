@@ -102,7 +102,9 @@ impl Dispatcher {
         }
         shown.iter().for_each(|workflow| self.admission.see(workflow));
         self.admit();
-        for workflow in shown {
+        for mut workflow in shown {
+            // It may wait long in a mailbox, and these are half of a new one.
+            workflow["metadata"]["managedFields"].take();
             let subject = subject_of(&workflow);
             self.workflows.insert(subject.uid.clone(), subject.clone());
             self.departed.remove(&subject);
@@ -197,8 +199,8 @@ impl Dispatcher {
         self.tell(&subject, Event::Grants(self.locks.table.grants(&subject.uid)));
         // In JSON, a field called `name` would be hidden by the span's own.
         let span = tracing::info_span!("workflow", namespace = subject.namespace, workflow = subject.name);
-        let worker = AssertUnwindSafe(work(subject.clone(), self.context.clone(), inbox).instrument(span))
-            .catch_unwind();
+        let worker = Box::pin(work(subject.clone(), self.context.clone(), inbox).instrument(span));
+        let worker = AssertUnwindSafe(worker).catch_unwind();
         self.workers.spawn(async move {
             let inbox = worker.await.ok();
             if inbox.is_none() {
@@ -213,7 +215,12 @@ impl Dispatcher {
         match inbox {
             Some(mut inbox) => {
                 while let Ok(late) = inbox.try_recv() {
-                    self.deliver(subject.clone(), late);
+                    match late {
+                        Message::Event(Event::Workflow(_) | Event::Pod(_)) | Message::Report { .. } => {
+                            self.deliver(subject.clone(), late)
+                        }
+                        Message::Event(event) => self.tell(&subject, event),
+                    }
                 }
             }
             None => {

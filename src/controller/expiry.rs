@@ -7,11 +7,40 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::api::{self, Api};
-use super::warden::{EXPIRY_LABEL, Failure};
-use super::watch::{Change, Stub};
+use super::warden::Failure;
+use super::watch::{Change, Watchable};
 use super::worker::sleep_until;
+use crate::manifest::argo_types;
 
 const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(5);
+
+argo_types! {
+    /// No more is read of a finished workflow, since a listing can have very many.
+    pub struct Expiring {
+        pub metadata: Metadata,
+    }
+
+    pub struct Metadata {
+        pub namespace: String,
+        pub name: String,
+        pub resource_version: String,
+        pub deletion_timestamp: Option<Timestamp>,
+        pub labels: Labels,
+    }
+
+    pub struct Labels {
+        #[serde(rename = "podreeve.dev/expires-at")]
+        pub expires_at: String,
+    }
+}
+
+impl Watchable for Expiring {
+    const METADATA_ONLY: bool = true;
+
+    fn resource_version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+}
 
 /// Namespace and name.
 type Key = (String, String);
@@ -35,11 +64,8 @@ impl Schedule {
         self.entries.insert(key, (time, version));
     }
 
-    fn note(&mut self, Stub { metadata }: Stub, present: bool) {
-        let time = metadata
-            .labels
-            .get(EXPIRY_LABEL)
-            .and_then(|time| Timestamp::from_second(time.parse().ok()?).ok());
+    fn note(&mut self, Expiring { metadata }: Expiring, present: bool) {
+        let time = metadata.labels.expires_at.parse().ok().and_then(|time| Timestamp::from_second(time).ok());
         let key = (metadata.namespace, metadata.name);
         self.remove(&key);
         if let Some(time) = time.filter(|_| present && metadata.deletion_timestamp.is_none()) {
@@ -49,7 +75,7 @@ impl Schedule {
 }
 
 /// `changes` shows the finished workflows that have the label.
-pub async fn delete_expired(api: &Api, changes: impl Stream<Item = Change<Stub>>) {
+pub async fn delete_expired(api: &Api, changes: impl Stream<Item = Change<Expiring>>) {
     let mut changes = Box::pin(changes);
     let mut schedule = Schedule::default();
     loop {

@@ -156,6 +156,7 @@ pub async fn run(
         api: api.clone(),
         surroundings: surroundings.subscribe(),
         doubt_until,
+        starters: tokio::sync::Semaphore::new(worker::STARTERS).into(),
         metrics: health.metrics.clone(),
         events: events::Outbox::open(&api),
     };

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use podreeve_init::protocol::{Directive, Report};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
@@ -15,6 +15,12 @@ use super::metrics::Metrics;
 use super::requests::perform;
 use super::warden::{Event, Executor, Failure, Subject, Surroundings, Warden};
 
+/// How many workers may be busy with their first requests. In a burst of workflows the rest wait, in
+/// order and in little memory, and those that run already keep their share of the API server.
+pub const STARTERS: usize = 32;
+/// A worker that is still busy after this long counts as started.
+const START_TIME: SignedDuration = SignedDuration::from_secs(2);
+
 /// What all workers share.
 #[derive(Clone)]
 pub struct Context {
@@ -22,6 +28,7 @@ pub struct Context {
     pub surroundings: watch::Receiver<Arc<Surroundings>>,
     /// When an earlier leader's last request will have timed out.
     pub doubt_until: Timestamp,
+    pub starters: Arc<Semaphore>,
     pub metrics: Arc<Mutex<Metrics>>,
     pub events: Outbox,
 }
@@ -44,6 +51,8 @@ pub async fn work(
     mut context: Context,
     mut inbox: mpsc::UnboundedReceiver<Message>,
 ) -> mpsc::UnboundedReceiver<Message> {
+    let mut starting = context.starters.clone().acquire_owned().await.ok();
+    let started_by = Timestamp::now() + START_TIME;
     let subject = Arc::new(subject);
     context.api = context.api.in_turn();
     let mut warden = Warden::new(Subject::clone(&subject), context.doubt_until);
@@ -101,6 +110,8 @@ pub async fn work(
             };
             requests.spawn(reply.in_current_span());
         }
+        starting.take_if(|_| requests.is_empty() || now >= started_by);
+        wake = wake.into_iter().chain(starting.as_ref().map(|_| started_by)).min();
         if let Some(workflow) = warden.workflow() {
             herald.announce(workflow, now);
         }

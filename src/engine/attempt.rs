@@ -65,7 +65,7 @@ impl Pass<'_> {
             id: self.workflow.ledger.attempt(id),
             node_name: call.name.to_owned(),
             pod_name: names::pod_name(self.workflow.name(), self.node(id)),
-            workflow: outer.render_all(&pod_settings(&self.spec))?,
+            workflow: outer.render_all(&pod_settings(&self.spec))?.into(),
             volumes,
             cargo,
             capture_result: wants_result(call, &template),
@@ -73,7 +73,7 @@ impl Pass<'_> {
             avoid_hosts: call.retry.map(|retry| retry.avoid_hosts.clone()).unwrap_or_default(),
             reachable: self.addresses_in(&(&template, &self.node(id).inputs))?,
             time_limit: left.chain(super::pod::active_deadline(&bound.template, &scope)?).min(),
-            template,
+            template: template.into(),
         })
     }
 }

@@ -62,9 +62,9 @@ pub struct Attempt {
     pub node_name: String,
     pub pod_name: String,
     /// With its tags replaced.
-    pub template: Template,
+    pub template: Box<Template>,
     /// The workflow's settings for pods, with their tags replaced. Its volumes are in `volumes`.
-    pub workflow: WorkflowSpec,
+    pub workflow: Box<WorkflowSpec>,
     /// The volumes that the pod may mount, by name, or why one cannot be had.
     pub volumes: BTreeMap<String, Result<Object, String>>,
     pub cargo: Cargo,
@@ -219,8 +219,8 @@ pub enum Answer {
     Refused(String),
 }
 
-/// By the ledger's epoch, and the claim's holder.
-pub type Grants = BTreeMap<(u32, String), Grant>;
+/// By the ledger's epoch, and the claim's holder and turn.
+pub type Grants = BTreeMap<(u32, String, u32), Grant>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Grant {

@@ -33,7 +33,7 @@ pub(super) struct Launcher {
 
 struct Launch {
     /// `None` if the pod is only to be found.
-    attempt: Option<Attempt>,
+    attempt: Option<Box<Attempt>>,
     name: String,
     stage: Stage,
     /// A create of unknown fate may give it a pod until then. Only a look that begins later clears it.
@@ -102,7 +102,7 @@ impl Warden {
         // An earlier pod may still have the name, and a create that fails is charged to the quota.
         let name_is_free = fresh && id.epoch == 0 && id.replacement == 0;
         let doubt = Some(self.doubt_until).filter(|_| !fresh);
-        if self.begin(&id, attempt.pod_name.clone(), Some(attempt), doubt) && name_is_free {
+        if self.begin(&id, attempt.pod_name.clone(), Some(attempt.into()), doubt) && name_is_free {
             self.launcher.set(&id, Stage::Queued);
         }
     }
@@ -118,7 +118,7 @@ impl Warden {
         &mut self,
         id: &AttemptId,
         name: String,
-        attempt: Option<Attempt>,
+        attempt: Option<Box<Attempt>>,
         doubt: Option<Timestamp>,
     ) -> bool {
         let new = !self.observations.contains_key(id) && !self.pods.has_attempt(id);

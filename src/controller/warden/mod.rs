@@ -34,8 +34,9 @@ use crate::status::{AttemptId, Holds, Workflow};
 
 /// The API server is told to give a request up after this long, so none takes effect later.
 pub const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(15);
-/// The most requests that one workflow has under way, so that a large one cannot crowd out the rest.
-const MOST_REQUESTS: usize = 24;
+/// The most requests that one workflow has under way. In a busy API server, each stands in the way of
+/// every other workflow's.
+const MOST_REQUESTS: usize = 8;
 
 pub struct Warden {
     subject: Subject,

@@ -18,8 +18,8 @@ const SILENCE: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Pods {
-    /// By UID.
-    pub all: BTreeMap<String, Tracked>,
+    /// By UID. A map has room for eleven from its first entry on, hence the box.
+    pub all: BTreeMap<String, Box<Tracked>>,
     pub by_attempt: BTreeMap<AttemptId, String>,
     /// Those whose observation is out of date, and those that may need something done.
     unobserved: BTreeSet<String>,
@@ -191,7 +191,7 @@ impl Warden {
             warning,
             silent_since: None,
         };
-        self.pods.all.insert(uid, tracked);
+        self.pods.all.insert(uid, tracked.into());
     }
 
     pub(super) fn observe_pods(&mut self, round: &Round) {

@@ -20,7 +20,7 @@ const SYSTEM: [&str; 11] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix", "/gnu", "/sys"];
 const RESOLVER: &str = "/etc/resolv.conf";
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
-const FOLDERS: [&str; 8] = ["dev", "dev/pts", "home", "mnt", "proc", "root", "run", "var"];
+const FOLDERS: [&str; 7] = ["dev/pts", "home", "mnt", "proc", "root", "run", "var"];
 const SCRATCH_FOLDERS: [&str; 3] = ["tmp", "var/tmp", "dev/shm"];
 const LINKS: [(&str, &str); 6] = [
     ("var/run", "../run"),
@@ -113,6 +113,9 @@ pub fn enter(confinement: &Confinement, working_directory: &Path, ran_as_root: b
 fn lay_out(root: &Path) -> io::Result<()> {
     mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)?;
     mount(Some(root), root, None::<&str>, MsFlags::MS_BIND, None::<&str>)?;
+    // In memory, as in a container. On disk it would hold a third of a trivial step's files.
+    fs::create_dir(root.join("dev"))?;
+    mount(Some("tmpfs"), &root.join("dev"), Some("tmpfs"), MsFlags::MS_NOSUID, Some("mode=755"))?;
     for folder in FOLDERS {
         fs::create_dir(root.join(folder))?;
     }
