@@ -35,8 +35,11 @@ impl Case<'_> {
         let logs = "kubectl logs -l app.kubernetes.io/name=podreeve";
         let finding = finding
             .about("the workflow".into())
-            .detail(instance.map(|id| format!("its label asks for the controller whose instanceID is {id:?}")))
-            .until("a controller takes it up. Till then commands run on, no step starts, and the status is stale")
+            .detail(
+                instance.map(|id| format!("its label asks for the controller whose instanceID is {id:?}")),
+            )
+            .detail("commands run on, but no step starts, and what follows may be stale".to_owned())
+            .until("a controller takes it up")
             .advise(facts.flags.suggest("see its pods", "kubectl get pods", "podreeve"))
             .advise(facts.flags.suggest("read its log", logs, "podreeve"));
         Some(finding)

@@ -7,8 +7,10 @@ use podreeve_init::protocol::Record;
 use super::outline::in_exit_handler;
 use super::report::{bytes, some};
 use super::{Case, Finding, Flags, Probe, Topic};
+use crate::manifest::Step;
 use crate::pod::{self, ContainerStatus, Pod};
 use crate::status::{Cause, Halt, Node, NodeType, Phase, names};
+use crate::template::Depends;
 
 impl<'a> Case<'a> {
     pub(super) fn first_failure(&self) -> Finding {
@@ -34,7 +36,7 @@ impl<'a> Case<'a> {
         let cut_short = (!cut_short.is_empty()).then(|| format!("cut short: {}", labels(&cut_short)));
         let status = &self.workflow.status;
         // An exit handler that fails after a stop is not why the workflow did.
-        let halted = self.halt().is_some() && cut_short.is_some() || own.is_empty();
+        let halted = self.halt().is_some() && cut_short.is_some();
         match own.split_first().filter(|(first, _)| !(halted && in_exit_handler(first))) {
             Some((first, later)) => self
                 .failure_of(first)
@@ -93,23 +95,17 @@ impl<'a> Case<'a> {
         let Some(template) = nodes.get(&step.boundary).and_then(|scope| self.outline.template(scope)) else {
             return false;
         };
-        let name = step
-            .name
-            .strip_prefix(&holder.name)
-            .and_then(|own| own.split(['.', '(']).nth(1))
-            .unwrap_or_default();
+        let own = step.name.strip_prefix(&holder.name).unwrap_or_default();
+        let name = own.split(['.', '(']).nth(1).unwrap_or_default();
         let tasks = || template.dag.iter().flat_map(|dag| &dag.tasks);
-        let written =
-            template.steps.iter().flatten().flatten().chain(tasks()).find(|written| written.name == name);
+        let written = template.steps.iter().flatten().flatten().chain(tasks()).find(|it| it.name == name);
         let covered = written.and_then(|written| written.continue_on.as_ref());
-        let handled = tasks().any(|task| {
-            let ran = self
-                .workflow
-                .node(&format!("{}.{}", holder.name, task.name))
-                .is_some_and(|it| !it.phase.is_passed_over());
-            ran && crate::template::Depends::parse(&task.depends)
-                .is_ok_and(|depends| depends.tasks().contains(&name))
-        });
+        let follows = |task: &&Step| {
+            task.depends.contains(name)
+                && Depends::parse(&task.depends).is_ok_and(|it| it.tasks().contains(&name))
+        };
+        let node_of = |task: &Step| self.workflow.node(&format!("{}.{}", holder.name, task.name));
+        let handled = tasks().filter(follows).filter_map(node_of).any(|task| !task.phase.is_passed_over());
         covered.is_some_and(|on| if step.phase == Phase::Failed { on.failed } else { on.error })
             || (handled && step.pod_ip.is_empty())
     }

@@ -22,10 +22,12 @@ impl Case<'_> {
             Flags::Cluster(_) => self.suggest("resume it", &format!("podreeve resume {name}")),
         };
         let finding = match wait {
-            Wait::Postponed { setting, limit } => new(&format!("the controller's {setting} of {limit} is used up"))
-                .until("another workflow ends, and none of a higher priority or greater age is waiting")
-                .advise(self.suggest("see the others", "podreeve list"))
-                .advise(format!("raise {setting} in the controller's ConfigMap")),
+            Wait::Postponed { setting, limit } => {
+                new(&format!("the controller's {setting} of {limit} is used up"))
+                    .until("another workflow ends, and none of a higher priority or greater age is waiting")
+                    .advise(self.suggest("see the others", "podreeve list"))
+                    .advise(format!("raise {setting} in the controller's ConfigMap"))
+            }
             Wait::WorkflowSlot { limit } | Wait::TemplateSlot { limit } => {
                 let whose = if matches!(wait, Wait::WorkflowSlot { .. }) { "workflow" } else { "template" };
                 new(&format!("more steps could start, but the {whose}'s parallelism of {limit} is used up"))
@@ -35,12 +37,16 @@ impl Case<'_> {
             Wait::LocalTurn { .. } | Wait::LocalMemory { .. } | Wait::LocalDescriptors { .. } => {
                 new(&wait.to_string()).until("other steps have started or ended")
             }
-            Wait::LocalPull { image } => new(&format!("its image, {image}, is being pulled")).until("the pull ends"),
+            Wait::LocalPull { image } => {
+                new(&format!("its image, {image}, is being pulled")).until("the pull ends")
+            }
             Wait::WorkflowSuspended => {
                 let finding = new("the workflow is suspended, so no step starts").until("it is resumed");
                 return finding.since(self.announced(SUSPENDED)).advise(resume());
             }
-            Wait::Resume => new("it is a suspend step with no duration").until("it is resumed").advise(resume()),
+            Wait::Resume => {
+                new("it is a suspend step with no duration").until("it is resumed").advise(resume())
+            }
             Wait::Timer { until } => new("it is a suspend step")
                 .until("its duration has passed, or it is resumed")
                 .bound(Bound::At(*until, "its duration has passed".into()).min(bound.clone()))
@@ -48,13 +54,16 @@ impl Case<'_> {
             Wait::Backoff { pause } => {
                 let last = node.and_then(|retry| self.outline.attempts(retry).last());
                 let failed = last.and_then(|last| last.finished_at);
-                let due = failed.map_or(Bound::Unknown, |failed| after(failed, *pause, "the next attempt starts"));
-                new(&format!("its last attempt failed, and its retryStrategy waits {pause:#} before the next"))
-                    .detail(last.map(|last| last.message.clone()))
-                    .since(failed)
-                    .until("that time has passed")
-                    .bound(due.min(bound.clone()))
-                    .advise(self.suggest("read the attempts' logs", &format!("podreeve logs {name}")))
+                let due =
+                    failed.map_or(Bound::Unknown, |failed| after(failed, *pause, "the next attempt starts"));
+                new(&format!(
+                    "its last attempt failed, and its retryStrategy waits {pause:#} before the next"
+                ))
+                .detail(last.map(|last| last.message.clone()))
+                .since(failed)
+                .until("that time has passed")
+                .bound(due.min(bound.clone()))
+                .advise(self.suggest("read the attempts' logs", &format!("podreeve logs {name}")))
             }
             Wait::LockTaken { lock, .. } | Wait::LockSize { lock } | Wait::LockClaimed { lock } => {
                 self.locked_out(new(&format!("it needs the lock {lock}")), lock, node)
@@ -75,17 +84,25 @@ impl Case<'_> {
             Wait::ErrandFailed { action, failure } => new(&format!("the controller cannot yet {action}"))
                 .detail(failure.clone())
                 .until("the request succeeds. It is made again every few seconds"),
-            Wait::Errand { action } => new(&format!("the controller is about to {action}")).until("the API server answers"),
+            Wait::Errand { action } => {
+                new(&format!("the controller is about to {action}")).until("the API server answers")
+            }
             Wait::Doubt => new("a request to create its pod went unanswered, and may yet take effect")
                 .until("that request has timed out, which takes 15 s"),
-            Wait::Uncreated => new("its pod is about to be created").until("the steps before it in the queue have theirs"),
-            Wait::Replacing { .. } => new(&wait.to_string()).until("the new pod is created. That uses no retry"),
+            Wait::Uncreated => {
+                new("its pod is about to be created").until("the steps before it in the queue have theirs")
+            }
+            Wait::Replacing { .. } => {
+                new(&wait.to_string()).until("the new pod is created. That uses no retry")
+            }
             Wait::NameTaken { pod } => new(&format!("an earlier pod still has its name, {pod}"))
                 .until("that pod has gone")
                 .advise(self.suggest("see what keeps it", &format!("podreeve why pod/{pod}"))),
-            Wait::Entrypoint { image } => new(&format!("it has no command, so the entrypoint of {image} is being looked up"))
-                .until("the registry answers, or has failed to five times")
-                .advise("give the container a command, or list the image in the controller's ConfigMap".to_owned()),
+            Wait::Entrypoint { image } => {
+                new(&format!("it has no command, so the entrypoint of {image} is being looked up"))
+                    .until("the registry answers, or has failed to five times")
+                    .advise("give it a command, or list the image in the controller's ConfigMap".to_owned())
+            }
             Wait::Unscheduled | Wait::Initializing | Wait::InitContainer { .. } | Wait::Kubernetes { .. } => {
                 self.unstarted_pod(wait, pod).bound(bound.clone())
             }
@@ -94,22 +111,27 @@ impl Case<'_> {
                 .detail(pod.and_then(|pod| self.last_warning(pod)))
                 .until("the probe passes. The steps after it start then")
                 .advise("check the probe's port, path or command against what it serves".to_owned()),
-            Wait::Port => new("it is a daemon that declares no port, and has opened none").until("it opens one, or 10 s have passed"),
+            Wait::Port => new("it is a daemon that declares no port, and has opened none")
+                .until("it opens one, or 10 s have passed"),
             Wait::Replicas { .. } => new(&format!("it is a daemon, and {wait}")).until("all of them are"),
-            Wait::DaemonDown { daemon } => {
-                new(&format!("daemon {daemon} is being replaced")).until("that is ready again, or has no retry left")
-            }
+            Wait::DaemonDown { daemon } => new(&format!("daemon {daemon} is being replaced"))
+                .until("that is ready again, or has no retry left"),
             Wait::SuccessCondition => new("it watches the object that it made")
                 .until("the object meets its successCondition or its failureCondition")
                 .advise(self.suggest("see the state that it last saw", &format!("podreeve logs {name}"))),
             Wait::Unheard => new("it has started, but its executor cannot reach the controller")
-                .until("its command ends, if its outputs fit in 3 KiB. Larger ones wait for up to ten minutes, then fail it")
+                .detail("outputs past 3 KiB will wait for up to ten minutes, and then fail it".to_owned())
+                .until("it gets through, or ends with outputs that the kubelet can carry")
                 .advise(OPEN_THE_CHANNEL.to_owned())
                 .advise(self.suggest("look for what blocks that", "kubectl get networkpolicies")),
-            Wait::Storing => new("its command has ended, and its artifacts are being stored").until("the upload ends"),
+            Wait::Storing => {
+                new("its command has ended, and its artifacts are being stored").until("the upload ends")
+            }
             Wait::HeldBefore { until } | Wait::HeldAfter { until, .. } => {
                 let what = match wait {
-                    Wait::HeldAfter { code, .. } => format!("it is held for debugging, after exit code {code}"),
+                    Wait::HeldAfter { code, .. } => {
+                        format!("it is held for debugging, after exit code {code}")
+                    }
                     _ => "it is held for debugging, before its command".into(),
                 };
                 let debug = |flag| Some(format!("podreeve debug {name} {} {flag}", pod?.metadata.name));
@@ -122,11 +144,13 @@ impl Case<'_> {
             }
             Wait::Stopping => return self.stopping(node, pod),
             Wait::Closing => {
-                return Finding::new(Topic::Wait(Reason::Stopping), "it has its result, and is stopping what still runs in it")
+                return new("it has its result, and is stopping what still runs in it")
+                    .bound(Bound::Unknown)
                     .until("those steps and daemons have ended");
             }
             Wait::Containers { step } => {
-                return Finding::new(Topic::Wait(Reason::Stopping), format!("containers of {step} may still run"))
+                return new(&format!("containers of {step} may still run"))
+                    .bound(Bound::Unknown)
                     .until("the kubelet says that they have ended");
             }
         };

@@ -47,7 +47,8 @@ waits! {
     Timer { until: Timestamp } = "suspended until {until}",
     Backoff { pause: SignedDuration } = "Backoff for {pause:#}",
 
-    LockTaken { lock: String, free: usize, size: usize } = "Waiting for {lock} lock. Lock status: {free}/{size}",
+    LockTaken { lock: String, free: usize, size: usize } =
+        "Waiting for {lock} lock. Lock status: {free}/{size}",
     LockSize { lock: String } = "Waiting for {lock} lock: its size is being read",
     /// The claim has had no answer yet, or is behind others of the same workflow.
     LockClaimed { lock: String } = "Waiting for {lock} lock",

@@ -122,7 +122,11 @@ fn event(workflow: &Workflow, kind: &Kind, first: &Transition, others: usize, no
     });
     let (metadata, time) = (&workflow.metadata, format!("{now:.0}"));
     json!({
-        "metadata": {"generateName": format!("{}-", metadata.name), "namespace": metadata.namespace, "annotations": annotations},
+        "metadata": {
+            "generateName": format!("{}-", metadata.name),
+            "namespace": metadata.namespace,
+            "annotations": annotations,
+        },
         "involvedObject": {
             "apiVersion": API_VERSION,
             "kind": "Workflow",
