@@ -15,6 +15,8 @@ use crate::node::{self, Pods};
 use crate::rig::{Rig, Space, in_time, name_of, seconds, text, workflow};
 
 const SUBMITTERS: usize = 32;
+/// A workflow's first status, its pod, its last status, and the pod's release.
+const LEAST_WRITES: usize = 4;
 const KEPT: usize = 10_000;
 const REST: Duration = Duration::from_secs(30);
 
@@ -52,7 +54,12 @@ async fn race(rig: &Rig, count: usize) -> f64 {
     space.remove().await;
 
     let (sample, space) = (Sample::take(rig).await, rig.space().await);
-    let replayed = node::serve(&space, Pods::Succeed, seconds(sample.replay(&space, count, events))).await;
+    let replayed = node::serve(
+        &space,
+        Pods::Succeed,
+        seconds(sample.replay(&space, count, writes.len() - events - LEAST_WRITES * count, events)),
+    )
+    .await;
     rig.tell(&format!("{count} replayed, s"), replayed);
     rig.hold(&format!("{count} workflows, times that"), took / replayed, 1.3);
     space.remove().await;
@@ -117,9 +124,9 @@ impl Sample {
         Self { first, pod, last, event }
     }
 
-    /// The fewest writes that would do: the workflow, its first status, its pod, its last status, and
-    /// the pod's release, with `events` Events in all. Another instance id keeps the controller out of it.
-    async fn replay(&self, space: &Space, count: usize, events: usize) {
+    /// The writes that each workflow needs, and as many statuses in between and Events as the controller
+    /// wrote in all. Another instance id keeps the controller out of it.
+    async fn replay(&self, space: &Space, count: usize, between: usize, events: usize) {
         let foreign = |object: &Value, number| {
             let mut copy = copy(object, space, number);
             copy["metadata"]["labels"][names::INSTANCE_ID] = "replay".into();
@@ -152,11 +159,16 @@ impl Sample {
                 next["metadata"]["resourceVersion"] = text(&before["metadata"]["resourceVersion"]).into();
                 workflows.replace(&name, &next).await.unwrap()
             };
-            let saved = save(foreign(&self.first, number), &made).await;
+            let mut saved = save(foreign(&self.first, number), &made).await;
             let mut owner = self.pod["metadata"]["ownerReferences"][0].clone();
             (owner["name"], owner["uid"]) = (name.clone().into(), made["metadata"]["uid"].clone());
             pod["metadata"]["ownerReferences"] = json!([owner]);
             pods.create(&pod).await.unwrap();
+            for write in (number..between).step_by(count) {
+                let mut next = foreign(&self.first, number);
+                next["status"]["message"] = write.to_string().into();
+                saved = save(next, &saved).await;
+            }
             end.await.unwrap();
             save(foreign(&self.last, number), &saved).await;
             let release =

@@ -16,8 +16,8 @@ use super::requests::perform;
 use super::warden::{Event, Executor, Failure, Subject, Surroundings, Warden};
 
 /// How many workers may be busy with their first requests. In a burst of workflows the rest wait, in
-/// order and in little memory, and those that run already keep their share of the API server.
-pub const STARTERS: usize = 32;
+/// order and in little memory, and running workflows and their kubelets keep their share of the API server.
+pub const STARTERS: usize = 8;
 /// A worker that is still busy after this long counts as started.
 const START_TIME: SignedDuration = SignedDuration::from_secs(2);
 
@@ -83,7 +83,11 @@ pub async fn work(
             warden.handle(event, now);
         }
         let surroundings = context.surroundings.borrow().clone();
-        let output = warden.poll(&surroundings, now);
+        // This thread may be the one that watches every socket and timer, so a long pass hands that on first.
+        let output = match warden.may_be_slow() {
+            true => tokio::task::block_in_place(|| warden.poll(&surroundings, now)),
+            false => warden.poll(&surroundings, now),
+        };
         wake = output.wake;
         let metrics = || context.metrics.lock().unwrap_or_else(PoisonError::into_inner);
         output.samples.into_iter().for_each(|sample| metrics().record(&subject.uid, sample, now));

@@ -13,7 +13,7 @@ use crate::template;
 const VOLATILE: [&str; 4] =
     ["workflow.outputs", "workflow.duration", "workflow.labels", "workflow.annotations"];
 
-pub(super) fn is_loop(step: &Step) -> bool {
+pub fn is_loop(step: &Step) -> bool {
     !step.with_items.is_empty() || !step.with_param.is_empty() || step.with_sequence.is_some()
 }
 

@@ -42,6 +42,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+pub use self::loops::is_loop;
 pub use self::world::*;
 use crate::manifest::WorkflowSpec;
 use crate::status::{AttemptId, Phase, Wait, Workflow};

@@ -25,6 +25,10 @@ use crate::status::Workflow;
 /// rests for a multiple of that time, and changes gather while queued pods go on starting.
 const CHEAP_PASS: Duration = Duration::from_millis(1);
 const REST_FACTOR: u32 = 4;
+/// While pods are queued, the machine has work enough without the next pass.
+const REST_FACTOR_WITH_QUEUE: u32 = 40;
+/// A stop is not kept waiting for longer by that.
+const LONGEST_REST_WITH_QUEUE: Duration = Duration::from_millis(500);
 /// The history's copy of the workflow is written this long after a change, or a multiple of the time
 /// that the last write took.
 const RECORD_DELAY: Duration = Duration::from_millis(200);
@@ -76,7 +80,10 @@ impl<'a> Driver<'a> {
                 }
                 record_at.get_or_insert(began + record_delay);
                 let took = began.elapsed();
-                rested = if took > CHEAP_PASS { Instant::now() + took * REST_FACTOR } else { began };
+                let spare = (took * REST_FACTOR_WITH_QUEUE).min(LONGEST_REST_WITH_QUEUE);
+                let rest =
+                    (took * REST_FACTOR).max(if driver.pods.has_queue() { spare } else { Duration::ZERO });
+                rested = if took > CHEAP_PASS { Instant::now() + rest } else { began };
             }
             driver.pods.start_queued();
             let now = Instant::now();

@@ -127,6 +127,11 @@ impl Pods {
         self.shortage = None;
     }
 
+    /// Whether pods have had to wait for room, and still do.
+    pub fn has_queue(&self) -> bool {
+        self.shortage.is_some()
+    }
+
     /// When a queued pod might start, though none has ended.
     pub fn next_chance(&self) -> Option<Instant> {
         self.shortage.map(|_| self.admission.next_chance(Instant::now()))

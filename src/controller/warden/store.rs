@@ -16,8 +16,8 @@ pub const EXPIRY_LABEL: &str = "podreeve.dev/expires-at";
 /// How long a change that only shows progress waits for one that matters, to be written with it.
 const LAZY: SignedDuration = SignedDuration::from_secs(1);
 /// A pass and a write cost in proportion to the tree, so they are this far apart for each node:
-/// ten a second at 1,000 nodes, and one a second at 10,000.
-const PACE_PER_NODE: SignedDuration = SignedDuration::from_micros(100);
+/// four a second at 1,000 nodes, and one in 2.5 s at 10,000.
+const PACE_PER_NODE: SignedDuration = SignedDuration::from_micros(250);
 const UNPACED_NODES: usize = 200;
 
 #[derive(Default)]
@@ -98,6 +98,15 @@ fn version_of(object: &Value) -> u128 {
 }
 
 impl Warden {
+    /// Whether a poll may take long: the tree is large, or a loop could make it so in one pass.
+    pub fn may_be_slow(&self) -> bool {
+        self.workflow().is_some_and(|workflow| {
+            let own = workflow.running_spec().into_iter().flat_map(|spec| &spec.templates);
+            let mut templates = own.chain(workflow.status.stored_templates.values().map(|stored| &**stored));
+            workflow.status.nodes.len() > UNPACED_NODES || templates.any(|it| it.calls().any(engine::is_loop))
+        })
+    }
+
     /// Adopts the offered object, if it is newer than what we hold.
     pub(super) fn take_in_workflow(&mut self, round: &Round) {
         let store = &mut self.store;
