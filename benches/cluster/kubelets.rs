@@ -18,13 +18,14 @@ const CHAIN: usize = 20;
 const FAN_OUT: usize = 100;
 const STOPS: usize = 9;
 
+/// How pods get the executor. The default comes last, and so is what the controller is left with.
+const WAYS: [(&str, Option<&str>); 2] =
+    [("node-local", Some("/var/lib/podreeve/podreeve-init")), ("init", None)];
+
 pub async fn chain(rig: &Rig) {
-    let bare = bare_pods(rig, CHAIN, 1).await;
+    let bare = bare_pods(rig, CHAIN, 1, &[]).await;
     rig.tell("20 bare pods in a row, s", bare);
-    // The default comes last, and so is what the controller is left with.
-    for (way, path, most) in
-        [("node-local", json!("/var/lib/podreeve/podreeve-init"), 0.45), ("init", Value::Null, 0.7)]
-    {
+    for ((way, path), most) in WAYS.into_iter().zip([0.45, 0.7]) {
         Leader::fresh(rig, json!({"executorHostPath": path})).await;
         let (space, took) = steps(rig, CHAIN, 1).await;
         rig.hold(&format!("{way}: 20 steps, times that"), took / bare, most);
@@ -48,11 +49,17 @@ pub async fn chain(rig: &Rig) {
 }
 
 pub async fn fan_out(rig: &Rig) {
-    let bare = bare_pods(rig, 1, FAN_OUT).await;
+    let bare = bare_pods(rig, 1, FAN_OUT, &[]).await;
     rig.tell("100 bare pods side by side, s", bare);
-    let (space, took) = steps(rig, 1, FAN_OUT).await;
-    rig.hold("100 steps, times that", took / bare, 1.6);
-    space.remove().await;
+    let mut init = container("true");
+    init["name"] = "init".into();
+    rig.tell("the same with an init container, times that", bare_pods(rig, 1, FAN_OUT, &[init]).await / bare);
+    for (way, path) in WAYS {
+        Leader::fresh(rig, json!({"executorHostPath": path})).await;
+        let (space, took) = steps(rig, 1, FAN_OUT).await;
+        rig.hold(&format!("{way}: 100 steps, times that"), took / bare, 1.6);
+        space.remove().await;
+    }
 }
 
 pub async fn stop(rig: &Rig) {
@@ -67,10 +74,10 @@ pub async fn stop(rig: &Rig) {
     space.remove().await;
 }
 
-async fn bare_pods(rig: &Rig, groups: usize, width: usize) -> f64 {
+async fn bare_pods(rig: &Rig, groups: usize, width: usize, init: &[Value]) -> f64 {
     let space = rig.space().await;
     let mut versions = space.watch::<Pod>(api::PODS, Default::default());
-    let spec = json!({"restartPolicy": "Never", "containers": [container("true")]});
+    let spec = json!({"restartPolicy": "Never", "initContainers": init, "containers": [container("true")]});
     let (pods, pod) = (space.of(api::PODS), json!({"metadata": {"generateName": "bare-"}, "spec": spec}));
     let took = seconds(async {
         for _ in 0..groups {
