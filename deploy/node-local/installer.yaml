@@ -26,8 +26,9 @@ spec:
           image: podreeve-init:0.1.0
           command: [/podreeve-init, install, /host]
           volumeMounts: [{name: host, mountPath: /host}]
+          # No CPU: a request of any size would keep out a step that asks for the whole node.
           resources: &resources
-            requests: {cpu: 1m, memory: 8Mi}
+            requests: {memory: 8Mi}
             limits: {memory: 32Mi}
           securityContext:
             runAsUser: 0
