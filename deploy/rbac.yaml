@@ -52,6 +52,9 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [get, create, patch, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch]
   # To learn which pod an executor speaks for.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
@@ -77,7 +80,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [podreeve-ca]
-    verbs: [get]
+    verbs: [get, list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [podreeve]

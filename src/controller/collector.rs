@@ -62,7 +62,7 @@ pub async fn collect_garbage(
                 continue;
             }
             busy.insert(metadata.uid.clone(), None);
-            let span = tracing::info_span!("workflow", namespace = metadata.namespace, name = metadata.name);
+            let span = super::events::span(&metadata.namespace, &metadata.name);
             tasks.spawn(collector.clone().see_to(metadata).instrument(span));
         }
     }

@@ -197,8 +197,7 @@ impl Dispatcher {
         self.mailboxes.insert(subject.clone(), mailbox);
         self.tell(&subject, Event::Queued(self.admission.reason(&subject.uid)));
         self.tell(&subject, Event::Grants(self.locks.table.grants(&subject.uid)));
-        // In JSON, a field called `name` would be hidden by the span's own.
-        let span = tracing::info_span!("workflow", namespace = subject.namespace, workflow = subject.name);
+        let span = super::events::span(&subject.namespace, &subject.name);
         let worker = Box::pin(work(subject.clone(), self.context.clone(), inbox).instrument(span));
         let worker = AssertUnwindSafe(worker).catch_unwind();
         self.workers.spawn(async move {

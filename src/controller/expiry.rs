@@ -107,3 +107,16 @@ async fn delete_first(api: &Api, schedule: &mut Schedule) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::controller::warden::EXPIRY_LABEL;
+
+    /// A serde attribute cannot name a constant.
+    #[test]
+    fn the_label_that_is_read_is_the_one_that_is_written() {
+        let labels: Labels = serde_json::from_value(json!({EXPIRY_LABEL: "17"})).unwrap();
+        assert_eq!(labels.expires_at, "17");
+    }
+}

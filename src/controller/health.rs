@@ -1,8 +1,8 @@
 //! The plain HTTP port: `/healthz`, `/readyz` and `/metrics`.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use http_body_util::Full;
@@ -12,40 +12,31 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 
+use super::gate::Gate;
 use super::metrics::Metrics;
 
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
-#[derive(Default)]
 pub struct Health {
     /// A standby is ready too: it has all that it needs to take over.
     pub ready: AtomicBool,
-    pub metrics: Arc<Mutex<Metrics>>,
+    pub metrics: Arc<Metrics>,
 }
 
 pub async fn serve(listener: TcpListener, health: Arc<Health>) {
+    let mut gate = Gate::new(listener, None);
     loop {
-        let (stream, health) = (accept(&listener).await, health.clone());
+        let ((stream, pass), health) = (gate.accept().await, health.clone());
         let service =
             service_fn(move |request| std::future::ready(Ok::<_, Infallible>(answer(&request, &health))));
         let connection =
             http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
-        tokio::spawn(tokio::time::timeout(CONNECTION_TIMEOUT, connection));
-    }
-}
-
-/// The next connection. A lack of file descriptors is waited out.
-pub async fn accept(listener: &TcpListener) -> TcpStream {
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => return stream,
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-        }
+        tokio::spawn(tokio::time::timeout(CONNECTION_TIMEOUT, async move {
+            pass.turn().await;
+            connection.await
+        }));
     }
 }
 
@@ -55,12 +46,10 @@ fn answer(request: &Request<Incoming>, health: &Health) -> Response<Full<Bytes>>
             (StatusCode::SERVICE_UNAVAILABLE, "starting\n".into())
         }
         "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".into()),
-        "/metrics" => {
-            let mut page = String::new();
-            let metrics = health.metrics.lock().unwrap_or_else(PoisonError::into_inner);
-            let written = metrics.write(&mut page, jiff::Timestamp::now());
-            (written.map_or(StatusCode::INTERNAL_SERVER_ERROR, |()| StatusCode::OK), page)
-        }
+        "/metrics" => match health.metrics.page(jiff::Timestamp::now()) {
+            Some(page) => (StatusCode::OK, page),
+            None => (StatusCode::INTERNAL_SERVER_ERROR, "the metrics cannot be written\n".into()),
+        },
         _ => (StatusCode::NOT_FOUND, "not found\n".into()),
     };
     let mut response = Response::new(Full::from(body));

@@ -11,20 +11,22 @@ pub mod cron;
 mod dispatch;
 pub mod events;
 mod expiry;
+mod gate;
 mod health;
 mod lease;
 mod lock_keeper;
 mod metrics;
+mod options;
 mod pace;
 mod registry;
 mod requests;
+mod rival;
 mod surroundings;
 pub mod warden;
 pub mod watch;
 mod worker;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -34,61 +36,25 @@ use kube::runtime::watcher::Config as Selection;
 use podreeve_init::protocol::Channel;
 use serde_json::json;
 use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
 
 use self::api::Api;
-use self::channel::{Authority, AuthorityError};
+use self::channel::{AuthorityError, Custody};
 use self::health::Health;
 use self::lease::Lease;
+use self::metrics::Metrics;
+pub use self::options::Options;
 use self::pace::Pace;
+use self::rival::RivalError;
 pub use self::surroundings::unready_since;
 use self::warden::{EXPIRY_LABEL, Failure, Surroundings};
-use self::watch::watch;
+use self::watch::{named, watch};
 use crate::config::ConfigError;
 use crate::pod::{Delivery, TOKEN_PATH, WATCH_LABEL};
 use crate::status::{GARBAGE_LABEL, names};
 
 /// How long a leader that is leaving waits for its requests, so that the next need not doubt them.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(1500);
-
-#[derive(Debug, clap::Args)]
-pub struct Options {
-    /// The controller's own image, which also does Podreeve's work within a workflow's pods
-    #[arg(long, env = "PODREEVE_IMAGE", value_name = "IMAGE")]
-    image: String,
-    /// The image from which each pod gets the executor
-    #[arg(long, env = "PODREEVE_EXECUTOR_IMAGE", value_name = "IMAGE")]
-    executor_image: String,
-    /// The namespace of the controller's own ConfigMap, Lease, Secret and Service
-    #[arg(long, env = "POD_NAMESPACE")]
-    namespace: String,
-    /// Serve only this namespace [default: all]
-    #[arg(long, env = "PODREEVE_MANAGED_NAMESPACE", value_name = "NAMESPACE")]
-    managed_namespace: Option<String>,
-    /// The name of the controller's ConfigMap
-    #[arg(long, default_value = "podreeve", value_name = "NAME")]
-    config_map: String,
-    /// The Service, with no selector, at which executors reach the leader. The Lease has its name
-    #[arg(long, default_value = "podreeve", value_name = "NAME")]
-    service: String,
-    /// This replica's name in the Lease
-    #[arg(long, env = "POD_NAME", value_name = "NAME")]
-    pod_name: String,
-    /// This replica's address behind the Service
-    #[arg(long, env = "POD_IP", value_name = "ADDRESS")]
-    pod_ip: IpAddr,
-    /// The most requests a second to the API server, apart from token reviews and the Lease
-    #[arg(long, env = "PODREEVE_QPS", default_value = "500", value_name = "COUNT")]
-    qps: NonZeroU32,
-    /// How many requests may go at once after a quiet time
-    #[arg(long, env = "PODREEVE_BURST", default_value = "500", value_name = "COUNT")]
-    burst: NonZeroU32,
-    /// The port at which executors connect
-    #[arg(long, default_value_t = 8443, value_name = "PORT")]
-    channel_port: u16,
-    /// The port of /healthz, /readyz and /metrics
-    #[arg(long, default_value_t = 8080, value_name = "PORT")]
-    http_port: u16,
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -98,6 +64,10 @@ pub enum Error {
     Config(#[from] ConfigError),
     #[error(transparent)]
     Authority(#[from] AuthorityError),
+    #[error(transparent)]
+    Rival(#[from] RivalError),
+    #[error("cannot set up the metrics: {0}")]
+    Metrics(#[from] prometheus::Error),
     #[error("cannot use the Service {0}: {1}")]
     Service(String, Failure),
     #[error("the Lease is lost: {0}")]
@@ -111,37 +81,44 @@ pub async fn run(
     options: &Options,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    let api = Api::paced(client, Pace::new(options.qps, options.burst));
-    let health = Arc::new(Health::default());
+    let metrics = Arc::new(Metrics::new()?);
+    let api = Api::paced(client, Pace::new(options.qps, options.burst), Some(metrics.api_errors.clone()));
+    let health = Arc::new(Health { ready: false.into(), metrics: metrics.clone() });
     tokio::spawn(health::serve(listen(options, options.http_port).await?, health.clone()));
     let mut shutdown = Box::pin(shutdown);
 
-    let own_name = Selection::default().fields(&format!("metadata.name={}", options.config_map));
-    let mut config_changes = Box::pin(watch(&api, api::CONFIG_MAPS, &options.namespace, own_name));
+    let mut config_changes =
+        Box::pin(watch(&api, api::CONFIG_MAPS, &options.namespace, named(&options.config_map)));
     let config = tokio::select! {
         Some(first) = config_changes.next() => surroundings::read_config(first)?,
         () = &mut shutdown => return Ok(()),
     };
-    let authority = Authority::load_or_create(&api, &options.namespace).await?;
+    let argo_namespace = options.argo_namespace.as_ref().or(options.managed_namespace.as_ref());
+    let rival = rival::look_out(&api, argo_namespace.map_or("", String::as_str), &config.instance_id).await?;
+    let custody = Custody::open(&api, &options.namespace).await?;
     let address = service_address(&api, options)
         .await
         .map_err(|failure| Error::Service(options.service.clone(), failure))?;
+    let trusting =
+        |authority: &str| Channel::Https { address, authority: authority.into(), token: TOKEN_PATH.into() };
     let (surroundings, _) = tokio::sync::watch::channel(Arc::new(Surroundings {
         config: config.into(),
         delivery: Delivery::Image(options.executor_image.clone()),
         own_image: options.image.clone(),
-        channel: Channel::Https {
-            address,
-            authority: authority.certificate.clone(),
-            token: TOKEN_PATH.into(),
-        },
+        channel: trusting(custody.certificate()),
         unready_nodes: Default::default(),
     }));
+    let tls = custody.tls();
+    let rotated =
+        |authority: &str| surroundings.send_modify(|it| Arc::make_mut(it).channel = trusting(authority));
     let mut leave = Box::pin(async {
         tokio::select! {
             () = shutdown => tracing::info!("shutting down"),
             () = surroundings::follow_config(config_changes, &surroundings) => tracing::info!("the instance id has changed; starting again"),
+            rival = rival => return Err(rival.into()),
+            never = custody.follow(rotated) => match never {},
         }
+        Ok(())
     });
 
     health.ready.store(true, Ordering::Relaxed);
@@ -149,34 +126,35 @@ pub async fn run(
     let mut lease = Lease::new(&api, &options.namespace, options.service.clone(), &options.pod_name);
     let doubt_until = tokio::select! {
         doubt_until = lease.acquire() => doubt_until,
-        () = &mut leave => return Ok(()),
+        left = &mut leave => return left,
     };
     tracing::info!("leading");
+    metrics.leading.set(1);
     let context = worker::Context {
         api: api.clone(),
         surroundings: surroundings.subscribe(),
         doubt_until,
         starters: tokio::sync::Semaphore::new(worker::STARTERS).into(),
-        metrics: health.metrics.clone(),
+        metrics,
         events: events::Outbox::open(&api),
     };
-    let mut leading = Box::pin(lead(options, &authority, context, &surroundings));
-    tokio::select! {
+    let mut leading = Box::pin(lead(options, tls, context, &surroundings));
+    let left = tokio::select! {
         reason = lease.hold() => return Err(Error::LeaseLost(reason)),
         failed = &mut leading => return failed,
-        () = leave => {}
-    }
+        left = leave => left,
+    };
     if tokio::time::timeout(DRAIN_TIMEOUT, api.drain()).await.is_ok() {
         drop(leading);
         lease.release().await;
     }
-    Ok(())
+    left
 }
 
 /// The leader's work. It returns only if that cannot begin.
 async fn lead(
     options: &Options,
-    authority: &Authority,
+    tls: tokio::sync::watch::Receiver<TlsAcceptor>,
     context: worker::Context,
     surroundings: &tokio::sync::watch::Sender<Arc<Surroundings>>,
 ) -> Result<(), Error> {
@@ -201,10 +179,11 @@ async fn lead(
     let nodes = watch(&api, api::NODES, "", Selection::default());
 
     let (route_sender, routes) = tokio::sync::mpsc::channel(256);
-    let (listener, tls) = (listen(options, options.channel_port).await?, authority.server_config()?);
+    let listener = listen(options, options.channel_port).await?;
+    // A task of its own, so that a flood of connections takes no time from the rest.
+    tokio::spawn(channel::serve(listener, tls, api.clone(), route_sender, context.metrics.clone()));
     tokio::join!(
         stand_behind_service(&api, options),
-        channel::serve(listener, tls, &api, route_sender),
         dispatch::dispatch(context, workflows, pods, routes),
         surroundings::follow_nodes(nodes, surroundings),
         cron::run(&api, crons, scheduled),

@@ -58,6 +58,11 @@ impl Watchable for Value {
     }
 }
 
+/// Selects the objects of one name.
+pub fn named(name: &str) -> watcher::Config {
+    watcher::Config::default().fields(&format!("metadata.name={name}"))
+}
+
 /// Watches a kind in `namespace`, or everywhere if that is empty. It never ends, and logs its failures.
 pub fn watch<T: Watchable>(
     api: &Api,
@@ -78,7 +83,7 @@ pub fn watch<T: Watchable>(
         "" => kube::Api::<Watched<T>>::all_with(api.client().clone(), &resource),
         namespace => kube::Api::namespaced_with(api.client().clone(), namespace, &resource),
     };
-    let mut listing = Vec::new();
+    let (api, mut listing) = (api.clone(), Vec::new());
     watcher(objects, config).default_backoff().filter_map(move |event| {
         future::ready(match event {
             Ok(watcher::Event::Init) => {
@@ -94,6 +99,7 @@ pub fn watch<T: Watchable>(
             Ok(watcher::Event::Delete(watched)) => Some(Change::Left(watched.object)),
             Err(error) => {
                 tracing::warn!(kind = kind.plural, %error, "a watch has failed, and will start again");
+                api.count_error(kind, "watch");
                 None
             }
         })

@@ -1,7 +1,7 @@
 //! The task that drives one workflow's warden: events in, requests and directives out.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use podreeve_init::protocol::{Directive, Report};
@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use super::api::Api;
 use super::events::{Herald, Outbox};
-use super::metrics::Metrics;
+use super::metrics::{Metrics, Share};
 use super::requests::perform;
 use super::warden::{Event, Executor, Failure, Subject, Surroundings, Warden};
 
@@ -29,7 +29,7 @@ pub struct Context {
     /// When an earlier leader's last request will have timed out.
     pub doubt_until: Timestamp,
     pub starters: Arc<Semaphore>,
-    pub metrics: Arc<Mutex<Metrics>>,
+    pub metrics: Arc<Metrics>,
     pub events: Outbox,
 }
 
@@ -51,6 +51,7 @@ pub async fn work(
     mut context: Context,
     mut inbox: mpsc::UnboundedReceiver<Message>,
 ) -> mpsc::UnboundedReceiver<Message> {
+    let mut share = Share::new(context.metrics.clone(), subject.uid.clone());
     let mut starting = context.starters.clone().acquire_owned().await.ok();
     let started_by = Timestamp::now() + START_TIME;
     let subject = Arc::new(subject);
@@ -80,17 +81,17 @@ pub async fn work(
                     Event::Report { pod_uid, report }
                 }
             };
+            share.handle(&event, now);
             warden.handle(event, now);
         }
         let surroundings = context.surroundings.borrow().clone();
         // This thread may be the one that watches every socket and timer, so a long pass hands that on first.
-        let output = match warden.may_be_slow() {
+        let mut output = match warden.may_be_slow() {
             true => tokio::task::block_in_place(|| warden.poll(&surroundings, now)),
             false => warden.poll(&surroundings, now),
         };
         wake = output.wake;
-        let metrics = || context.metrics.lock().unwrap_or_else(PoisonError::into_inner);
-        output.samples.into_iter().for_each(|sample| metrics().record(&subject.uid, sample, now));
+        share.polled(&mut output, now);
         for (executor, directive) in output.directives {
             // An executor that is not listening is told again when it next reports.
             let heard = executors.get(&executor).is_some_and(|replies| replies.try_send(directive).is_ok());
@@ -116,16 +117,14 @@ pub async fn work(
         }
         starting.take_if(|_| requests.is_empty() || now >= started_by);
         wake = wake.into_iter().chain(starting.as_ref().map(|_| started_by)).min();
-        if let Some(workflow) = warden.workflow() {
-            herald.announce(workflow, now);
-        }
+        let transitions = warden.workflow().map(|workflow| herald.announce(workflow, now));
+        share.stored(warden.workflow(), &transitions.unwrap_or_default());
         if warden.is_done() && inbox.is_empty() {
             let phase = warden.workflow().and_then(|workflow| workflow.status.phase);
             tracing::info!(
                 phase = phase.map_or("deleted".into(), |phase| phase.to_string()),
                 "nothing of the workflow is left running"
             );
-            metrics().forget(&subject.uid);
             return inbox;
         }
     }

@@ -23,11 +23,13 @@ pub struct Evidence<'a> {
     pub lost: Option<&'a str>,
     /// The object has gone, and this was the last that was seen of it.
     pub vanished: bool,
+    /// A main container has run for a while, and its executor has said nothing.
+    pub unheard: bool,
 }
 
 impl<'a> From<&'a Reports> for Evidence<'a> {
     fn from(reports: &'a Reports) -> Self {
-        Self { reports, lost: None, vanished: false }
+        Self { reports, lost: None, vanished: false, unheard: false }
     }
 }
 
@@ -78,7 +80,7 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
         state,
         alive,
         disrupted: disruption.is_some(),
-        unheard: false,
+        unheard: evidence.unheard,
         held: members.iter().filter(|_| alive && disruption.is_none()).find_map(Member::held),
         host: pod.spec.node_name.clone(),
         ip: pod.status.pod_ip.clone(),

@@ -1,4 +1,7 @@
-//! The certificate authority that executors trust, and the certificate that this process serves.
+//! The certificate authority that executors trust, and the certificate that this process serves. No I/O.
+//!
+//! A pod trusts the authority that was current when it was made. So each authority certifies its
+//! successor's key, and these *bridges* are served too: they lead an older pod to the new key.
 
 use std::sync::Arc;
 
@@ -10,15 +13,17 @@ use rcgen::{
     KeyUsagePurpose,
 };
 use rustls::ServerConfig;
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::server::NoServerSessionStorage;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::controller::api::{self, Api};
 use crate::controller::warden::Failure;
 
-/// Running pods trust what is in it, so it is made once and never replaced.
-const SECRET: &str = "podreeve-ca";
+pub(super) const SECRET: &str = "podreeve-ca";
+/// How many rotations a pod may live through. A verifier follows at most six bridges.
+const BRIDGES: usize = 4;
+const END_OF_CERTIFICATE: &str = "-----END CERTIFICATE-----\n";
 
 #[derive(Debug, thiserror::Error)]
 pub enum AuthorityError {
@@ -32,57 +37,103 @@ pub enum AuthorityError {
     Tls(#[from] rustls::Error),
 }
 
-pub struct Authority {
+pub(super) struct Authority {
     /// As PEM.
     pub certificate: String,
     key: KeyPair,
+    /// As PEM, the newest first.
+    bridges: String,
 }
 
 impl Authority {
-    pub async fn load_or_create(api: &Api, namespace: &str) -> Result<Self, AuthorityError> {
-        let secrets = api.of(api::SECRETS, namespace);
-        let secret = match secrets.get(SECRET).await {
-            Err(Failure::NotFound) => {
-                let key = KeyPair::generate()?;
-                let data =
-                    json!({"ca.crt": subject().self_signed(&key)?.pem(), "ca.key": key.serialize_pem()});
-                match secrets
-                    .create(&json!({"metadata": {"name": SECRET}, "immutable": true, "stringData": data}))
-                    .await
-                {
-                    Err(Failure::AlreadyExists) => secrets.get(SECRET).await?, // the other replica was quicker
-                    created => created?,
-                }
-            }
-            found => found?,
-        };
+    pub fn first() -> Result<Self, AuthorityError> {
+        let key = KeyPair::generate()?;
+        Ok(Self { certificate: subject().self_signed(&key)?.pem(), key, bridges: String::new() })
+    }
+
+    pub fn successor(&self) -> Result<Self, AuthorityError> {
+        let next = Self::first()?;
+        let bridge = subject().signed_by(&next.key, &self.issuer())?.pem();
+        let older = self.bridges.split_inclusive(END_OF_CERTIFICATE).take(BRIDGES - 1);
+        Ok(Self { bridges: std::iter::once(bridge.as_str()).chain(older).collect(), ..next })
+    }
+
+    pub fn from_secret(secret: &Value) -> Result<Self, AuthorityError> {
         let text = |key: &'static str| {
             let bytes = secret["data"][key].as_str().and_then(|text| STANDARD.decode(text).ok());
             bytes.and_then(|bytes| String::from_utf8(bytes).ok()).ok_or(AuthorityError::Malformed(key))
         };
-        Ok(Self { certificate: text("ca.crt")?, key: KeyPair::from_pem(&text("ca.key")?)? })
+        let key = KeyPair::from_pem(&text("ca.key")?).map_err(|_| AuthorityError::Malformed("ca.key"))?;
+        Ok(Self { certificate: text("ca.crt")?, key, bridges: text("bridges.crt").unwrap_or_default() })
     }
 
-    /// A new key and certificate, which never leave this process.
+    pub fn to_secret(&self) -> Value {
+        let data = json!({
+            "ca.crt": STANDARD.encode(&self.certificate),
+            "ca.key": STANDARD.encode(self.key.serialize_pem()),
+            "bridges.crt": STANDARD.encode(&self.bridges),
+        });
+        json!({"metadata": {"name": SECRET}, "immutable": true, "data": data})
+    }
+
+    /// With a new key and certificate, which never leave this process.
     pub fn server_config(&self) -> Result<Arc<ServerConfig>, AuthorityError> {
         let key = KeyPair::generate()?;
         let mut params = CertificateParams::new([SERVER_NAME.to_owned()])?;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let certificate = params.signed_by(&key, &Issuer::new(subject(), &self.key))?;
-        let key = PrivatePkcs8KeyDer::from(key.serialize_der());
+        let mut chain = vec![params.signed_by(&key, &self.issuer())?.der().clone()];
+        chain.extend(CertificateDer::pem_slice_iter(self.bridges.as_bytes()).flatten());
         let builder = ServerConfig::builder_with_provider(crate::tls::provider())
             .with_protocol_versions(&[&rustls::version::TLS13])?
             .with_no_client_auth();
-        let mut config = builder.with_single_cert(vec![certificate.der().clone()], key.into())?;
+        let mut config =
+            builder.with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
         (config.session_storage, config.send_tls13_tickets) = (Arc::new(NoServerSessionStorage {}), 0);
         Ok(config.into())
+    }
+
+    fn issuer(&self) -> Issuer<'_, &KeyPair> {
+        Issuer::new(subject(), &self.key)
     }
 }
 
 fn subject() -> CertificateParams {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, "Podreeve channel authority");
-    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     params
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+    use super::*;
+
+    async fn is_trusted(server: &Authority, by_pod_of: &Authority) -> bool {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(by_pod_of.certificate.as_bytes()).unwrap()).unwrap();
+        let client = rustls::ClientConfig::builder_with_provider(crate::tls::provider());
+        let client = client.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
+        let (near, far) = tokio::io::duplex(64 * 1024);
+        let (connected, _) = tokio::join!(
+            TlsConnector::from(Arc::new(client.with_no_client_auth()))
+                .connect(SERVER_NAME.try_into().unwrap(), near),
+            TlsAcceptor::from(server.server_config().unwrap()).accept(far),
+        );
+        connected.is_ok()
+    }
+
+    #[tokio::test]
+    async fn a_pod_trusts_the_next_four_authorities_and_no_earlier_one_or_stranger() {
+        let next = |last: &Authority| Authority::from_secret(&last.successor().unwrap().to_secret()).ok();
+        let line: Vec<_> = std::iter::successors(Authority::first().ok(), next).take(7).collect();
+        let mut trusted = Vec::new();
+        for server in &line {
+            trusted.push(is_trusted(server, &line[1]).await);
+        }
+        assert_eq!(trusted, [false, true, true, true, true, true, false]);
+        assert!(!is_trusted(&Authority::first().unwrap(), &line[1]).await);
+    }
 }

@@ -3,6 +3,7 @@
 //! Whatever runs in a pod can connect with that pod's token, so all that comes in is bounded.
 
 mod authority;
+mod custody;
 mod session;
 
 use std::convert::Infallible;
@@ -17,19 +18,20 @@ use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use podreeve_init::protocol::{AUDIENCE, CHANNEL_PATH, CHANNEL_UPGRADE};
-use rustls::ServerConfig;
 use serde_json::json;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-pub use self::authority::{Authority, AuthorityError};
+pub use self::authority::AuthorityError;
+pub use self::custody::Custody;
 use self::session::{Census, Session};
 use super::api::{self, Api};
 use super::dispatch::Route;
-use super::health::accept;
+use super::gate::{Gate, Pass};
+use super::metrics::Metrics;
 
 /// From connecting to being let in.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -39,35 +41,47 @@ const HEAD_LIMIT: usize = 16 * 1024;
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
 struct Door {
-    tls: TlsAcceptor,
+    tls: watch::Receiver<TlsAcceptor>,
     api: Api,
     routes: mpsc::Sender<Route>,
     census: Census,
+    metrics: Arc<Metrics>,
 }
 
-pub async fn serve(listener: TcpListener, tls: Arc<ServerConfig>, api: &Api, routes: mpsc::Sender<Route>) {
+pub async fn serve(
+    listener: TcpListener,
+    tls: watch::Receiver<TlsAcceptor>,
+    api: Api,
+    routes: mpsc::Sender<Route>,
+    metrics: Arc<Metrics>,
+) {
+    let mut gate = Gate::new(listener, Some(metrics.refusals.with_label_values(&["closed"])));
     // Token reviews have slots of their own, so that a flood of them delays no workflow's writes.
-    let door = Arc::new(Door { tls: tls.into(), api: api.apart(), routes, census: Census::default() });
+    let door = Arc::new(Door { tls, api: api.apart(), routes, census: Census::default(), metrics });
     loop {
-        let (stream, door) = (accept(&listener).await, door.clone());
+        let ((stream, pass), door) = (gate.accept().await, door.clone());
         tokio::spawn(async move {
             // Boxed, so that the handshake's memory is given back while the session lasts.
-            if let Ok(Some((session, stream))) =
-                tokio::time::timeout(GREETING_TIMEOUT, Box::pin(door.greet(stream))).await
-            {
+            let greeted = tokio::time::timeout(GREETING_TIMEOUT, Box::pin(door.greet(stream, pass))).await;
+            if let Ok(Some((session, stream))) = greeted {
+                door.metrics.executors.inc();
                 session.converse(stream).await;
+                door.metrics.executors.dec();
             }
         });
     }
 }
 
 impl Door {
-    async fn greet(&self, stream: TcpStream) -> Option<(Session, TlsStream<TcpStream>)> {
+    /// The pass is given up on return: from then on, the bounds are the pod's and not the address's.
+    async fn greet(&self, stream: TcpStream, pass: Pass) -> Option<(Session, TlsStream<TcpStream>)> {
+        pass.turn().await;
         stream.set_nodelay(true).ok()?;
         SockRef::from(&stream)
             .set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE))
             .ok()?;
-        let stream = self.tls.accept(stream).await.ok()?;
+        let tls = self.tls.borrow().clone();
+        let stream = tls.accept(stream).await.ok()?;
         let admitted = Mutex::new(None);
         let service = service_fn(|request| async {
             let mut response = Response::new(Empty::<Bytes>::new());
@@ -81,6 +95,7 @@ impl Door {
                     }
                 }
                 Err(status) => {
+                    self.metrics.refusals.with_label_values(&[status.as_str()]).inc();
                     *response.status_mut() = status;
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }

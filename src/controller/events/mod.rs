@@ -15,7 +15,8 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use self::chronicle::{Change, Chronicle, Transition};
+use self::chronicle::Chronicle;
+pub use self::chronicle::{Change, Transition};
 pub use self::event::{STOPPING, SUSPENDED};
 use super::api::{self, Api};
 use crate::status::Workflow;
@@ -69,8 +70,8 @@ impl Herald {
         Self { chronicle: Chronicle::default(), allowance: event::Allowance::default(), outbox }
     }
 
-    /// Call it with each stored version. One that it has seen costs nothing.
-    pub fn announce(&mut self, workflow: &Workflow, now: Timestamp) {
+    /// Call it with each stored version. One that it has seen costs nothing. Returns what was new.
+    pub fn announce<'a>(&mut self, workflow: &'a Workflow, now: Timestamp) -> Vec<Transition<'a>> {
         let transitions = self.chronicle.compare(workflow);
         transitions.iter().for_each(log);
         for event in event::choose(workflow, &transitions, &mut self.allowance, now) {
@@ -78,7 +79,14 @@ impl Herald {
                 self.outbox.dropped.fetch_add(1, Ordering::Relaxed);
             }
         }
+        transitions
     }
+}
+
+/// What the log adds to each line about a workflow. In JSON, a field called `name` would be hidden by
+/// the span's own.
+pub(super) fn span(namespace: &str, workflow: &str) -> tracing::Span {
+    tracing::info_span!("workflow", namespace, workflow)
 }
 
 /// The worker's span adds the namespace and the workflow.

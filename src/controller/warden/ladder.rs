@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::pods::Tracked;
 use super::{PodJob, Warden};
-use crate::pod::{ContainerStatus, INIT};
+use crate::pod::{ContainerStatus, INIT, Pod};
 
 /// How long an executor has to acknowledge a directive.
 const ACKNOWLEDGE: SignedDuration = SignedDuration::from_secs(1);
@@ -44,6 +44,23 @@ impl Warden {
             }
         }
     }
+
+    pub(super) fn note_overdue(&mut self, tracked: &Tracked, now: Timestamp) {
+        let (pod, uid) = (&tracked.pod, &tracked.pod.metadata.uid);
+        match tracked.stopping_since.filter(|_| !pod.is_over()).map(|since| bound(pod, since)) {
+            Some(bound) if bound > now => drop(self.pods.timers.insert((bound, uid.clone()))),
+            Some(_) => {
+                let running = pod.statuses().filter(|status| status.state.running.is_some());
+                self.pods.overdue.insert(uid.clone(), running.count());
+            }
+            None => drop(self.pods.overdue.remove(uid)),
+        }
+    }
+}
+
+/// When a pod that was to be ended at `since` should be known to be over.
+fn bound(pod: &Pod, since: Timestamp) -> Timestamp {
+    since + SignedDuration::from_secs(pod.grace_seconds().clamp(0, i32::MAX.into())) + KUBELET_LAG
 }
 
 fn rung(tracked: &Tracked, since: Timestamp) -> Rung {
@@ -71,9 +88,7 @@ fn rung(tracked: &Tracked, since: Timestamp) -> Rung {
         return Rung::Deadline;
     }
     match remaining.iter().all(|name| reports.get(*name).is_some_and(|report| report.stopping)) {
-        true => Rung::Wait(
-            since + SignedDuration::from_secs(pod.grace_seconds().clamp(0, i32::MAX.into())) + KUBELET_LAG,
-        ),
+        true => Rung::Wait(bound(pod, since)),
         false => Rung::Wait(since + ACKNOWLEDGE),
     }
 }

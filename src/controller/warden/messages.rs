@@ -61,6 +61,8 @@ pub struct Output {
     /// Each is sent if its executor is connected. If it is not, it reports when it is, and is told again.
     pub directives: Vec<(Executor, Directive)>,
     pub samples: Vec<Sample>,
+    /// How many containers still run past the bound on their stop.
+    pub overdue: usize,
     /// When to poll again if no event comes.
     pub wake: Option<Timestamp>,
 }

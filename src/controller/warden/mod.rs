@@ -36,7 +36,7 @@ use crate::status::{AttemptId, Holds, Workflow};
 pub const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(15);
 /// The most requests that one workflow has under way. In a busy API server, each stands in the way of
 /// every other workflow's.
-const MOST_REQUESTS: usize = 8;
+const MOST_REQUESTS: usize = 4;
 
 pub struct Warden {
     subject: Subject,
@@ -143,6 +143,7 @@ impl Warden {
         Output {
             requests: std::mem::take(&mut self.jobs.requests),
             samples: std::mem::take(&mut self.samples),
+            overdue: self.pods.overdue.values().sum(),
             ..round.output
         }
     }

@@ -27,6 +27,8 @@ pub(super) struct Pods {
     /// Those that were looked at when no more requests could start.
     pub backlog: BTreeSet<String>,
     pub timers: BTreeSet<(Timestamp, String)>,
+    /// Those that have outlasted the bound on their stop, each with how many of its containers run.
+    pub overdue: BTreeMap<String, usize>,
     /// The version at which each pod was let go, so that late news of it is not taken for a new pod.
     pub forgotten: BTreeMap<String, u128>,
 }
@@ -204,19 +206,19 @@ impl Warden {
             if tracked.lost.is_none() {
                 tracked.lost = tracked.loss(round).filter(|(time, _)| *time <= round.now).map(|(_, why)| why);
             }
-            let vanished = tracked.presence == Presence::Gone;
-            let mut seen = pod::observe(
-                &tracked.pod,
-                Evidence { reports: &tracked.reports, lost: tracked.lost.as_deref(), vanished },
-            );
+            let due = tracked.silence(round.now).map(|since| since + SILENCE);
+            let evidence = Evidence {
+                reports: &tracked.reports,
+                lost: tracked.lost.as_deref(),
+                vanished: tracked.presence == Presence::Gone,
+                unheard: due.is_some_and(|due| due <= round.now),
+            };
+            self.pods.timers.extend(due.filter(|_| !evidence.unheard).map(|due| (due, uid)));
+            let mut seen = pod::observe(&tracked.pod, evidence);
             if let (State::Waiting(reason), Some(warning), true) =
                 (&mut seen.state, &tracked.warning, is_mounting(tracked))
             {
                 reason.clone_from(warning);
-            }
-            match tracked.silence(round.now).map(|since| since + SILENCE) {
-                Some(due) if due > round.now => drop(self.pods.timers.insert((due, uid))),
-                due => seen.unheard = due.is_some(),
             }
             let attempt = tracked.attempt.clone();
             if !seen.alive && self.observations.get(&attempt).is_some_and(|before| before.alive) {

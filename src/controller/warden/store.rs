@@ -41,6 +41,7 @@ pub(super) struct Store {
     engine_wake: Option<Timestamp>,
     save_by: Option<Timestamp>,
     paced_until: Timestamp,
+    is_weighty: bool,
 }
 
 #[derive(Default)]
@@ -77,6 +78,12 @@ impl Store {
         }
     }
 
+    /// Returns what was held before.
+    fn hold(&mut self, held: Held) -> Held {
+        self.is_weighty = matches!(&held, Held::Stored(workflow) if is_weighty(workflow));
+        std::mem::replace(&mut self.held, held)
+    }
+
     pub fn distrust(&mut self) {
         self.left = true;
     }
@@ -93,18 +100,21 @@ impl Store {
     }
 }
 
+/// Whether its tree is large, or a loop could make it so in one pass.
+fn is_weighty(workflow: &Workflow) -> bool {
+    let own = workflow.running_spec().into_iter().flat_map(|spec| &spec.templates);
+    let mut templates = own.chain(workflow.status.stored_templates.values().map(|stored| &**stored));
+    workflow.status.nodes.len() > UNPACED_NODES || templates.any(|it| it.calls().any(engine::is_loop))
+}
+
 fn version_of(object: &Value) -> u128 {
     version(object["metadata"]["resourceVersion"].as_str().unwrap_or_default())
 }
 
 impl Warden {
-    /// Whether a poll may take long: the tree is large, or a loop could make it so in one pass.
+    /// Whether a poll may take long.
     pub fn may_be_slow(&self) -> bool {
-        self.workflow().is_some_and(|workflow| {
-            let own = workflow.running_spec().into_iter().flat_map(|spec| &spec.templates);
-            let mut templates = own.chain(workflow.status.stored_templates.values().map(|stored| &**stored));
-            workflow.status.nodes.len() > UNPACED_NODES || templates.any(|it| it.calls().any(engine::is_loop))
-        })
+        self.store.is_weighty
     }
 
     /// Adopts the offered object, if it is newer than what we hold.
@@ -121,7 +131,7 @@ impl Warden {
         let instance = object["metadata"]["labels"][names::INSTANCE_ID].as_str().unwrap_or_default();
         let ours = instance == round.surroundings.config.instance_id
             && object["metadata"]["deletionTimestamp"].is_null();
-        store.held = match Workflow::decode_or_salvage(object) {
+        let held = match Workflow::decode_or_salvage(object) {
             _ if !ours => Held::Gone,
             Ok((workflow, damage)) => {
                 store.abort = damage.map(|damage| damage.to_string());
@@ -134,6 +144,7 @@ impl Warden {
                 Held::Foreign
             }
         };
+        store.hold(held);
         (store.paced_until, self.dirty) = (Timestamp::MIN, true);
         self.pods.touch_all();
         let is_new = |workflow: &Workflow| workflow.status.nodes.is_empty() && workflow.ledger.epoch == 0;
@@ -261,7 +272,7 @@ impl Warden {
                 next.metadata.resource_version =
                     saved["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
                 (self.store.version, self.store.abort) = (version_of(&saved), None);
-                let before = std::mem::replace(&mut self.store.held, Held::Stored(next.into()));
+                let before = self.store.hold(Held::Stored(next.into()));
                 let before = if let Held::Stored(before) = &before { Some(&**before) } else { None };
                 self.follow(plan, before);
                 self.forget_podless();
@@ -309,8 +320,8 @@ impl Warden {
                 if matches!(self.store.held, Held::Unknown) {
                     self.inherit(now);
                 }
-                (self.store.held, self.store.offered, self.store.saving) = (Held::Gone, None, None);
-                self.store.version = u128::MAX;
+                self.store.hold(Held::Gone);
+                (self.store.version, self.store.offered, self.store.saving) = (u128::MAX, None, None);
             }
             Err(failure) => {
                 tracing::warn!(%failure, "cannot read the workflow yet");

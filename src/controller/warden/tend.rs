@@ -49,6 +49,7 @@ impl Warden {
         } else {
             self.pods.backlog.insert(uid.clone());
         }
+        self.note_overdue(&tracked, round.now);
         self.pods.all.insert(uid, tracked);
     }
 
@@ -120,6 +121,7 @@ impl Warden {
         let last =
             if tracked.presence == Presence::Gone { u128::MAX } else { version(&metadata.resource_version) };
         self.pods.forgotten.insert(metadata.uid.clone(), last);
+        self.pods.overdue.remove(&metadata.uid);
         self.pods.by_attempt.remove(&tracked.attempt);
         if self.observations.remove(&tracked.attempt).is_some_and(|seen| seen.alive) {
             self.dirty = true;

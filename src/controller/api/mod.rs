@@ -1,4 +1,7 @@
-//! Requests to the API server, as JSON, and what their failures mean.
+//! Requests to the API server, as JSON, in turn and at a bounded rate.
+
+mod failure;
+mod kinds;
 
 use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -6,9 +9,12 @@ use std::time::{Duration, Instant};
 use http_body_util::BodyExt;
 use hyper::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use hyper::{Method, StatusCode};
+use prometheus::IntCounterVec;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
+use self::failure::{classify, unanswered};
+pub use self::kinds::*;
 use super::pace::Pace;
 use super::warden::{Failure, REQUEST_TIMEOUT};
 
@@ -17,47 +23,13 @@ const MOST_REQUESTS: usize = 64;
 const JSON: &str = "application/json";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
-/// A kind of object, by its place in the API.
-#[derive(Clone, Copy, Debug)]
-pub struct Kind {
-    /// Empty for the core group.
-    pub group: &'static str,
-    pub version: &'static str,
-    pub plural: &'static str,
-}
-
-pub const WORKFLOWS: Kind = argo("workflows");
-pub const CRON_WORKFLOWS: Kind = argo("cronworkflows");
-pub const WORKFLOW_TEMPLATES: Kind = argo("workflowtemplates");
-pub const CLUSTER_WORKFLOW_TEMPLATES: Kind = argo("clusterworkflowtemplates");
-pub const PODS: Kind = v1("", "pods");
-pub const NODES: Kind = v1("", "nodes");
-pub const EVENTS: Kind = v1("", "events");
-pub const SECRETS: Kind = v1("", "secrets");
-pub const SERVICES: Kind = v1("", "services");
-pub const CONFIG_MAPS: Kind = v1("", "configmaps");
-pub const SERVICE_ACCOUNTS: Kind = v1("", "serviceaccounts");
-pub const CLAIMS: Kind = v1("", "persistentvolumeclaims");
-pub const BUDGETS: Kind = v1("policy", "poddisruptionbudgets");
-pub const JOBS: Kind = v1("batch", "jobs");
-pub const LEASES: Kind = v1("coordination.k8s.io", "leases");
-pub const ENDPOINT_SLICES: Kind = v1("discovery.k8s.io", "endpointslices");
-pub const TOKEN_REVIEWS: Kind = v1("authentication.k8s.io", "tokenreviews");
-
-const fn argo(plural: &'static str) -> Kind {
-    Kind { group: "argoproj.io", version: "v1alpha1", plural }
-}
-
-const fn v1(group: &'static str, plural: &'static str) -> Kind {
-    Kind { group, version: "v1", plural }
-}
-
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
     limits: Arc<Limits>,
     /// Its holder has this user's one place in the queue.
     turn: Arc<Mutex<()>>,
+    errors: Option<IntCounterVec>,
 }
 
 struct Limits {
@@ -70,18 +42,19 @@ struct Limits {
 /// The objects of one kind in one namespace.
 pub struct Collection<'a> {
     api: &'a Api,
+    kind: Kind,
     path: String,
 }
 
 impl Api {
     pub fn new(client: kube::Client) -> Self {
-        Self::paced(client, Pace::unlimited())
+        Self::paced(client, Pace::unlimited(), None)
     }
 
-    pub(super) fn paced(client: kube::Client, pace: Pace) -> Self {
+    pub(super) fn paced(client: kube::Client, pace: Pace, errors: Option<IntCounterVec>) -> Self {
         let limits =
             Limits { queue: Mutex::default(), pace: pace.into(), slots: Semaphore::new(MOST_REQUESTS) };
-        Self { client, limits: limits.into(), turn: Arc::default() }
+        Self { client, limits: limits.into(), turn: Arc::default(), errors }
     }
 
     /// For one more user of the same limits. Users take turns, however many requests each has waiting.
@@ -91,7 +64,7 @@ impl Api {
 
     /// The same connection with slots of its own and no rate limit, for requests that must not queue behind the rest.
     pub fn apart(&self) -> Self {
-        Self::new(self.client.clone())
+        Self::paced(self.client.clone(), Pace::unlimited(), self.errors.clone())
     }
 
     pub fn client(&self) -> &kube::Client {
@@ -103,7 +76,14 @@ impl Api {
         let root = if kind.group.is_empty() { "/api".to_owned() } else { format!("/apis/{}", kind.group) };
         let scope =
             if namespace.is_empty() { String::new() } else { format!("/namespaces/{}", escape(namespace)) };
-        Collection { api: self, path: format!("{root}/{}{scope}/{}", kind.version, kind.plural) }
+        Collection { api: self, kind, path: format!("{root}/{}{scope}/{}", kind.version, kind.plural) }
+    }
+
+    /// `code` is the HTTP status, or a word for why there is none.
+    pub(super) fn count_error(&self, kind: Kind, code: &str) {
+        if let Some(errors) = &self.errors {
+            errors.with_label_values(&[kind.plural, code]).inc();
+        }
     }
 
     async fn slot(&self) -> Option<SemaphorePermit<'_>> {
@@ -236,21 +216,35 @@ impl Collection<'_> {
             .header(ACCEPT, accepted);
         let request = request.body(body.into()).map_err(|error| Failure::Refused(error.to_string()))?;
         let _slot = self.api.slot().await;
-        let exchange = async {
-            let response = self.api.client.send(request).await.map_err(|error| unanswered(&error))?;
-            let (head, body) = response.into_parts();
-            // One namespace's webhook can answer 429 too. With no `Retry-After`, only its own requests rest.
-            let seconds = head.headers.get(RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
-            if let (StatusCode::TOO_MANY_REQUESTS, Some(seconds)) = (head.status, seconds) {
-                self.api.pace().pause(Instant::now(), Duration::from_secs(seconds));
-            }
-            let body = body.collect().await.map_err(|error| unanswered(&error))?.to_bytes();
-            let reply = serde_json::from_slice(&body)
-                .unwrap_or_else(|_| json!({"message": String::from_utf8_lossy(&body)}));
-            if head.status.is_success() { Ok(reply) } else { Err(classify(head.status, &reply)) }
-        };
-        let timed = tokio::time::timeout(REQUEST_TIMEOUT.unsigned_abs(), exchange).await;
-        timed.unwrap_or_else(|_| Err(Failure::Unknown("the API server did not answer in time".into())))
+        let timed = tokio::time::timeout(REQUEST_TIMEOUT.unsigned_abs(), self.exchange(request)).await;
+        let late = |_| Err(Failure::Unknown("the API server did not answer in time".into()));
+        let (status, reply) =
+            timed.unwrap_or_else(late).inspect_err(|_| self.api.count_error(self.kind, "none"))?;
+        if status.is_success() {
+            return Ok(reply);
+        }
+        // These two are how a controller learns that something has gone or changed.
+        if ![StatusCode::NOT_FOUND, StatusCode::CONFLICT].contains(&status) {
+            self.api.count_error(self.kind, status.as_str());
+        }
+        Err(classify(status, &reply))
+    }
+
+    async fn exchange(
+        &self,
+        request: hyper::Request<kube::client::Body>,
+    ) -> Result<(StatusCode, Value), Failure> {
+        let response = self.api.client.send(request).await.map_err(|error| unanswered(&error))?;
+        let (head, body) = response.into_parts();
+        // One namespace's webhook can answer 429 too. With no `Retry-After`, only its own requests rest.
+        let seconds = head.headers.get(RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
+        if let (StatusCode::TOO_MANY_REQUESTS, Some(seconds)) = (head.status, seconds) {
+            self.api.pace().pause(Instant::now(), Duration::from_secs(seconds));
+        }
+        let body = body.collect().await.map_err(|error| unanswered(&error))?.to_bytes();
+        let reply = serde_json::from_slice(&body)
+            .unwrap_or_else(|_| json!({"message": String::from_utf8_lossy(&body)}));
+        Ok((head.status, reply))
     }
 }
 
@@ -275,50 +269,4 @@ fn escape(text: &str) -> String {
     text.bytes()
         .map(|byte| if plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") })
         .collect()
-}
-
-fn unanswered(error: &kube::Error) -> Failure {
-    let causes: Vec<_> =
-        std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).collect();
-    let message = format!(
-        "the API server cannot be reached: {}",
-        causes.last().map_or(String::new(), ToString::to_string)
-    );
-    let never_sent = |cause: &&(dyn std::error::Error + 'static)| {
-        cause
-            .downcast_ref::<std::io::Error>()
-            .is_some_and(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)
-    };
-    if causes.iter().any(never_sent) { Failure::Busy(message) } else { Failure::Unknown(message) }
-}
-
-/// Admission plug-ins share one status code for what will pass and what will not, so their words must do.
-fn classify(code: StatusCode, status: &Value) -> Failure {
-    let message = status["message"]
-        .as_str()
-        .filter(|message| !message.is_empty())
-        .map_or_else(|| code.to_string(), str::to_owned);
-    let says = |words: &[&str]| words.iter().any(|words| message.contains(words));
-    match code.as_u16() {
-        404 => Failure::NotFound,
-        409 if status["reason"] == "AlreadyExists" => Failure::AlreadyExists,
-        409 if says(&["resourcequotas"]) => Failure::Busy(message),
-        409 => Failure::Conflict,
-        // A new namespace gets its default service account a moment after it is made.
-        403 if says(&[
-            "exceeded quota",
-            "status unknown for quota",
-            "serviceaccount \"default\" not found",
-        ]) =>
-        {
-            Failure::Busy(message)
-        }
-        401 | 408 | 429 => Failure::Busy(message),
-        500 if says(&["request is too large", "larger than max"]) => Failure::Refused(message),
-        500 if says(&["failed calling webhook", "resource quota evaluation timed out"]) => {
-            Failure::Busy(message)
-        }
-        400..500 => Failure::Refused(message),
-        _ => Failure::Unknown(message),
-    }
 }

@@ -21,7 +21,7 @@ const BUCKET_LIMIT: usize = 50;
 type Key = (String, BTreeMap<String, String>);
 
 #[derive(Default)]
-pub struct Metrics {
+pub struct Declared {
     series: BTreeMap<Key, Series>,
     dropped: u64,
 }
@@ -64,7 +64,7 @@ impl Reading {
     }
 }
 
-impl Metrics {
+impl Declared {
     pub fn record(
         &mut self,
         workflow_uid: &str,
@@ -175,7 +175,7 @@ fn escape(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn record(metrics: &mut Metrics, name: &str, label: &str, measure: Measure, second: i64) {
+    fn record(metrics: &mut Declared, name: &str, label: &str, measure: Measure, second: i64) {
         let sample = Sample {
             name: name.into(),
             help: "h".into(),
@@ -185,7 +185,7 @@ mod tests {
         metrics.record("uid", sample, Timestamp::from_second(second).unwrap());
     }
 
-    fn lines(metrics: &Metrics) -> Vec<String> {
+    fn lines(metrics: &Declared) -> Vec<String> {
         let mut page = String::new();
         metrics.write(&mut page, Timestamp::from_second(60).unwrap()).unwrap();
         page.lines().filter(|line| !line.starts_with('#')).map(|line| line.replace(PREFIX, "")).collect()
@@ -193,7 +193,7 @@ mod tests {
 
     #[test]
     fn each_kind_is_written_and_a_label_stays_text() {
-        let metrics = &mut Metrics::default();
+        let metrics = &mut Declared::default();
         record(metrics, "c", "a\"} 9\n", Measure::Count(2.0), 0);
         record(metrics, "c", "a\"} 9\n", Measure::Count(1.0), 0);
         record(metrics, "c", "other type", Measure::Set(1.0), 0);
@@ -216,7 +216,7 @@ mod tests {
 
     #[test]
     fn past_the_limit_the_quietest_series_goes() {
-        let metrics = &mut Metrics::default();
+        let metrics = &mut Declared::default();
         (0..=SERIES_LIMIT).for_each(|n| record(metrics, "c", &n.to_string(), Measure::Count(1.0), n as i64));
         let lines = lines(metrics);
         assert_eq!((lines.len(), lines[1].as_str()), (SERIES_LIMIT + 1, r#"c{l="1"} 1"#));

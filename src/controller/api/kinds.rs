@@ -1,0 +1,35 @@
+//! The kinds of object that are asked for, each by its place in the API.
+
+#[derive(Clone, Copy, Debug)]
+pub struct Kind {
+    /// Empty for the core group.
+    pub group: &'static str,
+    pub version: &'static str,
+    pub plural: &'static str,
+}
+
+pub const WORKFLOWS: Kind = argo("workflows");
+pub const CRON_WORKFLOWS: Kind = argo("cronworkflows");
+pub const WORKFLOW_TEMPLATES: Kind = argo("workflowtemplates");
+pub const CLUSTER_WORKFLOW_TEMPLATES: Kind = argo("clusterworkflowtemplates");
+pub const PODS: Kind = v1("", "pods");
+pub const NODES: Kind = v1("", "nodes");
+pub const EVENTS: Kind = v1("", "events");
+pub const SECRETS: Kind = v1("", "secrets");
+pub const SERVICES: Kind = v1("", "services");
+pub const CONFIG_MAPS: Kind = v1("", "configmaps");
+pub const SERVICE_ACCOUNTS: Kind = v1("", "serviceaccounts");
+pub const CLAIMS: Kind = v1("", "persistentvolumeclaims");
+pub const BUDGETS: Kind = v1("policy", "poddisruptionbudgets");
+pub const JOBS: Kind = v1("batch", "jobs");
+pub const LEASES: Kind = v1("coordination.k8s.io", "leases");
+pub const ENDPOINT_SLICES: Kind = v1("discovery.k8s.io", "endpointslices");
+pub const TOKEN_REVIEWS: Kind = v1("authentication.k8s.io", "tokenreviews");
+
+const fn argo(plural: &'static str) -> Kind {
+    Kind { group: "argoproj.io", version: "v1alpha1", plural }
+}
+
+const fn v1(group: &'static str, plural: &'static str) -> Kind {
+    Kind { group, version: "v1", plural }
+}

@@ -1,0 +1,79 @@
+//! Keeps the certificate authority in its Secret. Deleting that Secret is how it is rotated: each
+//! replica still holds the old key, and whichever is quickest stores a successor.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures::StreamExt;
+use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
+
+use super::authority::{Authority, AuthorityError, SECRET};
+use crate::controller::api::{self, Api};
+use crate::controller::warden::Failure;
+use crate::controller::watch::{Stub, named, watch};
+
+const REST_AFTER_FAILURE: Duration = Duration::from_secs(5);
+
+pub struct Custody {
+    api: Api,
+    namespace: String,
+    authority: Authority,
+    tls: watch::Sender<TlsAcceptor>,
+}
+
+impl Custody {
+    pub async fn open(api: &Api, namespace: &str) -> Result<Self, AuthorityError> {
+        let authority = read_or_store(api, namespace, Authority::first).await?;
+        let tls = watch::Sender::new(authority.server_config()?.into());
+        Ok(Self { api: api.apart(), namespace: namespace.into(), authority, tls })
+    }
+
+    /// What a new pod is to trust, as PEM.
+    pub fn certificate(&self) -> &str {
+        &self.authority.certificate
+    }
+
+    pub fn tls(&self) -> watch::Receiver<TlsAcceptor> {
+        self.tls.subscribe()
+    }
+
+    /// Calls `rotated` with each new [`certificate`](Self::certificate), once that is being served.
+    pub async fn follow(mut self, rotated: impl Fn(&str)) -> Infallible {
+        let mut changes = Box::pin(watch::<Stub>(&self.api, api::SECRETS, &self.namespace, named(SECRET)));
+        loop {
+            changes.next().await;
+            while let Err(error) = self.refresh(&rotated).await {
+                tracing::error!("{error}; keeping the last good authority");
+                tokio::time::sleep(REST_AFTER_FAILURE).await;
+            }
+        }
+    }
+
+    async fn refresh(&mut self, rotated: impl Fn(&str)) -> Result<(), AuthorityError> {
+        let stored = read_or_store(&self.api, &self.namespace, || self.authority.successor()).await?;
+        if stored.certificate != self.authority.certificate {
+            self.tls.send_replace(stored.server_config()?.into());
+            self.authority = stored;
+            rotated(self.certificate());
+            tracing::info!("the channel's certificate authority has been rotated");
+        }
+        Ok(())
+    }
+}
+
+async fn read_or_store(
+    api: &Api,
+    namespace: &str,
+    make: impl FnOnce() -> Result<Authority, AuthorityError>,
+) -> Result<Authority, AuthorityError> {
+    let secrets = api.of(api::SECRETS, namespace);
+    let secret = match secrets.get(SECRET).await {
+        Err(Failure::NotFound) => match secrets.create(&make()?.to_secret()).await {
+            Err(Failure::AlreadyExists) => secrets.get(SECRET).await?, // another replica was quicker
+            created => created?,
+        },
+        found => found?,
+    };
+    Authority::from_secret(&secret)
+}

@@ -1,0 +1,117 @@
+//! What one workflow adds to the metrics. Its part of each gauge goes when its worker does.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::Metrics;
+use super::hand_off::HandOff;
+use crate::controller::events::{Change, Transition};
+use crate::controller::warden::{Event, Output};
+use crate::status::{NodeType, Phase, Reason, Wait, Workflow};
+
+pub struct Share {
+    metrics: Arc<Metrics>,
+    workflow_uid: String,
+    /// The stored version that `counts` are of.
+    version: Option<String>,
+    counts: Vec<(Gauge, i64)>,
+    overdue: i64,
+    hand_off: HandOff,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Gauge {
+    Workflows(Phase),
+    Attempts(Phase),
+    Waits(Reason),
+}
+
+impl Share {
+    /// Until its worker has had a look at it, the workflow counts as Pending.
+    pub fn new(metrics: Arc<Metrics>, workflow_uid: String) -> Self {
+        let (version, counts, overdue, hand_off) = (Some(String::new()), Vec::new(), 0, HandOff::default());
+        let mut share = Self { metrics, workflow_uid, version, counts, overdue, hand_off };
+        share.set(vec![(Gauge::Workflows(Phase::Pending), 1)]);
+        share
+    }
+
+    pub fn handle(&mut self, event: &Event, now: Timestamp) {
+        if let Some(took) = self.hand_off.handle(event, now) {
+            self.metrics.hand_offs.observe(took.as_secs_f64());
+        }
+    }
+
+    /// Takes the samples out of a poll's output.
+    pub fn polled(&mut self, output: &mut Output, now: Timestamp) {
+        self.hand_off.asked(output.requests.iter().map(|request| &request.job));
+        self.set_overdue(output.overdue as i64);
+        for sample in output.samples.drain(..) {
+            self.metrics.declared().record(&self.workflow_uid, sample, now);
+        }
+    }
+
+    /// Call it with each stored version, and what is new in it. One that it has seen costs nothing.
+    pub fn stored(&mut self, workflow: Option<&Workflow>, transitions: &[Transition]) {
+        let version = workflow.map(|workflow| &workflow.metadata.resource_version);
+        if self.version.as_ref() != version {
+            self.version = version.cloned();
+            self.set(workflow.map(count).unwrap_or_default());
+        }
+        for Transition { node, change, .. } in transitions {
+            match (node, change) {
+                (None, Change::Ended(phase, _)) => {
+                    self.metrics.workflows_ended.with_label_values(&[&phase.to_string()]).inc();
+                }
+                (Some(node), Change::Ended(phase, Some(cause))) if node.kind == NodeType::Pod => {
+                    self.metrics.attempts_ended.with_label_values(&[&phase.to_string(), cause.label()]).inc();
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn set(&mut self, counts: Vec<(Gauge, i64)>) {
+        let before = std::mem::replace(&mut self.counts, counts);
+        // Only the difference is added, so that a scrape never sees the workflow twice or not at all.
+        let mut changes: BTreeMap<_, _> = self.counts.iter().copied().collect();
+        before.into_iter().for_each(|(gauge, count)| *changes.entry(gauge).or_default() -= count);
+        for (gauge, change) in changes {
+            let (family, label) = match gauge {
+                Gauge::Workflows(phase) => (&self.metrics.workflows, phase.to_string()),
+                Gauge::Attempts(phase) => (&self.metrics.attempts, phase.to_string()),
+                Gauge::Waits(reason) => (&self.metrics.waits, reason.to_string()),
+            };
+            family.with_label_values(&[label]).add(change);
+        }
+    }
+
+    fn set_overdue(&mut self, count: i64) {
+        self.metrics.overdue.add(count - std::mem::replace(&mut self.overdue, count));
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.set(Vec::new());
+        self.set_overdue(0);
+        self.metrics.declared().forget(&self.workflow_uid);
+    }
+}
+
+fn count(workflow: &Workflow) -> Vec<(Gauge, i64)> {
+    let status = &workflow.status;
+    if status.is_finished() {
+        return Vec::new();
+    }
+    let waits = |message: &str| Wait::read(message).map(|wait| Gauge::Waits(wait.reason()));
+    let nodes = status.nodes.values().filter(|node| !node.phase.is_finished());
+    let of_nodes = nodes.flat_map(|node| {
+        [(node.kind == NodeType::Pod).then_some(Gauge::Attempts(node.phase)), waits(&node.message)]
+    });
+    let own = [Some(Gauge::Workflows(status.phase.unwrap_or_default())), waits(&status.message)];
+    let mut counts = BTreeMap::new();
+    of_nodes.chain(own).flatten().for_each(|gauge| *counts.entry(gauge).or_default() += 1);
+    counts.into_iter().collect()
+}
