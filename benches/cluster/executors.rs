@@ -40,7 +40,8 @@ pub async fn connected(rig: &Rig) {
         tokio::time::sleep(REST).await;
         let (before, tls) = (leader.resident_megabytes(), connector(rig).await);
         let dials = stream::iter(items(&pods["items"])).map(|pod| dial(&space, &leader, &tls, pod));
-        let connections: Vec<_> = dials.buffer_unordered(32).collect().await;
+        // They all come from one address, which may have only so many greetings under way.
+        let connections: Vec<_> = dials.buffer_unordered(8).collect().await;
         tokio::time::sleep(REST).await;
         let after = leader.resident_megabytes();
         rig.tell("5,000 running steps: controller, MB", before);

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::{StreamExt, future};
 use jiff::Timestamp;
 use podreeve::controller::api;
+use podreeve::controller::watch::named;
 use podreeve::pod::Pod;
 use podreeve_init::protocol::Record;
 use serde_json::{Value, json};
@@ -23,7 +24,7 @@ const WAYS: [(&str, Option<&str>); 2] =
     [("node-local", Some("/var/lib/podreeve/podreeve-init")), ("init", None)];
 
 pub async fn chain(rig: &Rig) {
-    let bare = bare_pods(rig, CHAIN, 1, &[]).await;
+    let bare = bare_pods(rig, CHAIN, 1, &bare_spec()).await;
     rig.tell("20 bare pods in a row, s", bare);
     for ((way, path), most) in WAYS.into_iter().zip([0.45, 0.7]) {
         Leader::fresh(rig, json!({"executorHostPath": path})).await;
@@ -49,11 +50,10 @@ pub async fn chain(rig: &Rig) {
 }
 
 pub async fn fan_out(rig: &Rig) {
-    let bare = bare_pods(rig, 1, FAN_OUT, &[]).await;
+    let bare = bare_pods(rig, 1, FAN_OUT, &bare_spec()).await;
     rig.tell("100 bare pods side by side, s", bare);
-    let mut init = container("true");
-    init["name"] = "init".into();
-    rig.tell("the same with an init container, times that", bare_pods(rig, 1, FAN_OUT, &[init]).await / bare);
+    let floor = bare_pods(rig, 1, FAN_OUT, &shaped_like_a_step()).await;
+    rig.tell("the same with an init container and volumes, times that", floor / bare);
     for (way, path) in WAYS {
         Leader::fresh(rig, json!({"executorHostPath": path})).await;
         let (space, took) = steps(rig, 1, FAN_OUT).await;
@@ -74,10 +74,25 @@ pub async fn stop(rig: &Rig) {
     space.remove().await;
 }
 
-async fn bare_pods(rig: &Rig, groups: usize, width: usize, init: &[Value]) -> f64 {
+fn bare_spec() -> Value {
+    json!({"restartPolicy": "Never", "containers": [container("true")]})
+}
+
+/// All that a step's pod asks of a kubelet, with no code of Podreeve's in it.
+fn shaped_like_a_step() -> Value {
+    let (mut spec, mut init) = (bare_spec(), container("true"));
+    let mounts = ["shared", "token"].map(|name| json!({"name": name, "mountPath": format!("/{name}")}));
+    let token = json!({"serviceAccountToken": {"audience": "nobody", "path": "token"}});
+    (init["name"], init["volumeMounts"]) = ("init".into(), json!([mounts[0]]));
+    (spec["initContainers"], spec["containers"][0]["volumeMounts"]) = (json!([init]), json!(mounts));
+    spec["volumes"] =
+        json!([{"name": "shared", "emptyDir": {}}, {"name": "token", "projected": {"sources": [token]}}]);
+    spec
+}
+
+async fn bare_pods(rig: &Rig, groups: usize, width: usize, spec: &Value) -> f64 {
     let space = rig.space().await;
     let mut versions = space.watch::<Pod>(api::PODS, Default::default());
-    let spec = json!({"restartPolicy": "Never", "initContainers": init, "containers": [container("true")]});
     let (pods, pod) = (space.of(api::PODS), json!({"metadata": {"generateName": "bare-"}, "spec": spec}));
     let took = seconds(async {
         for _ in 0..groups {
@@ -130,7 +145,7 @@ async fn time_to_term(space: &Space, name: &str, as_workflow: bool) -> f64 {
     (object["metadata"], object["spec"]["volumes"]) = (json!({"name": name}), volumes);
     let objects = space.of(kind);
     objects.create(&object).await.unwrap();
-    let mut pods = space.watch::<Pod>(api::PODS, crate::rig::named(name));
+    let mut pods = space.watch::<Pod>(api::PODS, named(name));
     while in_time(pods.next()).await.unwrap().status.phase != "Running" {}
     // Both are measured at rest, as a step that has run for a while would be.
     tokio::time::sleep(Duration::from_secs(2)).await;

@@ -146,10 +146,6 @@ pub fn container(script: &str) -> Value {
     json!({"name": "main", "image": "busybox", "imagePullPolicy": "IfNotPresent", "command": ["sh", "-c", script]})
 }
 
-pub fn named(name: &str) -> Selection {
-    Selection::default().fields(&format!("metadata.name={name}"))
-}
-
 pub fn state() -> PathBuf {
     std::env::var_os("CLUSTER_STATE").unwrap_or("/var/lib/test-cluster".into()).into()
 }

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use futures::{StreamExt, future};
 use podreeve::controller::api;
+use podreeve::controller::watch::named;
 use podreeve::status::{Phase, SIZE_LIMIT, Workflow};
 use serde_json::{Value, json};
 
 use crate::controller::Leader;
 use crate::node::{self, Pods};
-use crate::rig::{Rig, Space, in_time, items, median, named, seconds, text, workflow};
+use crate::rig::{Rig, Space, in_time, items, median, seconds, text, workflow};
 
 pub async fn growth(rig: &Rig) {
     let (few, many) = (fan_out(rig, 1000).await, fan_out(rig, 10_000).await);
@@ -47,11 +48,9 @@ async fn fan_out(rig: &Rig, steps: usize) -> f64 {
             sizes.iter().sum::<f64>() / steps as f64 / 1000.0,
         );
         rig.hold(&format!("{steps} steps: largest object, MiB"), most(&sizes) / SIZE_LIMIT as f64, 1.0);
-        rig.hold(
-            &format!("{steps} steps: a small workflow's worst delay, s"),
-            most(&beside) - median(alone),
-            1.0,
-        );
+        let alone = median(alone);
+        rig.hold(&format!("{steps} steps: a small workflow's worst delay, s"), most(&beside) - alone, 1.0);
+        rig.tell(&format!("{steps} steps: its median delay, s"), median(beside) - alone);
         cpu
     };
     let cpu = node::serve(&space, Pods::Succeed, node::serve(&other, Pods::Succeed, measure)).await;
