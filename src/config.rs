@@ -6,6 +6,9 @@ use serde_json::Value;
 
 use crate::manifest::{self, Object, PodMetadata, Repository, WorkflowSpec, argo_types};
 
+/// Longer than a kubelet's restart or a node's brief hiccup.
+pub const NODE_LOST_SECONDS: u32 = 60;
+
 argo_types! {
     pub struct Config {
         pub workflow_defaults: Option<WorkflowDefaults>,

@@ -5,6 +5,7 @@
 #![doc(hidden)]
 
 pub mod artifact;
+mod causes;
 pub mod cli;
 pub mod client;
 pub mod config;
@@ -13,6 +14,7 @@ pub mod controller;
 pub mod descriptors;
 pub mod diagnosis;
 pub mod engine;
+pub mod kinds;
 #[cfg(target_os = "linux")]
 pub mod local;
 pub mod locks;

@@ -60,7 +60,7 @@ impl Locks {
     }
 
     /// A workflow has gone, but its pods may not have. It keeps what it holds until it is forgotten.
-    /// Returns whether that is anything.
+    /// Returns whether it is in the table, and so must be forgotten later.
     pub fn withdraw(&mut self, uid: &str) -> bool {
         let Some(claimant) = self.workflows.get_mut(uid) else { return false };
         claimant.entries.retain(|_, entry| entry.holds());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anstream::ColorChoice;
 use jiff::Timestamp;
 
-use crate::status::{Node, NodeType, Nodes, Phase, names};
+use crate::status::{Node, NodeType, Nodes, Phase, blame, blamed, names};
 use crate::table;
 
 /// A node that is shown, behind the lines that join it to its parent.
@@ -99,8 +99,7 @@ pub fn duration(start: Timestamp, end: Timestamp) -> String {
 
 /// A message as people see it: Argo's words blame a node by its id, which the tree does not show.
 pub fn message(nodes: &Nodes, text: &str) -> String {
-    let blamed = text.strip_prefix("child '").and_then(|rest| nodes.get(rest.strip_suffix("' failed")?));
-    blamed.map_or_else(|| printable(text), |child| format!("child '{}' failed", name(child)))
+    blamed(text).and_then(|id| nodes.get(id)).map_or_else(|| printable(text), |child| blame(&name(child)))
 }
 
 /// Its message, after what only the status would tell.

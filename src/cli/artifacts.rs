@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use crate::artifact::Receipt;
 use crate::artifact::carry::Carrier;
 use crate::pod::OWN_EXECUTOR_PATH;
+use crate::pod::job::Receipt;
 
 const TERMINATION_MESSAGE: &str = "/dev/termination-log";
 

@@ -61,7 +61,7 @@ pub struct Arguments {
 }
 
 fn duration(text: &str) -> Result<SignedDuration, &'static str> {
-    let duration = text.parse().ok().filter(SignedDuration::is_positive);
+    let duration = super::targets::duration(text).ok().filter(SignedDuration::is_positive);
     duration.ok_or("write it as 90s, 30m or 8h")
 }
 
@@ -121,7 +121,7 @@ impl Arguments {
 
         let mut late = self.attempts(&workflow);
         late.retain(|node| self.before && node.held_at().is_none());
-        late.retain(|node| node.phase == Phase::Running || !node.host_node_name.is_empty());
+        late.retain(|node| node.has_had_pod());
         if workflow.status.is_finished() {
             output::warn(format!(
                 "{} has ended, so this has an effect only if it is retried",

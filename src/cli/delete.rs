@@ -8,7 +8,7 @@ use super::output;
 use super::targets::{Batch, Filter, Selectors};
 use super::verb::Outcome;
 use crate::client::{Choice, Cluster};
-use crate::controller::api::WORKFLOWS;
+use crate::kinds::WORKFLOWS;
 use crate::status::Workflow;
 
 #[derive(clap::Args)]

@@ -1,16 +1,15 @@
 //! From the files on a command line to a workflow and all that stands in for its cluster.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::output;
 use super::submission::{self, SubmissionError};
 use crate::config::{Config, ConfigError};
 use crate::manifest::{CheckOptions, Diagnostic, Documents};
 use crate::status::{DecodeError, Workflow};
-use crate::tree;
 
 #[derive(clap::Args)]
 #[group(id = "files")]
@@ -74,13 +73,10 @@ fn read_config(path: &Path) -> Result<Config, Error> {
     let found: Vec<_> = documents.iter().filter(|document| document.kind() == "ConfigMap").collect();
     let [config_map] = found[..] else { return Err(Error::ConfigFile(path.into(), found.len())) };
     let (config, warnings) = Config::from_config_map(&config_map.value)?;
-    for warning in warnings {
-        _ = writeln!(io::stderr(), "warning: {}", tree::printable(&warning));
-    }
+    warnings.iter().for_each(output::warn);
     Ok(config)
 }
 
 fn report(problems: &[Diagnostic]) -> Result<(), Error> {
-    _ = problems.iter().try_for_each(|problem| problem.write(&mut anstream::stderr().lock()));
-    if problems.iter().any(Diagnostic::is_error) { Err(Error::Manifest) } else { Ok(()) }
+    if output::problems(problems) { Err(Error::Manifest) } else { Ok(()) }
 }

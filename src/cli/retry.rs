@@ -6,7 +6,7 @@ use super::parameters::Parameters;
 use super::targets::Targets;
 use super::verb::Outcome;
 use crate::client::{Cluster, NodeSelector, edit};
-use crate::controller::api::PODS;
+use crate::kinds::PODS;
 use crate::status::{Node, Workflow, names};
 use crate::tree;
 

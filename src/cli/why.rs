@@ -10,10 +10,10 @@ use podreeve_init::protocol::Inspection;
 use super::output;
 use super::verb::{Outcome, Place};
 use crate::client::{self, Cluster, Selector, Source};
-use crate::controller::api::PODS;
 use crate::diagnosis::lingering::{OwnerKind, PATIENCE, Reserved, Resident};
 use crate::diagnosis::report::{self, Clock, Exhibit};
 use crate::diagnosis::{self, Facts, Finding, Flags, Probe, processes};
+use crate::kinds::PODS;
 
 const LOG_LINES: usize = 10;
 

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::{Cluster, Error};
-use crate::controller::api::SECRETS;
+use crate::kinds::SECRETS;
 use crate::manifest::{Location, SecretKey};
 use crate::status::{Node, Workflow};
 

@@ -10,7 +10,7 @@ use kube::api::{
 use serde_json::{Value, json};
 
 use super::{Choice, Error, read};
-use crate::controller::api::{Kind, PODS};
+use crate::kinds::{Kind, PODS};
 use crate::manifest::Metadata;
 use crate::pod::Pod;
 

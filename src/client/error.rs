@@ -3,7 +3,7 @@
 use kube::core::Status;
 
 use super::edit::Refusal;
-use crate::controller::api::Kind;
+use crate::kinds::Kind;
 use crate::status::{DecodeError, EncodeError};
 
 #[derive(Debug, thiserror::Error)]

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::{Cluster, Selector};
 use crate::config::Config;
-use crate::controller::api::{CONFIG_MAPS, EVENTS, JOBS, LEASES, NODES, WORKFLOWS};
-use crate::controller::unready_since;
 use crate::diagnosis::lingering::{Fate, Owner, OwnerKind, Resident};
 use crate::diagnosis::{Controller, Facts, Hosts};
+use crate::kinds::{CONFIG_MAPS, EVENTS, JOBS, LEASES, NODES, WORKFLOWS};
 use crate::pod::Pod;
+use crate::pod::unready_since;
 use crate::status::{Ledger, Lock, Workflow, names};
 
 /// The controller's namespace, and the name of its Lease and its ConfigMap, as `deploy` has them.
@@ -40,8 +40,8 @@ impl Cluster {
             self.controller(workflow)
         );
         facts.add_events(&events);
-        facts.node_lost_seconds = config
-            .map(|config| config.node_lost_seconds.unwrap_or(crate::controller::warden::NODE_LOST_SECONDS));
+        facts.node_lost_seconds =
+            config.map(|config| config.node_lost_seconds.unwrap_or(crate::config::NODE_LOST_SECONDS));
         (facts.hosts, facts.holders, facts.controller) = (hosts, holders, controller);
     }
 

@@ -11,7 +11,7 @@ use kube::runtime::{WatchStreamExt, watcher as watch};
 
 use super::cluster::as_json;
 use super::{Cluster, Error, salvage};
-use crate::controller::api::WORKFLOWS;
+use crate::kinds::WORKFLOWS;
 use crate::status::Workflow;
 
 /// Long enough for a control plane to be upgraded.

@@ -111,7 +111,7 @@ async fn delete_first(api: &Api, schedule: &mut Schedule) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::controller::warden::EXPIRY_LABEL;
+    use crate::status::names::EXPIRY_LABEL;
 
     /// A serde attribute cannot name a constant.
     #[test]

@@ -46,11 +46,11 @@ use self::metrics::Metrics;
 pub use self::options::Options;
 use self::pace::Pace;
 use self::rival::RivalError;
-pub use self::surroundings::unready_since;
-use self::warden::{EXPIRY_LABEL, Failure, Surroundings};
+use self::warden::{Failure, Surroundings};
 use self::watch::{named, watch};
 use crate::config::ConfigError;
 use crate::pod::{Delivery, TOKEN_PATH, WATCH_LABEL};
+use crate::status::names::EXPIRY_LABEL;
 use crate::status::{GARBAGE_LABEL, names};
 
 /// How long a leader that is leaving waits for its requests, so that the next need not doubt them.

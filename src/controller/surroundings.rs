@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
-use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::watch::Sender;
 
 use super::warden::Surroundings;
 use super::watch::Change;
 use crate::config::{Config, ConfigError};
+use crate::pod::unready_since;
 
 /// The settings that a change of the ConfigMap leaves. With no ConfigMap they are the defaults.
 pub fn read_config(change: Change<Value>) -> Result<Config, ConfigError> {
@@ -75,10 +75,4 @@ pub async fn follow_nodes(
 
 fn name_of(node: &Value) -> &str {
     node["metadata"]["name"].as_str().unwrap_or_default()
-}
-
-pub fn unready_since(node: &Value) -> Option<Timestamp> {
-    let ready =
-        node["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == "Ready")?;
-    ready["lastTransitionTime"].as_str().filter(|_| ready["status"] != "True")?.parse().ok()
 }

@@ -92,17 +92,7 @@ impl<'a> Outline<'a> {
 
     /// As written, with its tags. An inline template is not found.
     pub fn template(&self, node: &Node) -> Option<Cow<'a, Template>> {
-        let (spec, stored) = (self.workflow.running_spec()?, &self.workflow.status.stored_templates);
-        let written = match &node.template_ref {
-            Some(reference) => {
-                let scope = if reference.cluster_scope { "cluster" } else { "namespaced" };
-                &**stored.get(&format!("{scope}/{}/{}", reference.name, reference.template))?
-            }
-            None if node.template_scope.starts_with("local/") => {
-                spec.templates.iter().find(|template| template.name == node.template_name)?
-            }
-            None => stored.get(&format!("{}/{}", node.template_scope, node.template_name))?,
-        };
+        let (spec, written) = (self.workflow.running_spec()?, self.workflow.template_of(node)?);
         match &spec.template_defaults {
             Some(defaults) => manifest::with_defaults(written, defaults).ok().map(Cow::Owned),
             None => Some(Cow::Borrowed(written)),

@@ -5,9 +5,9 @@ use jiff::SignedDuration;
 use super::limits::after;
 use super::outline::in_exit_handler;
 use super::{Bound, Case, Finding, Flags, Probe, Topic};
-use crate::controller::events::STOPPING;
-use crate::controller::warden::NODE_LOST_SECONDS;
+use crate::config::NODE_LOST_SECONDS;
 use crate::pod::{self, Pod, Role};
+use crate::status::names::STOPPING;
 use crate::status::{Halt, Node, Phase, Reason, Wait};
 
 impl Case<'_> {

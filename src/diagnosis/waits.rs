@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::limits::after;
 use super::{Bound, Case, Finding, Flags, Topic};
-use crate::controller::events::SUSPENDED;
 use crate::pod::Pod;
+use crate::status::names::SUSPENDED;
 use crate::status::{Lock, Node, Reason, WHOLE_WORKFLOW, Wait};
 
 pub(super) const OPEN_THE_CHANNEL: &str =

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::control::Control;
+use super::frame::Frame;
 use super::library::{Callee, Origin};
-use super::scope::Frame;
 use super::tree::Place;
 use super::variables::{Env, Locals};
 use super::{Pass, Snag};
@@ -269,8 +269,7 @@ impl Pass<'_> {
             locals.set(format!("{}.name", frame.prefix()), step);
         }
         if template.steps.is_none() && template.dag.is_none() {
-            let called =
-                node.template_ref.as_ref().map_or(&node.template_name, |reference| &reference.template);
+            let called = node.template();
             locals.set(
                 "pod.name",
                 names::pod_name_of(self.workflow.name(), &self.id_for(call.name), call.name, called),

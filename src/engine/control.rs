@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Pass;
 use super::call::Progress;
-use super::scope::Frame;
+use super::frame::Frame;
 use crate::status::{Halt, Node, NodeId, NodeType, Nodes, Verdict, Wait};
 
 /// Handed down the tree.

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::slice;
 
 use super::control::Control;
+use super::frame::Frame;
 use super::hooks::Hooks;
-use super::scope::{Frame, Summary, Turn, tolerates};
+use super::scope::{Summary, Turn, tolerates};
 use super::variables::Env;
-use super::{Pass, Snag, loops};
+use super::{Pass, Snag};
 use crate::manifest::{Dag, Step};
-use crate::status::{Node, NodeId, NodeType, Phase, Verdict};
+use crate::status::{Node, NodeId, NodeType, Phase, Verdict, blame};
 use crate::template::{Depends, TaskResult};
 
 /// The tasks that the targets need, each after all that it depends on.
@@ -106,7 +107,7 @@ impl Pass<'_> {
             if !parents.is_empty() && !self.is_wanted(&graph, at, &standings) {
                 self.skip(turn.call(), Verdict::new(Phase::Omitted, "omitted: depends condition not met"));
             }
-            let mut own = if loops::is_loop(task) { self.task_group(turn) } else { self.take_turn(turn) };
+            let mut own = if task.loops() { self.task_group(turn) } else { self.take_turn(turn) };
             own.absorb(self.step_hooks(turn, Hooks::All));
             let node = self.find(&name).filter(|_| own.is_settled());
             // After a retry, a task may have ended long before one that it depends on. What follows it may
@@ -143,7 +144,7 @@ impl Pass<'_> {
         loop {
             let node = self.node(standings[task].settled.as_ref()?);
             if node.phase.is_failure() {
-                return Some(Verdict::new(node.phase, format!("child '{}' failed", node.id)));
+                return Some(Verdict::new(node.phase, blame(&node.id)));
             }
             task = graph.needs[task].iter().copied().find(|&need| standings[need].failure.is_some())?;
         }
@@ -228,7 +229,7 @@ impl Pass<'_> {
                 summary.absorb(self.step_hooks(turn, Hooks::Exit));
             }
             if let Some(node) = self.find(&name).filter(|node| node.phase.is_failure()) {
-                failure = Some(Verdict::new(node.phase, format!("child '{}' failed", node.id)));
+                failure = Some(Verdict::new(node.phase, blame(&node.id)));
             }
         }
         if summary.is_settled() {

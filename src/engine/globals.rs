@@ -141,10 +141,7 @@ impl Pass<'_> {
             .map(|node| Failure {
                 display_name: &node.display_name,
                 message: &node.message,
-                template_name: node
-                    .template_ref
-                    .as_ref()
-                    .map_or(&node.template_name, |reference| &reference.template),
+                template_name: node.template(),
                 phase: node.phase,
                 pod_name: names::pod_name(self.workflow.name(), node),
                 finished_at: node.finished_at,

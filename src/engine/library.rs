@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::scope::Frame;
+use super::frame::Frame;
 use super::{ObjectKind, Pass, Snag, Verb};
 use crate::manifest::{self, Hook, Kind, Step, Template, TemplateRef, Templates, WorkflowSpec};
 use crate::status::Node;

@@ -13,10 +13,6 @@ use crate::template;
 const VOLATILE: [&str; 4] =
     ["workflow.outputs", "workflow.duration", "workflow.labels", "workflow.annotations"];
 
-pub fn is_loop(step: &Step) -> bool {
-    !step.with_items.is_empty() || !step.with_param.is_empty() || step.with_sequence.is_some()
-}
-
 impl Pass<'_> {
     /// The items of the step whose node is named `name`. They are the same on every pass, since
     /// the loop is read as at `began`.

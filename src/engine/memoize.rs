@@ -85,7 +85,7 @@ impl Pass<'_> {
             Err(Snag::Wait(reason) | Snag::Fault(reason)) => {
                 let message =
                     format!("the outputs of {} were not cached: {reason}", self.node(id).display_name);
-                self.workflow.status.set_condition("MemoizationError", true, message);
+                self.workflow.status.set_condition("MemoizationError", message);
             }
         }
         self.workflow.ledger.uncached.remove(id);

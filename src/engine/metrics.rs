@@ -58,11 +58,9 @@ impl Pass<'_> {
                 // A gauge's labels may name an output that is still to come.
                 Err(_) if !phase.is_finished() => {}
                 Err(Snag::Fault(reason) | Snag::Wait(reason)) => {
-                    self.workflow.status.set_condition(
-                        "MetricsError",
-                        true,
-                        format!("metric {}: {reason}", metric.name),
-                    );
+                    self.workflow
+                        .status
+                        .set_condition("MetricsError", format!("metric {}: {reason}", metric.name));
                 }
             }
         }

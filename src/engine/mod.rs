@@ -11,6 +11,8 @@ mod attempt;
 mod call;
 mod control;
 mod dag;
+mod errands;
+mod frame;
 mod globals;
 mod hooks;
 mod inputs;
@@ -27,6 +29,7 @@ mod replicas;
 mod repository;
 mod retry;
 mod scope;
+mod shared;
 mod siblings;
 mod start;
 mod steps;
@@ -40,12 +43,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
 
-pub use self::loops::is_loop;
 pub use self::world::*;
 use crate::manifest::WorkflowSpec;
-use crate::status::{AttemptId, Phase, Wait, Workflow};
+use crate::status::{AttemptId, Phase, Workflow};
 
 /// Brings `workflow` up to date with `world`, and says what to do once it is stored.
 pub fn advance(workflow: &mut Workflow, world: &World) -> Plan {
@@ -170,30 +171,6 @@ impl<'a> Pass<'a> {
             self.plan.wake = Some(self.plan.wake.map_or(time, |wake| wake.min(time)));
         }
         come
-    }
-
-    /// The object that an errand gives, or `None` if there is none. The errand is asked for until then.
-    fn errand(
-        &mut self,
-        verb: Verb,
-        kind: ObjectKind,
-        name: &str,
-        body: Value,
-    ) -> Result<Option<&'a Value>, Snag> {
-        self.ask(ErrandId { verb, kind, name: name.to_owned() }, body)
-    }
-
-    fn ask(&mut self, id: ErrandId, body: Value) -> Result<Option<&'a Value>, Snag> {
-        let action = id.to_string();
-        let reason = match self.world.answers.get(&id) {
-            Some(Answer::Found(object)) => return Ok(Some(object)),
-            Some(Answer::Absent) => return Ok(None),
-            Some(Answer::Refused(reason)) => return Err(Snag::Fault(format!("cannot {action}: {reason}"))),
-            Some(Answer::Waiting(failure)) => Wait::ErrandFailed { action, failure: failure.clone() },
-            None => Wait::Errand { action },
-        };
-        self.plan.errands.insert(id, body);
-        Err(Snag::Wait(reason.into()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use podreeve_init::protocol::Captured;
 
-use super::scope::Frame;
+use super::frame::Frame;
 use super::variables::{Env, Scope};
 use super::{Collected, Pass, Snag};
 use crate::manifest::{self, Outputs, Parameter, Template};

@@ -45,7 +45,7 @@ impl Pass<'_> {
         }
         let Some(observation) = observation else {
             let node = self.node(id);
-            let had_pod = node.phase == Phase::Running || !node.host_node_name.is_empty();
+            let had_pod = node.has_had_pod();
             if !had_pod && node.message.is_empty() {
                 self.explain(id, Some(Wait::Uncreated.into()));
             }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::Pass;
+use super::frame::Frame;
 use super::item::{Item, escape_html};
 use super::library::Callee;
-use super::scope::Frame;
 use crate::manifest::{self, Outputs, Parameter, Step};
 use crate::status::{Node, NodeType};
 use crate::template::go_json;
@@ -34,7 +34,7 @@ impl Pass<'_> {
             None => self.find(&node_name),
         };
         let whole_loop = node.is_none_or(|node| node.kind == NodeType::TaskGroup || node.name == node_name);
-        if super::loops::is_loop(step) && whole_loop && field.starts_with("outputs.") {
+        if step.loops() && whole_loop && field.starts_with("outputs.") {
             let group = node.or_else(|| self.find(&frame.group_name(step_name)?))?;
             let prefix = format!("{node_name}(");
             let items =

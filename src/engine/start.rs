@@ -1,12 +1,10 @@
-//! Before the first step: settling the spec that runs, validating it, and creating what all steps share.
+//! Before the first step: settling the spec that runs, and validating it.
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-
 use super::library::Origin;
-use super::{ObjectKind, Pass, Snag, Verb};
-use crate::manifest::{self, Object, Problem, WorkflowSpec};
+use super::{Pass, Snag};
+use crate::manifest::{self, Problem, WorkflowSpec};
 use crate::status::names;
 use crate::template;
 
@@ -25,7 +23,7 @@ impl Pass<'_> {
         refuse(&problems)?;
         let own = self.workflow.spec.clone().map_err(Snag::Fault)?;
         if !problems.is_empty() {
-            self.workflow.status.set_condition("SpecWarning", true, list(&problems));
+            self.workflow.status.set_condition("SpecWarning", list(&problems));
         }
 
         let mut base = None;
@@ -125,58 +123,6 @@ impl Pass<'_> {
         self.workflow.metadata.labels.extend(labels);
         self.workflow.metadata.annotations.extend(annotations);
         Ok(())
-    }
-
-    /// Creates the workflow's claims and its disruption budget.
-    pub(super) fn create_shared_objects(&mut self) -> Result<(), Snag> {
-        let workflow = self.workflow.name().to_owned();
-        let scope = self.variables(None, &workflow);
-        let claims = scope
-            .render_all(&self.spec.volume_claim_templates)
-            .map_err(|snag| snag.within("volumeClaimTemplates"))?;
-        let budget = scope
-            .render_all(&self.spec.pod_disruption_budget)
-            .map_err(|snag| snag.within("podDisruptionBudget"))?;
-        let (mut objects, mut volumes) = (Vec::new(), Vec::new());
-        for claim in claims {
-            let mut claim = Value::Object(claim);
-            let volume = claim["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-            let name = format!("{workflow}-{volume}");
-            let own = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": self.owned_metadata(&name)});
-            manifest::strategic_merge(&mut claim, &own);
-            let claimed = [
-                ("name".into(), volume.into()),
-                ("persistentVolumeClaim".into(), json!({"claimName": name})),
-            ];
-            volumes.push(Object::from_iter(claimed));
-            objects.push((ObjectKind::PersistentVolumeClaim, name, claim));
-        }
-        if let Some(mut spec) = budget {
-            spec.entry("selector").or_insert_with(|| json!({"matchLabels": {names::WORKFLOW: workflow}}));
-            let metadata = self.owned_metadata(&workflow);
-            let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec});
-            objects.push((ObjectKind::PodDisruptionBudget, workflow, budget));
-        }
-        self.all_errands(objects.into_iter().map(|(kind, name, body)| (Verb::Create, kind, name, body)))?;
-        self.workflow.status.persistent_volume_claims = volumes;
-        Ok(())
-    }
-
-    /// Asks for several errands side by side.
-    pub(super) fn all_errands(
-        &mut self,
-        errands: impl Iterator<Item = (Verb, ObjectKind, String, Value)>,
-    ) -> Result<(), Snag> {
-        let snags: Vec<_> = errands
-            .filter_map(|(verb, kind, name, body)| self.errand(verb, kind, &name, body).err())
-            .collect();
-        snags.into_iter().min_by_key(|snag| matches!(snag, Snag::Wait(_))).map_or(Ok(()), Err)
-    }
-
-    /// The metadata of an object that goes when the workflow does.
-    pub(super) fn owned_metadata(&self, name: &str) -> Value {
-        let owner = self.workflow.owner_reference();
-        json!({"name": name, "labels": {names::WORKFLOW: self.workflow.name()}, "ownerReferences": [owner]})
     }
 
     /// A workflow's name becomes the value of its pods' label.

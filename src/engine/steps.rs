@@ -3,14 +3,15 @@
 use std::slice;
 
 use super::control::Control;
+use super::frame::Frame;
 use super::hooks::Hooks;
 use super::item::Item;
-use super::scope::{Frame, Summary, Turn, tolerates};
+use super::scope::{Summary, Turn, tolerates};
 use super::tree::Place;
 use super::variables::{Env, Locals};
-use super::{Pass, Snag, loops};
+use super::{Pass, Snag};
 use crate::manifest::Step;
-use crate::status::{Node, NodeId, NodeType, Phase, Verdict};
+use crate::status::{Node, NodeId, NodeType, Phase, Verdict, blame};
 
 /// One node of a group.
 struct Member<'a> {
@@ -120,7 +121,7 @@ impl Pass<'_> {
                 own
             }));
             if let Some(node) = self.find(&member.name).filter(|node| !tolerates(member.step, node.phase)) {
-                failure.get_or_insert_with(|| Verdict::failed(format!("child '{}' failed", node.id)));
+                failure.get_or_insert_with(|| Verdict::failed(blame(&node.id)));
             }
         }
         if summary.is_settled() {
@@ -137,7 +138,7 @@ impl Pass<'_> {
         let mut members = Vec::new();
         for step in group.steps {
             let name = format!("{group_name}.{}", step.name);
-            if !loops::is_loop(step) {
+            if !step.loops() {
                 members.push(Member { step, name, part: Part::Whole });
                 continue;
             }

@@ -1,4 +1,4 @@
-//! Adding, linking and finishing nodes. Only this file changes the shape of the tree.
+//! Adding, linking and finishing nodes.
 
 use std::collections::HashMap;
 
@@ -33,7 +33,7 @@ impl Pass<'_> {
     }
 
     pub(super) fn node_mut(&mut self, id: &str) -> &mut Node {
-        self.workflow.status.nodes.get_mut(id).expect("nodes are never removed")
+        self.workflow.status.nodes.get_mut(id).expect("this pass has found or added it")
     }
 
     /// The id that the node of this name has, or would get.

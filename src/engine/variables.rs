@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::scope::Frame;
+use super::frame::Frame;
 use super::{Pass, Snag};
 use crate::manifest::{self, Arguments, Artifact};
 use crate::status::names;

@@ -184,7 +184,7 @@ impl Pass<'_> {
         {
             Err(Snag::Wait(reason)) => return Err(reason),
             // They still go with the workflow, which owns them.
-            Err(Snag::Fault(reason)) => self.workflow.status.set_condition("SpecWarning", true, reason),
+            Err(Snag::Fault(reason)) => self.workflow.status.set_condition("SpecWarning", reason),
             Ok(()) if collect => self.workflow.status.persistent_volume_claims.clear(),
             Ok(()) => {}
         }
@@ -197,7 +197,7 @@ impl Pass<'_> {
         let workflow = &mut *self.workflow;
         workflow.status.started_at.get_or_insert(now);
         workflow.status.finished_at = Some(now);
-        workflow.status.set_condition("Completed", true, String::new());
+        workflow.status.set_condition("Completed", String::new());
         workflow.ledger = crate::status::Ledger { epoch: workflow.ledger.epoch + 1, ..Default::default() };
         self.mark_moved();
     }

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use super::build::{BuildError, Delivery, Site};
 use super::containers::{Main, append, items, name_of};
 use super::{HELPER, INIT, MAIN, OWN_EXECUTOR_PATH, PROGRAM_PATH, SHARED_PATH};
-use crate::artifact::{Job, Transfer, VOLUMES_PATH};
 use crate::engine::Attempt;
 use crate::manifest::{self, Artifact, join_key, strategic_merge};
+use crate::pod::job::{Job, Transfer, VOLUMES_PATH};
 
 const INPUTS_VOLUME: &str = "podreeve-inputs";
 const SCRATCH_VOLUME: &str = "podreeve-scratch";

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::containers::{self, append};
 use super::task::digest;
 use super::{MAIN, OWN_EXECUTOR_PATH, PROGRAM_PATH, Pod};
-use crate::artifact::{Job, Transfer};
 use crate::config::Config;
 use crate::manifest::{self, strategic_merge};
+use crate::pod::job::{Job, Transfer};
 use crate::status::{Garbage, Workflow, names};
 
 /// The kubelet ends it then, even if no controller runs.

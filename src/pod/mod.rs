@@ -4,6 +4,8 @@ mod artifacts;
 mod build;
 pub mod collector;
 mod containers;
+pub mod job;
+mod member;
 mod observe;
 mod probe;
 pub mod task;

@@ -1,6 +1,7 @@
 //! The little of a Pod that we read. A controller holds thousands, so the rest is not kept.
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::{STAMP_ANNOTATION, Stamp};
 use crate::manifest::{Metadata, argo_types};
@@ -146,4 +147,11 @@ impl ContainerStatus {
         let earlier = self.restart_count > 0 || self.last_state.terminated.is_some();
         earlier || !self.container_id.is_empty() || self.state.running.is_some()
     }
+}
+
+/// Since when a pod's node has not been Ready.
+pub fn unready_since(node: &Value) -> Option<Timestamp> {
+    let ready =
+        node["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == "Ready")?;
+    ready["lastTransitionTime"].as_str().filter(|_| ready["status"] != "True")?.parse().ok()
 }

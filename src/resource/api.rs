@@ -11,7 +11,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Error, explain};
+use super::Error;
+use crate::causes::explain;
 
 pub const JSON: &str = "application/json";
 pub const FORBIDDEN: u16 = 403;

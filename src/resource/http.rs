@@ -12,7 +12,8 @@ use reqwest::redirect::Policy;
 use reqwest::{Client, Method, Url};
 use serde_json::{Value, json};
 
-use super::{Error, explain, write};
+use super::{Error, write};
+use crate::causes::{explain, hide};
 use crate::manifest::Http;
 use crate::pod::task::{RESULT_FILE, header_variable};
 use crate::template::{self, Context};
@@ -23,8 +24,6 @@ const REDIRECT_LIMIT: usize = 10;
 const BODY_LIMIT: usize = 8 << 20;
 /// A body that no other step reads is kept only if it is this small, since all nodes share 1 MiB.
 const UNWANTED_LIMIT: usize = 1024;
-/// Hiding anything shorter would garble responses that hold it by chance.
-const SHORTEST_HIDDEN: usize = 8;
 
 struct Response {
     code: u16,
@@ -171,13 +170,4 @@ fn header_lists<'a>(headers: impl Iterator<Item = (&'a str, &'a [u8])>) -> Value
             .push(String::from_utf8_lossy(value));
     }
     json!(lists)
-}
-
-/// A server may quote a credential back, with or without its scheme.
-fn hide(text: &str, secrets: &[String]) -> String {
-    let forms =
-        secrets.iter().flat_map(|secret| [secret.as_str()].into_iter().chain(secret.rsplit(' ').next()));
-    forms
-        .filter(|form| form.len() >= SHORTEST_HIDDEN)
-        .fold(text.to_owned(), |text, form| text.replace(form, "[secret]"))
 }

@@ -85,14 +85,3 @@ fn write(folder: &Path, name: &str, value: &[u8]) -> Result<(), Error> {
     let path = folder.join(name);
     fs::write(&path, [value, b"\n"].concat()).map_err(|error| Error::File(path.display().to_string(), error))
 }
-
-/// An error with its causes, since a client's own words seldom say what went wrong.
-fn explain(error: &dyn std::error::Error) -> String {
-    let mut words = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| (*cause).source()).map(ToString::to_string) {
-        if !words.contains(&cause) {
-            words = format!("{words}: {cause}");
-        }
-    }
-    words
-}

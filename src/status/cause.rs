@@ -65,6 +65,16 @@ pub fn was_disrupted(message: &str) -> bool {
     Disruption::ALL.iter().any(|disruption| message.starts_with(disruption.words()))
 }
 
+/// The message of a node that has failed because this one did.
+pub fn blame(child: &str) -> String {
+    format!("child '{child}' failed")
+}
+
+/// Whom a message [blames](blame).
+pub fn blamed(message: &str) -> Option<&str> {
+    message.strip_prefix("child '")?.strip_suffix("' failed")
+}
+
 impl Cause {
     /// Why a node ended. One that holds others has no cause of its own.
     pub fn of(node: &Node) -> Option<Self> {

@@ -86,7 +86,7 @@ impl Workflow {
 
     /// Notes why artifacts could not be deleted. With `give_up`, the workflow is no longer kept for them.
     pub fn mark_undeletable(&mut self, reason: String, give_up: bool) {
-        self.status.set_condition(CONDITION, true, reason);
+        self.status.set_condition(CONDITION, reason);
         if give_up {
             self.release_garbage();
         }

@@ -150,10 +150,10 @@ impl Workflow {
     /// its attempt or item, or by that of its template or its pod. An empty one names every node.
     pub fn is_meant(&self, node: &Node, step: &str) -> bool {
         let is_named = |node: &Node| {
-            let template = node.template_ref.as_ref().map_or(&node.template_name, |it| &it.template);
+            let template = node.template();
             let rest = node.display_name.strip_prefix(step);
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
-                || [&node.name, &node.id, template].iter().any(|name| *name == step)
+                || [&node.name, &node.id, template].contains(&step)
         };
         let nodes = &self.status.nodes;
         // A client can write any status, even one with a ring.

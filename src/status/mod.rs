@@ -22,7 +22,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::cause::{Cause, Disruption, PENDING_TIMEOUT, TIMEOUT, was_disrupted};
+pub use self::cause::{Cause, Disruption, PENDING_TIMEOUT, TIMEOUT, blame, blamed, was_disrupted};
 pub use self::codec::{DecodeError, EncodeError, SIZE_LIMIT};
 pub use self::garbage::{GARBAGE_LABEL, Garbage, has_garbage_due};
 pub use self::halt::Halt;
@@ -117,9 +117,8 @@ impl Status {
         self.phase.is_some_and(Phase::is_finished)
     }
 
-    pub fn set_condition(&mut self, kind: &str, holds: bool, message: String) {
-        let status = if holds { "True" } else { "False" }.into();
-        let condition = Condition { kind: kind.into(), status, message };
+    pub fn set_condition(&mut self, kind: &str, message: String) {
+        let condition = Condition { kind: kind.into(), status: "True".into(), message };
         match self.conditions.iter_mut().find(|known| known.kind == kind) {
             Some(known) => *known = condition,
             None => self.conditions.push(condition),
@@ -128,6 +127,19 @@ impl Status {
 }
 
 impl Workflow {
+    /// As written, with its tags and without `templateDefaults`. An inline template is not found.
+    pub fn template_of(&self, node: &Node) -> Option<&Template> {
+        let key = match &node.template_ref {
+            Some(to) if to.cluster_scope => format!("cluster/{}/{}", to.name, to.template),
+            Some(to) => format!("namespaced/{}/{}", to.name, to.template),
+            None if node.template_scope.starts_with("local/") => {
+                return self.running_spec()?.templates.iter().find(|it| it.name == node.template_name);
+            }
+            None => format!("{}/{}", node.template_scope, node.template_name),
+        };
+        self.status.stored_templates.get(&key).map(|template| &**template)
+    }
+
     pub fn name(&self) -> &str {
         &self.metadata.name
     }

@@ -1,4 +1,4 @@
-//! The names that Argo's clients know by heart: labels, annotations, node ids and pod names.
+//! The names that clients know by heart: labels, annotations, Events' reasons, node ids and pod names.
 
 use super::{Node, NodeId};
 
@@ -19,6 +19,13 @@ pub const POD_NAME_FORMAT: &str = "workflows.argoproj.io/pod-name-format";
 pub const SCHEDULED_TIME: &str = "workflows.argoproj.io/scheduled-time";
 pub const CONFIG_MAP_TYPE: &str = "workflows.argoproj.io/configmap-type";
 
+/// On a finished workflow that has a `ttlStrategy`: when to delete it, in seconds since the epoch.
+pub const EXPIRY_LABEL: &str = "podreeve.dev/expires-at";
+
+/// The reasons of the Events from which `podreeve why` learns when a user did these.
+pub const STOPPING: &str = "WorkflowStopping";
+pub const SUSPENDED: &str = "WorkflowSuspended";
+
 /// 32-bit FNV-1a.
 pub fn hash(text: &str) -> u32 {
     text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
@@ -37,7 +44,7 @@ pub fn node_ids<'a>(workflow: &'a str, node: &'a str) -> impl Iterator<Item = No
 }
 
 pub fn pod_name(workflow: &str, node: &Node) -> String {
-    let template = node.template_ref.as_ref().map_or(&node.template_name, |reference| &reference.template);
+    let template = node.template();
     pod_name_of(workflow, &node.id, &node.name, template)
 }
 

@@ -137,6 +137,16 @@ impl fmt::Display for Phase {
 }
 
 impl Node {
+    /// Whether the status shows that its pod was made. Such an attempt must never get another.
+    pub fn has_had_pod(&self) -> bool {
+        self.phase == Phase::Running || !self.host_node_name.is_empty()
+    }
+
+    /// The name of the template that it runs, wherever that is kept.
+    pub fn template(&self) -> &str {
+        self.template_ref.as_ref().map_or(&self.template_name, |reference| &reference.template)
+    }
+
     /// Whether what comes after it may start.
     pub fn is_fulfilled(&self) -> bool {
         self.phase.is_finished() || self.daemoned

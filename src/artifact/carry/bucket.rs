@@ -17,8 +17,8 @@ use reqwest::{Certificate, Url};
 
 use super::client::Connector;
 use super::{Carrier, Error};
-use crate::artifact::FOLDER_PATH;
 use crate::manifest::{Azure, Gcs, Location, S3};
+use crate::pod::job::FOLDER_PATH;
 
 pub type Bucket = Arc<dyn ObjectStore>;
 

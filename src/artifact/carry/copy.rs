@@ -9,8 +9,8 @@ use object_store::ObjectStoreExt;
 
 use super::parts::Download;
 use super::{Carrier, Error, bucket};
-use crate::artifact::Job;
 use crate::manifest::{Location, SecretKey};
+use crate::pod::job::Job;
 
 /// The store's client would go on trying for half a minute.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -14,8 +14,8 @@ use super::folder::{Entry, Folder, names_in};
 use super::parts::{Download, Window};
 use super::unpack::{self, Item, Unpacker};
 use super::{Carrier, Error};
-use crate::artifact::{Transfer, VOLUMES_PATH};
 use crate::manifest::{Artifact, Location, Packing};
+use crate::pod::job::{Transfer, VOLUMES_PATH};
 
 /// What an input is called in its draft folder.
 const CONTENT: &str = "content";

@@ -131,5 +131,5 @@ pub fn names_in(path: &Path) -> io::Result<Vec<&OsStr>> {
 
 /// Adds the file's name to an error.
 pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::other(format!("{}: {}", path.display(), super::explain(&error)))
+    move |error| io::Error::other(format!("{}: {}", path.display(), crate::causes::explain(&error)))
 }

@@ -21,8 +21,9 @@ use std::io;
 use tokio::runtime::Runtime;
 
 pub use self::copy::copy;
-use super::Job;
+use crate::causes::explain;
 use crate::manifest::SecretKey;
+use crate::pod::job::Job;
 
 /// Enough of a store's answer to tell the cause, and little enough for a termination message.
 const MESSAGE_LIMIT: usize = 600;
@@ -53,8 +54,9 @@ enum Error {
 
 impl Carrier {
     pub fn from_environment() -> Result<Self, String> {
-        let job = Job::from_environment()?;
-        let secrets = job.secrets();
+        let variable = |name: &str| std::env::var(name).ok();
+        let job = Job::from_variables(variable)?;
+        let secrets = job.secrets(variable);
         Self::new(job, secrets)
     }
 
@@ -89,13 +91,4 @@ impl Error {
         let (head, tail) = (MESSAGE_LIMIT / 2, text.len() - MESSAGE_LIMIT / 2);
         format!("{} ... {}", &text[..text.floor_char_boundary(head)], &text[text.floor_char_boundary(tail)..])
     }
-}
-
-/// An error with those of its causes that it does not already state.
-fn explain(error: &dyn std::error::Error) -> String {
-    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
-    causes.fold(
-        error.to_string(),
-        |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") },
-    )
 }

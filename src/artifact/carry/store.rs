@@ -12,8 +12,8 @@ use super::fetch::{SMALL, SMALL_OBJECTS};
 use super::folder::{Entry, Folder, names_in};
 use super::parts::{Upload, Window};
 use super::{Carrier, Error, pack};
-use crate::artifact::{Receipt, Transfer, VOLUMES_PATH};
 use crate::manifest::{Location, Packing};
+use crate::pod::job::{Receipt, Transfer, VOLUMES_PATH};
 
 const NOTE_LIMIT: u64 = 4096;
 

@@ -7,7 +7,8 @@ use std::time::Duration;
 use reqwest::{RequestBuilder, StatusCode};
 
 use super::client::Connector;
-use super::{Carrier, Error, explain};
+use super::{Carrier, Error};
+use crate::causes::explain;
 use crate::manifest::HttpSource;
 
 /// The pauses between tries, in seconds.

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::Refusal;
 use crate::client::NodeSelector;
-use crate::manifest::Template;
 use crate::status::{Node, NodeId, NodeType, Phase, Workflow};
 
 type Ids<'w> = BTreeSet<&'w str>;
@@ -105,19 +104,7 @@ fn is_hook(node: &Node) -> bool {
 
 /// One that was stopped before it was up has no address.
 fn is_daemon(workflow: &Workflow, node: &Node) -> bool {
-    !node.pod_ip.is_empty() || template_of(workflow, node).is_some_and(|it| it.daemon == Some(true))
-}
-
-fn template_of<'w>(workflow: &'w Workflow, node: &Node) -> Option<&'w Template> {
-    let key = match &node.template_ref {
-        Some(to) if to.cluster_scope => format!("cluster/{}/{}", to.name, to.template),
-        Some(to) => format!("namespaced/{}/{}", to.name, to.template),
-        None if node.template_scope.starts_with("local/") => {
-            return workflow.running_spec()?.templates.iter().find(|it| it.name == node.template_name);
-        }
-        None => format!("{}/{}", node.template_scope, node.template_name),
-    };
-    workflow.status.stored_templates.get(&key).map(|template| &**template)
+    !node.pod_ip.is_empty() || workflow.template_of(node).is_some_and(|it| it.daemon == Some(true))
 }
 
 fn is_given_any(node: &Node, texts: &[&str]) -> bool {

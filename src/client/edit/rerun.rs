@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::prune::prune;
 use super::{Refusal, Values, set_parameter};
 use crate::client::{Error, NodeSelector, stored_form};
-use crate::controller::warden::EXPIRY_LABEL;
 use crate::manifest::{API_VERSION, Parameter};
+use crate::status::names::EXPIRY_LABEL;
 use crate::status::{GARBAGE_LABEL, NodeId, NodeType, Nodes, Phase, Status, Workflow, names};
 
 /// With these, the controller would pass a workflow over, or delete it.

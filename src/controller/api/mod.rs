@@ -1,7 +1,6 @@
 //! Requests to the API server, as JSON, in turn and at a bounded rate.
 
 mod failure;
-mod kinds;
 
 use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -14,9 +13,9 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
 use self::failure::{classify, unanswered};
-pub use self::kinds::*;
 use super::pace::Pace;
 use super::warden::{Failure, REQUEST_TIMEOUT};
+pub use crate::kinds::*;
 
 /// The most requests under way at once.
 const MOST_REQUESTS: usize = 64;

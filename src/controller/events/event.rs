@@ -5,11 +5,8 @@ use serde_json::{Value, json};
 
 use super::chronicle::{Change, Transition};
 use crate::manifest::API_VERSION;
+use crate::status::names::{STOPPING, SUSPENDED};
 use crate::status::{Cause, Halt, Phase, Reason, Workflow, names};
-
-/// The reasons of the Events from which `podreeve why` learns when a user did these.
-pub const STOPPING: &str = "WorkflowStopping";
-pub const SUSPENDED: &str = "WorkflowSuspended";
 
 /// A workflow may have this many Events at once, and then one for each `REFILL`.
 const BURST: i32 = 20;

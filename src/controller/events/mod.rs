@@ -17,7 +17,6 @@ use tokio::time::{Instant, sleep_until};
 
 use self::chronicle::Chronicle;
 pub use self::chronicle::{Change, Transition};
-pub use self::event::{STOPPING, SUSPENDED};
 use super::api::{self, Api};
 use crate::status::Workflow;
 

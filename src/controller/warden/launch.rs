@@ -11,7 +11,7 @@ use super::{Failure, Job, MOST_REQUESTS, PodJob, PodRef, REQUEST_TIMEOUT, Round,
 use crate::config::Image;
 use crate::engine::{Attempt, Observation};
 use crate::pod::{self, BuildError, Pod, Site};
-use crate::status::{AttemptId, Cause, Disruption, Phase, Wait, names};
+use crate::status::{AttemptId, Cause, Disruption, Wait, names};
 
 /// Creates start a few at a time and speed up as they succeed, so that a full quota sees few.
 const FIRST_WINDOW: usize = 4;
@@ -170,7 +170,7 @@ impl Warden {
 
     fn has_had_pod(&self, id: &AttemptId) -> bool {
         let node = self.workflow().and_then(|workflow| workflow.status.nodes.get(&id.node));
-        node.is_some_and(|node| node.phase == Phase::Running || !node.host_node_name.is_empty())
+        node.is_some_and(|node| node.has_had_pod())
     }
 
     fn settle(&mut self, id: &AttemptId, round: &mut Round) {

@@ -10,6 +10,7 @@
 //! 3. An attempt that this warden did not just store gets a pod only after a live read has found
 //!    none, and a later live read shows the workflow still waiting for it.
 
+mod decide;
 mod errands;
 mod holds;
 mod jobs;
@@ -27,8 +28,6 @@ use jiff::{SignedDuration, Timestamp};
 
 use self::jobs::Jobs;
 pub use self::messages::*;
-pub use self::pods::NODE_LOST_SECONDS;
-pub use self::store::EXPIRY_LABEL;
 use crate::engine::{Answer, ErrandId, Grants, Observation, Sample};
 use crate::status::{AttemptId, Holds, Workflow};
 

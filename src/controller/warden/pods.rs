@@ -7,12 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 use podreeve_init::protocol::{Directive, Report};
 
 use super::{Executor, Round, Warden, version};
+use crate::config::NODE_LOST_SECONDS;
 use crate::engine::State;
 use crate::pod::{self, Evidence, Pod, Reports, Role, Stamp, WATCH_LABEL};
 use crate::status::AttemptId;
 
-/// Longer than a kubelet's restart or a node's brief hiccup.
-pub const NODE_LOST_SECONDS: u32 = 60;
 /// An executor tries to connect at least every second, so one that is silent for this long cannot.
 const SILENCE: SignedDuration = SignedDuration::from_secs(10);
 

@@ -7,9 +7,9 @@ use std::sync::OnceLock;
 
 use super::Machine;
 use super::error::PodError;
-use crate::artifact::FOLDER_PATH;
 use crate::local::sandbox::{Mount, THIS_PROGRAM};
 use crate::pod::PROGRAM_PATH;
+use crate::pod::job::FOLDER_PATH;
 
 /// The one folder that outlasts a run. It is made when a step first needs it.
 #[derive(Default)]

@@ -15,8 +15,8 @@ use super::image::Base;
 use super::spec::{self, Pod};
 use super::volumes::{Volume, Volumes, within};
 use super::{ADDRESS, SOCKET, Worker, task, unconfined};
-use crate::artifact::JOB_VARIABLE;
 use crate::local::sandbox::{Confinement, Mount, Plan};
+use crate::pod::job::JOB_VARIABLE;
 use crate::pod::{DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, MAIN};
 
 pub const SOCKET_FILE: &str = "socket";

@@ -71,17 +71,16 @@ impl Job {
         chunks.chain(secrets).collect()
     }
 
-    pub fn from_environment() -> Result<Self, String> {
-        let text: String =
-            (0..).map_while(|index| std::env::var(format!("{JOB_VARIABLE}{index}")).ok()).collect();
+    pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
+        let text: String = (0..).map_while(|index| variable(&format!("{JOB_VARIABLE}{index}"))).collect();
         let invalid = |reason: String| format!("the {JOB_VARIABLE}* variables hold no job: {reason}");
         let json = STANDARD.decode(text).map_err(|error| invalid(error.to_string()))?;
         serde_json::from_slice(&json).map_err(|error| invalid(error.to_string()))
     }
 
     /// The values that the kubelet found for the job's Secrets.
-    pub fn secrets(&self) -> BTreeMap<SecretKey, String> {
-        let value = |index| std::env::var(format!("{SECRET_VARIABLE}{index}")).ok();
+    pub fn secrets(&self, variable: impl Fn(&str) -> Option<String>) -> BTreeMap<SecretKey, String> {
+        let value = |index| variable(&format!("{SECRET_VARIABLE}{index}"));
         self.secrets
             .iter()
             .enumerate()
