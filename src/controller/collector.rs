@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
-use kube::runtime::watcher::Config as Selection;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
@@ -13,10 +12,10 @@ use tracing::Instrument;
 
 use super::api::{self, Api};
 use super::warden::{Failure, Surroundings};
-use super::watch::{Change, Stub, watch};
+use super::watch::{Change, Stub, named, watch};
 use crate::manifest::Metadata;
 use crate::pod::{Pod, collector};
-use crate::status::{Garbage, Workflow, has_garbage_due};
+use crate::status::{Garbage, Workflow, has_garbage_due, names};
 
 /// So that deleting a thousand workflows does not start a thousand pods.
 const MOST_PODS: usize = 16;
@@ -114,11 +113,15 @@ impl Collector {
         Ok(rest)
     }
 
-    /// `NotFound` also for a workflow that has nothing due, as when it has been retried.
+    /// `NotFound` also for a workflow that has nothing due, as when it has been retried or handed over.
     async fn read_if_due(&self, subject: &Metadata) -> Result<Workflow, Failure> {
         let object = self.api.of(api::WORKFLOWS, &subject.namespace).get(&subject.name).await?;
         let workflow = Workflow::decode(object).map_err(|error| Failure::Refused(error.to_string()))?;
-        let due = workflow.metadata.uid == subject.uid && has_garbage_due(&workflow.metadata);
+        let metadata = &workflow.metadata;
+        let instance = |metadata: &Metadata| metadata.labels.get(names::INSTANCE_ID).cloned();
+        let due = metadata.uid == subject.uid
+            && instance(metadata) == instance(subject)
+            && has_garbage_due(metadata);
         due.then_some(workflow).ok_or(Failure::NotFound)
     }
 
@@ -155,8 +158,7 @@ impl Collector {
 
     /// `None` if the pod is deleted before its work is done.
     async fn outcome(&self, namespace: &str, name: &str, uid: &Value) -> Option<Result<(), String>> {
-        let selection = Selection::default().fields(&format!("metadata.name={name}"));
-        let mut changes = Box::pin(watch::<Pod>(&self.api, api::PODS, namespace, selection));
+        let mut changes = Box::pin(watch::<Pod>(&self.api, api::PODS, namespace, named(name)));
         let ended = async {
             loop {
                 let pod = match changes.next().await? {

@@ -159,10 +159,8 @@ async fn lead(
     surroundings: &tokio::sync::watch::Sender<Arc<Surroundings>>,
 ) -> Result<(), Error> {
     let (api, managed) = (context.api.clone(), options.managed_namespace.as_deref().unwrap_or_default());
-    let instance = match surroundings.borrow().config.instance_id.as_str() {
-        "" => format!("!{}", names::INSTANCE_ID),
-        id => format!("{}={id}", names::INSTANCE_ID),
-    };
+    let instance_id = surroundings.borrow().config.instance_id.clone();
+    let instance = names::of_instance(&instance_id);
     let ours = |selector: String| Selection::default().labels(&format!("{instance},{selector}"));
     let workflows = watch(&api, api::WORKFLOWS, managed, ours(format!("{}!=true", names::COMPLETED)));
     let expiring =
@@ -186,7 +184,7 @@ async fn lead(
         stand_behind_service(&api, options),
         dispatch::dispatch(context, workflows, pods, routes),
         surroundings::follow_nodes(nodes, surroundings),
-        cron::run(&api, crons, scheduled),
+        cron::run(&api, &instance_id, crons, scheduled),
         expiry::delete_expired(&api, expiring),
         collector::collect_garbage(api.clone(), surroundings.subscribe(), littered),
     );

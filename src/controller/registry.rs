@@ -1,5 +1,6 @@
 //! Looks up what an image runs, for a container that has no `command`.
 
+use std::io::Cursor;
 use std::time::Duration;
 
 use base64::Engine;
@@ -12,10 +13,12 @@ use serde_json::{Value, json};
 
 use super::api::{self, Api};
 use super::warden::Failure;
+use crate::causes::explain;
 use crate::config::Config;
 use crate::mirrors;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
+const CONFIGURATION_LIMIT: usize = 4 * 1024 * 1024;
 
 /// `access` has the pod's `serviceAccountName` and `imagePullSecrets`. The answer is a
 /// [`config::Image`](crate::config::Image).
@@ -45,20 +48,43 @@ pub async fn look_up(
 }
 
 async fn fetch(source: &Reference, protocol: ClientProtocol, auth: &RegistryAuth) -> Result<Value, Failure> {
-    let failed = |error: OciDistributionError| match error {
-        OciDistributionError::RequestError(_)
-        | OciDistributionError::ServerError { code: 429 | 500.., .. } => Failure::Busy(error.to_string()),
-        _ => Failure::Refused(error.to_string()),
-    };
     // A client remembers logins and tokens, so none is shared between look-ups.
     let client = Client::try_from(ClientConfig { protocol, ..ClientConfig::default() }).map_err(failed)?;
-    let (_, _, text) = client.pull_manifest_and_config(source, auth).await.map_err(failed)?;
-    let image: Value = serde_json::from_str(&text)
-        .map_err(|error| Failure::Refused(format!("its configuration is not JSON: {error}")))?;
+    let (manifest, _) = client.pull_image_manifest(source, auth).await.map_err(failed)?;
+    // By its digest alone: a manifest can name other URLs to fetch it from.
+    let mut room = Cursor::new(vec![0; CONFIGURATION_LIMIT].into_boxed_slice());
+    client.pull_blob(source, manifest.config.digest.as_str(), &mut room).await.map_err(failed)?;
+    let image: Value = serde_json::from_slice(&room.get_ref()[..room.position() as usize])
+        .map_err(|_| Failure::Refused("its configuration is not JSON".into()))?;
     let settings = &image["config"];
     Ok(
         json!({"entrypoint": settings["Entrypoint"], "cmd": settings["Cmd"], "stopSignal": settings["StopSignal"]}),
     )
+}
+
+/// A registry can redirect us to what only the controller can reach, so no answer's text is passed on.
+fn failed(error: OciDistributionError) -> Failure {
+    use OciDistributionError::*;
+    let refused = |why: &str| Failure::Refused(why.into());
+    match error {
+        RequestError(error) => Failure::Busy(explain(&error.without_url())),
+        ServerError { code: code @ (429 | 500..), .. } => {
+            Failure::Busy(format!("the registry answered {code}"))
+        }
+        ServerError { code, .. } => Failure::Refused(format!("the registry answered {code}")),
+        RegistryError { envelope, .. } => {
+            let codes: Vec<_> = envelope.errors.iter().map(|error| format!("{:?}", error.code)).collect();
+            Failure::Refused(format!("the registry answered {}", codes.join(", ")))
+        }
+        AuthenticationFailure(_) | UnauthorizedError { .. } => refused(
+            "the registry wants a login, and no pull secret that the controller may read has one that it takes",
+        ),
+        ImageManifestNotFoundError(_) => refused("the registry does not have it for this platform"),
+        IoError(_) => Failure::Refused(format!(
+            "its configuration is cut short, or is over {CONFIGURATION_LIMIT} bytes"
+        )),
+        _ => refused("the registry's answer is not an image"),
+    }
 }
 
 /// The logins that the kubelet would have, each with the registry that it is for.
@@ -131,6 +157,18 @@ mod tests {
         }
         let (mirror, _) = mirrors::mirrored(&"registry.test/app".parse().unwrap(), "http://mirror.test");
         assert!(!covers("registry.test", &mirror));
+    }
+
+    #[test]
+    fn what_a_server_says_does_not_reach_the_workflow() {
+        let private = || String::from("private");
+        let errors = [
+            OciDistributionError::ServerError { code: 418, url: private(), message: private() },
+            OciDistributionError::AuthenticationFailure(private()),
+            OciDistributionError::ManifestParsingError(private()),
+        ];
+        let said = errors.map(|error| failed(error).to_string());
+        assert!(said[0].ends_with("418") && !said.concat().contains("private"), "{said:?}");
     }
 
     #[test]

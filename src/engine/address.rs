@@ -8,7 +8,7 @@ use podreeve_init::protocol::{Port, Transport};
 use serde_json::{Value, json};
 
 use super::tree::is_within;
-use super::{Answer, ErrandId, ObjectKind, Pass, Snag, Verb, after};
+use super::{Answer, ErrandId, ObjectKind, PORT_LIMIT, Pass, Snag, Verb, after};
 use crate::manifest::Template;
 use crate::status::{Address, NodeId, Routes, Wait, names};
 
@@ -75,10 +75,10 @@ impl Pass<'_> {
         // The IPs come from the pods, since a status can be edited to lead anywhere.
         let seen =
             || pods.iter().filter_map(|pod| self.world.attempts.get(&self.workflow.ledger.attempt(pod)));
-        let open: BTreeSet<_> = seen()
-            .flat_map(|pod| pod.ports.iter().copied())
-            .chain(address.wanted.open.iter().copied())
-            .collect();
+        let mut open = address.wanted.open.clone();
+        for port in seen().flat_map(|pod| &pod.ports) {
+            open.extend((open.len() < PORT_LIMIT).then_some(port));
+        }
         let ports = declared_ports(template).chain(open.iter().copied()).collect();
         let wanted = Routes { ports, open, pods: seen().filter_map(|pod| pod.ip.parse().ok()).collect() };
         if wanted != address.wanted {

@@ -106,7 +106,7 @@ impl Pass<'_> {
         let template = scope.render_all(&super::attempt::body(&bound.template))?;
         let shared_rule = scope.render_all(&self.spec.artifact_gc)?;
         let stored = self.destinations(&template, &scope)?.into_iter().filter_map(|(container, artifact)| {
-            // The key is the pod's to tell, since its format may read the time.
+            // The key is the one that the pod was given, since its format may read the time.
             let location = artifact.location().with_key(keys.get(&artifact.name)?);
             let artifact =
                 if container.is_some() { Artifact { archive: None, ..artifact } } else { artifact };

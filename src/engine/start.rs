@@ -120,6 +120,10 @@ impl Pass<'_> {
         if let Some((key, value)) = labels.iter().find(|(_, value)| !is_label_value(value)) {
             return Err(within(Snag::Fault(format!("label {key} cannot have the value {value:?}"))));
         }
+        if labels.get(names::INSTANCE_ID).is_some_and(|id| *id != self.world.config.instance_id) {
+            let reason = format!("label {} would hand it to another controller", names::INSTANCE_ID);
+            return Err(within(Snag::Fault(reason)));
+        }
         self.workflow.metadata.labels.extend(labels);
         self.workflow.metadata.annotations.extend(annotations);
         Ok(())

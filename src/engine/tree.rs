@@ -8,6 +8,9 @@ use crate::status::{Node, NodeId, NodeType, Phase, Verdict, names};
 /// Far more than a status can hold. It ends a runaway recursion before that takes all memory.
 const NODE_LIMIT: usize = 250_000;
 
+/// A step has a say in its message, and must not be able to fill the status with it.
+const MESSAGE_LIMIT: usize = 16 * 1024;
+
 /// Where a new node goes.
 #[derive(Clone, Copy)]
 pub(super) struct Place<'a> {
@@ -97,7 +100,7 @@ impl Pass<'_> {
             return;
         }
         (node.phase, node.message, node.finished_at, node.daemoned) =
-            (verdict.phase, verdict.message, Some(now), false);
+            (verdict.phase, abridged(verdict.message), Some(now), false);
         node.synchronization_status = None;
         if node.phase == Phase::Succeeded && node.memoization_status.as_ref().is_some_and(|memo| !memo.hit) {
             self.workflow.ledger.uncached.insert(id.to_owned());
@@ -178,4 +181,23 @@ impl Pass<'_> {
 /// Whether the node named `name` is the one named `outer`, or is inside it.
 pub(super) fn is_within(name: &str, outer: &str) -> bool {
     name.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[', '(']))
+}
+
+fn abridged(message: String) -> String {
+    match message.split_at(message.floor_char_boundary(MESSAGE_LIMIT)) {
+        (_, "") => message,
+        (kept, rest) => format!("{kept} ... and {} more bytes", rest.len()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_message_says_how_much_of_it_is_left_out() {
+        let kept = "x".repeat(MESSAGE_LIMIT - 1);
+        assert_eq!(abridged(format!("{kept}x")), format!("{kept}x"));
+        assert_eq!(abridged(format!("{kept}é!")), format!("{kept} ... and 3 more bytes"));
+    }
 }

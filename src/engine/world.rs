@@ -15,6 +15,9 @@ use crate::config::Config;
 use crate::manifest::{Artifact, Object, Template, WorkflowSpec};
 use crate::status::{AttemptId, Cause, NodeId, Wait};
 
+/// The most open ports that are taken from reports. An EndpointSlice holds 100, and the declared ones need room too.
+pub const PORT_LIMIT: usize = 64;
+
 pub struct World<'a> {
     pub now: Timestamp,
     pub config: &'a Config,

@@ -84,6 +84,9 @@ pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Valu
         pod_name: attempt.pod_name.clone(),
         epoch: attempt.id.epoch,
         replacement: attempt.id.replacement,
+        keys: (attempt.cargo.outputs.iter().chain(attempt.cargo.logs.values()))
+            .map(|artifact| (artifact.name.clone(), artifact.location().key().to_owned()))
+            .collect(),
         ..Stamp::default()
     };
     let duties = super::artifacts::add(&mut spec, attempt, site)?;
@@ -273,10 +276,7 @@ fn metadata(
     if attempt.exit_handler {
         labels.insert(names::ON_EXIT.into(), "true".into());
     }
-    match site.config.instance_id.as_str() {
-        "" => labels.remove(names::INSTANCE_ID),
-        instance => labels.insert(names::INSTANCE_ID.into(), instance.into()),
-    };
+    names::set_instance(&mut labels, &site.config.instance_id);
     json!({
         "name": attempt.pod_name,
         "namespace": workflow.metadata.namespace,

@@ -53,6 +53,7 @@ pub fn build(workflow: &Workflow, garbage: &Garbage, config: &Config, image: &st
 
     let mut labels = garbage.rule.pod_metadata.labels.clone();
     labels.insert(names::COMPONENT.into(), "artifact-gc".into());
+    names::set_instance(&mut labels, &config.instance_id);
     let metadata = json!({
         "name": format!("{}-artgc-{identity}", workflow.name()),
         "labels": labels,

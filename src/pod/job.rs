@@ -46,7 +46,7 @@ pub struct Transfer {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Receipt {
-    Stored { name: String, key: String },
+    Stored { name: String },
     Failed(String),
 }
 
@@ -96,9 +96,9 @@ impl Receipt {
         text.lines().filter_map(|line| serde_json::from_str(line).ok())
     }
 
-    pub fn stored(self) -> Option<(String, String)> {
+    pub fn stored(self) -> Option<String> {
         match self {
-            Self::Stored { name, key } => Some((name, key)),
+            Self::Stored { name } => Some(name),
             Self::Failed(_) => None,
         }
     }

@@ -62,6 +62,8 @@ argo_types! {
         pub pre_stop: bool,
         /// It mounts something that may be missing, which only Events tell of.
         pub mounts_objects: bool,
+        /// Where the helper is to store each artifact, by name. A step could forge the helper's word for that.
+        pub keys: BTreeMap<String, String>,
     }
 }
 

@@ -7,11 +7,8 @@ use podreeve_init::protocol::{self, Record};
 use super::job::Receipt;
 use super::member::Member;
 use super::{ContainerStatus, MAIN, Pod, Reports, Role, Stamp, Terminated, task};
-use crate::engine::{Collected, Ending, Observation, State};
+use crate::engine::{Collected, Ending, Observation, PORT_LIMIT, State};
 use crate::status::{Cause, Disruption, Wait};
-
-/// An EndpointSlice holds 100, and the declared ones need room too.
-const PORT_LIMIT: usize = 64;
 
 /// What is known of a pod beyond its own status.
 #[derive(Clone, Copy)]
@@ -79,22 +76,21 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
             .take(PORT_LIMIT)
             .collect(),
         admitted_at: pod.status.start_time,
-        outputs: collected(record, members.iter().find(|member| member.role == Role::Helper)),
+        outputs: collected(&stamp, record, members.iter().find(|member| member.role == Role::Helper)),
         members: mains().map(|member| (member.name.to_owned(), member_state(member))).collect(),
     }
 }
 
 /// The values in the main container's record, and the artifacts in the helper's.
-fn collected(main: Option<&Record>, helper: Option<&Member>) -> Option<Collected> {
+fn collected(stamp: &Stamp, main: Option<&Record>, helper: Option<&Member>) -> Option<Collected> {
     let storing = helper.is_some_and(|helper| !helper.is_over());
     let helper = helper.and_then(|helper| helper.record.as_deref());
     main.or(helper)?;
+    let stored = helper.into_iter().flat_map(Receipt::all).filter_map(Receipt::stored);
     Some(Collected {
         result: main.and_then(task::result),
         parameters: main.map(|main| main.outputs.clone()).unwrap_or_default(),
-        artifacts: helper
-            .map(|helper| Receipt::all(helper).filter_map(Receipt::stored).collect())
-            .unwrap_or_default(),
+        artifacts: stored.filter_map(|name| Some((name.clone(), stamp.keys.get(&name)?.clone()))).collect(),
         artifacts_withheld: helper.is_some_and(|helper| !helper.is_whole()),
         storing,
     })
@@ -212,6 +208,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_receipt_cannot_choose_a_key_or_add_an_artifact() {
+        let stamp = json!({"roles": {super::super::HELPER: "helper"}, "keys": {"out": "mine/out.tgz"}});
+        let pod = json!({"metadata": {"annotations": {super::super::STAMP_ANNOTATION: stamp.to_string()}}});
+        let receipts =
+            ["out", "extra"].map(|name| json!({"stored": {"name": name, "key": "theirs"}}).to_string());
+        let mut record: Record = serde_json::from_value(json!({"cause": "exited"})).unwrap();
+        record.result = Some(protocol::Captured::Value(receipts.join("\n")));
+        let report = protocol::Report { record: Some(record), ..Default::default() };
+        let reports = Reports::from([(super::super::HELPER.into(), report)]);
+        let outputs = observe(&serde_json::from_value(pod).unwrap(), (&reports).into()).outputs.unwrap();
+        assert_eq!(outputs.artifacts, [("out".into(), "mine/out.tgz".into())].into());
+    }
 
     #[test]
     fn a_killed_command_is_not_judged_before_the_kubelet_has_said_why() {

@@ -24,8 +24,9 @@ const PLAIN_NODES: usize = 500;
 /// All of an object's annotations share 256 KiB.
 const LEDGER_LIMIT: usize = 192 * 1024;
 const PLAIN_LEDGER: usize = 4096;
-/// Far above any real tree, and a bound on what a hostile one can make us hold.
-const INFLATED_LIMIT: u64 = 256 * 1024 * 1024;
+/// Compression hides a thousandfold growth, so these bound what an edited object can make us hold.
+const INFLATED_NODES: usize = 64 * 1024 * 1024;
+const INFLATED_LEDGER: usize = 8 * 1024 * 1024;
 
 const LEDGER_ANNOTATION: &str = "podreeve.dev/state";
 const LEDGER_VERSION: u32 = 1;
@@ -42,6 +43,8 @@ pub enum DecodeError {
 pub enum EncodeError {
     #[error("the workflow's {part} has grown to {size} bytes when compressed, past the limit of {limit}")]
     TooLarge { part: &'static str, size: usize, limit: usize },
+    #[error("the workflow's {part} has grown to {size} bytes before compression, past the limit of {limit}")]
+    TooBulky { part: &'static str, size: usize, limit: usize },
     #[error("the workflow cannot be written: {0}")]
     Json(#[from] serde_json::Error),
     #[error("the workflow cannot be compressed: {0}")]
@@ -86,7 +89,7 @@ impl Workflow {
         let mut status: Status =
             status.map_or_else(|| Ok(Status::default()), |status| read("status", &status))?;
         if let Some(text) = compressed.as_ref().and_then(Value::as_str).filter(|text| !text.is_empty()) {
-            status.nodes = inflate("compressedNodes", text)?;
+            status.nodes = inflate("compressedNodes", text, INFLATED_NODES)?;
         }
         if let Some(Value::Object(metadata)) = source.get_mut("metadata") {
             metadata.remove("managedFields"); // the server keeps its own when a write has none
@@ -118,10 +121,10 @@ impl Workflow {
 
     /// The whole object, as JSON that fits the API server and Argo's clients.
     pub fn encode(&self) -> Result<Vec<u8>, EncodeError> {
-        let limit = if self.ledger.aborted.is_some() || self.status.is_finished() {
-            SIZE_LIMIT + SIZE_LIMIT / 4 // the end must be stored, even if clients cannot rewrite it
-        } else {
-            SIZE_LIMIT - RESERVE
+        // The end must be stored, even if clients cannot rewrite it.
+        let (limit, inflated) = match self.ledger.aborted.is_some() || self.status.is_finished() {
+            true => (SIZE_LIMIT + SIZE_LIMIT / 4, INFLATED_NODES),
+            false => (SIZE_LIMIT - RESERVE, INFLATED_NODES / 4 * 3),
         };
         let metadata = self.written_metadata()?;
         if self.status.nodes.len() <= PLAIN_NODES {
@@ -130,7 +133,8 @@ impl Workflow {
                 return Ok(plain);
             }
         }
-        let compressed = self.write(&metadata, Some(deflate(&serde_json::to_vec(&self.status.nodes)?)?))?;
+        let nodes = deflate("status", &serde_json::to_vec(&self.status.nodes)?, inflated)?;
+        let compressed = self.write(&metadata, Some(nodes))?;
         match compressed.len() {
             size if size > limit => Err(EncodeError::TooLarge { part: "status", size, limit }),
             _ => Ok(compressed),
@@ -192,7 +196,7 @@ fn decode_ledger(text: &str, uid: &str) -> Result<Ledger, DecodeError> {
     const PART: &str = "podreeve.dev/state annotation";
     let stamped: Stamped<Value> = match text.starts_with('{') {
         true => serde_json::from_str(text).map_err(|error| malformed(PART, error))?,
-        false => inflate(PART, text)?,
+        false => inflate(PART, text, INFLATED_LEDGER)?,
     };
     match stamped {
         Stamped { uid: owner, .. } if owner != uid => Ok(Ledger::default()),
@@ -202,12 +206,12 @@ fn decode_ledger(text: &str, uid: &str) -> Result<Ledger, DecodeError> {
 }
 
 fn encode_ledger(ledger: &Ledger, uid: &str) -> Result<String, EncodeError> {
+    const PART: &str = "state annotation";
     let plain = serde_json::to_string(&Stamped { version: LEDGER_VERSION, uid: uid.into(), ledger })?;
-    let text = if plain.len() <= PLAIN_LEDGER { plain } else { deflate(plain.as_bytes())? };
+    let text =
+        if plain.len() <= PLAIN_LEDGER { plain } else { deflate(PART, plain.as_bytes(), INFLATED_LEDGER)? };
     match text.len() {
-        size if size > LEDGER_LIMIT => {
-            Err(EncodeError::TooLarge { part: "state annotation", size, limit: LEDGER_LIMIT })
-        }
+        size if size > LEDGER_LIMIT => Err(EncodeError::TooLarge { part: PART, size, limit: LEDGER_LIMIT }),
         _ => Ok(text),
     }
 }
@@ -221,19 +225,25 @@ fn malformed(part: &'static str, reason: impl ToString) -> DecodeError {
     DecodeError::Malformed { part, reason: reason.to_string() }
 }
 
-fn deflate(json: &[u8]) -> io::Result<String> {
+fn deflate(part: &'static str, json: &[u8], limit: usize) -> Result<String, EncodeError> {
+    if json.len() > limit {
+        return Err(EncodeError::TooBulky { part, size: json.len(), limit });
+    }
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
     encoder.write_all(json)?;
     Ok(STANDARD.encode(encoder.finish()?))
 }
 
-fn inflate<T: DeserializeOwned>(part: &'static str, text: &str) -> Result<T, DecodeError> {
+fn inflate<T: DeserializeOwned>(part: &'static str, text: &str, limit: usize) -> Result<T, DecodeError> {
     let packed = STANDARD.decode(text).map_err(|error| malformed(part, error))?;
     let mut json = Vec::new();
     GzDecoder::new(&*packed)
-        .take(INFLATED_LIMIT)
+        .take(limit as u64 + 1)
         .read_to_end(&mut json)
         .map_err(|error| malformed(part, error))?;
+    if json.len() > limit {
+        return Err(malformed(part, format!("it holds more than {limit} bytes")));
+    }
     serde_json::from_slice(&json).map_err(|error| malformed(part, error))
 }
 
@@ -283,6 +293,18 @@ mod tests {
     fn a_tree_that_does_not_fit_is_refused() {
         let noise = || std::iter::repeat_with(fastrand::alphanumeric).take(400_000).collect();
         assert!(matches!(workflow(3, noise).encode(), Err(EncodeError::TooLarge { part: "status", .. })));
+    }
+
+    #[test]
+    fn a_ledger_that_would_swell_is_neither_read_nor_written() {
+        let swollen = json!({"version": 1, "uid": "1", "aborted": "x".repeat(INFLATED_LEDGER)}).to_string();
+        let annotations = json!({LEDGER_ANNOTATION: deflate("", swollen.as_bytes(), usize::MAX).unwrap()});
+        let error =
+            Workflow::decode(json!({"metadata": {"uid": "1", "annotations": annotations}})).unwrap_err();
+        assert!(error.to_string().ends_with("it holds more than 8388608 bytes"), "{error}");
+        let mut workflow = workflow(0, String::new);
+        workflow.ledger.aborted = Some(swollen);
+        assert!(matches!(workflow.encode(), Err(EncodeError::TooBulky { .. })));
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! The names that clients know by heart: labels, annotations, Events' reasons, node ids and pod names.
 
+use std::collections::BTreeMap;
+
 use super::{Node, NodeId};
 
 pub const PHASE: &str = "workflows.argoproj.io/phase";
@@ -25,6 +27,22 @@ pub const EXPIRY_LABEL: &str = "podreeve.dev/expires-at";
 /// The reasons of the Events from which `podreeve why` learns when a user did these.
 pub const STOPPING: &str = "WorkflowStopping";
 pub const SUSPENDED: &str = "WorkflowSuspended";
+
+/// Makes an object this controller's, whatever its author has said. The id is empty if there is none.
+pub fn set_instance(labels: &mut BTreeMap<String, String>, id: &str) {
+    match id {
+        "" => labels.remove(INSTANCE_ID),
+        id => labels.insert(INSTANCE_ID.into(), id.into()),
+    };
+}
+
+/// The label selector for the objects of the controller with this id.
+pub fn of_instance(id: &str) -> String {
+    match id {
+        "" => format!("!{INSTANCE_ID}"),
+        id => format!("{INSTANCE_ID}={id}"),
+    }
+}
 
 /// 32-bit FNV-1a.
 pub fn hash(text: &str) -> u32 {

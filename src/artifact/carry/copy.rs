@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Copies the object into a temporary file, and returns that at its start. `None` if there is no such object.
 pub fn copy(location: &Location, secrets: BTreeMap<SecretKey, String>) -> Result<Option<File>, String> {
     let carrier = Carrier::new(Job::new(Vec::new(), false), secrets)?;
-    carrier.copy(location).map_err(|error| error.about("output", location.key()))
+    carrier.copy(location).map_err(|error| error.about("output", location.key(), &carrier))
 }
 
 impl Carrier {

@@ -11,7 +11,7 @@ impl Carrier {
     /// Stops at the first failure. An artifact that has gone already is none.
     pub fn delete(&self) -> Result<(), String> {
         self.job.transfers.iter().map(|transfer| &transfer.artifact).try_for_each(|artifact| {
-            self.delete_one(artifact).map_err(|error| error.about("output", &artifact.name))
+            self.delete_one(artifact).map_err(|error| error.about("output", &artifact.name, self))
         })
     }
 

@@ -30,7 +30,7 @@ impl Carrier {
     pub fn fetch(&self) -> Result<(), String> {
         self.job.transfers.iter().try_for_each(|transfer| match self.fetch_one(transfer) {
             Err(Error::Missing(_)) if transfer.artifact.optional => Ok(()),
-            fetched => fetched.map_err(|error| error.about("input", &transfer.artifact.name)),
+            fetched => fetched.map_err(|error| error.about("input", &transfer.artifact.name, self)),
         })
     }
 

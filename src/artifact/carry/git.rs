@@ -12,6 +12,7 @@ use reqwest::Url;
 use tempfile::NamedTempFile;
 
 use super::{Carrier, Error};
+use crate::causes::hide;
 use crate::manifest::Git;
 
 /// The pauses between tries, in seconds.
@@ -138,9 +139,13 @@ impl Session {
                 .env(format!("GIT_CONFIG_VALUE_{index}"), value);
         }
         let output = command.output().map_err(|error| Error::Invalid(format!("cannot run git: {error}")))?;
+        let logins =
+            self.settings.iter().filter(|(key, _)| key.ends_with(".extraHeader")).map(|(_, login)| login);
         match output.status.success() {
             true => Ok(()),
-            false => Err(Error::Remote(format!("git: {}", String::from_utf8_lossy(&output.stderr)))),
+            false => {
+                Err(Error::Remote(format!("git: {}", hide(&String::from_utf8_lossy(&output.stderr), logins))))
+            }
         }
     }
 }

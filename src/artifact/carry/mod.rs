@@ -21,7 +21,7 @@ use std::io;
 use tokio::runtime::Runtime;
 
 pub use self::copy::copy;
-use crate::causes::explain;
+use crate::causes::{explain, hide};
 use crate::manifest::SecretKey;
 use crate::pod::job::Job;
 
@@ -81,8 +81,9 @@ impl Carrier {
 
 impl Error {
     /// The message for a node. The cause is at the end, so it is the middle that gives way.
-    fn about(&self, side: &str, name: &str) -> String {
-        let text = format!("{side} artifact {name}: {self}").split_whitespace().collect::<Vec<_>>().join(" ");
+    fn about(&self, side: &str, name: &str, carrier: &Carrier) -> String {
+        let text = hide(&format!("{side} artifact {name}: {self}"), carrier.secrets.values());
+        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         // After its code and its message, a store's XML has only identifiers.
         let text = text.split_inclusive("</Message>").next().unwrap_or_default().to_owned();
         if text.len() <= MESSAGE_LIMIT {
@@ -90,5 +91,18 @@ impl Error {
         }
         let (head, tail) = (MESSAGE_LIMIT / 2, text.len() - MESSAGE_LIMIT / 2);
         format!("{} ... {}", &text[..text.floor_char_boundary(head)], &text[text.floor_char_boundary(tail)..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_that_a_server_echoes_is_hidden() {
+        let secrets = [(SecretKey::default(), "open-sesame\n".to_owned())].into();
+        let carrier = Carrier::new(Job::new(Vec::new(), false), secrets).unwrap();
+        let said = Error::Remote("open-sesame is wrong".into()).about("input", "a", &carrier);
+        assert_eq!(said, "input artifact a: [secret] is wrong");
     }
 }

@@ -32,8 +32,8 @@ impl Carrier {
                 Ok(entry) => self.store_one(transfer, &entry).inspect_err(|_| failed.push(store)),
             };
             tell(match stored {
-                Ok(()) => Receipt::Stored { name: artifact.name.clone(), key: location.key().into() },
-                Err(error) => Receipt::Failed(error.about("output", &artifact.name)),
+                Ok(()) => Receipt::Stored { name: artifact.name.clone() },
+                Err(error) => Receipt::Failed(error.about("output", &artifact.name, self)),
             });
         }
     }

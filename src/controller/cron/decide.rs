@@ -268,8 +268,9 @@ impl Plan<'_> {
         let inherited = cron.labels.iter().filter(|(key, _)| {
             *key == names::INSTANCE_ID || key.starts_with("workflows.argoproj.io/creator")
         });
+        let chosen = given.labels.iter().filter(|(key, _)| *key != names::INSTANCE_ID);
         let mut labels: BTreeMap<_, _> =
-            given.labels.iter().chain(inherited).map(|(key, value)| (key.as_str(), value)).collect();
+            chosen.chain(inherited).map(|(key, value)| (key.as_str(), value)).collect();
         labels.insert(names::CRON_WORKFLOW, &cron.name);
         let mut annotations = given.annotations.clone();
         annotations.insert(names::SCHEDULED_TIME.into(), scheduled.to_string());

@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet};
 use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt};
 use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::decide::{Done, Step, decide};
 use super::api::{self, Api};
@@ -28,7 +28,12 @@ const MOST_AT_ONCE: usize = 16;
 type Key = (String, String);
 
 /// `crons` shows this controller's CronWorkflows, and `runs` their unfinished workflows.
-pub async fn run(api: &Api, crons: impl Stream<Item = Change<Stub>>, runs: impl Stream<Item = Change<Stub>>) {
+pub async fn run(
+    api: &Api,
+    instance_id: &str,
+    crons: impl Stream<Item = Change<Stub>>,
+    runs: impl Stream<Item = Change<Stub>>,
+) {
     let (mut crons, mut runs) = (Box::pin(crons), Box::pin(runs));
     // When to look at each next. One that is being looked at has no time, unless it has changed since.
     let mut due: HashMap<Key, Option<Timestamp>> = HashMap::new();
@@ -60,27 +65,35 @@ pub async fn run(api: &Api, crons: impl Stream<Item = Change<Stub>>, runs: impl 
             () = sleep_until(next.as_ref().map(|(time, _)| *time)) => if let Some((_, key)) = next {
                 due.insert(key.clone(), None);
                 busy.insert(key.clone());
-                looks.push(look(api, key));
+                looks.push(look(api, instance_id, key));
             },
         }
     }
 }
 
 /// Returns when to look again.
-async fn look(api: &Api, key: Key) -> (Key, Option<Timestamp>) {
-    let wake = take_steps(api, &key).await.unwrap_or_else(|failure| {
+async fn look(api: &Api, instance_id: &str, key: Key) -> (Key, Option<Timestamp>) {
+    let wake = take_steps(api, instance_id, &key).await.unwrap_or_else(|failure| {
         tracing::warn!(namespace = key.0, name = key.1, %failure, "cannot serve a CronWorkflow yet");
         Some(Timestamp::now() + RETRY_AFTER)
     });
     (key, wake)
 }
 
-async fn take_steps(api: &Api, (namespace, name): &Key) -> Result<Option<Timestamp>, Failure> {
+async fn take_steps(
+    api: &Api,
+    instance_id: &str,
+    (namespace, name): &Key,
+) -> Result<Option<Timestamp>, Failure> {
     let (crons, workflows) = (api.of(api::CRON_WORKFLOWS, namespace), api.of(api::WORKFLOWS, namespace));
     let mut done = Done::default();
+    let is_ours = |metadata: &Value| {
+        metadata["labels"][names::INSTANCE_ID].as_str().unwrap_or_default() == instance_id
+            && metadata["deletionTimestamp"].is_null()
+    };
     for _ in 0..MOST_STEPS {
         let cron = match crons.get(name).await {
-            Ok(cron) if cron["metadata"]["deletionTimestamp"].is_null() => cron,
+            Ok(cron) if is_ours(&cron["metadata"]) => cron,
             Ok(_) | Err(Failure::NotFound) => return Ok(None),
             Err(failure) => return Err(failure),
         };
@@ -88,7 +101,9 @@ async fn take_steps(api: &Api, (namespace, name): &Key) -> Result<Option<Timesta
         let runs = if name.len() > 63 {
             json!({})
         } else {
-            workflows.labelled(&format!("{}={name}", names::CRON_WORKFLOW)).await?
+            workflows
+                .labelled(&format!("{},{}={name}", names::of_instance(instance_id), names::CRON_WORKFLOW))
+                .await?
         };
         let result =
             match decide(&cron, runs["items"].as_array().map_or(&[], Vec::as_slice), &done, Timestamp::now())
