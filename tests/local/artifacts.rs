@@ -187,3 +187,13 @@ fn a_store_that_is_not_supported_is_refused_by_name() {
     let fields = "inputs: {artifacts: [{name: a, path: /a, oss: {key: k}}]}";
     step(&Scratch::new(), fields, "true").exits(2).says("OSS artifacts are not supported");
 }
+
+#[test]
+fn an_output_that_cannot_be_packed_does_not_keep_the_next_from_being_stored() {
+    let scratch = Scratch::new();
+    let outputs = "outputs: {artifacts: [{name: odd, path: /odd, archive: {zip: {}}}, \
+                   {name: plain, path: /plain, archive: {none: {}}, s3: {key: plain}}]}";
+    let outcome = step(&scratch, outputs, r"mkdir /odd; touch /odd/$(printf '\377'); echo kept >/plain");
+    outcome.exits(1).says("output artifact odd");
+    assert_eq!(kept(&scratch, "plain"), "kept\n");
+}

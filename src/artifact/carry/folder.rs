@@ -9,6 +9,9 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
+use super::parts::STORE_FAILED;
+use crate::causes::explain;
+
 /// Far beyond any real tree, and well within the stack and the limit on descriptors.
 const DEPTH_LIMIT: usize = 500;
 
@@ -131,5 +134,8 @@ pub fn names_in(path: &Path) -> io::Result<Vec<&OsStr>> {
 
 /// Adds the file's name to an error.
 pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::other(format!("{}: {}", path.display(), crate::causes::explain(&error)))
+    move |error| {
+        let kind = if error.kind() == STORE_FAILED { STORE_FAILED } else { io::ErrorKind::Other };
+        io::Error::new(kind, format!("{}: {}", path.display(), explain(&error)))
+    }
 }

@@ -11,6 +11,8 @@ use tokio::task::JoinHandle;
 
 use super::bucket::Bucket;
 
+/// Marks a store's own failure, on its way through the writers of archives, which know only `io::Error`.
+pub(super) const STORE_FAILED: io::ErrorKind = io::ErrorKind::ConnectionAborted;
 const UPLOAD_PART: usize = 8 << 20;
 const UPLOADS: usize = 3;
 /// A store takes 10,000 parts, and a stream's length is not known. So after each of these many, parts
@@ -38,7 +40,7 @@ impl<'a, T: Send + 'static> Window<'a, T> {
     pub fn beyond(&mut self, allowed: usize) -> io::Result<Option<T>> {
         let is_over = self.requests.len() > allowed;
         let Some(oldest) = self.requests.pop_front_if(|_| is_over) else { return Ok(None) };
-        self.runtime.block_on(oldest)?.map(Some).map_err(io::Error::other)
+        self.runtime.block_on(oldest)?.map(Some).map_err(store_failure)
     }
 
     pub fn finish(&mut self) -> io::Result<()> {
@@ -82,12 +84,12 @@ impl<'a> Upload<'a> {
         let runtime = self.window.runtime;
         if self.multipart.is_none() {
             let whole = std::mem::take(&mut self.part).into();
-            return runtime.block_on(self.bucket.put(&self.key, whole)).map(drop).map_err(io::Error::other);
+            return runtime.block_on(self.bucket.put(&self.key, whole)).map(drop).map_err(store_failure);
         }
         self.send_part()?;
         self.window.finish()?;
         if let Some(multipart) = &mut self.multipart {
-            runtime.block_on(multipart.complete()).map_err(io::Error::other)?;
+            runtime.block_on(multipart.complete()).map_err(store_failure)?;
         }
         self.multipart = None;
         Ok(())
@@ -103,7 +105,7 @@ impl<'a> Upload<'a> {
         let multipart = match &mut self.multipart {
             Some(multipart) => multipart,
             none => {
-                none.insert(runtime.block_on(self.bucket.put_multipart(&self.key)).map_err(io::Error::other)?)
+                none.insert(runtime.block_on(self.bucket.put_multipart(&self.key)).map_err(store_failure)?)
             }
         };
         let _context = runtime.enter();
@@ -116,7 +118,7 @@ impl<'a> Upload<'a> {
 impl Write for Upload<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.failed {
-            return Err(io::Error::other("the upload has failed"));
+            return Err(store_failure("the upload has failed"));
         }
         if self.part.len() == self.part_size() {
             self.send_part().inspect_err(|_| self.failed = true)?;
@@ -174,4 +176,8 @@ impl Read for Download<'_> {
         }
         self.part.read(buffer)
     }
+}
+
+fn store_failure(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
+    io::Error::new(STORE_FAILED, error)
 }

@@ -10,7 +10,7 @@ use podreeve_init::protocol::Staged;
 use super::bucket::{self, Bucket};
 use super::fetch::{SMALL, SMALL_OBJECTS};
 use super::folder::{Entry, Folder, names_in};
-use super::parts::{Upload, Window};
+use super::parts::{STORE_FAILED, Upload, Window};
 use super::{Carrier, Error, pack};
 use crate::manifest::{Location, Packing};
 use crate::pod::job::{Receipt, Transfer, VOLUMES_PATH};
@@ -28,8 +28,14 @@ impl Carrier {
             let stored = match find(transfer, shared) {
                 Err(Error::Missing(_)) if artifact.optional || artifact.path.is_empty() => continue,
                 Err(error) => Err(error),
-                Ok(_) if failed.contains(&store) => continue,
-                Ok(entry) => self.store_one(transfer, &entry).inspect_err(|_| failed.push(store)),
+                Ok(_) if failed.contains(&store) => {
+                    eprintln!("{} is not stored, since its store has failed", artifact.name);
+                    continue;
+                }
+                Ok(entry) => self.store_one(transfer, &entry).inspect_err(|error| {
+                    let is_the_stores = matches!(error, Error::Files(error) if error.kind() == STORE_FAILED);
+                    failed.extend(is_the_stores.then_some(store));
+                }),
             };
             tell(match stored {
                 Ok(()) => Receipt::Stored { name: artifact.name.clone() },
