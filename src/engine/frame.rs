@@ -64,6 +64,10 @@ impl<'a> Frame<'a> {
 fn collect_references(value: &Value, is_expression: bool, found: &mut Vec<String>) {
     match value {
         Value::String(text) => {
+            // With a tag in a step's name, we cannot tell whose result it means.
+            let is_computed =
+                |prefix: &&str| text.contains(&format!("{prefix}.{{{{")) && text.contains(".outputs.result");
+            found.extend(["steps", "tasks"].into_iter().filter(is_computed).map(String::from));
             let bare = is_expression.then_some(TagBody::Expression(text));
             for body in template::tags(text).map(|tag| tag.body).chain(bare) {
                 match body {
@@ -77,7 +81,9 @@ fn collect_references(value: &Value, is_expression: bool, found: &mut Vec<String
                         Err(_) => {}
                     },
                 }
-                found.pop_if(|path| path.contains(".parameters"));
+                found.pop_if(|path| {
+                    path.starts_with("inputs.") || path.split('.').nth(3) == Some("parameters")
+                });
             }
         }
         Value::Array(values) => values.iter().for_each(|value| collect_references(value, false, found)),

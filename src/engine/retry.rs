@@ -11,6 +11,8 @@ use super::{Pass, Snag, after};
 use crate::manifest::{Backoff, RetryPolicy, RetryStrategy, Template};
 use crate::status::{Node, NodeFlag, NodeId, NodeType, Phase, Verdict, Wait, was_disrupted};
 
+/// After this many attempts, one that failed at once is followed by a pause.
+const UNPAUSED: usize = 100;
 /// What `OnTransientError` takes for passing, apart from a disruption.
 const TRANSIENT: [&str; 8] = [
     "exceeded quota",
@@ -204,6 +206,9 @@ fn decide(
     }
     let wait =
         strategy.backoff.as_ref().map(|backoff| wait(backoff, scope, tried)).transpose()?.unwrap_or_default();
+    // An attempt can fail with no pod, as when a tag cannot be resolved. With no limit, a pass would never end.
+    let is_spinning = tried >= UNPAUSED && !last.has_had_pod() && last.started_at == last.finished_at;
+    let wait = wait.max(SignedDuration::from_secs(is_spinning.into()));
     let until = after(last.finished_at, wait);
     Ok(match deadline {
         Some(deadline) if scope.context().now >= deadline => {

@@ -156,3 +156,44 @@ fn a_pod_spec_patch_is_templated_and_merged_by_name() {
     ));
     assert_eq!(outcome.exits(0).log("w"), ["kept debug"]);
 }
+
+#[test]
+fn a_result_is_captured_whatever_its_step_is_called_and_however_that_is_named() {
+    let outcome = with_leaves(
+        r#"
+        arguments: {parameters: [{name: which, value: chosen}]}
+        templates:
+        - name: main
+          steps: [[{name: plain, template: plain}, {name: computed, template: computed}]]
+        - name: plain
+          steps:
+          - [{name: parameters-gen, template: say}]
+          - [{name: use, template: note, arguments: {parameters: [{name: v, value: "{{steps.parameters-gen.outputs.result}}"}]}}]
+        - name: computed
+          steps:
+          - [{name: chosen, template: say}]
+          - [{name: use, template: note, arguments: {parameters: [{name: v, value: "{{steps.{{workflow.parameters.which}}.outputs.result}}"}]}}]
+        - {name: say, script: {image: busybox, command: [sh], source: echo said}}
+        "#,
+    )
+    .exits(0);
+    assert_eq!(
+        ["w[0].plain[1].use", "w[0].computed[1].use"].map(|node| outcome.input(node, "v")),
+        ["said"; 2]
+    );
+}
+
+#[test]
+fn endless_retries_of_a_step_that_never_gets_a_pod_pause_and_meet_their_deadline() {
+    let outcome = run(&workflow(
+        r#"
+        activeDeadlineSeconds: 2
+        templates:
+        - name: main
+          retryStrategy: {retryPolicy: Always}
+          container: {image: busybox, command: [echo, "{{= asInt(workflow.name) }}"]}
+        "#,
+    ));
+    let nodes = outcome.exits(1).says("deadline").nodes().count();
+    assert!((100..110).contains(&nodes), "{nodes}");
+}
