@@ -142,3 +142,13 @@ fn a_bad_schedule_is_a_condition_until_it_is_mended() {
     assert_eq!(world.pass(0).pass(30).cron["status"]["conditions"], json!([]));
     assert_eq!(world.created, [1]);
 }
+
+#[test]
+fn a_when_that_fails_is_tried_again_at_the_next_scheduled_time() {
+    let mut world = World::new(json!({"when": "{{= 60 % (now().Minute() - 1) == 0 }}"}));
+    assert_eq!(world.pass(30).cron["status"]["conditions"][0]["type"], "SpecError");
+    let Step::Rest(wake) = decide(&world.cron, &[], &Done::default(), world.now) else {
+        panic!("it does not rest")
+    };
+    assert_eq!(wake, Some(world.now + SignedDuration::from_secs(60)));
+}

@@ -96,7 +96,10 @@ pub fn decide(object: &Value, workflows: &[Value], done: &Done, now: Timestamp) 
         Cron { status: take_stock(&stored, &runs), ..stored.clone() },
         stored_mark.clone().unwrap_or_default(),
     );
+    // An expression that fails now may hold at the next scheduled time.
+    let mut next_time = None;
     let step = read_spec(object, &stored).and_then(|(spec, schedules)| {
+        next_time = schedules.iter().filter_map(|it| it.next(mark.origin.unwrap_or(now), now)).min();
         let stopped = conditions::must_stop(&spec, &cron, now)?;
         cron.status.phase = if stopped { "Stopped" } else { "Active" }.into();
         let written = if stopped || spec.suspend {
@@ -120,7 +123,7 @@ pub fn decide(object: &Value, workflows: &[Value], done: &Done, now: Timestamp) 
     cron.status.conditions.retain(|condition| condition.kind != "SpecError");
     cron.status.conditions.extend(step.as_ref().err().map(|message| condition("SpecError", message)));
     if cron.status == stored.status && stored_mark.unwrap_or_default() == mark {
-        return step.unwrap_or(Step::Rest(None));
+        return step.unwrap_or(Step::Rest(next_time));
     }
     let CronStatus { active, last_scheduled_time, conditions, succeeded, failed, phase } = cron.status;
     Step::Save(json!({
