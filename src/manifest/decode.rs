@@ -99,7 +99,11 @@ impl Probe<'_> {
             return number;
         }
         let tagged = self.value.as_str().is_some_and(|text| text.contains("{{"));
-        let expected = if self.value.is_i64() { "a smaller number" } else { "a whole number" };
+        let expected = match self.value.as_i64() {
+            Some(..0) => "a larger number",
+            Some(_) => "a smaller number",
+            None => "a whole number",
+        };
         if let Some(problem) = self.mend(expected, json!(0)).filter(|_| tagged) {
             problem.help("this field cannot hold a tag");
         }
@@ -150,6 +154,14 @@ impl<'de> Deserializer<'de> for Probe<'_> {
 
     fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_i64(self.whole_number())
+    }
+
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_u32(self.whole_number())
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_u64(self.whole_number())
     }
 
     fn deserialize_string<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Error> {
@@ -220,7 +232,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     serde::forward_to_deserialize_any! {
-        i8 i16 i128 u8 u16 u32 u64 u128 f32 f64 char str bytes byte_buf unit unit_struct tuple tuple_struct
+        i8 i16 i128 u8 u16 u128 f32 f64 char str bytes byte_buf unit unit_struct tuple tuple_struct
         identifier ignored_any
     }
 }

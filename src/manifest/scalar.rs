@@ -62,9 +62,20 @@ impl fmt::Display for Text {
 /// Reads whole seconds, or a duration as Go writes it, such as `1m30s`.
 pub fn parse_duration(text: &str) -> Result<SignedDuration, String> {
     let text = text.trim();
-    let parsed = text.parse().map(SignedDuration::from_secs).or_else(|_| text.parse());
-    parsed
-        .ok()
+    let seconds = text.parse().ok().map(SignedDuration::from_secs);
+    (seconds.or_else(|| crate::template::go_duration(text).map(SignedDuration::from_nanos)))
         .filter(|duration| !duration.is_negative())
         .ok_or_else(|| format!("{text:?} is not a duration; write seconds, or a form such as 90s or 1h30m"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_is_seconds_or_what_go_would_read() {
+        let seconds = |text| parse_duration(text).ok().map(|duration| duration.as_secs());
+        let texts = ["90", "30m1h", "1.5h30m", "1 hour", "PT1H", "-1s"];
+        assert_eq!(texts.map(seconds), [Some(90), Some(5400), Some(7200), None, None, None]);
+    }
 }

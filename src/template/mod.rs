@@ -19,6 +19,7 @@ pub use condition::{ConditionError, Requirement, requirements};
 pub use depends::{Depends, TaskResult};
 pub use error::Error;
 pub use expr::{Reference, evaluate, evaluate_bool, evaluate_text, references};
+pub use go::duration::parse as go_duration;
 pub use go::json::go_json;
 pub use limits::Limit;
 pub use render::{render, render_json};

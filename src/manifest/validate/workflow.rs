@@ -70,6 +70,14 @@ impl Validator<'_> {
         for (field, name) in [("entrypoint", &spec.entrypoint), ("onExit", &spec.on_exit)] {
             let path = path.field(field);
             let Some(callee) = self.callee_by_name(name, &path, Need::Always) else { continue };
+            let tasks = || callee.dag.iter().flat_map(|dag| &dag.tasks);
+            if field == "entrypoint"
+                && !spec.on_exit.is_empty()
+                && tasks().any(|task| &*task.name == "onExit")
+            {
+                self.invalid(path.clone(), "its task `onExit` would be taken for the exit handler")
+                    .help("give that task another name");
+            }
             if !is_template {
                 self.supplied(callee, &spec.arguments, &path, Need::Always);
                 self.entry_values(

@@ -40,6 +40,7 @@ spec:
         - {name: a, image: i, mirrorVolumeMounts: true}
         - {name: b, image: i, dependencies: [a]}  #~ error: unknown field `dependencies`
     - name: probe
+      inputs: {artifacts: [{name: a, path: /a, raw: {data: a}, mode: "0755"}]}  #~ error: expected a whole number
       container: {image: i, livenessProbe: {tcpSocket: {port: [1]}}}  #~ error: tcpSocket.port: invalid type
     - name: bare
       container: busybox  #~ error: expected a mapping

@@ -62,3 +62,13 @@ spec:
       container:
         image: "{{workflow.parameters.image}}"
         volumeMounts: [{name: work, mountPath: /work}]
+---
+apiVersion: argoproj.io/v1alpha1
+kind: Workflow
+metadata: {name: namesake}
+spec:
+  entrypoint: main  #~ error: would be taken for the exit handler
+  onExit: pause
+  templates:
+    - {name: main, dag: {tasks: [{name: onExit, template: pause}]}}
+    - {name: pause, suspend: {}}
