@@ -101,7 +101,7 @@ impl<'a> Outline<'a> {
 }
 
 pub fn in_exit_handler(node: &Node) -> bool {
-    node.name.contains(".onExit")
+    node.name.split(['.', '[', '(']).skip(1).any(|part| part == "onExit")
 }
 
 fn node_id(pod: &Pod) -> Option<&str> {

@@ -161,13 +161,12 @@ impl Pass<'_> {
     pub(super) fn addresses_in(&self, told: &impl serde::Serialize) -> Result<Vec<SocketAddr>, Snag> {
         let addresses = &self.workflow.ledger.addresses;
         let text = if addresses.is_empty() { String::new() } else { serde_json::to_string(told)? };
-        let mentions = |ip: &str| {
-            text.match_indices(ip)
-                .any(|(at, _)| !text[at + ip.len()..].starts_with(|c: char| c.is_ascii_digit()))
-        };
         let mut reachable = Vec::new();
         for address in addresses.values().filter(|address| address.fallback.is_none()) {
-            let Some(ip) = address.ip.parse().ok().filter(|_| mentions(&address.ip)) else { continue };
+            let Some(ip) = address.ip.parse().ok().filter(|_| names::mentions_address(&text, &address.ip))
+            else {
+                continue;
+            };
             // A Service is programmed whole, so one port tells. One that was never seen open may never be.
             let tcp = |ports: &BTreeSet<Port>| {
                 ports.iter().find(|port| port.transport == Transport::Tcp).map(|port| port.number)

@@ -34,9 +34,9 @@ struct Response {
 pub async fn run(http: &Http, result_wanted: bool, folder: &Path) -> Result<(), Error> {
     let condition = &http.success_condition;
     let about_condition = |error: template::Error| Error::Invalid(format!("successCondition: {error}"));
-    if !condition.is_empty() {
-        template::references(condition).map_err(about_condition)?;
-    }
+    let reads = (!condition.is_empty()).then(|| template::references(condition)).transpose();
+    let reads_body = (reads.map_err(about_condition)?.iter().flatten())
+        .any(|it| it.path == "response" || it.path.starts_with("response.body"));
     let (headers, secrets) = headers(http)?;
     let response = exchange(http, headers, !secrets.is_empty()).await?;
     eprintln!("the response has status {}", response.code);
@@ -53,7 +53,7 @@ pub async fn run(http: &Http, result_wanted: bool, folder: &Path) -> Result<(), 
         };
     }
     let variables = variables(http, &response);
-    if !variables.contains_key("response.body") && condition.contains("body") {
+    if !variables.contains_key("response.body") && reads_body {
         return Err(Error::Failed(format!(
             "the response's body is larger than the limit of {BODY_LIMIT} bytes"
         )));

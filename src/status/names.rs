@@ -44,6 +44,13 @@ pub fn of_instance(id: &str) -> String {
     }
 }
 
+/// Whether `text` holds this IP address, and not merely a longer one with the same digits.
+pub fn mentions_address(text: &str, ip: &str) -> bool {
+    let digit = |c: char| c.is_ascii_digit();
+    text.match_indices(ip)
+        .any(|(at, _)| !text[..at].ends_with(digit) && !text[at + ip.len()..].starts_with(digit))
+}
+
 /// 32-bit FNV-1a.
 pub fn hash(text: &str) -> u32 {
     text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
@@ -80,6 +87,12 @@ pub fn pod_name_of(workflow: &str, id: &str, name: &str, template: &str) -> Stri
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_address_is_not_found_inside_a_longer_one() {
+        let texts = ["http://10.0.0.1:80", "10.0.0.17", "110.0.0.1", "10.0.0.17,10.0.0.1"];
+        assert_eq!(texts.map(|text| mentions_address(text, "10.0.0.1")), [true, false, false, true]);
+    }
 
     #[test]
     fn the_hash_is_fnv_1a() {

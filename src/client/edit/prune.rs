@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Refusal;
 use crate::client::NodeSelector;
+use crate::status::names::mentions_address;
 use crate::status::{Node, NodeId, NodeType, Phase, Workflow};
 
 type Ids<'w> = BTreeSet<&'w str>;
@@ -109,5 +110,7 @@ fn is_daemon(workflow: &Workflow, node: &Node) -> bool {
 
 fn is_given_any(node: &Node, texts: &[&str]) -> bool {
     let inputs = node.inputs.iter().flat_map(|inputs| &inputs.parameters);
-    inputs.filter_map(|input| input.value.as_deref()).any(|value| texts.iter().any(|it| value.contains(it)))
+    inputs
+        .filter_map(|input| input.value.as_deref())
+        .any(|value| texts.iter().any(|it| mentions_address(value, it)))
 }
