@@ -117,7 +117,7 @@ fn hold_failures(workflow: &mut Workflow) -> Outcome<()> {
 fn summarise(workflow: &Workflow, output: &mut impl Write) -> io::Result<()> {
     let status = &workflow.status;
     let verdict = format!("{} {}", workflow.name(), status.phase.unwrap_or_default());
-    let message = tree::printable(&status.message);
+    let message = tree::message(&status.nodes, &status.message);
     let separator = if message.is_empty() { "" } else { ": " };
     writeln!(output, "\n{}\n{verdict}{separator}{message}", tree::render(&status.nodes, Timestamp::now()))
 }

@@ -28,11 +28,15 @@ impl<'a> Lines<'a> {
 
     /// A pipe or a file gets the very bytes.
     pub fn print(&self, time: Option<Timestamp>, line: &[u8]) -> Result<(), output::Error> {
+        let Options { grep, timestamps, .. } = self.options;
+        if !self.is_for_terminal && self.prefix.is_empty() && grep.is_none() && !timestamps {
+            return output::print_bytes(line);
+        }
         let line = line.strip_suffix(b"\n").unwrap_or(line);
-        if self.options.grep.as_ref().is_some_and(|pattern| !pattern.is_match(line)) {
+        if grep.as_ref().is_some_and(|pattern| !pattern.is_match(line)) {
             return Ok(());
         }
-        let time = time.filter(|_| self.options.timestamps).map(|time| format!("{time:.9} "));
+        let time = time.filter(|_| *timestamps).map(|time| format!("{time:.9} "));
         let (prefix, time) = (&self.prefix, time.unwrap_or_default());
         match self.is_for_terminal {
             true => {
