@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::controller::Leader;
 use crate::rig::{
-    Rig, Space, container, in_time, items, median, name_of, seconds, state, text, time, workflow,
+    Rig, Space, container, in_time, items, median, name_of, quiet, seconds, state, text, time, workflow,
 };
 
 const CHAIN: usize = 20;
@@ -94,6 +94,7 @@ async fn bare_pods(rig: &Rig, groups: usize, width: usize, spec: &Value) -> f64 
     let space = rig.space().await;
     let mut versions = space.watch::<Pod>(api::PODS, Default::default());
     let (pods, pod) = (space.of(api::PODS), json!({"metadata": {"generateName": "bare-"}, "spec": spec}));
+    quiet().await;
     let took = seconds(async {
         for _ in 0..groups {
             let made = future::try_join_all((0..width).map(|_| pods.create(&pod))).await.unwrap();
@@ -113,6 +114,7 @@ async fn bare_pods(rig: &Rig, groups: usize, width: usize, spec: &Value) -> f64 
 async fn steps(rig: &Rig, groups: usize, width: usize) -> (Space, f64) {
     let (space, workflow) =
         (rig.space().await, workflow(groups, width, json!({"container": container("true")})));
+    quiet().await;
     let took = seconds(future::join(space.submit(&workflow), space.completions(1))).await;
     space.settle().await;
     (space, took)

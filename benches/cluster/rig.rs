@@ -163,6 +163,22 @@ pub async fn until(mut holds: impl AsyncFnMut() -> bool) {
     .await;
 }
 
+/// Waits until the machine is mostly idle. Kubelets go on clearing pods away after those have left the API.
+pub async fn quiet() {
+    let idle_and_all = || {
+        let stat = fs::read_to_string("/proc/stat").unwrap();
+        let ticks: Vec<f64> = stat.split_whitespace().skip(1).take(8).map(|it| it.parse().unwrap()).collect();
+        (ticks[3], ticks.iter().sum::<f64>())
+    };
+    until(async || {
+        let before = idle_and_all();
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        let after = idle_and_all();
+        (after.0 - before.0) / (after.1 - before.1) > 0.8
+    })
+    .await;
+}
+
 pub async fn seconds(work: impl Future) -> f64 {
     let began = std::time::Instant::now();
     work.await;

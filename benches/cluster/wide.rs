@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::controller::Leader;
 use crate::node::{self, Pods};
-use crate::rig::{Rig, Space, in_time, items, median, seconds, text, workflow};
+use crate::rig::{Rig, Space, in_time, items, median, quiet, seconds, text, workflow};
 
 pub async fn growth(rig: &Rig) {
     let (few, many) = (fan_out(rig, 1000).await, fan_out(rig, 10_000).await);
@@ -21,6 +21,7 @@ pub async fn growth(rig: &Rig) {
 async fn fan_out(rig: &Rig, steps: usize) -> f64 {
     let leader = Leader::fresh(rig, json!({})).await;
     let (space, other) = (rig.space().await, rig.space().await);
+    quiet().await;
     let measure = async {
         let (mut alone, mut beside) = (Vec::new(), Vec::new());
         for _ in 0..5 {

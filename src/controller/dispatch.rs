@@ -186,17 +186,19 @@ impl Dispatcher {
     }
 
     fn deliver(&mut self, subject: Subject, message: Message) {
-        if !self.mailboxes.contains_key(&subject) {
-            self.hire(subject.clone());
+        match self.mailboxes.get(&subject) {
+            Some(mailbox) => _ = mailbox.send(message),
+            None => self.hire(subject, Some(message)),
         }
-        let _ = self.mailboxes[&subject].send(message);
     }
 
-    fn hire(&mut self, subject: Subject) {
+    /// A worker that started before its `first` message was there would ask the API server for it.
+    fn hire(&mut self, subject: Subject, first: Option<Message>) {
         let (mailbox, inbox) = mpsc::unbounded_channel();
         self.mailboxes.insert(subject.clone(), mailbox);
         self.tell(&subject, Event::Queued(self.admission.reason(&subject.uid)));
         self.tell(&subject, Event::Grants(self.locks.table.grants(&subject.uid)));
+        first.into_iter().for_each(|message| self.deliver(subject.clone(), message));
         let span = super::events::span(&subject.namespace, &subject.name);
         let worker = Box::pin(work(subject.clone(), self.context.clone(), inbox).instrument(span));
         let worker = AssertUnwindSafe(worker).catch_unwind();
@@ -230,7 +232,7 @@ impl Dispatcher {
                 );
                 let pods: Vec<_> =
                     self.pods.values().filter(|pod| owner_of(pod) == subject).cloned().collect();
-                self.hire(subject);
+                self.hire(subject, None);
                 pods.into_iter().for_each(|pod| self.show_pod(pod));
             }
         }

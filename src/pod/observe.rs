@@ -215,7 +215,7 @@ mod tests {
         let pod = json!({"metadata": {"annotations": {super::super::STAMP_ANNOTATION: stamp.to_string()}}});
         let receipts =
             ["out", "extra"].map(|name| json!({"stored": {"name": name, "key": "theirs"}}).to_string());
-        let mut record: Record = serde_json::from_value(json!({"cause": "exited"})).unwrap();
+        let mut record: Record = serde_json::from_value(json!({"cause": "exited", "finishedAt": 0})).unwrap();
         record.result = Some(protocol::Captured::Value(receipts.join("\n")));
         let report = protocol::Report { record: Some(record), ..Default::default() };
         let reports = Reports::from([(super::super::HELPER.into(), report)]);

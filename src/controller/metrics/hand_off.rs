@@ -59,7 +59,8 @@ mod tests {
     }
 
     fn saving_a_record() -> HandOff {
-        let report: Report = serde_json::from_value(json!({"record": {"cause": "exited"}})).unwrap();
+        let report: Report =
+            serde_json::from_value(json!({"record": {"cause": "exited", "finishedAt": 0}})).unwrap();
         let mut hand_off = HandOff::default();
         hand_off.handle(&Event::Report { pod_uid: "uid".into(), report: report.into() }, at(1));
         hand_off.asked([&Job::SaveWorkflow].into_iter());

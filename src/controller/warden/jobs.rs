@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Job, Request};
+use super::{Job, MOST_REQUESTS, Request};
 
 const FIRST_REST: SignedDuration = SignedDuration::from_millis(100);
 /// Short enough that a freed quota or a recovered API server is noticed soon.
@@ -71,6 +71,20 @@ impl Jobs {
 
     pub fn running(&self) -> usize {
         self.running.len()
+    }
+
+    /// Whether one more pod may be created or looked for. A slow registry or a long write takes no room.
+    pub fn has_room_to_launch(&self) -> bool {
+        self.count(|job| matches!(job, Job::CreatePod(_) | Job::FindPod(..) | Job::Pod(..))) < MOST_REQUESTS
+    }
+
+    /// Whether one more pod may be tended. Creates that hang in a webhook must not hold up a stop.
+    pub fn has_room_to_tend(&self) -> bool {
+        self.count(|job| matches!(job, Job::Pod(..))) < MOST_REQUESTS
+    }
+
+    fn count(&self, test: impl Fn(&Job) -> bool) -> usize {
+        self.running.iter().filter(|job| test(job)).count()
     }
 
     pub fn resting_until(&self, job: &Job) -> Option<Timestamp> {

@@ -13,8 +13,6 @@ use crate::engine::{Attempt, Observation};
 use crate::pod::{self, BuildError, Pod, Site};
 use crate::status::{AttemptId, Cause, Disruption, Wait, names};
 
-/// Creates start a few at a time and speed up as they succeed, so that a full quota sees few.
-const FIRST_WINDOW: usize = 4;
 /// How often a registry may fail to answer before the step is given up.
 const LOOK_UPS: u32 = 5;
 
@@ -64,7 +62,7 @@ impl Stage {
 impl Default for Launcher {
     fn default() -> Self {
         let (launches, queue, searching, images) = Default::default();
-        Self { launches, queue, searching, creating: 0, window: FIRST_WINDOW, throttle: None, images }
+        Self { launches, queue, searching, creating: 0, window: MOST_REQUESTS, throttle: None, images }
     }
 }
 
@@ -135,7 +133,7 @@ impl Warden {
         while !self.launcher.queue.is_empty()
             && !self.store.undecided
             && self.launcher.creating < self.launcher.window
-            && self.jobs.running() < MOST_REQUESTS
+            && self.jobs.has_room_to_launch()
         {
             if let Some((rest, _)) =
                 self.launcher.throttle.as_ref().filter(|(rest, _)| rest.until > round.now)
@@ -177,7 +175,7 @@ impl Warden {
         let Some(launch) = self.launcher.launches.get(id) else { return };
         let creatable = launch.attempt.is_some() && self.is_wanted(id);
         match &launch.stage {
-            Stage::Find if self.jobs.running() < MOST_REQUESTS => {
+            Stage::Find if self.jobs.has_room_to_launch() => {
                 let asked = self.jobs.ask(Job::FindPod(id.clone(), launch.name.clone()), round.now, Vec::new);
                 round.wake_at(asked.again());
                 if let (Asked::Started, Some(launch)) = (asked, self.launcher.launches.get_mut(id)) {

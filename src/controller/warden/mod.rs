@@ -33,9 +33,9 @@ use crate::status::{AttemptId, Holds, Workflow};
 
 /// The API server is told to give a request up after this long, so none takes effect later.
 pub const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(15);
-/// The most requests that one workflow has under way. In a busy API server, each stands in the way of
-/// every other workflow's.
-const MOST_REQUESTS: usize = 4;
+/// The most requests about its pods that a workflow starts side by side. Each stands in the way of every
+/// other workflow's, as do the kubelet's writes that follow it, and more get no more done in a busy API server.
+const MOST_REQUESTS: usize = 2;
 
 pub struct Warden {
     subject: Subject,

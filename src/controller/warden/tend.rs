@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::launch::parse_pod;
 use super::pods::{Presence, Tracked, is_mounting};
-use super::{Failure, Job, MOST_REQUESTS, PodJob, PodRef, Round, Warden, json_body, version};
+use super::{Failure, Job, PodJob, PodRef, Round, Warden, json_body, version};
 use crate::pod::{self, Pod, WATCH_LABEL};
 use crate::status::Wait;
 
@@ -19,7 +19,7 @@ impl Warden {
         for uid in std::mem::take(&mut self.pods.untended) {
             self.look_at(uid, round);
         }
-        while self.jobs.running() < MOST_REQUESTS
+        while self.jobs.has_room_to_tend()
             && let Some(uid) = self.pods.backlog.pop_first()
         {
             self.look_at(uid, round);
@@ -42,7 +42,7 @@ impl Warden {
         if spent && released {
             return self.forget(&tracked);
         }
-        if self.jobs.running() < MOST_REQUESTS {
+        if self.jobs.has_room_to_tend() {
             let again = self.tend(&mut tracked, spent, round);
             let loss = tracked.loss(round).filter(|_| tracked.lost.is_none()).map(|(time, _)| time);
             self.pods.timers.extend(again.into_iter().chain(loss).min().map(|time| (time, uid.clone())));
