@@ -20,9 +20,7 @@ pub enum Error {
     Unauthorized { server: String, reason: String },
     #[error("no permission: {0}; ask for a role that allows it")]
     Forbidden(String),
-    #[error(
-        "the cluster at {server} has no CRD for {plural}; install them with `kubectl create -f deploy/crds`"
-    )]
+    #[error("the cluster at {server} has no CRD for {plural}; install them with `deploy/create-crds`")]
     NoCrds { server: String, plural: &'static str },
     #[error("there is no {kind} {name:?}{}", place(.namespace))]
     NotFound { kind: &'static str, name: String, namespace: String },

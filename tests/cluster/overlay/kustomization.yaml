@@ -1,7 +1,7 @@
 # What sets the test cluster's controller apart from the one that users install.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [../../../deploy]
+resources: [../../../deploy/base]
 patches:
   - patch: |
       apiVersion: v1

@@ -1,12 +1,11 @@
-# The controller. The CRDs are apart, in crds/, so that `kubectl delete -k` never takes the workflows.
+# A controller for all namespaces. docs/installing.md shows an overlay that names your images.
 #
-# To use your own registry, give `images` for podreeve and podreeve-init here or in an overlay.
+# The CRDs are apart, in ../crds, so that `kubectl delete -k` never takes the workflows.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - namespace.yaml
   - rbac.yaml
-  - pull-secrets-rbac.yaml
   - user-roles.yaml
   - config.yaml
   - controller.yaml

@@ -1,7 +1,3 @@
-# Lets the controller read a pod's pull secrets, to look up the entrypoint of a private image.
-#
-# This is read access to any Secret whose name is known. Leave the file out of kustomization.yaml if
-# each container of a private image has a `command`, or its image is in the ConfigMap's `images`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,14 +1,8 @@
-# What the controller may do. It has no pods/exec, and the pods of a workflow need no rights at all.
+{{- /* deploy/base/rbac.yaml gives the reason for each rule. */ -}}
 apiVersion: v1
 kind: ServiceAccount
-metadata:
-  name: podreeve
-  namespace: podreeve
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: podreeve
+{{ include "podreeve.metadata" . }}
+{{ include "podreeve.grant" (list . "workflows" .Values.managedNamespace) }}
 rules:
   - apiGroups: [argoproj.io]
     resources: [workflows]
@@ -16,7 +10,6 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [cronworkflows]
     verbs: [get, list, watch, patch]
-  # Some clusters ask for this of whoever makes a workflow the owner of a pod.
   - apiGroups: [argoproj.io]
     resources: [workflows/finalizers, cronworkflows/finalizers]
     verbs: [update]
@@ -26,16 +19,9 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
-  # To tell when a node is lost.
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [list, watch]
-  # For parameters that come from a ConfigMap, and the sizes of semaphores. Only memoize writes,
-  # and only to a ConfigMap that is labelled as a cache.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, patch]
-  # To tell of a workflow's transitions. And only Events say why a volume cannot be mounted.
   - apiGroups: [""]
     resources: [events]
     verbs: [list, create]
@@ -45,7 +31,6 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, create, delete]
-  # For the stable addresses of daemons. Without these, a daemon's address is its pod's.
   - apiGroups: [""]
     resources: [services]
     verbs: [get, create, patch, delete]
@@ -55,27 +40,19 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch]
-  # To learn which pod an executor speaks for.
+{{ include "podreeve.grant" (list . "cluster" "") }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: podreeve
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podreeve}
-subjects:
-  - {kind: ServiceAccount, name: podreeve, namespace: podreeve}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: podreeve
-  namespace: podreeve
+{{ include "podreeve.grant" (list . "" .Release.Namespace) }}
 rules:
   - apiGroups: [""]
     resources: [configmaps]
+    resourceNames: [podreeve]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [secrets]
@@ -92,8 +69,7 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     resourceNames: [podreeve]
-    verbs: [get, update, patch]
-  # RBAC cannot limit a create by name.
+    verbs: [patch]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
@@ -103,12 +79,17 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: podreeve
-  namespace: podreeve
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: podreeve}
-subjects:
-  - {kind: ServiceAccount, name: podreeve, namespace: podreeve}
+{{- if .Values.readPullSecrets }}
+{{ include "podreeve.grant" (list . "pull-secrets" .Values.managedNamespace) }}
+rules:
+  - apiGroups: [""]
+    resources: [serviceaccounts, secrets]
+    verbs: [get]
+{{- end }}
+{{- if and .Values.managedNamespace .Values.argoNamespace }}
+{{ include "podreeve.grant" (list . "argo-lease" .Values.argoNamespace) }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch]
+{{- end }}
