@@ -18,7 +18,7 @@ const RELAY: &str = r#"
 
 /// Checks that a workflow that is in its first step when `upset` happens ends as if nothing had.
 #[track_caller]
-fn check_survives(cluster: &Cluster, upset: impl FnOnce()) {
+pub fn check_survives(cluster: &Namespace, upset: impl FnOnce()) {
     let workflow = cluster.submit(RELAY);
     workflow.reaches("first(0)", "Running");
     upset();

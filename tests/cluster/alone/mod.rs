@@ -2,7 +2,11 @@
 
 mod channel;
 mod controller;
+mod docs;
 mod nodes;
+mod overdue;
 mod restart;
 mod settings;
+mod throttling;
+mod trust;
 mod why;

@@ -33,6 +33,8 @@ fn group_of(kind: &str) -> &'static str {
             "argoproj.io/v1alpha1"
         }
         "Deployment" | "StatefulSet" => "apps/v1",
+        "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
+        "FlowSchema" | "PriorityLevelConfiguration" => "flowcontrol.apiserver.k8s.io/v1",
         "Job" => "batch/v1",
         "Lease" => "coordination.k8s.io/v1",
         "EndpointSlice" => "discovery.k8s.io/v1",

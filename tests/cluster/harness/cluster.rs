@@ -1,6 +1,6 @@
 //! The whole cluster, for a test that must have it alone. What the test breaks is mended when it ends.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::ops::Deref;
 use std::process::Command;
@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::controller::{self, Leader, NAME, own};
-use super::{Collection, Namespace, items, text, time, wait_for, wait_until};
+use super::{Collection, Namespace, PROJECT, items, text, time, tool, wait_for, wait_until};
 
 const CHANNEL_PORT: &str = "8443";
 
@@ -26,6 +26,7 @@ struct Damage {
     repairs: RefCell<Vec<Vec<String>>>,
     /// The ConfigMap's data as the test found it.
     settings: Value,
+    uninstalled: Cell<bool>,
     began: Timestamp,
     _lock: File,
 }
@@ -41,7 +42,8 @@ impl Cluster {
         let lock = lock_file();
         lock.lock().unwrap();
         let settings = own("ConfigMap").get(NAME)["data"].take();
-        let damage = Damage { repairs: RefCell::default(), settings, began: Timestamp::now(), _lock: lock };
+        let (repairs, uninstalled) = Default::default();
+        let damage = Damage { repairs, settings, uninstalled, began: Timestamp::now(), _lock: lock };
         Self { namespace: Namespace::holding(None), damage }
     }
 
@@ -94,6 +96,12 @@ impl Cluster {
 
     pub fn start_controller(&self) {
         controller::scale(2);
+    }
+
+    /// Removes the controller, for a test that installs its own.
+    pub fn uninstall(&self) {
+        self.damage.uninstalled.set(true);
+        remove_controller();
     }
 
     /// Sets keys of the ConfigMap, and does not wait for the controller to read them.
@@ -154,6 +162,11 @@ impl Damage {
 
     fn restore(&self) {
         self.mend();
+        if self.uninstalled.get() {
+            remove_controller();
+            tool(&[&format!("{PROJECT}/deploy/create-crds")]).succeeds();
+            tool(&["kubectl", "apply", "-k", &format!("{PROJECT}/target/overlay")]).succeeds();
+        }
         let mut data = own("ConfigMap").get(NAME)["data"].take();
         for (key, value) in data.as_object_mut().into_iter().flatten() {
             *value = self.settings[key].clone();
@@ -173,6 +186,13 @@ impl Drop for Damage {
         });
         assert!(restored.is_ok() || thread::panicking(), "the cluster did not recover from the test");
     }
+}
+
+/// However it was installed.
+fn remove_controller() {
+    let ours = "app.kubernetes.io/name=podreeve";
+    tool(&["kubectl", "delete", "namespace", NAME, "--ignore-not-found"]).succeeds();
+    tool(&["kubectl", "delete", "clusterroles,clusterrolebindings", "-l", ours]).succeeds();
 }
 
 fn readiness(node: &Value) -> Value {

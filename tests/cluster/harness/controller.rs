@@ -60,6 +60,17 @@ pub fn metrics() -> String {
     page
 }
 
+/// The value of one series of the leader's, written with its labels. One that is not there yet is 0.
+pub fn metric(series: &str) -> f64 {
+    let value = |line: &str| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok();
+    metrics().lines().find_map(value).unwrap_or_default()
+}
+
+/// What comes before the names of this build's images.
+pub fn registry() -> String {
+    executor_image().rsplit_once('/').unwrap().0.to_owned()
+}
+
 pub fn executor_image() -> String {
     let deployment = own("Deployment").get(NAME);
     let mut variables = items(&deployment["spec"]["template"]["spec"]["containers"][0]["env"]);
@@ -92,7 +103,7 @@ pub(super) fn scale(replicas: usize) {
     });
 }
 
-pub(super) fn log_since(since: Timestamp) -> String {
+pub fn log_since(since: Timestamp) -> String {
     let pods = own("Pod");
     let log = |pod: &Value| {
         let request = format!("/{}/log?sinceTime={since:.0}", text(&pod["metadata"]["name"]));

@@ -18,12 +18,16 @@ const HUB: &str = "10.200.0.1";
 
 /// A free port that the API server and every pod can reach.
 pub fn listen_on_hub() -> TcpListener {
-    // A network namespace belongs to a thread, and a socket stays in the one where it was made.
-    let listen = || {
+    on_hub(|| TcpListener::bind((HUB, 0)).unwrap())
+}
+
+/// A network namespace belongs to a thread, and a socket stays in the one where it was made.
+pub(super) fn on_hub<T: Send>(make_socket: impl FnOnce() -> T + Send) -> T {
+    let enter = || {
         setns(File::open("/run/netns/tc-hub").unwrap(), CloneFlags::CLONE_NEWNET).unwrap();
-        TcpListener::bind((HUB, 0)).unwrap()
+        make_socket()
     };
-    thread::spawn(listen).join().unwrap()
+    thread::scope(|scope| scope.spawn(enter).join().unwrap())
 }
 
 #[derive(Clone, Copy)]

@@ -1,6 +1,7 @@
 //! What the cluster tests are written with. `docs/testing.md` shows how.
 
 mod api;
+mod caller;
 mod cli;
 mod cluster;
 mod controller;
@@ -8,6 +9,7 @@ mod hub;
 mod manifest;
 mod marks;
 mod namespace;
+mod shell;
 mod viewer;
 mod workflow;
 
@@ -19,11 +21,13 @@ pub use jiff::Timestamp;
 pub use serde_json::{Value, json};
 
 pub use self::api::{Collection, items, text, time};
+pub use self::caller::Caller;
 pub use self::cli::Ran;
 pub use self::cluster::Cluster;
-pub use self::controller::{Signal, executor_image, metrics};
+pub use self::controller::{Signal, executor_image, log_since, metric, metrics, registry};
 pub use self::hub::{Admission, Webhook, listen_on_hub};
 pub use self::namespace::Namespace;
+pub use self::shell::{PROJECT, Shell, tool};
 pub use self::workflow::{Workflow, container_end, nodes, running_containers};
 
 /// An image that the test registry lacks, named so that nobody asks another registry for it.

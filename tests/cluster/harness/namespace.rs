@@ -90,6 +90,17 @@ impl Namespace {
         self.all("Pod").post(&format!("/{pod}/eviction"), eviction)
     }
 
+    /// A token of the default service account, for this audience, and bound to this pod if there is one.
+    pub fn token(&self, audience: &str, pod: Option<&Value>) -> String {
+        let bound = pod.map(|pod| {
+            json!({"apiVersion": "v1", "kind": "Pod", "name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]})
+        });
+        let spec = json!({"audiences": [audience], "boundObjectRef": bound});
+        let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec});
+        text(&self.all("ServiceAccount").post("/default/token", request).unwrap()["status"]["token"])
+            .to_owned()
+    }
+
     /// Sets a ResourceQuota named `quota`, and waits until it is enforced.
     pub fn limit(&self, hard: Value) {
         let quotas = self.all("ResourceQuota");
@@ -118,13 +129,18 @@ impl Namespace {
 
     /// The audit log's entries for the controller's requests to create a pod here, refused ones too.
     pub fn pod_creates(&self) -> Vec<Value> {
+        let creates = |entry: &Value| entry["verb"] == "create" && entry["objectRef"]["resource"] == "pods";
+        self.controller_requests().into_iter().filter(creates).collect()
+    }
+
+    /// The audit log's entries for all of its requests that have this namespace's name in them.
+    pub fn controller_requests(&self) -> Vec<Value> {
         let files = fs::read_dir(super::state().join("log")).unwrap().flatten().map(|entry| entry.path());
         let audits = files.filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
         let found = Command::new("grep").args(["-hF", &self.name]).args(audits).output().unwrap().stdout;
         let entries = serde_json::Deserializer::from_slice(&found).into_iter::<Value>().map_while(Result::ok);
         entries
             .filter(|entry| entry["user"]["username"] == "system:serviceaccount:podreeve:podreeve")
-            .filter(|entry| entry["verb"] == "create" && entry["objectRef"]["resource"] == "pods")
             .collect()
     }
 

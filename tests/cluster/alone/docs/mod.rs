@@ -1,0 +1,4 @@
+//! The docs' commands that install, upgrade and uninstall.
+
+mod installing;
+mod migrating;

@@ -1,0 +1,59 @@
+//! An API server that answers 429 is left in peace for as long as it asks.
+
+use crate::harness::*;
+
+/// Has the API server's own flow control turn away the controller's pod creates in one namespace.
+struct Jail(String);
+
+impl Jail {
+    fn new(namespace: &Namespace) -> Self {
+        let name = &namespace.name;
+        let limited = json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
+        Collection::cluster_wide("PriorityLevelConfiguration")
+            .create(json!({"metadata": {"name": name}, "spec": {"type": "Limited", "limited": limited}}));
+        let rule = json!({
+            "subjects": [{"kind": "ServiceAccount", "serviceAccount": {"namespace": "podreeve", "name": "podreeve"}}],
+            "resourceRules": [{"verbs": ["create"], "apiGroups": [""], "resources": ["pods"], "namespaces": [name]}],
+        });
+        let spec =
+            json!({"priorityLevelConfiguration": {"name": name}, "matchingPrecedence": 100, "rules": [rule]});
+        let schemas = Collection::cluster_wide("FlowSchema");
+        schemas.create(json!({"metadata": {"name": name}, "spec": spec}));
+        wait_until("the schema to be in force", || {
+            schemas.get(name)["status"]["conditions"][0]["status"] == "False"
+        });
+        Self(name.clone())
+    }
+}
+
+impl Drop for Jail {
+    fn drop(&mut self) {
+        for kind in ["FlowSchema", "PriorityLevelConfiguration"] {
+            Collection::cluster_wide(kind).delete(&self.0);
+        }
+    }
+}
+
+#[test]
+fn after_a_429_nothing_is_asked_until_retry_after_has_passed_and_no_retry_is_used() {
+    let cluster = Cluster::alone();
+    let jail = Jail::new(&cluster);
+    let workflow = cluster.submit("templates: [{name: work, container: {sh: mark ran}}]");
+    workflow.says("", "waiting to create its pod");
+    let refused = wait_for("three refusals", || Some(cluster.pod_creates()).filter(|all| all.len() >= 3));
+    drop(jail);
+    workflow.succeeds();
+    assert_eq!(cluster.marks.count("ran"), 1);
+    assert!(metric(r#"podreeve_api_errors_total{code="429",resource="pods"}"#) >= 3.0);
+
+    // By itself, a failed request would rest for 0.1 s and then for 0.2 s.
+    for pair in refused[..3].windows(2) {
+        let pause = time(&pair[1]["requestReceivedTimestamp"])
+            .duration_since(time(&pair[0]["requestReceivedTimestamp"]));
+        assert!(
+            pair[0]["responseStatus"]["code"] == 429 && pause.as_secs() >= 1,
+            "{pause:#} after {}",
+            pair[0]
+        );
+    }
+}
