@@ -11,7 +11,7 @@ use super::verb::Outcome;
 use crate::client::{self, Choice, Cluster, Source, exec};
 use crate::manifest::Template;
 use crate::pod::{self, Pod};
-use crate::status::{HOLDS, Holds, Node, NodeType, Phase, Rule, When, Workflow};
+use crate::status::{HOLDS, Holds, Node, NodeType, Phase, Rule, When, Workflow, whole_seconds};
 use crate::tree::{self, printable};
 
 /// The controller writes a busy workflow several times a second.
@@ -112,7 +112,7 @@ impl Arguments {
     }
 
     async fn hold(&self, cluster: &Cluster, workflow: Workflow, cases: &[When]) -> Outcome<()> {
-        let until = Timestamp::from_second(Timestamp::now().as_second())?.checked_add(self.lasting)?;
+        let until = whole_seconds(Timestamp::now()).checked_add(self.lasting)?;
         let rules = || cases.iter().map(|when| Rule { step: self.step().into(), when: *when, until });
         let (workflow, ()) =
             edit(cluster, workflow, |holds, workflow| rules().for_each(|rule| holds.add(workflow, rule)))

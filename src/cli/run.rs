@@ -10,7 +10,7 @@ use super::files;
 use super::verb::Outcome;
 use crate::local::{self, Options, Stream};
 use crate::manifest::Shutdown;
-use crate::status::{HOLDS, Holds, Phase, Rule, When, Workflow};
+use crate::status::{HOLDS, Holds, Phase, Rule, When, Workflow, whole_seconds};
 use crate::tree;
 
 const NOTHING_RAN: u8 = 2;
@@ -108,7 +108,7 @@ fn hold_failures(workflow: &mut Workflow) -> Outcome<()> {
         return Err("--debug opens a shell, and standard input is not a terminal".into());
     }
     let mut holds = Holds::of(workflow).unwrap_or_default();
-    let until = Timestamp::now().round(jiff::Unit::Second).unwrap_or_default() + DEBUG_LIMIT;
+    let until = whole_seconds(Timestamp::now()) + DEBUG_LIMIT;
     holds.add(workflow, Rule { step: String::new(), when: When::OnFailure, until });
     workflow.metadata.annotations.extend(holds.to_annotation().map(|text| (HOLDS.into(), text)));
     Ok(())

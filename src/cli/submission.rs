@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::parameters::Parameters;
 use crate::manifest::{API_VERSION, Document, Documents, Kind};
+use crate::status::whole_seconds;
 
 /// The API server's: no vowels, so that a generated name spells no word.
 const NAME_LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
@@ -150,7 +151,7 @@ pub fn created(workflow: Document, now: Timestamp) -> Value {
         "name": name,
         "namespace": if workflow.namespace().is_empty() { "default" } else { workflow.namespace() },
         "uid": format!("{}-{}-4{}-8{}-{}", &id[..8], &id[8..12], &id[13..16], &id[17..20], &id[20..]),
-        "creationTimestamp": Timestamp::from_second(now.as_second()).unwrap_or(now),
+        "creationTimestamp": whole_seconds(now),
     });
     for field in ["generateName", "labels", "annotations"].into_iter().filter(|field| !given[field].is_null())
     {

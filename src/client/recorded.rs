@@ -35,7 +35,7 @@ impl Recorded {
 
     pub(super) fn log(&self, pod: &Pod, container: &str, tail: Option<usize>) -> Result<String, Error> {
         let run = self.run(pod.metadata.labels.get(names::WORKFLOW).map_or("", |name| name))?;
-        let log = run.log(&pod.metadata.name, container, 0)?;
+        let log = run.log(&pod.metadata.name, container)?;
         let mut text = String::from_utf8_lossy(&log.bytes).into_owned();
         if log.dropped > 0 {
             text.insert_str(0, &format!("[the first {} bytes are no longer kept]\n", log.dropped));

@@ -46,7 +46,7 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use self::world::*;
 use crate::manifest::WorkflowSpec;
-use crate::status::{AttemptId, Phase, Workflow};
+use crate::status::{AttemptId, Phase, Workflow, whole_seconds};
 
 /// Brings `workflow` up to date with `world`, and says what to do once it is stored.
 pub fn advance(workflow: &mut Workflow, world: &World) -> Plan {
@@ -159,9 +159,8 @@ impl<'a> Pass<'a> {
         self.plan.urgent = true;
     }
 
-    /// The time as the status holds it: Argo's clients keep whole seconds.
     fn stamp(&self) -> Timestamp {
-        Timestamp::from_second(self.world.now.as_second()).unwrap_or(self.world.now)
+        whole_seconds(self.world.now)
     }
 
     /// Whether `time` has come. If not, the plan asks to be woken then.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::console::Console;
 use crate::engine;
 use crate::manifest::{Parameter, Text};
-use crate::status::{NodeId, Phase, Workflow};
+use crate::status::{NodeId, Phase, Workflow, whole_seconds};
 use crate::terminal::Keyboard;
 use crate::tree;
 
@@ -104,7 +104,7 @@ pub fn apply(workflow: &mut Workflow, subject: &Subject, reply: Reply) {
         (Subject::Workflow, Err(reason)) => engine::abort(workflow, format!("spec.suspend is set: {reason}")),
         (Subject::Node(id), reply) => {
             let Some(node) = workflow.status.nodes.get_mut(id) else { return };
-            node.finished_at = Timestamp::from_second(Timestamp::now().as_second()).ok();
+            node.finished_at = Some(whole_seconds(Timestamp::now()));
             (node.phase, node.message) = match &reply {
                 Ok(_) => (Phase::Succeeded, String::new()),
                 Err(reason) => (Phase::Failed, reason.to_string()),

@@ -1,73 +1,9 @@
-//! The folder that holds a run's roots and volumes, and the process that removes it afterwards.
-//!
-//! A killed run cannot clean up, so a *sweeper* does it in every case: it waits for the end of a pipe
-//! that only the run holds, then for the keepers' locks, and removes the folder.
+//! Finds, names and removes the folders that Podreeve keeps on this machine.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-
-use super::sandbox::THIS_PROGRAM;
-
-/// The first argument that makes this program a sweeper.
-pub const SWEEPER_ARGUMENT: &str = "--internal-sweeper";
-
-pub struct RunFolder {
-    path: PathBuf,
-    sweeper: Child,
-}
-
-impl RunFolder {
-    /// Makes a folder under `$TMPDIR` that only this user can enter.
-    pub fn create() -> io::Result<Self> {
-        let mut sweeper = Command::new(THIS_PROGRAM)
-            .arg0("podreeve")
-            .arg(SWEEPER_ARGUMENT)
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()?;
-        let answer = io::read_to_string(sweeper.stdout.take().expect("the stream was piped"))?;
-        match serde_json::from_str::<Result<PathBuf, String>>(&answer)? {
-            Ok(path) => Ok(Self { path, sweeper }),
-            Err(reason) => Err(io::Error::other(reason)),
-        }
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-}
-
-impl Drop for RunFolder {
-    fn drop(&mut self) {
-        // Waiting closes the sweeper's standard input, which is its signal.
-        let _ = self.sweeper.wait();
-    }
-}
-
-/// The sweeper. It makes the folder itself, so there is no moment at which nobody would remove it,
-/// and no argument can make it remove anything else.
-pub fn sweep() -> io::Result<()> {
-    let made = std::env::temp_dir().canonicalize().and_then(|parent| {
-        let private = Permissions::from_mode(0o700);
-        Ok(tempfile::Builder::new().prefix("podreeve-").permissions(private).tempdir_in(parent)?.keep())
-    });
-    let answer = made.as_ref().map_err(ToString::to_string);
-    // If the run has already gone, the folder must still be removed.
-    let _ = serde_json::to_writer(io::stdout(), &answer).map(|()| io::Write::flush(&mut io::stdout()));
-    nix::unistd::dup2_stdout(File::options().write(true).open("/dev/null")?)?;
-    let path = made?;
-
-    io::copy(&mut io::stdin(), &mut io::sink())?;
-    let lock = File::open(&path)?;
-    lock.lock()?;
-    remove(&path)
-}
 
 /// Podreeve's folder within the one that an XDG `variable` names, which by default is `in_home`.
 pub fn of_user(variable: &str, in_home: &str) -> Option<PathBuf> {

@@ -19,6 +19,7 @@ mod pulls;
 pub mod rehearsal;
 mod sandbox;
 mod status;
+mod sweeper;
 mod visit;
 
 use std::path::{Path, PathBuf};
@@ -31,11 +32,11 @@ use serde_json::Value;
 use self::console::Console;
 pub use self::console::Stream;
 use self::driver::Driver;
-use self::folder::RunFolder;
 use self::history::Recorder;
 use self::images::Images;
 use self::kubelet::{ArtifactFolder, Machine};
 use self::sandbox::{Confinement, Plan, Refusal, Sandbox};
+use self::sweeper::RunFolder;
 use self::visit::Visits;
 use crate::config::Config;
 use crate::status::Workflow;
@@ -78,7 +79,7 @@ pub fn act_as_helper() -> Option<ExitCode> {
     match env::args_os().nth(1)?.to_str()? {
         sandbox::KEEPER_ARGUMENT => Some(sandbox::keep()),
         sandbox::VISITOR_ARGUMENT => Some(sandbox::be_visitor()),
-        folder::SWEEPER_ARGUMENT => Some(folder::sweep().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)),
+        sweeper::SWEEPER_ARGUMENT => Some(sweeper::sweep().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)),
         _ => None,
     }
 }

@@ -122,8 +122,7 @@ fn envelope(kind: Kind, object: &Value) -> Vec<Problem> {
         let message = format!("a cluster takes a {kind} only with `apiVersion: {API_VERSION}`");
         problems.push(Problem::new(ProblemKind::Doubtful, Path::of("apiVersion"), message));
     }
-    // The name becomes a label's value, and that of a CronWorkflow's run has a time after it.
-    let longest = if kind == Kind::CronWorkflow { 52 } else { 63 };
+    let longest = kind.longest_name();
     if let Some(name) = object["metadata"]["name"].as_str().filter(|name| name.len() > longest) {
         let message =
             format!("{} has {} characters, and a {kind}'s name may have {longest}", Quoted(name), name.len());

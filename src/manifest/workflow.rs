@@ -30,6 +30,11 @@ impl Kind {
         if cluster_scope { Self::ClusterWorkflowTemplate } else { Self::WorkflowTemplate }
     }
 
+    /// A name becomes a label's value, and that of a CronWorkflow's run has eleven characters of time after it.
+    pub const fn longest_name(self) -> usize {
+        if matches!(self, Self::CronWorkflow) { 63 - 11 } else { 63 }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Workflow => "Workflow",

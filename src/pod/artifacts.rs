@@ -9,7 +9,7 @@ use podreeve_init::protocol::{Spec, Stage};
 use serde_json::{Value, json};
 
 use super::build::{BuildError, Delivery, Site};
-use super::containers::{Main, append, items, name_of};
+use super::containers::{Main, append, items, name_of, restricted};
 use super::{HELPER, INIT, MAIN, OWN_EXECUTOR_PATH, PROGRAM_PATH, SHARED_PATH};
 use crate::engine::Attempt;
 use crate::manifest::{self, Artifact, join_key, strategic_merge};
@@ -197,13 +197,7 @@ impl User {
     }
 
     fn context(self, step: &Value) -> Value {
-        let mut context = json!({
-            "allowPrivilegeEscalation": false,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": true,
-            "runAsNonRoot": true,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        });
+        let mut context = restricted(true);
         let own = &step["securityContext"];
         match self {
             Self::Root | Self::Same(0) => {

@@ -112,15 +112,20 @@ pub(super) fn installer(image: &str, pod: &Value, config: &Config) -> Value {
     container
 }
 
+/// The `securityContext` of a container that needs no privilege.
+pub(super) fn restricted(non_root: bool) -> Value {
+    json!({
+        "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]},
+        "readOnlyRootFilesystem": true,
+        "runAsNonRoot": non_root,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    })
+}
+
 /// Fits a container of Podreeve's own to the restricted Pod Security level, and to the ConfigMap.
 pub(super) fn settle_own(container: &mut Value, pod: &Value, config: &Config) {
-    container["securityContext"] = json!({
-                "allowPrivilegeEscalation": false,
-                "capabilities": {"drop": ["ALL"]},
-                "readOnlyRootFilesystem": true,
-                "runAsNonRoot": pod["securityContext"]["runAsUser"] != 0,
-                "seccompProfile": {"type": "RuntimeDefault"},
-    });
+    container["securityContext"] = restricted(pod["securityContext"]["runAsUser"] != 0);
     if let Some(settings) = &config.executor {
         // Argo's `args` are flags of its own executor.
         let ours = settings.iter().filter(|(key, _)| !["name", "command", "args"].contains(&key.as_str()));

@@ -112,6 +112,11 @@ fn phase_or_none<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Op
     }
 }
 
+/// A time as a status holds it: Argo's clients keep whole seconds.
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
 impl Status {
     pub fn is_finished(&self) -> bool {
         self.phase.is_some_and(Phase::is_finished)

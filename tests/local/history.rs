@@ -18,8 +18,8 @@ fn a_run_keeps_its_workflow_its_pods_and_their_logs() {
     let outcome = scratch.start(&script("echo second >&2; exit 3"), &["-o", "json"]).finish().exits(1);
     let [newest, oldest] = &runs(&scratch)[..] else { panic!("there are two runs") };
     assert_eq!(newest.workflow().unwrap().to_json().unwrap(), outcome.workflow);
-    assert_eq!(newest.log("w", "main", 0).unwrap().bytes, b"second\n");
-    assert_eq!(oldest.log("w", "main", 0).unwrap().bytes, b"first\n");
+    assert_eq!(newest.log("w", "main").unwrap().bytes, b"second\n");
+    assert_eq!(oldest.log("w", "main").unwrap().bytes, b"first\n");
 
     let [pod] = &newest.pods().unwrap()[..] else { panic!("there is one pod") };
     let pod: k8s_openapi::api::core::v1::Pod = serde_json::from_value(pod.clone()).unwrap();
@@ -36,7 +36,7 @@ fn a_run_can_be_read_while_it_goes_on_and_after_it_is_killed() {
     let run = runs(&scratch).remove(0);
     let phases = || run.workflow().unwrap().status.nodes.values().map(|node| node.phase).collect::<Vec<_>>();
     eventually("the step is recorded as running", || phases() == [Phase::Running]);
-    assert_eq!(run.log("w", "main", 0).unwrap().bytes, b"up\n");
+    assert_eq!(run.log("w", "main").unwrap().bytes, b"up\n");
 
     running.signal(Signal::SIGKILL);
     running.finish();

@@ -19,15 +19,15 @@ fn references_are_the_written_paths_without_local_names() {
     let expression =
         "let x = tasks['a-b'].status; map(item.list, x.y + .z) + (a.b ?? c.d) + e?.f + g[h].i[1:]";
     let found = references(expression).unwrap();
-    let found: Vec<_> = found.iter().map(|r| (r.path.as_str(), r.optional, r.partial)).collect();
+    let found: Vec<_> = found.iter().map(|r| (r.path.as_str(), r.optional)).collect();
     let expected = [
-        ("tasks.a-b.status", false, false),
-        ("item.list", false, false),
-        ("a.b", true, false),
-        ("c.d", false, false),
-        ("e.f", true, false),
-        ("g", false, true),
-        ("h", false, false),
+        ("tasks.a-b.status", false),
+        ("item.list", false),
+        ("a.b", true),
+        ("c.d", false),
+        ("e.f", true),
+        ("g", false),
+        ("h", false),
     ];
     assert_eq!(found, expected);
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Refusal, Values};
 use crate::client::NodeSelector;
 use crate::manifest::Parameter;
-use crate::status::{Node, NodeType, Phase, Verdict, Workflow};
+use crate::status::{Node, NodeType, Phase, Verdict, Workflow, whole_seconds};
 use crate::tree;
 
 /// The steps that wait to be resumed, or for their `duration`.
@@ -78,5 +78,5 @@ fn supply(output: &mut Parameter, values: &Values, step: &str) -> Result<(), Ref
 
 fn end(node: &mut Node, verdict: Verdict, now: Timestamp) {
     (node.phase, node.message) = (verdict.phase, verdict.message);
-    node.finished_at = Timestamp::from_second(now.as_second()).ok();
+    node.finished_at = Some(whole_seconds(now));
 }

@@ -10,15 +10,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::conditions;
-use crate::manifest::{API_VERSION, ConcurrencyPolicy, CronWorkflowSpec, Metadata, Schedule, argo_types};
-use crate::status::{Condition, names};
+use crate::manifest::{
+    API_VERSION, ConcurrencyPolicy, CronWorkflowSpec, Kind, Metadata, Schedule, argo_types,
+};
+use crate::status::{Condition, names, whole_seconds};
 
 /// With no `startingDeadlineSeconds`, how late a run may start. It covers a restart or a change of leader.
 const CATCH_UP: SignedDuration = SignedDuration::from_mins(5);
 /// The least that a deadline allows: nothing starts in the very instant that it is due.
 const LEAST_DEADLINE: SignedDuration = SignedDuration::from_secs(2);
-/// A run's name is its CronWorkflow's and eleven characters, and must fit in a label.
-const NAME_LIMIT: usize = 52;
+const NAME_LIMIT: usize = Kind::CronWorkflow.longest_name();
 const MARK_ANNOTATION: &str = "podreeve.dev/schedule";
 
 #[derive(Debug, PartialEq)]
@@ -111,7 +112,7 @@ pub fn decide(object: &Value, workflows: &[Value], done: &Done, now: Timestamp) 
             let origin = if stored_mark.is_none() {
                 stored.metadata.creation_timestamp
             } else {
-                Timestamp::from_second(now.as_second()).ok()
+                Some(whole_seconds(now))
             };
             mark = Mark { schedule: written, origin, skipped: None };
         }

@@ -25,7 +25,7 @@ pub(super) struct Launcher {
     creating: usize,
     window: usize,
     /// The API server has said "not now", which holds for all of the workflow's pods alike.
-    throttle: Option<(Rest, String)>,
+    throttle: Option<Rest>,
     images: BTreeMap<String, Image>,
 }
 
@@ -78,7 +78,7 @@ impl Launcher {
 
     /// A pod has ended, and with it perhaps the lack of quota.
     pub fn ease(&mut self, now: Timestamp) {
-        if let Some((rest, _)) = &mut self.throttle {
+        if let Some(rest) = &mut self.throttle {
             *rest = Rest::default();
             rest.lengthen(now);
         }
@@ -135,9 +135,7 @@ impl Warden {
             && self.launcher.creating < self.launcher.window
             && self.jobs.has_room_to_launch()
         {
-            if let Some((rest, _)) =
-                self.launcher.throttle.as_ref().filter(|(rest, _)| rest.until > round.now)
-            {
+            if let Some(rest) = self.launcher.throttle.as_ref().filter(|rest| rest.until > round.now) {
                 return round.wake_at(rest.until);
             }
             if let Some(id) = self.launcher.queue.pop_front() {
@@ -296,10 +294,8 @@ impl Warden {
     }
 
     fn throttle(&mut self, refused: &AttemptId, reason: String, now: Timestamp) {
-        let (rest, shown) = self.launcher.throttle.get_or_insert_default();
-        rest.lengthen(now);
-        *shown = Wait::CreateRefused { refusal: reason }.into();
-        let shown = Observation::waiting(&*shown);
+        self.launcher.throttle.get_or_insert_default().lengthen(now);
+        let shown = Observation::waiting(Wait::CreateRefused { refusal: reason });
         self.launcher.window = 1;
         // The others are not asked about one by one, so this is their reason too until they have their own.
         let silent = Observation::waiting("");

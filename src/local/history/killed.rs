@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::status::{Phase, Workflow, names};
+use crate::status::{Phase, Workflow, names, whole_seconds};
 
 const MESSAGE: &str = "podreeve run was killed before this had ended";
 
 pub fn end_workflow(workflow: &mut Workflow, time: Timestamp) {
-    let (status, time) = (&mut workflow.status, Timestamp::from_second(time.as_second()).ok());
+    let (status, time) = (&mut workflow.status, Some(whole_seconds(time)));
     for node in status.nodes.values_mut().filter(|node| !node.phase.is_finished()) {
         (node.phase, node.message, node.finished_at, node.daemoned) =
             (Phase::Error, MESSAGE.into(), time, false);

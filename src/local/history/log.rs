@@ -1,7 +1,6 @@
 //! A container's recorded output, of which only the end is kept.
 //!
-//! The beginning of a long log is made a hole in its file. That frees the disk and moves no byte, so
-//! a reader's place stays valid.
+//! The beginning of a long log is made a hole in its file. That frees the disk and moves no byte.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
@@ -25,10 +24,8 @@ const KEPT_WHEN_FULL: u64 = 64 << 10;
 #[derive(Debug, Default, PartialEq)]
 pub struct Log {
     pub bytes: Vec<u8>,
-    /// How many bytes were asked for, came before these, and are no longer kept.
+    /// How many bytes came before these, and are no longer kept.
     pub dropped: u64,
-    /// Where the next read starts.
-    pub end: u64,
 }
 
 pub fn file_name(pod: &str, container: &str) -> String {
@@ -36,25 +33,24 @@ pub fn file_name(pod: &str, container: &str) -> String {
 }
 
 /// A container that has written nothing has no file.
-pub fn read(path: &Path, from: u64) -> io::Result<Log> {
-    let nothing = Log { end: from, ..Log::default() };
+pub fn read(path: &Path) -> io::Result<Log> {
     let mut file = match File::open(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(nothing),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Log::default()),
         file => file?,
     };
-    let seek_kept = |file: &File| match lseek(file, from.cast_signed(), Whence::SeekData) {
+    let seek_kept = |file: &File| match lseek(file, 0, Whence::SeekData) {
         Err(Errno::ENXIO) => Ok(None),
         found => found.map(|start| Some(start.cast_unsigned())),
     };
     while let Some(start) = seek_kept(&file)? {
         let mut bytes = Vec::new();
-        let end = start + file.read_to_end(&mut bytes)? as u64;
+        file.read_to_end(&mut bytes)?;
         // Otherwise it was cut meanwhile, and some of these are a hole's zeroes.
         if seek_kept(&file)? == Some(start) {
-            return Ok(Log { bytes, dropped: start - from, end });
+            return Ok(Log { bytes, dropped: start });
         }
     }
-    Ok(nothing)
+    Ok(Log::default())
 }
 
 pub struct LogWriter {
@@ -97,25 +93,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_long_log_keeps_its_end_and_a_reader_its_place() {
+    fn a_long_log_keeps_its_end() {
         for (others, kept) in [(0, KEPT), (RUN_LIMIT + 1, KEPT_WHEN_FULL)] {
             let folder = tempfile::tempdir().unwrap();
             let path = folder.path().join("log");
-            assert_eq!(read(&path, 0).unwrap(), Log::default());
+            assert_eq!(read(&path).unwrap(), Log::default());
 
             let mut writer = LogWriter::new(path.clone(), Arc::new(others.into()));
             let all: Vec<u8> = (0..3 * kept + 5).map(|index| (index % 251) as u8 + 1).collect();
             all.chunks(10_000).for_each(|chunk| writer.write(chunk).unwrap());
-            let log = read(&path, 0).unwrap();
+            let log = read(&path).unwrap();
             assert!((kept..2 * kept).contains(&(log.bytes.len() as u64)), "{} bytes", log.bytes.len());
             assert!(log.bytes == all[log.dropped as usize..]);
-
-            assert_eq!(read(&path, log.end).unwrap(), Log { end: log.end, ..Log::default() });
-            writer.write(b"more").unwrap();
-            assert_eq!(
-                read(&path, log.end).unwrap(),
-                Log { bytes: b"more".into(), dropped: 0, end: log.end + 4 }
-            );
         }
     }
 }

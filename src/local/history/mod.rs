@@ -150,12 +150,11 @@ impl Run {
         Ok(pods)
     }
 
-    /// What a container has written to both of its streams, from byte `from` on. To follow it, ask
-    /// again from the last answer's `end`.
-    pub fn log(&self, pod: &str, container: &str, from: u64) -> Result<Log, HistoryError> {
+    /// What a container has written to both of its streams.
+    pub fn log(&self, pod: &str, container: &str) -> Result<Log, HistoryError> {
         self.check_version()?;
         let path = self.folder.join(log::file_name(pod, container));
-        log::read(&path, from).map_err(unreadable(&path))
+        log::read(&path).map_err(unreadable(&path))
     }
 
     fn read(&self, file: &str) -> Result<Vec<u8>, HistoryError> {

@@ -6,12 +6,9 @@ use podreeve_init::protocol::{SPEC_VARIABLE, Spec};
 
 use super::OWN_IMAGE;
 use super::error::PodError;
-use crate::local::sandbox::Plan;
+use crate::local::sandbox::{Plan, THIS_PROGRAM};
 use crate::pod::PROGRAM_PATH;
 use crate::pod::task::{SUBCOMMAND, Task, Work};
-
-/// A local executor is the `podreeve` program itself, and this leads to it from inside any sandbox.
-const THIS_PROGRAM: &str = "/proc/self/exe";
 
 /// Returns whether the container acts on a cluster. Then it needs the user's files and variables, as a
 /// kubeconfig's credential plugin does, and gets no sandbox: it runs nothing of the manifest's.

@@ -120,11 +120,6 @@ impl Documents {
         self.all.iter()
     }
 
-    /// Of templates that share a name, this has the first. See [`Documents::templates_for`].
-    pub fn templates(&self) -> Templates {
-        self.templates.clone()
-    }
-
     /// The templates as a workflow of this namespace sees them: its own namespace's come first.
     pub fn templates_for(&self, namespace: &str) -> Cow<'_, Templates> {
         let mut templates = Cow::Borrowed(&self.templates);

@@ -18,8 +18,6 @@ pub struct Reference {
     pub path: String,
     /// It is read with `?.` or left of `??`, so it need not exist.
     pub optional: bool,
-    /// It continues with a computed key, so `path` is only the start of a name.
-    pub partial: bool,
 }
 
 pub enum Node {

@@ -106,7 +106,7 @@ impl Parser<'_> {
         }
         let index = self.references.len();
         let path = if root == "$env" { "" } else { root }.to_owned();
-        self.references.push(Reference { path, optional: false, partial: false });
+        self.references.push(Reference { path, optional: false });
 
         let mut links = self.links()?;
         let reference = &mut self.references[index];
@@ -118,7 +118,6 @@ impl Parser<'_> {
             written += 1;
         }
         links.drain(..written);
-        reference.partial = matches!(links.first(), Some(Link { kind: LinkKind::Key(_), .. }));
         Ok(Node::Variable(index, links))
     }
 
