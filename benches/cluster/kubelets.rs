@@ -137,7 +137,7 @@ async fn hand_offs(space: &Space, writes: &[Value]) -> Vec<f64> {
 
 async fn time_to_term(space: &Space, name: &str, as_workflow: bool) -> f64 {
     let marks = state().join("marks").join(&space.name).join(name);
-    let mut main = container("trap ': >/marks/term; exit' TERM; : >/marks/up; sleep 600 & wait");
+    let mut main = container("sleep 600 & trap ': >/marks/term; exit' TERM; : >/marks/up; wait");
     main["volumeMounts"] = json!([{"name": "marks", "mountPath": "/marks"}]);
     let volumes = json!([{"name": "marks", "hostPath": {"path": marks, "type": "DirectoryOrCreate"}}]);
     let (kind, mut object) = match as_workflow {

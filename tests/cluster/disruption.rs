@@ -120,7 +120,7 @@ fn a_pod_that_the_kubelet_evicts_is_retried() {
 fn a_deleted_pod_with_no_retry_strategy_is_an_error() {
     let ns = Namespace::new();
     let workflow = ns.submit(
-        "templates: [{name: work, container: {sh: \"trap 'exit 0' TERM; mark started; sleep 600 & wait\"}}]",
+        "templates: [{name: work, container: {sh: \"sleep 600 & trap 'exit 0' TERM; mark started; wait\"}}]",
     );
     ns.marks.wait("started", 1);
     ns.all("Pod").delete(&workflow.name);

@@ -68,10 +68,10 @@ fn in_a_shared_process_namespace_a_stop_reaches_every_descendant_and_no_other_pr
             initContainers:
               - name: bystander
                 restartPolicy: Always
-                sh: trap 'mark term bystander; exit' TERM; mark up; await ping; mark pong; sleep 600 & wait
+                sh: sleep 600 & trap 'mark term bystander; exit' TERM; mark up; await ping; mark pong; wait
             container:
               sh: |
-                setsid sh -c "trap 'mark term session; exit' TERM; mark up; sleep 600 & wait" &
+                setsid sh -c "sleep 600 & trap 'mark term session; exit' TERM; mark up; wait" &
                 sh -c "trap 'mark term stopped; exit' TERM; mark up; kill -STOP \$$$$; sleep 600 & wait" &
                 trap 'mark term main; await go; exit' TERM
                 mark up

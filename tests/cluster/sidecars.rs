@@ -123,7 +123,7 @@ fn a_native_sidecar_is_left_to_the_kubelet() {
             initContainers:
               - name: native
                 restartPolicy: Always
-                sh: trap 'mark stopped; exit' TERM; mark serving; sleep 600 & wait
+                sh: sleep 600 & trap 'mark stopped; exit' TERM; mark serving; wait
             container: {sh: await serving}
         "#,
     );

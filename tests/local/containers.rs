@@ -52,7 +52,7 @@ fn a_sidecar_of_either_kind_is_stopped_once_main_has_ended() {
               - name: side
                 image: busybox
                 mirrorVolumeMounts: true
-                command: [sh, -c, "trap 'echo told; exit' TERM; touch /v/up; sleep MARKER & wait"]
+                command: [sh, -c, "sleep MARKER & trap 'echo told; exit' TERM; touch /v/up; wait"]
                 POLICY
               container:
                 image: busybox
@@ -94,7 +94,7 @@ fn a_stop_during_an_init_container_starts_nothing_more() {
         "
         templates:
         - name: main
-          initContainers: [{name: slow, image: busybox, command: [sh, -c, 'trap exit TERM; echo up; sleep 9999 & wait']}]
+          initContainers: [{name: slow, image: busybox, command: [sh, -c, 'sleep 9999 & trap exit TERM; echo up; wait']}]
           container: {image: busybox, command: [echo, ran]}
         ",
     );

@@ -22,7 +22,7 @@ fn with_handler(main: &str, handler: &str) -> String {
 
 #[test]
 fn ctrl_c_stops_the_steps_gracefully_and_runs_the_exit_handler() {
-    let manifest = with_handler("trap 'echo tidied; exit' TERM; echo up; sleep 9999 & wait", "echo handled");
+    let manifest = with_handler("sleep 9999 & trap 'echo tidied; exit' TERM; echo up; wait", "echo handled");
     let scratch = Scratch::new();
     let mut running = scratch.start(&manifest, &["-o", "json"]);
     running.wait_for("w: up");

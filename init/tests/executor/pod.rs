@@ -15,8 +15,8 @@ pub const EXECUTOR: &str = env!("CARGO_BIN_EXE_podreeve-init");
 /// How long a condition may take on a loaded machine. Whatever must not be waited for takes far longer.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const FOR_EVER_MILLIS: u64 = 3_600_000;
-/// Shell that does nothing, while letting traps run.
-pub const IDLE: &str = "while :; do sleep 600 & wait; done";
+/// Shell that does nothing, while letting traps run. A child forked as the signal comes misses it, so each is brief.
+pub const IDLE: &str = "while :; do sleep 0.1 & wait; done";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
