@@ -1,7 +1,8 @@
 # For `promtool test rules`: no alert fires for a healthy controller, and each does for a sick one.
 rule_files: [alerts.yaml]
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'podreeve_leading{pod="a"}', values: 1x60}
       - {series: 'podreeve_leading{pod="b"}', values: 0x60}
       - {series: podreeve_containers_overdue, values: 0x58 1 1}
@@ -11,7 +12,8 @@ tests:
       - {series: 'podreeve_hand_off_seconds_bucket{le="+Inf"}', values: 0+61x60}
     promql_expr_test:
       - {eval_time: 1h, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: podreeve_containers_overdue, values: 2x60}
       - {series: 'podreeve_api_errors_total{code="429"}', values: 0+60x60}
       - {series: 'podreeve_waits{reason="quota"}', values: 1x60}

@@ -34,9 +34,9 @@ patches:
 replacements:
   - source: {kind: ServiceAccount, fieldPath: metadata.namespace}
     targets:
-      - select: {kind: ClusterRoleBinding}
+      - select: {kind: ClusterRoleBinding, name: podreeve-NAMESPACE-cluster}
         fieldPaths: [metadata.name, roleRef.name]
         options: &second-word {delimiter: "-", index: 1}
-      - select: {kind: ClusterRole}
+      - select: {kind: ClusterRole, name: podreeve-NAMESPACE-cluster}
         fieldPaths: [metadata.name]
         options: *second-word

@@ -115,13 +115,14 @@ async fn next_line(
     let rest_of_line = async {
         let mut searched = 0;
         loop {
-            if let Some(end) = unread[searched..].iter().position(|byte| *byte == b'\n') {
-                let rest = unread.split_off(searched + end + 1);
-                return Ok(std::mem::replace(unread, rest));
-            }
-            searched = unread.len();
+            let end = unread[searched..].iter().position(|byte| *byte == b'\n');
+            searched = end.map_or(unread.len(), |end| searched + end);
             if searched > LINE_LIMIT {
                 return Err(io::Error::other("a line is too long"));
+            }
+            if end.is_some() {
+                let rest = unread.split_off(searched + 1);
+                return Ok(std::mem::replace(unread, rest));
             }
             read_more(stream, unread).await?;
         }

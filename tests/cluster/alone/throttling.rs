@@ -1,9 +1,15 @@
 //! An API server that answers 429 is left in peace for as long as it asks.
 
+use std::process::Child;
+
 use crate::harness::*;
 
 /// Has the API server's own flow control turn away the controller's pod creates in one namespace.
-struct Jail(String);
+struct Jail {
+    name: String,
+    /// A level with no seats still serves one request at a time. This is that one, whose body never ends.
+    sitter: Child,
+}
 
 impl Jail {
     fn new(namespace: &Namespace) -> Self {
@@ -11,26 +17,40 @@ impl Jail {
         let limited = json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
         Collection::cluster_wide("PriorityLevelConfiguration")
             .create(json!({"metadata": {"name": name}, "spec": {"type": "Limited", "limited": limited}}));
-        let rule = json!({
+        let controller = json!({
             "subjects": [{"kind": "ServiceAccount", "serviceAccount": {"namespace": "podreeve", "name": "podreeve"}}],
             "resourceRules": [{"verbs": ["create"], "apiGroups": [""], "resources": ["pods"], "namespaces": [name]}],
         });
-        let spec =
-            json!({"priorityLevelConfiguration": {"name": name}, "matchingPrecedence": 100, "rules": [rule]});
+        let sitter = json!({
+            "subjects": [{"kind": "User", "user": {"name": "sitter"}}],
+            "resourceRules": [{"verbs": ["create"], "apiGroups": ["*"], "resources": ["*"], "clusterScope": true}],
+        });
+        let spec = json!({"priorityLevelConfiguration": {"name": name}, "matchingPrecedence": 100, "rules": [controller, sitter]});
         let schemas = Collection::cluster_wide("FlowSchema");
         schemas.create(json!({"metadata": {"name": name}, "spec": spec}));
         wait_until("the schema to be in force", || {
             schemas.get(name)["status"]["conditions"][0]["status"] == "False"
         });
-        Self(name.clone())
+
+        let review = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+        let sitter = start_tool(&["kubectl", "--as", "sitter", "create", "--raw", review, "-f", "-"]);
+        wait_until("the seat to be taken", || {
+            let levels =
+                tool(&["kubectl", "get", "--raw", "/debug/api_priority_and_fairness/dump_priority_levels"]);
+            // The third column is `IsIdle`.
+            let is_busy = |line: &str| line.split(',').nth(2).map(str::trim) == Some("false");
+            levels.output.lines().any(|line| line.starts_with(name) && is_busy(line))
+        });
+        Self { name: name.clone(), sitter }
     }
 }
 
 impl Drop for Jail {
     fn drop(&mut self) {
         for kind in ["FlowSchema", "PriorityLevelConfiguration"] {
-            Collection::cluster_wide(kind).delete(&self.0);
+            Collection::cluster_wide(kind).delete(&self.name);
         }
+        _ = self.sitter.wait();
     }
 }
 

@@ -55,16 +55,16 @@ fn the_commands_that_need_no_cluster() {
     let shell = Shell::new(&Namespace::new());
     let [mut lint, mut local, mut executor] =
         ["lint", "local", "executor"].map(|it| Page::read(&format!("docs/{it}.md")));
+    assert_contains(&shell.run(&local.take("fan-out.yaml")), "total: 19 letters in all");
+    let said = shell.run(&local.take("build.yaml"));
+    assert!(said.contains("building main") && said.contains("compiled"), "{said}");
+
     assert_eq!(shell.run(&lint.take("helm template")).matches("Checked").count(), 2);
     shell.run("sed -i 's/entrypoint: main/entrypoint: mian/' workflows/build.yaml");
     assert_contains(
         &shell.attempt(&lint.take("jq")).exits(1).output,
         "::error file=workflows/build.yaml,line=",
     );
-
-    assert_contains(&shell.run(&local.take("fan-out.yaml")), "total: 19 letters in all");
-    let said = shell.run(&local.take("build.yaml"));
-    assert!(said.contains("building main") && said.contains("compiled"), "{said}");
 
     assert_contains(
         &shell.run(&(executor.take("PODREEVE_SPEC_0") + "\ncat message")),

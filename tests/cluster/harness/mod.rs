@@ -27,7 +27,7 @@ pub use self::cluster::Cluster;
 pub use self::controller::{Signal, executor_image, log_since, metric, metrics, registry};
 pub use self::hub::{Admission, Webhook, listen_on_hub};
 pub use self::namespace::Namespace;
-pub use self::shell::{PROJECT, Shell, tool};
+pub use self::shell::{PROJECT, Shell, start_tool, tool};
 pub use self::workflow::{Workflow, container_end, nodes, running_containers};
 
 /// An image that the test registry lacks, named so that nobody asks another registry for it.

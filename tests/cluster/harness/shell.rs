@@ -1,7 +1,7 @@
 //! A user's shell, with this build's programs, `kubectl` and `helm`, and a test's namespace as its default.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 use std::{env, fs};
 
 use tempfile::TempDir;
@@ -48,7 +48,12 @@ impl Shell {
 
 /// Runs one program against the test cluster.
 pub fn tool(words: &[&str]) -> Ran {
-    command(words).env("KUBECONFIG", super::state().join("kubeconfig")).output().unwrap().into()
+    command(words).output().unwrap().into()
+}
+
+/// Starts one, whose standard input stays open until it is waited for.
+pub fn start_tool(words: &[&str]) -> Child {
+    command(words).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
 }
 
 fn command(words: &[&str]) -> Command {
@@ -62,6 +67,6 @@ fn command(words: &[&str]) -> Command {
     let mut command = Command::new(words[0]);
     command.args(&words[1..]).env_clear().env("PATH", env::join_paths(folders).unwrap());
     // For the caches of kubectl and helm.
-    command.env("HOME", super::state());
+    command.env("HOME", super::state()).env("KUBECONFIG", super::state().join("kubeconfig"));
     command
 }
