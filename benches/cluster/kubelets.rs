@@ -1,5 +1,6 @@
 //! Steps on real kubelets, beside bare pods.
 
+use std::path::Path;
 use std::time::Duration;
 
 use futures::{StreamExt, future};
@@ -26,6 +27,8 @@ const WAYS: [(&str, Option<&str>); 2] =
 pub async fn chain(rig: &Rig) {
     let bare = bare_pods(rig, CHAIN, 1, &bare_spec()).await;
     rig.tell("20 bare pods in a row, s", bare);
+    let floor = chain_with_no_controller(rig).await;
+    rig.tell("with an init container, each made once the last has run", floor / bare);
     for ((way, path), most) in WAYS.into_iter().zip([0.45, 0.7]) {
         Leader::fresh(rig, json!({"executorHostPath": path})).await;
         let (space, took) = steps(rig, CHAIN, 1).await;
@@ -111,6 +114,46 @@ async fn bare_pods(rig: &Rig, groups: usize, width: usize, spec: &Value) -> f64 
     took
 }
 
+/// The least that any controller could take with an init container: each pod is created in the
+/// millisecond in which the last one's command has run.
+async fn chain_with_no_controller(rig: &Rig) -> f64 {
+    let space = rig.space().await;
+    let (pods, marks) = (space.of(api::PODS), state().join("marks").join(&space.name));
+    let mut versions = space.watch::<Pod>(api::PODS, named(&format!("pod{CHAIN}")));
+    quiet().await;
+    let took = seconds(async {
+        for name in (1..=CHAIN).map(|step| format!("pod{step}")) {
+            let mut spec = shaped_like_a_step();
+            spec["containers"][0]["command"] = json!(["touch", format!("/marks/{name}")]);
+            let (mount, volume) = lend(&marks);
+            spec["containers"][0]["volumeMounts"].as_array_mut().unwrap().push(mount);
+            spec["volumes"].as_array_mut().unwrap().push(volume);
+            pods.create(&json!({"metadata": {"name": name}, "spec": spec})).await.unwrap();
+            appearance(&marks.join(name)).await;
+        }
+        // A workflow, too, completes only when its last pod has.
+        while !in_time(versions.next()).await.unwrap().is_terminal() {}
+    })
+    .await;
+    space.remove().await;
+    took
+}
+
+/// The mount and the volume that show a folder of this machine as `/marks`.
+fn lend(folder: &Path) -> (Value, Value) {
+    let volume = json!({"name": "marks", "hostPath": {"path": folder, "type": "DirectoryOrCreate"}});
+    (json!({"name": "marks", "mountPath": "/marks"}), volume)
+}
+
+async fn appearance(file: &Path) {
+    in_time(async {
+        while !file.exists() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    })
+    .await;
+}
+
 async fn steps(rig: &Rig, groups: usize, width: usize) -> (Space, f64) {
     let (space, workflow) =
         (rig.space().await, workflow(groups, width, json!({"container": container("true")})));
@@ -138,13 +181,13 @@ async fn hand_offs(space: &Space, writes: &[Value]) -> Vec<f64> {
 async fn time_to_term(space: &Space, name: &str, as_workflow: bool) -> f64 {
     let marks = state().join("marks").join(&space.name).join(name);
     let mut main = container("sleep 600 & trap ': >/marks/term; exit' TERM; : >/marks/up; wait");
-    main["volumeMounts"] = json!([{"name": "marks", "mountPath": "/marks"}]);
-    let volumes = json!([{"name": "marks", "hostPath": {"path": marks, "type": "DirectoryOrCreate"}}]);
+    let (mount, volume) = lend(&marks);
+    main["volumeMounts"] = json!([mount]);
     let (kind, mut object) = match as_workflow {
         true => (api::WORKFLOWS, workflow(1, 1, json!({"container": main}))),
         false => (api::PODS, json!({"spec": {"restartPolicy": "Never", "containers": [main]}})),
     };
-    (object["metadata"], object["spec"]["volumes"]) = (json!({"name": name}), volumes);
+    (object["metadata"], object["spec"]["volumes"]) = (json!({"name": name}), json!([volume]));
     let objects = space.of(kind);
     objects.create(&object).await.unwrap();
     let mut pods = space.watch::<Pod>(api::PODS, named(name));
@@ -158,11 +201,6 @@ async fn time_to_term(space: &Space, name: &str, as_workflow: bool) -> f64 {
         true => objects.merge(name, &json!({"spec": {"shutdown": "Terminate"}})).await.unwrap(),
         false => objects.delete(name, &json!({})).await.unwrap(),
     };
-    in_time(async {
-        while !marks.join("term").exists() {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
-    })
-    .await;
+    appearance(&marks.join("term")).await;
     Timestamp::now().duration_since(began).as_secs_f64()
 }
