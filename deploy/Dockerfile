@@ -2,8 +2,8 @@
 
 # Cross-compiled, since the compiler would take hours under emulation.
 FROM --platform=$BUILDPLATFORM docker.io/library/rust:1.95-bookworm AS build
-ARG BUILDARCH TARGETARCH
-RUN if [ "$TARGETARCH" != "$BUILDARCH" ]; then \
+ARG TARGETARCH
+RUN if [ "$TARGETARCH" != "$(dpkg --print-architecture)" ]; then \
         apt-get update && apt-get install -y --no-install-recommends "crossbuild-essential-$TARGETARCH"; \
     fi
 ENV CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=x86_64-linux-gnu-gcc \
@@ -18,7 +18,7 @@ RUN set -e; \
         arm64) export CARGO_BUILD_TARGET=aarch64-unknown-linux-gnu ;; \
         *) echo "the architecture must be amd64 or arm64, not '$TARGETARCH'" >&2; exit 1 ;; \
     esac; \
-    [ "$TARGETARCH" = "$BUILDARCH" ] || rustup target add "$CARGO_BUILD_TARGET"; \
+    rustup target add "$CARGO_BUILD_TARGET"; \
     deploy/build-executor; \
     cargo build --locked --profile "$PROFILE" --bin podreeve; \
     mkdir /built; \
