@@ -44,9 +44,10 @@ fn a_workflow_shows_in_the_gauges_while_it_runs_and_in_the_counters_when_it_has_
     // This one is on the page only after a failure, and `alone::throttling` reads it.
     let page = metrics() + "podreeve_api_errors_total";
     assert!(!page.lines().any(|line| line.starts_with("podreeve_") && line.contains(" -")), "{page}");
+    let series = Regex::new(r"podreeve_\w+").unwrap();
     for file in ["docs/monitoring.md", "deploy/monitoring/alerts.yaml"] {
         let text = fs::read_to_string(format!("{PROJECT}/{file}")).unwrap();
-        for name in Regex::new(r"podreeve_\w+").unwrap().find_iter(&text) {
+        for name in series.find_iter(&text) {
             assert_contains(&page, name.as_str());
         }
     }
