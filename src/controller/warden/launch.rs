@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::jobs::{Asked, Rest};
-use super::{Failure, Job, MOST_REQUESTS, PodJob, PodRef, REQUEST_TIMEOUT, Round, Warden, json_body};
+use super::{Failure, Job, PodJob, PodRef, REQUEST_TIMEOUT, Round, Warden, json_body};
 use crate::config::Image;
 use crate::engine::{Attempt, Observation};
 use crate::pod::{self, BuildError, Pod, Site};
@@ -16,15 +16,15 @@ use crate::status::{AttemptId, Cause, Disruption, Wait, names};
 /// How often a registry may fail to answer before the step is given up.
 const LOOK_UPS: u32 = 5;
 
+#[derive(Default)]
 pub(super) struct Launcher {
     launches: BTreeMap<AttemptId, Launch>,
     /// The launches whose stage is `Queued`, in the order in which to create their pods.
     queue: VecDeque<AttemptId>,
     /// Those that may wait for something other than their turn or their create.
     searching: BTreeSet<AttemptId>,
-    creating: usize,
-    window: usize,
-    /// The API server has said "not now", which holds for all of the workflow's pods alike.
+    /// The API server has said "not now", which holds for all of the workflow's pods alike. Until a
+    /// create succeeds, they are tried one at a time.
     throttle: Option<Rest>,
     images: BTreeMap<String, Image>,
 }
@@ -56,13 +56,6 @@ impl Stage {
             Self::Find | Self::Confirm(_) | Self::AwaitImage(_) => true,
             Self::Queued | Self::Creating => false,
         }
-    }
-}
-
-impl Default for Launcher {
-    fn default() -> Self {
-        let (launches, queue, searching, images) = Default::default();
-        Self { launches, queue, searching, creating: 0, window: MOST_REQUESTS, throttle: None, images }
     }
 }
 
@@ -132,7 +125,8 @@ impl Warden {
         self.unsettled().iter().for_each(|id| self.settle(id, round));
         while !self.launcher.queue.is_empty()
             && !self.store.undecided
-            && self.launcher.creating < self.launcher.window
+            && (self.launcher.throttle.is_none()
+                || !self.jobs.any_running(|job| matches!(job, Job::CreatePod(_))))
             && self.jobs.has_room_to_launch()
         {
             if let Some(rest) = self.launcher.throttle.as_ref().filter(|rest| rest.until > round.now) {
@@ -227,7 +221,6 @@ impl Warden {
         ) {
             Ok(pod) => {
                 self.jobs.ask(Job::CreatePod(id.clone()), round.now, || json_body(pod));
-                self.launcher.creating += 1;
                 self.launcher.set(id, Stage::Creating);
             }
             Err(BuildError::UnknownImage { image, access, .. }) => {
@@ -264,12 +257,10 @@ impl Warden {
     }
 
     pub(super) fn pod_created(&mut self, id: &AttemptId, result: Result<Value, Failure>, now: Timestamp) {
-        self.launcher.creating -= 1;
         self.pods.touch_attempt(id);
         match result.and_then(parse_pod) {
             Ok(pod) => {
-                (self.launcher.window, self.launcher.throttle) =
-                    ((self.launcher.window + 1).min(MOST_REQUESTS), None);
+                self.launcher.throttle = None;
                 self.see_pod(pod);
             }
             Err(Failure::AlreadyExists) => self.launcher.set(id, Stage::Find),
@@ -296,7 +287,6 @@ impl Warden {
     fn throttle(&mut self, refused: &AttemptId, reason: String, now: Timestamp) {
         self.launcher.throttle.get_or_insert_default().lengthen(now);
         let shown = Observation::waiting(Wait::CreateRefused { refusal: reason });
-        self.launcher.window = 1;
         // The others are not asked about one by one, so this is their reason too until they have their own.
         let silent = Observation::waiting("");
         let waiting = self
