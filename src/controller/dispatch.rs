@@ -195,10 +195,12 @@ impl Dispatcher {
     /// A worker that started before its `first` message was there would ask the API server for it.
     fn hire(&mut self, subject: Subject, first: Option<Message>) {
         let (mailbox, inbox) = mpsc::unbounded_channel();
-        self.mailboxes.insert(subject.clone(), mailbox);
+        self.mailboxes.insert(subject.clone(), mailbox.clone());
         self.tell(&subject, Event::Queued(self.admission.reason(&subject.uid)));
         self.tell(&subject, Event::Grants(self.locks.table.grants(&subject.uid)));
-        first.into_iter().for_each(|message| self.deliver(subject.clone(), message));
+        if let Some(message) = first {
+            let _ = mailbox.send(message);
+        }
         let span = super::events::span(&subject.namespace, &subject.name);
         let worker = Box::pin(work(subject.clone(), self.context.clone(), inbox).instrument(span));
         let worker = AssertUnwindSafe(worker).catch_unwind();

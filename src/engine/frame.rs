@@ -65,9 +65,11 @@ fn collect_references(value: &Value, is_expression: bool, found: &mut Vec<String
     match value {
         Value::String(text) => {
             // With a tag in a step's name, we cannot tell whose result it means.
-            let is_computed =
-                |prefix: &&str| text.contains(&format!("{prefix}.{{{{")) && text.contains(".outputs.result");
-            found.extend(["steps", "tasks"].into_iter().filter(is_computed).map(String::from));
+            for (root, computed) in [("steps", "steps.{{"), ("tasks", "tasks.{{")] {
+                if text.contains(computed) && text.contains(".outputs.result") {
+                    found.push(root.into());
+                }
+            }
             let bare = is_expression.then_some(TagBody::Expression(text));
             for body in template::tags(text).map(|tag| tag.body).chain(bare) {
                 match body {

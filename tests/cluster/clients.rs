@@ -94,9 +94,8 @@ fn a_suspend_node_that_a_client_sets_and_resumes_passes_its_output_on() {
 
 #[test]
 fn workflows_that_hera_builds_run() {
-    let project = env!("CARGO_MANIFEST_DIR");
-    let built = Command::new(format!("{project}/target/python/bin/python"))
-        .arg(format!("{project}/tests/cluster/hera_workflows.py"))
+    let built = Command::new(format!("{PROJECT}/target/python/bin/python"))
+        .arg(format!("{PROJECT}/tests/cluster/hera_workflows.py"))
         .output()
         .unwrap();
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));

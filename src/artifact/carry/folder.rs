@@ -9,7 +9,6 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use super::parts::STORE_FAILED;
 use crate::causes::explain;
 
 /// Far beyond any real tree, and well within the stack and the limit on descriptors.
@@ -132,10 +131,7 @@ pub fn names_in(path: &Path) -> io::Result<Vec<&OsStr>> {
     }
 }
 
-/// Adds the file's name to an error.
+/// Adds the file's name to an error, which keeps its kind.
 pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
-    move |error| {
-        let kind = if error.kind() == STORE_FAILED { STORE_FAILED } else { io::ErrorKind::Other };
-        io::Error::new(kind, format!("{}: {}", path.display(), explain(&error)))
-    }
+    move |error| io::Error::new(error.kind(), format!("{}: {}", path.display(), explain(&error)))
 }

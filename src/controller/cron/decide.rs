@@ -100,7 +100,7 @@ pub fn decide(object: &Value, workflows: &[Value], done: &Done, now: Timestamp) 
     // An expression that fails now may hold at the next scheduled time.
     let mut next_time = None;
     let step = read_spec(object, &stored).and_then(|(spec, schedules)| {
-        next_time = schedules.iter().filter_map(|it| it.next(mark.origin.unwrap_or(now), now)).min();
+        next_time = first_after(&schedules, mark.origin.unwrap_or(now), now);
         let stopped = conditions::must_stop(&spec, &cron, now)?;
         cron.status.phase = if stopped { "Stopped" } else { "Active" }.into();
         let written = if stopped || spec.suspend {
@@ -134,6 +134,10 @@ pub fn decide(object: &Value, workflows: &[Value], done: &Done, now: Timestamp) 
             "succeeded": succeeded, "failed": failed, "phase": phase,
         },
     }))
+}
+
+fn first_after(schedules: &[Schedule], origin: Timestamp, time: Timestamp) -> Option<Timestamp> {
+    schedules.iter().filter_map(|schedule| schedule.next(origin, time)).min()
 }
 
 fn read_spec(object: &Value, cron: &Cron) -> Result<(CronWorkflowSpec, Vec<Schedule>), String> {
@@ -229,9 +233,7 @@ struct Plan<'a> {
 impl Plan<'_> {
     fn next(&self, cron: &mut Cron, mark: &mut Mark) -> Result<Step, String> {
         let (origin, now, policy) = (mark.origin.unwrap_or(self.now), self.now, self.spec.concurrency_policy);
-        let following = |time: &Timestamp| {
-            self.schedules.iter().filter_map(|schedule| schedule.next(origin, *time)).min()
-        };
+        let following = |time: &Timestamp| first_after(self.schedules, origin, *time);
         let rest = Step::Rest(following(&now));
         let deadline =
             self.spec.starting_deadline_seconds.filter(|seconds| *seconds > 0).map(SignedDuration::from_secs);

@@ -203,6 +203,6 @@ fn readiness(node: &Value) -> Value {
 }
 
 fn script(arguments: &[impl AsRef<std::ffi::OsStr>]) {
-    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/cluster"));
+    let mut command = Command::new(format!("{PROJECT}/tests/cluster/cluster"));
     assert!(command.args(arguments).status().unwrap().success(), "{command:?} failed");
 }
