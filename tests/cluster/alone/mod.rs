@@ -9,4 +9,5 @@ mod restart;
 mod settings;
 mod throttling;
 mod trust;
+mod upgrade;
 mod why;

@@ -13,6 +13,8 @@ use super::controller::{self, Leader, NAME, own};
 use super::{Collection, Namespace, PROJECT, items, text, time, tool, wait_for, wait_until};
 
 const CHANNEL_PORT: &str = "8443";
+/// The commit that `tests/cluster/build-release` builds.
+const RELEASE: &str = "9d91ad9";
 
 /// It is also the test's [`Namespace`].
 pub struct Cluster {
@@ -27,6 +29,8 @@ struct Damage {
     /// The ConfigMap's data as the test found it.
     settings: Value,
     uninstalled: Cell<bool>,
+    /// Another build is installed.
+    replaced: Cell<bool>,
     began: Timestamp,
     _lock: File,
 }
@@ -42,8 +46,9 @@ impl Cluster {
         let lock = lock_file();
         lock.lock().unwrap();
         let settings = own("ConfigMap").get(NAME)["data"].take();
-        let (repairs, uninstalled) = Default::default();
-        let damage = Damage { repairs, settings, uninstalled, began: Timestamp::now(), _lock: lock };
+        let (repairs, uninstalled, replaced) = Default::default();
+        let damage =
+            Damage { repairs, settings, uninstalled, replaced, began: Timestamp::now(), _lock: lock };
         Self { namespace: Namespace::holding(None), damage }
     }
 
@@ -102,6 +107,25 @@ impl Cluster {
     pub fn uninstall(&self) {
         self.damage.uninstalled.set(true);
         remove_controller();
+    }
+
+    /// Puts the last release in the controller's place, by that release's own manifests.
+    pub fn install_release(&self) {
+        self.damage.replaced.set(true);
+        let checkout = format!("{PROJECT}/target/release-{RELEASE}");
+        let mut deploy = Command::new(format!("{checkout}/tests/cluster/deploy"));
+        deploy.env("PODREEVE_PROGRAM", format!("{checkout}/programs/podreeve"));
+        deploy.env("PODREEVE_EXECUTOR", format!("{checkout}/programs/podreeve-init"));
+        // This test has the cluster's lock already.
+        deploy.env("CLUSTER_LOCK", format!("{checkout}/lock"));
+        assert!(deploy.status().unwrap().success(), "{deploy:?} failed");
+    }
+
+    /// Rolls this build out again, and waits until it leads.
+    pub fn upgrade(&self) {
+        self.damage.replaced.set(false);
+        install();
+        Leader::find();
     }
 
     /// Sets keys of the ConfigMap, and does not wait for the controller to read them.
@@ -164,8 +188,9 @@ impl Damage {
         self.mend();
         if self.uninstalled.get() {
             remove_controller();
-            tool(&[&format!("{PROJECT}/deploy/create-crds")]).succeeds();
-            tool(&["kubectl", "apply", "-k", &format!("{PROJECT}/target/overlay")]).succeeds();
+        }
+        if self.uninstalled.get() || self.replaced.get() {
+            install();
         }
         let mut data = own("ConfigMap").get(NAME)["data"].take();
         for (key, value) in data.as_object_mut().into_iter().flatten() {
@@ -186,6 +211,14 @@ impl Drop for Damage {
         });
         assert!(restored.is_ok() || thread::panicking(), "the cluster did not recover from the test");
     }
+}
+
+/// As `tests/cluster/deploy` last did. Returns when no replica of another build is left.
+fn install() {
+    tool(&[&format!("{PROJECT}/deploy/create-crds")]).succeeds();
+    tool(&["kubectl", "apply", "-k", &format!("{PROJECT}/target/overlay")]).succeeds();
+    tool(&["kubectl", "-n", NAME, "rollout", "status", "deployment", NAME, "--timeout=180s"]).succeeds();
+    controller::scale(2);
 }
 
 /// However it was installed.
