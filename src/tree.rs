@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anstream::ColorChoice;
 use jiff::Timestamp;
 
-use crate::status::{Node, NodeType, Nodes, Phase, blame, blamed, names};
+use crate::status::{Node, NodeType, Nodes, Phase, names};
 use crate::table;
 
 /// A node that is shown, behind the lines that join it to its parent.
@@ -97,9 +97,12 @@ pub fn duration(start: Timestamp, end: Timestamp) -> String {
     }
 }
 
-/// A message as people see it: Argo's words blame a node by its id, which the tree does not show.
+/// A message as people see it: a node that it quotes by its id, which the tree does not show, gets its name.
 pub fn message(nodes: &Nodes, text: &str) -> String {
-    blamed(text).and_then(|id| nodes.get(id)).map_or_else(|| printable(text), |child| blame(&name(child)))
+    let parts = text.split('\'').enumerate();
+    let named =
+        parts.map(|(at, part)| nodes.get(part).filter(|_| at % 2 == 1).map_or_else(|| part.into(), name));
+    printable(&named.collect::<Vec<_>>().join("'"))
 }
 
 /// Its message, after what only the status would tell.

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::verb::Outcome;
 use super::{files, output};
 use crate::local::rehearsal::{MOST_PODS, Rehearsed, UNKNOWN, rehearse};
-use crate::status::{Node, NodeType, Phase, Workflow, blamed};
+use crate::status::{Cause, Node, NodeType, Phase, Workflow};
 use crate::tree;
 
 #[derive(clap::Args)]
@@ -63,7 +63,7 @@ fn tell_of_gaps(workflow: &Workflow, pods: &[Rehearsed]) {
     // The rest of what failed only passes these failures on.
     let is_gap = |node: &&Node| match node.phase {
         Phase::Skipped => node.message.contains(UNKNOWN),
-        phase => phase.is_failure() && !node.message.is_empty() && blamed(&node.message).is_none(),
+        phase => phase.is_failure() && !node.message.is_empty() && node.cause != Some(Cause::ChildFailed),
     };
     // One that holds others names the step in its message, and so may the one around it.
     let gap = |node: &Node| match node.kind {

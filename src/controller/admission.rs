@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::Value;
 
 use crate::config::Config;
-use crate::status::Wait;
+use crate::status::{StatedWait, Wait};
 
 /// Higher priority first, and then the older.
 type Rank = (Reverse<i64>, String, String);
@@ -23,7 +23,7 @@ pub struct Admission {
 struct Waiting {
     namespace: String,
     /// What its warden was last told.
-    reason: Option<String>,
+    reason: Option<StatedWait>,
 }
 
 impl Admission {
@@ -58,7 +58,7 @@ impl Admission {
     }
 
     /// Why a workflow must wait, if it must.
-    pub fn reason(&self, uid: &str) -> Option<String> {
+    pub fn reason(&self, uid: &str) -> Option<StatedWait> {
         self.waiting.get(self.ranks.get(uid)?)?.reason.clone()
     }
 
@@ -115,7 +115,7 @@ mod tests {
         admission.forget("b");
         admission.review(&config);
         assert_eq!(admission.reason("e"), None);
-        assert!(admission.reason("c").unwrap().ends_with("namespaceParallelism is 1"));
-        assert!(admission.reason("d").unwrap().ends_with("parallelism is 2"));
+        assert!(admission.reason("c").unwrap().message.ends_with("namespaceParallelism is 1"));
+        assert!(admission.reason("d").unwrap().message.ends_with("parallelism is 2"));
     }
 }

@@ -52,12 +52,12 @@ impl Case<'_> {
         let untouched = untouched.map(|created| (created, "it has never been given a status".to_owned()));
         let open = workflow.status.nodes.values().filter(|node| !node.phase.is_finished());
         let overdue = open.filter_map(|node| {
-            let (since, what) = match (self.outline.pod(node), Wait::read(&node.message)) {
+            let (since, what) = match (self.outline.pod(node), &node.wait) {
                 (Some(pod), _) if pod.is_terminal() => {
                     let ends = pod.statuses().filter_map(ContainerStatus::terminated);
                     (ends.filter_map(|end| end.finished_at).max()?, "its pod has ended")
                 }
-                (_, Some(Wait::Timer { until })) => (until, "its suspension is over"),
+                (_, Some(Wait::Timer { until })) => (*until, "its suspension is over"),
                 _ => return None,
             };
             Some((since, format!("{} is still {}, though {what}", self.outline.label(node), node.phase)))

@@ -24,9 +24,8 @@ impl<'a> Case<'a> {
             .iter()
             .copied()
             .filter(|node| node.kind != NodeType::Container && !holders.contains(&node.id));
-        let (cut_short, mut own): (Vec<_>, Vec<_>) = innermost
-            .filter(|node| !self.is_excused(node))
-            .partition(|node| Halt::read(&node.message).is_some());
+        let (cut_short, mut own): (Vec<_>, Vec<_>) =
+            innermost.filter(|node| !self.is_excused(node)).partition(|node| node.was_halted());
         // Stored times are whole seconds, and a record's are not.
         own.sort_by_cached_key(|node| {
             (in_exit_handler(node), node.finished_at, self.record(node).map(|it| it.finished_at))
@@ -43,10 +42,10 @@ impl<'a> Case<'a> {
                 .detail((!later.is_empty()).then(|| format!("failed later: {}", labels(later))))
                 .detail(cut_short),
             None => {
-                let cause = match (Halt::read(&status.message), self.halt()) {
-                    (Some(Halt::Deadline), _) => Cause::Deadline,
+                let cause = match (&status.cause, self.halt()) {
+                    (Some(Cause::Halted(Halt::Deadline)), _) => Cause::Deadline,
                     (_, Some(Halt::Stop | Halt::Terminate)) => Cause::Stopped,
-                    _ => Cause::Fault(String::new()),
+                    _ => Cause::Fault,
                 };
                 let what = if cause == Cause::Deadline {
                     "its activeDeadlineSeconds passed"
@@ -111,16 +110,20 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn failure_of(&self, node: &'a Node) -> Finding {
-        let (cause, pod) =
-            (Cause::of(node).unwrap_or_else(|| Cause::Fault(String::new())), self.outline.pod(node));
+        let (cause, pod) = (node.own_cause().cloned().unwrap_or_default(), self.outline.pod(node));
         let advice = match &cause {
             Cause::OutOfMemory { .. } => Some("raise its memory limit".into()),
             Cause::Disrupted(..) => {
                 Some("give it a retryStrategy, which covers disruptions under every policy".into())
             }
-            Cause::Deadline => self.look_back(),
+            Cause::Deadline | Cause::Halted(Halt::Deadline) => self.look_back(),
             Cause::Exited { code: 126 | 127, .. } => Some("check that its image has that command".into()),
-            Cause::Exited { .. } | Cause::Completed | Cause::Stopped | Cause::Fault(_) => None,
+            Cause::Exited { .. }
+            | Cause::Completed
+            | Cause::Stopped
+            | Cause::Halted(_)
+            | Cause::ChildFailed
+            | Cause::Fault => None,
         };
         let peak = self.record(node).map(|record| record.peak_memory_bytes).filter(|peak| *peak > 0);
         let peak = peak.filter(|_| matches!(cause, Cause::OutOfMemory { .. }));
@@ -154,7 +157,7 @@ impl<'a> Case<'a> {
     }
 
     fn record(&self, node: &Node) -> Option<Record> {
-        Record::from_message(&culprit(self.outline.pod(node)?, &Cause::of(node)?)?.terminated()?.message)
+        Record::from_message(&culprit(self.outline.pod(node)?, node.own_cause()?)?.terminated()?.message)
     }
 
     fn look_back(&self) -> Option<String> {
@@ -171,7 +174,7 @@ impl<'a> Case<'a> {
 fn culprit<'p>(pod: &'p Pod, cause: &Cause) -> Option<&'p ContainerStatus> {
     let named = match cause {
         Cause::Exited { container, .. } | Cause::OutOfMemory { container, .. } => pod.container(container),
-        Cause::Fault(_) => pod.statuses().find(|it| it.terminated().is_some_and(|end| end.exit_code != 0)),
+        Cause::Fault => pod.statuses().find(|it| it.terminated().is_some_and(|end| end.exit_code != 0)),
         _ => None,
     };
     named.or(pod.container(pod::MAIN)).or(pod.status.container_statuses.first()).filter(|it| it.was_created())

@@ -124,8 +124,9 @@ impl Resident {
         } else if pod.status.phase == "Running" {
             Finding::new(Topic::Running, "its work has not ended").since(pod.status.start_time)
         } else {
-            let wait = pod::waiting_reason(pod);
-            Finding::new(Topic::Wait(wait.reason()), wait).since(pod.metadata.creation_timestamp)
+            let stated = pod::waiting_reason(pod);
+            Finding::new(Topic::Wait(stated.wait.reason()), stated.message)
+                .since(pod.metadata.creation_timestamp)
         };
         self.completed(finding)
     }

@@ -19,7 +19,7 @@ pub use self::facts::{Controller, Event, Facts, Flags, Hosts, Pull};
 pub use self::finding::{Bound, Finding, Probe, Topic};
 use self::outline::Outline;
 use crate::pod::Pod;
-use crate::status::{Node, NodeType, Phase, Wait, Workflow};
+use crate::status::{Node, NodeType, Phase, StatedWait, Wait, Workflow};
 
 /// One workflow under examination.
 struct Case<'a> {
@@ -64,13 +64,13 @@ impl Case<'_> {
         finding.map(|finding| finding.about(self.outline.label(node)))
     }
 
-    /// What the node's message says, unless another finding says it better.
+    /// What the node waits for, unless another finding says it better.
     fn stated_wait(&self, node: &Node, pod: Option<&Pod>) -> Option<Finding> {
-        match Wait::read(&node.message) {
-            Some(Wait::WorkflowSuspended) => None,
-            Some(Wait::Containers { .. }) if self.has_pod_left() => None,
+        match node.stated_wait() {
+            Some(stated) if stated.wait == Wait::WorkflowSuspended => None,
+            Some(StatedWait { wait: Wait::Containers { .. }, .. }) if self.has_pod_left() => None,
             Some(_) if self.outline.passes_on_message(node) => None,
-            Some(wait) => Some(self.explain(&wait, Some(node), pod)),
+            Some(stated) => Some(self.explain(&stated, Some(node), pod)),
             None if node.kind == NodeType::Pod && node.phase == Phase::Running => Some(self.podless(node)),
             None if node.message.is_empty() || node.daemoned => None,
             // Another controller's words, or a later Podreeve's.
@@ -81,13 +81,13 @@ impl Case<'_> {
     fn own_wait(&self) -> Option<Finding> {
         let status = &self.workflow.status;
         let suspended = self.workflow.spec.as_ref().is_ok_and(|spec| spec.suspend == Some(true));
-        let finding = match Wait::read(&status.message) {
-            Some(Wait::WorkflowSuspended) if !suspended => return None,
+        let finding = match status.stated_wait() {
+            Some(stated) if stated.wait == Wait::WorkflowSuspended && !suspended => return None,
             _ if suspended && status.phase == Some(Phase::Running) => {
-                self.explain(&Wait::WorkflowSuspended, None, None)
+                self.explain(&Wait::WorkflowSuspended.into(), None, None)
             }
-            Some(Wait::Containers { .. }) if self.has_pod_left() => return None,
-            Some(wait) => self.explain(&wait, None, None),
+            Some(StatedWait { wait: Wait::Containers { .. }, .. }) if self.has_pod_left() => return None,
+            Some(stated) => self.explain(&stated, None, None),
             None if status.message.is_empty() => return None,
             None => Finding::new(Topic::Other, &status.message),
         };

@@ -8,12 +8,12 @@ use super::{Bound, Case, Finding, Flags, Probe, Topic};
 use crate::config::NODE_LOST_SECONDS;
 use crate::pod::{self, Pod, Role};
 use crate::status::names::STOPPING;
-use crate::status::{Halt, Node, Phase, Reason, Wait};
+use crate::status::{Halt, Node, Phase, Reason, StatedWait, Wait};
 
 impl Case<'_> {
     /// The pod comes first, since the node's message is no newer than the controller's last write.
     pub(super) fn step_with_pod(&self, node: &Node, pod: &Pod) -> Option<Finding> {
-        let (wait, is_local) = (Wait::read(&node.message), self.facts.flags == Flags::Local);
+        let (wait, is_local) = (&node.wait, self.facts.flags == Flags::Local);
         let mut finding = match (node.phase.is_finished(), self.facts.hosts.unready_since(pod)) {
             (true, _) if pod.is_over() => return None,
             (false, _) if pod.is_over() => Finding::new(Topic::Wait(Reason::Stopping), "its pod has ended")
@@ -63,11 +63,12 @@ impl Case<'_> {
             .until("its command exits, or the controller finds that the pod has gone")
     }
 
-    pub(super) fn unstarted_pod(&self, wait: &Wait, pod: Option<&Pod>) -> Finding {
+    pub(super) fn unstarted_pod(&self, stated: &StatedWait, pod: Option<&Pod>) -> Finding {
+        let wait = &stated.wait;
         let new = |reason, what: &str| Finding::new(Topic::Wait(reason), what);
         let pulling = pod.and_then(|pod| self.facts.pulls(pod).into_iter().find(|pull| pull.ended.is_none()));
         let said = match wait {
-            Wait::Kubernetes { code, message } => Some(format!("{code}: {message}")),
+            Wait::Kubernetes { .. } => Some(stated.message.clone()),
             _ => pod.and_then(|pod| self.last_warning(pod)),
         };
         let finding = match (wait.reason(), wait, pulling) {

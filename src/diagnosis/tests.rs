@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::lingering::{Lingering, Resident};
 use super::*;
-use crate::status::{Reason, names};
+use crate::status::{Reason, Trouble, names};
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
@@ -46,11 +46,13 @@ fn running(status: Value, facts: &Facts) -> Vec<Topic> {
 
 #[test]
 fn a_crowd_of_steps_is_a_few_findings_that_leave_none_out() {
-    let quota =
-        |step| Wait::CreateRefused { refusal: format!("pods \"p{step}\" is forbidden: exceeded quota: q") };
+    let quota = |step| {
+        Wait::CreateRefused { trouble: Trouble::Quota }
+            .with(format!("pods \"p{step}\" is forbidden: exceeded quota: q"))
+    };
     let image = |step| Wait::kubernetes("ErrImagePull", &format!("no image {step}"));
     let step =
-        |step| (format!("s({step})"), "Pending", if step < 500 { quota(step) } else { image(step) }.into());
+        |step| (format!("s({step})"), "Pending", if step < 500 { quota(step) } else { image(step) }.message);
     let findings = of_workflow(&workflow(json!({"name": "work"}), (0..1000).map(step)), &[], &facts(5));
     let found: Vec<_> = findings.iter().map(|it| (it.topic.label(), it.subjects.len())).collect();
     assert_eq!(
@@ -63,7 +65,7 @@ fn a_crowd_of_steps_is_a_few_findings_that_leave_none_out() {
 #[test]
 fn the_first_deadline_bounds_a_wait_and_none_is_claimed_that_cannot_be_read() {
     let bound = |work| {
-        let waiting = workflow(work, [("a".into(), "Pending", Wait::Unscheduled.into())]);
+        let waiting = workflow(work, [("a".into(), "Pending", Wait::Unscheduled.to_string())]);
         of_workflow(&waiting, &[], &facts(5)).remove(0).bound
     };
     let both = json!({"name": "work", "timeout": "1h", "pendingTimeout": "90"});

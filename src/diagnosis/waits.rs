@@ -6,15 +6,15 @@ use super::limits::after;
 use super::{Bound, Case, Finding, Flags, Topic};
 use crate::pod::Pod;
 use crate::status::names::SUSPENDED;
-use crate::status::{Lock, Node, Reason, WHOLE_WORKFLOW, Wait};
+use crate::status::{Lock, Node, StatedWait, Trouble, WHOLE_WORKFLOW, Wait, names};
 
 pub(super) const OPEN_THE_CHANNEL: &str =
     "let its pod reach the controller's Service, on port 443, and the controller's pods, on 8443";
 
 impl Case<'_> {
     /// With no `node`, it is the workflow that waits.
-    pub(super) fn explain(&self, wait: &Wait, node: Option<&Node>, pod: Option<&Pod>) -> Finding {
-        let bound = self.bound(node, pod);
+    pub(super) fn explain(&self, stated: &StatedWait, node: Option<&Node>, pod: Option<&Pod>) -> Finding {
+        let (wait, said, bound) = (&stated.wait, stated.detail(), self.bound(node, pod));
         let new = |what: &str| Finding::new(Topic::Wait(wait.reason()), what).bound(bound.clone());
         let name = self.workflow.name();
         let resume = || match self.facts.flags {
@@ -69,20 +69,20 @@ impl Case<'_> {
                 self.locked_out(new(&format!("it needs the lock {lock}")), lock, node)
             }
 
-            Wait::CreateRefused { refusal } if wait.reason() == Reason::Quota => {
-                self.over_quota(new("a ResourceQuota has no room for its pod"), refusal)
+            Wait::CreateRefused { trouble: Trouble::Quota } => {
+                self.over_quota(new("a ResourceQuota has no room for its pod"), said)
             }
-            Wait::ErrandFailed { action, failure } if wait.reason() == Reason::Quota => {
-                self.over_quota(new(&format!("a ResourceQuota has no room to {action}")), failure)
+            Wait::ErrandFailed { action, trouble: Trouble::Quota } => {
+                self.over_quota(new(&format!("a ResourceQuota has no room to {action}")), said)
             }
-            Wait::CreateRefused { refusal: said } | Wait::Search { failure: said } => {
+            Wait::CreateRefused { .. } | Wait::Search { .. } => {
                 new("the API server has put off the request for its pod")
-                    .detail(said.clone())
+                    .detail(said.to_owned())
                     .until("the request succeeds. It is made again every few seconds, and uses no retry")
                     .advise("see to the webhook or the limit that is named above".to_owned())
             }
-            Wait::ErrandFailed { action, failure } => new(&format!("the controller cannot yet {action}"))
-                .detail(failure.clone())
+            Wait::ErrandFailed { action, .. } => new(&format!("the controller cannot yet {action}"))
+                .detail(said.to_owned())
                 .until("the request succeeds. It is made again every few seconds"),
             Wait::Errand { action } => {
                 new(&format!("the controller is about to {action}")).until("the API server answers")
@@ -92,19 +92,21 @@ impl Case<'_> {
             Wait::Uncreated => {
                 new("its pod is about to be created").until("the steps before it in the queue have theirs")
             }
-            Wait::Replacing { .. } => {
-                new(&wait.to_string()).until("the new pod is created. That uses no retry")
+            Wait::Disrupted => new(&stated.message).until("the kubelet has ended its pod"),
+            Wait::Replacing => new(&stated.message).until("the new pod is created. That uses no retry"),
+            Wait::NameTaken => {
+                let pod = node.map(|node| names::pod_name(name, node)).unwrap_or_default();
+                new(&format!("an earlier pod still has its name, {pod}"))
+                    .until("that pod has gone")
+                    .advise(self.suggest("see what keeps it", &format!("podreeve why pod/{pod}")))
             }
-            Wait::NameTaken { pod } => new(&format!("an earlier pod still has its name, {pod}"))
-                .until("that pod has gone")
-                .advise(self.suggest("see what keeps it", &format!("podreeve why pod/{pod}"))),
             Wait::Entrypoint { image } => {
                 new(&format!("it has no command, so the entrypoint of {image} is being looked up"))
                     .until("the registry answers, or has failed to five times")
                     .advise("give it a command, or list the image in the controller's ConfigMap".to_owned())
             }
             Wait::Unscheduled | Wait::Initializing | Wait::InitContainer { .. } | Wait::Kubernetes { .. } => {
-                self.unstarted_pod(wait, pod).bound(bound.clone())
+                self.unstarted_pod(stated, pod).bound(bound.clone())
             }
 
             Wait::Ready => new("it is a daemon, and its readinessProbe has not passed")

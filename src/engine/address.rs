@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::tree::is_within;
 use super::{Answer, ErrandId, ObjectKind, PORT_LIMIT, Pass, Snag, Verb, after};
 use crate::manifest::Template;
-use crate::status::{Address, NodeId, Routes, Wait, names};
+use crate::status::{Address, NodeId, Routes, StatedWait, Wait, names};
 
 /// Set to "false" on a template, it leaves the daemon with its pod's IP.
 const STABLE_ADDRESS: &str = "podreeve.dev/stable-address";
@@ -33,23 +33,28 @@ impl Pass<'_> {
         let mut address = before.clone().unwrap_or(Address { since: Some(now), ..Address::default() });
         let routed =
             if address.fallback.is_some() { Ok(()) } else { self.route(id, template, pods, &mut address) };
-        let (ip, note) = match (&address.fallback, &routed) {
-            (Some(reason), _) => {
-                (own_ip, Some(format!("its address is its pod's own, and will change with it: {reason}")))
-            }
-            (None, Ok(())) => (Some(address.ip.clone()), None),
+        let ip = match (&address.fallback, &routed) {
+            (Some(_), _) => own_ip,
+            (None, Ok(())) => Some(address.ip.clone()),
             // One more port or one more replica is no reason to hold up its dependants.
-            (None, Err(Snag::Wait(_))) if self.node(id).daemoned => (Some(address.ip.clone()), None),
-            (None, Err(Snag::Wait(reason) | Snag::Fault(reason))) => (None, Some(reason.clone())),
+            (None, Err(Snag::Wait(_))) if self.node(id).daemoned => Some(address.ip.clone()),
+            (None, Err(_)) => None,
         };
+        match (&address.fallback, &routed) {
+            _ if pods.is_empty() => {}
+            (Some(reason), _) => {
+                let node = self.node_mut(id);
+                node.set_wait(None);
+                node.message = format!("its address is its pod's own, and will change with it: {reason}");
+            }
+            (None, Err(Snag::Wait(reason))) if ip.is_none() => self.explain(id, Some(reason.clone())),
+            (None, _) => {}
+        }
         if before.as_ref() != Some(&address) {
             self.workflow.ledger.addresses.insert(id.to_owned(), address);
             self.mark_moved();
         }
         self.show_address(id, ip.filter(|_| !pods.is_empty()));
-        if note.is_some() && !pods.is_empty() {
-            self.explain(id, note);
-        }
         routed.or_else(|snag| if matches!(snag, Snag::Wait(_)) { Ok(()) } else { Err(snag) })
     }
 
@@ -92,14 +97,14 @@ impl Pass<'_> {
             false => self.apply_service(id, address),
         };
         let mut answers = self.plan.errands.keys().filter(|errand| errand.name == self.service_name(id));
-        let stuck = answers.any(|errand| matches!(self.world.answers.get(errand), Some(Answer::Waiting(_))));
+        let stuck = answers.any(|errand| matches!(self.world.answers.get(errand), Some(Answer::Waiting(..))));
         address.fallback = match &outcome {
             _ if !self.node(id).pod_ip.is_empty() => return outcome, // its address has been given out
             Ok(()) => None,
             Err(Snag::Fault(reason)) => Some(reason.clone()),
             Err(Snag::Wait(_)) if !stuck && !address.wanted.ports.is_empty() => None,
             Err(Snag::Wait(_)) if !self.has_come(after(address.since, PATIENCE)) => None,
-            Err(Snag::Wait(reason)) if stuck => Some(reason.clone()),
+            Err(Snag::Wait(reason)) if stuck => Some(reason.to_string()),
             Err(Snag::Wait(_)) => Some(format!("it declares no port, and opened none within {PATIENCE:#}")),
         };
         if address.fallback.is_some() { Ok(()) } else { outcome }
@@ -139,7 +144,7 @@ impl Pass<'_> {
     }
 
     /// Deletes the Services of the daemons within the node named `scope`.
-    pub(super) fn close_addresses(&mut self, scope: &str) -> Result<(), Snag> {
+    pub(super) fn close_addresses(&mut self, scope: &str) -> Result<(), StatedWait> {
         let within = |id: &&NodeId| {
             self.workflow.status.nodes.get(*id).is_none_or(|node| is_within(&node.name, scope))
         };
@@ -149,7 +154,7 @@ impl Pass<'_> {
             [ObjectKind::Service, ObjectKind::EndpointSlice].map(|kind| (kind, name.clone()))
         });
         match self.all_errands(objects.map(|(kind, name)| (Verb::Delete, kind, name, Value::Null))) {
-            Err(wait @ Snag::Wait(_)) => return Err(wait),
+            Err(Snag::Wait(wait)) => return Err(wait),
             // One that we may not delete, we could not have created.
             Ok(()) | Err(Snag::Fault(_)) => self.workflow.ledger.addresses.retain(|id, _| !ids.contains(id)),
         }

@@ -48,8 +48,7 @@ impl Pass<'_> {
         let outer = self.variables(Some(&outer), call.name);
         let mut volumes = BTreeMap::new();
         for volume in self.spec.volumes.iter().chain(&self.workflow.status.persistent_volume_claims) {
-            let rendered =
-                outer.render_all(volume).map_err(|(Snag::Fault(reason) | Snag::Wait(reason))| reason);
+            let rendered = outer.render_all(volume).map_err(Snag::into_message);
             volumes.insert(volume_name(volume, &outer), rendered);
         }
         for volume in std::mem::take(&mut template.volumes) {

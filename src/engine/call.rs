@@ -11,7 +11,7 @@ use super::tree::Place;
 use super::variables::{Env, Locals};
 use super::{Pass, Snag};
 use crate::manifest::{Arguments, REPLICAS, Synchronization, Template, TemplateKind};
-use crate::status::{LockWait, Node, NodeFlag, NodeId, NodeType, Phase, Verdict, names};
+use crate::status::{LockWait, Node, NodeFlag, NodeId, NodeType, Phase, StatedWait, Verdict, names};
 
 /// Argo's bound on recursion.
 pub(super) const DEPTH_LIMIT: usize = 100;
@@ -48,7 +48,7 @@ pub(super) struct Retrial {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Progress {
     /// It has no node yet, for this reason.
-    Held(String),
+    Held(StatedWait),
     /// It has no node and will get none.
     Dropped(Verdict),
     Running,

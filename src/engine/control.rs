@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::Pass;
 use super::call::Progress;
 use super::frame::Frame;
-use crate::status::{Halt, Node, NodeId, NodeType, Nodes, Verdict, Wait};
+use crate::status::{Halt, Node, NodeId, NodeType, Nodes, StatedWait, Verdict, Wait};
 
 /// Handed down the tree.
 #[derive(Clone, Debug, Default)]
@@ -15,7 +15,7 @@ pub(super) struct Control {
     /// Nothing starts, and what runs is ended.
     pub halt: Option<Halt>,
     /// Nothing starts yet, for this reason.
-    pub hold: Option<String>,
+    pub hold: Option<StatedWait>,
     /// When the workflow's own deadline will halt it.
     pub deadline: Option<Timestamp>,
     pub exit_handler: bool,
@@ -27,7 +27,7 @@ impl Control {
         Self { halt: self.halt.or(Some(halt)), ..self.clone() }
     }
 
-    pub fn held(&self, reason: Option<String>) -> Self {
+    pub fn held(&self, reason: Option<StatedWait>) -> Self {
         Self { hold: self.hold.clone().or(reason), ..self.clone() }
     }
 

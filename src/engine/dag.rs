@@ -10,7 +10,7 @@ use super::scope::{Summary, Turn, tolerates};
 use super::variables::Env;
 use super::{Pass, Snag};
 use crate::manifest::{Dag, Step};
-use crate::status::{Node, NodeId, NodeType, Phase, Verdict, blame};
+use crate::status::{Node, NodeId, NodeType, Phase, StatedWait, Verdict};
 use crate::template::{Depends, TaskResult};
 
 /// The tasks that the targets need, each after all that it depends on.
@@ -70,7 +70,7 @@ struct Standing {
     /// Its own failure or, if it did not run, that of a task before it.
     failure: Option<Phase>,
     /// A daemon at or before it is being replaced.
-    daemon_down: Option<String>,
+    daemon_down: Option<StatedWait>,
 }
 
 impl Pass<'_> {
@@ -144,7 +144,7 @@ impl Pass<'_> {
         loop {
             let node = self.node(standings[task].settled.as_ref()?);
             if node.phase.is_failure() {
-                return Some(Verdict::new(node.phase, blame(&node.id)));
+                return Some(Verdict::child_failed(node.phase, &node.id));
             }
             task = graph.needs[task].iter().copied().find(|&need| standings[need].failure.is_some())?;
         }
@@ -196,7 +196,7 @@ impl Pass<'_> {
         let items = match self.items(turn.step, turn.name, turn.env, began) {
             Ok(items) if items.is_empty() => Err(Verdict::new(Phase::Skipped, "Skipped, empty params")),
             Ok(items) => Ok(items),
-            Err(Snag::Fault(message) | Snag::Wait(message)) => Err(Verdict::error(message)),
+            Err(snag) => Err(Verdict::error(snag.into_message())),
         };
         let (id, items) = match (self.find_id(turn.name), items) {
             (Some(id), Ok(items)) => (id, items),
@@ -229,7 +229,7 @@ impl Pass<'_> {
                 summary.absorb(self.step_hooks(turn, Hooks::Exit));
             }
             if let Some(node) = self.find(&name).filter(|node| node.phase.is_failure()) {
-                failure = Some(Verdict::new(node.phase, blame(&node.id)));
+                failure = Some(Verdict::child_failed(node.phase, &node.id));
             }
         }
         if summary.is_settled() {

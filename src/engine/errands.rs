@@ -23,11 +23,13 @@ impl<'a> Pass<'a> {
             Some(Answer::Found(object)) => return Ok(Some(object)),
             Some(Answer::Absent) => return Ok(None),
             Some(Answer::Refused(reason)) => return Err(Snag::Fault(format!("cannot {action}: {reason}"))),
-            Some(Answer::Waiting(failure)) => Wait::ErrandFailed { action, failure: failure.clone() },
-            None => Wait::Errand { action },
+            Some(Answer::Waiting(trouble, said)) => {
+                Wait::ErrandFailed { action, trouble: *trouble }.with(said)
+            }
+            None => Wait::Errand { action }.into(),
         };
         self.plan.errands.insert(id, body);
-        Err(Snag::Wait(reason.into()))
+        Err(Snag::Wait(reason))
     }
 
     /// Asks for several errands side by side.

@@ -12,7 +12,7 @@ use super::scope::{Summary, Turn};
 use super::tree::is_within;
 use super::variables::Env;
 use crate::manifest::{EXIT_HOOK, Hook};
-use crate::status::{NodeFlag, NodeId, Phase, Verdict, Wait};
+use crate::status::{NodeFlag, NodeId, Phase, StatedWait, Verdict, Wait};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Hooks {
@@ -113,7 +113,7 @@ impl Pass<'_> {
     }
 
     /// Why we wait, if a pod within the node named `outer` still has a container that may run.
-    pub(super) fn lingering(&self, outer: &str) -> Option<String> {
+    pub(super) fn lingering(&self, outer: &str) -> Option<StatedWait> {
         let nodes = &self.workflow.status.nodes;
         let alive = self.world.attempts.iter().filter(|(_, observation)| observation.alive);
         let mut pods = alive.filter_map(|(attempt, _)| nodes.get(&attempt.node));

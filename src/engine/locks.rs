@@ -37,7 +37,7 @@ impl Pass<'_> {
         let timed_out =
             timeout.is_some_and(|timeout| self.has_come(after(self.node(id).started_at, timeout)));
         if let Some(verdict) =
-            call.control.halt.map(|halt| halt.verdict()).or(timed_out.then(|| Verdict::failed(TIMEOUT)))
+            call.control.halt.map(|halt| halt.verdict()).or(timed_out.then(|| Verdict::timed_out(TIMEOUT)))
         {
             self.finish(id, verdict);
             return Ok(false);
@@ -56,7 +56,8 @@ impl Pass<'_> {
         }
         self.claim(id, locks)?;
         let node = self.node_mut(id);
-        (node.synchronization_status, node.message) = (None, String::new());
+        node.synchronization_status = None;
+        node.set_wait(None);
         node.phase = if node.kind == NodeType::Pod { Phase::Pending } else { Phase::Running };
         self.tally.count(&self.workflow.status.nodes[id]);
         self.mark_moved();
@@ -86,7 +87,7 @@ impl Pass<'_> {
     /// `Ok` once `holder` has the locks.
     fn claim(&mut self, holder: &str, locks: BTreeSet<Lock>) -> Result<(), Snag> {
         let Some(first) = locks.first() else { return Ok(()) };
-        let queued = Wait::LockClaimed { lock: first.to_string() }.to_string();
+        let queued = Wait::LockClaimed { lock: first.to_string() }.into();
         let (since, priority) = (Some(self.stamp()), self.spec.priority.unwrap_or(0));
         let ledger = &mut self.workflow.ledger;
         let turn = ledger.claims.get(holder).map_or(ledger.turns, |claim| claim.turn);

@@ -77,12 +77,13 @@ impl Pass<'_> {
             kind: ObjectKind::ConfigMap,
             name: memo.cache_name,
         };
-        let stuck = matches!(self.world.answers.get(&errand), Some(Answer::Waiting(_)));
+        let stuck = matches!(self.world.answers.get(&errand), Some(Answer::Waiting(..)));
         match self.ask(errand, cache) {
             Ok(_) => {}
             Err(Snag::Wait(_)) if !stuck || !self.has_come(after(time, PATIENCE)) => return false,
             // A full cache costs the next run some time, and this one nothing.
-            Err(Snag::Wait(reason) | Snag::Fault(reason)) => {
+            Err(snag) => {
+                let reason = snag.into_message();
                 let message =
                     format!("the outputs of {} were not cached: {reason}", self.node(id).display_name);
                 self.workflow.status.set_condition("MemoizationError", message);

@@ -57,7 +57,8 @@ impl Pass<'_> {
                 Ok(sample) => self.plan.samples.extend(sample),
                 // A gauge's labels may name an output that is still to come.
                 Err(_) if !phase.is_finished() => {}
-                Err(Snag::Fault(reason) | Snag::Wait(reason)) => {
+                Err(snag) => {
+                    let reason = snag.into_message();
                     self.workflow
                         .status
                         .set_condition("MetricsError", format!("metric {}: {reason}", metric.name));

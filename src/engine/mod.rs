@@ -46,7 +46,7 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use self::world::*;
 use crate::manifest::WorkflowSpec;
-use crate::status::{AttemptId, Phase, Workflow, whole_seconds};
+use crate::status::{AttemptId, Phase, StatedWait, Workflow, whole_seconds};
 
 /// Brings `workflow` up to date with `world`, and says what to do once it is stored.
 pub fn advance(workflow: &mut Workflow, world: &World) -> Plan {
@@ -89,8 +89,8 @@ struct Pass<'a> {
 /// Why something cannot be done.
 #[derive(Debug)]
 enum Snag {
-    /// Not yet: an errand is under way. The text is the reason to show.
-    Wait(String),
+    /// Not yet: an errand is under way.
+    Wait(StatedWait),
     /// Not at all.
     Fault(String),
 }
@@ -108,6 +108,11 @@ impl From<serde_json::Error> for Snag {
 }
 
 impl Snag {
+    fn into_message(self) -> String {
+        let (Self::Fault(message) | Self::Wait(StatedWait { message, .. })) = self;
+        message
+    }
+
     /// Names the field or the parameter that a fault is in.
     fn within(self, place: &str) -> Self {
         match self {

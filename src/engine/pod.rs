@@ -8,7 +8,7 @@ use super::outputs::harvest;
 use super::tree::Place;
 use super::{Collected, Ending, Observation, Pass, Snag, State, after};
 use crate::manifest::{ContainerSet, Outputs, Template};
-use crate::status::{Cause, Node, NodeType, PENDING_TIMEOUT, Phase, TIMEOUT, Verdict, Wait};
+use crate::status::{Cause, Node, NodeType, PENDING_TIMEOUT, Phase, StatedWait, TIMEOUT, Verdict, Wait};
 
 /// How often a pod that was disrupted before it ran anything is replaced, with no retry used.
 const REPLACEMENTS: u32 = 3;
@@ -46,7 +46,7 @@ impl Pass<'_> {
         let Some(observation) = observation else {
             let node = self.node(id);
             let had_pod = node.has_had_pod();
-            if !had_pod && node.message.is_empty() {
+            if !had_pod && node.wait.is_none() {
                 self.explain(id, Some(Wait::Uncreated.into()));
             }
             if had_pod || stop.is_some() {
@@ -67,7 +67,6 @@ impl Pass<'_> {
             State::Ended(ending) => return self.end(id, call, bound, observation, ending, stop),
             // The kubelet's word can lag behind what an earlier report has told.
             State::Waiting(_) if self.node(id).phase == Phase::Running => (Phase::Running, None),
-            State::Waiting(reason) if reason.is_empty() => (Phase::Pending, Some(Wait::Uncreated.into())),
             State::Waiting(reason) => (Phase::Pending, Some(reason.clone())),
             State::Running { ready } => {
                 if daemon && stop.is_none() {
@@ -82,11 +81,11 @@ impl Pass<'_> {
                 let storing = storing.map(|_| Wait::Storing);
                 let unheard = observation.unheard.then_some(Wait::Unheard);
                 let wait = storing.or(unready.then_some(Wait::Ready)).or(watching).or(unheard);
-                (Phase::Running, wait.map(String::from))
+                (Phase::Running, wait.map(StatedWait::from))
             }
         };
         self.node_mut(id).phase = phase;
-        let reason = observation.held.clone().map(String::from).or(reason);
+        let reason = observation.held.clone().map(StatedWait::from).or(reason);
         self.explain(id, if stop.is_some() { Some(Wait::Stopping.into()) } else { reason });
         self.plan.stop.extend(stop.map(|_| attempt));
         // The executor waits for this before it lets the sidecars go.
@@ -116,7 +115,7 @@ impl Pass<'_> {
         // A resource template's pod may be replaced long after the step's start.
         let resumed = template.resource.is_some() && self.workflow.ledger.attempt(id).replacement > 0;
         let pending = node.phase == Phase::Pending && observation.is_none_or(unstarted) && !resumed;
-        let limit = |at, message: &str| Limit { at, verdict: Verdict::failed(message), lasts: true };
+        let limit = |at, message: &str| Limit { at, verdict: Verdict::timed_out(message), lasts: true };
         let too_long = Cause::Deadline.to_string();
 
         let timeout = scope.duration("timeout", Some(&template.timeout))?;
@@ -146,26 +145,26 @@ impl Pass<'_> {
             Some(_) => (RESOURCE_REPLACEMENTS, "its pod"),
             None => (if never_ran { REPLACEMENTS } else { 0 }, "a pod that never ran"),
         };
-        if matches!(ending.cause, Cause::Disrupted(..)) && allowed > 0 && stop.is_none() {
+        if ending.verdict.cause.is_disruption() && allowed > 0 && stop.is_none() {
             let replaced = self.workflow.ledger.replaced.entry(id.to_owned()).or_default();
             if *replaced < allowed {
                 *replaced += 1;
                 let node = self.node_mut(id);
                 (node.phase, node.host_node_name) = (Phase::Pending, String::new());
-                let wait = Wait::Replacing { which: which.into(), cause: ending.cause.to_string() };
-                self.explain(id, Some(wait.into()));
+                let message = format!("replacing {which}: {}", ending.verdict.message);
+                self.explain(id, Some(Wait::Replacing.worded(message)));
                 self.mark_moved();
                 return Ok(());
             }
         }
         let daemon = bound.template.daemon == Some(true);
         let lack = match &observation.outputs {
-            None if ending.cause != Cause::Completed => None,
+            None if ending.verdict.cause != Cause::Completed => None,
             collected => {
                 self.collect(id, call, bound, collected.as_ref().unwrap_or(&Collected::default()))?
             }
         };
-        let verdict = match (&ending.cause, stop, lack) {
+        let verdict = match (&ending.verdict.cause, stop, lack) {
             (_, Some(verdict), _) if daemon => verdict,
             (Cause::Completed, _, _) if daemon => {
                 Verdict::failed("the daemon exited, with code 0, though it was not asked to")
@@ -173,7 +172,7 @@ impl Pass<'_> {
             (Cause::Completed, _, None) => Verdict::SUCCESS,
             (Cause::Completed, _, Some(lack)) => Verdict::error(lack),
             (Cause::Stopped | Cause::Deadline | Cause::Disrupted(..), Some(verdict), _) => verdict,
-            (cause, _, _) => Verdict::new(cause.phase(), cause.to_string()),
+            _ => ending.verdict.clone(),
         };
         if let Some(code) = ending.exit_code.filter(|_| !daemon || verdict.phase != Phase::Succeeded) {
             self.node_mut(id).outputs.get_or_insert_default().exit_code = Some(code.to_string());
@@ -236,9 +235,7 @@ impl Pass<'_> {
                 id
             });
             match observation.and_then(|observation| observation.members.get(own.as_str()?)) {
-                Some(State::Ended(Ending { cause, .. })) => {
-                    self.finish(&id, Verdict::new(cause.phase(), cause.to_string()))
-                }
+                Some(State::Ended(ending)) => self.finish(&id, ending.verdict.clone()),
                 Some(State::Running { .. }) if self.node(&id).phase == Phase::Pending => {
                     self.node_mut(&id).phase = Phase::Running
                 }

@@ -24,6 +24,7 @@ impl Pass<'_> {
             if open.contains(&node.id) {
                 (node.phase, node.started_at, node.finished_at) = (Phase::Running, Some(now), None);
                 (node.outputs, node.daemoned, node.pod_ip) = (None, false, String::new());
+                node.set_wait(None);
             }
         }
     }

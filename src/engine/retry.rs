@@ -9,11 +9,12 @@ use super::call::{Bound, Call, DEPTH_LIMIT, Progress, Retrial};
 use super::variables::{Env, Locals, Scope};
 use super::{Pass, Snag, after};
 use crate::manifest::{Backoff, RetryPolicy, RetryStrategy, Template};
-use crate::status::{Node, NodeFlag, NodeId, NodeType, Phase, Verdict, Wait, was_disrupted};
+use crate::status::{Node, NodeFlag, NodeId, NodeType, Phase, Verdict, Wait};
 
 /// After this many attempts, one that failed at once is followed by a pause.
 const UNPAUSED: usize = 100;
-/// What `OnTransientError` takes for passing, apart from a disruption.
+/// What `OnTransientError` takes for passing, apart from a disruption. That policy is about what others have
+/// said, such as a network library or the API server, so none of these words is ours.
 const TRANSIENT: [&str; 8] = [
     "exceeded quota",
     "too many requests",
@@ -28,7 +29,7 @@ const TRANSIENT: [&str; 8] = [
 enum Decision {
     Retry,
     Backoff(SignedDuration, Timestamp),
-    GiveUp(String),
+    GiveUp(Verdict),
 }
 
 /// `retries` and `lastRetry.*`.
@@ -64,13 +65,13 @@ impl Pass<'_> {
             if let (None, Some(last)) = (&current, attempts.last()) {
                 let last = self.node(last);
                 let decision = match (last.phase.is_failure(), call.control.halt) {
-                    (false, _) => Decision::GiveUp(String::new()),
+                    (false, _) => Decision::GiveUp(Verdict::new(last.phase, "")),
                     // A daemon was being replaced when it was asked to end, and that end is no failure.
                     (true, Some(_)) if !self.node(id).pod_ip.is_empty() => {
                         self.finish(id, Verdict::SUCCESS);
                         return Ok(());
                     }
-                    (true, Some(_)) => Decision::GiveUp(last.message.clone()),
+                    (true, Some(_)) => Decision::GiveUp(last.verdict()),
                     (true, None) => {
                         let locals = variables(attempts.len() - 1, Some(last));
                         let env = Env::values(&locals, Some(&env));
@@ -87,8 +88,8 @@ impl Pass<'_> {
                     }
                 };
                 match decision {
-                    Decision::GiveUp(message) => {
-                        self.give_up(id, &last.id.clone(), message);
+                    Decision::GiveUp(verdict) => {
+                        self.give_up(id, &last.id.clone(), verdict);
                         return Ok(());
                     }
                     Decision::Backoff(wait, until) if !self.has_come(until) => {
@@ -144,19 +145,19 @@ impl Pass<'_> {
         };
         match attempt.kind {
             NodeType::Steps | NodeType::Dag => {
-                nodes.values().filter(|node| was_disrupted(&node.message)).any(reaches)
+                nodes.values().filter(|node| node.was_disrupted()).any(reaches)
             }
-            _ => was_disrupted(&attempt.message),
+            _ => attempt.was_disrupted(),
         }
     }
 
     /// Ends a Retry node as its last attempt ended.
-    fn give_up(&mut self, id: &str, last: &str, message: String) {
+    fn give_up(&mut self, id: &str, last: &str, verdict: Verdict) {
         let last = self.node(last);
-        let (phase, outputs, host) = (last.phase, last.outputs.clone(), last.host_node_name.clone());
+        let (outputs, host) = (last.outputs.clone(), last.host_node_name.clone());
         let node = self.node_mut(id);
         (node.outputs, node.host_node_name) = (outputs, host);
-        self.finish(id, Verdict::new(phase, message));
+        self.finish(id, verdict);
     }
 
     /// A daemon's Retry node is up while its attempt is.
@@ -194,15 +195,16 @@ fn decide(
             TRANSIENT.iter().any(|words| last.message.to_lowercase().contains(words))
         }
     };
+    let give_up = |message: &str| Decision::GiveUp(Verdict::new(last.phase, message));
     // Unlike Argo, every policy covers a disruption: the step did nothing wrong.
     if !covered && !disrupted {
-        return Ok(Decision::GiveUp(last.message.clone()));
+        return Ok(Decision::GiveUp(last.verdict()));
     }
     if scope.number::<usize>("limit", strategy.limit.as_deref())?.is_some_and(|limit| tried > limit) {
-        return Ok(Decision::GiveUp("No more retries left".into()));
+        return Ok(give_up("No more retries left"));
     }
     if !strategy.expression.is_empty() && !scope.holds(&strategy.expression)? {
-        return Ok(Decision::GiveUp("retryStrategy.expression evaluated to false".into()));
+        return Ok(give_up("retryStrategy.expression evaluated to false"));
     }
     let wait =
         strategy.backoff.as_ref().map(|backoff| wait(backoff, scope, tried)).transpose()?.unwrap_or_default();
@@ -211,12 +213,8 @@ fn decide(
     let wait = wait.max(SignedDuration::from_secs(is_spinning.into()));
     let until = after(last.finished_at, wait);
     Ok(match deadline {
-        Some(deadline) if scope.context().now >= deadline => {
-            Decision::GiveUp("Max duration limit exceeded".into())
-        }
-        Some(deadline) if until > deadline => {
-            Decision::GiveUp("Backoff would exceed max duration limit".into())
-        }
+        Some(deadline) if scope.context().now >= deadline => give_up("Max duration limit exceeded"),
+        Some(deadline) if until > deadline => give_up("Backoff would exceed max duration limit"),
         _ if wait.is_zero() => Decision::Retry,
         _ => Decision::Backoff(wait, until),
     })

@@ -8,7 +8,7 @@ use super::tree::is_within;
 use super::variables::Env;
 use super::{Pass, Snag};
 use crate::manifest::Step;
-use crate::status::{Halt, NodeFlag, NodeId, Phase, Verdict, Wait};
+use crate::status::{Halt, NodeFlag, NodeId, Phase, StatedWait, Verdict, Wait};
 use crate::template;
 
 /// Where a set of calls stands.
@@ -18,11 +18,11 @@ pub(super) struct Summary {
     pub running: bool,
     pub serving: bool,
     /// Why something has not started.
-    pub held: Option<String>,
+    pub held: Option<StatedWait>,
     /// Why something will never start.
     pub dropped: Option<Verdict>,
     /// A daemon that was up, and is being replaced.
-    pub daemon_down: Option<String>,
+    pub daemon_down: Option<StatedWait>,
     /// A daemon that was up, and has failed for good.
     pub daemon_failed: Option<Verdict>,
 }
@@ -113,7 +113,7 @@ impl Pass<'_> {
                 self.mark_moved();
             }
             Some(verdict) => {
-                self.close_addresses(call.name)?;
+                self.close_addresses(call.name).map_err(Snag::Wait)?;
                 self.workflow.ledger.loops.retain(|name, _| !is_within(name, call.name));
                 if verdict.phase == Phase::Succeeded {
                     self.node_mut(id).outputs = self.scope_outputs(&frame, &env)?.map(Box::new);

@@ -11,7 +11,7 @@ use super::tree::Place;
 use super::variables::{Env, Locals};
 use super::{Pass, Snag};
 use crate::manifest::Step;
-use crate::status::{Node, NodeId, NodeType, Phase, Verdict, blame};
+use crate::status::{Node, NodeId, NodeType, Phase, Verdict};
 
 /// One node of a group.
 struct Member<'a> {
@@ -82,7 +82,7 @@ impl Pass<'_> {
                 return (all, None);
             }
             if group.phase.is_failure() {
-                verdict = Some(Verdict::failed(&group.message));
+                verdict = Some(Verdict { phase: Phase::Failed, ..group.verdict() });
                 break;
             }
         }
@@ -101,8 +101,8 @@ impl Pass<'_> {
         });
         let members = match members {
             Ok(members) => members,
-            Err(Snag::Fault(message) | Snag::Wait(message)) => {
-                self.finish(group.id, Verdict::error(message));
+            Err(snag) => {
+                self.finish(group.id, Verdict::error(snag.into_message()));
                 return summary;
             }
         };
@@ -121,7 +121,7 @@ impl Pass<'_> {
                 own
             }));
             if let Some(node) = self.find(&member.name).filter(|node| !tolerates(member.step, node.phase)) {
-                failure.get_or_insert_with(|| Verdict::failed(blame(&node.id)));
+                failure.get_or_insert_with(|| Verdict::child_failed(Phase::Failed, &node.id));
             }
         }
         if summary.is_settled() {

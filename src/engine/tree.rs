@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Pass;
-use crate::status::{Node, NodeId, NodeType, Phase, Verdict, names};
+use crate::status::{Node, NodeId, NodeType, Phase, StatedWait, Verdict, names};
 
 /// Far more than a status can hold. It ends a runaway recursion before that takes all memory.
 const NODE_LIMIT: usize = 250_000;
@@ -76,11 +76,9 @@ impl Pass<'_> {
     }
 
     /// Adds the node of a step that does not run.
-    pub(super) fn add_unrun(&mut self, place: Place, verdict: Verdict, node: Node) -> NodeId {
-        self.add(
-            place,
-            Node { kind: NodeType::Skipped, phase: verdict.phase, message: verdict.message, ..node },
-        )
+    pub(super) fn add_unrun(&mut self, place: Place, verdict: Verdict, mut node: Node) -> NodeId {
+        node.end(verdict, self.world.now);
+        self.add(place, Node { kind: NodeType::Skipped, ..node })
     }
 
     /// The node's name within its boundary, less its step group.
@@ -99,8 +97,7 @@ impl Pass<'_> {
         if node.phase.is_finished() {
             return;
         }
-        (node.phase, node.message, node.finished_at, node.daemoned) =
-            (verdict.phase, abridged(verdict.message), Some(now), false);
+        node.end(Verdict { message: abridged(verdict.message), ..verdict }, now);
         node.synchronization_status = None;
         if node.phase == Phase::Succeeded && node.memoization_status.as_ref().is_some_and(|memo| !memo.hit) {
             self.workflow.ledger.uncached.insert(id.to_owned());
@@ -113,10 +110,10 @@ impl Pass<'_> {
     }
 
     /// Says what an unfinished node waits for.
-    pub(super) fn explain(&mut self, id: &str, reason: Option<String>) {
+    pub(super) fn explain(&mut self, id: &str, reason: Option<StatedWait>) {
         let node = self.node_mut(id);
         if !node.phase.is_finished() {
-            node.message = reason.unwrap_or_default();
+            node.set_wait(reason);
         }
     }
 

@@ -11,7 +11,7 @@ use super::tree::is_within;
 use super::variables::{Env, Locals};
 use super::{ObjectKind, Pass, Snag, Verb, after};
 use crate::manifest::{EXIT_HOOK, Hook, Shutdown, VolumeClaimGcStrategy};
-use crate::status::{Halt, NodeFlag, Phase, Verdict, Wait, names};
+use crate::status::{Halt, NodeFlag, Phase, StatedWait, Verdict, Wait, names};
 
 impl Pass<'_> {
     pub(super) fn workflow(&mut self) {
@@ -29,15 +29,15 @@ impl Pass<'_> {
         match ended.and_then(|verdict| self.wind_up(&verdict).map(|()| verdict).map_err(Some)) {
             Ok(verdict) => self.complete(verdict),
             Err(reason) => {
-                let phase = self.workflow.status.phase.unwrap_or(Phase::Pending);
-                self.show(phase, reason.unwrap_or_default());
+                self.workflow.status.set_wait(reason);
+                self.show_phase();
             }
         }
     }
 
     fn start(&mut self) -> Result<(), Stall> {
         if let Some(reason) = self.world.queued.filter(|_| self.shutdown() == Shutdown::None) {
-            return Err(Stall::Wait(reason.into()));
+            return Err(Stall::Wait(reason.clone()));
         }
         let invalid = |message| Verdict::failed(format!("invalid spec: {message}"));
         self.check_name().and_then(|()| self.settle_spec()).map_err(|snag| Stall::from(snag, invalid))?;
@@ -59,7 +59,7 @@ impl Pass<'_> {
 
     /// The workflow's verdict once its entrypoint, hooks and exit handler have ended. Until then,
     /// the reason that something has not started, if there is one.
-    fn run_to_end(&mut self) -> Result<Verdict, Option<String>> {
+    fn run_to_end(&mut self) -> Result<Verdict, Option<StatedWait>> {
         let (spec, name) = (self.spec.clone(), self.workflow.name().to_owned());
         let control = self.control();
         let root_control = self.until_up(&name, &control);
@@ -79,9 +79,7 @@ impl Pass<'_> {
             Progress::Held(reason) => return Err(Some(reason)),
             Progress::Running | Progress::Serving => None,
             Progress::Dropped(verdict) => Some(verdict),
-            Progress::Finished(phase) if phase.is_failure() => {
-                Some(Verdict::new(phase, &self.node(&name).message))
-            }
+            Progress::Finished(phase) if phase.is_failure() => Some(self.node(&name).verdict()),
             Progress::Finished(_) => Some(Verdict::SUCCESS),
         };
         let verdict = verdict.map(|verdict| match control.halt {
@@ -113,7 +111,7 @@ impl Pass<'_> {
             Progress::Held(reason) => Err(Some(reason)),
             Progress::Running | Progress::Serving => Err(None),
             Progress::Finished(phase) if phase.is_failure() && !verdict.phase.is_failure() => {
-                Ok(Verdict::new(phase, self.find(&exit_handler).map_or("", |node| &node.message)))
+                Ok(self.node(&self.id_for(&exit_handler)).verdict())
             }
             Progress::Dropped(_) if !verdict.phase.is_failure() => Ok(self.stopped()),
             Progress::Finished(_) | Progress::Dropped(_) => Ok(verdict),
@@ -163,13 +161,13 @@ impl Pass<'_> {
     }
 
     /// Waits until nothing of the workflow runs, and deletes what it shared.
-    fn wind_up(&mut self, verdict: &Verdict) -> Result<(), String> {
+    fn wind_up(&mut self, verdict: &Verdict) -> Result<(), StatedWait> {
         self.abandon(|_| true, &Verdict::error("the workflow has ended"));
         if let Some(reason) = self.lingering(self.workflow.name()) {
             return Err(reason);
         }
         let name = self.workflow.name().to_owned();
-        self.close_addresses(&name).map_err(|(Snag::Wait(reason) | Snag::Fault(reason))| reason)?;
+        self.close_addresses(&name)?;
         let strategy = self.spec.volume_claim_gc.clone().unwrap_or_default().strategy;
         let collect =
             strategy == VolumeClaimGcStrategy::OnWorkflowCompletion || verdict.phase == Phase::Succeeded;
@@ -193,18 +191,18 @@ impl Pass<'_> {
 
     fn complete(&mut self, verdict: Verdict) {
         let now = self.stamp();
-        self.show(verdict.phase, verdict.message);
+        self.workflow.status.end(verdict, now);
+        self.show_phase();
         let workflow = &mut *self.workflow;
         workflow.status.started_at.get_or_insert(now);
-        workflow.status.finished_at = Some(now);
         workflow.status.set_condition("Completed", String::new());
         workflow.ledger = crate::status::Ledger { epoch: workflow.ledger.epoch + 1, ..Default::default() };
         self.mark_moved();
     }
 
-    fn show(&mut self, phase: Phase, message: String) {
+    fn show_phase(&mut self) {
         let workflow = &mut *self.workflow;
-        (workflow.status.phase, workflow.status.message) = (Some(phase), message);
+        let phase = *workflow.status.phase.get_or_insert(Phase::Pending);
         workflow.metadata.labels.insert(names::PHASE.into(), phase.to_string());
         workflow.metadata.labels.insert(names::COMPLETED.into(), phase.is_finished().to_string());
         workflow.metadata.annotations.insert(names::POD_NAME_FORMAT.into(), "v2".into());
@@ -213,7 +211,7 @@ impl Pass<'_> {
 
 /// Why a workflow has not started.
 enum Stall {
-    Wait(String),
+    Wait(StatedWait),
     Refusal(Verdict),
 }
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::config::Config;
 use crate::manifest::{Artifact, Object, Template, WorkflowSpec};
-use crate::status::{AttemptId, Cause, NodeId, Wait};
+use crate::status::{AttemptId, NodeId, StatedWait, Trouble, Verdict, Wait};
 
 /// The most open ports that are taken from reports. An EndpointSlice holds 100, and the declared ones need room too.
 pub const PORT_LIMIT: usize = 64;
@@ -30,7 +30,7 @@ pub struct World<'a> {
     /// The answers to the stored workflow's claims for locks.
     pub grants: &'a Grants,
     /// Why the workflow may not start yet.
-    pub queued: Option<&'a str>,
+    pub queued: Option<&'a StatedWait>,
     /// Whether a daemon can be given a Service. If not, its address is its pod's.
     pub has_services: bool,
 }
@@ -121,8 +121,8 @@ pub struct Observation {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum State {
-    /// The command has not started. The text is the reason.
-    Waiting(String),
+    /// The command has not started.
+    Waiting(StatedWait),
     Running {
         ready: bool,
     },
@@ -131,13 +131,13 @@ pub enum State {
 
 impl Default for State {
     fn default() -> Self {
-        Self::Waiting(String::new())
+        Self::Waiting(Wait::Uncreated.into())
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ending {
-    pub cause: Cause,
+    pub verdict: Verdict,
     /// The main container's.
     pub exit_code: Option<i32>,
     /// False only if it is certain that no command of the user's was started.
@@ -158,13 +158,16 @@ pub struct Collected {
 }
 
 impl Observation {
-    pub fn waiting(reason: impl Into<String>) -> Self {
+    pub fn waiting(reason: impl Into<StatedWait>) -> Self {
         Self { state: State::Waiting(reason.into()), alive: true, ..Self::default() }
     }
 
     /// The end of an attempt that has no pod.
-    pub fn ended(cause: Cause, ran: bool) -> Self {
-        Self { state: State::Ended(Ending { cause, exit_code: None, ran }), ..Self::default() }
+    pub fn ended(verdict: impl Into<Verdict>, ran: bool) -> Self {
+        Self {
+            state: State::Ended(Ending { verdict: verdict.into(), exit_code: None, ran }),
+            ..Self::default()
+        }
     }
 }
 
@@ -218,7 +221,7 @@ pub enum Answer {
     Found(Value),
     Absent,
     /// It failed for a reason that may pass, and the driver will try again.
-    Waiting(String),
+    Waiting(Trouble, String),
     Refused(String),
 }
 
@@ -228,7 +231,7 @@ pub type Grants = BTreeMap<(u32, String, u32), Grant>;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Grant {
     Granted,
-    Waiting(String),
+    Waiting(StatedWait),
     Refused(String),
 }
 

@@ -5,7 +5,6 @@
 //! long ones join gradually, for as long as memory and file descriptors last.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -25,14 +24,13 @@ pub enum Shortage {
     Descriptors(usize),
 }
 
-impl fmt::Display for Shortage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let wait = match *self {
+impl Shortage {
+    pub fn wait(self) -> Wait {
+        match self {
             Self::Places(places) => Wait::LocalTurn { places },
             Self::Memory => Wait::LocalMemory { mebibytes: MEMORY_RESERVE >> 20 },
             Self::Descriptors(places) => Wait::LocalDescriptors { places },
-        };
-        wait.fmt(f)
+        }
     }
 }
 

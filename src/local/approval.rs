@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::console::Console;
 use crate::engine;
 use crate::manifest::{Parameter, Text};
-use crate::status::{NodeId, Phase, Workflow, whole_seconds};
+use crate::status::{NodeId, Verdict, Workflow};
 use crate::terminal::Keyboard;
 use crate::tree;
 
@@ -104,11 +104,12 @@ pub fn apply(workflow: &mut Workflow, subject: &Subject, reply: Reply) {
         (Subject::Workflow, Err(reason)) => engine::abort(workflow, format!("spec.suspend is set: {reason}")),
         (Subject::Node(id), reply) => {
             let Some(node) = workflow.status.nodes.get_mut(id) else { return };
-            node.finished_at = Some(whole_seconds(Timestamp::now()));
-            (node.phase, node.message) = match &reply {
-                Ok(_) => (Phase::Succeeded, String::new()),
-                Err(reason) => (Phase::Failed, reason.to_string()),
-            };
+            node.end(
+                reply
+                    .as_ref()
+                    .map_or_else(|reason| Verdict::failed(reason.to_string()), |_| Verdict::SUCCESS),
+                Timestamp::now(),
+            );
             if let (Some(outputs), Ok(values)) = (&mut node.outputs, reply) {
                 outputs.parameters = values;
             }

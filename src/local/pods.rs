@@ -16,7 +16,7 @@ use super::status::PodState;
 use crate::config::Config;
 use crate::engine::{Attempt, Observation, Plan};
 use crate::pod::{self, BuildError, Delivery, Pod, Site};
-use crate::status::{AttemptId, Cause, Wait, Workflow};
+use crate::status::{AttemptId, Cause, Verdict, Wait, Workflow};
 use crate::tree;
 
 struct Queued {
@@ -89,7 +89,8 @@ impl Pods {
         let mut dropped: BTreeSet<AttemptId> = plan.seek.iter().cloned().collect();
         dropped.append(&mut self.pulls.abandon(unwanted));
         self.queue.retain(|queued| !(unwanted(&queued.id) && dropped.insert(queued.id.clone())));
-        let mut ended: Vec<_> = dropped.into_iter().map(|id| (id, Cause::Stopped)).collect();
+        let mut ended: Vec<(_, Verdict)> =
+            dropped.into_iter().map(|id| (id, Cause::Stopped.into())).collect();
 
         let new = plan.launch.into_iter().map(|attempt| (attempt, Ok(())));
         for (attempt, pulled) in self.pulls.take_settled().into_iter().chain(new) {
@@ -98,7 +99,7 @@ impl Pods {
                 .and_then(|()| queued(&attempt, workflow, config, &self.pulls))
             {
                 Ok(pod) => {
-                    let reason = self.shortage.map(|shortage| shortage.to_string()).unwrap_or_default();
+                    let reason = self.shortage.map_or(Wait::Uncreated, Shortage::wait);
                     self.observations.insert(pod.id.clone(), Observation::waiting(reason));
                     self.queue.push_back(pod);
                 }
@@ -107,11 +108,12 @@ impl Pods {
                     self.observations.insert(attempt.id.clone(), Observation::waiting(wait));
                     self.pulls.wait_for(image, attempt);
                 }
-                Err(Obstacle::Fault(reason)) => ended.push((attempt.id, Cause::Fault(reason))),
+                Err(Obstacle::Fault(reason)) => ended.push((attempt.id, Verdict::error(reason))),
             }
         }
         let any = !ended.is_empty();
-        self.observations.extend(ended.into_iter().map(|(id, cause)| (id, Observation::ended(cause, false))));
+        self.observations
+            .extend(ended.into_iter().map(|(id, verdict)| (id, Observation::ended(verdict, false))));
         any
     }
 
@@ -139,8 +141,8 @@ impl Pods {
 
     fn explain(&mut self, shortage: Shortage) {
         if self.shortage.replace(shortage) != Some(shortage) {
-            self.machine.console.note_once(format!("some steps are {shortage}"));
-            let waiting = Observation::waiting(shortage.to_string());
+            self.machine.console.note_once(format!("some steps are {}", shortage.wait()));
+            let waiting = Observation::waiting(shortage.wait());
             self.observations.extend(self.queue.iter().map(|queued| (queued.id.clone(), waiting.clone())));
         }
     }

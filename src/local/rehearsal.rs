@@ -15,7 +15,7 @@ use crate::config::{Config, Image};
 use crate::engine::{Attempt, Collected, Ending, Observation, State};
 use crate::manifest::{Parameter, Repository};
 use crate::pod::{self, BuildError, Delivery, Site};
-use crate::status::{Cause, Workflow};
+use crate::status::{Cause, Verdict, Workflow};
 use crate::tree;
 
 /// A recursion that an output would end may go on for ever here.
@@ -71,7 +71,7 @@ pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>
                     pods.push(Rehearsed { step: step.clone(), script: source.map(Into::into), pod });
                     success(&attempt, &step)
                 }
-                Err(reason) => Observation::ended(Cause::Fault(reason), false),
+                Err(reason) => Observation::ended(Verdict::error(reason), false),
             };
             attempts.insert(attempt.id, seen);
         }
@@ -124,7 +124,7 @@ fn success(attempt: &Attempt, step: &str) -> Observation {
             .collect(),
         ..Collected::default()
     };
-    let state = State::Ended(Ending { cause: Cause::Completed, exit_code: Some(0), ran: true });
+    let state = State::Ended(Ending { verdict: Verdict::SUCCESS, exit_code: Some(0), ran: true });
     Observation { state, outputs: Some(outputs), ..Observation::default() }
 }
 

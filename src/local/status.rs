@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::kubelet::{ADDRESS, Change, NODE_NAME};
 use crate::engine::{Observation, State};
 use crate::pod::{self, ContainerState, ContainerStatus, Pod, Reports, Running, Terminated};
-use crate::status::Cause;
+use crate::status::{Cause, Verdict};
 
 const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
@@ -119,9 +119,9 @@ impl PodState {
         // Two causes that a pod's status has no words for.
         if let State::Ended(ending) = &mut observation.state {
             if let Some(refusal) = &self.refusal {
-                (ending.cause, ending.exit_code) = (Cause::Fault(refusal.clone()), None);
+                (ending.verdict, ending.exit_code) = (Verdict::error(refusal), None);
             } else if self.stopping && self.pod.status.container_statuses.is_empty() {
-                ending.cause = Cause::Stopped;
+                ending.verdict = Cause::Stopped.into();
             }
         }
         observation

@@ -7,7 +7,7 @@ use podreeve_init::protocol::{self, Held, Record, Report};
 
 use super::job::Receipt;
 use super::{ContainerStatus, Pod, Reports, Role, Stamp, Terminated, task};
-use crate::status::{Cause, Wait};
+use crate::status::{Cause, Verdict, Wait};
 
 /// One container that runs under the executor.
 pub(super) struct Member<'a> {
@@ -83,18 +83,14 @@ impl<'a> Member<'a> {
     }
 
     /// How it ended, if it has, taken by itself.
-    pub fn own_cause(&self) -> Option<Cause> {
+    pub fn own_verdict(&self) -> Option<Verdict> {
         let container = self.name.to_owned();
-        let exited = |code, detail: &str| Cause::Exited {
-            container: container.clone(),
-            code,
-            detail: detail.to_owned(),
-        };
-        let fault = |words: &str| Cause::Fault(format!("{container}: {words}"));
+        let exited = |code, detail: &str| Cause::Exited { container: container.clone(), code }.with(detail);
+        let fault = |words: &str| Verdict::error(format!("{container}: {words}"));
         let Some(record) = &self.record else {
             let Terminated { exit_code: code, reason, message, .. } = self.terminated()?;
             return Some(match reason.as_str() {
-                "OOMKilled" => Cause::OutOfMemory { container, code: *code },
+                "OOMKilled" => Cause::OutOfMemory { container, code: *code }.into(),
                 "StartError" | "ContainerCannotRun" => fault(&format!("{reason}: {message}")),
                 _ if *code == 0 => fault("the container exited with code 0, but its executor left no record"),
                 _ => exited(*code, "its executor was killed"),
@@ -102,16 +98,16 @@ impl<'a> Member<'a> {
         };
         let message = task::reason(record).or(record.message.as_deref()).unwrap_or_default();
         Some(match (record.cause, record.exit_code) {
-            (protocol::Cause::Exited, Some(0)) => Cause::Completed,
+            (protocol::Cause::Exited, Some(0)) => Verdict::SUCCESS,
             (protocol::Cause::Exited | protocol::Cause::Followed, Some(code)) => exited(code, message),
             (protocol::Cause::OutOfMemory, code) => {
-                Cause::OutOfMemory { container, code: code.unwrap_or(137) }
+                Cause::OutOfMemory { container, code: code.unwrap_or(137) }.into()
             }
             (protocol::Cause::Signalled, code) => {
                 exited(code.unwrap_or(143), "it was told to stop by a signal")
             }
-            (protocol::Cause::Stopped, _) => Cause::Stopped,
-            (protocol::Cause::Deadline, _) => Cause::Deadline,
+            (protocol::Cause::Stopped, _) => Cause::Stopped.into(),
+            (protocol::Cause::Deadline, _) => Cause::Deadline.into(),
             (protocol::Cause::Skipped, _) => {
                 fault("not run, since a container that it depends on did not succeed")
             }
@@ -130,28 +126,28 @@ impl<'a> Member<'a> {
     }
 
     /// Only the helper's record shows that the artifacts are stored. It may finish after a stop.
-    pub fn helper_failure(&self) -> Option<Cause> {
-        let unstored = |why: &str| Some(Cause::Fault(format!("the artifacts were not stored: {why}")));
+    pub fn helper_failure(&self) -> Option<Verdict> {
+        let unstored = |why: &str| Some(Verdict::error(format!("the artifacts were not stored: {why}")));
         let record = self.record.as_deref();
         if let Some(failure) = record.and_then(|record| Receipt::all(record).find_map(Receipt::failure)) {
-            return Some(Cause::Fault(failure));
+            return Some(Verdict::error(failure));
         }
-        match (self.own_cause(), self.status.and_then(ContainerStatus::obstacle)) {
+        match (self.own_verdict(), self.status.and_then(ContainerStatus::obstacle)) {
             _ if record.is_some_and(|record| record.exit_code == Some(0)) => None,
-            (Some(Cause::Stopped), _) => Some(Cause::Stopped),
-            (Some(cause), _) => unstored(&cause.to_string()),
+            (Some(stopped @ Verdict { cause: Cause::Stopped, .. }), _) => Some(stopped),
+            (Some(verdict), _) => unstored(&verdict.message),
             (None, Some(wait)) => unstored(&format!("{}: {}", wait.reason, wait.message)),
             (None, None) => unstored("the pod ended first"),
         }
     }
 
     /// A sidecar is expected to die of the signal that ends it. Any other failure is its step's.
-    pub fn sidecar_failure(&self) -> Option<Cause> {
+    pub fn sidecar_failure(&self) -> Option<Verdict> {
         let followed = self.record.as_ref().is_some_and(|record| record.cause == protocol::Cause::Followed);
         match self.exit_code() {
             Some(0 | 137 | 143) => None,
             None | Some(129..) if followed => None,
-            _ => self.own_cause(),
+            _ => self.own_verdict(),
         }
     }
 }

@@ -8,7 +8,7 @@ use super::job::Receipt;
 use super::member::Member;
 use super::{ContainerStatus, MAIN, Pod, Reports, Role, Stamp, Terminated, task};
 use crate::engine::{Collected, Ending, Observation, PORT_LIMIT, State};
-use crate::status::{Cause, Disruption, Wait};
+use crate::status::{Cause, Disruption, StatedWait, Verdict, Wait};
 
 /// What is known of a pod beyond its own status.
 #[derive(Clone, Copy)]
@@ -36,26 +36,27 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
     let main = mains().find(|member| member.name == MAIN);
     let alive = !pod.is_over() && evidence.lost.is_none() && !evidence.vanished;
     let disruption = disruption(pod, evidence);
-    let state = match cause(pod, &stamp, &members, disruption.as_ref(), alive) {
-        Some(cause) => {
+    let state = match verdict(pod, &stamp, &members, disruption.as_ref(), alive) {
+        Some(verdict) => {
             // Only the kubelet can vouch that it never started a container.
-            let vouched =
-                pod.is_over() && !matches!(disruption, Some(Cause::Disrupted(Disruption::NodeLost, _)));
+            let is_lost = |it: &Verdict| it.cause == Cause::Disrupted(Disruption::NodeLost);
+            let vouched = pod.is_over() && !disruption.as_ref().is_some_and(is_lost);
             let ran = !vouched || mains().any(Member::may_have_run);
-            State::Ended(Ending { cause, exit_code: main.and_then(Member::exit_code), ran })
+            State::Ended(Ending { verdict, exit_code: main.and_then(Member::exit_code), ran })
         }
         None if mains().any(Member::has_started) => {
             let mut serving =
                 members.iter().filter(|member| matches!(member.role, Role::Main | Role::Sidecar));
             State::Running { ready: serving.all(|member| member.is_ready(&stamp)) }
         }
-        None => {
-            State::Waiting(disruption.as_ref().map_or_else(|| waiting_reason(pod).into(), Cause::to_string))
-        }
+        None => State::Waiting(match &disruption {
+            Some(disruption) => Wait::Disrupted.worded(disruption.message.clone()),
+            None => waiting_reason(pod),
+        }),
     };
-    let member_state = |member: &Member| match member.own_cause() {
-        Some(cause) if member.is_ordinary(&stamp) => {
-            State::Ended(Ending { cause, exit_code: member.exit_code(), ran: true })
+    let member_state = |member: &Member| match member.own_verdict() {
+        Some(verdict) if member.is_ordinary(&stamp) => {
+            State::Ended(Ending { verdict, exit_code: member.exit_code(), ran: true })
         }
         _ if member.has_started() => State::Running { ready: true },
         _ => State::default(),
@@ -97,13 +98,13 @@ fn collected(stamp: &Stamp, main: Option<&Record>, helper: Option<&Member>) -> O
 }
 
 /// How the attempt ended, if it has.
-fn cause(
+fn verdict(
     pod: &Pod,
     stamp: &Stamp,
     members: &[Member],
-    disruption: Option<&Cause>,
+    disruption: Option<&Verdict>,
     alive: bool,
-) -> Option<Cause> {
+) -> Option<Verdict> {
     let of = |role| members.iter().filter(move |member| member.role == role);
     let ended_alone = of(Role::Main).all(|main| main.is_ordinary(stamp));
     if alive {
@@ -126,7 +127,7 @@ fn cause(
     }
     let helper_failure = of(Role::Helper).find_map(Member::helper_failure);
     let cut_short =
-        helper_failure.is_some() && of(Role::Main).all(|main| main.own_cause() == Some(Cause::Completed));
+        helper_failure.is_some() && of(Role::Main).all(|main| main.own_verdict() == Some(Verdict::SUCCESS));
     if let Some(disruption) = disruption.filter(|_| !ended_alone || cut_short) {
         return Some(disruption.clone());
     }
@@ -136,45 +137,45 @@ fn cause(
     let failure = tried
         .into_iter()
         .chain(skipped)
-        .filter_map(Member::own_cause)
-        .find(|cause| *cause != Cause::Completed);
+        .filter_map(Member::own_verdict)
+        .find(|verdict| verdict.cause != Cause::Completed);
     let sidecar_failure =
         || of(Role::Sidecar).filter(|_| disruption.is_none()).find_map(Member::sidecar_failure);
-    let complete = of(Role::Main).next().is_some() && of(Role::Main).all(|main| main.own_cause().is_some());
+    let complete = of(Role::Main).next().is_some() && of(Role::Main).all(|main| main.own_verdict().is_some());
     Some(match failure.or_else(|| failed_init(pod)).or(helper_failure).or_else(sidecar_failure) {
         Some(failure) => failure,
-        None if complete => Cause::Completed,
-        None => Cause::Fault(format!("the pod ended before its command did: {}", pod.status.message)),
+        None if complete => Verdict::SUCCESS,
+        None => Verdict::error(format!("the pod ended before its command did: {}", pod.status.message)),
     })
 }
 
-fn failed_init(pod: &Pod) -> Option<Cause> {
+fn failed_init(pod: &Pod) -> Option<Verdict> {
     let plain = pod.spec.init_containers.iter().filter(|init| init.restart_policy != "Always");
     plain.filter_map(|init| pod.container(&init.name)).find_map(|status| {
         let Terminated { exit_code, reason, message, .. } =
             status.terminated().filter(|end| end.exit_code != 0)?;
         let message = match Record::from_message(message) {
-            Some(Record { cause: protocol::Cause::Stopped, .. }) => return Some(Cause::Stopped),
-            Some(Record { cause: protocol::Cause::Deadline, .. }) => return Some(Cause::Deadline),
+            Some(Record { cause: protocol::Cause::Stopped, .. }) => return Some(Cause::Stopped.into()),
+            Some(Record { cause: protocol::Cause::Deadline, .. }) => return Some(Cause::Deadline.into()),
             Some(record) => record.message.unwrap_or_default(),
             None => message.clone(),
         };
         let words = format!("{}: {reason} (exit code {exit_code}): {}", status.name, message.trim());
-        Some(Cause::Fault(words.trim_end_matches([':', ' ']).to_owned()))
+        Some(Verdict::error(words.trim_end_matches([':', ' ']).to_owned()))
     })
 }
 
 /// What is ending the pod from outside, if anything is.
-fn disruption(pod: &Pod, evidence: Evidence) -> Option<Cause> {
+fn disruption(pod: &Pod, evidence: Evidence) -> Option<Verdict> {
     let target = pod.condition("DisruptionTarget").filter(|condition| condition.status == "True");
     let (why, said) = target.map_or(("", ""), |target| (&target.reason, &target.message));
     let (reason, message) = (pod.status.reason.as_str(), pod.status.message.as_str());
-    let disrupted = |disruption, detail: &str| Some(Cause::Disrupted(disruption, detail.to_owned()));
+    let disrupted = |disruption, detail: &str| Some(Cause::Disrupted(disruption).with(detail));
     match reason {
         _ if why == "DeletionByPodGC" => disrupted(Disruption::NodeLost, said),
         "Evicted" | "Preempting" => disrupted(Disruption::Evicted, message),
         "Terminated" | "Shutdown" | "NodeShutdown" => disrupted(Disruption::NodeShutdown, ""),
-        "DeadlineExceeded" => Some(Cause::Deadline),
+        "DeadlineExceeded" => Some(Cause::Deadline.into()),
         _ if why == "TerminationByKubelet" && said.contains("shutdown") => {
             disrupted(Disruption::NodeShutdown, "")
         }
@@ -188,18 +189,18 @@ fn disruption(pod: &Pod, evidence: Evidence) -> Option<Cause> {
 }
 
 /// What keeps a pod from starting, as far as its status tells.
-pub fn waiting_reason(pod: &Pod) -> Wait {
+pub fn waiting_reason(pod: &Pod) -> StatedWait {
     if pod.spec.node_name.is_empty() {
         let refusal = pod.condition("PodScheduled").filter(|condition| condition.status == "False");
         return refusal
-            .map_or(Wait::Unscheduled, |refusal| Wait::kubernetes(&refusal.reason, &refusal.message));
+            .map_or(Wait::Unscheduled.into(), |refusal| Wait::kubernetes(&refusal.reason, &refusal.message));
     }
     if let Some(wait) = pod.statuses().find_map(ContainerStatus::obstacle) {
         return Wait::kubernetes(&wait.reason, &wait.message);
     }
     match pod.status.init_container_statuses.iter().rfind(|init| init.state.running.is_some()) {
-        Some(init) if init.name != super::INIT => Wait::InitContainer { container: init.name.clone() },
-        _ => Wait::Initializing,
+        Some(init) if init.name != super::INIT => Wait::InitContainer { container: init.name.clone() }.into(),
+        _ => Wait::Initializing.into(),
     }
 }
 
@@ -237,7 +238,10 @@ mod tests {
         ));
         assert!(matches!(
             state(json!({"phase": "Failed", "reason": "Evicted", "containerStatuses": [main]})),
-            State::Ended(Ending { cause: Cause::Disrupted(Disruption::Evicted, _), .. })
+            State::Ended(Ending {
+                verdict: Verdict { cause: Cause::Disrupted(Disruption::Evicted), .. },
+                ..
+            })
         ));
         let injected = json!({"name": "proxy", "state": {"running": {}}});
         assert!(matches!(

@@ -12,7 +12,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Ledger, Lock, Nodes, Status, Workflow};
+use super::causes_and_waits::CausesAndWaits;
+use super::{Ledger, Lock, Nodes, Status, Workflow, migration};
 use crate::manifest::{Metadata, Object, WorkflowSpec};
 
 /// Argo's clients refuse to write back more than this.
@@ -29,6 +30,7 @@ const INFLATED_NODES: usize = 64 * 1024 * 1024;
 const INFLATED_LEDGER: usize = 8 * 1024 * 1024;
 
 const LEDGER_ANNOTATION: &str = "podreeve.dev/state";
+/// It changes only when an earlier Podreeve would misread the state. One that drops a field does not.
 const LEDGER_VERSION: u32 = 1;
 
 #[derive(Debug, thiserror::Error)]
@@ -57,7 +59,17 @@ struct Stamped<T> {
     version: u32,
     uid: String,
     #[serde(flatten)]
-    ledger: T,
+    state: T,
+}
+
+/// What the annotation holds.
+#[derive(Default, Serialize)]
+struct State<L> {
+    #[serde(flatten)]
+    ledger: L,
+    /// `None` if 9d91ad9 wrote it.
+    #[serde(flatten)]
+    causes_and_waits: Option<CausesAndWaits>,
 }
 
 #[derive(Serialize)]
@@ -95,10 +107,14 @@ impl Workflow {
             metadata.remove("managedFields"); // the server keeps its own when a write has none
         }
         let mut metadata: Metadata = read("metadata", source.get("metadata").unwrap_or(&Value::Null))?;
-        let ledger = match metadata.annotations.remove(LEDGER_ANNOTATION) {
-            Some(text) => decode_ledger(&text, &metadata.uid)?,
-            None => Ledger::default(),
+        let State { mut ledger, causes_and_waits } = match metadata.annotations.remove(LEDGER_ANNOTATION) {
+            Some(text) => decode_state(&text, &metadata.uid)?,
+            None => State::default(),
         };
+        match causes_and_waits {
+            Some(stored) => stored.apply(&mut status),
+            None => migration::read_messages(&mut status, &mut ledger),
+        }
         Ok(Self { metadata, spec: decode_spec(&source), status, ledger, source: Arc::new(source) })
     }
 
@@ -155,8 +171,10 @@ impl Workflow {
 
     fn written_metadata(&self) -> Result<Object, EncodeError> {
         let mut annotations = self.metadata.annotations.clone();
-        if self.ledger != Ledger::default() {
-            annotations.insert(LEDGER_ANNOTATION.into(), encode_ledger(&self.ledger, &self.metadata.uid)?);
+        if self.ledger != Ledger::default() || self.status.phase.is_some() || !self.status.nodes.is_empty() {
+            let state =
+                State { ledger: &self.ledger, causes_and_waits: Some(CausesAndWaits::of(&self.status)) };
+            annotations.insert(LEDGER_ANNOTATION.into(), encode_state(state, &self.metadata.uid)?);
         }
         let mut metadata =
             self.source.get("metadata").and_then(Value::as_object).cloned().unwrap_or_default();
@@ -179,7 +197,9 @@ impl Ledger {
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let metadata = &object["metadata"];
         let stamped = text(&metadata["annotations"][LEDGER_ANNOTATION]).zip(text(&metadata["uid"]));
-        let mut ledger = stamped.and_then(|(text, uid)| decode_ledger(&text, &uid).ok()).unwrap_or_default();
+        let mut ledger = stamped
+            .and_then(|(text, uid)| decode_state(&text, &uid).ok().map(|state| state.ledger))
+            .unwrap_or_default();
         // An annotation can be edited, and must not lead the controller to another namespace's ConfigMap.
         let foreign = |lock: &Lock| matches!(lock, Lock::Semaphore { namespace, .. } if metadata["namespace"] != **namespace);
         ledger.claims.retain(|_, claim| !claim.locks.iter().any(foreign));
@@ -192,22 +212,25 @@ pub(super) fn decode_spec(source: &Object) -> Result<Arc<WorkflowSpec>, String> 
     crate::manifest::read_spec(spec).map(Arc::new)
 }
 
-fn decode_ledger(text: &str, uid: &str) -> Result<Ledger, DecodeError> {
+fn decode_state(text: &str, uid: &str) -> Result<State<Ledger>, DecodeError> {
     const PART: &str = "podreeve.dev/state annotation";
     let stamped: Stamped<Value> = match text.starts_with('{') {
         true => serde_json::from_str(text).map_err(|error| malformed(PART, error))?,
         false => inflate(PART, text, INFLATED_LEDGER)?,
     };
     match stamped {
-        Stamped { uid: owner, .. } if owner != uid => Ok(Ledger::default()),
+        Stamped { uid: owner, .. } if owner != uid => Ok(State::default()),
         Stamped { version, .. } if version > LEDGER_VERSION => Err(DecodeError::Version(version)),
-        Stamped { ledger, .. } => read(PART, &ledger),
+        Stamped { state, .. } => Ok(State {
+            ledger: read(PART, &state)?,
+            causes_and_waits: CausesAndWaits::deserialize(&state).ok(),
+        }),
     }
 }
 
-fn encode_ledger(ledger: &Ledger, uid: &str) -> Result<String, EncodeError> {
+fn encode_state(state: State<&Ledger>, uid: &str) -> Result<String, EncodeError> {
     const PART: &str = "state annotation";
-    let plain = serde_json::to_string(&Stamped { version: LEDGER_VERSION, uid: uid.into(), ledger })?;
+    let plain = serde_json::to_string(&Stamped { version: LEDGER_VERSION, uid: uid.into(), state })?;
     let text =
         if plain.len() <= PLAIN_LEDGER { plain } else { deflate(PART, plain.as_bytes(), INFLATED_LEDGER)? };
     match text.len() {
@@ -254,12 +277,11 @@ mod tests {
     use super::*;
     use crate::status::Node;
 
-    fn workflow(nodes: usize, message: impl Fn() -> String) -> Workflow {
+    fn workflow(nodes: usize, name: impl Fn() -> String) -> Workflow {
         let metadata = json!({"name": "w", "uid": "1", "ownerReferences": [{"name": "o"}]});
         let mut workflow =
             Workflow::decode(json!({"metadata": metadata, "spec": {"fromTheFuture": 2}})).unwrap();
-        let node =
-            |n| (format!("w-{n}"), Node { id: format!("w-{n}"), message: message(), ..Node::default() });
+        let node = |n| (format!("w-{n}"), Node { id: format!("w-{n}"), name: name(), ..Node::default() });
         workflow.status.nodes = (0..nodes).map(node).collect();
         workflow.ledger.epoch = 3;
         workflow

@@ -137,7 +137,7 @@ impl fmt::Display for When {
 
 impl Node {
     pub fn held_at(&self) -> Option<Point> {
-        match Wait::read(&self.message).filter(|_| !self.phase.is_finished())? {
+        match self.wait.as_ref()? {
             Wait::HeldBefore { .. } => Some(Point::Before),
             Wait::HeldAfter { .. } => Some(Point::After),
             _ => None,

@@ -7,9 +7,8 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 use podreeve_init::protocol::Port;
-use serde::{Deserialize, Serialize};
 
-use super::{Claim, NodeId, Phase};
+use super::{Claim, NodeId, Verdict};
 use crate::manifest::argo_types;
 
 argo_types! {
@@ -53,29 +52,6 @@ argo_types! {
         /// Those of them that have been seen open.
         pub open: BTreeSet<Port>,
         pub pods: BTreeSet<IpAddr>,
-    }
-}
-
-/// How a node ends.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Verdict {
-    pub phase: Phase,
-    pub message: String,
-}
-
-impl Verdict {
-    pub const SUCCESS: Self = Self { phase: Phase::Succeeded, message: String::new() };
-
-    pub fn new(phase: Phase, message: impl Into<String>) -> Self {
-        Self { phase, message: message.into() }
-    }
-
-    pub fn error(message: impl Into<String>) -> Self {
-        Self::new(Phase::Error, message)
-    }
-
-    pub fn failed(message: impl Into<String>) -> Self {
-        Self::new(Phase::Failed, message)
     }
 }
 

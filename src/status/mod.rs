@@ -3,12 +3,14 @@
 //! Every read and write goes through [`Workflow::decode`] and [`Workflow::encode`].
 
 mod cause;
+mod causes_and_waits;
 mod codec;
 mod garbage;
 mod halt;
 mod holds;
 mod ledger;
 mod locks;
+mod migration;
 pub mod names;
 mod nesting;
 mod node;
@@ -22,16 +24,16 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::cause::{Cause, Disruption, PENDING_TIMEOUT, TIMEOUT, blame, blamed, was_disrupted};
+pub use self::cause::{Cause, Disruption, PENDING_TIMEOUT, TIMEOUT, Verdict};
 pub use self::codec::{DecodeError, EncodeError, SIZE_LIMIT};
 pub use self::garbage::{GARBAGE_LABEL, Garbage, has_garbage_due};
 pub use self::halt::Halt;
 pub use self::holds::{HOLDS, Holds, HoldsError, Rule, When};
-pub use self::ledger::{Address, AttemptId, Ledger, Routes, Verdict};
+pub use self::ledger::{Address, AttemptId, Ledger, Routes};
 pub use self::locks::{Claim, Lock, WHOLE_WORKFLOW, summary as lock_summary};
 pub use self::node::{LockWait, Memoization, Node, NodeFlag, NodeId, NodeType, Nodes, Phase};
 pub use self::reason::Reason;
-pub use self::wait::{Code, Wait};
+pub use self::wait::{StatedWait, Trouble, Wait};
 use crate::manifest::{
     Metadata, Object, Outputs, Repository, Template, WorkflowSpec, argo_types, is_default, null_as_default,
 };
@@ -55,6 +57,11 @@ pub struct Status {
     pub phase: Option<Phase>,
     #[serde(skip_serializing_if = "is_default")]
     pub message: String,
+    /// As a node's are, these two are stored in the state annotation.
+    #[serde(skip)]
+    pub cause: Option<Cause>,
+    #[serde(skip)]
+    pub wait: Option<Wait>,
     pub started_at: Option<Timestamp>,
     /// Written as null while the workflow runs, which Metaflow relies on.
     pub finished_at: Option<Timestamp>,
@@ -120,6 +127,22 @@ pub fn whole_seconds(time: Timestamp) -> Timestamp {
 impl Status {
     pub fn is_finished(&self) -> bool {
         self.phase.is_some_and(Phase::is_finished)
+    }
+
+    pub fn stated_wait(&self) -> Option<StatedWait> {
+        self.wait.clone().map(|wait| wait.worded(self.message.clone()))
+    }
+
+    pub fn set_wait(&mut self, stated: Option<StatedWait>) {
+        (self.cause, self.wait, self.message) = match stated {
+            Some(StatedWait { wait, message }) => (None, Some(wait), message),
+            None => (None, None, String::new()),
+        };
+    }
+
+    pub fn end(&mut self, Verdict { phase, message, cause }: Verdict, now: Timestamp) {
+        (self.phase, self.message, self.finished_at) = (Some(phase), message, Some(whole_seconds(now)));
+        (self.cause, self.wait) = (phase.is_failure().then_some(cause), None);
     }
 
     pub fn set_condition(&mut self, kind: &str, message: String) {

@@ -6,6 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{Cause, StatedWait, Verdict, Wait, whole_seconds};
 use crate::manifest::{Arguments, Outputs, TemplateRef, argo_types};
 
 pub type NodeId = String;
@@ -41,9 +42,14 @@ pub struct Node {
     #[serde(rename = "type")]
     pub kind: NodeType,
     pub phase: Phase,
-    /// Why it ended or, until then, what it waits for.
+    /// For people: why it ended or, until then, what it waits for.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// Why it has failed, if it has. This and `wait` are stored in the state annotation.
+    #[serde(skip)]
+    pub cause: Option<Cause>,
+    #[serde(skip)]
+    pub wait: Option<Wait>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub template_name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -137,6 +143,46 @@ impl fmt::Display for Phase {
 }
 
 impl Node {
+    pub fn stated_wait(&self) -> Option<StatedWait> {
+        self.wait.clone().map(|wait| wait.worded(self.message.clone()))
+    }
+
+    pub fn set_wait(&mut self, stated: Option<StatedWait>) {
+        (self.cause, self.wait, self.message) = match stated {
+            Some(StatedWait { wait, message }) => (None, Some(wait), message),
+            None => (None, None, String::new()),
+        };
+    }
+
+    pub fn end(&mut self, Verdict { phase, message, cause }: Verdict, now: Timestamp) {
+        (self.phase, self.message, self.finished_at) = (phase, message, Some(whole_seconds(now)));
+        (self.cause, self.wait, self.daemoned) = (phase.is_failure().then_some(cause), None, false);
+    }
+
+    /// How a finished node has ended.
+    pub fn verdict(&self) -> Verdict {
+        let cause = self.cause.clone().unwrap_or(Cause::Completed);
+        Verdict { phase: self.phase, message: self.message.clone(), cause }
+    }
+
+    /// Why it ended. One that holds others has no cause of its own.
+    pub fn own_cause(&self) -> Option<&Cause> {
+        use NodeType::{Container, Pod, Skipped, Suspend};
+        match (self.kind, self.phase) {
+            (Pod | Container | Suspend, Phase::Succeeded) => Some(&Cause::Completed),
+            (Pod | Container | Suspend | Skipped, _) => self.cause.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn was_disrupted(&self) -> bool {
+        self.cause.as_ref().is_some_and(Cause::is_disruption)
+    }
+
+    pub fn was_halted(&self) -> bool {
+        matches!(self.cause, Some(Cause::Halted(_)))
+    }
+
     /// Whether the status shows that its pod was made. Such an attempt must never get another.
     pub fn has_had_pod(&self) -> bool {
         self.phase == Phase::Running || !self.host_node_name.is_empty()

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Wait;
+use super::{Trouble, Wait};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reason {
@@ -61,12 +61,8 @@ impl fmt::Display for Reason {
 impl Wait {
     pub fn reason(&self) -> Reason {
         match self {
-            // Admission plug-ins share one status code, so their words must do.
-            Self::CreateRefused { refusal: said } | Self::ErrandFailed { failure: said, .. }
-                if said.contains("exceeded quota") =>
-            {
-                Reason::Quota
-            }
+            Self::CreateRefused { trouble: Trouble::Quota }
+            | Self::ErrandFailed { trouble: Trouble::Quota, .. } => Reason::Quota,
             Self::CreateRefused { .. }
             | Self::Doubt
             | Self::Search { .. }
@@ -82,8 +78,8 @@ impl Wait {
             Self::Backoff { .. } => Reason::Backoff,
             Self::LockTaken { .. } | Self::LockSize { .. } | Self::LockClaimed { .. } => Reason::Lock,
             Self::Uncreated
-            | Self::NameTaken { .. }
-            | Self::Replacing { .. }
+            | Self::NameTaken
+            | Self::Replacing
             | Self::Initializing
             | Self::InitContainer { .. } => Reason::Starting,
             Self::Entrypoint { .. } | Self::LocalPull { .. } => Reason::Image,
@@ -93,8 +89,8 @@ impl Wait {
             Self::SuccessCondition => Reason::Resource,
             Self::Unheard => Reason::Channel,
             Self::Storing => Reason::Artifacts,
-            Self::Stopping | Self::Closing | Self::Containers { .. } => Reason::Stopping,
-            Self::Kubernetes { code, .. } => match code.0.as_str() {
+            Self::Disrupted | Self::Stopping | Self::Closing | Self::Containers { .. } => Reason::Stopping,
+            Self::Kubernetes { code } => match code.as_str() {
                 "Unschedulable" | "SchedulingGated" | "SchedulerError" => Reason::Scheduling,
                 "ErrImagePull"
                 | "ImagePullBackOff"
@@ -134,6 +130,7 @@ impl Wait {
                 | Self::Replicas { .. }
                 | Self::SuccessCondition
                 | Self::Storing
+                | Self::Disrupted
                 | Self::Stopping
                 | Self::Closing
                 | Self::Containers { .. }

@@ -1,36 +1,28 @@
-//! What an unfinished node or workflow waits for, and the words in which it says so.
+//! What an unfinished node or workflow waits for, and the words in which its message says so.
 //!
-//! A node has no field for that, so its message is the record. Each wait's words are given once, and
-//! serve both to write the message and to read it back.
+//! `why`, the metrics and Events go by the [`Wait`], which is stored. The words are for people.
 
 use std::fmt;
-use std::str::FromStr;
 
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 
-/// Declares [`Wait`]. A variant's fields must be in the order in which its words name them.
+/// Declares [`Wait`], with each variant's words beside it.
 macro_rules! waits {
     ($($(#[$meta:meta])* $name:ident $({ $($field:ident: $type:ty),* })? = $words:literal,)*) => {
-        #[derive(Clone, Debug, PartialEq, Eq)]
+        /// It holds no free text, so that thousands of nodes can share one stored value.
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(rename_all = "camelCase")]
         pub enum Wait {
             $($(#[$meta])* $name $({ $($field: $type),* })?,)*
         }
 
         impl fmt::Display for Wait {
+            #[expect(unused_variables, reason = "not every field shows in the words")]
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 match self {
                     $(Self::$name $({ $($field),* })? => write!(f, $words),)*
                 }
-            }
-        }
-
-        impl Wait {
-            /// The first wait, in the order declared, whose words these are.
-            pub fn read(message: &str) -> Option<Self> {
-                None$(.or_else(|| {
-                    let mut _values = values($words, message)?.into_iter();
-                    Some(Self::$name $({ $($field: _values.next()?.parse().ok()?),* })?)
-                }))*
             }
         }
     };
@@ -46,7 +38,6 @@ waits! {
     Resume = "suspended until resumed",
     Timer { until: Timestamp } = "suspended until {until}",
     Backoff { pause: SignedDuration } = "Backoff for {pause:#}",
-
     LockTaken { lock: String, free: usize, size: usize } =
         "Waiting for {lock} lock. Lock status: {free}/{size}",
     LockSize { lock: String } = "Waiting for {lock} lock: its size is being read",
@@ -55,16 +46,19 @@ waits! {
 
     Uncreated = "waiting for its pod to be created",
     /// The API server has said "not now".
-    CreateRefused { refusal: String } = "waiting to create its pod: {refusal}",
+    CreateRefused { trouble: Trouble } = "waiting to create its pod",
     Entrypoint { image: String } = "looking up the entrypoint of image {image}",
-    NameTaken { pod: String } = "waiting for an earlier pod named {pod} to go",
+    NameTaken = "waiting for an earlier pod of its name to go",
     Doubt = "waiting to be sure that no pod was created",
-    Search { failure: String } = "waiting to look for its pod: {failure}",
-    Replacing { which: String, cause: String } = "replacing {which}: {cause}",
+    Search { trouble: Trouble } = "waiting to look for its pod",
+    /// Its pod is being taken away before it has started.
+    Disrupted = "its pod is being taken away",
+    Replacing = "replacing its pod",
     Unscheduled = "waiting to be scheduled",
     Initializing = "PodInitializing",
     InitContainer { container: String } = "PodInitializing: waiting for init container {container}",
-
+    /// One of the scheduler's or the kubelet's own reasons, such as `ImagePullBackOff`.
+    Kubernetes { code: String } = "{code}",
     LocalPull { image: String } = "pulling image {image}",
     LocalTurn { places: usize } = "waiting for a turn: this machine starts {places} steps at a time",
     LocalMemory { mebibytes: u64 } = "waiting for memory: this machine has less than {mebibytes} MiB free",
@@ -79,7 +73,6 @@ waits! {
     /// The kubelet says that it runs, and its executor has said nothing.
     Unheard = "its executor has not reached the controller",
     Storing = "storing its artifacts",
-
     HeldBefore { until: Timestamp } = "held for debugging before its command, until {until}",
     HeldAfter { code: i32, until: Timestamp } = "held for debugging after exit code {code}, until {until}",
 
@@ -88,98 +81,57 @@ waits! {
     Containers { step: String } = "waiting for the containers of {step} to end",
 
     /// A request about some other object has failed, and will be made again.
-    ErrandFailed { action: String, failure: String } = "waiting to {action}: {failure}",
+    ErrandFailed { action: String, trouble: Trouble } = "waiting to {action}",
     Errand { action: String } = "waiting to {action}",
-    /// What the scheduler or the kubelet has said of the pod.
-    Kubernetes { code: Code, message: String } = "{code}: {message}",
 }
 
-/// The parts of `message` that stand where `words` has `{...}`, if all the rest is the same.
-fn values<'a>(words: &str, message: &'a str) -> Option<Vec<&'a str>> {
-    let mut fixed = words.split(['{', '}']).step_by(2).peekable();
-    let mut rest = message.strip_prefix(fixed.next()?)?;
-    let mut values = Vec::new();
-    while let Some(next) = fixed.next() {
-        let (value, after) = match fixed.peek() {
-            Some(_) => rest.split_once(next)?,
-            None => (rest.strip_suffix(next)?, ""),
-        };
-        values.push(value);
-        rest = after;
-    }
-    rest.is_empty().then_some(values)
+/// Why a request of the controller's has failed, when nothing is wrong with the workflow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Trouble {
+    Quota,
+    /// The server is busy or cannot be reached, or an earlier object is in the way.
+    Unavailable,
 }
 
-/// One of Kubernetes' own reasons, such as `ImagePullBackOff`.
+/// A wait with its message, which may say more than the wait's own words.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Code(pub String);
-
-impl FromStr for Code {
-    type Err = ();
-
-    fn from_str(text: &str) -> Result<Self, ()> {
-        let is_code =
-            text.starts_with(|c: char| c.is_ascii_uppercase()) && text.chars().all(char::is_alphanumeric);
-        is_code.then(|| Self(text.into())).ok_or(())
-    }
+pub struct StatedWait {
+    pub wait: Wait,
+    pub message: String,
 }
 
-impl fmt::Display for Code {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl From<Wait> for String {
+impl From<Wait> for StatedWait {
     fn from(wait: Wait) -> Self {
-        wait.to_string()
+        Self { message: wait.to_string(), wait }
+    }
+}
+
+impl fmt::Display for StatedWait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
     }
 }
 
 impl Wait {
-    pub fn kubernetes(code: &str, message: &str) -> Self {
-        Self::Kubernetes { code: Code(code.into()), message: message.into() }
+    /// With a message that goes on with `detail`, such as what the API server said.
+    pub fn with(self, detail: impl fmt::Display) -> StatedWait {
+        StatedWait { message: format!("{self}: {detail}"), wait: self }
+    }
+
+    /// With a message in other words than its own.
+    pub fn worded(self, message: String) -> StatedWait {
+        StatedWait { wait: self, message }
+    }
+
+    pub fn kubernetes(code: &str, message: &str) -> StatedWait {
+        Self::Kubernetes { code: code.into() }.with(message)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_wait_is_read_back_from_its_message_whatever_text_it_holds() {
-        let text = || String::from("a: b {c} lock to end");
-        for wait in [
-            Wait::Postponed { setting: "namespaceParallelism".into(), limit: 3 },
-            Wait::TemplateSlot { limit: 2 },
-            Wait::Resume,
-            Wait::Timer { until: Timestamp::UNIX_EPOCH },
-            Wait::Backoff { pause: SignedDuration::from_millis(3_690_500) },
-            Wait::LockTaken { lock: text(), free: 0, size: 2 },
-            Wait::LockSize { lock: text() },
-            Wait::LockClaimed { lock: text() },
-            Wait::CreateRefused { refusal: text() },
-            Wait::Search { failure: text() },
-            Wait::Replacing { which: "its pod".into(), cause: text() },
-            Wait::Doubt,
-            Wait::Unscheduled,
-            Wait::Initializing,
-            Wait::InitContainer { container: "fetch".into() },
-            Wait::Replicas { ready: 1, count: 3 },
-            Wait::Containers { step: text() },
-            Wait::ErrandFailed { action: "read ConfigMap a".into(), failure: text() },
-            Wait::Errand { action: "read ConfigMap a".into() },
-            Wait::kubernetes("ErrImagePull", &text()),
-            Wait::kubernetes("Unschedulable", "1 of 2 replicas are ready"),
-        ] {
-            assert_eq!(Wait::read(&wait.to_string()), Some(wait));
-        }
-    }
-
-    #[test]
-    fn other_words_are_no_wait() {
-        for message in ["", "stopping soon", "Backoff for ever", "pod deleted: by a drain", "main: Error"] {
-            assert_eq!(Wait::read(message), None, "{message}");
-        }
+impl StatedWait {
+    /// What the message says beyond the wait's own words, to be shown.
+    pub fn detail(&self) -> &str {
+        self.message.strip_prefix(&format!("{}: ", self.wait)).unwrap_or(&self.message)
     }
 }

@@ -14,7 +14,7 @@ pub use self::stages::{Span, Stage};
 use crate::diagnosis::Facts;
 use crate::diagnosis::outline::Outline;
 use crate::pod::Pod;
-use crate::status::{Cause, Node, NodeType, Phase, Wait, Workflow};
+use crate::status::{Cause, Node, NodeType, Phase, Workflow};
 
 pub struct Timeline {
     pub name: String,
@@ -106,11 +106,11 @@ impl Attempt {
         let records = ends.filter_map(|end| Record::from_message(&end.message));
         let usage = records.map(|record| (record.peak_memory_bytes, record.cpu_millis));
         let usage = usage.reduce(|a, b| (a.0.saturating_add(b.0), a.1.saturating_add(b.1)));
-        let wait = Wait::read(&node.message).map_or("", |wait| wait.reason().label());
+        let wait = node.wait.as_ref().map_or("", |wait| wait.reason().label());
         Self {
             label: outline.label(node),
             phase: node.phase,
-            cause: Cause::of(node).as_ref().map_or(wait, Cause::label),
+            cause: node.own_cause().map_or(wait, Cause::label),
             message: node.message.clone(),
             spans: stages::spans(node, pod, facts),
             usage: usage.filter(|_| node.phase.is_finished()).map(|(peak_memory_bytes, millis)| Usage {

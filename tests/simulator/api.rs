@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use podreeve::controller::warden::Failure;
 use podreeve::engine::ObjectKind;
 use podreeve::pod::{Container, Pod, WATCH_LABEL};
-use podreeve::status::names;
+use podreeve::status::{Trouble, names};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -93,7 +93,7 @@ impl World {
         let used = self.api.pods.values().filter(|pod| !pod.is_terminal()).count();
         if self.is_stormy() && self.weather.quota.is_some_and(|quota| used >= quota) {
             self.count("quota refusals");
-            return Err(Failure::Busy("exceeded quota: pods".into()));
+            return Err(Failure::Denied(Trouble::Quota, "exceeded quota: pods".into()));
         }
         if self.api.pods.contains_key(&pod.metadata.name) {
             self.history.needless_creates += 1;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use podreeve::controller::warden::Job;
 use podreeve::manifest::Shutdown;
 use podreeve::pod::{FINALIZER, MAIN, Pod, WATCH_LABEL};
-use podreeve::status::{AttemptId, names, was_disrupted};
+use podreeve::status::{AttemptId, names};
 use serde_json::Value;
 
 use crate::kubelet::{Sandbox, index_of};
@@ -266,7 +266,9 @@ impl World {
         };
         let disrupted = nodes(workflow).any(|(id, node)| {
             (id == last || (node["boundaryID"] == *last && node["nodeFlag"].is_null()))
-                && was_disrupted(text(&node["message"]))
+                && ["pod deleted", "pod evicted", "node lost"]
+                    .iter()
+                    .any(|it| text(&node["message"]).starts_with(it))
         });
         self.require(!disrupted, Promise::ADisruptionIsRetried, || format!("{name}: {}", retry["message"]));
     }

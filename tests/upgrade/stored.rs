@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use podreeve::controller::cron::decide::{Done, Step, decide};
 use podreeve::controller::warden::{Event, Job, PodJob, Subject, Warden};
 use podreeve::pod::Stamp;
-use podreeve::status::{Cause, HOLDS, Halt, Holds, Wait, Workflow, was_disrupted};
+use podreeve::status::{HOLDS, Holds, Wait, Workflow};
 use serde_json::{Value, json};
 
 use crate::{exchange, fixture, object, surroundings};
@@ -86,17 +86,29 @@ fn every_cause_and_wait_means_what_it_meant() {
     assert_eq!(meanings.lines().count(), workflow.status.nodes.len());
     for meant in meanings.lines().map(unpack) {
         let node = &workflow.status.nodes[meant["id"].as_str().unwrap()];
-        let wait = Wait::read(&node.message).filter(|_| !node.phase.is_finished());
+        let wait = &node.wait;
         let read = json!({
             "id": node.id,
             "reason": wait.as_ref().map(|wait| wait.reason().label()),
             "routine": wait.as_ref().map(Wait::is_routine),
-            "cause": Cause::of(node).map(|cause| cause.label()),
-            "disrupted": was_disrupted(&node.message),
-            "halted": Halt::read(&node.message).is_some(),
+            "cause": node.own_cause().map(|cause| cause.label()),
+            "disrupted": node.was_disrupted(),
+            "halted": node.was_halted(),
         });
         assert_eq!(read, meant, "{}", node.message);
     }
+}
+
+/// A change of this file is a change of the stored format.
+#[test]
+fn migrated_causes_and_waits_are_stored_with_their_values() {
+    let migrated = Workflow::decode(object(&fixture("9d91ad9/written"), "causes-and-waits.json")).unwrap();
+    let stored = migrated.to_json().unwrap();
+    let state = unpack(stored["metadata"]["annotations"][STATE].as_str().unwrap());
+    let lines =
+        |list: &str| state[list].as_array().unwrap().iter().map(|it| format!("{it}\n")).collect::<String>();
+    assert_eq!(lines("causes") + &lines("waits"), include_str!("migrated.jsonl"));
+    assert_eq!(Workflow::decode(stored).unwrap().status, migrated.status);
 }
 
 #[test]

@@ -28,8 +28,8 @@ fn workflow(spec: &str) -> Workflow {
 fn run(workflow: &mut Workflow, failing: &[&str]) -> Vec<String> {
     let (mut attempts, mut answers, mut daemons) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
     let (config, grants, mut ran) = (Config::default(), BTreeMap::new(), Vec::new());
-    let ended = |cause, code| Observation {
-        state: State::Ended(Ending { cause, exit_code: Some(code), ran: true }),
+    let ended = |cause: Cause, code| Observation {
+        state: State::Ended(Ending { verdict: cause.into(), exit_code: Some(code), ran: true }),
         outputs: Some(Collected::default()),
         ..Observation::default()
     };
@@ -64,7 +64,7 @@ fn run(workflow: &mut Workflow, failing: &[&str]) -> Vec<String> {
         for attempt in plan.launch {
             let step = workflow.status.nodes[&attempt.id.node].display_name.clone();
             let text = json!(attempt.template)["container"]["command"][0].as_str().unwrap().to_owned();
-            let failure = Cause::Exited { container: "main".into(), code: 1, detail: String::new() };
+            let failure = Cause::Exited { container: "main".into(), code: 1 };
             let observation = match attempt.template.daemon {
                 Some(true) => {
                     daemons.push(attempt.id.clone());

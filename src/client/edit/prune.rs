@@ -20,7 +20,8 @@ pub fn prune(workflow: &mut Workflow, restarted: Option<&NodeSelector>) -> Resul
         node.outbound_nodes.retain(|last| !removed.contains(last));
         node.children.iter().for_each(|child| _ = orphans.remove(child));
         if reopened.contains(&node.id) {
-            (node.phase, node.message, node.finished_at) = (Phase::Running, String::new(), None);
+            (node.phase, node.finished_at) = (Phase::Running, None);
+            node.set_wait(None);
         }
     }
     // Clients draw only what an edge leads to.

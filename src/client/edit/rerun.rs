@@ -37,7 +37,7 @@ pub fn retry(
     let status = &mut workflow.status;
     // With no start, `activeDeadlineSeconds` counts from the next one.
     (status.phase, status.started_at, status.finished_at) = (None, None, None);
-    status.message.clear();
+    status.set_wait(None);
     status.conditions.retain(|condition| condition.kind != "Completed");
     Ok(removed)
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Refusal, Values};
 use crate::client::NodeSelector;
 use crate::manifest::Parameter;
-use crate::status::{Node, NodeType, Phase, Verdict, Workflow, whole_seconds};
+use crate::status::{Node, NodeType, Phase, Verdict, Workflow};
 use crate::tree;
 
 /// The steps that wait to be resumed, or for their `duration`.
@@ -31,7 +31,7 @@ pub fn resume(
             supply(output, values, &step)?;
             declared.push(output.name.clone());
         }
-        end(node, Verdict::SUCCESS, now);
+        node.end(Verdict::SUCCESS, now);
         resumed.push(step);
     }
     match values.iter().find(|(name, _)| !declared.contains(name)) {
@@ -48,7 +48,7 @@ pub fn fail_suspended(
     now: Timestamp,
 ) -> Result<Vec<String>, Refusal> {
     let fail = |node: &mut Node| {
-        end(node, Verdict::failed(message), now);
+        node.end(Verdict::failed(message), now);
         tree::name(node)
     };
     Ok(selected(workflow, Some(selector))?.into_iter().map(fail).collect())
@@ -74,9 +74,4 @@ fn supply(output: &mut Parameter, values: &Values, step: &str) -> Result<(), Ref
     let value = given.map(|value| value.as_str().into()).or(output.value.take()).or(default);
     output.value = Some(value.ok_or(Refusal::Unsupplied { step, name })?);
     Ok(())
-}
-
-fn end(node: &mut Node, verdict: Verdict, now: Timestamp) {
-    (node.phase, node.message) = (verdict.phase, verdict.message);
-    node.finished_at = Some(whole_seconds(now));
 }

@@ -4,6 +4,7 @@ use hyper::StatusCode;
 use serde_json::Value;
 
 use crate::controller::warden::Failure;
+use crate::status::Trouble;
 
 pub(super) fn unanswered(error: &kube::Error) -> Failure {
     let causes: Vec<_> =
@@ -32,13 +33,9 @@ pub(super) fn classify(code: StatusCode, status: &Value) -> Failure {
         409 if status["reason"] == "AlreadyExists" => Failure::AlreadyExists,
         409 if says(&["resourcequotas"]) => Failure::Busy(message),
         409 => Failure::Conflict,
+        403 if says(&["exceeded quota"]) => Failure::Denied(Trouble::Quota, message),
         // A new namespace gets its default service account a moment after it is made.
-        403 if says(&[
-            "exceeded quota",
-            "status unknown for quota",
-            "serviceaccount \"default\" not found",
-        ]) =>
-        {
+        403 if says(&["status unknown for quota", "serviceaccount \"default\" not found"]) => {
             Failure::Busy(message)
         }
         401 | 408 | 429 => Failure::Busy(message),

@@ -41,8 +41,7 @@ struct Standing {
 }
 
 impl Standing {
-    fn of(phase: Phase, message: &str) -> Self {
-        let wait = (!phase.is_finished()).then(|| Wait::read(message)).flatten();
+    fn of(phase: Phase, wait: Option<&Wait>) -> Self {
         Self { phase, waits: wait.filter(|wait| !wait.is_routine()).map(|wait| wait.reason()) }
     }
 
@@ -69,9 +68,10 @@ impl Chronicle {
         let is_first = self.version.replace(version.clone()).is_none();
         let mut transitions = Vec::new();
         for node in workflow.status.nodes.values() {
-            let now = Standing::of(node.phase, &node.message);
+            let now = Standing::of(node.phase, node.wait.as_ref());
             if self.nodes.get(&node.id) != Some(&now) {
-                let changes = self.nodes.entry(node.id.clone()).or_default().advance(now, || Cause::of(node));
+                let changes =
+                    self.nodes.entry(node.id.clone()).or_default().advance(now, || node.own_cause().cloned());
                 let changes = changes.into_iter().flatten().filter(|change| is_own(node, change));
                 let message = &node.message;
                 transitions.extend(changes.map(|change| Transition { node: Some(node), change, message }));
@@ -96,8 +96,8 @@ impl Chronicle {
                 changes.extend((spec.shutdown != Shutdown::None).then_some(Change::Stopping));
             }
         }
-        let now = Standing::of(status.phase.unwrap_or_default(), message);
-        let cause = || (Halt::read(message) == Some(Halt::Deadline)).then_some(Cause::Deadline);
+        let now = Standing::of(status.phase.unwrap_or_default(), status.wait.as_ref());
+        let cause = || (status.cause == Some(Cause::Halted(Halt::Deadline))).then_some(Cause::Deadline);
         changes.extend(self.workflow.advance(now, cause).into_iter().flatten());
         changes.into_iter().map(|change| Transition { node: None, change, message }).collect()
     }

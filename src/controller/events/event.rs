@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::chronicle::{Change, Transition};
 use crate::manifest::API_VERSION;
 use crate::status::names::{STOPPING, SUSPENDED};
-use crate::status::{Cause, Halt, Phase, Reason, Workflow, names};
+use crate::status::{Cause, Phase, Reason, Workflow, names};
 
 /// A workflow may have this many Events at once, and then one for each `REFILL`.
 const BURST: i32 = 20;
@@ -63,7 +63,7 @@ struct Kind {
 
 impl Kind {
     /// A step that starts or succeeds has no Event, which would add half again to its writes.
-    fn of(Transition { node, change, message }: &Transition) -> Option<Self> {
+    fn of(Transition { node, change, .. }: &Transition) -> Option<Self> {
         let (reason, warning) = match (node, change) {
             (None, Change::Started) => ("WorkflowRunning", false),
             (None, Change::Suspended) => (SUSPENDED, false),
@@ -74,7 +74,7 @@ impl Kind {
             (None, Change::Ended(..)) => ("WorkflowFailed", true),
             (None, Change::Waits(reason)) => ("WorkflowWaiting", !is_asked_for(*reason)),
             (Some(_), Change::Waits(reason)) => ("WorkflowNodeWaiting", !is_asked_for(*reason)),
-            (Some(_), Change::Ended(..)) if Halt::read(message).is_some() => return None,
+            (Some(_), Change::Ended(_, Some(Cause::Halted(_)))) => return None,
             (Some(_), Change::Ended(Phase::Failed, _)) => ("WorkflowNodeFailed", true),
             (Some(_), Change::Ended(Phase::Error, _)) => ("WorkflowNodeError", true),
             (Some(_), _) => return None,
@@ -168,10 +168,14 @@ mod tests {
             run
         }
 
-        fn set(&mut self, number: usize, phase: Phase, message: impl Into<String>) {
+        fn node(&mut self, number: usize) -> &mut Node {
             let (id, name) = (format!("{number:05}"), format!("w.step({number})"));
-            let node = Node { id: id.clone(), name, phase, message: message.into(), ..Node::default() };
-            self.workflow.status.nodes.insert(id, node);
+            self.workflow.status.nodes.entry(id.clone()).or_insert(Node { id, name, ..Node::default() })
+        }
+
+        fn fail(&mut self, number: usize) {
+            let now = self.now;
+            self.node(number).end(Cause::Exited { container: "main".into(), code: 1 }.into(), now);
         }
 
         /// Stores a version a second later, and returns its Events.
@@ -190,11 +194,11 @@ mod tests {
     fn a_run_that_goes_well_has_two_events() {
         let mut run = Run::new();
         run.workflow.status.phase = Some(Phase::Running);
-        run.set(0, Phase::Pending, Wait::Uncreated);
+        run.node(0).set_wait(Some(Wait::Uncreated.into()));
         assert_eq!(run.store(), ["Normal WorkflowRunning Workflow Running"]);
-        run.set(0, Phase::Running, "");
+        run.node(0).phase = Phase::Running;
         assert!(run.store().is_empty());
-        run.set(0, Phase::Succeeded, "");
+        run.node(0).end(Cause::Completed.into(), Timestamp::UNIX_EPOCH);
         run.workflow.status.phase = Some(Phase::Succeeded);
         assert_eq!(run.store(), ["Normal WorkflowSucceeded Workflow Succeeded"]);
     }
@@ -202,19 +206,19 @@ mod tests {
     #[test]
     fn steps_that_wait_alike_share_an_event_which_new_words_do_not_repeat() {
         let mut run = Run::new();
-        (0..3).for_each(|step| run.set(step, Phase::Pending, Wait::kubernetes("ErrImagePull", "no")));
+        (0..3).for_each(|step| run.node(step).set_wait(Some(Wait::kubernetes("ErrImagePull", "no"))));
         assert_eq!(
             run.store(),
             ["Warning WorkflowNodeWaiting Waiting node w.step(0) and 2 more: ErrImagePull: no"]
         );
-        run.set(1, Phase::Pending, Wait::kubernetes("ImagePullBackOff", "still no"));
+        run.node(1).set_wait(Some(Wait::kubernetes("ImagePullBackOff", "still no")));
         assert!(run.store().is_empty());
     }
 
     #[test]
     fn a_new_leader_does_not_tell_again_what_is_stored() {
         let mut run = Run::new();
-        run.set(0, Phase::Failed, "main: Error (exit code 1)");
+        run.fail(0);
         run.chronicle = Chronicle::default();
         assert!(run.store().is_empty() && run.store().is_empty());
     }
@@ -223,7 +227,7 @@ mod tests {
     fn ten_thousand_failures_have_few_events_and_the_end_is_still_told() {
         let (mut run, mut events) = (Run::new(), Vec::new());
         for batch in 0..100 {
-            (0..100).for_each(|step| run.set(batch * 100 + step, Phase::Failed, "main: Error (exit code 1)"));
+            (0..100).for_each(|step| run.fail(batch * 100 + step));
             events.extend(run.store());
         }
         assert_eq!(events.len(), 21);

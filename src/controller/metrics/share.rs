@@ -105,12 +105,12 @@ fn count(workflow: &Workflow) -> Vec<(Gauge, i64)> {
     if status.is_finished() {
         return Vec::new();
     }
-    let waits = |message: &str| Wait::read(message).map(|wait| Gauge::Waits(wait.reason()));
+    let waits = |wait: &Option<Wait>| wait.as_ref().map(|wait| Gauge::Waits(wait.reason()));
     let nodes = status.nodes.values().filter(|node| !node.phase.is_finished());
     let of_nodes = nodes.flat_map(|node| {
-        [(node.kind == NodeType::Pod).then_some(Gauge::Attempts(node.phase)), waits(&node.message)]
+        [(node.kind == NodeType::Pod).then_some(Gauge::Attempts(node.phase)), waits(&node.wait)]
     });
-    let own = [Some(Gauge::Workflows(status.phase.unwrap_or_default())), waits(&status.message)];
+    let own = [Some(Gauge::Workflows(status.phase.unwrap_or_default())), waits(&status.wait)];
     let mut counts = BTreeMap::new();
     of_nodes.chain(own).flatten().for_each(|gauge| *counts.entry(gauge).or_default() += 1);
     counts.into_iter().collect()

@@ -38,7 +38,7 @@ impl Warden {
             return round.wake_at(due);
         }
         self.dirty = false;
-        let (config, queued) = (&round.surroundings.config, self.queued.as_deref());
+        let (config, queued) = (&round.surroundings.config, self.queued.as_ref());
         let world = World {
             now,
             config,
@@ -146,7 +146,7 @@ impl Warden {
                     Failure::Conflict | Failure::NotFound | Failure::AlreadyExists => {
                         self.store.want_read();
                     }
-                    Failure::Busy(reason) | Failure::Unknown(reason) => {
+                    Failure::Busy(reason) | Failure::Denied(_, reason) | Failure::Unknown(reason) => {
                         tracing::warn!(reason, "cannot save the workflow yet")
                     }
                     Failure::Refused(reason) => {

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::{Failure, Job, Round, Warden, json_body};
 use crate::engine::{Answer, ErrandId, Verb};
+use crate::status::Trouble;
 
 impl Warden {
     pub(super) fn run_errands(&mut self, round: &mut Round) {
@@ -13,7 +14,7 @@ impl Warden {
             let busy = self.jobs.any_running(
                 |job| matches!(job, Job::Errand(other) if (other.kind, &other.name) == (id.kind, &id.name)),
             );
-            if !busy && matches!(self.answers.get(id), None | Some(Answer::Waiting(_))) {
+            if !busy && matches!(self.answers.get(id), None | Some(Answer::Waiting(..))) {
                 round.wake_at(
                     self.jobs.ask(Job::Errand(id.clone()), round.now, || json_body(body.clone())).again(),
                 );
@@ -35,17 +36,18 @@ impl Warden {
         let answer = match (id.verb, result) {
             (Verb::Read | Verb::Apply(_) | Verb::Merge(_), Ok(object)) => Answer::Found(object),
             (Verb::Create, Ok(object)) if !object["metadata"]["deletionTimestamp"].is_null() => {
-                Answer::Waiting("an earlier one is still being deleted".into())
+                Answer::Waiting(Trouble::Unavailable, "an earlier one is still being deleted".into())
             }
             (Verb::Create, Ok(object)) if ours(&object) => Answer::Found(object),
-            (Verb::Create, Ok(_)) => {
-                Answer::Waiting("one of that name exists, and is not this workflow's".into())
-            }
+            (Verb::Create, Ok(_)) => Answer::Waiting(
+                Trouble::Unavailable,
+                "one of that name exists, and is not this workflow's".into(),
+            ),
             (Verb::Delete, Ok(_)) | (Verb::Read | Verb::Delete, Err(Failure::NotFound)) => Answer::Absent,
             (_, Err(Failure::Refused(reason))) => Answer::Refused(reason),
-            (_, Err(failure)) => Answer::Waiting(failure.to_string()),
+            (_, Err(failure)) => Answer::Waiting(failure.trouble(), failure.to_string()),
         };
-        if matches!(answer, Answer::Waiting(_)) {
+        if matches!(answer, Answer::Waiting(..)) {
             self.jobs.rest(job, now);
         } else {
             self.jobs.refresh(job);

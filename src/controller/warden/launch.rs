@@ -11,7 +11,7 @@ use super::{Failure, Job, PodJob, PodRef, REQUEST_TIMEOUT, Round, Warden, json_b
 use crate::config::Image;
 use crate::engine::{Attempt, Observation};
 use crate::pod::{self, BuildError, Pod, Site};
-use crate::status::{AttemptId, Cause, Disruption, Wait, names};
+use crate::status::{AttemptId, Cause, Disruption, Verdict, Wait, names};
 
 /// How often a registry may fail to answer before the step is given up.
 const LOOK_UPS: u32 = 5;
@@ -116,7 +116,7 @@ impl Warden {
         if new {
             self.launcher.launches.insert(id.clone(), Launch { attempt, name, stage: Stage::Find, doubt });
             self.launcher.searching.insert(id.clone());
-            self.observations.insert(id.clone(), Observation::waiting(""));
+            self.observations.insert(id.clone(), Observation::waiting(Wait::Uncreated));
         }
         new
     }
@@ -179,10 +179,10 @@ impl Warden {
             }
             Stage::Confirm(read) if !self.store.has_read(*read) => {}
             Stage::Confirm(_) if launch.attempt.is_none() && self.has_had_pod(id) => {
-                self.end_podless(id, Cause::Disrupted(Disruption::Deleted, String::new()), true, round.now)
+                self.end_podless(id, Cause::Disrupted(Disruption::Deleted).into(), true, round.now)
             }
             Stage::Confirm(_) | Stage::Queued | Stage::AwaitImage(_) if !creatable => {
-                self.end_podless(id, Cause::Stopped, false, round.now)
+                self.end_podless(id, Cause::Stopped.into(), false, round.now)
             }
             Stage::AwaitImage(image) if self.launcher.images.contains_key(image) => {
                 self.launcher.set(id, Stage::Queued)
@@ -230,12 +230,14 @@ impl Warden {
                 self.observe(id, Observation::waiting(Wait::Entrypoint { image: image.clone() }));
                 self.launcher.set(id, Stage::AwaitImage(image));
             }
-            Err(BuildError::Invalid(reason)) => self.end_podless(id, Cause::Fault(reason), false, round.now),
+            Err(BuildError::Invalid(reason)) => {
+                self.end_podless(id, Verdict::error(reason), false, round.now)
+            }
         }
     }
 
     /// Ends an attempt that has no pod, once that is certain. Until then it is looked for again.
-    fn end_podless(&mut self, id: &AttemptId, cause: Cause, ran: bool, now: Timestamp) {
+    fn end_podless(&mut self, id: &AttemptId, verdict: Verdict, ran: bool, now: Timestamp) {
         let Some(launch) = self.launcher.launches.get(id) else { return };
         let find = Job::FindPod(id.clone(), launch.name.clone());
         if launch.doubt.is_some() {
@@ -246,7 +248,7 @@ impl Warden {
         } else {
             self.launcher.launches.remove(id);
             self.jobs.refresh(&find);
-            self.observe(id, Observation::ended(cause, ran));
+            self.observe(id, Observation::ended(verdict, ran));
         }
     }
 
@@ -264,31 +266,31 @@ impl Warden {
                 self.see_pod(pod);
             }
             Err(Failure::AlreadyExists) => self.launcher.set(id, Stage::Find),
-            Err(Failure::Refused(reason)) => self.end_podless(id, Cause::Fault(reason), false, now),
+            Err(Failure::Refused(reason)) => self.end_podless(id, Verdict::error(reason), false, now),
             Err(failure @ Failure::NotFound) => {
-                self.end_podless(id, Cause::Fault(format!("the namespace was {failure}")), false, now)
+                self.end_podless(id, Verdict::error(format!("the namespace was {failure}")), false, now)
             }
-            Err(Failure::Unknown(reason)) => {
+            Err(failure @ Failure::Unknown(_)) => {
                 self.doubt_until = self.doubt_until.max(now + REQUEST_TIMEOUT);
                 if let Some(launch) = self.launcher.launches.get_mut(id) {
                     launch.doubt = Some(self.doubt_until);
                 }
                 self.launcher.set(id, Stage::Find);
-                self.throttle(id, reason, now);
+                self.throttle(id, &failure, now);
             }
-            Err(failure @ (Failure::Busy(_) | Failure::Conflict)) => {
+            Err(failure @ (Failure::Busy(_) | Failure::Denied(..) | Failure::Conflict)) => {
                 // To the back, so that a pod too large for the quota does not hold up smaller ones.
                 self.launcher.set(id, Stage::Queued);
-                self.throttle(id, failure.to_string(), now);
+                self.throttle(id, &failure, now);
             }
         }
     }
 
-    fn throttle(&mut self, refused: &AttemptId, reason: String, now: Timestamp) {
+    fn throttle(&mut self, refused: &AttemptId, failure: &Failure, now: Timestamp) {
         self.launcher.throttle.get_or_insert_default().lengthen(now);
-        let shown = Observation::waiting(Wait::CreateRefused { refusal: reason });
+        let shown = Observation::waiting(Wait::CreateRefused { trouble: failure.trouble() }.with(failure));
         // The others are not asked about one by one, so this is their reason too until they have their own.
-        let silent = Observation::waiting("");
+        let silent = Observation::waiting(Wait::Uncreated);
         let waiting = self
             .launcher
             .launches
@@ -320,13 +322,14 @@ impl Warden {
                     let options = json!({"preconditions": {"uid": pod.metadata.uid}});
                     self.jobs.ask(Job::Pod(PodRef::of(&pod), PodJob::Delete), now, || json_body(options));
                 }
-                Wait::NameTaken { pod: pod.metadata.name.clone() }
+                Wait::NameTaken
+                    .worded(format!("waiting for an earlier pod named {} to go", pod.metadata.name))
             }
             Ok(_) | Err(Failure::NotFound) => {
                 let read = self.store.want_read();
                 return self.launcher.set(id, Stage::Confirm(read));
             }
-            Err(failure) => Wait::Search { failure: failure.to_string() },
+            Err(failure) => Wait::Search { trouble: failure.trouble() }.with(failure),
         };
         self.jobs.rest(job, now);
         self.observe(id, Observation::waiting(reason));
@@ -357,7 +360,7 @@ impl Warden {
             .iter()
             .filter(|(_, launch)| launch.stage == Stage::AwaitImage(image.into()));
         for id in waiting.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.end_podless(&id, Cause::Fault(message.clone()), false, now);
+            self.end_podless(&id, Verdict::error(message.clone()), false, now);
         }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::config::Config;
 use crate::engine::{ErrandId, Grants, Sample};
 use crate::pod::{Delivery, Pod};
-use crate::status::AttemptId;
+use crate::status::{AttemptId, StatedWait, Trouble};
 
 /// The workflow that a warden looks after.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -38,7 +38,7 @@ pub enum Event {
     /// The watch no longer shows it: it is deleted, complete, or another controller's.
     WorkflowLeft,
     /// Why it may not start yet, or `None` once it may.
-    Queued(Option<String>),
+    Queued(Option<StatedWait>),
     /// The answers to all of its claims for locks.
     Grants(Grants),
     Pod(Arc<Pod>),
@@ -126,12 +126,22 @@ pub enum Failure {
     /// It was not done, for a reason that may pass.
     #[error("{0}")]
     Busy(String),
+    /// It was not done, and will be once the cluster lets us. Nothing is wrong with what we sent.
+    #[error("{1}")]
+    Denied(Trouble, String),
     /// It may have been done, and may yet be until its time-out has passed.
     #[error("{0}")]
     Unknown(String),
     /// It was not done, and asking again will not help.
     #[error("{0}")]
     Refused(String),
+}
+
+impl Failure {
+    /// What a wait that follows from it is a wait for.
+    pub fn trouble(&self) -> Trouble {
+        if let Self::Denied(trouble, _) = self { *trouble } else { Trouble::Unavailable }
+    }
 }
 
 impl PodRef {

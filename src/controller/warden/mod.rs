@@ -29,7 +29,7 @@ use jiff::{SignedDuration, Timestamp};
 use self::jobs::Jobs;
 pub use self::messages::*;
 use crate::engine::{Answer, ErrandId, Grants, Observation, Sample};
-use crate::status::{AttemptId, Holds, Workflow};
+use crate::status::{AttemptId, Holds, StatedWait, Workflow};
 
 /// The API server is told to give a request up after this long, so none takes effect later.
 pub const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(15);
@@ -53,7 +53,7 @@ pub struct Warden {
     /// The stored workflow's.
     holds: Holds,
     samples: Vec<Sample>,
-    queued: Option<String>,
+    queued: Option<StatedWait>,
     /// Until then, a create whose reply was lost may still take effect.
     doubt_until: Timestamp,
     /// Whether the engine has yet to see something.

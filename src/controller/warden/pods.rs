@@ -10,7 +10,7 @@ use super::{Executor, Round, Warden, version};
 use crate::config::NODE_LOST_SECONDS;
 use crate::engine::State;
 use crate::pod::{self, Evidence, Pod, Reports, Role, Stamp, WATCH_LABEL};
-use crate::status::AttemptId;
+use crate::status::{AttemptId, StatedWait};
 
 /// An executor tries to connect at least every second, so one that is silent for this long cannot.
 const SILENCE: SignedDuration = SignedDuration::from_secs(10);
@@ -48,7 +48,7 @@ pub(super) struct Tracked {
     /// The read of the workflow that will tell whether this pod, which we did not expect, is wanted.
     pub checked_by: Option<u64>,
     /// What its Events say is wrong.
-    pub warning: Option<String>,
+    pub warning: Option<StatedWait>,
     /// When we first saw a main container running whose executor has yet to report.
     silent_since: Option<Timestamp>,
 }

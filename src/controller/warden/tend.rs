@@ -171,7 +171,7 @@ impl Warden {
                     .as_array()
                     .and_then(|events| events.iter().max_by_key(|event| event["lastTimestamp"].as_str()));
                 tracked.warning = newest.and_then(|event| {
-                    Some(Wait::kubernetes(event["reason"].as_str()?, event["message"].as_str()?).into())
+                    Some(Wait::kubernetes(event["reason"].as_str()?, event["message"].as_str()?))
                 });
             }
             (PodJob::Warnings, Err(_)) => {}

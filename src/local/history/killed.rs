@@ -3,17 +3,16 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::status::{Phase, Workflow, names, whole_seconds};
+use crate::status::{Phase, Verdict, Workflow, names};
 
 const MESSAGE: &str = "podreeve run was killed before this had ended";
 
 pub fn end_workflow(workflow: &mut Workflow, time: Timestamp) {
-    let (status, time) = (&mut workflow.status, Some(whole_seconds(time)));
+    let status = &mut workflow.status;
     for node in status.nodes.values_mut().filter(|node| !node.phase.is_finished()) {
-        (node.phase, node.message, node.finished_at, node.daemoned) =
-            (Phase::Error, MESSAGE.into(), time, false);
+        node.end(Verdict::error(MESSAGE), time);
     }
-    (status.phase, status.message, status.finished_at) = (Some(Phase::Error), MESSAGE.into(), time);
+    status.end(Verdict::error(MESSAGE), time);
     let labels = [(names::PHASE, Phase::Error.to_string()), (names::COMPLETED, true.to_string())];
     workflow.metadata.labels.extend(labels.map(|(label, value)| (label.into(), value)));
 }
