@@ -19,8 +19,8 @@ pub enum Arguments {
         #[arg(long, value_name = "DIR")]
         install: Option<PathBuf>,
     },
-    /// Store the outputs and the logs that the executors have left in the shared folder
-    Store { shared: PathBuf },
+    /// Store the outputs and the logs that the executors have left for it
+    Store,
     /// Delete artifacts from their stores
     Delete,
 }
@@ -30,7 +30,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
         Arguments::Fetch { install } => {
             fetch(install.as_deref()).inspect_err(|reason| report(reason)).is_ok()
         }
-        Arguments::Store { shared } => store(shared),
+        Arguments::Store => store(),
         Arguments::Delete => {
             let deleted = Carrier::from_environment().and_then(|carrier| carrier.delete());
             deleted.inspect_err(|reason| report(reason)).is_ok()
@@ -56,7 +56,7 @@ fn report(reason: &str) {
 }
 
 /// Only the first failure gets a receipt, so that a record with nothing stored is always a small one.
-fn store(shared: &Path) -> bool {
+fn store() -> bool {
     let mut succeeded = true;
     let mut tell = |receipt: Receipt| match receipt {
         Receipt::Failed(reason) if !std::mem::replace(&mut succeeded, false) => {
@@ -65,7 +65,7 @@ fn store(shared: &Path) -> bool {
         receipt => succeeded &= writeln!(io::stdout(), "{}", serde_json::json!(receipt)).is_ok(),
     };
     match Carrier::from_environment() {
-        Ok(carrier) => carrier.store(shared, tell),
+        Ok(carrier) => carrier.store(tell),
         Err(reason) => tell(Receipt::Failed(reason)),
     }
     succeeded

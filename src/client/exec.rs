@@ -8,7 +8,7 @@ use kube::api::{Api, AttachParams, AttachedProcess};
 use podreeve_init::protocol::Inspection;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::pod::{EXECUTOR_PATH, HELPER, OWN_EXECUTOR_PATH, Pod};
+use crate::pod::Pod;
 
 /// A node that has stopped answering must not hold up a diagnosis.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -120,8 +120,8 @@ async fn start(
     streams: AttachParams,
 ) -> Result<AttachedProcess, ExecError> {
     let namespace = &pod.metadata.namespace;
-    let executor = if container == HELPER { OWN_EXECUTOR_PATH } else { EXECUTOR_PATH };
-    let command = [&[executor, "inspect"], flags].concat();
+    let executor = pod.executor(container);
+    let command = [&[&executor, "inspect"], flags].concat();
     let api = Api::<AnyPod>::namespaced(client.clone(), namespace);
     api.exec(&pod.metadata.name, command, &streams.container(container)).await.map_err(|error| match error {
         kube::Error::Api(status) if status.code == 403 => ExecError::Forbidden(namespace.clone()),

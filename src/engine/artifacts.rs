@@ -12,6 +12,7 @@ use super::{Cargo, Pass, Snag};
 use crate::manifest::{
     Archive, Artifact, ArtifactGc, Location, Object, Outputs, Packing, Template, join_key,
 };
+use crate::pod::job::{upload_record_key, upload_record_name};
 use crate::template::{self, Variables};
 
 impl Pass<'_> {
@@ -32,11 +33,10 @@ impl Pass<'_> {
             let given = call.arguments.artifacts.iter().find(named).map(|given| resolve(given, &outer));
             match given.transpose()?.flatten().filter(Artifact::has_location) {
                 Some(given) => {
-                    let (optional, location) = (own.optional || given.optional, given.location());
-                    let archive = own.archive.clone().or(given.archive);
-                    descend(Artifact { optional, archive, ..own.at(location) })
+                    let optional = own.optional || given.optional;
+                    descend(Artifact { optional, ..own.referring_to(&given) })
                 }
-                None if own.has_location() => descend(own),
+                None if own.has_location() => descend(Artifact { artifact_gc: None, ..own }),
                 None if own.optional => Ok(own),
                 None => Err(Snag::Fault("no artifact was supplied".into())),
             }
@@ -82,9 +82,14 @@ impl Pass<'_> {
         let inputs = inputs.filter(|input| input.has_location()).map(|input| locate(input.clone(), fallback));
         let mut cargo = Cargo { inputs: inputs.collect::<Result<_, _>>()?, ..Cargo::default() };
         for (container, artifact) in self.destinations(template, scope)? {
-            let artifact = locate(artifact, None)?;
+            let artifact = Artifact { artifact_gc: None, ..locate(artifact, None)? };
             match container {
                 Some(container) => drop(cargo.logs.insert(container, artifact)),
+                None if artifact.packing() == Some(Packing::None) => {
+                    let record =
+                        upload_record_key(&self.workflow.metadata.uid, id, artifact.location().key());
+                    cargo.outputs.push(artifact.with_upload_record(record));
+                }
                 None => cargo.outputs.push(artifact),
             }
         }
@@ -111,7 +116,11 @@ impl Pass<'_> {
             let artifact =
                 if container.is_some() { Artifact { archive: None, ..artifact } } else { artifact };
             let rule = ArtifactGc::join(artifact.artifact_gc.as_deref(), shared_rule.as_ref());
-            Some(Artifact { artifact_gc: rule.map(Box::new), ..artifact.at(location) })
+            let stored = Artifact { artifact_gc: rule.map(Box::new), ..artifact.at(location) };
+            Some(match keys.get(&upload_record_name(&stored.name)) {
+                Some(record) => stored.with_upload_record(record.clone()),
+                None => stored,
+            })
         });
         Ok(stored.collect())
     }
@@ -134,7 +143,7 @@ impl Pass<'_> {
             Ok(if written.has_bucket() { written.clone() } else { repository?.key_only() }.with_key(&key))
         };
         let outputs = template.outputs.artifacts.iter().map(|output| (None, output.clone()));
-        let logged = if self.archives_logs(template) { container_names(template) } else { Vec::new() };
+        let logged = if self.archives_logs(template) { main_containers(template) } else { Vec::new() };
         let logs = logged.into_iter().map(|container| {
             let archive = Some(Archive { none: Some(Object::new()), ..Archive::default() });
             let log = Artifact { name: format!("{container}-logs"), archive, ..Artifact::default() };
@@ -171,10 +180,10 @@ impl Pass<'_> {
         let status = &mut self.workflow.status;
         let outputs = status.nodes[id].outputs.iter().flat_map(|outputs| &outputs.artifacts);
         for output in outputs.filter(|output| !output.global_name.is_empty()) {
-            let (name, archive) = (output.global_name.clone(), output.archive.clone());
+            let name = output.global_name.clone();
             let globals = &mut status.outputs.get_or_insert_default().artifacts;
             globals.retain(|global| global.name != name);
-            globals.push(Artifact { name, archive, ..Artifact::default() }.at(output.location()));
+            globals.push(Artifact { name, ..Artifact::default() }.referring_to(output));
         }
     }
 }
@@ -211,9 +220,11 @@ fn resolve(written: &Artifact, scope: &Scope) -> Result<Option<Artifact>, Snag> 
         Ok(_) => return Err(Snag::Fault(format!("{source} is not an artifact"))),
         Err(error) => return Err(error.into()),
     };
+    if found.deleted {
+        return Err(Snag::Fault(format!("unable to resolve {source}: artifactGC has deleted it")));
+    }
     let own: Artifact = scope.render_all(&plain)?;
-    let (location, archive) = (found.location(), own.archive.clone().or(found.archive));
-    descend(Artifact { archive, ..own.at(location) }).map(Some)
+    descend(own.referring_to(&found)).map(Some)
 }
 
 /// `from` is one tag, whose value is wanted whole and not as text.
@@ -238,12 +249,19 @@ fn descend(mut artifact: Artifact) -> Result<Artifact, Snag> {
         return Err(Snag::Fault("subPath needs an artifact with a key or a URL".into()));
     }
     let key = join_key(location.key(), &sub_path);
+    if artifact.artifact_gc.is_some() {
+        artifact = match join_key(artifact.stored_sub_path(), &sub_path) {
+            // It leads out of what the step stored, and is a key like any other.
+            path if path.split('/').next() == Some("..") => Artifact { artifact_gc: None, ..artifact },
+            path => artifact.with_stored_sub_path(path),
+        };
+    }
     Ok(artifact.at(location.with_key(&key)))
 }
 
-fn container_names(template: &Template) -> Vec<String> {
+/// As in Argo, only these have their logs archived. A sidecar may print what is not the step's to publish.
+fn main_containers(template: &Template) -> Vec<String> {
     let members = template.container_set.iter().flat_map(|set| &set.containers);
-    let named = members.chain(&template.sidecars).chain(&template.init_containers);
-    let named = named.filter_map(|container| container.get("name")?.as_str());
+    let named = members.filter_map(|container| container.get("name")?.as_str());
     template.container_set.is_none().then_some("main").into_iter().chain(named).map(str::to_owned).collect()
 }

@@ -6,11 +6,13 @@ use serde_json::Value;
 
 use super::library::{Callee, Origin, calls_of, note};
 use super::{ObjectKind, Pass, Snag, Verb};
-use crate::manifest::{self, Artifact, DEFAULT_KEY_FORMAT, Location, Template};
+use crate::manifest::{self, Artifact, Location, Template};
 use crate::status::{ChosenRepository, Node};
 
 const CONFIG_MAP: &str = "artifact-repositories";
 const DEFAULT_KEY_ANNOTATION: &str = "workflows.argoproj.io/default-artifact-repository";
+/// A local run has a folder to itself, or one that its user has chosen and will look in.
+const LOCAL_KEY_FORMAT: &str = "{{workflow.name}}/{{pod.name}}";
 
 impl Pass<'_> {
     /// Stores the repository in the status, and refuses a workflow that needs one and has none.
@@ -29,7 +31,7 @@ impl Pass<'_> {
         let stored = chosen.map(|chosen| chosen.artifact_repository.location()).transpose();
         match stored.map(Option::flatten) {
             Ok(Some(location)) if self.world.config.keeps_artifacts_locally => Ok(location.key_only()),
-            _ if self.world.config.keeps_artifacts_locally => Ok(Location::of_key(DEFAULT_KEY_FORMAT.into())),
+            _ if self.world.config.keeps_artifacts_locally => Ok(Location::of_key(LOCAL_KEY_FORMAT.into())),
             Ok(Some(location)) => Ok(location),
             Ok(None) => Err(Snag::Fault(format!(
                 "there is no artifact repository; set artifactRepository in the controller's ConfigMap, \

@@ -167,8 +167,9 @@ argo_types! {
     }
 }
 
-/// Where in a repository a pod's outputs go, unless the repository says.
-pub const DEFAULT_KEY_FORMAT: &str = "{{workflow.name}}/{{pod.name}}";
+/// Where in a repository a pod's outputs go, unless the repository says. Argo's has no UID, so its
+/// workflows of one name overwrite each other's.
+pub const DEFAULT_KEY_FORMAT: &str = "{{workflow.name}}/{{workflow.uid}}/{{pod.name}}";
 
 /// What an artifact is packed as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -192,9 +193,25 @@ impl Artifact {
         Self { s3, gcs, azure, git, http, raw, artifactory, hdfs, oss, plugin, ..self }
     }
 
+    /// This one as it refers to `source`: in its place, and with what is known of how it was stored.
+    pub fn referring_to(self, source: &Self) -> Self {
+        let archive = self.archive.clone().or(source.archive.clone());
+        Self { archive, artifact_gc: source.artifact_gc.clone(), ..self.at(source.location()) }
+    }
+
     /// The last part of its path, which names it in an archive.
     pub fn base_name(&self) -> &str {
         self.path.rsplit('/').find(|part| !matches!(*part, "" | "." | "..")).unwrap_or(&self.name)
+    }
+
+    /// Whether this is a step's `output`, or a part of it.
+    pub fn is_part_of(&self, output: &Self) -> bool {
+        let (own, outer) = (self.location(), output.location());
+        let (own, outer) = (own.key().trim_matches('/'), outer.key().trim_matches('/'));
+        let is_within = own.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        !outer.is_empty()
+            && is_within
+            && self.upload_record().is_none_or(|record| output.upload_record() == Some(record))
     }
 
     pub fn has_location(&self) -> bool {

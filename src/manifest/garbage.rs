@@ -1,4 +1,4 @@
-//! `artifactGC`: when an artifact is deleted, and by what pod.
+//! `artifactGC`: when an artifact is deleted, by what pod, and which objects are its own.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,7 +6,12 @@ use std::str::FromStr;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
-use super::{PodMetadata, argo_types};
+use super::{Artifact, PodMetadata, argo_types};
+
+// These annotations are in the rule of a stored artifact, which goes wherever the artifact is passed.
+// It has the only free-form map that Argo's CRDs and clients keep in an artifact.
+const UPLOAD_RECORD: &str = "podreeve.dev/upload-record";
+const SUB_PATH: &str = "podreeve.dev/sub-path";
 
 argo_types! {
     /// The rule for all of a workflow's artifacts.
@@ -72,5 +77,41 @@ impl ArtifactGc {
         rule.pod_metadata.labels.extend(own.labels);
         rule.pod_metadata.annotations.extend(own.annotations);
         rule.strategy.deletes().then_some(rule)
+    }
+}
+
+impl Artifact {
+    /// The rule under which a stored artifact is deleted, if it ever is.
+    pub fn deletion_rule(&self) -> Option<ArtifactGc> {
+        let mut rule = self.artifact_gc.as_deref().filter(|rule| rule.strategy.deletes())?.clone();
+        rule.pod_metadata.annotations.retain(|name, _| name != UPLOAD_RECORD && name != SUB_PATH);
+        Some(rule)
+    }
+
+    /// The key of the object that lists what a step uploaded of an unarchived folder.
+    pub fn upload_record(&self) -> Option<&str> {
+        self.annotation(UPLOAD_RECORD)
+    }
+
+    pub fn with_upload_record(self, key: String) -> Self {
+        self.annotated(UPLOAD_RECORD, key)
+    }
+
+    /// How far `subPath` has led into a step's output. Its key ends with this.
+    pub fn stored_sub_path(&self) -> &str {
+        self.annotation(SUB_PATH).unwrap_or_default()
+    }
+
+    pub fn with_stored_sub_path(self, path: String) -> Self {
+        self.annotated(SUB_PATH, path)
+    }
+
+    fn annotation(&self, name: &str) -> Option<&str> {
+        self.artifact_gc.as_ref()?.pod_metadata.annotations.get(name).map(String::as_str)
+    }
+
+    fn annotated(mut self, name: &str, value: String) -> Self {
+        self.artifact_gc.get_or_insert_default().pod_metadata.annotations.insert(name.into(), value);
+        self
     }
 }

@@ -9,11 +9,11 @@ use podreeve_init::protocol::{Spec, Stage};
 use serde_json::{Value, json};
 
 use super::build::{BuildError, Delivery, Site};
-use super::containers::{Main, append, items, name_of, restricted};
-use super::{HELPER, INIT, MAIN, OWN_EXECUTOR_PATH, PROGRAM_PATH, SHARED_PATH};
-use crate::engine::Attempt;
+use super::containers::{Main, append, items, name_of, private_mount, restricted};
+use super::{EXECUTOR_FOLDER, HELPER, INIT, MAIN, OWN_EXECUTOR_PATH, PRIVATE_PATH, PROGRAM_PATH};
+use crate::engine::{Attempt, Cargo};
 use crate::manifest::{self, Artifact, join_key, strategic_merge};
-use crate::pod::job::{Job, Transfer, VOLUMES_PATH};
+use crate::pod::job::{Job, Transfer, VOLUMES_PATH, upload_record_name};
 
 const INPUTS_VOLUME: &str = "podreeve-inputs";
 const SCRATCH_VOLUME: &str = "podreeve-scratch";
@@ -41,7 +41,22 @@ enum User {
 #[derive(Default)]
 struct Borrowed(Vec<Value>);
 
-pub(super) fn add(pod: &mut Value, attempt: &Attempt, site: &Site) -> Result<Duties, BuildError> {
+/// Where the helper is to store each thing, by the name in its receipt.
+pub(super) fn keys(cargo: &Cargo) -> BTreeMap<String, String> {
+    let mut keys = BTreeMap::new();
+    for artifact in cargo.outputs.iter().chain(cargo.logs.values()) {
+        keys.insert(artifact.name.clone(), artifact.location().key().to_owned());
+        keys.extend(artifact.upload_record().map(|key| (upload_record_name(&artifact.name), key.to_owned())));
+    }
+    keys
+}
+
+pub(super) fn add(
+    pod: &mut Value,
+    attempt: &Attempt,
+    workflow_uid: &str,
+    site: &Site,
+) -> Result<Duties, BuildError> {
     let cargo = &attempt.cargo;
     if cargo.is_empty() {
         return Ok(Duties::default());
@@ -59,7 +74,7 @@ pub(super) fn add(pod: &mut Value, attempt: &Attempt, site: &Site) -> Result<Dut
     }
     match cargo.outputs.is_empty() && cargo.logs.is_empty() {
         true => Ok(Duties::default()),
-        false => add_helper(pod, main, user, attempt, site),
+        false => add_helper(pod, main, user, attempt, workflow_uid, site),
     }
 }
 
@@ -89,16 +104,22 @@ fn add_fetcher(
                 borrowed.reach(&json!({"name": INPUTS_VOLUME}), false).join(index.to_string())
             }
         };
-        transfers.push(Transfer { artifact: artifact.clone(), in_volume: Some(place), staged: None });
+        transfers.push(Transfer {
+            artifact: artifact.clone(),
+            in_volume: Some(place),
+            ..Transfer::default()
+        });
     }
     let job = Job::new(transfers, user == User::Other);
     borrowed.0.push(json!({"name": SCRATCH_VOLUME, "mountPath": "/tmp"}));
     let mut fetcher = container(INIT, &job, borrowed, user, step, site);
     let command = [PROGRAM_PATH, "artifacts", "fetch"];
     fetcher["command"] = match site.delivery {
-        Delivery::Image(_) => {
-            [OWN_EXECUTOR_PATH, "--"].into_iter().chain(command).chain(["--install", SHARED_PATH]).collect()
-        }
+        Delivery::Image(_) => [OWN_EXECUTOR_PATH, "--"]
+            .into_iter()
+            .chain(command)
+            .chain(["--install", EXECUTOR_FOLDER])
+            .collect(),
         Delivery::Provided => json!(command),
     };
     apply_patches(&mut fetcher, attempt, "initContainers", INIT);
@@ -117,16 +138,18 @@ fn add_helper(
     main: usize,
     user: User,
     attempt: &Attempt,
+    workflow_uid: &str,
     site: &Site,
 ) -> Result<Duties, BuildError> {
     let mut duties = Duties { has_helper: true, ..Duties::default() };
     let (mut borrowed, mut transfers) = (Borrowed::default(), Vec::new());
-    let step = &pod["containers"][main];
+    let step = &pod["containers"][main].clone();
     // Logs come first: they are small, and matter most when there is little time left.
     for (container, artifact) in &attempt.cargo.logs {
         let file = PathBuf::from(format!("{container}.log"));
-        duties.logs.insert(container.clone(), Path::new(SHARED_PATH).join(&file));
-        transfers.push(Transfer { artifact: artifact.clone(), in_volume: None, staged: Some(file) });
+        duties.logs.insert(container.clone(), Path::new(PRIVATE_PATH).join(&file));
+        let staged = Some(borrowed.reach(&private_mount(pod, container), true).join(file));
+        transfers.push(Transfer { artifact: artifact.clone(), staged, ..Transfer::default() });
     }
     for (index, artifact) in attempt.cargo.outputs.iter().enumerate() {
         let (path, staged) = (absolute(artifact, step), PathBuf::from(format!("output-{index}")));
@@ -143,15 +166,17 @@ fn add_helper(
         duties.stages.push(Stage {
             // A relative path is from the image's working directory, if the pod names none.
             path: if step["workingDir"].is_null() { artifact.path.clone().into() } else { path },
-            copy: Path::new(SHARED_PATH).join(&staged),
+            copy: Path::new(PRIVATE_PATH).join(&staged),
             in_volume: in_volume.is_some(),
             open_up: user == User::Other,
             borrowed_root: matches!(site.delivery, Delivery::Provided),
         });
-        transfers.push(Transfer { artifact: artifact.clone(), in_volume, staged: Some(staged) });
+        let staged = Some(borrowed.reach(&private_mount(pod, name_of(step)), true).join(staged));
+        transfers.push(Transfer { artifact: artifact.clone(), in_volume, staged, ..Transfer::default() });
     }
-    let mut helper = container(HELPER, &Job::new(transfers, false), borrowed, user, step, site);
-    helper["command"] = json!([PROGRAM_PATH, "artifacts", "store", SHARED_PATH]);
+    let job = Job::new(transfers, false).by(workflow_uid, attempt.id.epoch);
+    let mut helper = container(HELPER, &job, borrowed, user, step, site);
+    helper["command"] = json!([PROGRAM_PATH, "artifacts", "store"]);
     apply_patches(&mut helper, attempt, "containers", "wait");
     append(&mut pod["containers"], [helper]);
     Ok(duties)

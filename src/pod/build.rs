@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::containers::{self, append, items, name_of};
 use super::task::Task;
 use super::{
-    FINALIZER, INIT, MAIN, SHARED_PATH, SHARED_VOLUME, STAMP_ANNOTATION, Stamp, TOKEN_PATH, WATCH_LABEL, wrap,
+    EXECUTOR_FOLDER, EXECUTOR_PATH, FINALIZER, INIT, MAIN, SHARED_PATH, SHARED_VOLUME, STAMP_ANNOTATION,
+    Stamp, TOKEN_PATH, WATCH_LABEL, wrap,
 };
 use crate::config::{Config, Image};
 use crate::engine::Attempt;
@@ -31,7 +32,7 @@ pub struct Site<'a> {
     pub images: &'a BTreeMap<String, Image>,
 }
 
-/// How the executor gets to [`EXECUTOR_PATH`](super::EXECUTOR_PATH).
+/// How the executor gets to [`EXECUTOR_PATH`].
 #[derive(Clone, Debug)]
 pub enum Delivery {
     /// An init container of this image copies it there.
@@ -84,12 +85,14 @@ pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Valu
         pod_name: attempt.pod_name.clone(),
         epoch: attempt.id.epoch,
         replacement: attempt.id.replacement,
-        keys: (attempt.cargo.outputs.iter().chain(attempt.cargo.logs.values()))
-            .map(|artifact| (artifact.name.clone(), artifact.location().key().to_owned()))
-            .collect(),
+        keys: super::artifacts::keys(&attempt.cargo),
+        executor: EXECUTOR_PATH.into(),
         ..Stamp::default()
     };
-    let duties = super::artifacts::add(&mut spec, attempt, site)?;
+    let duties = super::artifacts::add(&mut spec, attempt, &workflow.metadata.uid, site)?;
+    for main in containers.mains.iter().filter(|main| main.script.is_some()) {
+        containers::private_mount(&mut spec, &main.name);
+    }
     add_mounted_volumes(&mut spec, attempt)?;
     stamp.mounts_objects =
         host_executor.is_some() || items(&spec["volumes"]).any(|volume| volume.get("emptyDir").is_none());
@@ -230,6 +233,7 @@ fn add_mounted_volumes(spec: &mut Value, attempt: &Attempt) -> Result<(), BuildE
 fn add_own_volumes(spec: &mut Value, site: &Site, stamp: &Stamp, host_executor: Option<&str>) {
     let mut volumes = vec![json!({"name": SHARED_VOLUME, "emptyDir": {}})];
     let mut mounts = vec![json!({"name": SHARED_VOLUME, "mountPath": SHARED_PATH})];
+    let mut installers = Vec::new();
     if let (Channel::Https { .. }, Some((folder, file))) = (site.channel, TOKEN_PATH.rsplit_once('/')) {
         let token =
             json!({"serviceAccountToken": {"audience": AUDIENCE, "path": file, "expirationSeconds": 3600}});
@@ -239,14 +243,18 @@ fn add_own_volumes(spec: &mut Value, site: &Site, stamp: &Stamp, host_executor: 
     if let Some(path) = host_executor {
         // With this type, the kubelet of a new node waits until the file is there.
         volumes.push(json!({"name": EXECUTOR_VOLUME, "hostPath": {"path": path, "type": "File"}}));
-        mounts.push(json!({"name": EXECUTOR_VOLUME, "mountPath": super::EXECUTOR_PATH, "readOnly": true}));
+        mounts.push(json!({"name": EXECUTOR_VOLUME, "mountPath": EXECUTOR_PATH, "readOnly": true}));
+    } else if matches!(site.delivery, Delivery::Image(_)) {
+        volumes.push(json!({"name": EXECUTOR_VOLUME, "emptyDir": {}}));
+        mounts.push(json!({"name": EXECUTOR_VOLUME, "mountPath": EXECUTOR_FOLDER, "readOnly": true}));
+        installers.push(json!({"name": EXECUTOR_VOLUME, "mountPath": EXECUTOR_FOLDER}));
     }
     append(&mut spec["volumes"], volumes);
     for list in ["initContainers", "containers"] {
         for container in spec[list].as_array_mut().into_iter().flatten() {
             let wanted = match name_of(container) {
                 name if stamp.roles.contains_key(name) => &mounts[..],
-                INIT => &mounts[..1],
+                INIT => &installers[..],
                 _ => continue,
             };
             append(&mut container["volumeMounts"], wanted.iter().cloned());

@@ -8,19 +8,22 @@ use super::{MAIN, OWN_EXECUTOR_PATH, PROGRAM_PATH, Pod};
 use crate::config::Config;
 use crate::manifest::{self, strategic_merge};
 use crate::pod::job::{Job, Transfer};
-use crate::status::{Garbage, Workflow, names};
+use crate::status::{Garbage, NodeId, Workflow, names};
 
 /// The kubelet ends it then, even if no controller runs.
 pub const DEADLINE_SECONDS: u64 = 900;
 
 /// Its name follows from its work, so that a controller that starts again finds the same pod.
 pub fn build(workflow: &Workflow, garbage: &Garbage, config: &Config, image: &str) -> Result<Value, String> {
-    let transfer = |(_, artifact): &(_, manifest::Artifact)| Transfer {
-        artifact: artifact.clone(),
-        in_volume: None,
-        staged: None,
+    let transfer = |(node, artifact): &(NodeId, manifest::Artifact)| {
+        let node = workflow.status.nodes.get(node);
+        let (started_at, finished_at) = node.map_or((None, None), |node| (node.started_at, node.finished_at));
+        Transfer { artifact: artifact.clone(), started_at, finished_at, ..Transfer::default() }
     };
-    let variables = Job::new(garbage.artifacts.iter().map(transfer).collect(), false).variables();
+    // Completing began the next epoch. What a retry uploads in that one is not this pod's to delete.
+    let epoch = workflow.ledger.epoch.saturating_sub(workflow.status.is_finished().into());
+    let job = Job::new(garbage.artifacts.iter().map(transfer).collect(), false);
+    let variables = job.by(&workflow.metadata.uid, epoch).variables();
     let identity = digest(&json!([workflow.metadata.uid, workflow.ledger.epoch, variables]).to_string(), 10);
 
     let mut container = json!({

@@ -3,11 +3,11 @@
 use podreeve_init::protocol::Output;
 use serde_json::{Value, json};
 
-use super::{INIT, MAIN, SHARED_PATH};
+use super::{EXECUTOR_FOLDER, INIT, MAIN, PRIVATE_PATH};
 use crate::config::Config;
 use crate::manifest::{Object, Template, strategic_merge};
 
-pub(super) const SCRIPT_PATH: &str = "/var/run/podreeve/script";
+pub(super) const SCRIPT_PATH: &str = "/var/run/podreeve-main/script";
 
 /// A container that is the step itself, as against its sidecars.
 pub(super) struct Main {
@@ -42,6 +42,18 @@ pub(super) fn strings(list: &Value) -> Vec<String> {
 pub(super) fn append(list: &mut Value, more: impl IntoIterator<Item = Value>) {
     let all: Vec<_> = items(list).cloned().chain(more).collect();
     *list = all.into();
+}
+
+/// Gives a main container its volume at [`PRIVATE_PATH`], if it has none yet. Returns the mount.
+pub(super) fn private_mount(pod: &mut Value, container: &str) -> Value {
+    let index = items(&pod["containers"]).position(|it| name_of(it) == container).unwrap_or(0);
+    let name = format!("podreeve-main-{index}");
+    let mount = json!({"name": name, "mountPath": PRIVATE_PATH});
+    if !items(&pod["containers"][index]["volumeMounts"]).any(|known| *known == mount) {
+        append(&mut pod["containers"][index]["volumeMounts"], [mount.clone()]);
+        append(&mut pod["volumes"], [json!({"name": name, "emptyDir": {}})]);
+    }
+    mount
 }
 
 pub(super) fn of(template: &Template, config: &Config) -> Containers {
@@ -89,7 +101,7 @@ fn companion(written: &Object, main_mounts: &[Value]) -> Value {
     container
 }
 
-/// The init container that copies the executor into the shared volume.
+/// The init container that copies the executor into its volume.
 pub(super) fn installer(image: &str, pod: &Value, config: &Config) -> Value {
     // As much as the first container has costs the pod nothing, since they never run together. It
     // also passes any quota or LimitRange that the step passes, and keeps the pod's QoS class.
@@ -104,7 +116,7 @@ pub(super) fn installer(image: &str, pod: &Value, config: &Config) -> Value {
         "name": INIT,
         "image": image,
         "imagePullPolicy": "IfNotPresent",
-        "command": ["/podreeve-init", "install", SHARED_PATH],
+        "command": ["/podreeve-init", "install", EXECUTOR_FOLDER],
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "resources": resources,
     });

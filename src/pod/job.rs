@@ -5,11 +5,13 @@ use std::path::PathBuf;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
 use podreeve_init::protocol::{Captured, Record};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::manifest::{Artifact, SecretKey};
+use super::task::digest;
+use crate::manifest::{Artifact, SecretKey, join_key};
 
 /// The job is in `PODREEVE_JOB_0`, `PODREEVE_JOB_1` and so on.
 pub const JOB_VARIABLE: &str = "PODREEVE_JOB_";
@@ -21,6 +23,7 @@ const CHUNK: usize = 96 * 1024;
 pub const VOLUMES_PATH: &str = "/podreeve-volumes";
 /// Where a local run mounts the folder that holds the artifacts which name no bucket.
 pub const FOLDER_PATH: &str = "/podreeve-artifacts";
+const UPLOAD_RECORD_PREFIX: &str = ".podreeve-upload-";
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,18 +31,31 @@ pub struct Job {
     pub transfers: Vec<Transfer>,
     /// Whether every user may do with an input what its owner may.
     pub open_up: bool,
+    /// Whose objects it stores, or deletes.
+    pub uploader: Option<Uploader>,
     secrets: Vec<SecretKey>,
 }
 
+/// One run of a workflow. Each `retry` has the next epoch.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Uploader {
+    pub workflow_uid: String,
+    pub epoch: u32,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Transfer {
     /// A log has no path.
     pub artifact: Artifact,
     /// Its place under [`VOLUMES_PATH`], if it has one.
     pub in_volume: Option<PathBuf>,
-    /// The name of the executor's copy in the shared volume.
+    /// The place there of the executor's copy.
     pub staged: Option<PathBuf>,
+    /// When its step ran, for one that is to be deleted.
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
 }
 
 /// One line of the helper's standard output, which its executor puts in its record.
@@ -54,7 +70,11 @@ impl Job {
     pub fn new(transfers: Vec<Transfer>, open_up: bool) -> Self {
         let locations: Vec<_> = transfers.iter().map(|transfer| transfer.artifact.location()).collect();
         let secrets: BTreeSet<_> = locations.iter().flat_map(|location| location.secrets()).collect();
-        Self { transfers, open_up, secrets: secrets.into_iter().cloned().collect() }
+        Self { transfers, open_up, uploader: None, secrets: secrets.into_iter().cloned().collect() }
+    }
+
+    pub fn by(self, workflow_uid: &str, epoch: u32) -> Self {
+        Self { uploader: Some(Uploader { workflow_uid: workflow_uid.into(), epoch }), ..self }
     }
 
     /// A container's `env`. Every Secret is optional to the kubelet, which would wait for a missing one
@@ -109,4 +129,21 @@ impl Receipt {
             Self::Failed(reason) => Some(reason),
         }
     }
+}
+
+/// Where a node lists what it uploads of an unarchived folder. That is beside the folder, and does not
+/// begin with the folder's key, so no tool that reads the folder finds it.
+pub fn upload_record_key(workflow_uid: &str, node: &str, folder_key: &str) -> String {
+    let identity = digest(&format!("{workflow_uid} {node} {folder_key}"), 20);
+    let parent = folder_key.trim_matches('/').rsplit_once('/').map_or("", |(parent, _)| parent);
+    join_key(parent, &format!("{UPLOAD_RECORD_PREFIX}{identity}.json"))
+}
+
+pub fn is_upload_record(file_name: &str) -> bool {
+    file_name.starts_with(UPLOAD_RECORD_PREFIX)
+}
+
+/// What a stamp and a receipt call that list. No artifact's name has a dot.
+pub fn upload_record_name(artifact: &str) -> String {
+    format!("{artifact}.list")
 }

@@ -22,13 +22,18 @@ pub use self::observe::{Evidence, observe, waiting_reason};
 pub use self::view::*;
 use crate::manifest::argo_types;
 
-/// The volume that a pod's containers share, which holds the executor, its locks and the script.
+/// The volume that a pod's containers share, which holds their locks and records. Any of them can write there.
 pub const SHARED_VOLUME: &str = "podreeve-shared";
 pub const SHARED_PATH: &str = "/var/run/podreeve";
-pub const EXECUTOR_PATH: &str = "/var/run/podreeve/podreeve-init";
+/// Each main container's own volume, for its script and for what it leaves to be stored. No sidecar or
+/// init container mounts it.
+pub const PRIVATE_PATH: &str = "/var/run/podreeve-main";
+/// Only `init` can write here. Inside the shared volume, even a read-only mount could be moved aside.
+const EXECUTOR_FOLDER: &str = "/var/run/podreeve-bin";
+pub const EXECUTOR_PATH: &str = "/var/run/podreeve-bin/podreeve-init";
 /// Where Podreeve's own image has the `podreeve` program.
 pub const PROGRAM_PATH: &str = "/podreeve";
-/// And the executor. A step could replace the one in the shared volume, but not this one.
+/// And the executor.
 pub const OWN_EXECUTOR_PATH: &str = "/podreeve-init";
 /// Where an [`Https`](podreeve_init::protocol::Channel::Https) channel's token is mounted.
 pub const TOKEN_PATH: &str = "/var/run/podreeve-token/token";
@@ -64,6 +69,19 @@ argo_types! {
         pub mounts_objects: bool,
         /// Where the helper is to store each artifact, by name. A step could forge the helper's word for that.
         pub keys: BTreeMap<String, String>,
+        /// Where its containers have the executor.
+        pub executor: String,
+    }
+}
+
+impl Pod {
+    /// The executor of one of its containers. Pods from before the stamp told have it in the shared volume.
+    pub fn executor(&self, container: &str) -> String {
+        match self.stamp().unwrap_or_default().executor {
+            _ if container == HELPER => OWN_EXECUTOR_PATH.into(),
+            path if path.is_empty() => format!("{SHARED_PATH}/podreeve-init"),
+            path => path,
+        }
     }
 }
 

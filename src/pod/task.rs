@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::build::Site;
 use super::containers::{self, Main, SCRIPT_PATH, append};
-use super::{MAIN, PROGRAM_PATH, SHARED_PATH};
+use super::{MAIN, PRIVATE_PATH, PROGRAM_PATH};
 use crate::engine::Attempt;
 use crate::manifest::{Http, Parameter, Resource};
 use crate::status::Workflow;
@@ -94,7 +94,7 @@ impl Task {
 
         let file = |name: &str, file: &str, default: Option<&str>| Output {
             name: name.into(),
-            path: format!("{SHARED_PATH}/{file}").into(),
+            path: format!("{PRIVATE_PATH}/{file}").into(),
             default: default.map(String::from),
         };
         let mut outputs = vec![file(REASON_FILE, REASON_FILE, Some(""))];

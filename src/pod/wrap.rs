@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 use super::artifacts::{self, Duties};
 use super::build::{BuildError, Delivery, Site};
 use super::containers::{Main, SCRIPT_PATH, append, items, name_of, strings};
-use super::{
-    DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, INIT, MAIN, Role, SHARED_PATH, SHARED_VOLUME, Stamp, probe,
-};
+use super::{DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, INIT, MAIN, Role, SHARED_PATH, Stamp, probe};
 use crate::engine::Attempt;
 
 /// The kernel's bound on one argument or one `NAME=value`, with its closing NUL.
@@ -17,6 +15,7 @@ const STRING_LIMIT: usize = 128 * 1024;
 const MESSAGE_LIMITS: (usize, usize) = (4096, 12 * 1024);
 /// A service mesh adds about this many containers, and each takes its share of the messages.
 const INJECTED: usize = 2;
+const PAUSE_VOLUME: &str = "podreeve-pause";
 
 /// Wraps every container of `pod`, a pod's spec, that should be, and notes which in `stamp`.
 pub(super) fn wrap_all(
@@ -41,6 +40,7 @@ pub(super) fn wrap_all(
         reachable: attempt.reachable.clone(),
         ..Spec::default()
     };
+    let mut pauses = false;
     for list in ["initContainers", "containers"] {
         for container in pod.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
             let name = name_of(container).to_owned();
@@ -73,7 +73,7 @@ pub(super) fn wrap_all(
             }
             duties.instruct(&mut spec, mains);
             add_argo_variables(container, attempt);
-            add_pause_folder(container, site);
+            pauses |= add_pause_folder(container, site);
             wrap(container, spec, site, &access)?;
             if role == Role::Helper {
                 artifacts::guard_helper(container, site);
@@ -81,6 +81,7 @@ pub(super) fn wrap_all(
             stamp.roles.insert(name, role);
         }
     }
+    append(&mut pod["volumes"], pauses.then(|| json!({"name": PAUSE_VOLUME, "emptyDir": {}})));
     Ok(())
 }
 
@@ -104,13 +105,16 @@ fn add_argo_variables(container: &mut Value, attempt: &Attempt) {
 }
 
 /// Argo's pause is ended by a file in its own folder, which must be writable whoever the user is.
-fn add_pause_folder(container: &mut Value, site: &Site) {
+/// Returns whether the container has been given that folder.
+fn add_pause_folder(container: &mut Value, site: &Site) -> bool {
     let pauses =
         items(&container["env"]).any(|set| PAUSE_VARIABLES.iter().any(|(_, name)| set["name"] == *name));
     let is_taken = items(&container["volumeMounts"]).any(|mount| mount["mountPath"] == PAUSE_FOLDER);
-    if pauses && !is_taken && !matches!(site.delivery, Delivery::Provided) {
-        append(&mut container["volumeMounts"], [json!({"name": SHARED_VOLUME, "mountPath": PAUSE_FOLDER})]);
+    let is_needed = pauses && !is_taken && !matches!(site.delivery, Delivery::Provided);
+    if is_needed {
+        append(&mut container["volumeMounts"], [json!({"name": PAUSE_VOLUME, "mountPath": PAUSE_FOLDER})]);
     }
+    is_needed
 }
 
 fn instruct_main(spec: &mut Spec, main: &Main, attempt: &Attempt) {

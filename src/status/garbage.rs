@@ -3,7 +3,7 @@
 //! Each such artifact carries its whole rule in the status. A finalizer keeps the workflow until they
 //! have all gone, and a label lets the controller find it without holding it in memory.
 
-use super::{NodeId, NodeType, Workflow, names};
+use super::{Node, NodeId, NodeType, Workflow, names};
 use crate::manifest::{Artifact, ArtifactGc, GcStrategy, Metadata};
 
 /// Argo's, so that its tools and its users' habits apply.
@@ -46,6 +46,9 @@ fn is_due(strategy: GcStrategy, metadata: &Metadata) -> bool {
 impl Workflow {
     /// Keeps the workflow for an artifact that has just been stored.
     pub fn expect_garbage(&mut self, strategy: GcStrategy) {
+        if !strategy.deletes() {
+            return;
+        }
         let metadata = &mut self.metadata;
         let mut first = strategy;
         if metadata.finalizers.iter().any(|name| name == FINALIZER) {
@@ -61,13 +64,13 @@ impl Workflow {
     pub fn garbage(&self) -> Option<Garbage> {
         let mut due =
             self.collectable().filter(|(_, _, rule)| is_due(rule.strategy, &self.metadata)).peekable();
-        let rule = due.peek()?.2;
+        let rule = due.peek()?.2.clone();
         let alike = due.filter(|(_, _, other)| {
             (&other.service_account_name, &other.pod_metadata)
                 == (&rule.service_account_name, &rule.pod_metadata)
         });
         let artifacts =
-            alike.take(BATCH_LIMIT).map(|(node, artifact, _)| (node.clone(), self.located(artifact)));
+            alike.take(BATCH_LIMIT).map(|(node, artifact, _)| (node.id.clone(), self.located(artifact)));
         Some(Garbage { rule: rule.clone(), artifacts: artifacts.collect() })
     }
 
@@ -105,17 +108,16 @@ impl Workflow {
         self.metadata.labels.remove(GARBAGE_LABEL);
     }
 
-    /// Only what this workflow's own pods stored: a cache's outputs are another workflow's.
-    fn collectable(&self) -> impl Iterator<Item = (&NodeId, &Artifact, &ArtifactGc)> {
+    /// The artifacts that are still to be deleted, with their nodes and their rules. They are only what
+    /// this workflow's own pods stored: a cache's outputs are another workflow's.
+    pub(crate) fn collectable(&self) -> impl Iterator<Item = (&Node, &Artifact, ArtifactGc)> {
         let ran = self.status.nodes.values().filter(|node| {
             node.kind == NodeType::Pod && !node.memoization_status.as_ref().is_some_and(|cache| cache.hit)
         });
         ran.flat_map(|node| {
             let artifacts = node.outputs.iter().flat_map(|outputs| &outputs.artifacts);
-            artifacts.filter(|artifact| !artifact.deleted).filter_map(|artifact| {
-                let rule = artifact.artifact_gc.as_deref().filter(|rule| rule.strategy.deletes())?;
-                Some((&node.id, artifact, rule))
-            })
+            let left = artifacts.filter(|artifact| !artifact.deleted);
+            left.filter_map(move |artifact| Some((node, artifact, artifact.deletion_rule()?)))
         })
     }
 

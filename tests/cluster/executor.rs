@@ -170,3 +170,42 @@ fn a_result_past_the_limit_fails_its_step_by_name() {
     let node = workflow.node("");
     assert!(items(&node["outputs"]["parameters"]).any(|output| output["value"] == "kept"));
 }
+
+#[test]
+fn a_container_cannot_change_the_executor_or_the_script_that_a_later_one_runs() {
+    let ns = Namespace::new();
+    // The variable gets it the pause's folder, and no pause.
+    let workflow = ns.submit(
+        r#"
+        templates:
+          - name: work
+            initContainers:
+              - name: early
+                env: [{name: ARGO_DEBUG_PAUSE_BEFORE, value: "false"}]
+                sh: |
+                  for file in $(readlink /proc/1/exe) $(find /var/run/ -name podreeve-init); do
+                    mv $file $file.old && mv $file.old $file && mark replaced $file
+                  done
+                  mark tried
+            sidecars:
+              - name: beside
+                sh: |
+                  await started
+                  for folder in /var/run/*/; do touch $folder/planted; echo mark added >>$folder/script; done
+                  mark tried; mark written; sleep 600
+            script:
+              image: busybox:test
+              command: [sh]
+              volumeMounts: [{name: marks, mountPath: /marks}]
+              source: |
+                mark started; await written
+                ls $(dirname $0)
+        "#,
+    );
+    workflow.succeeds();
+    assert_eq!(
+        (ns.marks.count("tried"), ns.marks.lines("replaced"), ns.marks.count("added")),
+        (2, vec![], 0)
+    );
+    assert_eq!(workflow.log(""), "script\n");
+}

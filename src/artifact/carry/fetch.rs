@@ -4,14 +4,13 @@ use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use futures::StreamExt;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::ObjectStoreExt;
 
 use super::bucket::{self, Bucket};
 use super::folder::{Entry, Folder, names_in};
-use super::parts::{Download, Window};
+use super::parts::Download;
 use super::unpack::{self, Item, Unpacker};
 use super::{Carrier, Error};
 use crate::manifest::{Artifact, Location, Packing};
@@ -21,9 +20,6 @@ use crate::pod::job::{Transfer, VOLUMES_PATH};
 const CONTENT: &str = "content";
 /// Enough of a file to tell whether it is a tarball.
 const BEGINNING: u64 = 128 * 1024;
-/// In a folder of objects, this many of up to this size are in transit at once.
-pub(super) const SMALL_OBJECTS: usize = 16;
-pub(super) const SMALL: u64 = 1 << 20;
 
 impl Carrier {
     /// Stops at the first failure, and returns its message.
@@ -74,58 +70,53 @@ impl Carrier {
             }
             _ => {
                 let (bucket, key) = (self.bucket(&location)?, bucket::key(location.key())?);
-                let is_folder = key.is_root() || location.key().ends_with('/');
-                match (!is_folder).then(|| self.runtime.block_on(bucket.head(&key))) {
-                    Some(Ok(object)) => {
-                        receive(Download::new(&self.runtime, &bucket, object), artifact.packing(), draft)
+                let fetched = match artifact.upload_record() {
+                    Some(record_key) => return self.lay_out_recorded(artifact, &bucket, record_key, draft),
+                    None if key.is_root() || location.key().ends_with('/') => Err(Error::missing(&key)),
+                    None => self.lay_out_object(artifact, &bucket, draft),
+                };
+                let fetched = match fetched {
+                    Err(Error::Missing(_)) => {
+                        self.fetch_prefix(&bucket, &key, &draft.make(CONTENT.as_ref())?).map(|()| false)
                     }
-                    None | Some(Err(object_store::Error::NotFound { .. })) => {
-                        self.fetch_folder(&bucket, &key, &draft.make(CONTENT.as_ref())?).map(|()| false)
-                    }
-                    Some(Err(error)) => Err(error.into()),
-                }
+                    fetched => fetched,
+                };
+                // Only a step's output has a rule.
+                let was_stored = artifact.artifact_gc.is_some() && artifact.stored_sub_path().is_empty();
+                if was_stored { fetched.map_err(Error::into_deleted) } else { fetched }
             }
         }
     }
 
-    /// Fetches every object under `prefix`.
-    fn fetch_folder(
-        &self,
-        bucket: &Bucket,
-        prefix: &object_store::path::Path,
-        folder: &Folder,
-    ) -> Result<(), Error> {
-        let (mut unpacker, mut window, mut found) =
-            (Unpacker::new(folder), Window::new(&self.runtime), false);
-        let mut put = |path: &Path, content: &mut dyn Read| {
-            unpacker.put(path, Item::File { content, mode: 0o644, modified: None })
-        };
-        let mut listing = self.runtime.block_on(async { bucket.list(Some(prefix)) });
-        loop {
-            let object = self.runtime.block_on(listing.next()).transpose()?;
-            let allowed = if object.is_some() { SMALL_OBJECTS } else { 0 };
-            while let Some(arrived) = window.beyond(allowed)? {
-                let arrived: Option<(PathBuf, bytes::Bytes)> = arrived;
-                arrived.map_or(Ok(()), |(path, content)| put(&path, &mut &content[..]))?;
-            }
-            let Some(object) = object else { break };
-            found = true;
-            let rest = object.location.prefix_match(prefix).into_iter().flatten();
-            let path: PathBuf = rest.map(|part| part.as_ref().to_owned()).collect();
-            if object.size > SMALL {
-                put(&path, &mut Download::new(&self.runtime, bucket, object))?;
-            } else if path != Path::new("") {
-                let bucket = bucket.clone();
-                window.start(async move {
-                    match bucket.get(&object.location).await {
-                        // A marker for a folder, which is listed without its closing slash.
-                        Err(object_store::Error::NotFound { .. }) if object.size == 0 => Ok(None),
-                        got => Ok(Some((path, got?.bytes().await?))),
-                    }
-                });
-            }
+    fn lay_out_object(&self, artifact: &Artifact, bucket: &Bucket, draft: &Folder) -> Result<bool, Error> {
+        let key = bucket::key(artifact.location().key())?;
+        match self.runtime.block_on(bucket.head(&key)) {
+            Err(object_store::Error::NotFound { .. }) => Err(Error::missing(&key)),
+            object => receive(Download::new(&self.runtime, bucket, object?), artifact.packing(), draft),
         }
-        if found { Ok(()) } else { Err(Error::Missing(format!("the key {:?}", prefix.as_ref()))) }
+    }
+
+    /// A step's unarchived folder, or the part of it that `subPath` has chosen.
+    fn lay_out_recorded(
+        &self,
+        artifact: &Artifact,
+        bucket: &Bucket,
+        record_key: &str,
+        draft: &Folder,
+    ) -> Result<bool, Error> {
+        let (key, path) = (bucket::key(artifact.location().key())?, artifact.stored_sub_path());
+        let record = self.read_record(bucket, record_key)?;
+        let record =
+            record.ok_or_else(|| Error::Deleted(format!("the list of its files, {record_key:?},")))?;
+        if record.folders.contains(path) {
+            self.fetch_recorded(bucket, &key, &record, path, &draft.make(CONTENT.as_ref())?).map(|()| false)
+        } else if record.files.contains(path) {
+            self.lay_out_object(artifact, bucket, draft).map_err(Error::into_deleted)
+        } else if let Some(link) = record.link_on(path) {
+            Err(Error::Invalid(format!("subPath: {link:?} is a link, and links are not followed")))
+        } else {
+            Err(Error::missing(&key))
+        }
     }
 }
 

@@ -9,8 +9,10 @@ mod delete;
 mod fetch;
 mod folder;
 mod git;
+mod objects;
 mod pack;
 mod parts;
+mod record;
 mod store;
 mod unpack;
 mod web;
@@ -40,6 +42,8 @@ enum Error {
     /// What an optional artifact may do.
     #[error("{0} does not exist")]
     Missing(String),
+    #[error("{0} was stored by an earlier step, and has been deleted")]
+    Deleted(String),
     #[error("Secret {:?} does not exist, or has no key {:?}", .0.name, .0.key)]
     Secret(SecretKey),
     #[error("{0}")]
@@ -80,6 +84,15 @@ impl Carrier {
 }
 
 impl Error {
+    fn missing(key: impl AsRef<str>) -> Self {
+        Self::Missing(format!("the key {:?}", key.as_ref()))
+    }
+
+    /// For what a step is known to have stored. Its absence is a loss, which `optional` does not excuse.
+    fn into_deleted(self) -> Self {
+        if let Self::Missing(what) = self { Self::Deleted(what) } else { self }
+    }
+
     /// The message for a node. The cause is at the end, so it is the middle that gives way.
     fn about(&self, side: &str, name: &str, carrier: &Carrier) -> String {
         let text = hide(&format!("{side} artifact {name}: {self}"), carrier.secrets.values());

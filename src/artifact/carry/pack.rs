@@ -72,8 +72,13 @@ pub fn zip(top: &Entry, name: &str, output: impl Write) -> io::Result<()> {
     Ok(())
 }
 
+/// One file, with no archive around it.
+pub fn copy(file: &File, found: &Metadata, path: &Path, to: &mut impl Write) -> io::Result<()> {
+    whole(file, found, path, |content| io::copy(content, to).map(drop))
+}
+
 /// Gives `write` the bytes that the file had when it was opened. A sidecar may still be adding to it.
-pub fn whole(
+fn whole(
     file: &File,
     found: &Metadata,
     path: &Path,

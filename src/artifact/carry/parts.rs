@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 
 use bytes::Bytes;
 use object_store::path::Path;
-use object_store::{GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{Attributes, GetOptions, MultipartUpload, ObjectMeta, ObjectStore};
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
@@ -59,6 +59,7 @@ impl<T> Drop for Window<'_, T> {
 pub struct Upload<'a> {
     bucket: &'a Bucket,
     key: Path,
+    attributes: Attributes,
     part: Vec<u8>,
     sent: usize,
     window: Window<'a, ()>,
@@ -68,10 +69,11 @@ pub struct Upload<'a> {
 }
 
 impl<'a> Upload<'a> {
-    pub fn new(runtime: &'a Runtime, bucket: &'a Bucket, key: Path) -> Self {
+    pub fn new(runtime: &'a Runtime, bucket: &'a Bucket, key: Path, attributes: Attributes) -> Self {
         Self {
             bucket,
             key,
+            attributes,
             part: Vec::new(),
             sent: 0,
             window: Window::new(runtime),
@@ -84,7 +86,8 @@ impl<'a> Upload<'a> {
         let runtime = self.window.runtime;
         if self.multipart.is_none() {
             let whole = std::mem::take(&mut self.part).into();
-            return runtime.block_on(self.bucket.put(&self.key, whole)).map(drop).map_err(store_failure);
+            let put = self.bucket.put_opts(&self.key, whole, self.attributes.clone().into());
+            return runtime.block_on(put).map(drop).map_err(store_failure);
         }
         self.send_part()?;
         self.window.finish()?;
@@ -105,7 +108,8 @@ impl<'a> Upload<'a> {
         let multipart = match &mut self.multipart {
             Some(multipart) => multipart,
             none => {
-                none.insert(runtime.block_on(self.bucket.put_multipart(&self.key)).map_err(store_failure)?)
+                let begun = self.bucket.put_multipart_opts(&self.key, self.attributes.clone().into());
+                none.insert(runtime.block_on(begun).map_err(store_failure)?)
             }
         };
         let _context = runtime.enter();

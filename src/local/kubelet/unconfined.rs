@@ -7,7 +7,7 @@ use podreeve_init::protocol::{Channel, SPEC_VARIABLE, Spec, SpecError};
 
 use super::error::PodError;
 use crate::local::sandbox::{Mount, Plan};
-use crate::pod::SHARED_PATH;
+use crate::pod::PRIVATE_PATH;
 
 /// A socket's address holds 108 bytes, with its final NUL.
 const LONGEST_SOCKET_PATH: usize = 107;
@@ -34,7 +34,7 @@ pub fn relocate(plan: &mut Plan, mounts: &[Mount], own_folder: &Path) -> Result<
     if let Some(mut spec) = spec {
         spec.shared.iter_mut().chain(&mut spec.message_path).chain(&mut spec.log).for_each(&mut relocate);
         let outputs = spec.outputs.iter_mut().map(|output| &mut output.path);
-        outputs.filter(|path| path.starts_with(SHARED_PATH)).for_each(&mut relocate);
+        outputs.filter(|path| path.starts_with(PRIVATE_PATH)).for_each(&mut relocate);
         if let Some(script) = &mut spec.script {
             let written = script.path.clone();
             relocate(&mut script.path);

@@ -1,15 +1,22 @@
 //! Artifacts in the test cluster's S3 server.
 
+mod collection;
+mod folders;
+
 use crate::harness::*;
 
 /// A namespace whose default repository is that server.
 pub fn with_store(password: &str) -> Namespace {
+    with_repository(password, "{{workflow.uid}}/{{pod.name}}")
+}
+
+fn with_repository(password: &str, key_format: &str) -> Namespace {
     let ns = Namespace::new();
     ns.create(&format!(
         "{{apiVersion: v1, kind: Secret, metadata: {{name: store}}, stringData: {{id: admin, key: {password}}}}}"
     ));
     ns.create(
-        r#"
+        &r#"
         apiVersion: v1
         kind: ConfigMap
         metadata:
@@ -18,11 +25,41 @@ pub fn with_store(password: &str) -> Namespace {
         data:
           ours: |
             s3:
-              {endpoint: "10.200.0.1:9000", insecure: true, bucket: my-bucket, keyFormat: "{{workflow.uid}}/{{pod.name}}",
+              {endpoint: "10.200.0.1:9000", insecure: true, bucket: my-bucket, keyFormat: "FORMAT",
                accessKeySecret: {name: store, key: id}, secretKeySecret: {name: store, key: key}}
-        "#,
+        "#
+        .replace("FORMAT", key_format),
     );
     ns
+}
+
+/// Makes a request of the bucket, as a user's own tool would.
+fn request(rest: &str, options: &[&str]) -> String {
+    let login = ["--aws-sigv4", "aws:amz:us-east-1:s3", "-u", "admin:password"];
+    let url = format!("http://127.0.0.1:19000/my-bucket{rest}");
+    let curl = ["curl", "-sSf", "--noproxy", "*", "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", &url];
+    tool(&[&curl[..], &login, options].concat()).succeeds()
+}
+
+fn put(key: &str, content: &str) {
+    request(&format!("/{key}"), &["-X", "PUT", "--data-binary", content]);
+}
+
+fn get(key: &str) -> String {
+    request(&format!("/{key}"), &[])
+}
+
+/// What follows `folder/` in each key that has it.
+fn keys_under(folder: &str) -> Vec<String> {
+    let listing = request(&format!("?list-type=2&prefix={}%2F", folder.replace('/', "%2F")), &[]);
+    let keys = listing.split("<Key>").skip(1).filter_map(|rest| rest.split('<').next());
+    keys.map(|key| key[folder.len() + 1..].to_owned()).collect()
+}
+
+/// Deletes a workflow, and waits until its finalizer has let it go.
+fn delete(ns: &Namespace, name: &str) {
+    ns.all("Workflow").delete(name);
+    wait_until("the workflow to go", || ns.all("Workflow").find(name).is_none());
 }
 
 #[test]
@@ -100,70 +137,40 @@ fn a_workflow_that_needs_a_repository_and_has_none_gets_no_pod() {
     assert!(workflow.pods().is_empty());
 }
 
-/// Whether the store has the key of one of a finished step's artifacts.
-fn is_stored(ns: &Namespace, artifact: &Value) -> bool {
-    let key = text(&artifact["s3"]["key"]);
-    let reader = ns.submit(&format!(
-        "templates: [{{name: read, container: {{sh: 'true'}}, inputs: {{artifacts: [{{name: a, path: /a, s3: {{key: {key}}}}}]}}}}]"
-    ));
-    wait_until("the reader to end", || reader.is_finished());
-    if reader.status()["phase"] != "Succeeded" {
-        reader.assert_node("", "Error", "does not exist");
-    }
-    reader.status()["phase"] == "Succeeded"
-}
-
 #[test]
-fn artifacts_are_deleted_on_completion_on_deletion_or_never() {
+fn only_the_main_containers_logs_are_archived() {
     let ns = with_store("password");
-    ns.inject_sidecar();
     let workflow = ns.submit(
         r#"
-        artifactGC: {strategy: OnWorkflowDeletion}
+        archiveLogs: true
         templates:
-          - name: make
-            container: {sh: "mkdir /tmp/a; date | tee /tmp/a/1 /tmp/a/2 /tmp/b"}
-            outputs:
-              artifacts:
-                - {name: early, path: /tmp/a, archive: {none: {}}, artifactGC: {strategy: OnWorkflowCompletion}}
-                - {name: late, path: /tmp/b}
-                - {name: kept, path: /tmp/b, artifactGC: {strategy: Never}}
+          - name: work
+            initContainers: [{name: login, sh: echo secret}]
+            sidecars: [{name: proxy, sh: "echo secret; mark up; sleep 600"}]
+            containerSet: {containers: [{name: main, sh: "await up; echo one"}, {name: second, sh: echo two}]}
         "#,
     );
-    let artifacts = || workflow.node("")["outputs"]["artifacts"].clone();
     workflow.succeeds();
-    wait_until("the first artifact to be deleted", || artifacts()[0]["deleted"] == true);
-    let (artifacts, name) = (artifacts(), workflow.name.clone());
-    assert!(!is_stored(&ns, &artifacts[0]) && is_stored(&ns, &artifacts[1]));
-
-    ns.all("Workflow").delete(&name);
-    wait_until("the workflow to go", || ns.all("Workflow").find(&name).is_none());
-    assert!(!is_stored(&ns, &artifacts[1]) && is_stored(&ns, &artifacts[2]));
-    wait_until("its pods to go", || ns.all("Pod").labelled("workflows.argoproj.io/component").is_empty());
+    let folder = format!("{}/{}", text(&workflow.object()["metadata"]["uid"]), workflow.name);
+    assert_eq!(keys_under(&folder), ["main.log", "second.log"]);
+    assert_eq!(["main", "second"].map(|name| get(&format!("{folder}/{name}.log"))), ["one\n", "two\n"]);
 }
 
 #[test]
-fn a_workflow_whose_artifacts_cannot_be_deleted_stays_and_says_why_unless_it_is_forced() {
-    let ns = with_store("password");
-    let [stays, goes] = [false, true].map(|forced| {
-        ns.submit(&format!(
-            "artifactGC: {{strategy: OnWorkflowDeletion, forceFinalizerRemoval: {forced}}}\n\
-             templates: [{{name: make, container: {{sh: ': >/tmp/a'}}, outputs: {{artifacts: [{{name: a, path: /tmp/a}}]}}}}]"
-        ))
-    });
-    let names = [&stays, &goes].map(|workflow| {
+fn with_no_key_format_workflows_of_one_name_keep_their_own_artifacts() {
+    let (here, there) = (with_repository("password", ""), with_repository("password", ""));
+    let run = |ns: &Namespace, word: &str| {
+        let mut manifest = ns.manifest(&format!(
+            "templates: [{{name: make, container: {{sh: 'printf {word} >/tmp/a'}}, \
+                          outputs: {{artifacts: [{{name: a, path: /tmp/a, archive: {{none: {{}}}}}}]}}}}]"
+        ));
+        manifest["metadata"] = json!({"name": here.name});
+        let workflow = ns.submit_object(manifest);
         workflow.succeeds();
-        workflow.name.clone()
-    });
-    ns.all("Secret").delete("store");
-    names.iter().for_each(|name| ns.all("Workflow").delete(name));
-    wait_until("the forced one to go", || ns.all("Workflow").find(&names[1]).is_none());
-    let message = wait_for("the condition", || {
-        let status = stays.status();
-        let failure =
-            items(&status["conditions"]).find(|condition| condition["type"] == "ArtifactGCError")?;
-        Some(text(&failure["message"]).to_owned())
-    });
-    assert_contains(&message, "output artifact a: Secret \"store\" does not exist");
-    ns.all("Workflow").patch(&names[0], json!({"metadata": {"finalizers": null}}));
+        text(&workflow.node("")["outputs"]["artifacts"][0]["s3"]["key"]).to_owned()
+    };
+    let (first, elsewhere) = (run(&here, "first"), run(&there, "elsewhere"));
+    delete(&here, &here.name);
+    let again = run(&here, "again");
+    assert_eq!([first, elsewhere, again].map(|key| get(&key)), ["first", "elsewhere", "again"]);
 }
