@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::following::Following;
 use super::parameters::Parameters;
+use super::submission;
 use super::targets::Targets;
 use super::verb::Outcome;
-use super::{retry, submission};
 use crate::client::{Cluster, edit};
 use crate::status::Workflow;
 
@@ -45,8 +45,6 @@ impl Arguments {
         if let Some(priority) = self.priority {
             json_patch::merge(&mut object, &json!({"spec": {"priority": priority}}));
         }
-        let new = Workflow::decode(cluster.submit(object, false).await?)?;
-        retry::warn_of_lost_outputs(&new);
-        Ok(new)
+        Ok(Workflow::decode(cluster.submit(object, false).await?)?)
     }
 }

@@ -1,14 +1,12 @@
 //! `podreeve retry`: runs the failed steps of a workflow again, and keeps the results of the others.
 
 use super::following::Following;
-use super::output;
 use super::parameters::Parameters;
 use super::targets::Targets;
 use super::verb::Outcome;
 use crate::client::{Cluster, NodeSelector, edit};
 use crate::kinds::PODS;
-use crate::status::{Node, Workflow, names};
-use crate::tree;
+use crate::status::{Workflow, names};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -51,17 +49,6 @@ impl Arguments {
                 cluster.delete(PODS, pod).await.map_err(stuck)?;
             }
         }
-        warn_of_lost_outputs(&workflow);
         Ok(workflow)
-    }
-}
-
-pub fn warn_of_lost_outputs(workflow: &Workflow) {
-    let has_lost = |node: &&Node| {
-        let mut artifacts = node.outputs.iter().flat_map(|outputs| &outputs.artifacts);
-        artifacts.any(|artifact| artifact.deleted && !artifact.path.is_empty())
-    };
-    if let Some(step) = workflow.status.nodes.values().find(has_lost).map(tree::name) {
-        output::warn(format!("artifactGC has deleted outputs of step {step}, which does not run again"));
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::variables::Env;
 use super::{Answer, ErrandId, ObjectKind, Pass, Snag, Verb, after};
-use crate::manifest::{Memoize, Outputs, argo_types};
+use crate::manifest::{GcStrategy, Memoize, Outputs, argo_types};
 use crate::status::{Memoization, Node, names};
 
 /// How long a step's dependants wait for a cache that cannot be written just now.
@@ -18,6 +18,8 @@ argo_types! {
         pub outputs: Option<Box<Outputs>>,
         pub creation_timestamp: Option<Timestamp>,
         pub last_hit_timestamp: Option<Timestamp>,
+        /// Whether an artifact with no `artifactGC` is one that is kept. Argo's entries do not tell.
+        pub lists_gc_rules: bool,
     }
 }
 
@@ -51,10 +53,24 @@ impl Pass<'_> {
         // An entry that cannot be read is a miss, and is written anew.
         let entry = cache.and_then(|cache| serde_json::from_str::<Entry>(cache["data"][&key].as_str()?).ok());
         let entry = entry
-            .filter(|entry| max_age.is_none_or(|age| self.world.now < after(entry.creation_timestamp, age)));
+            .filter(|entry| max_age.is_none_or(|age| self.world.now < after(entry.creation_timestamp, age)))
+            .filter(|entry| self.can_rely_on(entry));
         node.memoization_status = Some(Memoization { hit: entry.is_some(), key, cache_name }.into());
         node.outputs = entry.and_then(|entry| entry.outputs);
         Ok(())
+    }
+
+    /// Whether an entry's artifacts will be there for as long as this workflow runs. Another workflow may
+    /// complete or be deleted at any moment, so of those that are collected only this one's own will.
+    fn can_rely_on(&self, entry: &Entry) -> bool {
+        // The workflow that wrote the entry most likely had this one's rule.
+        let in_doubt = !entry.lists_gc_rules
+            && self.spec.artifact_gc.as_ref().is_some_and(|rule| rule.strategy.deletes());
+        entry.outputs.iter().flat_map(|outputs| &outputs.artifacts).all(|artifact| {
+            let strategy = artifact.artifact_gc.as_ref().map(|rule| rule.strategy).unwrap_or_default();
+            let is_kept = !strategy.deletes() && (!in_doubt || strategy == GcStrategy::Never);
+            is_kept || self.workflow.collectable().any(|(_, own, _)| artifact.is_part_of(own))
+        })
     }
 
     /// Writes a finished node's outputs to its cache, if that is still to do. Returns whether it is done.
@@ -66,8 +82,13 @@ impl Pass<'_> {
             return true;
         };
         let (outputs, time) = (node.outputs.clone(), node.finished_at);
-        let entry =
-            Entry { node_id: id.to_owned(), outputs, creation_timestamp: time, last_hit_timestamp: time };
+        let entry = Entry {
+            node_id: id.to_owned(),
+            outputs,
+            creation_timestamp: time,
+            last_hit_timestamp: time,
+            lists_gc_rules: true,
+        };
         let cache = json!({
             "metadata": {"name": memo.cache_name, "labels": {names::CONFIG_MAP_TYPE: "Cache"}},
             "data": {&memo.key: json!(entry).to_string()},

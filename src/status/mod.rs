@@ -14,6 +14,7 @@ mod migration;
 pub mod names;
 mod nesting;
 mod node;
+mod prune;
 mod reason;
 mod wait;
 
@@ -32,6 +33,7 @@ pub use self::holds::{HOLDS, Holds, HoldsError, Rule, When};
 pub use self::ledger::{Address, AttemptId, Ledger, Routes};
 pub use self::locks::{Claim, Lock, WHOLE_WORKFLOW, summary as lock_summary};
 pub use self::node::{LockWait, Memoization, Node, NodeFlag, NodeId, NodeType, Nodes, Phase};
+pub(crate) use self::prune::Pruning;
 pub use self::reason::Reason;
 pub use self::wait::{StatedWait, Trouble, Wait};
 use crate::manifest::{

@@ -1,42 +1,13 @@
-//! Which nodes of a finished workflow run again. Those are removed, and the nodes that held them reopened.
+//! Which nodes of a finished workflow a retry runs again.
 
 use std::collections::BTreeSet;
 
 use super::Refusal;
 use crate::client::NodeSelector;
-use crate::status::names::mentions_address;
-use crate::status::{Node, NodeId, NodeType, Phase, Workflow};
-
-type Ids<'w> = BTreeSet<&'w str>;
+use crate::status::{Node, NodeId, Phase, Pruning, Workflow};
 
 /// Returns the ids of the nodes that it has removed.
 pub fn prune(workflow: &mut Workflow, restarted: Option<&NodeSelector>) -> Result<BTreeSet<NodeId>, Refusal> {
-    let (removed, reopened) = plan(workflow, restarted)?;
-    let nodes = &mut workflow.status.nodes;
-    let mut orphans: BTreeSet<_> =
-        removed.iter().filter_map(|id| nodes.remove(id)).flat_map(|node| node.children).collect();
-    for node in nodes.values_mut() {
-        node.children.retain(|child| !removed.contains(child));
-        node.outbound_nodes.retain(|last| !removed.contains(last));
-        node.children.iter().for_each(|child| _ = orphans.remove(child));
-        if reopened.contains(&node.id) {
-            (node.phase, node.finished_at) = (Phase::Running, None);
-            node.set_wait(None);
-        }
-    }
-    // Clients draw only what an edge leads to.
-    for orphan in orphans {
-        let boundary = nodes.get(&orphan).map(|node| node.boundary.clone()).unwrap_or_default();
-        nodes.entry(boundary).and_modify(|boundary| boundary.children.push(orphan));
-    }
-    Ok(removed)
-}
-
-/// The nodes to remove, and those to reopen.
-fn plan(
-    workflow: &Workflow,
-    restarted: Option<&NodeSelector>,
-) -> Result<(BTreeSet<NodeId>, BTreeSet<NodeId>), Refusal> {
     let all = || workflow.status.nodes.values();
     let unlucky = |node: &&Node| !matches!(node.phase, Phase::Succeeded | Phase::Skipped);
     let (holders, failed): (Vec<_>, Vec<_>) =
@@ -53,32 +24,12 @@ fn plan(
         }
         again.extend(following(workflow, chosen));
     }
-    again = again.into_iter().map(|node| whole_step(workflow, node)).collect();
-    let mut reopened: Ids = holders.iter().map(|node| node.id.as_str()).collect();
-    reopened.extend(again.iter().flat_map(|node| holders_of(workflow, node)));
-
-    // The steps that run again need their daemons, which will have new addresses. A template that was
-    // given an old one keeps its inputs, so it must start over.
-    let daemons = all().filter(|node| reopened.contains(&*node.boundary) && is_daemon(workflow, node));
-    let daemons: Vec<_> = daemons.collect();
-    let addresses: Vec<_> =
-        daemons.iter().map(|daemon| &*daemon.pod_ip).filter(|ip| !ip.is_empty()).collect();
-    again.extend(all().filter(|node| reopened.contains(&*node.id) && is_given_any(node, &addresses)));
-    reopened.extend(daemons.iter().flat_map(|daemon| holders_of(workflow, daemon)));
-    again.extend(daemons);
-
-    // A hook answers to how its node ends, which is open again. The root's answer to the workflow.
-    let is_open = |anchor: &Node| reopened.contains(&*anchor.id) || anchor.name == workflow.name();
-    again.extend(all().filter(|node| is_hook(node) && workflow.outwards(node).nth(1).is_none_or(is_open)));
-
-    let again: Ids = again.iter().map(|node| node.id.as_str()).collect();
-    let removed = all().filter(|node| workflow.outwards(node).any(|it| again.contains(&*it.id)));
-    Ok((removed.map(|node| node.id.clone()).collect(), reopened.into_iter().map(Into::into).collect()))
+    Ok(Pruning::plan(workflow, again, holders).apply(workflow))
 }
 
 /// `first`, and all that came after any of them.
 fn following<'w>(workflow: &'w Workflow, first: Vec<&'w Node>) -> Vec<&'w Node> {
-    let (mut pending, mut seen, mut found) = (first, Ids::new(), Vec::new());
+    let (mut pending, mut seen, mut found) = (first, BTreeSet::new(), Vec::new());
     while let Some(node) = pending.pop() {
         if seen.insert(&node.id) {
             pending.extend(node.children.iter().filter_map(|child| workflow.status.nodes.get(child)));
@@ -86,32 +37,4 @@ fn following<'w>(workflow: &'w Workflow, first: Vec<&'w Node>) -> Vec<&'w Node> 
         }
     }
     found
-}
-
-/// A container cannot run without its pod, and a pod that runs again gets all its attempts anew.
-fn whole_step<'w>(workflow: &'w Workflow, node: &'w Node) -> &'w Node {
-    let is_part = |node: &Node| node.kind == NodeType::Container || node.node_flag.retried;
-    workflow.outwards(node).find(|node| !is_part(node)).unwrap_or(node)
-}
-
-/// The nodes that cannot end before this one has. A hook's own node has ended before it.
-fn holders_of<'w>(workflow: &'w Workflow, node: &'w Node) -> impl Iterator<Item = &'w str> {
-    let pairs = workflow.outwards(node).zip(workflow.outwards(node).skip(1));
-    pairs.filter(|(inner, outer)| !is_hook(inner) && outer.holds_others()).map(|(_, outer)| outer.id.as_str())
-}
-
-fn is_hook(node: &Node) -> bool {
-    node.node_flag.hooked && !node.node_flag.retried
-}
-
-/// One that was stopped before it was up has no address.
-fn is_daemon(workflow: &Workflow, node: &Node) -> bool {
-    !node.pod_ip.is_empty() || workflow.template_of(node).is_some_and(|it| it.daemon == Some(true))
-}
-
-fn is_given_any(node: &Node, texts: &[&str]) -> bool {
-    let inputs = node.inputs.iter().flat_map(|inputs| &inputs.parameters);
-    inputs
-        .filter_map(|input| input.value.as_deref())
-        .any(|value| texts.iter().any(|it| mentions_address(value, it)))
 }

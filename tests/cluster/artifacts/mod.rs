@@ -2,6 +2,7 @@
 
 mod collection;
 mod folders;
+mod rerun;
 
 use crate::harness::*;
 

@@ -1,14 +1,27 @@
 //! Carrying on from a tree that `argo retry` has pruned, or that `argo resubmit --memoized` has copied.
 
+mod collected;
+
 use std::collections::BTreeSet;
 
+use self::collected::Collected;
 use super::Pass;
 use crate::status::{Node, NodeType, Phase};
 
 impl Pass<'_> {
+    /// Argo's clients know nothing of collected artifacts, so it is the controller that runs their steps again.
+    pub(super) fn reopen(&mut self) {
+        let collected = Collected::of(self.workflow);
+        self.reopen_unfinished();
+        while let Some(pruning) = collected.pruning(self.workflow) {
+            pruning.apply(self.workflow);
+            self.reopen_unfinished();
+        }
+    }
+
     /// Clients decide which pods run again. They leave the other nodes with what those had before,
     /// and know nothing of a scope that failed with no pod to blame, as when it was stopped.
-    pub(super) fn reopen(&mut self) {
+    fn reopen_unfinished(&mut self) {
         let nodes = self.workflow.status.nodes.values();
         let open: BTreeSet<_> =
             nodes.filter(|node| self.is_to_reopen(node)).map(|node| node.id.clone()).collect();
