@@ -21,6 +21,7 @@ pub mod locks;
 pub mod manifest;
 pub mod mirrors;
 pub mod pod;
+mod redirects;
 pub mod resource;
 pub mod status;
 pub mod table;

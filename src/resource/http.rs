@@ -8,7 +8,6 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::redirect::Policy;
 use reqwest::{Client, Method, Url};
 use serde_json::{Value, json};
 
@@ -16,10 +15,10 @@ use super::{Error, write};
 use crate::causes::{explain, hide};
 use crate::manifest::Http;
 use crate::pod::task::{RESULT_FILE, header_variable};
+use crate::redirects::{self, Secrets};
 use crate::template::{self, Context};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 30;
-const REDIRECT_LIMIT: usize = 10;
 /// The most of a body that is read.
 const BODY_LIMIT: usize = 8 << 20;
 /// A body that no other step reads is kept only if it is this small, since all nodes share 1 MiB.
@@ -105,23 +104,19 @@ async fn exchange(http: &Http, headers: HeaderMap, has_secrets: bool) -> Result<
         .map_or(DEFAULT_TIMEOUT_SECONDS, |seconds| seconds.clamp(1, 1 << 30).unsigned_abs());
 
     // A URL may hold a token, as a webhook's does, so messages name the host alone.
-    let (origin, host) = (url.origin(), url.host_str().unwrap_or_default().to_owned());
+    let host = url.host_str().unwrap_or_default().to_owned();
     let failed = |error: reqwest::Error| match error.is_timeout() {
         true => Error::Failed(format!("the request to {host} timed out after {seconds} s")),
         false => Error::Failed(format!("the request to {host} failed: {}", explain(&error.without_url()))),
     };
-    let redirects = Policy::custom(move |next| match next.url().origin() == origin {
-        _ if next.previous().len() > REDIRECT_LIMIT => next.error("there are too many redirects"),
-        false if has_secrets => next.error("a header from a Secret is not sent on to another origin"),
-        _ => next.follow(),
-    });
-    let client = Client::builder()
+    let least = if has_secrets { Secrets::Other } else { Secrets::of_url(&http.url) };
+    let secrets =
+        headers.keys().map(|name| Secrets::of_header(name.as_str(), false)).fold(least, Secrets::max);
+    let client = redirects::follow(Client::builder(), secrets)
         .user_agent(concat!("podreeve/", env!("CARGO_PKG_VERSION")))
         .timeout(Duration::from_secs(seconds))
         .tls_danger_accept_invalid_certs(http.insecure_skip_verify)
-        .retry(reqwest::retry::never())
-        .redirect(redirects)
-        .referer(false);
+        .retry(reqwest::retry::never());
     let is_bodiless = body.is_empty() && ![Method::POST, Method::PUT, Method::PATCH].contains(&method);
     let mut request = client.build().map_err(failed)?.request(method, url);
     if !is_bodiless {

@@ -19,6 +19,7 @@ use super::client::Connector;
 use super::{Carrier, Error};
 use crate::manifest::{Azure, Gcs, Location, S3};
 use crate::pod::job::FOLDER_PATH;
+use crate::redirects::Secrets;
 
 pub type Bucket = Arc<dyn ObjectStore>;
 
@@ -113,7 +114,7 @@ impl Carrier {
     /// Amazon names a bucket's region even in a refusal.
     fn amazon_region(&self, connector: &Connector, host: &str, bucket: &str) -> Option<String> {
         let host = if host.is_empty() { AMAZON } else { host };
-        let request = connector.client(None).ok()?.head(format!("https://{host}/{bucket}"));
+        let request = connector.client(None, Secrets::None).ok()?.head(format!("https://{host}/{bucket}"));
         let response = self.runtime.block_on(async { request.send().await }).ok()?;
         Some(response.headers().get("x-amz-bucket-region")?.to_str().ok()?.to_owned())
     }

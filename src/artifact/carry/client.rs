@@ -11,6 +11,8 @@ use object_store::client::{
 use object_store::{ClientConfigKey, ClientOptions};
 use reqwest::{Body, Certificate, Client};
 
+use crate::redirects::{self, Secrets};
+
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// A peer that says nothing for this long is given up, so that no transfer hangs. An upload's answer
 /// comes only after the whole part has gone.
@@ -24,8 +26,8 @@ pub struct Connector(pub Vec<Certificate>);
 struct Service(Client);
 
 impl Connector {
-    pub fn client(&self, connect_limit: Option<Duration>) -> reqwest::Result<Client> {
-        Client::builder()
+    pub fn client(&self, connect_limit: Option<Duration>, secrets: Secrets) -> reqwest::Result<Client> {
+        redirects::follow(Client::builder(), secrets)
             .user_agent(concat!("podreeve/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(connect_limit.unwrap_or(CONNECT_LIMIT))
             .read_timeout(SILENCE_LIMIT)
@@ -40,7 +42,8 @@ impl HttpConnector for Connector {
         let limit = options.get_config_value(&ClientConfigKey::ConnectTimeout);
         let limit =
             limit.and_then(|limit| limit.parse::<SignedDuration>().ok()).map(|limit| limit.unsigned_abs());
-        match self.client(limit) {
+        // A session token and an encryption key travel in headers.
+        match self.client(limit, Secrets::Other) {
             Ok(client) => Ok(HttpClient::new(Service(client))),
             Err(error) => Err(object_store::Error::Generic { store: "HTTP", source: error.into() }),
         }

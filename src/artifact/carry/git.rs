@@ -29,10 +29,16 @@ const PASSING: [&str; 8] = [
     "returned error: 5",
 ];
 
+/// Git's credential helper, which reads the login from its environment.
+const CREDENTIAL_HELPER: &str =
+    r#"!tell() { printf 'username=%s\npassword=%s\n' "$PODREEVE_GIT_USER" "$PODREEVE_GIT_PASSWORD"; }; tell"#;
+
 /// How git is run for one repository.
 struct Session {
     folder: PathBuf,
     settings: Vec<(String, String)>,
+    user: String,
+    password: String,
     _key: Option<NamedTempFile>,
 }
 
@@ -90,13 +96,18 @@ impl Carrier {
         if let (true, Ok(url)) = (user.is_some() || password.is_some(), Url::parse(&git.repo))
             && url.scheme().starts_with("http")
         {
-            // For this server alone: a submodule may be on any other. It is not saved in the clone.
-            let pair =
-                STANDARD.encode(format!("{}:{}", user.unwrap_or_default(), password.unwrap_or_default()));
-            let key = format!("http.{}/.extraHeader", url.origin().ascii_serialization());
-            settings.push((key, format!("Authorization: Basic {pair}")));
+            // For this server alone: a submodule or a redirect may lead to any other, where git would send
+            // an `extraHeader` too. It is not saved in the clone.
+            let key = format!("credential.{}.helper", url.origin().ascii_serialization());
+            settings.push((key, CREDENTIAL_HELPER.into()));
         }
-        Ok(Session { folder, settings, _key: key })
+        Ok(Session {
+            folder,
+            settings,
+            user: user.unwrap_or_default(),
+            password: password.unwrap_or_default(),
+            _key: key,
+        })
     }
 }
 
@@ -132,6 +143,7 @@ impl Session {
             command.env_remove(name);
         }
         command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git");
+        command.env("PODREEVE_GIT_USER", &self.user).env("PODREEVE_GIT_PASSWORD", &self.password);
         command.env("GIT_CONFIG_COUNT", self.settings.len().to_string());
         for (index, (key, value)) in self.settings.iter().enumerate() {
             command
@@ -139,8 +151,8 @@ impl Session {
                 .env(format!("GIT_CONFIG_VALUE_{index}"), value);
         }
         let output = command.output().map_err(|error| Error::Invalid(format!("cannot run git: {error}")))?;
-        let logins =
-            self.settings.iter().filter(|(key, _)| key.ends_with(".extraHeader")).map(|(_, login)| login);
+        // A server may quote the header that it was sent.
+        let logins = [&STANDARD.encode(format!("{}:{}", self.user, self.password))];
         match output.status.success() {
             true => Ok(()),
             false => {

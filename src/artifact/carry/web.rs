@@ -10,9 +10,13 @@ use super::client::Connector;
 use super::{Carrier, Error};
 use crate::causes::explain;
 use crate::manifest::HttpSource;
+use crate::redirects::Secrets;
 
 /// The pauses between tries, in seconds.
 const PAUSES: [u64; 5] = [1, 2, 4, 8, 15];
+/// An artifact's header cannot come from a Secret, so any other may hold a token.
+const PLAIN_HEADERS: [&str; 5] =
+    ["Accept", "Accept-Encoding", "Accept-Language", "Content-Type", "User-Agent"];
 
 enum Failure {
     Passing(String),
@@ -22,10 +26,16 @@ enum Failure {
 impl Carrier {
     /// Fills `file`, and leaves it ready to be read.
     pub(super) fn download(&self, source: &HttpSource, file: &mut File) -> Result<(), Error> {
-        let client = Connector::default().client(None).map_err(|error| Error::Remote(explain(&error)))?;
         let basic = source.auth.as_ref().and_then(|auth| auth.basic_auth.clone()).unwrap_or_default();
         let (user, password) =
             (self.secret(basic.username_secret.as_ref())?, self.secret(basic.password_secret.as_ref())?);
+        let is_plain = |name: &str| PLAIN_HEADERS.iter().any(|plain| plain.eq_ignore_ascii_case(name));
+        let secrets =
+            source.headers.iter().map(|header| Secrets::of_header(&header.name, !is_plain(&header.name)));
+        let login =
+            if user.is_some() || password.is_some() { Secrets::Login } else { Secrets::of_url(&source.url) };
+        let client = Connector::default().client(None, secrets.fold(login, Secrets::max));
+        let client = client.map_err(|error| Error::Remote(explain(&error)))?;
         let mut pauses = PAUSES.into_iter();
         loop {
             let headers = source.headers.iter();

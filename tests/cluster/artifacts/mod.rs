@@ -3,6 +3,7 @@
 mod collection;
 mod folders;
 mod rerun;
+mod sources;
 
 use crate::harness::*;
 
