@@ -136,3 +136,15 @@ fn a_file_that_has_gone_from_the_store_is_an_error_even_in_an_optional_input() {
     workflow.ends("Failed");
     workflow.assert_node("list", "Error", "a/lost\" was stored by an earlier step, and has been deleted");
 }
+
+#[test]
+fn a_folder_of_many_files_and_a_large_one_passes_and_is_collected() {
+    let ns = with_store("password");
+    let make = "seq 1200 | while read name; do : >\\\"$name +=%\\\"; done; head -c 9000000 /dev/zero >large";
+    let workflow = ns.submit(&passing(make, "", "ls a | wc -l; wc -c <a/large"));
+    workflow.succeeds();
+    assert_eq!(workflow.log("read"), "1201\n9000000\n");
+    let folder = uid(&workflow);
+    delete(&ns, &workflow.name);
+    assert_eq!(keys_under(&folder), [""; 0]);
+}

@@ -117,3 +117,48 @@ fn a_cache_serves_another_workflow_only_artifacts_that_are_never_collected() {
     assert_eq!(ns.marks.lines("use"), ["x"; 2]);
     assert_eq!((ns.marks.count("make"), ns.marks.count("keep")), (2, 1));
 }
+
+#[test]
+fn a_half_done_template_starts_over_with_its_new_input_and_a_global_is_made_again() {
+    let ns = with_store("password");
+    // The input's first attempt fails only in the first run, so its key is not the same in the second.
+    let workflow = ns.submit(
+        r#"
+        artifactGC: {strategy: OnWorkflowCompletion}
+        templates:
+          - name: main
+            dag:
+              tasks:
+                - {name: make, template: make}
+                - {name: share, template: share}
+                - name: inner
+                  template: inner
+                  depends: make && share
+                  arguments: {artifacts: [{name: a, fromExpression: "tasks['make'].outputs.artifacts.a"}]}
+          - name: inner
+            inputs: {artifacts: [{name: a}]}
+            steps:
+              - - name: use
+                  template: use
+                  arguments:
+                    artifacts:
+                      - {name: a, from: "{{inputs.artifacts.a}}"}
+                      - {name: b, from: "{{workflow.outputs.artifacts.shared}}"}
+          - name: make
+            retryStrategy: {limit: 1}
+            container: {sh: "mark make; mkdir /tmp/a; wc -l <make >/tmp/a/n; test $(cat /tmp/a/n) != 1"}
+            outputs: {artifacts: [{name: a, path: /tmp/a, archive: {none: {}}}]}
+          - name: share
+            container: {sh: "mark share; wc -l <share >/tmp/b"}
+            outputs: {artifacts: [{name: b, path: /tmp/b, globalName: shared}]}
+          - name: use
+            inputs: {artifacts: [{name: a, path: /a, optional: true}, {name: b, path: /b, optional: true}]}
+            container: {sh: "mark use \"$(cat /a/n /b | xargs)\"; test -e mended"}
+        "#,
+    );
+    collected(&workflow, "Failed");
+    ns.marks.set("mended");
+    ns.podreeve(&["retry", &workflow.name]).succeeds();
+    workflow.succeeds();
+    assert_eq!(ns.marks.lines("use"), ["2 1", "3 2"]);
+}
