@@ -38,10 +38,8 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
     let disruption = disruption(pod, evidence);
     let state = match verdict(pod, &stamp, &members, disruption.as_ref(), alive) {
         Some(verdict) => {
-            // Only the kubelet can vouch that it never started a container.
-            let is_lost = |it: &Verdict| it.cause == Cause::Disrupted(Disruption::NodeLost);
-            let vouched = pod.is_over() && !disruption.as_ref().is_some_and(is_lost);
-            let ran = !vouched || mains().any(Member::may_have_run);
+            let ran =
+                !shows_every_start(pod, &stamp, disruption.as_ref()) || mains().any(Member::may_have_run);
             State::Ended(Ending { verdict, exit_code: main.and_then(Member::exit_code), ran })
         }
         None if mains().any(Member::has_started) => {
@@ -80,6 +78,16 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
         outputs: collected(&stamp, record, members.iter().find(|member| member.role == Role::Helper)),
         members: mains().map(|member| (member.name.to_owned(), member_state(member))).collect(),
     }
+}
+
+/// Whether a container that the pod's status does not show as started never was. Only a kubelet that has had
+/// the pod throughout can vouch for that. One that restarts may reject a running pod, and forget its containers.
+fn shows_every_start(pod: &Pod, stamp: &Stamp, disruption: Option<&Verdict>) -> bool {
+    let is_forgotten =
+        |it: &Verdict| matches!(it.cause, Cause::Disrupted(Disruption::NodeLost | Disruption::Rejected));
+    let mut mains = stamp.roles.iter().filter(|(_, role)| **role == Role::Main);
+    let has_statuses = pod.spec.node_name.is_empty() || mains.all(|(name, _)| pod.container(name).is_some());
+    pod.is_over() && has_statuses && !disruption.is_some_and(is_forgotten)
 }
 
 /// The values in the main container's record, and the artifacts in the helper's.

@@ -145,3 +145,37 @@ fn a_daemon_whose_node_crashes_comes_back_at_the_same_address() {
     workflow.succeeds();
     workflow.assert_node("server(0)", "Error", "node lost");
 }
+
+#[test]
+fn a_running_pod_that_a_restarted_kubelet_rejects_is_not_taken_for_one_that_never_ran() {
+    let cluster = Cluster::alone();
+    let label = |value: Value| {
+        Collection::cluster_wide("Node")
+            .patch("node2", json!({"metadata": {"labels": {&cluster.name: value}}}));
+    };
+    label("here".into());
+    let workflow = cluster.submit(&format!(
+        r#"
+        nodeSelector: {{{}: here}}
+        templates:
+          - name: work
+            initContainers: [{{name: prepare, sh: "mark preparing; await go"}}]
+            container: {{sh: "mark ran; exec sleep 600"}}
+        "#,
+        cluster.name
+    ));
+    cluster.marks.wait("preparing", 1);
+    cluster.stop_controller();
+    cluster.marks.set("go");
+    cluster.marks.wait("ran", 1);
+    cluster.stop_kubelet(2);
+    label(Value::Null);
+    cluster.mend();
+    workflow.ended_pod("");
+    assert_eq!(workflow.node("")["phase"], "Pending");
+
+    cluster.start_controller();
+    workflow.ends("Failed");
+    workflow.assert_node("", "Failed", "pod rejected by its node");
+    assert_eq!((cluster.pod_creates().len(), cluster.marks.count("ran")), (1, 1));
+}
