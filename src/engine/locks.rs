@@ -116,16 +116,20 @@ impl Pass<'_> {
         }
     }
 
-    /// Gives up the locks of nodes that have ended, whoever ended them, and shows the rest.
+    /// Gives up the locks of nodes that have ended, whoever ended them, and shows the rest. A node can end
+    /// before its sidecars do, or on a record that its step has forged, so a holder waits for its containers.
     pub(super) fn release_locks(&mut self) {
+        let is_spent = |(holder, claim): &(&String, &Claim)| match self.workflow.status.nodes.get(*holder) {
+            Some(node) => node.phase.is_finished() && !(claim.held && self.lingering(&node.name).is_some()),
+            None => *holder != WHOLE_WORKFLOW,
+        };
+        let claims = self.workflow.ledger.claims.iter();
+        let spent: Vec<_> = claims.filter(is_spent).map(|(holder, _)| holder.clone()).collect();
         let workflow = &mut *self.workflow;
-        let before = workflow.ledger.claims.len();
-        let needed =
-            |holder: &str| workflow.status.nodes.get(holder).is_some_and(|node| !node.phase.is_finished());
-        workflow.ledger.claims.retain(|holder, _| holder == WHOLE_WORKFLOW || needed(holder));
+        spent.iter().for_each(|holder| drop(workflow.ledger.claims.remove(holder)));
         workflow.status.synchronization =
             lock_summary(&workflow.metadata.namespace, &workflow.metadata.name, &workflow.ledger.claims);
-        if workflow.ledger.claims.len() != before {
+        if !spent.is_empty() {
             self.mark_moved();
         }
     }

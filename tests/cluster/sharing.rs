@@ -137,3 +137,28 @@ fn a_manifests_metrics_are_on_the_leaders_endpoint() {
     workflow.edit(json!({"shutdown": "Terminate"}));
     assert_eq!((wait_for("the counter", || value("failures")), value("steps")), (1.0, Some(4.0)));
 }
+
+#[test]
+fn a_steps_lock_is_kept_until_its_containers_have_ended() {
+    let ns = Namespace::new();
+    ns.inject_sidecar();
+    let workflow = ns.submit(
+        r#"
+        templates:
+          - {name: main, steps: [[{name: s, template: work, withItems: [a, b]}]]}
+          - name: work
+            synchronization: {mutexes: [{name: m}]}
+            podSpecPatch: "terminationGracePeriodSeconds: 6"
+            container: {sh: "true"}
+        "#,
+    );
+    workflow.succeeds();
+    let mut pods = workflow.pods();
+    pods.sort_by_key(|pod| time(&pod["metadata"]["creationTimestamp"]));
+    let (ended, next) =
+        (container_end(&pods[0], "stubborn"), time(&pods[1]["metadata"]["creationTimestamp"]));
+    assert!(
+        ended <= next,
+        "the first holder's sidecar ran until {ended}, and the next pod was made at {next}"
+    );
+}
