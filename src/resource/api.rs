@@ -103,6 +103,10 @@ impl Api {
         let message = format!("Error from server ({reason}): {}", words.trim());
         // An apply that does not fit its schema gets a 500 with no reason, which time will not mend.
         Err(match head.status.as_u16() {
+            // Only a Status that names an object says that it has gone. Discovery's paths name none.
+            NOT_FOUND if status["details"]["name"].is_null() && path.matches('/').count() > 3 => {
+                Error::Unanswered(message)
+            }
             429 | 502..=504 => Error::Unanswered(message),
             500 if !words.contains("typed patch object") => Error::Unanswered(message),
             code => Error::Refused { code, message },

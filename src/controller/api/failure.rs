@@ -21,15 +21,34 @@ pub(super) fn unanswered(error: &kube::Error) -> Failure {
     if causes.iter().any(never_sent) { Failure::Busy(message) } else { Failure::Unknown(message) }
 }
 
+/// The object in a reply that says that all went well. A proxy's page can come with a 200 too, and
+/// must not be taken for another object, or for an empty list.
+pub(super) fn accept(reply: Value, name: Option<&str>) -> Result<Value, Failure> {
+    let named =
+        if reply["kind"] == "Status" { &reply["details"]["name"] } else { &reply["metadata"]["name"] };
+    match reply["kind"].is_string() && name.is_none_or(|name| named == name) {
+        true => Ok(reply),
+        false => {
+            Err(Failure::Unknown("the answer did not come from the API server, or was cut short".into()))
+        }
+    }
+}
+
+/// `name` is that of the object asked about, if the request was about one.
+///
 /// Admission plug-ins share one status code for what will pass and what will not, so their words must do.
-pub(super) fn classify(code: StatusCode, status: &Value) -> Failure {
+pub(super) fn classify(code: StatusCode, status: &Value, name: Option<&str>) -> Failure {
     let message = status["message"]
         .as_str()
         .filter(|message| !message.is_empty())
         .map_or_else(|| code.to_string(), str::to_owned);
     let says = |words: &[&str]| words.iter().any(|words| message.contains(words));
     match code.as_u16() {
-        404 => Failure::NotFound,
+        404 if status["kind"] == "Status" && is_absent(&status["details"], name) => Failure::NotFound,
+        // An API server that is starting, or a proxy, says this of paths that it does not serve yet.
+        404 => {
+            Failure::Busy(format!("the API server does not serve this kind of object just now: {message}"))
+        }
         409 if status["reason"] == "AlreadyExists" => Failure::AlreadyExists,
         409 if says(&["resourcequotas"]) => Failure::Busy(message),
         409 => Failure::Conflict,
@@ -45,5 +64,30 @@ pub(super) fn classify(code: StatusCode, status: &Value) -> Failure {
         }
         400..500 => Failure::Refused(message),
         _ => Failure::Unknown(message),
+    }
+}
+
+/// Whether a `Status` names the object, or the namespace in which it was to be made.
+fn is_absent(details: &Value, name: Option<&str>) -> bool {
+    details["kind"] == "namespaces" || name.is_some_and(|name| details["name"] == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_stands_between_us_and_the_api_server_cannot_say_that_an_object_has_gone() {
+        for page in [
+            json!({"message": "<html>Sign in</html>"}),
+            json!({}),
+            json!({"kind": "Status", "details": {"name": "x"}}),
+        ] {
+            assert!(matches!(classify(StatusCode::NOT_FOUND, &page, Some("w")), Failure::Busy(_)), "{page}");
+            assert!(matches!(accept(page.clone(), Some("w")), Err(Failure::Unknown(_))), "{page}");
+        }
+        assert!(accept(json!({"message": "{\"items\": ["}), None).is_err());
     }
 }

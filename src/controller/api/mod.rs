@@ -12,7 +12,7 @@ use prometheus::IntCounterVec;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
-use self::failure::{classify, unanswered};
+use self::failure::{accept, classify, unanswered};
 use super::pace::Pace;
 use super::warden::{Failure, REQUEST_TIMEOUT};
 pub use crate::kinds::*;
@@ -109,18 +109,12 @@ impl Api {
 
 impl Collection<'_> {
     pub async fn get(&self, name: &str) -> Result<Value, Failure> {
-        self.send(Method::GET, &self.item(name)?, "", [JSON, JSON], Vec::new()).await
+        self.send(Method::GET, Some(name), "", [JSON, JSON], Vec::new()).await
     }
 
     pub async fn list(&self, fields: &str) -> Result<Value, Failure> {
-        self.send(
-            Method::GET,
-            &self.path,
-            &format!("&fieldSelector={}", escape(fields)),
-            [JSON, JSON],
-            Vec::new(),
-        )
-        .await
+        self.send(Method::GET, None, &format!("&fieldSelector={}", escape(fields)), [JSON, JSON], Vec::new())
+            .await
     }
 
     /// Answers with the objects' metadata alone.
@@ -128,7 +122,7 @@ impl Collection<'_> {
         let accepted = METADATA_ONLY.replace("Metadata;", "MetadataList;");
         self.send(
             Method::GET,
-            &self.path,
+            None,
             &format!("&labelSelector={}", escape(selector)),
             [JSON, &accepted],
             Vec::new(),
@@ -137,25 +131,19 @@ impl Collection<'_> {
     }
 
     pub async fn create(&self, body: impl Body) -> Result<Value, Failure> {
-        self.send(Method::POST, &self.path, "", [JSON, JSON], body.bytes()).await
+        self.send(Method::POST, None, "", [JSON, JSON], body.bytes()).await
     }
 
     /// Answers with the object's metadata alone.
     pub async fn replace(&self, name: &str, body: impl Body) -> Result<Value, Failure> {
-        self.send(
-            Method::PUT,
-            &self.item(name)?,
-            "&fieldValidation=Ignore",
-            [JSON, METADATA_ONLY],
-            body.bytes(),
-        )
-        .await
+        self.send(Method::PUT, Some(name), "&fieldValidation=Ignore", [JSON, METADATA_ONLY], body.bytes())
+            .await
     }
 
     pub async fn patch(&self, name: &str, body: impl Body) -> Result<Value, Failure> {
         self.send(
             Method::PATCH,
-            &self.item(name)?,
+            Some(name),
             "",
             ["application/strategic-merge-patch+json", JSON],
             body.bytes(),
@@ -167,7 +155,7 @@ impl Collection<'_> {
     pub async fn merge(&self, name: &str, body: impl Body) -> Result<Value, Failure> {
         self.send(
             Method::PATCH,
-            &self.item(name)?,
+            Some(name),
             "",
             ["application/merge-patch+json", METADATA_ONLY],
             body.bytes(),
@@ -179,7 +167,7 @@ impl Collection<'_> {
     pub async fn apply(&self, name: &str, body: impl Body) -> Result<Value, Failure> {
         self.send(
             Method::PATCH,
-            &self.item(name)?,
+            Some(name),
             "&force=true",
             ["application/apply-patch+yaml", JSON],
             body.bytes(),
@@ -188,7 +176,7 @@ impl Collection<'_> {
     }
 
     pub async fn delete(&self, name: &str, options: impl Body) -> Result<Value, Failure> {
-        self.send(Method::DELETE, &self.item(name)?, "", [JSON, JSON], options.bytes()).await
+        self.send(Method::DELETE, Some(name), "", [JSON, JSON], options.bytes()).await
     }
 
     /// Names come from manifests, and must not be able to lead anywhere but to an item of this collection.
@@ -202,11 +190,12 @@ impl Collection<'_> {
     async fn send(
         &self,
         method: Method,
-        path: &str,
+        name: Option<&str>,
         query: &str,
         [sent, accepted]: [&str; 2],
         body: Vec<u8>,
     ) -> Result<Value, Failure> {
+        let path = name.map_or_else(|| Ok(self.path.clone()), |name| self.item(name))?;
         let uri = format!("{path}?timeout={}s&fieldManager=podreeve{query}", REQUEST_TIMEOUT.as_secs());
         let request = hyper::Request::builder()
             .method(method)
@@ -220,13 +209,14 @@ impl Collection<'_> {
         let (status, reply) =
             timed.unwrap_or_else(late).inspect_err(|_| self.api.count_error(self.kind, "none"))?;
         if status.is_success() {
-            return Ok(reply);
+            return accept(reply, name);
         }
+        let failure = classify(status, &reply, name);
         // These two are how a controller learns that something has gone or changed.
-        if ![StatusCode::NOT_FOUND, StatusCode::CONFLICT].contains(&status) {
+        if failure != Failure::NotFound && status != StatusCode::CONFLICT {
             self.api.count_error(self.kind, status.as_str());
         }
-        Err(classify(status, &reply))
+        Err(failure)
     }
 
     async fn exchange(

@@ -158,3 +158,29 @@ fn terminating_the_workflows_leaves_nothing_that_needs_the_controller_to_be_inst
     namespaces.delete(&cluster.name);
     wait_until("the namespace to go", || namespaces.find(&cluster.name).is_none());
 }
+
+#[test]
+fn a_workflow_is_not_taken_for_deleted_while_its_kind_is_not_served() {
+    let cluster = Cluster::alone();
+    let workflow = cluster.submit(
+        r#"
+        templates:
+          - {name: main, steps: [[{name: short, template: short}, {name: long, template: long}]]}
+          - {name: short, container: {sh: await soon}}
+          - {name: long, container: {sh: "mark started; await go"}}
+        "#,
+    );
+    workflow.reaches("short", "Running");
+    workflow.reaches("long", "Running");
+    cluster.stop_serving_workflows();
+    cluster.marks.set("soon");
+    let refused =
+        |entry: &Value| entry["objectRef"]["name"] == workflow.name && entry["responseStatus"]["code"] == 404;
+    wait_until("the controller to be told 404 three times", || {
+        cluster.controller_requests().iter().filter(|entry| refused(entry)).count() >= 3
+    });
+    cluster.serve_workflows();
+    cluster.marks.set("go");
+    workflow.succeeds();
+    assert_eq!(cluster.marks.count("started"), 1);
+}

@@ -83,6 +83,15 @@ impl Cluster {
         })
     }
 
+    /// The API server then answers 404 for every workflow, as one does that is still starting.
+    pub fn stop_serving_workflows(&self) {
+        serve_workflows(false);
+    }
+
+    pub fn serve_workflows(&self) {
+        serve_workflows(true);
+    }
+
     pub fn leader(&self) -> Leader {
         Leader::find()
     }
@@ -186,6 +195,9 @@ impl Damage {
 
     fn restore(&self) {
         self.mend();
+        if !self.uninstalled.get() {
+            serve_workflows(true);
+        }
         if self.uninstalled.get() {
             remove_controller();
         }
@@ -211,6 +223,14 @@ impl Drop for Damage {
         });
         assert!(restored.is_ok() || thread::panicking(), "the cluster did not recover from the test");
     }
+}
+
+fn serve_workflows(served: bool) {
+    let patch = json!([{"op": "replace", "path": "/spec/versions/0/served", "value": served}]).to_string();
+    tool(&["kubectl", "patch", "crd", "workflows.argoproj.io", "--type=json", "-p", &patch]).succeeds();
+    wait_until("the API server to follow its CRD", || {
+        Collection::cluster_wide("Workflow").send("GET", "?limit=1", &Value::Null).0.is_success() == served
+    });
 }
 
 /// As `tests/cluster/deploy` last did. Returns when no replica of another build is left.
