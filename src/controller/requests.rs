@@ -59,7 +59,13 @@ async fn run_errand(
         },
         Verb::Apply(_) => objects.apply(name, body).await,
         Verb::Merge(_) => merge(&objects, name, &serde_json::from_slice(&body).unwrap_or_default()).await,
-        Verb::Delete => delete_own(&objects, name, &subject.uid).await,
+        Verb::Delete => {
+            let deleted = delete_own(&objects, name, &subject.uid).await?;
+            if errand.kind == ObjectKind::PersistentVolumeClaim {
+                unprotect(&objects, &deleted, &api.of(api::PODS, namespace)).await?;
+            }
+            Ok(deleted)
+        }
     }
 }
 
@@ -78,20 +84,31 @@ async fn merge(objects: &Collection<'_>, name: &str, wanted: &Value) -> Result<V
 
 /// The names to delete come from the status, which users can edit, so the object must prove whose it is.
 async fn delete_own(objects: &Collection<'_>, name: &str, owner: &str) -> Result<Value, Failure> {
-    const PROTECTION: &str = "kubernetes.io/pvc-protection";
     let object = objects.get(name).await?;
-    let metadata = &object["metadata"];
-    let has = |list: &str, test: &dyn Fn(&Value) -> bool| {
-        metadata[list].as_array().is_some_and(|list| list.iter().any(test))
-    };
-    if !has("ownerReferences", &|reference| reference["uid"] == owner) {
+    let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    if !owners.any(|reference| reference["uid"] == owner) {
         return Err(Failure::NotFound);
     }
-    objects.delete(name, &json!({"preconditions": {"uid": metadata["uid"]}})).await?;
-    // Kubernetes keeps a claim for pods that have ended, and the workflow's all have.
-    if has("finalizers", &|finalizer| finalizer == PROTECTION) {
-        let patch = json!({"metadata": {"uid": metadata["uid"], "$deleteFromPrimitiveList/finalizers": [PROTECTION]}});
-        objects.patch(name, &patch).await?;
-    }
+    objects.delete(name, &json!({"preconditions": {"uid": object["metadata"]["uid"]}})).await?;
     Ok(object)
+}
+
+/// Kubernetes keeps a deleted claim even for pods that have ended, and ours stay for their logs. So we let it
+/// go, unless a live pod uses it, as one of a Job that a resource template made may. No new pod can start to.
+async fn unprotect(claims: &Collection<'_>, claim: &Value, pods: &Collection<'_>) -> Result<(), Failure> {
+    const PROTECTION: &str = "kubernetes.io/pvc-protection";
+    let (metadata, name) = (&claim["metadata"], claim["metadata"]["name"].as_str().unwrap_or_default());
+    let mounts = |pod: &Value| {
+        let mut volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
+        volumes.any(|volume| volume["persistentVolumeClaim"]["claimName"] == name)
+    };
+    let is_protected =
+        metadata["finalizers"].as_array().is_some_and(|all| all.iter().any(|it| it == PROTECTION));
+    if is_protected
+        && !pods.any("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed", mounts).await?
+    {
+        let patch = json!({"metadata": {"uid": metadata["uid"], "$deleteFromPrimitiveList/finalizers": [PROTECTION]}});
+        claims.patch(name, &patch).await?;
+    }
+    Ok(())
 }

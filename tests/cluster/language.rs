@@ -119,6 +119,36 @@ fn a_claim_is_shared_by_steps_and_goes_as_its_strategy_says() {
 }
 
 #[test]
+fn a_claim_that_someone_elses_pod_still_mounts_keeps_its_protection() {
+    let ns = Namespace::new();
+    let workflow = ns.submit(
+        r#"
+        volumeClaimTemplates: [{metadata: {name: work}, spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Mi}}}}]
+        templates: [{name: main, suspend: {}}]
+        "#,
+    );
+    workflow.reaches("", "Running");
+    let (claims, name) = (ns.all("PersistentVolumeClaim"), format!("{}-work", workflow.name));
+    ns.create(&format!(
+        r#"
+        kind: Pod
+        metadata: {{name: job}}
+        spec:
+          volumes: [{{name: work, persistentVolumeClaim: {{claimName: {name}}}}}]
+          containers: [{{name: main, image: "busybox:test", command: [sleep, "600"], volumeMounts: [{{name: work, mountPath: /work}}]}}]
+        "#
+    ));
+    wait_until("the pod to run", || ns.all("Pod").get("job")["status"]["phase"] == "Running");
+    ns.podreeve(&["resume", &workflow.name]).succeeds();
+    workflow.succeeds();
+    let claim = claims.get(&name)["metadata"].take();
+    assert!(claim["deletionTimestamp"].is_string());
+    assert_eq!(claim["finalizers"], json!(["kubernetes.io/pvc-protection"]));
+    ns.all("Pod").force_delete("job");
+    wait_until("the claim to go", || claims.find(&name).is_none());
+}
+
+#[test]
 fn a_disruption_budget_guards_a_workflows_pods_and_goes_at_its_end() {
     let ns = Namespace::new();
     let workflow = ns.submit(

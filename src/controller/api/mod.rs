@@ -117,6 +117,20 @@ impl Collection<'_> {
             .await
     }
 
+    /// Whether one of the objects with these fields passes `test`. They are read a page at a time.
+    pub async fn any(&self, fields: &str, test: impl Fn(&Value) -> bool) -> Result<bool, Failure> {
+        let mut next = String::new();
+        loop {
+            let query = format!("&fieldSelector={}&limit=200&continue={}", escape(fields), escape(&next));
+            let page = self.send(Method::GET, None, &query, [JSON, JSON], Vec::new()).await?;
+            let found = page["items"].as_array().is_some_and(|items| items.iter().any(&test));
+            next = page["metadata"]["continue"].as_str().unwrap_or_default().to_owned();
+            if found || next.is_empty() {
+                return Ok(found);
+            }
+        }
+    }
+
     /// Answers with the objects' metadata alone.
     pub async fn labelled(&self, selector: &str) -> Result<Value, Failure> {
         let accepted = METADATA_ONLY.replace("Metadata;", "MetadataList;");
