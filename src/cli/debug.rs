@@ -197,7 +197,8 @@ async fn edit<T>(
     change: impl Fn(&mut Holds, &Workflow) -> T,
 ) -> Outcome<(Workflow, T)> {
     for _ in 0..TRIES {
-        let mut holds = Holds::of(&workflow).inspect_err(|error| output::warn(error)).unwrap_or_default();
+        let mut holds =
+            Holds::of(&workflow).map_err(|error| format!("{error}; correct it or remove it first"))?;
         holds.tidy(&workflow, Timestamp::now());
         holds.uid.clone_from(&workflow.metadata.uid);
         let result = change(&mut holds, &workflow);

@@ -107,7 +107,7 @@ fn hold_failures(workflow: &mut Workflow) -> Outcome<()> {
     if !io::stdin().is_terminal() {
         return Err("--debug opens a shell, and standard input is not a terminal".into());
     }
-    let mut holds = Holds::of(workflow).unwrap_or_default();
+    let mut holds = Holds::of(workflow)?;
     let until = whole_seconds(Timestamp::now()) + DEBUG_LIMIT;
     holds.add(workflow, Rule { step: String::new(), when: When::OnFailure, until });
     workflow.metadata.annotations.extend(holds.to_annotation().map(|text| (HOLDS.into(), text)));

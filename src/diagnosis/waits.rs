@@ -129,6 +129,15 @@ impl Case<'_> {
             Wait::Storing => {
                 new("its command has ended, and its artifacts are being stored").until("the upload ends")
             }
+            Wait::UnreadableHolds => {
+                new("the workflow's holds cannot be read, and one may be meant for it")
+                    .detail(said.to_owned())
+                    .until("the annotation podreeve.dev/holds is corrected or removed")
+                    .advise(self.suggest(
+                        "remove it",
+                        &format!("kubectl annotate workflow {name} podreeve.dev/holds-"),
+                    ))
+            }
             Wait::HeldBefore { until } | Wait::HeldAfter { until, .. } => {
                 let what = match wait {
                     Wait::HeldAfter { code, .. } => {

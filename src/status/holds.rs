@@ -13,7 +13,7 @@ use super::{AttemptId, Node, NodeId, Wait, Workflow, names};
 pub const HOLDS: &str = "podreeve.dev/holds";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Holds {
     /// If given, the one workflow that this is for. `argo resubmit` copies annotations.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -25,6 +25,7 @@ pub struct Holds {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Rule {
     /// As for [`Workflow::is_meant`].
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -49,8 +50,8 @@ struct Release {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the annotation {HOLDS} cannot be read, and holds nothing: {0}")]
-pub struct HoldsError(#[from] serde_json::Error);
+#[error("the annotation {HOLDS} cannot be read: {0}")]
+pub struct HoldsError(#[from] pub serde_json::Error);
 
 impl Holds {
     pub fn of(workflow: &Workflow) -> Result<Self, HoldsError> {

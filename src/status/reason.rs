@@ -83,7 +83,7 @@ impl Wait {
             | Self::Initializing
             | Self::InitContainer { .. } => Reason::Starting,
             Self::Entrypoint { .. } | Self::LocalPull { .. } => Reason::Image,
-            Self::HeldBefore { .. } | Self::HeldAfter { .. } => Reason::Hold,
+            Self::UnreadableHolds | Self::HeldBefore { .. } | Self::HeldAfter { .. } => Reason::Hold,
             Self::Unscheduled => Reason::Scheduling,
             Self::Ready | Self::Port | Self::Replicas { .. } | Self::DaemonDown { .. } => Reason::Readiness,
             Self::SuccessCondition => Reason::Resource,

@@ -73,6 +73,8 @@ waits! {
     /// The kubelet says that it runs, and its executor has said nothing.
     Unheard = "its executor has not reached the controller",
     Storing = "storing its artifacts",
+    /// It may be meant to hold this step.
+    UnreadableHolds = "waiting for the annotation podreeve.dev/holds to be corrected or removed",
     HeldBefore { until: Timestamp } = "held for debugging before its command, until {until}",
     HeldAfter { code: i32, until: Timestamp } = "held for debugging after exit code {code}, until {until}",
 

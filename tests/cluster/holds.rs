@@ -81,3 +81,23 @@ fn argos_pause_ends_with_its_marker_a_release_or_a_stop() {
     workflow.assert_node("done", "Succeeded", "");
     assert_eq!((ns.marks.count("ran"), ns.marks.processes()), (2, 0));
 }
+
+#[test]
+fn no_step_starts_while_the_holds_cannot_be_read() {
+    let ns = Namespace::new();
+    let [corrected, terminated] = [r#"{"holds": [{"when": "before"}]}"#, r#"{"hold": []}"#].map(|holds| {
+        let mut manifest = ns.manifest("templates: [{name: work, container: {sh: mark ran}}]");
+        manifest["metadata"]["annotations"] = json!({"podreeve.dev/holds": holds});
+        ns.submit_object(manifest)
+    });
+    corrected.says("", "podreeve.dev/holds to be corrected or removed: missing field `until`");
+    terminated.says("", "unknown field `hold`");
+    assert_contains(&ns.podreeve(&["why", &corrected.name]).succeeds(), "holds cannot be read");
+    terminated.edit(json!({"shutdown": "Terminate"}));
+    terminated.ends("Failed");
+    assert!(ns.pod_creates().is_empty());
+    ns.all("Workflow")
+        .patch(&corrected.name, json!({"metadata": {"annotations": {"podreeve.dev/holds": "{}"}}}));
+    corrected.succeeds();
+    assert_eq!(ns.marks.count("ran"), 1);
+}

@@ -9,8 +9,8 @@ use crate::pod::Role;
 impl Warden {
     /// An executor reports the hold that it has, so it is told only of a difference.
     pub(super) fn direct_holds(&self, tracked: &mut Tracked, round: &mut Round) {
-        let Some(workflow) = self.workflow() else { return };
-        let wanted = self.holds.on(workflow, &tracked.attempt);
+        let (Some(workflow), Ok(holds)) = (self.workflow(), &self.holds) else { return };
+        let wanted = holds.on(workflow, &tracked.attempt);
         let mut directives = Vec::new();
         for report in tracked.reports.values().filter(|report| report.record.is_none() && !report.stopping) {
             let mut tell = |directive| directives.push((report.container.clone(), directive));
@@ -18,7 +18,7 @@ impl Warden {
                 tell(Directive::Hold(wanted));
             }
             let point = report.held.map(|held| held.point());
-            if let Some(point) = point.filter(|point| self.holds.releases(&tracked.attempt, *point)) {
+            if let Some(point) = point.filter(|point| holds.releases(&tracked.attempt, *point)) {
                 tell(Directive::Release { point });
             }
         }

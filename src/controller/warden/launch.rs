@@ -123,6 +123,13 @@ impl Warden {
 
     pub(super) fn launch_pods(&mut self, round: &mut Round) {
         self.unsettled().iter().for_each(|id| self.settle(id, round));
+        if let Err(unreadable) = &self.holds {
+            let shown = Observation::waiting(unreadable.clone());
+            let is_queued =
+                |id: &&AttemptId| self.launcher.launches.get(*id).is_some_and(|it| it.stage == Stage::Queued);
+            let queued: Vec<_> = self.launcher.queue.iter().filter(is_queued).cloned().collect();
+            return queued.iter().for_each(|id| self.observe(id, shown.clone()));
+        }
         while !self.launcher.queue.is_empty()
             && !self.store.undecided
             && (self.launcher.throttle.is_none()

@@ -50,8 +50,8 @@ pub struct Warden {
     errands: BTreeMap<ErrandId, serde_json::Value>,
     answers: BTreeMap<ErrandId, Answer>,
     grants: Grants,
-    /// The stored workflow's.
-    holds: Holds,
+    /// The stored workflow's. While they cannot be read, no pod is created and none is released.
+    holds: Result<Holds, StatedWait>,
     samples: Vec<Sample>,
     queued: Option<StatedWait>,
     /// Until then, a create whose reply was lost may still take effect.
@@ -87,7 +87,7 @@ impl Warden {
             errands: BTreeMap::new(),
             answers: BTreeMap::new(),
             grants: Grants::new(),
-            holds: Holds::default(),
+            holds: Ok(Holds::default()),
             samples: Vec::new(),
             queued: None,
             doubt_until,

@@ -7,7 +7,7 @@ use super::decide::is_weighty;
 use super::jobs::Asked;
 use super::{Failure, Job, REQUEST_TIMEOUT, Round, Warden, version};
 use crate::engine::Plan;
-use crate::status::{DecodeError, Holds, Workflow, names};
+use crate::status::{DecodeError, Holds, Wait, Workflow, names};
 
 #[derive(Default)]
 pub(super) struct Store {
@@ -117,8 +117,7 @@ impl Warden {
             _ if !ours => Held::Gone,
             Ok((workflow, damage)) => {
                 store.abort = damage.map(|damage| damage.to_string());
-                self.holds =
-                    Holds::of(&workflow).inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default();
+                self.holds = Holds::of(&workflow).map_err(|error| Wait::UnreadableHolds.with(error.0));
                 Held::Stored(workflow.into())
             }
             Err(error @ (DecodeError::Version(_) | DecodeError::Malformed { .. })) => {
