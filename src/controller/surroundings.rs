@@ -6,10 +6,10 @@ use futures::{Stream, StreamExt};
 use serde_json::Value;
 use tokio::sync::watch::Sender;
 
+use super::warden::NodeHealth;
 use super::warden::Surroundings;
 use super::watch::Change;
 use crate::config::{Config, ConfigError};
-use crate::pod::unready_since;
 
 /// The settings that a change of the ConfigMap leaves. With no ConfigMap they are the defaults.
 pub fn read_config(change: Change<Value>) -> Result<Config, ConfigError> {
@@ -46,33 +46,21 @@ pub async fn follow_nodes(
     changes: impl Stream<Item = Change<Value>>,
     surroundings: &Sender<Arc<Surroundings>>,
 ) {
-    let mut changes = Box::pin(changes);
+    let (mut changes, mut health) = (Box::pin(changes), NodeHealth::default());
     while let Some(change) = changes.next().await {
-        let mut unready = surroundings.borrow().unready_nodes.clone();
-        let nodes = match change {
-            Change::Listed(all) => {
-                unready.clear();
-                all
-            }
-            Change::Applied(node) => vec![node],
-            // Kubernetes itself fails the pods of a node that is deleted.
-            Change::Left(node) => {
-                unready.remove(name_of(&node));
-                Vec::new()
-            }
-        };
-        for node in &nodes {
-            match unready_since(node) {
-                Some(since) => drop(unready.entry(name_of(node).into()).or_insert(since)),
-                None => drop(unready.remove(name_of(node))),
-            }
+        match change {
+            Change::Listed(all) => health.list(&all),
+            Change::Applied(node) => health.see(&node),
+            Change::Left(node) => health.forget(&node),
         }
-        if unready != surroundings.borrow().unready_nodes {
-            surroundings.send_modify(|surroundings| Arc::make_mut(surroundings).unready_nodes = unready);
+        health.review(jiff::Timestamp::now());
+        if health.unready.are_most() && !surroundings.borrow().unready_nodes.are_most() {
+            tracing::warn!(
+                "most nodes are not Ready: the control plane is the likelier fault, so no pod is given up"
+            );
+        }
+        if health.unready != surroundings.borrow().unready_nodes {
+            surroundings.send_modify(|it| Arc::make_mut(it).unready_nodes = health.unready.clone());
         }
     }
-}
-
-fn name_of(node: &Value) -> &str {
-    node["metadata"]["name"].as_str().unwrap_or_default()
 }

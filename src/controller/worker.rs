@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use jiff::{SignedDuration, Timestamp};
 use podreeve_init::protocol::{Directive, Report};
 use tokio::sync::{Semaphore, mpsc, watch};
@@ -58,6 +60,7 @@ pub async fn work(
     context.api = context.api.in_turn();
     let mut warden = Warden::new(Subject::clone(&subject), context.doubt_until);
     let mut executors: HashMap<Executor, mpsc::Sender<Directive>> = HashMap::new();
+    let mut hang_ups = FuturesUnordered::new();
     let mut herald = Herald::new(context.events.clone());
     let mut requests = JoinSet::new();
     let (mut batch, mut wake) = (Vec::new(), None);
@@ -65,6 +68,13 @@ pub async fn work(
         tokio::select! {
             1.. = inbox.recv_many(&mut batch, usize::MAX) => {}
             Some(Ok(done)) = requests.join_next() => batch.push(Message::Event(done)),
+            Some(executor) = hang_ups.next() => {
+                // It may have connected again before its old connection was found to be dead.
+                if executors.get(&executor).is_none_or(mpsc::Sender::is_closed) {
+                    executors.remove(&executor);
+                    batch.insert(0, Message::Event(Event::Disconnected(executor)));
+                }
+            }
             Ok(()) = context.surroundings.changed() => batch.push(Message::Event(Event::SurroundingsChanged)),
             () = sleep_until(wake) => {}
         }
@@ -74,10 +84,14 @@ pub async fn work(
             let event = match message {
                 Message::Event(event) => event,
                 Message::Report { pod_uid, report, replies } => {
-                    executors.insert(
-                        Executor { pod_uid: pod_uid.clone(), container: report.container.clone() },
-                        replies,
-                    );
+                    let executor = Executor { pod_uid: pod_uid.clone(), container: report.container.clone() };
+                    let known = executors.insert(executor.clone(), replies.clone());
+                    if known.is_none_or(|known| !known.same_channel(&replies)) {
+                        hang_ups.push(async move {
+                            replies.closed().await;
+                            executor
+                        });
+                    }
                     Event::Report { pod_uid, report }
                 }
             };
@@ -94,10 +108,7 @@ pub async fn work(
         share.polled(&mut output, now);
         for (executor, directive) in output.directives {
             // An executor that is not listening is told again when it next reports.
-            let heard = executors.get(&executor).is_some_and(|replies| replies.try_send(directive).is_ok());
-            if !heard || directive == Directive::Stored {
-                executors.remove(&executor);
-            }
+            executors.get(&executor).inspect(|replies| _ = replies.try_send(directive));
         }
         for request in output.requests {
             let (api, config, subject, job) =

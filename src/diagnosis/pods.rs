@@ -1,6 +1,6 @@
 //! What a step's pod adds to its node's message: how far it has come, and what keeps it from ending.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::limits::after;
 use super::outline::in_exit_handler;
@@ -18,7 +18,10 @@ impl Case<'_> {
             (true, _) if pod.is_over() => return None,
             (false, _) if pod.is_over() => Finding::new(Topic::Wait(Reason::Stopping), "its pod has ended")
                 .until("its outcome is stored"),
-            (_, Some(since)) => return Some(self.on_lost_node(pod, since)),
+            (_, Some(since)) => {
+                let stated = node.stated_wait().filter(|stated| stated.wait.reason() == Reason::Node);
+                return Some(self.on_unready_node(&pod.spec.node_name, stated.as_ref(), Some(since)));
+            }
             (true, None) => self.outlived(node, pod),
             (false, None) if pod.is_deleted() => self.stopping(Some(node), Some(pod)),
             (false, None) => match wait {
@@ -161,17 +164,39 @@ impl Case<'_> {
             .bound(node.finished_at.map_or(Bound::Unknown, |end| after(end, grace, "they are killed")))
     }
 
-    fn on_lost_node(&self, pod: &Pod, since: jiff::Timestamp) -> Finding {
-        let (host, known) = (&pod.spec.node_name, self.facts.node_lost_seconds);
-        let patience = SignedDuration::from_secs(known.unwrap_or(NODE_LOST_SECONDS).into());
-        let caveat = if known.is_some() { "" } else { ", if nodeLostSeconds has its default" };
+    /// `stated` is what the controller has made of it, if it has seen it yet.
+    pub(super) fn on_unready_node(
+        &self,
+        host: &str,
+        stated: Option<&StatedWait>,
+        since: Option<Timestamp>,
+    ) -> Finding {
+        let given_up = "the node is back, or the attempt is given up. A retryStrategy then starts another";
+        let (until, bound) = match stated.map(|stated| &stated.wait) {
+            Some(Wait::NodeNotReady { until, .. }) => {
+                (given_up, Bound::At(*until, "the attempt is given up".into()))
+            }
+            Some(Wait::NodeNotReadyButConnected { .. }) => {
+                ("the node is back, or its executor has gone", Bound::Unknown)
+            }
+            Some(Wait::MostNodesNotReady { .. }) => ("half of the nodes are Ready again", Bound::Unknown),
+            Some(_) => ("the node is back, or the pod is deleted or stopped", Bound::Unknown),
+            None => {
+                let known = self.facts.node_lost_seconds;
+                let patience = SignedDuration::from_secs(known.unwrap_or(NODE_LOST_SECONDS).into());
+                let caveat = if known.is_some() { "" } else { ", if nodeLostSeconds has its default" };
+                let due = |since| after(since, patience, format!("the attempt is given up{caveat}"));
+                (given_up, since.map_or(Bound::Unknown, due))
+            }
+        };
         Finding::new(
             Topic::NodeLost,
             format!("its node, {host}, is not Ready. The step may still be running there"),
         )
-        .since(Some(since))
-        .until("the node is back, or the attempt is given up. A retryStrategy then starts another")
-        .bound(after(since, patience, format!("the attempt is given up{caveat}")))
+        .detail(stated.map(|stated| stated.message.clone()))
+        .since(since)
+        .until(until)
+        .bound(bound)
         .advise(self.facts.flags.suggest(
             "see the node",
             &format!("kubectl describe node {host}"),

@@ -153,6 +153,12 @@ impl Case<'_> {
                     .advise(debug("--shell").and_then(|command| self.suggest("look inside", &command)))
                     .advise(debug("--release").and_then(|command| self.suggest("let it go on", &command)));
             }
+            Wait::NodeNotReady { node: host, .. }
+            | Wait::NodeNotReadyButConnected { node: host }
+            | Wait::NodeNotReadyButTolerated { node: host }
+            | Wait::MostNodesNotReady { node: host } => {
+                return self.on_unready_node(host, Some(stated), None);
+            }
             Wait::Stopping => return self.stopping(node, pod),
             Wait::Closing => {
                 return new("it has its result, and is stopping what still runs in it")

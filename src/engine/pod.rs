@@ -86,7 +86,8 @@ impl Pass<'_> {
         };
         self.node_mut(id).phase = phase;
         let reason = observation.held.clone().map(StatedWait::from).or(reason);
-        self.explain(id, if stop.is_some() { Some(Wait::Stopping.into()) } else { reason });
+        let reason = if stop.is_some() { Some(Wait::Stopping.into()) } else { reason };
+        self.explain(id, observation.node_wait.clone().map(StatedWait::from).or(reason));
         self.plan.stop.extend(stop.map(|_| attempt));
         // The executor waits for this before it lets the sidecars go.
         if let Some(collected) = &observation.outputs {

@@ -107,6 +107,8 @@ pub struct Observation {
     pub unheard: bool,
     /// The wait to show, if one of its containers is held for debugging.
     pub held: Option<Wait>,
+    /// The wait to show, if its node is not Ready.
+    pub node_wait: Option<Wait>,
     pub host: String,
     pub ip: String,
     /// The ports on which a daemon has been seen to listen.

@@ -87,6 +87,7 @@ pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Valu
         replacement: attempt.id.replacement,
         keys: super::artifacts::keys(&attempt.cargo),
         executor: EXECUTOR_PATH.into(),
+        tolerated: tolerated(&spec),
         ..Stamp::default()
     };
     let duties = super::artifacts::add(&mut spec, attempt, &workflow.metadata.uid, site)?;
@@ -108,6 +109,13 @@ pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Valu
         ))),
         _ => Ok(pod),
     }
+}
+
+fn tolerated(spec: &Value) -> BTreeSet<String> {
+    let tolerations: Vec<super::Toleration> =
+        serde_json::from_value(spec["tolerations"].clone()).unwrap_or_default();
+    let taints = [super::NOT_READY_TAINT, super::UNREACHABLE_TAINT].into_iter();
+    taints.filter(|taint| tolerations.iter().any(|it| it.covers(taint))).map(str::to_owned).collect()
 }
 
 /// The fields that pass through. Where both have one, the template's replaces the workflow's.

@@ -66,6 +66,7 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
         disrupted: disruption.is_some(),
         unheard: evidence.unheard,
         held: members.iter().filter(|_| alive && disruption.is_none()).find_map(Member::held),
+        node_wait: None,
         host: pod.spec.node_name.clone(),
         ip: pod.status.pod_ip.clone(),
         ports: evidence

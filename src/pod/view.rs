@@ -20,6 +20,15 @@ argo_types! {
         pub termination_grace_period_seconds: Option<i64>,
         pub init_containers: Vec<Container>,
         pub containers: Vec<Container>,
+        pub tolerations: Vec<Toleration>,
+    }
+
+    pub struct Toleration {
+        pub key: String,
+        pub effect: String,
+        pub operator: String,
+        pub value: String,
+        pub toleration_seconds: Option<i64>,
     }
 
     pub struct Container {
@@ -86,7 +95,30 @@ argo_types! {
 /// Kubernetes' own default.
 pub const DEFAULT_GRACE_SECONDS: i64 = 30;
 
+/// The taints of a node that says that it is not Ready, and of one that says nothing.
+pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
+pub const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
+/// The API server gives each pod a toleration of this length for either, unless it has one.
+const DEFAULT_TOLERATION_SECONDS: i64 = 300;
+
+impl Toleration {
+    /// Whether it covers the `NoExecute` taint with this key and no value.
+    pub fn covers(&self, taint: &str) -> bool {
+        ["", taint].contains(&self.key.as_str())
+            && ["", "NoExecute"].contains(&self.effect.as_str())
+            && (self.operator == "Exists" || self.value.is_empty())
+    }
+}
+
 impl Pod {
+    /// Its toleration of a taint, unless that is only the one that every pod is given.
+    pub fn own_toleration(&self, taint: &str, stamp: &Stamp) -> Option<&Toleration> {
+        let first = self.spec.tolerations.iter().find(|toleration| toleration.covers(taint));
+        first.filter(|it| {
+            it.toleration_seconds != Some(DEFAULT_TOLERATION_SECONDS) || stamp.tolerated.contains(taint)
+        })
+    }
+
     /// `None` for a pod that is not one of ours.
     pub fn stamp(&self) -> Option<Stamp> {
         serde_json::from_str(self.metadata.annotations.get(STAMP_ANNOTATION)?).ok()

@@ -25,6 +25,8 @@ pub enum Reason {
     /// A resource template's object.
     Resource,
     Channel,
+    /// The pod's node is not Ready.
+    Node,
     Artifacts,
     Stopping,
 }
@@ -46,6 +48,7 @@ impl Reason {
             Self::Hold => "hold",
             Self::Resource => "resource",
             Self::Channel => "channel",
+            Self::Node => "node-lost",
             Self::Artifacts => "artifacts",
             Self::Stopping => "stopping",
         }
@@ -88,6 +91,10 @@ impl Wait {
             Self::Ready | Self::Port | Self::Replicas { .. } | Self::DaemonDown { .. } => Reason::Readiness,
             Self::SuccessCondition => Reason::Resource,
             Self::Unheard => Reason::Channel,
+            Self::NodeNotReady { .. }
+            | Self::NodeNotReadyButConnected { .. }
+            | Self::NodeNotReadyButTolerated { .. }
+            | Self::MostNodesNotReady { .. } => Reason::Node,
             Self::Storing => Reason::Artifacts,
             Self::Disrupted | Self::Stopping | Self::Closing | Self::Containers { .. } => Reason::Stopping,
             Self::Kubernetes { code } => match code.as_str() {

@@ -78,6 +78,13 @@ waits! {
     HeldBefore { until: Timestamp } = "held for debugging before its command, until {until}",
     HeldAfter { code: i32, until: Timestamp } = "held for debugging after exit code {code}, until {until}",
 
+    NodeNotReady { node: String, until: Timestamp } = "node {node} is not Ready: the pod is given up at {until}",
+    NodeNotReadyButConnected { node: String } =
+        "node {node} is not Ready, but the pod's executor is connected, so it is not given up",
+    NodeNotReadyButTolerated { node: String } = "node {node} is not Ready, and the pod tolerates that",
+    MostNodesNotReady { node: String } =
+        "node {node} is not Ready, and nor are most nodes: the control plane is the likelier fault, so no pod is given up",
+
     Stopping = "stopping",
     Closing = "waiting for its daemons and steps to stop",
     Containers { step: String } = "waiting for the containers of {step} to end",

@@ -184,6 +184,7 @@ impl World {
         containers[index].life = Life::Exited(code);
         let (name, count) = (containers[index].name.clone(), containers.len());
         self.note("container", || format!("pod-{at}/{name} exits"));
+        self.hang_up(at, index);
         for other in 0..count {
             if self.step(at, other).is_some_and(|step| step.spec.follow.contains(&name)) {
                 self.stop_command(at, other, Cause::Followed);
@@ -209,20 +210,36 @@ impl World {
             let cause = report.record.as_ref().map(|record| record.cause);
             format!("{pod_uid}/{} reports: stopping {}, record {cause:?}", report.container, report.stopping)
         });
-        self.leader().connected.insert(executor);
+        self.leader().connected.insert(executor.clone());
         let event = Event::Report { pod_uid, report: report.into() };
         if self.strikes(Fault::RepeatedReport) {
             let event = event.clone();
-            self.after(1..6000, self.in_this_term(move |world| world.tell(event)));
+            let repeat = self.in_this_term(move |world| {
+                world.tell(event);
+                if !world.leader().connected.contains(&executor) {
+                    world.tell(Event::Disconnected(executor));
+                }
+            });
+            self.after(1..6000, repeat);
         }
         self.tell(event);
+    }
+
+    /// The controller finds that an executor's connection has ended.
+    pub fn hang_up(&mut self, at: usize, index: usize) {
+        let sandbox = &self.cluster.sandboxes[at];
+        let executor =
+            Executor { pod_uid: sandbox.uid.clone(), container: sandbox.containers[index].name.clone() };
+        if self.controller.leader.as_mut().is_some_and(|leader| leader.connected.remove(&executor)) {
+            self.tell(Event::Disconnected(executor));
+        }
     }
 
     fn breaks_connection(&mut self, executor: &Executor) -> bool {
         let breaks = self.strikes(Fault::BrokenConnection);
         if breaks {
-            self.leader().connected.remove(executor);
             let (at, index) = self.place_of(executor);
+            self.hang_up(at, index);
             self.after(50..15_000, move |world| world.report(at, index));
         }
         breaks

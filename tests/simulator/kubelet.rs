@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use podreeve::controller::warden::Event;
+use podreeve::controller::warden::{Event, NodeHealth};
 use podreeve::pod::{ContainerStatus, Pod, PodCondition, Running, Terminated, Waiting};
 use podreeve::status::{AttemptId, names};
 use serde_json::{Value, json};
@@ -132,7 +132,7 @@ impl World {
                 vec![PodCondition { kind, status, reason, message, ..PodCondition::default() }];
         } else {
             let ready =
-                |host: &usize| !self.controller.surroundings.unready_nodes.contains_key(&format!("n{host}"));
+                |host: &usize| !self.controller.surroundings.unready_nodes.contains(&format!("n{host}"));
             let host = self.dice.pick(&(0..NODES).filter(ready).collect::<Vec<_>>());
             let sandbox = &mut self.cluster.sandboxes[at];
             (sandbox.host, sandbox.lost) = (Some(host), self.cluster.nodes[host] == Link::Lost);
@@ -234,8 +234,13 @@ impl World {
             sandbox.lost |= for_long;
         }
         self.after(1000..10_000, move |world| {
-            world.controller.surroundings.unready_nodes.insert(format!("n{host}"), world.stamp());
-            world.tell(Event::SurroundingsChanged);
+            world.show_nodes(Some(host));
+        });
+        self.after(10_000..16_000, move |world| {
+            let there = |at: &usize| world.cluster.sandboxes[*at].host == Some(host) && world.is_cut_off(*at);
+            for at in (0..world.cluster.sandboxes.len()).filter(there).collect::<Vec<_>>() {
+                (0..world.cluster.sandboxes[at].containers.len()).for_each(|index| world.hang_up(at, index));
+            }
         });
         match for_long {
             true if self.dice.percent(30) => {}
@@ -244,11 +249,22 @@ impl World {
         }
     }
 
+    fn show_nodes(&mut self, unready: Option<usize>) {
+        let mut health = NodeHealth::default();
+        for host in 0..NODES {
+            let status = if unready == Some(host) { "Unknown" } else { "True" };
+            let ready = json!({"type": "Ready", "status": status, "lastTransitionTime": self.stamp()});
+            health.see(&json!({"metadata": {"name": format!("n{host}")}, "status": {"conditions": [ready]}}));
+        }
+        health.review(self.now());
+        self.controller.surroundings.unready_nodes = health.unready;
+        self.tell(Event::SurroundingsChanged);
+    }
+
     fn restore_node(&mut self, host: usize) {
         self.note("node", || format!("n{host} is back"));
         self.cluster.nodes[host] = Link::Up;
-        self.controller.surroundings.unready_nodes.clear();
-        self.tell(Event::SurroundingsChanged);
+        self.show_nodes(None);
         for at in 0..self.cluster.sandboxes.len() {
             if self.cluster.sandboxes[at].host == Some(host) {
                 self.sync(at);

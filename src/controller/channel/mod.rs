@@ -37,8 +37,11 @@ use super::metrics::Metrics;
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most bytes of a request's head; a token has about a thousand.
 const HEAD_LIMIT: usize = 16 * 1024;
-/// After this long in silence, the kernel checks that the pod is still there.
-const KEEPALIVE: Duration = Duration::from_secs(30);
+/// A connection is proof that its pod lives, so the kernel checks one that is silent, and ends one that is dead.
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
+    .with_time(Duration::from_secs(10))
+    .with_interval(Duration::from_secs(2))
+    .with_retries(3);
 
 struct Door {
     tls: watch::Receiver<TlsAcceptor>,
@@ -77,9 +80,10 @@ impl Door {
     async fn greet(&self, stream: TcpStream, pass: Pass) -> Option<(Session, TlsStream<TcpStream>)> {
         pass.turn().await;
         stream.set_nodelay(true).ok()?;
-        SockRef::from(&stream)
-            .set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE))
-            .ok()?;
+        SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE).ok()?;
+        // Keep-alive rests while a directive is unacknowledged.
+        #[cfg(target_os = "linux")]
+        SockRef::from(&stream).set_tcp_user_timeout(Some(Duration::from_secs(16))).ok()?;
         let tls = self.tls.borrow().clone();
         let stream = tls.accept(stream).await.ok()?;
         let admitted = Mutex::new(None);

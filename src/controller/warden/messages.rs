@@ -1,12 +1,13 @@
 //! What goes into a [`Warden`](super::Warden), and what comes out.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use podreeve_init::protocol::{Channel, Directive, Report};
 use serde_json::Value;
 
+use super::UnreadyNodes;
 use crate::config::Config;
 use crate::engine::{ErrandId, Grants, Sample};
 use crate::pod::{Delivery, Pod};
@@ -27,8 +28,7 @@ pub struct Surroundings {
     pub delivery: Delivery,
     pub own_image: String,
     pub channel: Channel,
-    /// The nodes that are not Ready, and since when.
-    pub unready_nodes: BTreeMap<String, Timestamp>,
+    pub unready_nodes: UnreadyNodes,
 }
 
 /// Watch events may be late, repeated or out of order.
@@ -46,10 +46,12 @@ pub enum Event {
     PodLeft(String),
     /// The watch has started over, and shows just the pods with these UIDs.
     PodsListed(BTreeSet<String>),
+    /// Its executor is connected from then on.
     Report {
         pod_uid: String,
         report: Box<Report>,
     },
+    Disconnected(Executor),
     SurroundingsChanged,
     /// Every [`Request`] gets exactly one of these.
     Done(Job, Result<Value, Failure>),

@@ -17,6 +17,7 @@ mod jobs;
 mod ladder;
 mod launch;
 mod messages;
+mod node_loss;
 mod pods;
 mod release;
 mod store;
@@ -28,6 +29,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use self::jobs::Jobs;
 pub use self::messages::*;
+pub use self::node_loss::{NodeHealth, UnreadyNodes};
 use crate::engine::{Answer, ErrandId, Grants, Observation, Sample};
 use crate::status::{AttemptId, Holds, StatedWait, Workflow};
 
@@ -105,7 +107,8 @@ impl Warden {
             Event::PodLeft(uid) => self.pods.left(&uid),
             Event::PodsListed(uids) => self.pods.listed(&uids),
             Event::Report { pod_uid, report } => self.pods.report(&pod_uid, *report),
-            Event::SurroundingsChanged => self.pods.touch_all(),
+            Event::Disconnected(executor) => self.pods.disconnected(&executor),
+            Event::SurroundingsChanged => self.pods.nodes_have_changed = true,
             Event::Done(job, result) => {
                 self.jobs.done(&job);
                 match &job {

@@ -7,7 +7,6 @@ use jiff::{SignedDuration, Timestamp};
 use podreeve_init::protocol::{Directive, Report};
 
 use super::{Executor, Round, Warden, version};
-use crate::config::NODE_LOST_SECONDS;
 use crate::engine::State;
 use crate::pod::{self, Evidence, Pod, Reports, Role, Stamp, WATCH_LABEL};
 use crate::status::{AttemptId, StatedWait};
@@ -30,6 +29,7 @@ pub(super) struct Pods {
     pub overdue: BTreeMap<String, usize>,
     /// The version at which each pod was let go, so that late news of it is not taken for a new pod.
     pub forgotten: BTreeMap<String, u128>,
+    pub nodes_have_changed: bool,
 }
 
 pub(super) struct Tracked {
@@ -40,6 +40,10 @@ pub(super) struct Tracked {
     /// What each executor has been told since it last reported.
     told: BTreeMap<String, Vec<Directive>>,
     pub presence: Presence,
+    /// The containers whose executors are connected.
+    connected: BTreeSet<String>,
+    /// Since when none is, as far as this warden can tell.
+    pub disconnected_since: Option<Timestamp>,
     pub lost: Option<String>,
     /// When it was first to be ended.
     pub stopping_since: Option<Timestamp>,
@@ -95,6 +99,12 @@ impl Pods {
         missing.iter().for_each(|uid| self.left(uid));
     }
 
+    pub fn disconnected(&mut self, executor: &Executor) {
+        if self.all.get_mut(&executor.pod_uid).is_some_and(|it| it.connected.remove(&executor.container)) {
+            self.touch(&executor.pod_uid);
+        }
+    }
+
     pub fn report(&mut self, uid: &str, report: Report) {
         let Some(tracked) =
             self.all.get_mut(uid).filter(|tracked| tracked.stamp.roles.contains_key(&report.container))
@@ -102,6 +112,7 @@ impl Pods {
             return;
         };
         tracked.told.remove(&report.container);
+        tracked.connected.insert(report.container.clone());
         // A record is final, so a report that is late or forged cannot take it back.
         if tracked.reports.get(&report.container).is_none_or(|earlier| earlier.record.is_none()) {
             tracked.reports.insert(report.container.clone(), report);
@@ -128,19 +139,6 @@ impl Tracked {
         });
         self.silent_since = silent.then(|| self.silent_since.unwrap_or(now));
         self.silent_since
-    }
-
-    /// When it counts as lost, as things stand, and why.
-    pub fn loss(&self, round: &Round) -> Option<(Timestamp, String)> {
-        let seconds = round.surroundings.config.node_lost_seconds.unwrap_or(NODE_LOST_SECONDS);
-        let (bound, node) = (SignedDuration::from_secs(seconds.into()), &self.pod.spec.node_name);
-        let unready = round.surroundings.unready_nodes.get(node);
-        let unready =
-            unready.map(|since| (*since + bound, format!("node {node} has not been Ready for {seconds} s")));
-        let overdue = self.pod.metadata.deletion_timestamp;
-        let overdue = overdue
-            .map(|due| (due + bound, format!("node {node} had not ended it {seconds} s after it was due")));
-        unready.into_iter().chain(overdue).min().filter(|_| !self.pod.is_over())
     }
 }
 
@@ -191,6 +189,8 @@ impl Warden {
             checked_by,
             warning,
             silent_since: None,
+            connected: BTreeSet::new(),
+            disconnected_since: None,
         };
         self.pods.all.insert(uid, tracked.into());
     }
@@ -200,10 +200,26 @@ impl Warden {
             self.pods.timers.pop_first();
             self.pods.touch(&uid);
         }
+        if std::mem::take(&mut self.pods.nodes_have_changed) {
+            let is_concerned = |tracked: &Tracked| {
+                round.surroundings.unready_nodes.contains(&tracked.pod.spec.node_name)
+                    || tracked.pod.is_deleted()
+                    || self.observations.get(&tracked.attempt).is_some_and(|seen| seen.node_wait.is_some())
+            };
+            let concerned = self.pods.all.iter().filter(|(_, tracked)| is_concerned(tracked));
+            concerned
+                .map(|(uid, _)| uid.clone())
+                .collect::<Vec<_>>()
+                .iter()
+                .for_each(|uid| self.pods.touch(uid));
+        }
         for uid in std::mem::take(&mut self.pods.unobserved) {
             let Some(tracked) = self.pods.all.get_mut(&uid) else { continue };
-            if tracked.lost.is_none() {
-                tracked.lost = tracked.loss(round).filter(|(time, _)| *time <= round.now).map(|(_, why)| why);
+            tracked.disconnected_since =
+                tracked.connected.is_empty().then(|| tracked.disconnected_since.unwrap_or(round.now));
+            let prospect = tracked.prospect(round.surroundings);
+            if let Some((_, why)) = prospect.loss.filter(|(time, _)| *time <= round.now) {
+                tracked.lost.get_or_insert(why);
             }
             let due = tracked.silence(round.now).map(|since| since + SILENCE);
             let evidence = Evidence {
@@ -214,6 +230,7 @@ impl Warden {
             };
             self.pods.timers.extend(due.filter(|_| !evidence.unheard).map(|due| (due, uid)));
             let mut seen = pod::observe(&tracked.pod, evidence);
+            seen.node_wait = prospect.wait;
             if let (State::Waiting(reason), Some(warning), true) =
                 (&mut seen.state, &tracked.warning, is_mounting(tracked))
             {

@@ -12,6 +12,8 @@ use crate::status::Wait;
 
 /// A pod whose volumes are not mounted after this long has its Events read.
 const MOUNT_PATIENCE: SignedDuration = SignedDuration::from_secs(2);
+/// A stop can bring a pod's loss forward into the past, and the next poll is to see that.
+const SOON: SignedDuration = SignedDuration::from_millis(1);
 
 impl Warden {
     pub(super) fn tend_pods(&mut self, round: &mut Round) {
@@ -44,8 +46,10 @@ impl Warden {
         }
         if self.jobs.has_room_to_tend() {
             let again = self.tend(&mut tracked, spent, round);
-            let loss = tracked.loss(round).filter(|_| tracked.lost.is_none()).map(|(time, _)| time);
-            self.pods.timers.extend(again.into_iter().chain(loss).min().map(|time| (time, uid.clone())));
+            let loss = tracked.prospect(round.surroundings).loss.filter(|_| tracked.lost.is_none());
+            let due = tracked.pod.metadata.deletion_timestamp.filter(|due| *due > round.now);
+            let times = [again, loss.map(|(time, _)| time.max(round.now + SOON)), due];
+            self.pods.timers.extend(times.into_iter().flatten().min().map(|time| (time, uid.clone())));
         } else {
             self.pods.backlog.insert(uid.clone());
         }
@@ -101,7 +105,9 @@ impl Warden {
         let is_stored = |container: &str| {
             spent || outputs.is_some_and(|outputs| container != pod::HELPER || !outputs.artifacts.is_empty())
         };
-        let stop = spent || self.stops.contains(&tracked.attempt);
+        // A kubelet that works has killed a deleted pod by the time that it is due.
+        let is_overdue = tracked.pod.metadata.deletion_timestamp.is_some_and(|due| due <= round.now);
+        let stop = spent || self.stops.contains(&tracked.attempt) || is_overdue;
         let directives = tracked.reports.values().filter_map(|report| match &report.record {
             Some(record)
                 if is_stored(&report.container) || (record.result.is_none() && record.outputs.is_empty()) =>

@@ -119,6 +119,8 @@ fn a_pod_on_a_lost_node_is_never_replaced_as_one_that_did_not_run() {
 #[test]
 fn a_deleted_pod_that_outstays_its_deadline_is_lost_before_its_node_is() {
     let cluster = impatient();
+    // An executor that is connected would be proof of life.
+    cluster.block_channel();
     let workflow = start_on_node2(&cluster);
     let pod = workflow.pod_name("(0)");
     cluster.cut(2);
@@ -178,4 +180,73 @@ fn a_running_pod_that_a_restarted_kubelet_rejects_is_not_taken_for_one_that_neve
     workflow.ends("Failed");
     workflow.assert_node("", "Failed", "pod rejected by its node");
     assert_eq!((cluster.pod_creates().len(), cluster.marks.count("ran")), (1, 1));
+}
+
+/// A step on this node that runs until it is told to go, with these tolerations.
+fn start_on<'a>(cluster: &'a Cluster, node: u8, tolerations: &str) -> Workflow<'a> {
+    let workflow = cluster.submit(&format!(
+        r#"
+        nodeSelector: {{kubernetes.io/hostname: node{node}}}
+        tolerations: [{tolerations}]
+        templates: [{{name: work, container: {{sh: "mark started; await go"}}}}]
+        "#
+    ));
+    wait_until("its pod to run", || workflow.pod("")["status"]["phase"] == "Running");
+    workflow
+}
+
+#[test]
+fn a_step_on_a_node_that_is_not_ready_is_kept_while_it_is_connected_or_tolerates_that() {
+    let cluster = impatient();
+    let toleration = "key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute";
+    let [plain, deleted] = [(); 2].map(|()| start_on(&cluster, 2, ""));
+    let patient = start_on(&cluster, 2, &format!("{{{toleration}, tolerationSeconds: 300}}"));
+    let [endless, stopped] = [(); 2].map(|()| start_on(&cluster, 2, "{operator: Exists}"));
+    cluster.stop_kubelet(2);
+    let since = cluster.node_not_ready(2);
+    plain.says("", "the pod's executor is connected");
+    assert_contains(&cluster.podreeve(&["why", &plain.name]).succeeds(), "executor is connected");
+
+    // With no kubelet to end it, its executor does, and only then is the pod given up.
+    cluster.all("Pod").force_delete(&deleted.name);
+    deleted.ends("Error");
+    assert!(time(&deleted.status()["finishedAt"]) >= since + LOST_SECONDS.seconds());
+    assert_eq!(deleted.node("")["outputs"]["exitCode"], "143");
+    plain.assert_node("", "Running", "executor is connected");
+
+    cluster.block_channel();
+    plain.ends("Error");
+    plain.assert_node("", "Error", "node lost");
+    patient.says("", &format!("given up at {}", since + 300.seconds()));
+    endless.says("", "the pod tolerates that");
+    stopped.edit(json!({"shutdown": "Terminate"}));
+    stopped.ends("Failed");
+
+    cluster.mend();
+    cluster.marks.set("go");
+    patient.succeeds();
+    endless.succeeds();
+    assert_eq!(cluster.marks.count("started"), 5);
+}
+
+#[test]
+fn no_step_is_lost_when_most_nodes_are_not_ready_at_once() {
+    let cluster = Cluster::alone();
+    // More than the two nodes can be apart in turning not Ready.
+    cluster.configure(json!({"nodeLostSeconds": "10"}));
+    cluster.block_channel();
+    let workflow = start_on(&cluster, 2, "");
+    cluster.stop_kubelet(1);
+    cluster.stop_kubelet(2);
+    let due = cluster.node_not_ready(2) + 12.seconds();
+    workflow.says("", "the control plane is the likelier fault");
+    wait_until("the time at which it would have been given up", || Timestamp::now() > due);
+    assert_contains(
+        &cluster.podreeve(&["why", &workflow.name]).succeeds(),
+        "half of the nodes are Ready again",
+    );
+    cluster.mend();
+    cluster.marks.set("go");
+    workflow.succeeds();
+    assert_eq!(cluster.marks.count("started"), 1);
 }

@@ -66,6 +66,11 @@ impl Cluster {
         self.harm(&["cut", &node.to_string()], &["mend", &node.to_string()]);
     }
 
+    /// Its containers run on, and can still reach the controller.
+    pub fn stop_kubelet(&self, node: u8) {
+        self.harm(&["stop-kubelet", &node.to_string()], &["start-kubelet", &node.to_string()]);
+    }
+
     pub fn block_channel(&self) {
         self.harm(&["block", CHANNEL_PORT], &["unblock"]);
     }
