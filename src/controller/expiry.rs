@@ -11,6 +11,7 @@ use super::warden::Failure;
 use super::watch::{Change, Watchable};
 use super::worker::sleep_until;
 use crate::manifest::argo_types;
+use crate::status::Workflow;
 
 const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(5);
 
@@ -96,16 +97,31 @@ pub async fn delete_expired(api: &Api, changes: impl Stream<Item = Change<Expiri
 async fn delete_first(api: &Api, schedule: &mut Schedule) {
     let Some((_, key)) = schedule.due.first().cloned() else { return };
     let version = schedule.remove(&key).unwrap_or_default();
-    // If it has been retried or replaced meanwhile, the version is another and the watch will tell.
-    let options = json!({"preconditions": {"resourceVersion": version}, "propagationPolicy": "Background"});
-    match api.of(api::WORKFLOWS, &key.0).delete(&key.1, &options).await {
-        Ok(_) => tracing::info!(namespace = key.0, name = key.1, "deleted a workflow for its ttlStrategy"),
+    match expire(api, &key, &version).await {
+        Ok(()) => {}
         Err(Failure::NotFound | Failure::Conflict) => {}
         Err(failure) => {
             tracing::warn!(namespace = key.0, name = key.1, %failure, "cannot delete an expired workflow yet");
             schedule.insert(key, Timestamp::now() + RETRY_AFTER, version);
         }
     }
+}
+
+/// If it has been retried or replaced meanwhile, the version is another and the watch will tell.
+async fn expire(api: &Api, (namespace, name): &Key, version: &str) -> Result<(), Failure> {
+    let workflows = api.of(api::WORKFLOWS, namespace);
+    // Someone may have lengthened or removed its `ttlStrategy`, to keep it.
+    if let Some(mut edited) =
+        Workflow::decode(workflows.get(name).await?).ok().filter(Workflow::has_stale_expiry)
+    {
+        edited.mark_expiry();
+        let body = edited.encode().map_err(|error| Failure::Refused(error.to_string()))?;
+        return workflows.replace(name, body).await.map(drop);
+    }
+    let options = json!({"preconditions": {"resourceVersion": version}, "propagationPolicy": "Background"});
+    workflows.delete(name, &options).await?;
+    tracing::info!(namespace, name, "deleted a workflow for its ttlStrategy");
+    Ok(())
 }
 
 #[cfg(test)]

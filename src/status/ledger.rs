@@ -31,6 +31,8 @@ argo_types! {
         pub uncached: BTreeSet<NodeId>,
         /// Why the workflow cannot go on at all.
         pub aborted: Option<String>,
+        /// The value that a finished workflow's label `podreeve.dev/expires-at` was given.
+        pub expiry: Option<i64>,
     }
 
     /// A daemon's Service.

@@ -16,6 +16,7 @@ mod nesting;
 mod node;
 mod prune;
 mod reason;
+mod ttl;
 mod wait;
 
 use std::collections::BTreeMap;

@@ -141,3 +141,25 @@ fn a_namespace_can_be_deleted_with_workflows_in_flight() {
     wait_until("the namespace to go", || namespaces.find(&ns.name).is_none());
     assert_eq!((ns.marks.processes(), ns.marks.count("started")), (0, 1));
 }
+
+#[test]
+fn a_finished_workflow_is_kept_if_its_ttl_is_lengthened_or_removed() {
+    const LABEL: &str = "podreeve.dev/expires-at";
+    let ns = Namespace::new();
+    let spec = "{ttlStrategy: {secondsAfterCompletion: 3600}, templates: [{name: nothing, suspend: {duration: '0'}}]}";
+    let [longer, removed, unedited] = [(); 3].map(|()| ns.submit(spec));
+    let end = time(&longer.succeeds()["finishedAt"]).as_second();
+    removed.succeeds();
+    unedited.succeeds();
+    longer.edit(json!({"ttlStrategy": {"secondsAfterCompletion": 7200}}));
+    removed.edit(json!({"ttlStrategy": null}));
+    // As if the hour had passed.
+    for workflow in [&longer, &removed, &unedited] {
+        ns.all("Workflow").patch(&workflow.name, json!({"metadata": {"labels": {LABEL: "1"}}}));
+    }
+    wait_until("the one to go", || ns.all("Workflow").find(&unedited.name).is_none());
+    wait_until("the others to be labelled anew", || {
+        let label = |workflow: &Workflow| workflow.object()["metadata"]["labels"][LABEL].take();
+        label(&longer) == (end + 7200).to_string() && label(&removed).is_null()
+    });
+}

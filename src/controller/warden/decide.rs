@@ -9,8 +9,7 @@ use super::store::{Held, version_of};
 use super::{Failure, Job, Round, Warden};
 use crate::engine::{self, Plan, World};
 use crate::manifest::Step;
-use crate::status::names::EXPIRY_LABEL;
-use crate::status::{AttemptId, Phase, Workflow};
+use crate::status::{AttemptId, Workflow};
 
 /// How long a change that only shows progress waits for one that matters, to be written with it.
 const LAZY: SignedDuration = SignedDuration::from_secs(1);
@@ -55,7 +54,7 @@ impl Warden {
             }
             let problem = match catch_unwind(AssertUnwindSafe(|| engine::advance(&mut next, &world))) {
                 Ok(plan) => {
-                    mark_expiry(&mut next);
+                    next.mark_expiry();
                     let pressing =
                         plan.urgent || store.abort.is_some() || store.save_by.is_some_and(|by| by <= now);
                     match (pressing && next != **stored).then(|| next.encode()).transpose() {
@@ -166,22 +165,4 @@ pub(super) fn is_weighty(workflow: &Workflow) -> bool {
     let own = workflow.running_spec().into_iter().flat_map(|spec| &spec.templates);
     let mut templates = own.chain(workflow.status.stored_templates.values().map(|stored| &**stored));
     workflow.status.nodes.len() > UNPACED_NODES || templates.any(|it| it.calls().any(Step::loops))
-}
-
-/// Finished workflows are not held in memory, so the label is all that their deletion goes by.
-fn mark_expiry(workflow: &mut Workflow) {
-    let expiry = || {
-        let strategy = workflow.running_spec()?.ttl_strategy.as_ref()?;
-        let particular = match workflow.status.phase? {
-            Phase::Succeeded => strategy.seconds_after_success,
-            Phase::Failed | Phase::Error => strategy.seconds_after_failure,
-            _ => return None,
-        };
-        let seconds = particular.or(strategy.seconds_after_completion)?.max(0);
-        Some(workflow.status.finished_at?.as_second().saturating_add(seconds))
-    };
-    match expiry() {
-        Some(time) => workflow.metadata.labels.insert(EXPIRY_LABEL.into(), time.to_string()),
-        None => workflow.metadata.labels.remove(EXPIRY_LABEL),
-    };
 }

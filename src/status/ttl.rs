@@ -1,0 +1,37 @@
+//! `ttlStrategy`: when a finished workflow is deleted.
+//!
+//! Finished workflows are not held in memory, so a label says when to look at one again.
+
+use super::names::EXPIRY_LABEL;
+use super::{Phase, Workflow};
+
+impl Workflow {
+    /// Fits the label to the workflow's phase and its `ttlStrategy`.
+    pub fn mark_expiry(&mut self) {
+        self.ledger.expiry = self.expiry();
+        match self.ledger.expiry {
+            Some(time) => self.metadata.labels.insert(EXPIRY_LABEL.into(), time.to_string()),
+            None => self.metadata.labels.remove(EXPIRY_LABEL),
+        };
+    }
+
+    /// Whether its `ttlStrategy` has been edited since the label was written. An edit of the label itself stands.
+    pub fn has_stale_expiry(&self) -> bool {
+        let labelled = || self.metadata.labels.get(EXPIRY_LABEL)?.parse().ok();
+        self.spec.is_ok() && self.ledger.expiry.or_else(labelled) != self.expiry()
+    }
+
+    fn expiry(&self) -> Option<i64> {
+        let own = self.spec.as_ref().ok().and_then(|spec| spec.ttl_strategy.as_ref());
+        let joined = self.running_spec().and_then(|spec| spec.ttl_strategy.as_ref());
+        let strategies = || own.into_iter().chain(joined);
+        let particular = match self.status.phase? {
+            Phase::Succeeded => strategies().find_map(|strategy| strategy.seconds_after_success),
+            Phase::Failed | Phase::Error => strategies().find_map(|strategy| strategy.seconds_after_failure),
+            _ => return None,
+        };
+        let seconds =
+            particular.or_else(|| strategies().find_map(|strategy| strategy.seconds_after_completion))?;
+        Some(self.status.finished_at?.as_second().saturating_add(seconds.max(0)))
+    }
+}
