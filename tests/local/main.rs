@@ -12,7 +12,6 @@ mod examples;
 mod harness;
 mod history;
 mod http;
-mod pulling;
 mod references;
 mod render;
 mod sandbox;

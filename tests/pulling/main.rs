@@ -1,5 +1,10 @@
 //! `--pull`, against a registry on loopback that can do what the test cluster's cannot: ask for a
-//! login, send a wrong byte, and go down. It needs a static `/bin/busybox`.
+//! login, send a wrong byte, and go down. It needs a static `/bin/busybox`, which `tests/pulling/run` installs.
+#![cfg(target_os = "linux")]
+
+#[expect(dead_code, reason = "the rest of it serves tests/local")]
+#[path = "../local/harness.rs"]
+mod harness;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -39,7 +44,8 @@ impl Registry {
             stock.files.insert(format!("/v2/app/blobs/{digest}"), bytes);
             entry
         };
-        let busybox = fs::read("/bin/busybox").expect("these tests need busybox-static");
+        let busybox =
+            fs::read("/bin/busybox").expect("these tests need busybox-static; use tests/pulling/run");
         let lower =
             layer(&[("bin/sh", &busybox), ("etc/passwd", b"app:x:70:71::/srv:/bin/sh\n"), ("old", b"")]);
         let layers =
