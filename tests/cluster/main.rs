@@ -15,6 +15,7 @@ mod disruption;
 mod docs;
 mod executor;
 mod holds;
+mod images;
 mod language;
 mod metrics;
 mod resources;

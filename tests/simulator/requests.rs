@@ -67,7 +67,9 @@ impl World {
             Job::FindPod(_, name) => return get(self, name).map(object),
             Job::Pod(pod, PodJob::Read) => return get(self, &pod.name).map(object),
             Job::Pod(_, PodJob::Warnings) => return Ok(json!({"items": []})),
-            Job::LookUpImage(_) => return Ok(json!({"entrypoint": ["run"]})),
+            Job::LookUpImage(_) => {
+                return Ok(json!({"digest": "sha256:0", "platforms": {"amd64": {"entrypoint": ["run"]}}}));
+            }
             Job::SaveWorkflow => self.replace_workflow(body),
             Job::CreatePod(_) => self.create_pod(&body).map(object),
             Job::Pod(pod, PodJob::Patch) => self.patch_pod(&pod.name, body).map(object),

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::images::{ResolvedImage, build_pinned};
 use super::jobs::{Asked, Rest};
-use super::{Failure, Job, PodJob, PodRef, REQUEST_TIMEOUT, Round, Warden, json_body};
-use crate::config::Image;
+use super::{Failure, Job, PodJob, PodRef, REQUEST_TIMEOUT, Round, Surroundings, Warden, json_body};
 use crate::engine::{Attempt, Observation};
 use crate::pod::{self, BuildError, Pod, Site};
 use crate::status::{AttemptId, Cause, Disruption, Verdict, Wait, names};
@@ -26,7 +26,7 @@ pub(super) struct Launcher {
     /// The API server has said "not now", which holds for all of the workflow's pods alike. Until a
     /// create succeeds, they are tried one at a time.
     throttle: Option<Rest>,
-    images: BTreeMap<String, Image>,
+    images: BTreeMap<String, ResolvedImage>,
 }
 
 struct Launch {
@@ -213,19 +213,11 @@ impl Warden {
         else {
             return self.settle(id, round);
         };
-        let surroundings = round.surroundings;
-        let (config, images) = (&surroundings.config, &self.launcher.images);
-        match pod::build(
-            attempt,
-            workflow,
-            &Site {
-                config,
-                delivery: &surroundings.delivery,
-                own_image: &surroundings.own_image,
-                channel: &surroundings.channel,
-                images,
-            },
-        ) {
+        let Surroundings { config, delivery, own_image, channel, .. } = round.surroundings;
+        let built = build_pinned(&self.launcher.images, |images| {
+            pod::build(attempt, workflow, &Site { config, delivery, own_image, channel, images })
+        });
+        match built {
             Ok(pod) => {
                 self.jobs.ask(Job::CreatePod(id.clone()), round.now, || json_body(pod));
                 self.launcher.set(id, Stage::Creating);

@@ -94,7 +94,7 @@ pub enum Job {
     FindPod(AttemptId, String),
     Pod(PodRef, PodJob),
     Errand(ErrandId),
-    /// Answered with a [`config::Image`](crate::config::Image). The body holds the pod's
+    /// Answered with a [`ResolvedImage`](super::ResolvedImage). The body holds the pod's
     /// `serviceAccountName` and `imagePullSecrets`.
     LookUpImage(String),
 }

@@ -13,6 +13,7 @@
 mod decide;
 mod errands;
 mod holds;
+mod images;
 mod jobs;
 mod ladder;
 mod launch;
@@ -27,6 +28,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
+pub use self::images::{ARCHITECTURES, ResolvedImage};
 use self::jobs::Jobs;
 pub use self::messages::*;
 pub use self::node_loss::{NodeHealth, UnreadyNodes};
