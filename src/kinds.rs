@@ -14,6 +14,7 @@ pub const WORKFLOW_TEMPLATES: Kind = argo("workflowtemplates");
 pub const CLUSTER_WORKFLOW_TEMPLATES: Kind = argo("clusterworkflowtemplates");
 pub const PODS: Kind = v1("", "pods");
 pub const NODES: Kind = v1("", "nodes");
+pub const NAMESPACES: Kind = v1("", "namespaces");
 pub const EVENTS: Kind = v1("", "events");
 pub const SECRETS: Kind = v1("", "secrets");
 pub const SERVICES: Kind = v1("", "services");
@@ -22,8 +23,10 @@ pub const SERVICE_ACCOUNTS: Kind = v1("", "serviceaccounts");
 pub const CLAIMS: Kind = v1("", "persistentvolumeclaims");
 pub const BUDGETS: Kind = v1("policy", "poddisruptionbudgets");
 pub const JOBS: Kind = v1("batch", "jobs");
+pub const DEPLOYMENTS: Kind = v1("apps", "deployments");
 pub const LEASES: Kind = v1("coordination.k8s.io", "leases");
 pub const ENDPOINT_SLICES: Kind = v1("discovery.k8s.io", "endpointslices");
+pub const ACCESS_REVIEWS: Kind = v1("authorization.k8s.io", "subjectaccessreviews");
 pub const TOKEN_REVIEWS: Kind = v1("authentication.k8s.io", "tokenreviews");
 
 const fn argo(plural: &'static str) -> Kind {

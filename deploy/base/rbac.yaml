@@ -53,6 +53,13 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
+  # To tell whether such a Deployment has a say beyond its own namespace.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -71,6 +78,10 @@ rules:
   # To tell when a node is lost.
   - apiGroups: [""]
     resources: [nodes]
+    verbs: [list, watch]
+  # For the label workflows.argoproj.io/parallelism-limit.
+  - apiGroups: [""]
+    resources: [namespaces]
     verbs: [list, watch]
   # To learn which pod an executor speaks for.
   - apiGroups: [authentication.k8s.io]

@@ -15,7 +15,7 @@ config: {}
 # Serve only this namespace, which must exist. It may be the release's own.
 managedNamespace: ""
 
-# Look for an Argo controller's Lease only in this namespace, which must exist, and not in those that are served.
+# The namespace of Argo's controller, which must exist. Set it if that is outside the managedNamespace.
 argoNamespace: ""
 
 # Let the controller read pull secrets, to look up the entrypoints of private images. That is read

@@ -6,18 +6,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, Stream, StreamExt};
+use jiff::Timestamp;
 use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::admission::Admission;
 use super::lock_keeper::LockKeeper;
+use super::managers;
+use super::rival::Rivals;
 use super::warden::{Event, Subject};
-use super::watch::Change;
-use super::worker::{Context, Mailbox, Message, work};
+use super::watch::{Change, Stub};
+use super::worker::{Context, Mailbox, Message, sleep_until, work};
 use crate::pod::{Pod, WATCH_LABEL};
-use crate::status::{Ledger, names};
+use crate::status::{Ledger, Lock, names};
 
 /// Keeps a workflow that makes its worker panic from taking a core.
 const REST_AFTER_PANIC: Duration = Duration::from_secs(5);
@@ -38,6 +41,7 @@ struct Dispatcher {
     /// The pods that the watch shows, by UID.
     pods: HashMap<String, Arc<Pod>>,
     admission: Admission,
+    rivals: watch::Receiver<Rivals>,
     locks: LockKeeper,
     /// The workflows that have left the watch, and keep their locks until their pods have ended.
     departed: HashSet<Subject>,
@@ -47,9 +51,12 @@ pub async fn dispatch(
     context: Context,
     workflows: impl Stream<Item = Change<Value>>,
     pods: impl Stream<Item = Change<Pod>>,
+    namespaces: impl Stream<Item = Change<Stub>>,
+    mut rivals: watch::Receiver<Rivals>,
     mut routes: mpsc::Receiver<Route>,
 ) {
-    let (mut workflows, mut pods) = (Box::pin(workflows), Box::pin(pods));
+    let (mut workflows, mut pods, mut namespaces) =
+        (Box::pin(workflows), Box::pin(pods), Box::pin(namespaces));
     let mut settings = context.surroundings.clone();
     let (mailboxes, workers, listed, known, admission, departed) = Default::default();
     let locks = LockKeeper::new(context.api.clone(), context.doubt_until);
@@ -60,28 +67,38 @@ pub async fn dispatch(
         workflows: listed,
         pods: known,
         admission,
+        rivals: rivals.clone(),
         locks,
         departed,
     };
-    // Both listings are in before any worker starts, so that none asks after what is on its way.
-    if let (Some(first_pods), Some(first_workflows)) = tokio::join!(pods.next(), workflows.next()) {
+    // All listings are in before any worker starts, so that none asks after what is on its way.
+    if let (Some(first_pods), Some(first_namespaces), Some(first_workflows)) =
+        tokio::join!(pods.next(), namespaces.next(), workflows.next())
+    {
         dispatcher.pods(first_pods);
-        dispatcher.workflows(first_workflows);
+        dispatcher.admission.see_namespaces(first_namespaces);
+        dispatcher.workflows(first_workflows, true);
     }
     loop {
         tokio::select! {
-            Some(change) = workflows.next() => dispatcher.workflows(change),
+            Some(change) = workflows.next() => dispatcher.workflows(change, false),
             Some(change) = pods.next() => dispatcher.pods(change),
             Some(route) = routes.recv() => dispatcher.route(route),
             Some(Ok(retired)) = dispatcher.workers.join_next() => dispatcher.retire(retired),
             () = dispatcher.locks.news() => dispatcher.grant(),
+            Some(change) = namespaces.next() => {
+                dispatcher.admission.see_namespaces(change);
+                dispatcher.admit();
+            }
             Ok(()) = settings.changed() => dispatcher.admit(),
+            Ok(()) = rivals.changed() => dispatcher.admit(),
+            () = sleep_until(dispatcher.admission.wake()) => dispatcher.admit(),
         }
     }
 }
 
 impl Dispatcher {
-    fn workflows(&mut self, change: Change<Value>) {
+    fn workflows(&mut self, change: Change<Value>, is_first: bool) {
         let (mut shown, mut left) = match change {
             Change::Applied(workflow) => (vec![workflow], Vec::new()),
             Change::Left(workflow) => (Vec::new(), vec![subject_of(&workflow).uid]),
@@ -90,9 +107,12 @@ impl Dispatcher {
                 (all, self.workflows.keys().filter(|uid| !listed.contains(*uid)).cloned().collect())
             }
         };
+        shown.iter().for_each(|workflow| self.admission.see_writers(workflow, Timestamp::now()));
         // A finalizer can keep a deleted workflow for long, and it must hold no lock or place meanwhile.
         let deleted = shown.extract_if(.., |workflow| !workflow["metadata"]["deletionTimestamp"].is_null());
         left.extend(deleted.map(|workflow| subject_of(&workflow).uid));
+        let argos = shown.extract_if(.., |workflow| managers::is_run_by_argo(workflow));
+        left.extend(argos.map(|workflow| subject_of(&workflow).uid));
         for uid in left {
             self.admission.forget(&uid);
             if let Some(subject) = self.workflows.remove(&uid) {
@@ -100,15 +120,26 @@ impl Dispatcher {
                 self.departed.extend(self.locks.table.withdraw(&uid).then_some(subject));
             }
         }
-        shown.iter().for_each(|workflow| self.admission.see(workflow));
+        for workflow in &shown {
+            let subject = subject_of(workflow);
+            // An earlier release ran a workflow on a client's word, and its pods show that.
+            let has_pods = || self.pods.values().any(|pod| owner_of(pod) == subject);
+            self.admission.see(workflow, is_first && (!managers::client_set_phase(workflow) || has_pods()));
+            // Before `admit`, since the worker of a workflow that is retried may still be there.
+            self.workflows.insert(subject.uid.clone(), subject);
+        }
         self.admit();
+        let config = self.context.surroundings.borrow().config.clone();
         for mut workflow in shown {
             // It may wait long in a mailbox, and these are half of a new one.
             workflow["metadata"]["managedFields"].take();
             let subject = subject_of(&workflow);
-            self.workflows.insert(subject.uid.clone(), subject.clone());
             self.departed.remove(&subject);
-            self.locks.table.see(&subject.uid, &Ledger::of(&workflow));
+            // An annotation can be edited, and must not lead to a lock or a ConfigMap of another namespace.
+            let mut ledger = Ledger::of(&workflow);
+            let is_allowed = |lock: &Lock| config.allows_lock(&subject.namespace, lock.namespace());
+            ledger.claims.retain(|_, claim| claim.locks.iter().all(is_allowed));
+            self.locks.table.see(&subject.uid, &ledger);
             self.deliver(subject, Message::Event(Event::Workflow(workflow)));
         }
         self.grant();
@@ -132,7 +163,8 @@ impl Dispatcher {
 
     fn admit(&mut self) {
         let config = self.context.surroundings.borrow().config.clone();
-        for uid in self.admission.review(&config) {
+        let changed = self.admission.review(&config, &self.rivals.borrow(), Timestamp::now());
+        for uid in changed {
             if let Some(subject) = self.workflows.get(&uid) {
                 self.tell(subject, Event::Queued(self.admission.reason(&uid)));
             }

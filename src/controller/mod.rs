@@ -15,6 +15,7 @@ mod gate;
 mod health;
 mod lease;
 mod lock_keeper;
+mod managers;
 mod metrics;
 mod options;
 mod pace;
@@ -31,7 +32,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures::StreamExt;
 use kube::runtime::watcher::Config as Selection;
 use podreeve_init::protocol::Channel;
 use serde_json::json;
@@ -45,7 +45,7 @@ use self::lease::Lease;
 use self::metrics::Metrics;
 pub use self::options::Options;
 use self::pace::Pace;
-use self::rival::RivalError;
+use self::rival::{RivalError, RivalWatcher, Rivals};
 use self::warden::{Failure, Surroundings};
 use self::watch::{named, watch};
 use crate::config::ConfigError;
@@ -70,12 +70,14 @@ pub enum Error {
     Metrics(#[from] prometheus::Error),
     #[error("cannot use the Service {0}: {1}")]
     Service(String, Failure),
+    #[error("cannot read the namespaces' limits: {0}")]
+    Namespaces(Failure),
     #[error("the Lease is lost: {0}")]
     LeaseLost(String),
 }
 
-/// Runs until `shutdown` comes or the instance id changes. After an error, nothing more may be done
-/// in this process: another replica may be leading.
+/// Runs until `shutdown` comes, or the instance id or the namespace changes. After an error, nothing more
+/// may be done in this process: another replica may be leading.
 pub async fn run(
     client: kube::Client,
     options: &Options,
@@ -90,11 +92,15 @@ pub async fn run(
     let mut config_changes =
         Box::pin(watch(&api, api::CONFIG_MAPS, &options.namespace, named(&options.config_map)));
     let config = tokio::select! {
-        Some(first) = config_changes.next() => surroundings::read_config(first)?,
+        config = surroundings::first_config(&mut config_changes, options) => config?,
         () = &mut shutdown => return Ok(()),
     };
-    let argo_namespace = options.argo_namespace.as_ref().or(options.managed_namespace.as_ref());
-    let rival = rival::look_out(&api, argo_namespace.map_or("", String::as_str), &config.instance_id).await?;
+    let argo_namespace = options.argo_namespace.as_deref();
+    let rival = RivalWatcher::start(&api, &config.namespace, argo_namespace, &config.instance_id).await?;
+    let rivals = rival.subscribe();
+    // A watch that is forbidden would only keep trying, and no workflow starts before its namespace's limit is known.
+    let own = format!("metadata.name={}", options.namespace);
+    api.of(api::NAMESPACES, "").list(&own).await.map_err(Error::Namespaces)?;
     let custody = Custody::open(&api, &options.namespace).await?;
     let address = service_address(&api, options)
         .await
@@ -114,8 +120,8 @@ pub async fn run(
     let mut leave = Box::pin(async {
         tokio::select! {
             () = shutdown => tracing::info!("shutting down"),
-            () = surroundings::follow_config(config_changes, &surroundings) => tracing::info!("the instance id has changed; starting again"),
-            rival = rival => return Err(rival.into()),
+            () = surroundings::follow_config(config_changes, options, &surroundings) => tracing::info!("the instance id or the namespace has changed; starting again"),
+            rival = rival.follow() => return Err(rival.into()),
             never = custody.follow(rotated) => match never {},
         }
         Ok(())
@@ -138,7 +144,7 @@ pub async fn run(
         metrics,
         events: events::Outbox::open(&api),
     };
-    let mut leading = Box::pin(lead(options, tls, context, &surroundings));
+    let mut leading = Box::pin(lead(options, tls, context, rivals, &surroundings));
     let left = tokio::select! {
         reason = lease.hold() => return Err(Error::LeaseLost(reason)),
         failed = &mut leading => return failed,
@@ -156,10 +162,11 @@ async fn lead(
     options: &Options,
     tls: tokio::sync::watch::Receiver<TlsAcceptor>,
     context: worker::Context,
+    rivals: tokio::sync::watch::Receiver<Rivals>,
     surroundings: &tokio::sync::watch::Sender<Arc<Surroundings>>,
 ) -> Result<(), Error> {
-    let (api, managed) = (context.api.clone(), options.managed_namespace.as_deref().unwrap_or_default());
-    let instance_id = surroundings.borrow().config.instance_id.clone();
+    let (api, config) = (context.api.clone(), surroundings.borrow().config.clone());
+    let (managed, instance_id) = (config.namespace.as_str(), config.instance_id.clone());
     let instance = names::of_instance(&instance_id);
     let ours = |selector: String| Selection::default().labels(&format!("{instance},{selector}"));
     let workflows = watch(&api, api::WORKFLOWS, managed, ours(format!("{}!=true", names::COMPLETED)));
@@ -174,6 +181,7 @@ async fn lead(
         managed,
         ours(format!("{}!=true,{}", names::COMPLETED, names::CRON_WORKFLOW)),
     );
+    let namespaces = watch(&api, api::NAMESPACES, "", Selection::default().labels(admission::LIMIT_LABEL));
     let nodes = watch(&api, api::NODES, "", Selection::default());
 
     let (route_sender, routes) = tokio::sync::mpsc::channel(256);
@@ -182,7 +190,7 @@ async fn lead(
     tokio::spawn(channel::serve(listener, tls, api.clone(), route_sender, context.metrics.clone()));
     tokio::join!(
         stand_behind_service(&api, options),
-        dispatch::dispatch(context, workflows, pods, routes),
+        dispatch::dispatch(context, workflows, pods, namespaces, rivals, routes),
         surroundings::follow_nodes(nodes, surroundings),
         cron::run(&api, &instance_id, crons, scheduled),
         expiry::delete_expired(&api, expiring),

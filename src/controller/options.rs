@@ -17,8 +17,7 @@ pub struct Options {
     /// Serve only this namespace [default: all]
     #[arg(long, env = "PODREEVE_MANAGED_NAMESPACE", value_name = "NAMESPACE")]
     pub(super) managed_namespace: Option<String>,
-    /// Where to look for the Lease of an Argo controller with the same instance id [default: the
-    /// namespaces that are served]
+    /// Where Argo's controller runs. Its Lease there, for the same instance id, stops this controller
     #[arg(long, env = "PODREEVE_ARGO_NAMESPACE", value_name = "NAMESPACE")]
     pub(super) argo_namespace: Option<String>,
     /// The name of the controller's ConfigMap

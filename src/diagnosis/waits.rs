@@ -28,6 +28,14 @@ impl Case<'_> {
                     .advise(self.suggest("see the others", "podreeve list"))
                     .advise(format!("raise {setting} in the controller's ConfigMap"))
             }
+            Wait::NamespaceLimit { .. } => new(&stated.message)
+                .until("another workflow of its namespace ends, or the label is changed")
+                .advise("see to the namespace's label workflows.argoproj.io/parallelism-limit".to_owned()),
+            Wait::Unadmitted => new(&stated.message).until("the controller has put it in its queue"),
+            Wait::ArgoController => new(&format!("{wait}, so no step starts"))
+                .detail(said.to_owned())
+                .until("there is no more sign of that controller")
+                .advise("stop it, or give one of the two controllers another instanceID".to_owned()),
             Wait::WorkflowSlot { limit } | Wait::TemplateSlot { limit } => {
                 let whose = if matches!(wait, Wait::WorkflowSlot { .. }) { "workflow" } else { "template" };
                 new(&format!("more steps could start, but the {whose}'s parallelism of {limit} is used up"))

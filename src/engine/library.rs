@@ -137,6 +137,8 @@ impl Pass<'_> {
         let Some((_, kind, name)) = origin.object() else { return Ok(None) };
         let Some(object) = self.errand(Verb::Read, kind, name, Value::Null)? else { return Ok(None) };
         let unreadable = |error| Snag::Fault(format!("{} cannot be read: {error}", origin.describe()));
+        super::start::refuse(&manifest::unknown_fields::<WorkflowSpec>(&object["spec"], "spec"))
+            .map_err(|snag| snag.within(&origin.describe()))?;
         manifest::read_spec(&object["spec"]).map(Some).map_err(unreadable)
     }
 

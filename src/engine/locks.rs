@@ -67,19 +67,25 @@ impl Pass<'_> {
     fn locks(&self, written: &Synchronization, scope: &Scope) -> Result<BTreeSet<Lock>, Snag> {
         let wanted = scope.render_all(written).map_err(|snag| snag.within("synchronization"))?;
         let own = &self.workflow.metadata.namespace;
+        let allowed = |namespace: String| match namespace {
+            _ if namespace.is_empty() => Ok(own.clone()),
+            _ if self.world.config.allows_lock(own, &namespace) => Ok(namespace),
+            _ => Err(Snag::Fault(format!(
+                "synchronization: the lock is in namespace {namespace}, which is neither the workflow's own \
+                 nor listed under sharedLockNamespaces in the controller's ConfigMap"
+            ))),
+        };
         let mut locks = BTreeSet::new();
         for mutex in wanted.mutexes.into_iter().chain(wanted.mutex) {
-            let namespace = if mutex.namespace.is_empty() { own.clone() } else { mutex.namespace };
-            locks.insert(Lock::Mutex { namespace, name: mutex.name });
+            locks.insert(Lock::Mutex { namespace: allowed(mutex.namespace)?, name: mutex.name });
         }
         for semaphore in wanted.semaphores.into_iter().chain(wanted.semaphore) {
-            if !semaphore.namespace.is_empty() && semaphore.namespace != *own {
-                return Err(Snag::Fault(
-                    "synchronization: a semaphore must be in the workflow's own namespace".into(),
-                ));
-            }
             let size = semaphore.config_map_key_ref.unwrap_or_default();
-            locks.insert(Lock::Semaphore { namespace: own.clone(), name: size.name, key: size.key });
+            locks.insert(Lock::Semaphore {
+                namespace: allowed(semaphore.namespace)?,
+                name: size.name,
+                key: size.key,
+            });
         }
         Ok(locks)
     }

@@ -27,6 +27,7 @@ mod pod;
 mod reopen;
 mod replicas;
 mod repository;
+mod restrictions;
 mod retry;
 mod scope;
 mod shared;

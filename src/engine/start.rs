@@ -22,9 +22,6 @@ impl Pass<'_> {
         let (_, problems) = manifest::decode_spec(self.workflow.written_spec());
         refuse(&problems)?;
         let own = self.workflow.spec.clone().map_err(Snag::Fault)?;
-        if !problems.is_empty() {
-            self.workflow.status.set_condition("SpecWarning", list(&problems));
-        }
 
         let mut base = None;
         if let Some(reference) = &own.workflow_template_ref {
@@ -148,7 +145,7 @@ fn is_label_value(text: &str) -> bool {
         || (text.len() <= 63 && inside && text.starts_with(alphanumeric) && text.ends_with(alphanumeric))
 }
 
-fn refuse(problems: &[Problem]) -> Result<(), Snag> {
+pub(super) fn refuse(problems: &[Problem]) -> Result<(), Snag> {
     let fatal: Vec<_> = problems.iter().filter(|problem| problem.kind.refuses_run()).cloned().collect();
     if fatal.is_empty() { Ok(()) } else { Err(Snag::Fault(list(&fatal))) }
 }

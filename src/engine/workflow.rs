@@ -15,11 +15,15 @@ use crate::status::{Halt, NodeFlag, Phase, StatedWait, Verdict, Wait, names};
 
 impl Pass<'_> {
     pub(super) fn workflow(&mut self) {
+        // Any client can write a phase, so it counts only for a workflow that has been let in.
+        if self.world.queued.is_some_and(|queued| queued.wait != Wait::ArgoController) {
+            self.plan.urgent |= self.workflow.status.phase.replace(Phase::Pending) == Some(Phase::Running);
+        }
         let started = self.workflow.status.phase == Some(Phase::Running);
         let ended = match (&self.workflow.ledger.aborted, &self.workflow.spec) {
             (Some(reason), _) => Ok(Verdict::error(reason)),
             (None, Err(reason)) if started => Ok(Verdict::error(format!("invalid spec: {reason}"))),
-            (None, _) if started => self.run_to_end(),
+            (None, _) if started => self.run_unless_changed(),
             (None, _) => match self.start() {
                 Ok(()) => self.run_to_end(),
                 Err(Stall::Wait(reason)) => Err(Some(reason)),
@@ -36,10 +40,17 @@ impl Pass<'_> {
     }
 
     fn start(&mut self) -> Result<(), Stall> {
-        if let Some(reason) = self.world.queued.filter(|_| self.shutdown() == Shutdown::None) {
-            return Err(Stall::Wait(reason.clone()));
+        if let Some(reason) = self.world.queued {
+            // Not even its exit handler may run out of turn.
+            let is_stopped = self.shutdown() != Shutdown::None;
+            return Err(if is_stopped {
+                Stall::Refusal(self.stopped())
+            } else {
+                Stall::Wait(reason.clone())
+            });
         }
         let invalid = |message| Verdict::failed(format!("invalid spec: {message}"));
+        self.check_restrictions().map_err(|snag| Stall::from(snag, Verdict::error))?;
         self.check_name().and_then(|()| self.settle_spec()).map_err(|snag| Stall::from(snag, invalid))?;
         let settled = self.settle_repository().and_then(|()| self.take_workflow_locks());
         match settled.and_then(|()| self.create_shared_objects()) {
@@ -55,6 +66,19 @@ impl Pass<'_> {
         status.started_at.get_or_insert(now);
         self.mark_moved();
         Ok(())
+    }
+
+    /// Steps come from the stored spec, so they need not wait for the template to be read. The verdict does.
+    fn run_unless_changed(&mut self) -> Result<Verdict, Option<StatedWait>> {
+        match self.check_unchanged() {
+            Ok(()) => self.run_to_end(),
+            Err(Snag::Wait(reason)) => self.run_to_end().and(Err(Some(reason))),
+            Err(Snag::Fault(reason)) => {
+                self.workflow.ledger.aborted = Some(reason.clone());
+                self.mark_moved();
+                Ok(Verdict::error(reason))
+            }
+        }
     }
 
     /// The workflow's verdict once its entrypoint, hooks and exit handler have ended. Until then,
@@ -130,6 +154,7 @@ impl Pass<'_> {
             Shutdown::None => deadline.filter(|deadline| self.has_come(*deadline)).map(|_| Halt::Deadline),
         };
         let hold = (own.suspend == Some(true) && halt.is_none()).then(|| Wait::WorkflowSuspended.into());
+        let hold = hold.or(self.world.queued.filter(|_| halt.is_none()).cloned());
         Control { halt, hold, deadline, ..Control::default() }
     }
 

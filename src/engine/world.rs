@@ -29,7 +29,7 @@ pub struct World<'a> {
     pub answers: &'a BTreeMap<ErrandId, Answer>,
     /// The answers to the stored workflow's claims for locks.
     pub grants: &'a Grants,
-    /// Why the workflow may not start yet.
+    /// Why the workflow may not start yet, whatever its phase says. [`Wait::ArgoController`] holds its steps too.
     pub queued: Option<&'a StatedWait>,
     /// Whether a daemon can be given a Service. If not, its address is its pod's.
     pub has_services: bool,

@@ -17,7 +17,7 @@ use super::{Path, Problem, ProblemKind, WorkflowSpec, fragments};
 /// A spec's JSON to its type. There is no spec if a value has the wrong type.
 pub fn decode_spec(spec: &Value) -> (Option<WorkflowSpec>, Vec<Problem>) {
     let (spec, problems) = decode(spec, Path::of("spec"));
-    (spec.filter(|_| !problems.iter().any(|problem| problem.kind.refuses_run())), problems)
+    (spec.filter(|_| !problems.iter().any(|problem| problem.kind == ProblemKind::Invalid)), problems)
 }
 
 /// As [`decode_spec`], for a spec that is read often and validated elsewhere.
@@ -26,13 +26,22 @@ pub fn read_spec(spec: &Value) -> Result<WorkflowSpec, String> {
         .or_else(|error| decode_spec(spec).0.ok_or_else(|| format!("spec.{error}")))
 }
 
+/// The fields of `value` that a `T` does not have. Their paths begin with `within`, unless that is empty.
+pub fn unknown_fields<T: DeserializeOwned>(value: &Value, within: &str) -> Vec<Problem> {
+    let path = if within.is_empty() { Path::default() } else { Path::of(within) };
+    let mut notes = Notes { path, problems: Vec::new() };
+    Probe { value: &mut value.clone(), notes: &mut notes }.check::<T>();
+    notes.problems.retain(|problem| problem.kind == ProblemKind::UnknownField);
+    notes.problems
+}
+
 /// Decodes the value at `path`, with an empty value in place of each that has the wrong type.
 pub(super) fn decode<T: DeserializeOwned>(value: &Value, path: Path) -> (Option<T>, Vec<Problem>) {
     let mut value = value.clone();
     let mut notes = Notes { path, problems: Vec::new() };
     Probe { value: &mut value, notes: &mut notes }.check::<T>();
     let decoded = serde_json::from_value(value).map_err(|error| {
-        if notes.problems.iter().all(|problem| !problem.kind.refuses_run()) {
+        if notes.problems.iter().all(|problem| problem.kind != ProblemKind::Invalid) {
             notes.add(ProblemKind::Invalid, error.to_string());
         }
     });

@@ -23,7 +23,7 @@ mod validate;
 mod workflow;
 
 pub use artifact::*;
-pub use decode::{decode_spec, read_spec};
+pub use decode::{decode_spec, read_spec, unknown_fields};
 pub use files::*;
 pub use flags::{FlagError, Flags};
 pub use garbage::*;

@@ -35,7 +35,7 @@ argo_types! {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CheckOptions<'a> {
-    /// Whether the object is about to run. Its parameters must then have values, and unknown fields
+    /// Whether the object is about to run. Its parameters must then have values, and repeated keys
     /// are only warnings.
     pub submitting: bool,
     /// The controller's `workflowDefaults`.
@@ -81,7 +81,7 @@ pub(super) fn check(kind: Kind, object: &Value, templates: &Templates, options: 
     // What stands in for a value of the wrong type is not the user's mistake.
     let mended: HashSet<_> = problems
         .iter()
-        .filter(|problem| problem.kind.refuses_run())
+        .filter(|problem| problem.kind == ProblemKind::Invalid)
         .map(|problem| &problem.path.0[..])
         .collect();
     found.retain(|Problem { object, path, .. }| {

@@ -21,9 +21,9 @@ pub struct Problem {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ProblemKind {
-    /// An error to `lint`. A run only warns, since Argo drops such fields.
+    /// It refuses a run, since what it was meant to say would be lost.
     UnknownField,
-    /// As an unknown field: a run takes the last value.
+    /// An error to `lint`. A run only warns, and takes the last value.
     RepeatedKey,
     /// Valid in Argo, and not built here.
     Unsupported,
@@ -37,8 +37,8 @@ impl ProblemKind {
     /// Whether a workflow that has such a problem must not start.
     pub fn refuses_run(self) -> bool {
         match self {
-            Self::Unsupported | Self::Invalid => true,
-            Self::UnknownField | Self::RepeatedKey | Self::Doubtful => false,
+            Self::UnknownField | Self::Unsupported | Self::Invalid => true,
+            Self::RepeatedKey | Self::Doubtful => false,
         }
     }
 }

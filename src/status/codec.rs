@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::causes_and_waits::CausesAndWaits;
-use super::{Ledger, Lock, Nodes, Status, Workflow, migration};
+use super::{Ledger, Nodes, Status, Workflow, migration};
 use crate::manifest::{Metadata, Object, WorkflowSpec};
 
 /// Argo's clients refuse to write back more than this.
@@ -197,13 +197,9 @@ impl Ledger {
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let metadata = &object["metadata"];
         let stamped = text(&metadata["annotations"][LEDGER_ANNOTATION]).zip(text(&metadata["uid"]));
-        let mut ledger = stamped
+        stamped
             .and_then(|(text, uid)| decode_state(&text, &uid).ok().map(|state| state.ledger))
-            .unwrap_or_default();
-        // An annotation can be edited, and must not lead the controller to another namespace's ConfigMap.
-        let foreign = |lock: &Lock| matches!(lock, Lock::Semaphore { namespace, .. } if metadata["namespace"] != **namespace);
-        ledger.claims.retain(|_, claim| !claim.locks.iter().any(foreign));
-        ledger
+            .unwrap_or_default()
     }
 }
 

@@ -39,6 +39,14 @@ argo_types! {
     }
 }
 
+impl Lock {
+    pub fn namespace(&self) -> &str {
+        match self {
+            Self::Mutex { namespace, .. } | Self::Semaphore { namespace, .. } => namespace,
+        }
+    }
+}
+
 impl fmt::Display for Lock {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -11,7 +11,8 @@ pub enum Reason {
     ApiServer,
     Scheduling,
     Image,
-    /// A Secret, a ConfigMap or a volume that the pod needs, or a container that cannot be made as written.
+    /// A Secret, a ConfigMap or a volume that the pod needs, a container that cannot be made as written,
+    /// or a second controller.
     Configuration,
     /// Nothing is wrong: the pod is on its way.
     Starting,
@@ -71,7 +72,10 @@ impl Wait {
             | Self::Search { .. }
             | Self::ErrandFailed { .. }
             | Self::Errand { .. } => Reason::ApiServer,
+            Self::ArgoController => Reason::Configuration,
             Self::Postponed { .. }
+            | Self::NamespaceLimit { .. }
+            | Self::Unadmitted
             | Self::WorkflowSlot { .. }
             | Self::TemplateSlot { .. }
             | Self::LocalTurn { .. }
@@ -123,6 +127,7 @@ impl Wait {
             self,
             Self::WorkflowSlot { .. }
                 | Self::TemplateSlot { .. }
+                | Self::Unadmitted
                 | Self::WorkflowSuspended
                 | Self::Timer { .. }
                 | Self::LockSize { .. }

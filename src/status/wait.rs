@@ -32,6 +32,11 @@ waits! {
     /// The setting is `parallelism` or `namespaceParallelism`.
     Postponed { setting: String, limit: usize } =
         "Workflow processing has been postponed: the controller's {setting} is {limit}",
+    NamespaceLimit { value: String } =
+        "Workflow processing has been postponed: its namespace's parallelism-limit is {value}",
+    Unadmitted = "a client has set its phase to Running, and it must wait its turn",
+    /// Unlike the waits above, it also holds the steps of a workflow that has started.
+    ArgoController = "an Argo controller serves this namespace's workflows too",
     WorkflowSlot { limit: i64 } = "waiting for a slot: the workflow's parallelism is {limit}",
     TemplateSlot { limit: i64 } = "waiting for a slot: the template's parallelism is {limit}",
     WorkflowSuspended = "the workflow is suspended",

@@ -217,12 +217,25 @@ fn a_template_that_was_created_a_moment_before_is_found() {
 }
 
 #[test]
-fn an_unknown_field_is_a_warning_on_the_workflow() {
+fn an_unknown_field_is_refused_wherever_it_is_written() {
     let ns = Namespace::new();
-    let status =
-        ns.submit("templates: [{name: work, retryStrategi: {limit: 1}, container: {sh: 'true'}}]").succeeds();
-    let warning = items(&status["conditions"]).find(|condition| condition["type"] == "SpecWarning").unwrap();
-    assert_contains(text(&warning["message"]), "retryStrategi");
+    let misspelt = "templates: [{name: work, container: {sh: 'true', securityContxt: {runAsUser: 1}}}]";
+    ns.all("WorkflowTemplate")
+        .create(json!({"metadata": {"name": "t"}, "spec": ns.manifest(misspelt)["spec"]}));
+    for spec in [
+        misspelt,
+        "workflowTemplateRef: {name: t}",
+        "templates: [{name: main, steps: [[{name: a, templateRef: {name: t, template: work}}]]}]",
+        "templates: [{name: work, podSpecPatch: 'securityContxt: {}', container: {sh: 'true'}}]",
+    ] {
+        assert_contains(text(&ns.submit(spec).ends("Failed")["message"]), "unknown field `securityContxt`");
+    }
+    crate::cron::every_two_seconds(&ns, "suspnd: true");
+    let status = wait_for("its status", || {
+        Some(ns.all("CronWorkflow").get("tick")["status"].take()).filter(Value::is_object)
+    });
+    assert_contains(text(&status["conditions"][0]["message"]), "unknown field `suspnd`");
+    assert!(ns.all("Pod").list().is_empty() && ns.all("Workflow").labelled("team=a").is_empty());
 }
 
 #[test]

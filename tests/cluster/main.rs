@@ -3,6 +3,7 @@
 
 mod harness;
 
+mod admission;
 mod alone;
 mod artifacts;
 mod basics;

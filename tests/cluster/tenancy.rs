@@ -18,6 +18,10 @@ fn no_name_in_a_workflow_leads_to_a_request_about_another_namespace() {
             "{{synchronization: {{semaphores: [{{namespace: {}, configMapKeyRef: {{name: prize, key: key}}}}]}}, templates: [{step}]}}",
             other.name
         ),
+        format!(
+            "{{synchronization: {{mutexes: [{{namespace: {}, name: m}}]}}, templates: [{step}]}}",
+            other.name
+        ),
         format!("workflowTemplateRef: {{name: {escape}}}"),
         format!(
             "templates: [{{name: work, memoize: {{key: k, cache: {{configMap: {{name: {escape}}}}}}}, container: {{sh: 'true'}}}}]"
@@ -40,6 +44,21 @@ fn no_name_in_a_workflow_leads_to_a_request_about_another_namespace() {
     let elsewhere = |entry: &&Value| entry["objectRef"]["namespace"] == *other.name;
     assert_eq!(other.controller_requests().iter().find(elsewhere), None);
     assert!(other.all("PersistentVolumeClaim").list().is_empty() && !ns.controller_requests().is_empty());
+}
+
+#[test]
+fn an_edited_annotation_cannot_hold_the_mutex_of_another_namespace() {
+    let (ns, other) = (Namespace::new(), Namespace::new());
+    let locked =
+        |template| format!("{{synchronization: {{mutexes: [{{name: m}}]}}, templates: [{template}]}}");
+    let workflow = ns.submit(&locked("{name: work, suspend: {}}"));
+    workflow.reaches("", "Running");
+    let state = text(&workflow.object()["metadata"]["annotations"]["podreeve.dev/state"])
+        .replace(&ns.name, &other.name);
+    assert_contains(&state, &other.name);
+    ns.all("Workflow")
+        .patch(&workflow.name, json!({"metadata": {"annotations": {"podreeve.dev/state": state}}}));
+    other.submit(&locked("{name: work, suspend: {duration: '0'}}")).succeeds();
 }
 
 #[test]

@@ -92,10 +92,10 @@ fn bad_usage_or_a_bad_manifest_exits_2_and_runs_nothing() {
 }
 
 #[test]
-fn an_unknown_field_is_a_warning_at_its_place() {
+fn an_unknown_field_is_refused_at_its_place() {
     run(&workflow(GREETER).replace("  arguments:", "  paralelism: 2\n  arguments:"))
-        .exits(0)
-        .says("warning")
+        .exits(2)
+        .says("error")
         .says("w.yaml:7:")
         .says("parallelism");
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use podreeve::manifest::{decode_spec, parse_text, strategic_merge, validate_submitted};
+use podreeve::manifest::{ProblemKind, decode_spec, parse_text, strategic_merge, validate_submitted};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -73,7 +73,7 @@ proptest! {
          env resources limits podGC strategy hooks volumes retryStrategy limit withItems"
     ))) {
         let (decoded, problems) = decode_spec(&spec);
-        prop_assert_eq!(decoded.is_none(), problems.iter().any(|problem| problem.kind.refuses_run()));
+        prop_assert_eq!(decoded.is_none(), problems.iter().any(|problem| problem.kind == ProblemKind::Invalid));
         if let Some(decoded) = decoded {
             prop_assert_eq!(decode_spec(&json!(decoded)).0, Some(decoded));
         }

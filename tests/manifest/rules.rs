@@ -119,7 +119,7 @@ spec:
         "kind": "Workflow",
         "spec": {"workflowTemplateRef": {"name": "lib"}},
     }));
-    assert_eq!(reports(&workflow), [(5, false), (9, true)]);
+    assert_eq!(reports(&workflow), [(5, true), (9, true)]);
     workflow.value["spec"]["arguments"] = json!({"parameters": [{"name": "size", "value": 1}]});
-    assert_eq!(reports(&workflow), [(5, false)]);
+    assert_eq!(reports(&workflow), [(5, true)]);
 }

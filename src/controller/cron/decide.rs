@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::conditions;
 use crate::manifest::{
-    API_VERSION, ConcurrencyPolicy, CronWorkflowSpec, Kind, Metadata, Schedule, argo_types,
+    API_VERSION, ConcurrencyPolicy, CronWorkflowSpec, Kind, Metadata, Schedule, argo_types, unknown_fields,
 };
 use crate::status::{Condition, names, whole_seconds};
 
@@ -147,8 +147,12 @@ fn read_spec(object: &Value, cron: &Cron) -> Result<(CronWorkflowSpec, Vec<Sched
     // What is wrong with the workflow's own spec shows on each run, as for any workflow.
     let mut own = object["spec"].as_object().cloned().unwrap_or_default();
     own.remove("workflowSpec");
+    let own = Value::Object(own);
+    if let Some(problem) = unknown_fields::<CronWorkflowSpec>(&own, "spec").first() {
+        return Err(problem.to_string());
+    }
     let spec: CronWorkflowSpec =
-        serde_path_to_error::deserialize(&Value::Object(own)).map_err(|error| format!("spec.{error}"))?;
+        serde_path_to_error::deserialize(&own).map_err(|error| format!("spec.{error}"))?;
     let written = spec.schedules.iter().chain(Some(&spec.schedule).filter(|schedule| !schedule.is_empty()));
     let parse = |text: &String| {
         Schedule::parse(text, &spec.timezone).map_err(|cause| format!("{text:?} is not a schedule: {cause}"))

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::decide::is_weighty;
 use super::jobs::Asked;
 use super::{Failure, Job, REQUEST_TIMEOUT, Round, Warden, version};
+use crate::controller::managers;
 use crate::engine::Plan;
 use crate::status::{DecodeError, Holds, Wait, Workflow, names};
 
@@ -112,7 +113,8 @@ impl Warden {
         (store.version, store.undecided) = (version_of(&object), true);
         let instance = object["metadata"]["labels"][names::INSTANCE_ID].as_str().unwrap_or_default();
         let ours = instance == round.surroundings.config.instance_id
-            && object["metadata"]["deletionTimestamp"].is_null();
+            && object["metadata"]["deletionTimestamp"].is_null()
+            && !managers::is_run_by_argo(&object);
         let held = match Workflow::decode_or_salvage(object) {
             _ if !ours => Held::Gone,
             Ok((workflow, damage)) => {

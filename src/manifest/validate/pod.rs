@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
+use k8s_openapi::api::core::v1::PodSpec;
 use serde_json::Value;
 
 use super::graph::Graph;
 use super::names::Style;
 use super::{Stage, Validator, has_tag, items, text};
 use crate::manifest::problem::Quoted;
-use crate::manifest::{ContainerSet, Object, Path, Template, parse_text};
+use crate::manifest::{ContainerSet, Object, Path, ProblemKind, Template, parse_text, unknown_fields};
 use crate::template::tags;
 
 /// Linux starts no program with a longer argument or variable. The string's final NUL counts.
@@ -70,15 +71,25 @@ impl Validator<'_> {
     }
 
     pub(super) fn pod_spec_patch(&mut self, patch: &str, owner: &Path) {
-        if patch.is_empty() || has_tag(patch) {
-            return;
-        }
         let cause = match parse_text(patch) {
-            Ok(Value::Object(_) | Value::Null) => return,
+            Ok(patch @ Value::Object(_)) => return self.patch_fields(&patch, owner),
+            _ if patch.is_empty() || has_tag(patch) => return,
+            Ok(Value::Null) => return,
             Ok(_) => "expected a mapping".to_owned(),
             Err(cause) => cause,
         };
         self.doubtful(owner.field("podSpecPatch"), format!("the patch cannot be read: {cause}"));
+    }
+
+    /// The API server would drop a misspelt field, and run the pod without it.
+    fn patch_fields(&mut self, patch: &Value, owner: &Path) {
+        for problem in unknown_fields::<PodSpec>(patch, "") {
+            // A directive of the merge is no field, and a tag may yet become one.
+            let field = problem.path.last_field();
+            if !field.starts_with('$') && !field.contains('{') {
+                self.report(ProblemKind::UnknownField, owner.field("podSpecPatch"), problem.to_string());
+            }
+        }
     }
 
     fn image(&mut self, template: &Template, path: &Path, field: &str, of: fn(&Template) -> Option<&Object>) {

@@ -6,6 +6,7 @@ mod docs;
 mod nodes;
 mod overdue;
 mod restart;
+mod restrictions;
 mod settings;
 mod throttling;
 mod trust;

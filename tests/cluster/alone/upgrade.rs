@@ -65,7 +65,8 @@ const FAILED: &str = r#"
       - {name: use, inputs: {artifacts: [{name: a, path: /a}]}, container: {sh: "mark used $(cat /a); test -e go"}}
 "#;
 
-const PAUSED: &str = "templates: [{name: work, container: {sh: mark held, env: [{name: ARGO_DEBUG_PAUSE_BEFORE, value: 'true'}]}}]";
+/// The release only warned of an unknown field.
+const PAUSED: &str = "templates: [{name: work, colour: red, container: {sh: mark held, env: [{name: ARGO_DEBUG_PAUSE_BEFORE, value: 'true'}]}}]";
 
 #[test]
 fn work_that_the_last_release_began_is_finished_once() {

@@ -78,7 +78,7 @@ fn the_single_namespace_overlay_serves_its_own_namespace_with_one_cluster_role_a
     ));
     assert_serves_only(&cluster, &other);
     let roles = "kubectl get clusterroles -l app.kubernetes.io/name=podreeve -o 'jsonpath={..resources[*]}'";
-    assert_eq!(shell.run(roles), "nodes tokenreviews");
+    assert_eq!(shell.run(roles), "nodes namespaces tokenreviews");
 
     let kept = cluster.submit("workflowTemplateRef: {name: shared, clusterScope: true}");
     wait_until("the refusal", || kept.is_finished());

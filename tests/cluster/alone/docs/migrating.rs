@@ -1,53 +1,44 @@
-//! Beside Argo, in its place, and back. Argo itself cannot run here, so the test holds its Lease.
+//! Beside Argo, in its place, and back. Argo itself cannot run here, so a Deployment stands in for it.
 
+use crate::admission::argo_deployment;
 use crate::docs::Page;
 use crate::harness::*;
 
 const LABEL: &str = "workflows.argoproj.io/controller-instanceid";
 const TRIVIAL: &str = "templates: [{name: work, container: {sh: mark ran}}]";
 
-/// What can be seen of an Argo controller with no instance id.
+/// What can be seen of an Argo controller for all namespaces, with no instance id and no leader election.
 struct Argo(Namespace);
 
 impl Argo {
     fn new(namespace: Namespace) -> Self {
-        namespace.create(
-            r#"
-            kind: Deployment
-            metadata: {name: workflow-controller}
-            spec:
-              selector: {matchLabels: {app: argo}}
-              template:
-                metadata: {labels: {app: argo}}
-                spec: {terminationGracePeriodSeconds: 0, containers: [{name: main, image: "stubborn:test"}]}
-            "#,
-        );
-        namespace.create("{kind: Lease, metadata: {name: workflow-controller}}");
-        let argo = Self(namespace);
-        argo.follow_its_deployment();
-        argo
+        let name = &namespace.name;
+        tool(&["kubectl", "create", "clusterrole", name, "--verb=update", "--resource=workflows"]).succeeds();
+        let account = format!("--serviceaccount={name}:default");
+        tool(&["kubectl", "create", "clusterrolebinding", name, "--clusterrole", name, &account]).succeeds();
+        argo_deployment(&namespace, "workflow-controller", "");
+        Self(namespace)
     }
 
-    /// Takes the Lease or gives it up, as it would on starting or stopping.
-    fn follow_its_deployment(&self) {
-        let runs = self.0.all("Deployment").get("workflow-controller")["spec"]["replicas"] == 1;
-        let (holder, now) = (if runs { "argo-1" } else { "" }, format!("{:.6}", Timestamp::now()));
-        let spec = json!({"holderIdentity": holder, "renewTime": now, "leaseDurationSeconds": 3600});
-        self.0.all("Lease").patch("workflow-controller", json!({"spec": spec}));
+    fn scale_down(&self) {
+        let deployments = self.0.all("Deployment");
+        deployments.patch("workflow-controller", json!({"spec": {"replicas": 0}}));
+        wait_until("Argo to stop", || deployments.get("workflow-controller")["status"]["replicas"].is_null());
     }
 }
 
 impl Drop for Argo {
     fn drop(&mut self) {
-        self.0.all("Lease").delete("workflow-controller");
+        self.scale_down();
+        tool(&["kubectl", "delete", "clusterrole,clusterrolebinding", &self.0.name]).succeeds();
     }
 }
 
 #[test]
-fn a_controller_exits_when_argo_takes_the_lease_of_its_instance_id_and_does_not_start_again() {
+fn a_controller_exits_when_argo_serves_all_namespaces_with_its_instance_id_and_does_not_start_again() {
     let cluster = Cluster::alone();
     let argo = Argo::new(cluster.another_namespace());
-    let refusal = format!("an Argo controller (argo-1) holds the Lease {}/workflow-controller", argo.0.name);
+    let refusal = format!("as its Deployment {}/workflow-controller shows", argo.0.name);
     wait_until("each replica to have exited, and then to have refused to start", || {
         cluster.controller_objects("Pod").list().iter().all(|pod| {
             let status = &pod["status"]["containerStatuses"][0];
@@ -73,8 +64,8 @@ fn from_one_workflow_to_all_and_back() {
     let mut run = |words| {
         for command in page.take(words).replace("\\\n", "").lines() {
             shell.run(&command.replace("-n argo", &format!("-n {}", argo.0.name)));
-            if command.contains("scale deployment") {
-                argo.follow_its_deployment();
+            if command.contains("--replicas 0") {
+                argo.scale_down();
             }
         }
     };

@@ -1,0 +1,259 @@
+//! Looks out for an Argo controller that serves our workflows too, which would run their steps twice.
+//!
+//! A sign of one counts only as far as whoever made it has a say. One that covers all namespaces stops this
+//! controller, and any other makes the workflows of one namespace wait.
+
+mod deployment;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::stream::{BoxStream, SelectAll};
+use futures::{FutureExt, StreamExt};
+use jiff::{SignedDuration, Timestamp};
+use kube::runtime::watcher::Config as Selection;
+use serde_json::Value;
+use tokio::sync::watch::{Receiver, Sender};
+
+use self::deployment::Deployment;
+use super::api::{self, Api};
+use super::managers::ARGO_CONTROLLER;
+use super::warden::Failure;
+use super::watch::{Change, named, watch};
+use super::worker::sleep_until;
+use crate::pod::{Pod, WATCH_LABEL};
+use crate::status::names;
+
+/// How soon a change to an Argo controller's ConfigMap or rights is seen.
+const REVIEW_EVERY: Duration = Duration::from_secs(15);
+
+/// For each namespace in which Argo serves our workflows, what shows that.
+pub type Rivals = BTreeMap<String, String>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RivalError {
+    #[error(
+        "an Argo controller serves the same workflows, as {0} shows; \
+         stop it, or give Podreeve another instanceID in its ConfigMap"
+    )]
+    Serves(String),
+    #[error("cannot tell whether an Argo controller serves the same workflows: {0}")]
+    Unknown(#[from] Failure),
+}
+
+/// A change, with the namespace of the watch that shows it.
+enum Seen {
+    Lease(String, Change<Value>),
+    Deployment(String, Change<Deployment>),
+    Pod(Box<Change<Pod>>),
+}
+
+/// Namespace and name.
+type Key = (String, String);
+
+pub struct RivalWatcher {
+    api: Api,
+    instance_id: String,
+    /// The operator vouches for what is in this namespace.
+    argo_namespace: Option<String>,
+    changes: SelectAll<BoxStream<'static, Seen>>,
+    /// When each runs out.
+    leases: BTreeMap<Key, Timestamp>,
+    deployments: BTreeMap<Key, Deployment>,
+    /// The namespace that each Deployment served when it was last reviewed.
+    served: BTreeMap<Key, Option<String>>,
+    pods: BTreeMap<Key, ()>,
+    rivals: Sender<Rivals>,
+}
+
+impl RivalWatcher {
+    /// Looks in `managed`, or everywhere if that is empty, and in `argo_namespace`.
+    pub async fn start(
+        api: &Api,
+        managed: &str,
+        argo_namespace: Option<&str>,
+        instance_id: &str,
+    ) -> Result<Self, RivalError> {
+        let lease = match instance_id {
+            "" => ARGO_CONTROLLER.to_owned(),
+            id => format!("{ARGO_CONTROLLER}-{id}"),
+        };
+        let (workflow, completed) = (names::WORKFLOW, names::COMPLETED);
+        let labels =
+            format!("{},{workflow},{completed}=false,!{WATCH_LABEL}", names::of_instance(instance_id));
+        let pods =
+            Selection::default().labels(&labels).fields("status.phase!=Succeeded,status.phase!=Failed");
+        let mut watches =
+            vec![watch(api, api::PODS, managed, pods).map(|change| Seen::Pod(change.into())).boxed()];
+        let elsewhere = argo_namespace.filter(|argo| !managed.is_empty() && *argo != managed);
+        for namespace in [managed].into_iter().chain(elsewhere) {
+            // A watch that is forbidden would only keep trying.
+            for kind in [api::LEASES, api::DEPLOYMENTS] {
+                api.of(kind, namespace).list(&format!("metadata.name={lease}")).await?;
+            }
+            let (one, other) = (namespace.to_owned(), namespace.to_owned());
+            let leases = watch(api, api::LEASES, namespace, named(&lease));
+            let deployments = watch(api, api::DEPLOYMENTS, namespace, Selection::default());
+            watches.push(leases.map(move |change| Seen::Lease(one.clone(), change)).boxed());
+            watches.push(deployments.map(move |change| Seen::Deployment(other.clone(), change)).boxed());
+        }
+        let listings = futures::future::join_all(watches.iter_mut().map(StreamExt::next)).await;
+        let (leases, deployments, served, pods, rivals) = Default::default();
+        let mut watcher = Self {
+            api: api.in_turn(),
+            instance_id: instance_id.into(),
+            argo_namespace: argo_namespace.map(Into::into),
+            changes: watches.into_iter().collect(),
+            leases,
+            deployments,
+            served,
+            pods,
+            rivals,
+        };
+        listings.into_iter().flatten().for_each(|listing| watcher.see(listing));
+        watcher.review_deployments(true).await?;
+        watcher.publish()?;
+        Ok(watcher)
+    }
+
+    pub fn subscribe(&self) -> Receiver<Rivals> {
+        self.rivals.subscribe()
+    }
+
+    /// Returns when an Argo controller serves all namespaces.
+    pub async fn follow(mut self) -> RivalError {
+        let mut reviews = tokio::time::interval_at(tokio::time::Instant::now() + REVIEW_EVERY, REVIEW_EVERY);
+        reviews.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            let mut is_due = false;
+            tokio::select! {
+                Some(seen) = self.changes.next() => self.see(seen),
+                () = sleep_until(self.leases.values().min().copied()) => {}
+                _ = reviews.tick() => is_due = true,
+            }
+            while let Some(Some(seen)) = self.changes.next().now_or_never() {
+                self.see(seen);
+            }
+            if let Err(failure) = self.review_deployments(is_due).await {
+                tracing::warn!(%failure, "cannot tell yet which workflows an Argo controller serves");
+            }
+            if let Err(rival) = self.publish() {
+                return rival;
+            }
+        }
+    }
+
+    fn see(&mut self, seen: Seen) {
+        match seen {
+            Seen::Lease(scope, change) => apply(&mut self.leases, &scope, change, |lease| {
+                let text = |field: &str| lease["metadata"][field].as_str().unwrap_or_default().to_owned();
+                ((text("namespace"), text("name")), held_until(&lease))
+            }),
+            Seen::Deployment(scope, change) => {
+                apply(&mut self.deployments, &scope, change, |it| {
+                    let key = (it.metadata.namespace.clone(), it.metadata.name.clone());
+                    (key, it.argo().is_some().then_some(it))
+                });
+                self.served.retain(|key, _| self.deployments.contains_key(key));
+            }
+            // One of ours that has lost its label still has its stamp.
+            Seen::Pod(change) => apply(&mut self.pods, "", *change, |pod| {
+                let is_argos =
+                    pod.metadata.annotations.contains_key(names::NODE_NAME) && pod.stamp().is_none();
+                ((pod.metadata.namespace, pod.metadata.name), is_argos.then_some(()))
+            }),
+        }
+    }
+
+    /// Reviews the Deployments that are new, or `all`. One that cannot be reviewed keeps its last result.
+    async fn review_deployments(&mut self, all: bool) -> Result<(), Failure> {
+        let mut result = Ok(());
+        for (key, deployment) in &self.deployments {
+            if all || !self.served.contains_key(key) {
+                let is_trusted = self.argo_namespace.as_ref() == Some(&key.0);
+                match deployment.serves(&self.api, &self.instance_id, is_trusted).await {
+                    Ok(served) => _ = self.served.insert(key.clone(), served),
+                    // A controller for one namespace has no right to ask about the others.
+                    Err(Failure::Refused(_)) => _ = self.served.insert(key.clone(), Some(key.0.clone())),
+                    Err(failure) => result = Err(failure),
+                }
+            }
+        }
+        result
+    }
+
+    fn publish(&mut self) -> Result<(), RivalError> {
+        self.leases.retain(|_, until| *until > Timestamp::now());
+        let sign = |kind: &str, (namespace, name): &Key| format!("its {kind} {namespace}/{name}");
+        let pods = self.pods.keys().map(|key| (key.0.clone(), sign("pod", key)));
+        let leases = self.leases.keys().map(|key| {
+            let is_trusted = self.argo_namespace.as_ref() == Some(&key.0);
+            (if is_trusted { String::new() } else { key.0.clone() }, sign("Lease", key))
+        });
+        let deployments =
+            self.served.iter().filter_map(|(key, served)| Some((served.clone()?, sign("Deployment", key))));
+        let mut rivals: Rivals = pods.chain(leases).chain(deployments).collect();
+        if let Some(sign) = rivals.remove("") {
+            return Err(RivalError::Serves(sign));
+        }
+        if rivals != *self.rivals.borrow() {
+            for (namespace, sign) in rivals.iter().filter(|(it, _)| !self.rivals.borrow().contains_key(*it)) {
+                tracing::warn!(
+                    namespace,
+                    "an Argo controller serves this namespace, as {sign} shows, so no step starts there"
+                );
+            }
+            self.rivals.send_replace(rivals);
+        }
+        Ok(())
+    }
+}
+
+/// Takes in a change from the watch of `scope`, and keeps only the objects for which `read` has a value.
+fn apply<T, V>(
+    known: &mut BTreeMap<Key, V>,
+    scope: &str,
+    change: Change<T>,
+    read: impl Fn(T) -> (Key, Option<V>),
+) {
+    let objects = match change {
+        Change::Listed(all) => {
+            known.retain(|(namespace, _), _| !scope.is_empty() && namespace != scope);
+            all
+        }
+        Change::Applied(object) => vec![object],
+        Change::Left(object) => return drop(known.remove(&read(object).0)),
+    };
+    for (key, value) in objects.into_iter().map(read) {
+        match value {
+            Some(value) => known.insert(key, value),
+            None => known.remove(&key),
+        };
+    }
+}
+
+/// A controller that was killed leaves its name in the Lease, so the time of the last renewal decides.
+fn held_until(lease: &Value) -> Option<Timestamp> {
+    let spec = &lease["spec"];
+    spec["holderIdentity"].as_str().filter(|holder| !holder.is_empty())?;
+    let renewed: Timestamp = spec["renewTime"].as_str()?.parse().ok()?;
+    renewed.checked_add(SignedDuration::from_secs(spec["leaseDurationSeconds"].as_i64()?)).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_lease_is_held_until_it_is_released_or_runs_out() {
+        let is_held = |name: &str, second| {
+            let spec = json!({"holderIdentity": name, "renewTime": "1970-01-01T00:00:00.000000Z", "leaseDurationSeconds": 15});
+            let lease =
+                json!({"metadata": {"namespace": "argo", "name": "workflow-controller"}, "spec": spec});
+            held_until(&lease) > Timestamp::from_second(second).ok()
+        };
+        assert_eq!([is_held("a", 14), is_held("a", 15), is_held("", 1)], [true, false, false]);
+    }
+}
