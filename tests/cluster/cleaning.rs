@@ -160,6 +160,6 @@ fn a_finished_workflow_is_kept_if_its_ttl_is_lengthened_or_removed() {
     wait_until("the one to go", || ns.all("Workflow").find(&unedited.name).is_none());
     wait_until("the others to be labelled anew", || {
         let label = |workflow: &Workflow| workflow.object()["metadata"]["labels"][LABEL].take();
-        label(&longer) == (end + 7200).to_string() && label(&removed).is_null()
+        text(&label(&longer)).parse() == Ok(end + 7200) && label(&removed).is_null()
     });
 }

@@ -58,7 +58,7 @@ impl Container {
             signals: Vec::new(),
             cut_short: false,
         });
-        let image = written["image"].as_str().unwrap_or_default().into();
+        let image = written["image"].as_str().and_then(|it| it.split('@').next()).unwrap_or_default().into();
         Self { name: name.into(), image, life: Life::Unstarted, message: String::new(), step }
     }
 
