@@ -6,6 +6,7 @@
 //! ```sh
 //! SEEDS=4711 cargo test --test simulator every_seed                        # one seed, with its trace
 //! SEEDS=0..100000 cargo test --profile dist --test simulator every_seed    # a range
+//! SEEDS=4711 STORE=what-it-shows cargo test --test simulator every_seed    # keep it, before the mend
 //! ```
 
 mod api;
@@ -15,6 +16,7 @@ mod dice;
 mod executor;
 mod kubelet;
 mod requests;
+mod schedule;
 mod sharing;
 mod users;
 mod watch;
@@ -26,17 +28,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use self::checks::Promise;
+use self::schedule::Schedule;
 use self::world::World;
 
 const QUICK: Range<u64> = 0..200;
-/// Seeds that show a fault if its mend is undone. A change to the generator gives them other runs.
-const TELLING: &[u64] = &[
-    1353, // an init container is stopped
-    2227, // `argo retry` keeps one of two replicas
-    2524, // a step has its mutex but no slot, and the slot's holder wants that mutex
-    3814, // a leader exits cleanly while it is still in doubt
-    4446, // the same, and the command would start twice
-];
 
 fn chosen_seeds() -> Option<Range<u64>> {
     let text = std::env::var("SEEDS").ok()?;
@@ -48,20 +43,22 @@ fn chosen_seeds() -> Option<Range<u64>> {
 }
 
 fn trace(seed: u64) -> String {
-    let mut world = World::new(seed, true);
+    let mut world = World::new(Schedule::of_seed(seed), true);
     world.run();
     world.trace.unwrap_or_default()
 }
 
 #[test]
 fn every_seed_keeps_every_promise() {
-    let seeds: Vec<_> =
-        chosen_seeds().map_or_else(|| QUICK.chain(TELLING.iter().copied()).collect(), Iterator::collect);
+    let seeds: Vec<_> = chosen_seeds().map_or_else(|| QUICK.collect(), Iterator::collect);
     assert!(!seeds.is_empty(), "SEEDS is an empty range");
+    if let Ok(name) = std::env::var("STORE") {
+        Schedule::store(seeds[0], &name);
+    }
     let mut broken: BTreeMap<Promise, Vec<(u64, String)>> = BTreeMap::new();
     let mut totals: BTreeMap<&str, u64> = BTreeMap::new();
     for &seed in &seeds {
-        let mut world = World::new(seed, false);
+        let mut world = World::new(Schedule::of_seed(seed), false);
         world.run();
         world.tally.iter().for_each(|(what, count)| *totals.entry(what).or_default() += count);
         if let Some((promise, detail)) = world.broken {
@@ -79,6 +76,17 @@ fn every_seed_keeps_every_promise() {
     }
     if let Some(seed) = first {
         panic!("to replay the first failure: SEEDS={seed} cargo test --test simulator every_seed");
+    }
+}
+
+#[test]
+fn every_stored_schedule_keeps_every_promise() {
+    let stored = Schedule::stored();
+    assert!(!stored.is_empty());
+    for (name, schedule) in stored {
+        let mut world = World::new(schedule, true);
+        world.run();
+        assert_eq!(world.broken, None, "{name}\n{}", world.trace.unwrap_or_default());
     }
 }
 

@@ -2,10 +2,12 @@
 //!
 //! Each kind is left out of most runs, so that no kind hides what another would show.
 
+use serde::{Deserialize, Serialize};
+
 use crate::dice::Dice;
 
 /// A fault that may strike each time that there is occasion for it. None may change an outcome.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fault {
     CrashAfterWrite,
     Throttled,
@@ -25,7 +27,7 @@ pub enum Fault {
 }
 
 /// Something that happens once, at a set time.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Upset {
     Crash,
     Annotate,
@@ -48,7 +50,8 @@ impl Upset {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Weather {
     /// With their chances, in percent.
     pub faults: Vec<(Fault, u64)>,

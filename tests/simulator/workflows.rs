@@ -37,6 +37,7 @@ pub enum OnStop {
     PreStop,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Sample {
     pub spec: Value,
     pub succeeds: bool,

@@ -13,8 +13,9 @@ use crate::checks::{History, Promise};
 use crate::controller::Controller;
 use crate::dice::Dice;
 use crate::kubelet::Cluster;
+use crate::schedule::Schedule;
 use crate::weather::{Fault, Weather};
-use crate::workflows::{self, Sample};
+use crate::workflows::Sample;
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 /// Far more than any run needs that is getting somewhere.
@@ -45,15 +46,14 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, traced: bool) -> Self {
-        let weather = Weather::new(Dice::new(seed, 0));
-        let mut sample = workflows::sample(Dice::new(seed, 1), &weather);
-        crate::sharing::adorn(&mut sample.spec, Dice::new(seed, 3));
+    pub fn new(Schedule { sample, weather, rolls, seed }: Schedule, traced: bool) -> Self {
+        let mut dice = Dice::new(seed, 2);
+        dice.replayed = rolls;
         Self {
             clock: 0,
             agenda: BTreeMap::new(),
             planned: 0,
-            dice: Dice::new(seed, 2),
+            dice,
             api: Api::default(),
             cluster: Cluster::default(),
             controller: Controller::default(),
@@ -118,7 +118,8 @@ impl World {
 
     pub fn strikes(&mut self, fault: Fault) -> bool {
         let chance = self.weather.faults.iter().find(|(kind, _)| *kind == fault).map(|(_, chance)| *chance);
-        let strikes = self.is_stormy() && chance.is_some_and(|chance| self.dice.percent(chance));
+        let strikes =
+            self.is_stormy() && chance.is_some_and(|chance| self.dice.roll(&fault, 0..100) < chance);
         if strikes {
             self.count("faults");
         }
