@@ -9,14 +9,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use crate::engine::{Grant, Grants};
-use crate::status::{Claim, Ledger, Lock, Wait};
+use crate::status::{Claim, Ledger, Lock, Trouble, Wait};
 
 #[derive(Default)]
 pub struct Locks {
     /// By the workflow's UID.
     workflows: BTreeMap<String, Claimant>,
-    /// The sizes of the semaphores that are waited for, or why one has none.
-    sizes: BTreeMap<Lock, Result<usize, String>>,
+    /// The sizes of the semaphores that are waited for, or the answer for the claims on one that has none.
+    sizes: BTreeMap<Lock, Result<usize, Grant>>,
     arrivals: u64,
 }
 
@@ -90,8 +90,16 @@ impl Locks {
         });
         self.sizes.insert(
             semaphore.clone(),
-            size.map_err(|reason| format!("the semaphore's ConfigMap {name:?}: {reason}")),
+            size.map_err(|reason| Grant::Refused(format!("the semaphore's ConfigMap {name:?}: {reason}"))),
         );
+    }
+
+    /// Its ConfigMap cannot be read just now. A size that is known stands meanwhile.
+    pub fn cannot_read(&mut self, semaphore: &Lock, trouble: Trouble, said: &str) {
+        if !matches!(self.sizes.get(semaphore), Some(Ok(_))) {
+            let wait = Wait::LockUnreadable { lock: semaphore.to_string(), trouble }.with(said);
+            self.sizes.insert(semaphore.clone(), Err(Grant::Waiting(wait)));
+        }
     }
 
     pub fn grants(&self, uid: &str) -> Grants {
@@ -156,7 +164,7 @@ impl Locks {
         let size = match (lock, self.sizes.get(lock)) {
             (Lock::Mutex { .. }, _) => 1,
             (Lock::Semaphore { .. }, Some(Ok(size))) => *size,
-            (Lock::Semaphore { .. }, Some(Err(reason))) => return Some(Grant::Refused(reason.clone())),
+            (Lock::Semaphore { .. }, Some(Err(answer))) => return Some(answer.clone()),
             (Lock::Semaphore { .. }, None) => {
                 return Some(Grant::Waiting(Wait::LockSize { lock: lock.to_string() }.into()));
             }

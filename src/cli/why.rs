@@ -119,7 +119,9 @@ async fn lingerers<'a>(
     facts: &mut Facts,
 ) -> Vec<(&'a Resident, Finding)> {
     let deleted = residents.iter().map(|resident| &resident.pod).filter(|pod| pod.is_deleted());
-    let (hosts, (fates, unread)) = tokio::join!(cluster.hosts(deleted), cluster.fates(residents));
+    let (hosts, (fates, unread), refusals) =
+        tokio::join!(cluster.hosts(deleted), cluster.fates(residents), cluster.refusal_events());
+    facts.add_events(&refusals);
     facts.hosts = hosts;
     if unread > 0 {
         output::warn(format!("{unread} of the pods' owners cannot be read, and are taken to be unfinished"));

@@ -26,10 +26,11 @@ impl Cluster {
     /// Adds to `facts` all that may explain why `workflow` has not ended.
     pub async fn investigate(&self, workflow: &Workflow, pods: &[Pod], facts: &mut Facts) {
         let open: Vec<_> = pods.iter().filter(|pod| !pod.is_over()).collect();
-        if workflow.status.is_finished() && open.is_empty() {
+        let is_kept = |pod: &Pod| pod.metadata.labels.contains_key(crate::pod::WATCH_LABEL);
+        if workflow.status.is_finished() && open.is_empty() && !pods.iter().any(is_kept) {
             return;
         }
-        let mut wanted = vec![format!("involvedObject.uid={}", workflow.metadata.uid)];
+        let mut wanted = vec![format!("involvedObject.uid={}", workflow.metadata.uid), refusals()];
         if open.iter().any(|pod| pod.condition("Ready").is_none_or(|ready| ready.status != "True")) {
             wanted.extend(["type=Warning", "reason=Pulling", "reason=Pulled"].map(of_pods));
         }
@@ -48,6 +49,11 @@ impl Cluster {
     /// The Events that tell when images were pulled. A cluster keeps them for about an hour.
     pub async fn pull_events(&self) -> Vec<Value> {
         self.events(&["reason=Pulling", "reason=Pulled"].map(of_pods)).await
+    }
+
+    /// The Events that tell of pods which the controller may not change.
+    pub async fn refusal_events(&self) -> Vec<Value> {
+        self.events(&[refusals()]).await
     }
 
     async fn events(&self, fields: &[String]) -> Vec<Value> {
@@ -144,6 +150,10 @@ impl Cluster {
         let unread = read.iter().filter(|fate| fate.is_none()).count();
         (read.into_iter().flatten().flatten().collect(), unread)
     }
+}
+
+fn refusals() -> String {
+    of_pods(&format!("reason={}", names::WRITE_REFUSED))
 }
 
 fn of_pods(fields: &str) -> String {

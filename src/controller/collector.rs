@@ -31,8 +31,16 @@ struct Collector {
 /// Why artifacts are still there.
 struct Setback {
     reason: String,
+    outlook: Outlook,
+}
+
+#[derive(PartialEq)]
+enum Outlook {
+    /// The cluster refuses the pod just now, which is a wait and no failure.
+    Denied,
+    Failed,
     /// No later try can succeed.
-    hopeless: bool,
+    Hopeless,
 }
 
 /// `changes` shows the workflows that have the label.
@@ -98,12 +106,18 @@ impl Collector {
                         tracing::info!(count = garbage.artifacts.len(), "deleted artifacts");
                         workflow.mark_deleted(&garbage);
                     }
-                    Err(Setback { reason, hopeless }) => {
+                    Err(Setback { reason, outlook }) => {
                         let rule = workflow.running_spec().and_then(|spec| spec.artifact_gc.as_ref());
-                        let give_up = hopeless || rule.is_some_and(|rule| rule.force_finalizer_removal);
+                        let is_forced = outlook == Outlook::Failed
+                            && rule.is_some_and(|rule| rule.force_finalizer_removal);
+                        let give_up = outlook == Outlook::Hopeless || is_forced;
                         tracing::warn!(reason, give_up, "cannot delete artifacts");
                         workflow.mark_undeletable(reason, give_up);
-                        rest = if give_up { Duration::ZERO } else { REST_AFTER_STORE_FAILURE };
+                        rest = match outlook {
+                            _ if give_up => Duration::ZERO,
+                            Outlook::Denied => REST_AFTER_API_FAILURE,
+                            _ => REST_AFTER_STORE_FAILURE,
+                        };
                     }
                 }
             }
@@ -127,7 +141,7 @@ impl Collector {
 
     /// The pod is deleted before its result is stored. Deleting artifacts twice does no harm.
     async fn run_pod(&self, workflow: &Workflow, garbage: &Garbage) -> Result<Result<(), Setback>, Failure> {
-        let setback = |reason| Setback { reason, hopeless: false };
+        let setback = |reason| Setback { reason, outlook: Outlook::Failed };
         let surroundings = self.surroundings.borrow().clone();
         let pod = match collector::build(workflow, garbage, &surroundings.config, &surroundings.own_image) {
             Ok(pod) => pod,
@@ -140,8 +154,11 @@ impl Collector {
             Err(Failure::AlreadyExists) => pods.get(name).await.map_err(|_| Failure::Conflict)?,
             // The stores' Secrets go with the namespace, and a finalizer would keep it for ever.
             Err(Failure::Refused(reason)) => {
-                return Ok(Err(Setback { hopeless: reason.contains("being terminated"), reason }));
+                let outlook =
+                    if reason.contains("being terminated") { Outlook::Hopeless } else { Outlook::Failed };
+                return Ok(Err(Setback { reason, outlook }));
             }
+            Err(Failure::Denied(_, reason)) => return Ok(Err(Setback { reason, outlook: Outlook::Denied })),
             created => created?,
         };
         if pod["metadata"]["ownerReferences"][0]["uid"] != *workflow.metadata.uid {

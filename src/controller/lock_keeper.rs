@@ -65,7 +65,7 @@ impl LockKeeper {
                 match &read {
                     Ok(config_map) => self.table.resize(&semaphore, Ok(config_map)),
                     Err(failure @ (Failure::NotFound | Failure::Refused(_))) => self.table.resize(&semaphore, Err(failure.to_string())),
-                    Err(failure) => tracing::warn!(%semaphore, %failure, "cannot read a semaphore's size yet"),
+                    Err(failure) => self.table.cannot_read(&semaphore, failure.trouble(), &failure.to_string()),
                 }
             }
             () = sleep_until(self.next_read) => (self.asked, self.next_read) = (BTreeSet::new(), None),

@@ -106,6 +106,7 @@ pub async fn work(
         };
         wake = output.wake;
         share.polled(&mut output, now);
+        herald.announce_denials(&subject, &output.denials, now);
         for (executor, directive) in output.directives {
             // An executor that is not listening is told again when it next reports.
             executors.get(&executor).inspect(|replies| _ = replies.try_send(directive));

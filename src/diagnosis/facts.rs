@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::manifest::Metadata;
 use crate::pod::Pod;
 use crate::status::Lock;
+use crate::status::names::WRITE_REFUSED;
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
@@ -53,6 +55,8 @@ pub struct Event {
     pub warning: bool,
     /// The container, if it is about one.
     pub part: String,
+    /// That of the object, as the Event found it.
+    pub resource_version: String,
     pub first: Timestamp,
     pub last: Timestamp,
 }
@@ -74,6 +78,7 @@ impl Facts {
                 message: text("/message").into(),
                 warning: text("/type") == "Warning",
                 part: text("/involvedObject/fieldPath").into(),
+                resource_version: text("/involvedObject/resourceVersion").into(),
                 first,
                 last,
             });
@@ -83,6 +88,13 @@ impl Facts {
 
     pub fn events_of(&self, uid: &str) -> impl DoubleEndedIterator<Item = &Event> {
         self.events.get(uid).into_iter().flatten()
+    }
+
+    /// The controller's word that it may not change this object. It holds for as long as the object is unchanged.
+    pub fn refusal(&self, object: &Metadata) -> Option<&Event> {
+        let mut events = self.events_of(&object.uid);
+        events
+            .rfind(|event| event.reason == WRITE_REFUSED && event.resource_version == object.resource_version)
     }
 
     pub fn pulls(&self, pod: &Pod) -> Vec<Pull<'_>> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::pods::still_running;
 pub use super::reserved::Reserved;
-use super::{Facts, Finding, Topic};
+use super::{Facts, Finding, Topic, access};
 use crate::pod::{self, ContainerStatus, Pod, Role};
 use crate::status::names;
 
@@ -153,6 +153,11 @@ impl Resident {
                 .until("the node is back, or is deleted")
                 .advise(node)
                 .advise(self.suggest("if the node is certainly off", &force, facts))
+        } else if let Some(event) = facts.refusal(&pod.metadata).filter(|_| pod.is_over()) {
+            access::refused(
+                new("it has been deleted and has ended, but Podreeve may not remove its finalizer".into()),
+                event,
+            )
         } else if !pod.is_over() || finalizers.is_empty() {
             new(format!("it has been deleted, but the kubelet on {host} has not finished with it"))
                 .until("its containers are gone, and its volumes are unmounted")
@@ -192,6 +197,9 @@ impl Resident {
             (None, None) => return None,
         };
         let name = &pod.metadata.name;
+        if let Some(event) = facts.refusal(&pod.metadata) {
+            return Some(access::refused(finding, event));
+        }
         if pod.stamp().is_some() {
             return Some(
                 finding.until("Podreeve's controller, which must be running, has had the kubelet end it"),

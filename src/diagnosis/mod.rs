@@ -1,5 +1,6 @@
 //! Why a workflow or a pod is as it is: from [`Facts`] to [`Finding`]s, with no I/O or clock.
 
+mod access;
 mod controller;
 mod facts;
 mod failure;
@@ -36,8 +37,11 @@ pub fn of_workflow(workflow: &Workflow, pods: &[Pod], facts: &Facts) -> Vec<Find
     match workflow.status.phase {
         Some(phase) if phase.is_failure() => findings.push(case.first_failure()),
         Some(phase) if phase.is_finished() => {}
-        _ => findings
-            .extend([case.absent_controller(), case.own_wait(), case.unstarted()].into_iter().flatten()),
+        _ => findings.extend(
+            [case.unwritten().or_else(|| case.absent_controller()), case.own_wait(), case.unstarted()]
+                .into_iter()
+                .flatten(),
+        ),
     }
     findings.sort_by_key(|finding| finding.topic);
     finding::fold(findings)
@@ -47,7 +51,7 @@ pub fn of_workflow(workflow: &Workflow, pods: &[Pod], facts: &Facts) -> Vec<Find
 pub fn of_step(workflow: &Workflow, pod: &Pod, facts: &Facts) -> Vec<Finding> {
     let case = Case { workflow, outline: Outline::new(workflow, std::slice::from_ref(pod)), facts };
     let Some(node) = case.outline.node_of(pod) else { return Vec::new() };
-    let absent = case.absent_controller().filter(|_| !node.phase.is_finished());
+    let absent = case.unwritten().or_else(|| case.absent_controller()).filter(|_| !node.phase.is_finished());
     let failure = node.phase.is_failure().then(|| case.failure_of(node));
     [absent, case.step(node), failure].into_iter().flatten().collect()
 }
@@ -57,6 +61,14 @@ impl Case<'_> {
         let finding = match (node.kind, self.outline.pod(node)) {
             // Its steps template has the same message, and a container its pod's fate.
             (NodeType::StepGroup | NodeType::Container, _) => None,
+            (NodeType::Pod, Some(pod)) if let Some(event) = self.facts.refusal(&pod.metadata) => {
+                let what = if pod.is_over() {
+                    "its pod has ended, and cannot be let go"
+                } else {
+                    "its pod cannot be stopped"
+                };
+                Some(access::finding(what, event))
+            }
             (NodeType::Pod, Some(pod)) => self.step_with_pod(node, pod),
             _ if node.phase.is_finished() => None,
             _ => self.stated_wait(node, None),
@@ -76,6 +88,11 @@ impl Case<'_> {
             // Another controller's words, or a later Podreeve's.
             None => Some(Finding::new(Topic::Other, &node.message).since(node.started_at)),
         }
+    }
+
+    fn unwritten(&self) -> Option<Finding> {
+        let what = "its status cannot be written, so no step starts, and what follows may be stale";
+        Some(access::finding(what, self.facts.refusal(&self.workflow.metadata)?).about("the workflow".into()))
     }
 
     fn own_wait(&self) -> Option<Finding> {

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::access::put_off;
 use super::limits::after;
 use super::{Bound, Case, Finding, Flags, Topic};
 use crate::pod::Pod;
@@ -83,15 +84,17 @@ impl Case<'_> {
             Wait::ErrandFailed { action, trouble: Trouble::Quota } => {
                 self.over_quota(new(&format!("a ResourceQuota has no room to {action}")), said)
             }
-            Wait::CreateRefused { .. } | Wait::Search { .. } => {
-                new("the API server has put off the request for its pod")
-                    .detail(said.to_owned())
-                    .until("the request succeeds. It is made again every few seconds, and uses no retry")
-                    .advise("see to the webhook or the limit that is named above".to_owned())
+            Wait::CreateRefused { trouble } | Wait::Search { trouble } => {
+                put_off(new("the API server has put off the request for its pod"), *trouble, said)
             }
-            Wait::ErrandFailed { action, .. } => new(&format!("the controller cannot yet {action}"))
-                .detail(said.to_owned())
-                .until("the request succeeds. It is made again every few seconds"),
+            Wait::ErrandFailed { action, trouble } => {
+                put_off(new(&format!("the controller cannot yet {action}")), *trouble, said)
+            }
+            Wait::LockUnreadable { lock, trouble } => put_off(
+                new(&format!("the controller cannot yet read the size of the lock {lock}")),
+                *trouble,
+                said,
+            ),
             Wait::Errand { action } => {
                 new(&format!("the controller is about to {action}")).until("the API server answers")
             }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::tree::is_within;
 use super::{Answer, ErrandId, ObjectKind, PORT_LIMIT, Pass, Snag, Verb, after};
 use crate::manifest::Template;
-use crate::status::{Address, NodeId, Routes, StatedWait, Wait, names};
+use crate::status::{Address, NodeId, Reason, Routes, StatedWait, Wait, names};
 
 /// Set to "false" on a template, it leaves the daemon with its pod's IP.
 const STABLE_ADDRESS: &str = "podreeve.dev/stable-address";
@@ -149,14 +149,17 @@ impl Pass<'_> {
             self.workflow.status.nodes.get(*id).is_none_or(|node| is_within(&node.name, scope))
         };
         let ids: Vec<_> = self.workflow.ledger.addresses.keys().filter(within).cloned().collect();
+        let has_service = ids.iter().any(|id| !self.workflow.ledger.addresses[id].ip.is_empty());
         let names: Vec<_> = ids.iter().map(|id| self.service_name(id)).collect();
         let objects = names.iter().flat_map(|name| {
             [ObjectKind::Service, ObjectKind::EndpointSlice].map(|kind| (kind, name.clone()))
         });
         match self.all_errands(objects.map(|(kind, name)| (Verb::Delete, kind, name, Value::Null))) {
-            Err(Snag::Wait(wait)) => return Err(wait),
             // One that we may not delete, we could not have created.
-            Ok(()) | Err(Snag::Fault(_)) => self.workflow.ledger.addresses.retain(|id, _| !ids.contains(id)),
+            Err(Snag::Wait(stated)) if has_service || stated.wait.reason() != Reason::Access => {
+                return Err(stated);
+            }
+            Ok(()) | Err(_) => self.workflow.ledger.addresses.retain(|id, _| !ids.contains(id)),
         }
         Ok(())
     }

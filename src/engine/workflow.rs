@@ -50,8 +50,15 @@ impl Pass<'_> {
             });
         }
         let invalid = |message| Verdict::failed(format!("invalid spec: {message}"));
-        self.check_restrictions().map_err(|snag| Stall::from(snag, Verdict::error))?;
-        self.check_name().and_then(|()| self.settle_spec()).map_err(|snag| Stall::from(snag, invalid))?;
+        // A stop does not wait for access that may never come.
+        let stall = |pass: &Self, snag, verdict: fn(String) -> Verdict| match snag {
+            Snag::Wait(stated) if pass.shutdown() != Shutdown::None && !stated.wait.is_routine() => {
+                Stall::Refusal(pass.stopped())
+            }
+            snag => Stall::from(snag, verdict),
+        };
+        self.check_restrictions().map_err(|snag| stall(self, snag, Verdict::error))?;
+        self.check_name().and_then(|()| self.settle_spec()).map_err(|snag| stall(self, snag, invalid))?;
         let settled = self.settle_repository().and_then(|()| self.take_workflow_locks());
         match settled.and_then(|()| self.create_shared_objects()) {
             Err(Snag::Wait(_)) if self.shutdown() != Shutdown::None => {

@@ -27,6 +27,8 @@ pub const EXPIRY_LABEL: &str = "podreeve.dev/expires-at";
 /// The reasons of the Events from which `podreeve why` learns when a user did these.
 pub const STOPPING: &str = "WorkflowStopping";
 pub const SUSPENDED: &str = "WorkflowSuspended";
+/// The reason of the Event that tells of a write which is refused, and so cannot tell of that itself.
+pub const WRITE_REFUSED: &str = "WriteRefused";
 
 /// Makes an object this controller's, whatever its author has said. The id is empty if there is none.
 pub fn set_instance(labels: &mut BTreeMap<String, String>, id: &str) {

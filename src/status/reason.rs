@@ -6,6 +6,8 @@ use super::{Trouble, Wait};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reason {
+    /// The controller lacks a right, or a policy refuses what it sends.
+    Access,
     Quota,
     /// A request is under way, or the API server has put it off.
     ApiServer,
@@ -35,6 +37,7 @@ pub enum Reason {
 impl Reason {
     pub fn label(self) -> &'static str {
         match self {
+            Self::Access => "access",
             Self::Quota => "quota",
             Self::ApiServer => "api-server",
             Self::Scheduling => "scheduling",
@@ -62,17 +65,25 @@ impl fmt::Display for Reason {
     }
 }
 
+impl Trouble {
+    pub fn reason(self) -> Reason {
+        match self {
+            Self::Quota => Reason::Quota,
+            Self::Rights | Self::Policy => Reason::Access,
+            Self::Webhook | Self::Unavailable => Reason::ApiServer,
+        }
+    }
+}
+
 impl Wait {
     pub fn reason(&self) -> Reason {
         match self {
-            Self::CreateRefused { trouble: Trouble::Quota }
-            | Self::ErrandFailed { trouble: Trouble::Quota, .. } => Reason::Quota,
-            Self::CreateRefused { .. }
-            | Self::Doubt
-            | Self::Search { .. }
-            | Self::ErrandFailed { .. }
-            | Self::Errand { .. } => Reason::ApiServer,
             Self::ArgoController => Reason::Configuration,
+            Self::CreateRefused { trouble }
+            | Self::Search { trouble }
+            | Self::ErrandFailed { trouble, .. }
+            | Self::LockUnreadable { trouble, .. } => trouble.reason(),
+            Self::Doubt | Self::Errand { .. } => Reason::ApiServer,
             Self::Postponed { .. }
             | Self::NamespaceLimit { .. }
             | Self::Unadmitted

@@ -46,6 +46,7 @@ waits! {
     LockTaken { lock: String, free: usize, size: usize } =
         "Waiting for {lock} lock. Lock status: {free}/{size}",
     LockSize { lock: String } = "Waiting for {lock} lock: its size is being read",
+    LockUnreadable { lock: String, trouble: Trouble } = "waiting to read the size of the lock {lock}",
     /// The claim has had no answer yet, or is behind others of the same workflow.
     LockClaimed { lock: String } = "Waiting for {lock} lock",
 
@@ -104,6 +105,12 @@ waits! {
 #[serde(rename_all = "camelCase")]
 pub enum Trouble {
     Quota,
+    /// The API server does not know the controller, or does not allow it this.
+    Rights,
+    /// An admission policy or a webhook has said no.
+    Policy,
+    /// A webhook that must have its say cannot be reached.
+    Webhook,
     /// The server is busy or cannot be reached, or an earlier object is in the way.
     Unavailable,
 }

@@ -3,6 +3,7 @@
 
 mod harness;
 
+mod access;
 mod admission;
 mod alone;
 mod artifacts;

@@ -34,35 +34,59 @@ pub(super) fn accept(reply: Value, name: Option<&str>) -> Result<Value, Failure>
     }
 }
 
-/// `name` is that of the object asked about, if the request was about one.
+/// What Kubernetes' own admission plug-ins say, with a 403, of an object that can never be admitted as it is.
+const UNFIT: [&str; 11] = [
+    "violates PodSecurity",
+    "security context constraint",
+    " usage per ",
+    "limit to request ratio per",
+    "failed quota",
+    "error looking up service account",
+    "PriorityClass",
+    "RuntimeClass",
+    "node label selector",
+    "pod tolerations",
+    "being terminated",
+];
+
+/// The one place that says what a refusal means. Trouble with our own access is a wait, and only what is
+/// wrong with the object that we sent is final. Admission plug-ins share their status codes, so their words must do.
 ///
-/// Admission plug-ins share one status code for what will pass and what will not, so their words must do.
-pub(super) fn classify(code: StatusCode, status: &Value, name: Option<&str>) -> Failure {
+/// `name` is that of the object asked about. A create has none.
+pub fn classify(code: StatusCode, status: &Value, name: Option<&str>) -> Failure {
     let message = status["message"]
         .as_str()
         .filter(|message| !message.is_empty())
         .map_or_else(|| code.to_string(), str::to_owned);
     let says = |words: &[&str]| words.iter().any(|words| message.contains(words));
+    let by_policy = says(&["denied request", "denied the request"]);
     match code.as_u16() {
+        429 if name.is_none() => Failure::Busy(message),
+        409 if says(&["resourcequotas"]) => Failure::Busy(message),
+        // A policy that calls a new object invalid has judged what the manifest says.
+        400 | 422 if by_policy && name.is_none() => Failure::Refused(message),
+        _ if by_policy => Failure::Denied(Trouble::Policy, message),
         404 if status["kind"] == "Status" && is_absent(&status["details"], name) => Failure::NotFound,
         // An API server that is starting, or a proxy, says this of paths that it does not serve yet.
         404 => {
             Failure::Busy(format!("the API server does not serve this kind of object just now: {message}"))
         }
         409 if status["reason"] == "AlreadyExists" => Failure::AlreadyExists,
-        409 if says(&["resourcequotas"]) => Failure::Busy(message),
         409 => Failure::Conflict,
         403 if says(&["exceeded quota"]) => Failure::Denied(Trouble::Quota, message),
         // A new namespace gets its default service account a moment after it is made.
         403 if says(&["status unknown for quota", "serviceaccount \"default\" not found"]) => {
             Failure::Busy(message)
         }
-        401 | 408 | 429 => Failure::Busy(message),
+        403 if name.is_none() && says(&UNFIT) => Failure::Refused(message),
+        401 | 403 => Failure::Denied(Trouble::Rights, message),
+        408 | 429 => Failure::Busy(message),
+        413 => Failure::Refused(message),
         500 if says(&["request is too large", "larger than max"]) => Failure::Refused(message),
-        500 if says(&["failed calling webhook", "resource quota evaluation timed out"]) => {
-            Failure::Busy(message)
-        }
-        400..500 => Failure::Refused(message),
+        500 if says(&["failed calling webhook"]) => Failure::Denied(Trouble::Webhook, message),
+        500 if says(&["resource quota evaluation timed out"]) => Failure::Busy(message),
+        400..500 if status["kind"] == "Status" => Failure::Refused(message),
+        400..500 => Failure::Busy(message),
         _ => Failure::Unknown(message),
     }
 }

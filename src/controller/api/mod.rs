@@ -12,7 +12,8 @@ use prometheus::IntCounterVec;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
-use self::failure::{accept, classify, unanswered};
+pub use self::failure::classify;
+use self::failure::{accept, unanswered};
 use super::pace::Pace;
 use super::warden::{Failure, REQUEST_TIMEOUT};
 pub use crate::kinds::*;

@@ -22,7 +22,7 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    fn take(&mut self, now: Timestamp) -> bool {
+    pub(super) fn take(&mut self, now: Timestamp) -> bool {
         let whole_at = self.whole_at.max(now) + REFILL;
         let granted = whole_at <= now + REFILL * BURST;
         if granted {
@@ -117,24 +117,29 @@ fn event(workflow: &Workflow, kind: &Kind, first: &Transition, others: usize, no
             "workflows.argoproj.io/node-type": node.kind,
         })
     });
-    let (metadata, time) = (&workflow.metadata, format!("{now:.0}"));
+    let metadata = &workflow.metadata;
+    let object = json!({
+        "apiVersion": API_VERSION,
+        "kind": "Workflow",
+        "namespace": metadata.namespace,
+        "name": metadata.name,
+        "uid": metadata.uid,
+        "resourceVersion": metadata.resource_version,
+    });
+    let mut event = about(object, kind.reason, kind.warning, &message, now);
+    event["metadata"]["annotations"] = annotations.into();
+    event
+}
+
+/// An Event about the object that has this reference.
+pub(super) fn about(object: Value, reason: &str, warning: bool, message: &str, now: Timestamp) -> Value {
+    let (name, time) = (object["name"].as_str().unwrap_or_default(), format!("{now:.0}"));
     json!({
-        "metadata": {
-            "generateName": format!("{}-", metadata.name),
-            "namespace": metadata.namespace,
-            "annotations": annotations,
-        },
-        "involvedObject": {
-            "apiVersion": API_VERSION,
-            "kind": "Workflow",
-            "namespace": metadata.namespace,
-            "name": metadata.name,
-            "uid": metadata.uid,
-            "resourceVersion": metadata.resource_version,
-        },
-        "type": if kind.warning { "Warning" } else { "Normal" },
-        "reason": kind.reason,
-        "message": cut(&message, MESSAGE_LIMIT),
+        "metadata": {"generateName": format!("{}-", cut(name, 63).trim_end_matches(['-', '.'])), "namespace": object["namespace"]},
+        "involvedObject": object,
+        "type": if warning { "Warning" } else { "Normal" },
+        "reason": reason,
+        "message": cut(message, MESSAGE_LIMIT),
         "source": {"component": "podreeve"},
         "firstTimestamp": time,
         "lastTimestamp": time,

@@ -4,6 +4,7 @@
 //! leave at a bounded rate, are never sent twice, and are dropped when the queue is full.
 
 mod chronicle;
+mod denials;
 mod event;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use tokio::time::{Instant, sleep_until};
 use self::chronicle::Chronicle;
 pub use self::chronicle::{Change, Transition};
 use super::api::{self, Api};
+use super::warden::{Denial, Subject};
 use crate::status::Workflow;
 
 const QUEUE: usize = 1000;
@@ -38,6 +40,11 @@ impl Outbox {
         let ((queue, events), dropped) = (mpsc::channel(QUEUE), Arc::<AtomicUsize>::default());
         tokio::spawn(send(api.apart(), events, dropped.clone()));
         Self { queue, dropped }
+    }
+
+    fn post(&self, events: Vec<Value>) {
+        let dropped = events.into_iter().filter_map(|event| self.queue.try_send(event).err()).count();
+        self.dropped.fetch_add(dropped, Ordering::Relaxed);
     }
 }
 
@@ -61,24 +68,31 @@ async fn send(api: Api, mut events: mpsc::Receiver<Value>, dropped: Arc<AtomicUs
 pub struct Herald {
     chronicle: Chronicle,
     allowance: event::Allowance,
+    denials: denials::Denials,
     outbox: Outbox,
 }
 
 impl Herald {
     pub fn new(outbox: Outbox) -> Self {
-        Self { chronicle: Chronicle::default(), allowance: event::Allowance::default(), outbox }
+        Self {
+            chronicle: Chronicle::default(),
+            allowance: event::Allowance::default(),
+            denials: Default::default(),
+            outbox,
+        }
     }
 
     /// Call it with each stored version. One that it has seen costs nothing. Returns what was new.
     pub fn announce<'a>(&mut self, workflow: &'a Workflow, now: Timestamp) -> Vec<Transition<'a>> {
         let transitions = self.chronicle.compare(workflow);
         transitions.iter().for_each(log);
-        for event in event::choose(workflow, &transitions, &mut self.allowance, now) {
-            if self.outbox.queue.try_send(event).is_err() {
-                self.outbox.dropped.fetch_add(1, Ordering::Relaxed);
-            }
-        }
+        self.outbox.post(event::choose(workflow, &transitions, &mut self.allowance, now));
         transitions
+    }
+
+    /// Call it after each poll. What it has told of lately costs nothing.
+    pub fn announce_denials(&mut self, subject: &Subject, denials: &[Denial], now: Timestamp) {
+        self.outbox.post(self.denials.events(subject, denials, now));
     }
 }
 

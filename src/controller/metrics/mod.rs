@@ -75,6 +75,10 @@ impl Metrics {
         Some(page)
     }
 
+    pub fn waits(&self, reason: crate::status::Reason) -> IntGauge {
+        self.waits.with_label_values(&[reason.label()])
+    }
+
     fn declared(&self) -> MutexGuard<'_, Declared> {
         self.declared.lock().unwrap_or_else(PoisonError::into_inner)
     }

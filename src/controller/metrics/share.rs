@@ -17,6 +17,8 @@ pub struct Share {
     /// The stored version that `counts` are of.
     version: Option<String>,
     counts: Vec<(Gauge, i64)>,
+    /// The waits that no status can show.
+    denials: Vec<Reason>,
     overdue: i64,
     hand_off: HandOff,
 }
@@ -32,7 +34,8 @@ impl Share {
     /// Until its worker has had a look at it, the workflow counts as Pending.
     pub fn new(metrics: Arc<Metrics>, workflow_uid: String) -> Self {
         let (version, counts, overdue, hand_off) = (Some(String::new()), Vec::new(), 0, HandOff::default());
-        let mut share = Self { metrics, workflow_uid, version, counts, overdue, hand_off };
+        let mut share =
+            Self { metrics, workflow_uid, version, counts, denials: Vec::new(), overdue, hand_off };
         share.set(vec![(Gauge::Workflows(Phase::Pending), 1)]);
         share
     }
@@ -47,6 +50,7 @@ impl Share {
     pub fn polled(&mut self, output: &mut Output, now: Timestamp) {
         self.hand_off.asked(output.requests.iter().map(|request| &request.job));
         self.set_overdue(output.overdue as i64);
+        self.set_denials(output.denials.iter().map(|denial| denial.trouble.reason()).collect());
         for sample in output.samples.drain(..) {
             self.metrics.declared().record(&self.workflow_uid, sample, now);
         }
@@ -87,6 +91,15 @@ impl Share {
         }
     }
 
+    fn set_denials(&mut self, reasons: Vec<Reason>) {
+        if reasons != self.denials {
+            reasons.iter().for_each(|reason| self.metrics.waits(*reason).inc());
+            std::mem::replace(&mut self.denials, reasons)
+                .iter()
+                .for_each(|reason| self.metrics.waits(*reason).dec());
+        }
+    }
+
     fn set_overdue(&mut self, count: i64) {
         self.metrics.overdue.add(count - std::mem::replace(&mut self.overdue, count));
     }
@@ -96,6 +109,7 @@ impl Drop for Share {
     fn drop(&mut self) {
         self.set(Vec::new());
         self.set_overdue(0);
+        self.set_denials(Vec::new());
         self.metrics.declared().forget(&self.workflow_uid);
     }
 }

@@ -93,7 +93,7 @@ fn digest_of(descriptor: &Value) -> Result<&str, Failure> {
 async fn logins(api: &Api, namespace: &str, access: &Value) -> Result<Vec<(String, RegistryAuth)>, Failure> {
     // A Secret that is missing, or not ours to read, is passed over: the image may be public.
     let optional = |result| match result {
-        Err(Failure::NotFound | Failure::Refused(_)) => Ok(Value::Null),
+        Err(Failure::NotFound | Failure::Refused(_) | Failure::Denied(..)) => Ok(Value::Null),
         other => other,
     };
     let mut holder = access.clone();

@@ -92,7 +92,7 @@ impl Deployment {
         let (Some(argo), home) = (self.argo(), self.metadata.namespace.as_str()) else { return Ok(None) };
         let name = argo.flag("configmap").unwrap_or("workflow-controller-configmap");
         let config_map = match api.of(api::CONFIG_MAPS, home).get(name).await {
-            Err(Failure::NotFound | Failure::Refused(_)) => Value::Null,
+            Err(Failure::NotFound | Failure::Refused(_) | Failure::Denied(..)) => Value::Null,
             other => other?,
         };
         let data = &config_map["data"];

@@ -174,7 +174,9 @@ impl RivalWatcher {
                 match deployment.serves(&self.api, &self.instance_id, is_trusted).await {
                     Ok(served) => _ = self.served.insert(key.clone(), served),
                     // A controller for one namespace has no right to ask about the others.
-                    Err(Failure::Refused(_)) => _ = self.served.insert(key.clone(), Some(key.0.clone())),
+                    Err(Failure::Refused(_) | Failure::Denied(..)) => {
+                        _ = self.served.insert(key.clone(), Some(key.0.clone()))
+                    }
                     Err(failure) => result = Err(failure),
                 }
             }

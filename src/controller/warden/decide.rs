@@ -24,6 +24,7 @@ impl Warden {
         let (store, now) = (&mut self.store, round.now);
         let Held::Stored(stored) = &store.held else {
             self.errands.clear();
+            self.jobs.refresh(&Job::SaveWorkflow);
             return;
         };
         if store.saving.is_some() {
@@ -94,6 +95,9 @@ impl Warden {
                 (store.saving, store.save_by) = (Some((next, plan)), None);
             }
             None => {
+                if !changed {
+                    self.jobs.denied.remove(&Job::SaveWorkflow);
+                }
                 store.save_by = changed.then(|| store.save_by.unwrap_or(now + LAZY));
                 round.wake_at(store.engine_wake.into_iter().chain(store.save_by).min());
                 self.follow(plan, None);
@@ -140,7 +144,8 @@ impl Warden {
             }
             Err(failure) => {
                 self.jobs.rest(&Job::SaveWorkflow, now);
-                self.dirty = true;
+                // Even a change that only shows progress is due by now.
+                (self.store.save_by, self.dirty) = (Some(now), true);
                 match failure {
                     Failure::Conflict | Failure::NotFound | Failure::AlreadyExists => {
                         self.store.want_read();

@@ -4,11 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Job, MOST_REQUESTS, Request};
+use serde_json::Value;
+
+use super::{Failure, Job, MOST_REQUESTS, Request};
+use crate::status::Trouble;
 
 const FIRST_REST: SignedDuration = SignedDuration::from_millis(100);
 /// Short enough that a freed quota or a recovered API server is noticed soon.
 const LONGEST_REST: SignedDuration = SignedDuration::from_secs(5);
+/// So that a policy which refuses thousands of pods is asked twenty times a second, and not thousands.
+const REST_PER_DENIAL: SignedDuration = SignedDuration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Rest {
@@ -27,6 +32,8 @@ impl Rest {
 pub(super) struct Jobs {
     running: BTreeSet<Job>,
     resting: BTreeMap<Job, Rest>,
+    /// Those about the workflow and its pods whose last answer was a refusal of our access.
+    pub denied: BTreeMap<Job, (Trouble, String)>,
     pub requests: Vec<Request>,
 }
 
@@ -91,18 +98,27 @@ impl Jobs {
         self.resting.get(job).map(|rest| rest.until)
     }
 
-    pub fn done(&mut self, job: &Job) {
+    pub fn done(&mut self, job: &Job, result: &Result<Value, Failure>) {
         self.running.remove(job);
+        match (job, result) {
+            (Job::ReadWorkflow | Job::SaveWorkflow | Job::Pod(..), Err(Failure::Denied(trouble, said))) => {
+                self.denied.insert(job.clone(), (*trouble, said.clone()))
+            }
+            _ => self.denied.remove(job),
+        };
     }
 
     /// Holds a job back, for longer each time. Returns how often that has happened in a row.
     pub fn rest(&mut self, job: &Job, now: Timestamp) -> u32 {
         let rest = self.resting.entry(job.clone()).or_default();
         rest.lengthen(now);
+        rest.until =
+            rest.until.max(now + REST_PER_DENIAL * i32::try_from(self.denied.len()).unwrap_or(i32::MAX));
         rest.failures
     }
 
     pub fn refresh(&mut self, job: &Job) {
         self.resting.remove(job);
+        self.denied.remove(job);
     }
 }

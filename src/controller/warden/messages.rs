@@ -65,8 +65,20 @@ pub struct Output {
     pub samples: Vec<Sample>,
     /// How many containers still run past the bound on their stop.
     pub overdue: usize,
+    /// The requests that are being refused, and that the workflow's status cannot tell of.
+    pub denials: Vec<Denial>,
     /// When to poll again if no event comes.
     pub wake: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Denial {
+    /// `None` if it is about the workflow itself.
+    pub pod: Option<PodRef>,
+    /// The version of the object that we could not change.
+    pub resource_version: String,
+    pub trouble: Trouble,
+    pub message: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -33,13 +33,15 @@ use self::jobs::Jobs;
 pub use self::messages::*;
 pub use self::node_loss::{NodeHealth, UnreadyNodes};
 use crate::engine::{Answer, ErrandId, Grants, Observation, Sample};
-use crate::status::{AttemptId, Holds, StatedWait, Workflow};
+use crate::status::{AttemptId, Holds, StatedWait, Trouble, Workflow};
 
 /// The API server is told to give a request up after this long, so none takes effect later.
 pub const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(15);
 /// The most requests about its pods that a workflow starts side by side. Each stands in the way of every
 /// other workflow's, as do the kubelet's writes that follow it, and more get no more done in a busy API server.
 const MOST_REQUESTS: usize = 2;
+/// Every poll lists them, and more would tell nothing new.
+const MOST_DENIALS: usize = 16;
 
 pub struct Warden {
     subject: Subject,
@@ -112,7 +114,7 @@ impl Warden {
             Event::Disconnected(executor) => self.pods.disconnected(&executor),
             Event::SurroundingsChanged => self.pods.nodes_have_changed = true,
             Event::Done(job, result) => {
-                self.jobs.done(&job);
+                self.jobs.done(&job, &result);
                 match &job {
                     Job::ReadWorkflow => self.workflow_read(result, now),
                     Job::SaveWorkflow => self.workflow_saved(result, now),
@@ -148,6 +150,7 @@ impl Warden {
             requests: std::mem::take(&mut self.jobs.requests),
             samples: std::mem::take(&mut self.samples),
             overdue: self.pods.overdue.values().sum(),
+            denials: self.denials(),
             ..round.output
         }
     }
@@ -160,6 +163,26 @@ impl Warden {
     /// Whether there is nothing left to look after. A later event needs a new warden.
     pub fn is_done(&self) -> bool {
         self.store.is_over() && self.pods.is_empty() && self.launcher.is_empty() && self.jobs.running() == 0
+    }
+
+    fn denials(&self) -> Vec<Denial> {
+        let denial = |(job, (trouble, said)): (&Job, &(Trouble, String))| {
+            let (pod, action) = match job {
+                Job::Pod(pod, action) => {
+                    (Some(&self.pods.all.get(&pod.uid)?.pod), format!("{action:?} its pod"))
+                }
+                Job::SaveWorkflow => (None, "write its status".into()),
+                _ => (None, "read it".into()),
+            };
+            let version = pod.map(|pod| pod.metadata.resource_version.clone());
+            Some(Denial {
+                pod: pod.map(|pod| PodRef::of(pod)),
+                resource_version: version.unwrap_or_else(|| self.store.version.to_string()),
+                trouble: *trouble,
+                message: format!("the controller cannot {}: {said}", action.to_lowercase()),
+            })
+        };
+        self.jobs.denied.iter().filter_map(denial).take(MOST_DENIALS).collect()
     }
 
     fn awaits(&self, attempt: &AttemptId) -> bool {

@@ -7,6 +7,7 @@ mod nodes;
 mod overdue;
 mod restart;
 mod restrictions;
+mod rights;
 mod settings;
 mod throttling;
 mod trust;

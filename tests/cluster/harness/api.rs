@@ -39,8 +39,10 @@ fn group_of(kind: &str) -> &'static str {
         "Lease" => "coordination.k8s.io/v1",
         "EndpointSlice" => "discovery.k8s.io/v1",
         "PodDisruptionBudget" => "policy/v1",
-        "Role" | "RoleBinding" => "rbac.authorization.k8s.io/v1",
-        "ValidatingWebhookConfiguration" => "admissionregistration.k8s.io/v1",
+        "ClusterRole" | "Role" | "RoleBinding" => "rbac.authorization.k8s.io/v1",
+        "ValidatingWebhookConfiguration"
+        | "ValidatingAdmissionPolicy"
+        | "ValidatingAdmissionPolicyBinding" => "admissionregistration.k8s.io/v1",
         "MutatingAdmissionPolicy" | "MutatingAdmissionPolicyBinding" => {
             "admissionregistration.k8s.io/v1beta1"
         }

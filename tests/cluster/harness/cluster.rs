@@ -135,6 +135,24 @@ impl Cluster {
         assert!(deploy.status().unwrap().success(), "{deploy:?} failed");
     }
 
+    /// Takes these verbs on these resources out of the controller's role, until [`Self::upgrade`].
+    pub fn revoke(&self, rights: &[(&str, &str)]) {
+        self.damage.replaced.set(true);
+        let roles = Collection::cluster_wide("ClusterRole");
+        let mut rules = roles.get("podreeve-workflows")["rules"].take();
+        for (resource, verb) in rights {
+            let about = |rule: &&mut Value| items(&rule["resources"]).any(|it| it == resource);
+            for rule in rules.as_array_mut().unwrap().iter_mut().filter(about) {
+                rule["verbs"].as_array_mut().unwrap().retain(|it| it != verb);
+            }
+        }
+        roles.patch("podreeve-workflows", json!({"rules": rules}));
+        let ((resource, verb), user) = (rights[0], format!("--as=system:serviceaccount:{NAME}:{NAME}"));
+        wait_until("the right to be gone", || {
+            tool(&["kubectl", "auth", "can-i", verb, resource, &user]).code == Some(1)
+        });
+    }
+
     /// Rolls this build out again, and waits until it leads.
     pub fn upgrade(&self) {
         self.damage.replaced.set(false);

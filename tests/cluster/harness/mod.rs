@@ -9,6 +9,7 @@ mod hub;
 mod manifest;
 mod marks;
 mod namespace;
+mod policy;
 mod shell;
 mod viewer;
 mod workflow;

@@ -81,8 +81,9 @@ fn the_single_namespace_overlay_serves_its_own_namespace_with_one_cluster_role_a
     assert_eq!(shell.run(roles), "nodes namespaces tokenreviews");
 
     let kept = cluster.submit("workflowTemplateRef: {name: shared, clusterScope: true}");
-    wait_until("the refusal", || kept.is_finished());
-    assert_contains(text(&kept.status()["message"]), "forbidden");
+    crate::sharing::waits(&kept, "forbidden");
+    kept.edit(json!({"shutdown": "Stop"}));
+    kept.ends("Failed");
     shell.run("kubectl delete -k deploy/single-namespace");
     assert!(kept.is_finished() && shell.run(roles).is_empty());
 }
