@@ -20,6 +20,7 @@ mod holds;
 mod images;
 mod language;
 mod metrics;
+mod pushback;
 mod resources;
 mod retry;
 mod sharing;

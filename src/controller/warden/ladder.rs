@@ -4,6 +4,8 @@
 //!    its own clock.
 //! 2. `activeDeadlineSeconds`, for which the kubelet ends every container and keeps the logs.
 //! 3. Deletion, which loses the logs, for a pod that has none.
+//!
+//! If the cluster refuses the second or the third, as a quota or a webhook may, the other is tried.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -29,20 +31,24 @@ impl Warden {
     pub(super) fn climb_ladder(&mut self, tracked: &mut Tracked, now: Timestamp) -> Option<Timestamp> {
         let (pod, since) = (tracked.pod.clone(), *tracked.stopping_since.get_or_insert(now));
         // The kubelet is at it already, and past that there is only the bound on lost nodes.
-        if pod.is_over() || pod.is_deleted() || pod.spec.active_deadline_seconds == Some(1) {
+        if pod.is_over() || pod.is_deleted() {
             return None;
         }
-        match rung(tracked, since) {
-            Rung::Wait(until) if until > now => Some(until),
-            Rung::Wait(_) | Rung::Deadline if !tracked.deadline_refused => {
-                self.patch(&pod, json!({"spec": {"activeDeadlineSeconds": 1}}), now)
-            }
-            Rung::Wait(_) | Rung::Deadline | Rung::Delete => {
-                // If what we hold is out of date, it may have logs by now.
-                let seen = json!({"uid": pod.metadata.uid, "resourceVersion": pod.metadata.resource_version});
-                self.ask_of(&pod, PodJob::Delete, json!({"preconditions": seen}), now)
-            }
+        let has_deadline = pod.spec.active_deadline_seconds == Some(1);
+        let means = match (rung(tracked, since), tracked.refused) {
+            (Rung::Delete, _) if has_deadline => PodJob::Delete,
+            _ if has_deadline => return None,
+            (Rung::Wait(until), _) if until > now => return Some(until),
+            (_, Some(PodJob::Patch)) => PodJob::Delete,
+            (Rung::Delete, None) => PodJob::Delete,
+            _ => PodJob::Patch,
+        };
+        if means == PodJob::Patch {
+            return self.patch(&pod, json!({"spec": {"activeDeadlineSeconds": 1}}), now);
         }
+        // If what we hold is out of date, it may have logs by now.
+        let seen = json!({"uid": pod.metadata.uid, "resourceVersion": pod.metadata.resource_version});
+        self.ask_of(&pod, PodJob::Delete, json!({"preconditions": seen}), now)
     }
 
     pub(super) fn note_overdue(&mut self, tracked: &Tracked, now: Timestamp) {

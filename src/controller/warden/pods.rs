@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use podreeve_init::protocol::{Directive, Report};
 
-use super::{Executor, Round, Warden, version};
+use super::{Executor, PodJob, Round, Warden, version};
 use crate::engine::State;
 use crate::pod::{self, Evidence, Pod, Reports, Role, Stamp, WATCH_LABEL};
 use crate::status::{AttemptId, StatedWait};
@@ -47,8 +47,8 @@ pub(super) struct Tracked {
     pub lost: Option<String>,
     /// When it was first to be ended.
     pub stopping_since: Option<Timestamp>,
-    /// The API server would not set its deadline.
-    pub deadline_refused: bool,
+    /// The means of stopping it that the cluster has last refused.
+    pub refused: Option<PodJob>,
     /// The read of the workflow that will tell whether this pod, which we did not expect, is wanted.
     pub checked_by: Option<u64>,
     /// What its Events say is wrong.
@@ -175,7 +175,7 @@ impl Warden {
         self.pods.touch(&uid);
         let presence =
             if pod.metadata.labels.contains_key(WATCH_LABEL) { Presence::Watched } else { Presence::Missed };
-        let (reports, told, lost, stopping_since, deadline_refused, checked_by, warning) = Default::default();
+        let (reports, told, lost, stopping_since, refused, checked_by, warning) = Default::default();
         let tracked = Tracked {
             pod,
             stamp,
@@ -185,7 +185,7 @@ impl Warden {
             presence,
             lost,
             stopping_since,
-            deadline_refused,
+            refused,
             checked_by,
             warning,
             silent_since: None,

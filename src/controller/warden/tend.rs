@@ -170,6 +170,9 @@ impl Warden {
         if result.is_err() || matches!(action, PodJob::Delete | PodJob::Warnings) {
             self.jobs.rest(&job, now);
         }
+        if result.is_ok() && action == PodJob::Delete {
+            self.jobs.refresh(&Job::Pod(target.clone(), PodJob::Patch));
+        }
         let mut seen = None;
         match (action, result) {
             (PodJob::Warnings, Ok(events)) => {
@@ -191,7 +194,10 @@ impl Warden {
             (_, Ok(_)) => {}
             (_, Err(failure)) => {
                 tracing::warn!(pod = target.name, ?action, %failure, "a request failed");
-                tracked.deadline_refused |= action == PodJob::Patch && matches!(failure, Failure::Refused(_));
+                let is_refused = matches!(failure, Failure::Refused(_) | Failure::Denied(..));
+                if is_refused && action != PodJob::Read && tracked.stopping_since.is_some() {
+                    tracked.refused = Some(action);
+                }
                 // The name may be another pod's by now.
                 if matches!(failure, Failure::Conflict | Failure::Refused(_))
                     && tracked.presence == Presence::Watched

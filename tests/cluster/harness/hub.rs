@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::sched::{CloneFlags, setns};
@@ -46,6 +47,12 @@ pub struct Webhook {
 impl Webhook {
     /// Returns once pods are being refused in this way.
     pub fn refusing(namespace: &Namespace, admission: Admission) -> Self {
+        let webhook = Self::serve(namespace, admission, json!({"timeoutSeconds": 2}));
+        wait_until("the webhook to be in force", || namespace.rehearse_pod().is_err());
+        webhook
+    }
+
+    fn serve(namespace: &Namespace, admission: Admission, mut settings: Value) -> Self {
         let identity = rcgen::generate_simple_self_signed([HUB.to_owned()]).unwrap();
         let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
         let tls =
@@ -63,20 +70,49 @@ impl Webhook {
                 thread::spawn(move || answer(StreamOwned::new(tls, stream), &shared));
             }
         });
-        Collection::cluster_wide("ValidatingWebhookConfiguration").create(json!({
-            "metadata": {"name": webhook.name},
-            "webhooks": [{
+        settings["clientConfig"] =
+            json!({"url": url, "caBundle": BASE64_STANDARD.encode(identity.cert.pem())});
+        webhook.register(settings, "CREATE");
+        webhook
+    }
+
+    /// One that fails closed, and that nothing serves. Returns once it refuses that operation on `pod`.
+    pub fn unreachable(namespace: &Namespace, operation: &str, pod: &str) -> Self {
+        let webhook =
+            Self { name: namespace.name.clone(), admission: Arc::new(Mutex::new(Admission::Allow)) };
+        let closed = listen_on_hub().local_addr().unwrap();
+        webhook.register(json!({"clientConfig": {"url": format!("https://{closed}/")}}), operation);
+        let (path, patch) = (format!("/{pod}?dryRun=All"), json!({"metadata": {"labels": {"probe": "1"}}}));
+        wait_until("the webhook to be in force", || {
+            !namespace.all("Pod").send("PATCH", &path, &patch).0.is_success()
+        });
+        webhook
+    }
+
+    /// One that fails open, after this many seconds of silence. Returns once a create takes that long.
+    pub fn silent(namespace: &Namespace, seconds: u64) -> Self {
+        let settings = json!({"timeoutSeconds": seconds, "failurePolicy": "Ignore"});
+        let webhook = Self::serve(namespace, Admission::NeverAnswer, settings);
+        wait_until("the webhook to be in force", || {
+            let began = Instant::now();
+            namespace.rehearse_pod().is_ok() && began.elapsed() >= Duration::from_secs(seconds)
+        });
+        webhook
+    }
+
+    fn register(&self, mut webhook: Value, operation: &str) {
+        json_patch::merge(
+            &mut webhook,
+            &json!({
                 "name": "test.podreeve.dev",
-                "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(identity.cert.pem())},
-                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace.name}},
-                "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.name}},
+                "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": ["pods"]}],
                 "admissionReviewVersions": ["v1"],
                 "sideEffects": "None",
-                "timeoutSeconds": 2,
-            }],
-        }));
-        wait_until("the webhook to be in force", || namespace.rehearse_pod().is_err());
-        webhook
+            }),
+        );
+        Collection::cluster_wide("ValidatingWebhookConfiguration")
+            .create(json!({"metadata": {"name": self.name}, "webhooks": [webhook]}));
     }
 
     pub fn allow(&self) {
