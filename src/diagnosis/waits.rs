@@ -99,7 +99,7 @@ impl Case<'_> {
                 new(&format!("the controller is about to {action}")).until("the API server answers")
             }
             Wait::Doubt => new("a request to create its pod went unanswered, and may yet take effect")
-                .until("that request has timed out, which takes 15 s"),
+                .until("that request has timed out, which takes 34 s"),
             Wait::Uncreated => {
                 new("its pod is about to be created").until("the steps before it in the queue have theirs")
             }

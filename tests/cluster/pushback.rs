@@ -50,3 +50,11 @@ fn a_stop_that_is_refused_in_every_way_says_so_and_takes_the_first_way_that_open
     workflow.ends("Failed");
     assert_eq!(workflow.ended_pod("")["status"]["reason"], "DeadlineExceeded");
 }
+
+#[test]
+fn a_pod_is_created_behind_webhooks_that_take_twenty_seconds_to_fail_open() {
+    let ns = Namespace::new();
+    let _webhook = Webhook::silent(&ns, 20);
+    ns.submit("templates: [{name: work, container: {sh: mark ran}}]").succeeds();
+    assert_eq!((ns.pod_creates().len(), ns.marks.count("ran")), (1, 1));
+}

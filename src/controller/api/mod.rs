@@ -2,7 +2,8 @@
 
 mod failure;
 
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::collections::HashMap;
+use std::sync::{Arc, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
@@ -10,7 +11,7 @@ use hyper::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use hyper::{Method, StatusCode};
 use prometheus::IntCounterVec;
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 pub use self::failure::classify;
 use self::failure::{accept, unanswered};
@@ -19,7 +20,9 @@ use super::warden::{Failure, REQUEST_TIMEOUT};
 pub use crate::kinds::*;
 
 /// The most requests under way at once.
-const MOST_REQUESTS: usize = 64;
+const MOST_REQUESTS: usize = 96;
+/// One namespace's webhooks can make each of its requests hang, and that must leave room for the others'.
+const MOST_IN_A_NAMESPACE: usize = 32;
 const JSON: &str = "application/json";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
@@ -37,12 +40,15 @@ struct Limits {
     queue: Mutex<()>,
     pace: std::sync::Mutex<Pace>,
     slots: Semaphore,
+    /// Those of the namespaces that have requests under way.
+    shares: std::sync::Mutex<HashMap<String, Weak<Semaphore>>>,
 }
 
 /// The objects of one kind in one namespace.
 pub struct Collection<'a> {
     api: &'a Api,
     kind: Kind,
+    namespace: String,
     path: String,
 }
 
@@ -52,8 +58,12 @@ impl Api {
     }
 
     pub(super) fn paced(client: kube::Client, pace: Pace, errors: Option<IntCounterVec>) -> Self {
-        let limits =
-            Limits { queue: Mutex::default(), pace: pace.into(), slots: Semaphore::new(MOST_REQUESTS) };
+        let limits = Limits {
+            queue: Mutex::default(),
+            pace: pace.into(),
+            slots: Semaphore::new(MOST_REQUESTS),
+            shares: Default::default(),
+        };
         Self { client, limits: limits.into(), turn: Arc::default(), errors }
     }
 
@@ -76,7 +86,12 @@ impl Api {
         let root = if kind.group.is_empty() { "/api".to_owned() } else { format!("/apis/{}", kind.group) };
         let scope =
             if namespace.is_empty() { String::new() } else { format!("/namespaces/{}", escape(namespace)) };
-        Collection { api: self, kind, path: format!("{root}/{}{scope}/{}", kind.version, kind.plural) }
+        Collection {
+            api: self,
+            kind,
+            namespace: namespace.into(),
+            path: format!("{root}/{}{scope}/{}", kind.version, kind.plural),
+        }
     }
 
     /// `code` is the HTTP status, or a word for why there is none.
@@ -86,14 +101,26 @@ impl Api {
         }
     }
 
-    async fn slot(&self) -> Option<SemaphorePermit<'_>> {
-        let (_turn, _first) = (self.turn.lock().await, self.limits.queue.lock().await);
+    fn share(&self, namespace: &str) -> Arc<Semaphore> {
+        let mut shares = self.limits.shares.lock().unwrap_or_else(PoisonError::into_inner);
+        shares.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let share = Arc::new(Semaphore::new(MOST_IN_A_NAMESPACE));
+            shares.retain(|_, share| share.strong_count() > 0);
+            shares.insert(namespace.into(), Arc::downgrade(&share));
+            share
+        })
+    }
+
+    async fn slot(&self, namespace: &str) -> Option<(OwnedSemaphorePermit, SemaphorePermit<'_>)> {
+        let _turn = self.turn.lock().await;
+        let share = self.share(namespace).acquire_owned().await.ok()?;
+        let _first = self.limits.queue.lock().await;
         let slot = self.limits.slots.acquire().await.ok();
         let take = || self.pace().take(Instant::now());
         while let Err(later) = take() {
             tokio::time::sleep_until(later.into()).await;
         }
-        slot
+        Some((share, slot?))
     }
 
     fn pace(&self) -> MutexGuard<'_, Pace> {
@@ -218,7 +245,7 @@ impl Collection<'_> {
             .header(CONTENT_TYPE, sent)
             .header(ACCEPT, accepted);
         let request = request.body(body.into()).map_err(|error| Failure::Refused(error.to_string()))?;
-        let _slot = self.api.slot().await;
+        let _slot = self.api.slot(&self.namespace).await;
         let timed = tokio::time::timeout(REQUEST_TIMEOUT.unsigned_abs(), self.exchange(request)).await;
         let late = |_| Err(Failure::Unknown("the API server did not answer in time".into()));
         let (status, reply) =

@@ -35,8 +35,9 @@ pub use self::node_loss::{NodeHealth, UnreadyNodes};
 use crate::engine::{Answer, ErrandId, Grants, Observation, Sample};
 use crate::status::{AttemptId, Holds, StatedWait, Trouble, Workflow};
 
-/// The API server is told to give a request up after this long, so none takes effect later.
-pub const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(15);
+/// The API server is told to give a request up after this long, so none takes effect later. It is the most that
+/// the API server allows a write, so webhooks that are slow but let a user's request through let ours through too.
+pub const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(34);
 /// The most requests about its pods that a workflow starts side by side. Each stands in the way of every
 /// other workflow's, as do the kubelet's writes that follow it, and more get no more done in a busy API server.
 const MOST_REQUESTS: usize = 2;
