@@ -6,7 +6,7 @@ use super::targets::Targets;
 use super::verb::Outcome;
 use crate::client::{Cluster, NodeSelector, edit};
 use crate::kinds::PODS;
-use crate::status::{Workflow, names};
+use crate::status::Workflow;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,8 +42,8 @@ impl Arguments {
         let (selector, values) = (self.node_field_selector.as_ref(), self.parameters.values());
         let (workflow, removed) =
             cluster.edit_workflow(&workflow, |it| edit::retry(it, selector, &values)).await?;
-        for pod in pods.iter().map(|pod| &pod.metadata) {
-            if pod.annotations.get(names::NODE_ID).is_some_and(|node| removed.contains(node)) {
+        for (node, pod) in pods.iter().map(|pod| (pod.node_id(), &pod.metadata)) {
+            if node.is_some_and(|node| removed.contains(node)) {
                 let stuck =
                     |error| format!("it has been reopened, but pod {} is in its way: {error}", pod.name);
                 cluster.delete(PODS, pod).await.map_err(stuck)?;

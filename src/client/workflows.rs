@@ -90,8 +90,8 @@ impl Cluster {
     /// The pod that a node has now, if any.
     pub async fn pod_of(&self, workflow: &Metadata, node: &Node) -> Result<Option<Pod>, Error> {
         let pod = self.within(&workflow.namespace).find(PODS, &names::pod_name(&workflow.name, node)).await?;
-        let is_its = |pod: &Value| pod["metadata"]["annotations"][names::NODE_ID] == *node.id;
-        pod.filter(|pod| is_its(pod) && !belongs_to_namesake(pod, workflow)).map(read).transpose()
+        let pod = pod.filter(|pod| !belongs_to_namesake(pod, workflow)).map(read).transpose()?;
+        Ok(pod.filter(|pod: &Pod| pod.node_id() == Some(&node.id)))
     }
 
     pub(super) async fn pod_objects(&self, workflow: &Workflow) -> Result<Vec<Value>, Error> {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::manifest::{self, Template};
 use crate::pod::Pod;
-use crate::status::{Node, NodeType, Workflow, names};
+use crate::status::{Node, NodeType, Workflow};
 use crate::tree;
 
 /// Past the engine's bound on nesting, so only a status that someone has made a loop of reaches it.
@@ -26,7 +26,7 @@ impl<'a> Outline<'a> {
             }
             _ => true,
         };
-        let pods = pods.iter().filter(is_current).filter_map(|pod| Some((node_id(pod)?, pod))).collect();
+        let pods = pods.iter().filter(is_current).filter_map(|pod| Some((pod.node_id()?, pod))).collect();
         let groups = workflow
             .status
             .nodes
@@ -49,7 +49,7 @@ impl<'a> Outline<'a> {
     }
 
     pub fn node_of(&self, pod: &Pod) -> Option<&'a Node> {
-        self.workflow.status.nodes.get(node_id(pod)?).filter(|node| self.pod(node).is_some())
+        self.workflow.status.nodes.get(pod.node_id()?).filter(|node| self.pod(node).is_some())
     }
 
     pub fn pods(&self) -> impl Iterator<Item = (&'a Node, &'a Pod)> {
@@ -102,8 +102,4 @@ impl<'a> Outline<'a> {
 
 pub fn in_exit_handler(node: &Node) -> bool {
     node.name.split(['.', '[', '(']).skip(1).any(|part| part == "onExit")
-}
-
-fn node_id(pod: &Pod) -> Option<&str> {
-    pod.metadata.annotations.get(names::NODE_ID).map(String::as_str)
 }

@@ -101,6 +101,7 @@ pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Valu
     wrap::wrap_all(&mut spec, &containers.mains, &duties, hold, attempt, site, &mut stamp)?;
     add_own_volumes(&mut spec, site, &stamp, host_executor);
 
+    add_identity(&mut spec, &stamp, attempt);
     let metadata = metadata(attempt, workflow, site, &stamp, &containers.mains);
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
     match pod.to_string().len() {
@@ -267,6 +268,16 @@ fn add_own_volumes(spec: &mut Value, site: &Site, stamp: &Stamp, host_executor: 
             };
             append(&mut container["volumeMounts"], wanted.iter().cloned());
         }
+    }
+}
+
+/// A stamp with the keys of a thousand artifacts is too long for a variable, and has only its annotation.
+fn add_identity(spec: &mut Value, stamp: &Stamp, attempt: &Attempt) {
+    let variables =
+        [(super::STAMP_VARIABLE, json!(stamp).to_string()), (super::NODE_VARIABLE, attempt.id.node.clone())];
+    let fitting = variables.into_iter().filter(|(_, value)| value.len() < wrap::STRING_LIMIT / 2);
+    if let Some(last) = spec["containers"].as_array_mut().and_then(|all| all.last_mut()) {
+        append(&mut last["env"], fitting.map(|(name, value)| json!({"name": name, "value": value})));
     }
 }
 

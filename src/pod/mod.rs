@@ -48,6 +48,9 @@ pub const FINALIZER: &str = "podreeve.dev/outcome";
 pub const WATCH_LABEL: &str = "podreeve.dev/watched-for";
 pub const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 const STAMP_ANNOTATION: &str = "podreeve.dev/attempt";
+/// The stamp and the node's id once more, in the last container. The executor passes no variable with this prefix on.
+const STAMP_VARIABLE: &str = "PODREEVE_SPEC_ATTEMPT";
+const NODE_VARIABLE: &str = "PODREEVE_SPEC_NODE";
 
 /// The latest report of each of a pod's containers.
 pub type Reports = BTreeMap<String, Report>;

@@ -1,9 +1,10 @@
 //! The little of a Pod that we read. A controller holds thousands, so the rest is not kept.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{STAMP_ANNOTATION, Stamp};
+use super::{NODE_VARIABLE, STAMP_ANNOTATION, STAMP_VARIABLE, Stamp};
 use crate::manifest::{Metadata, argo_types};
 use crate::status::{AttemptId, names};
 
@@ -35,6 +36,12 @@ argo_types! {
         pub name: String,
         /// `Always` makes an init container a native sidecar.
         pub restart_policy: String,
+        pub env: OwnVariables,
+    }
+
+    pub struct Variable {
+        pub name: String,
+        pub value: String,
     }
 
     pub struct PodStatus {
@@ -92,6 +99,20 @@ argo_types! {
     }
 }
 
+/// Of a container's variables, only those that say which attempt its pod runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Vec<Variable>")]
+pub struct OwnVariables(Vec<Variable>);
+
+impl From<Vec<Variable>> for OwnVariables {
+    fn from(all: Vec<Variable>) -> Self {
+        let mut own: Vec<_> =
+            all.into_iter().filter(|it| [STAMP_VARIABLE, NODE_VARIABLE].contains(&&*it.name)).collect();
+        own.shrink_to_fit();
+        Self(own)
+    }
+}
+
 /// Kubernetes' own default.
 pub const DEFAULT_GRACE_SECONDS: i64 = 30;
 
@@ -121,12 +142,24 @@ impl Pod {
 
     /// `None` for a pod that is not one of ours.
     pub fn stamp(&self) -> Option<Stamp> {
-        serde_json::from_str(self.metadata.annotations.get(STAMP_ANNOTATION)?).ok()
+        serde_json::from_str(self.identity(STAMP_VARIABLE, STAMP_ANNOTATION)?).ok()
+    }
+
+    /// The id of the node that it runs.
+    pub fn node_id(&self) -> Option<&str> {
+        self.identity(NODE_VARIABLE, names::NODE_ID)
+    }
+
+    /// A webhook may replace a pod's annotations, at any time. Its containers cannot be changed.
+    fn identity(&self, variable: &str, annotation: &str) -> Option<&str> {
+        let mut variables = self.spec.containers.iter().flat_map(|container| &container.env.0);
+        let found = variables.rfind(|it| it.name == variable).map(|it| &it.value);
+        found.or_else(|| self.metadata.annotations.get(annotation)).map(String::as_str)
     }
 
     /// The attempt that it runs, given its stamp.
     pub fn attempt(&self, stamp: &Stamp) -> AttemptId {
-        let node = self.metadata.annotations.get(names::NODE_ID).cloned().unwrap_or_default();
+        let node = self.node_id().unwrap_or_default().to_owned();
         AttemptId { node, epoch: stamp.epoch, replacement: stamp.replacement }
     }
 

@@ -10,7 +10,7 @@ use super::{DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, INIT, MAIN, Role, SHARED_PATH,
 use crate::engine::Attempt;
 
 /// The kernel's bound on one argument or one `NAME=value`, with its closing NUL.
-const STRING_LIMIT: usize = 128 * 1024;
+pub(super) const STRING_LIMIT: usize = 128 * 1024;
 /// What the kubelet keeps of a container's termination message, and of all of a pod's together.
 const MESSAGE_LIMITS: (usize, usize) = (4096, 12 * 1024);
 /// A service mesh adds about this many containers, and each takes its share of the messages.

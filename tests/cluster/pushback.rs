@@ -58,3 +58,31 @@ fn a_pod_is_created_behind_webhooks_that_take_twenty_seconds_to_fail_open() {
     ns.submit("templates: [{name: work, container: {sh: mark ran}}]").succeeds();
     assert_eq!((ns.pod_creates().len(), ns.marks.count("ran")), (1, 1));
 }
+
+#[test]
+fn a_pod_whose_annotations_are_replaced_gives_its_outputs_and_can_be_stopped() {
+    let ns = Namespace::new();
+    let patch = r#"[JSONPatch{op: "add", path: "/metadata/annotations", value: {"theirs": "only"}}]"#;
+    let _policy = ns
+        .mutate_pods(&["CREATE", "UPDATE"], patch, |pod| pod["metadata"]["annotations"]["theirs"] == "only");
+    let workflow = ns.submit(
+        r#"
+        templates:
+          - name: main
+            steps:
+              - [{name: first, template: first}]
+              - [{name: second, template: second, arguments: {parameters: [{name: word, value: "{{steps.first.outputs.result}}"}]}}]
+          - {name: first, container: {sh: "echo kept${PODREEVE_SPEC_NODE-}"}}
+          - {name: second, inputs: {parameters: [{name: word}]}, container: {sh: "mark heard {{inputs.parameters.word}}; exec sleep 600"}}
+        "#,
+    );
+    assert_eq!(ns.marks.wait("heard", 1), ["kept"]);
+    assert!(workflow.pods().iter().all(|pod| pod["metadata"]["annotations"] == json!({"theirs": "only"})));
+    assert_contains(&ns.podreeve(&["logs", &workflow.name]).succeeds(), "first: kept");
+    workflow.edit(json!({"shutdown": "Terminate"}));
+    workflow.ends("Failed");
+    assert_eq!(ns.marks.processes(), 0);
+    wait_until("the pods to be let go", || {
+        workflow.pods().iter().all(|pod| pod["metadata"]["finalizers"].is_null())
+    });
+}

@@ -14,7 +14,7 @@ use crate::cli::output;
 use crate::cli::verb::Outcome;
 use crate::client::{self, Cluster, Source};
 use crate::pod::Pod;
-use crate::status::{Workflow, names};
+use crate::status::Workflow;
 use crate::tree;
 
 pub struct Reader<'a> {
@@ -48,12 +48,9 @@ impl<'a> Reader<'a> {
     /// What each of `logs` holds just now, one after another.
     pub async fn show_all(&self, workflow: &Workflow, logs: &[Log]) -> Outcome<()> {
         let pods = if logs.is_empty() { Vec::new() } else { self.source.pods(workflow).await? };
-        let pods: HashMap<_, _> = pods
-            .iter()
-            .filter_map(|pod| Some((pod.metadata.annotations.get(names::NODE_ID)?, pod)))
-            .collect();
+        let pods: HashMap<_, _> = pods.iter().filter_map(|pod| Some((pod.node_id()?, pod))).collect();
         for log in logs.iter().take_while(|_| !output::is_closed()) {
-            let Some(pod) = pods.get(&log.node.id) else {
+            let Some(pod) = pods.get(log.node.id.as_str()) else {
                 self.show_archived(workflow, log).await?;
                 continue;
             };
