@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use podreeve::controller::warden::Job;
 use podreeve::manifest::Shutdown;
 use podreeve::pod::{FINALIZER, MAIN, Pod, WATCH_LABEL};
-use podreeve::status::{AttemptId, names};
+use podreeve::status::{AttemptId, When, names};
 use serde_json::Value;
 
 use crate::kubelet::{Sandbox, index_of};
-use crate::weather::Upset;
+use crate::weather::{Holding, Upset};
 use crate::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +33,7 @@ pub enum Promise {
     LogsAreKept,
     NoLockIsOverdrawn,
     NothingIsCountedTwice,
+    AHeldStepDoesNotStart,
 }
 
 /// A node's id and the epoch. Replacements share it, since at most one of them may run the command.
@@ -50,6 +51,8 @@ pub struct History {
     started: BTreeSet<Run>,
     successes: BTreeMap<Run, Success>,
     pub is_terminated: bool,
+    /// A policy has called a pod or a claim invalid, which ends its step or its workflow.
+    pub has_invalid_object: bool,
 }
 
 /// A command that ran to its own end, with status 0.
@@ -145,6 +148,12 @@ impl World {
         let (is_late, name) = (attempt.epoch < self.history.epoch && !lost, node_name.clone());
         let is_first =
             container != MAIN || self.history.started.insert((attempt.node.clone(), attempt.epoch));
+        let is_held = self.weather.holding.is_some_and(|Holding { when, until, lifted_at }| match when {
+            Some(When::Before) => self.clock < until.min(lifted_at),
+            Some(When::After | When::OnFailure) => false,
+            None => self.clock < lifted_at,
+        });
+        self.require(container != MAIN || !is_held, Promise::AHeldStepDoesNotStart, || name.clone());
         self.require(is_first, Promise::NoCommandStartsTwice, || format!("{name} starts again in pod-{at}"));
         self.require(!is_late, Promise::NothingRunsAfterTheEnd, || format!("pod-{at} starts after the end"));
     }
@@ -152,10 +161,11 @@ impl World {
     /// The controller has deleted a pod, which the API server held as `pod`.
     pub fn check_delete(&mut self, pod: &Pod) {
         let sandbox = &self.cluster.sandboxes[index_of(&pod.metadata.uid)];
-        let has_logs = pod.statuses().any(|status| status.name == MAIN && status.was_created());
+        let has_run = self.history.started.contains(&(sandbox.attempt.node.clone(), sandbox.attempt.epoch));
+        let has_logs = has_run && pod.statuses().any(|status| status.name == MAIN && status.was_created());
         let is_due =
             !self.sample.spec["podGC"].is_null() || self.api.is_workflow_deleted() || pod.is_deleted();
-        let is_fine = !has_logs || is_due || sandbox.lost;
+        let is_fine = !has_logs || is_due || sandbox.lost || sandbox.was_refused_a_patch;
         self.require(is_fine, Promise::LogsAreKept, || {
             format!("the controller deletes {}", pod.metadata.uid)
         });
@@ -264,11 +274,19 @@ impl World {
         else {
             return;
         };
+        // By what really happened to its last pod. A time limit of its own comes before a disruption.
+        let was_disrupted = |id: &String, node: &Value| {
+            let is_its = |it: &&Sandbox| it.attempt.node == *id && it.attempt.epoch == self.history.epoch;
+            let mut templates = spec["templates"].as_array().into_iter().flatten();
+            let template = templates.find(|it| it["name"] == node["templateName"]).unwrap_or(&Value::Null);
+            let is_timed = ["timeout", "pendingTimeout", "activeDeadlineSeconds"]
+                .iter()
+                .any(|it| !template[it].is_null());
+            !is_timed && self.cluster.sandboxes.iter().rfind(is_its).is_some_and(|it| it.was_disrupted)
+        };
         let disrupted = nodes(workflow).any(|(id, node)| {
             (id == last || (node["boundaryID"] == *last && node["nodeFlag"].is_null()))
-                && ["pod deleted", "pod evicted", "node lost"]
-                    .iter()
-                    .any(|it| text(&node["message"]).starts_with(it))
+                && was_disrupted(id, node)
         });
         self.require(!disrupted, Promise::ADisruptionIsRetried, || format!("{name}: {}", retry["message"]));
     }
@@ -282,7 +300,9 @@ impl World {
         self.require(open.is_none(), Promise::EveryWorkflowEnds, || format!("{open:?} is left open"));
         // The registry is not the API server: a look-up that keeps failing is the step's error.
         let said = |words: &str| nodes(workflow).any(|(_, node)| text(&node["message"]).contains(words));
-        let is_excused = self.weather.may_change_outcome() || said("cannot look up the entrypoint");
+        let is_excused = self.weather.may_change_outcome()
+            || self.history.has_invalid_object
+            || said("cannot look up the entrypoint");
         let is_expected = match phase {
             "Succeeded" => self.sample.succeeds,
             _ if self.sample.succeeds => false,

@@ -3,7 +3,7 @@
 use podreeve::controller::warden::{Event, Executor};
 use podreeve::pod::{INIT, MAIN};
 use podreeve::status::AttemptId;
-use podreeve_init::protocol::{Captured, Cause, Directive, Port, Record, Report, Spec, Transport};
+use podreeve_init::protocol::{Captured, Cause, Directive, Held, Port, Record, Report, Spec, Transport};
 use serde_json::Value;
 
 use crate::kubelet::index_of;
@@ -87,19 +87,57 @@ impl World {
     pub fn start_container(&mut self, at: usize, index: usize) {
         let (name, clock) = (self.cluster.sandboxes[at].containers[index].name.clone(), self.clock);
         self.note("container", || format!("pod-{at}/{name} starts"));
-        self.check_start(at, &name);
         if name == INIT {
+            self.check_start(at, &name);
             return self.after(20..200, move |world| world.exit(at, index, 0));
         }
+        let Some(step) = self.step(at, index) else { return self.check_start(at, &name) };
+        step.report.hold = step.spec.hold;
+        if let Some(millis) = step.spec.deadline_millis {
+            self.at(clock + millis, move |world| world.stop_command(at, index, Cause::Deadline));
+        }
+        self.go_on(at, index, None);
+    }
+
+    /// Starts the command or, given its exit code, writes the record, unless the container is held there.
+    fn go_on(&mut self, at: usize, index: usize, exit_code: Option<i32>) {
+        let now = self.now().as_millisecond();
+        let Some(step) = self.command(at, index) else { return };
+        let hold = step.report.hold;
+        let until = match exit_code {
+            None => hold.before,
+            Some(0) => hold.after,
+            Some(_) => hold.after.max(hold.on_failure),
+        };
+        step.report.held =
+            until.filter(|until| *until > now && step.stop.is_none()).map(|until| Held { until, exit_code });
+        match (step.report.held, exit_code) {
+            (Some(held), _) => {
+                self.count("holds");
+                self.at(self.clock + (held.until - now) as u64, move |world| world.review_hold(at, index));
+                self.report(at, index);
+            }
+            (None, Some(code)) => self.write_record(at, index, Some(code)),
+            (None, None) if step.stop.is_some() => self.write_record(at, index, None),
+            (None, None) => self.start_command(at, index),
+        }
+    }
+
+    fn review_hold(&mut self, at: usize, index: usize) {
+        if let Some(held) = self.command(at, index).and_then(|step| step.report.held) {
+            self.go_on(at, index, held.exit_code);
+        }
+    }
+
+    fn start_command(&mut self, at: usize, index: usize) {
+        let (name, clock) = (self.cluster.sandboxes[at].containers[index].name.clone(), self.clock);
+        self.check_start(at, &name);
         let Some(step) = self.step(at, index) else { return };
         (step.report.started_at, step.report.ready) = (Some(clock as i64), step.spec.readiness.is_none());
-        let (script, deadline, probed) = (step.script, step.spec.deadline_millis, step.spec.ports);
+        let (script, probed) = (step.script, step.spec.ports);
         let code = i32::from(step.attempt < script.failures);
         if let Some(millis) = script.millis {
             self.at(clock + millis, move |world| world.end_command(at, index, code));
-        }
-        if let Some(millis) = deadline {
-            self.at(clock + millis, move |world| world.stop_command(at, index, Cause::Deadline));
         }
         if probed {
             self.after(0..2000, move |world| {
@@ -114,9 +152,17 @@ impl World {
 
     /// The kubelet asks a container to end.
     pub fn signal(&mut self, at: usize, index: usize) {
+        let is_main = self.cluster.sandboxes[at].containers[index].name == MAIN;
+        let runs = self.command(at, index).is_some_and(|step| !step.cut_short && step.report.held.is_none());
+        let sandbox = &mut self.cluster.sandboxes[at];
+        sandbox.was_disrupted |= sandbox.is_upset && is_main && runs;
         let Some(step) = self.command(at, index) else { return };
         step.cut_short = true;
         match step.script.on_stop {
+            _ if step.report.held.is_some() => {
+                step.signals = vec![15];
+                self.stop_command(at, index, Cause::Signalled);
+            }
             OnStop::PreStop => self.after(1..500, move |world| world.end_command(at, index, 0)),
             OnStop::OwnSignal => {
                 step.signals = vec![3];
@@ -132,6 +178,9 @@ impl World {
     fn stop_command(&mut self, at: usize, index: usize, cause: Cause) {
         let Some(step) = self.command(at, index).filter(|step| step.stop.is_none()) else { return };
         (step.stop, step.cut_short, step.report.stopping) = (Some(cause), true, true);
+        if step.report.held.is_some() {
+            return self.review_hold(at, index);
+        }
         let (delay, code) = match step.script.on_stop {
             OnStop::Dies | OnStop::OwnSignal | OnStop::PreStop => (1..20, 143),
             OnStop::ExitsZero => (1..1500, 0),
@@ -142,13 +191,21 @@ impl World {
     }
 
     fn end_command(&mut self, at: usize, index: usize, code: i32) {
+        if self.command(at, index).is_some_and(|step| step.report.held.is_none()) {
+            self.go_on(at, index, Some(code));
+        }
+    }
+
+    /// With no `exit_code`, the command never started.
+    fn write_record(&mut self, at: usize, index: usize, exit_code: Option<i32>) {
+        let code = exit_code.unwrap_or(143);
         let (attempt, clock) = (self.cluster.sandboxes[at].attempt.clone(), self.clock);
         let Some(step) = self.command(at, index) else { return };
         let output = output_of(&attempt, step.script.output_bytes);
         let value = || Captured::Value(output.clone());
         let record = Record {
             cause: step.stop.unwrap_or(Cause::Exited),
-            exit_code: Some(code),
+            exit_code,
             message: None,
             signals: step.signals.clone(),
             started_at: step.report.started_at,
@@ -272,11 +329,18 @@ impl World {
             return;
         }
         self.after(1..10, move |world| {
-            let code = world.step(at, index).and_then(|step| step.report.record.as_ref()?.exit_code);
+            let code = world
+                .step(at, index)
+                .and_then(|step| Some(step.report.record.as_ref()?.exit_code.unwrap_or(143)));
             match (directive, code) {
                 (Directive::Terminate, _) => world.stop_command(at, index, Cause::Stopped),
                 (Directive::Stored, Some(code)) => world.exit(at, index, code),
-                (Directive::Hold(_) | Directive::Release { .. }, _) => panic!("nobody has asked for a hold"),
+                (Directive::Hold(hold), _) => {
+                    world.command(at, index).into_iter().for_each(|step| step.report.hold = hold);
+                    world.review_hold(at, index);
+                    world.report(at, index);
+                }
+                (Directive::Release { .. }, _) => panic!("nobody has released a step"),
                 (Directive::Stored | Directive::Received | Directive::Unknown, _) => {}
             }
         });

@@ -15,6 +15,7 @@ use crate::workflows::{MISSING_IMAGE, UNSCHEDULABLE_IMAGE};
 use crate::world::{World, clock_at};
 
 const NODES: usize = 3;
+const REJECTED: &str = "NodeAffinity";
 
 #[derive(Default)]
 pub struct Cluster {
@@ -48,6 +49,11 @@ pub struct Sandbox {
     pub grace_seconds: i64,
     /// Its node has been away for long enough to be given up, so little is promised of it.
     pub lost: bool,
+    /// Someone other than the controller is ending it.
+    pub is_upset: bool,
+    /// And that is what cut its command short.
+    pub was_disrupted: bool,
+    pub was_refused_a_patch: bool,
 }
 
 impl Sandbox {
@@ -86,6 +92,9 @@ impl World {
             status_is_due: false,
             grace_seconds: pod.grace_seconds(),
             lost: false,
+            is_upset: false,
+            was_disrupted: false,
+            was_refused_a_patch: false,
         });
     }
 
@@ -192,6 +201,15 @@ impl World {
         self.sandbox_changed(at);
     }
 
+    /// The pod is Failed before its containers are killed, and its status loses what they left.
+    pub fn reject(&mut self, at: usize) {
+        if self.cluster.sandboxes[at].killing.is_none() && !self.is_cut_off(at) {
+            self.kill(at, 0, REJECTED);
+            let sandbox = &mut self.cluster.sandboxes[at];
+            sandbox.lost |= sandbox.reason == REJECTED;
+        }
+    }
+
     fn write_status(&mut self, at: usize) {
         self.cluster.sandboxes[at].status_is_due = false;
         let sandbox = &self.cluster.sandboxes[at];
@@ -208,6 +226,10 @@ impl World {
             false if others.iter().all(Container::has_started) => "Running",
             false => "Pending",
         });
+        if sandbox.reason == REJECTED {
+            (status.phase, status.init_container_statuses, status.container_statuses) =
+                ("Failed".into(), vec![], vec![]);
+        }
         (status.reason, status.pod_ip) = (sandbox.reason.into(), format!("10.1.0.{at}"));
         status.start_time.get_or_insert(self.stamp());
         if pod != *stored {

@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use podreeve::controller::api::classify;
 use podreeve::controller::warden::{Event, Failure, Job, PodJob, REQUEST_TIMEOUT, Request};
 use podreeve::engine::{ErrandId, Verb};
 use podreeve::pod::Pod;
 use serde_json::{Value, json};
 
+use crate::kubelet::index_of;
 use crate::weather::Fault;
 use crate::world::World;
 
@@ -25,7 +27,9 @@ impl World {
         self.check_request(&job, &body);
         self.leader().unanswered += 1;
         let unknown = || Err(Failure::Unknown("the connection was reset".into()));
-        if self.strikes(Fault::Throttled) {
+        if let Some(failure) = self.refusal(&job) {
+            self.reply(PROMPT, job, Err(failure));
+        } else if self.strikes(Fault::Throttled) {
             self.reply(PROMPT, job, Err(Failure::Busy("too many requests".into())));
         } else if self.strikes(Fault::LostReply) {
             let delay = self.dice.pick(&[20..100, 20..100, TIMEOUT..TIMEOUT + 1]);
@@ -47,6 +51,32 @@ impl World {
                 }
             });
         }
+    }
+
+    /// An answer of the API server's, as the controller reads it.
+    fn refusal(&mut self, job: &Job) -> Option<Failure> {
+        let outage = self.weather.outage.as_ref().filter(|it| it.during.contains(&self.clock));
+        let lasting = outage.filter(|it| describe(job).starts_with(&it.kind)).map(|it| it.code);
+        let code = lasting
+            .or_else(|| [401, 403, 404, 422].into_iter().find(|code| self.strikes(Fault::Refused(*code))))?;
+        self.count("refusals");
+        let message = match code {
+            401 => "Unauthorized",
+            403 => r#"it is forbidden: User "podreeve" cannot do that"#,
+            404 => "the server could not find the requested resource",
+            _ => "ValidatingAdmissionPolicy 'p' with binding 'p' denied request: no",
+        };
+        let creates = matches!(job, Job::CreatePod(_) | Job::Errand(ErrandId { verb: Verb::Create, .. }));
+        self.history.has_invalid_object |= creates && code == 422;
+        if let (Job::Pod(pod, PodJob::Patch), 401 | 403 | 422) = (job, code) {
+            self.cluster.sandboxes[index_of(&pod.uid)].was_refused_a_patch = true;
+        }
+        let status = json!({"kind": "Status", "message": message, "details": {}});
+        Some(classify(
+            code.try_into().expect("it is a status code"),
+            &status,
+            Some("name").filter(|_| !creates),
+        ))
     }
 
     fn reply(&mut self, delay: Range<u64>, job: Job, result: Result<Value, Failure>) {

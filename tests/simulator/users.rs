@@ -1,11 +1,12 @@
 //! What people do to a workflow and its pods, and the upsets that have a set time.
 
-use podreeve::status::names;
+use jiff::SignedDuration;
+use podreeve::status::{HOLDS, names};
 use serde_json::{Value, json};
 
 use crate::checks::{is_within, nodes, text};
 use crate::kubelet::index_of;
-use crate::weather::Upset;
+use crate::weather::{Holding, Upset};
 use crate::world::World;
 
 pub const NAMESPACE: &str = "default";
@@ -14,8 +15,14 @@ pub const UID: &str = "workflow-0";
 
 impl World {
     pub fn submit(&mut self) {
-        let metadata =
+        let mut metadata =
             json!({"namespace": NAMESPACE, "name": NAME, "uid": UID, "creationTimestamp": self.stamp()});
+        if let Some(Holding { when, until, lifted_at }) = self.weather.holding {
+            let until = self.now() + SignedDuration::from_millis(until as i64);
+            metadata["annotations"] =
+                json!({HOLDS: json!({"holds": [{"when": when, "until": until}]}).to_string()});
+            self.at(lifted_at, |world| world.edit(json!({"metadata": {"annotations": {HOLDS: null}}})));
+        }
         let (version, spec) = (podreeve::manifest::API_VERSION, &self.sample.spec);
         self.put_workflow(Some(
             json!({"apiVersion": version, "kind": "Workflow", "metadata": metadata, "spec": spec}),
@@ -37,6 +44,11 @@ impl World {
             format!("{upset:?}, with {:?} at hand", victim.as_ref().map(|pod| &pod.metadata.uid))
         });
         self.count("upsets");
+        if let (Upset::DeletePod | Upset::ForceDeletePod | Upset::Evict | Upset::Reject, Some(pod)) =
+            (upset, &victim)
+        {
+            self.cluster.sandboxes[index_of(&pod.metadata.uid)].is_upset = true;
+        }
         match (upset, victim.map(|pod| (index_of(&pod.metadata.uid), pod))) {
             (Upset::Crash, _) => self.crash(),
             (Upset::Annotate, _) => self.edit(json!({"metadata": {"annotations": {"seen": "yes"}}})),
@@ -64,6 +76,7 @@ impl World {
                 drop(self.delete_pod(&pod.metadata.name, &json!({"gracePeriodSeconds": 0})));
             }
             (Upset::Evict, Some((at, _))) => self.kill(at, 0, "Evicted"),
+            (Upset::Reject, Some((at, _))) => self.reject(at),
             (Upset::NodeHiccup, Some((at, _))) => self.cut_node(at, false),
             (Upset::NodeLoss, Some((at, _))) => self.cut_node(at, true),
         }

@@ -2,6 +2,9 @@
 //!
 //! Each kind is left out of most runs, so that no kind hides what another would show.
 
+use std::ops::Range;
+
+use podreeve::status::When;
 use serde::{Deserialize, Serialize};
 
 use crate::dice::Dice;
@@ -24,6 +27,29 @@ pub enum Fault {
     RepeatedReport,
     BrokenConnection,
     SlowKubelet,
+    /// The request gets this status, and is not carried out.
+    Refused(u16),
+}
+
+/// The answers of a cluster that pushes back.
+const REFUSALS: [u16; 4] = [401, 403, 404, 422];
+
+/// For a while, every request of one kind is refused.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outage {
+    /// The start of the request's description.
+    pub kind: String,
+    pub code: u16,
+    pub during: Range<u64>,
+}
+
+/// What the workflow's holds say from the start. A user removes them at `lifted_at`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Holding {
+    /// `None` if the annotation cannot be read.
+    pub when: Option<When>,
+    pub until: u64,
+    pub lifted_at: u64,
 }
 
 /// Something that happens once, at a set time.
@@ -36,6 +62,8 @@ pub enum Upset {
     DeletePod,
     ForceDeletePod,
     Evict,
+    /// The kubelet restarts, rejects a pod whether or not that runs, and forgets its containers.
+    Reject,
     /// A node is cut off for less than it takes to be lost.
     NodeHiccup,
     NodeLoss,
@@ -61,6 +89,8 @@ pub struct Weather {
     pub quota: Option<usize>,
     /// When the faults cease and the quota is lifted, so that the workflow must then end.
     pub clears_at: u64,
+    pub outage: Option<Outage>,
+    pub holding: Option<Holding>,
     pub channel_blocked: bool,
     pub injects_sidecar: bool,
     /// Whether someone runs `argo retry` if the workflow fails.
@@ -86,9 +116,22 @@ impl Weather {
                     weather.faults.push((fault, dice.pick(&[5, 15, 40])));
                 }
             }
+            let refusals =
+                REFUSALS.map(|code| dice.percent(12).then(|| (Refused(code), dice.pick(&[5, 15, 40]))));
+            weather.faults.extend(refusals.into_iter().flatten());
+            weather.outage = dice.percent(20).then(|| {
+                let kinds = ["Save", "ReadWorkflow", "CreatePod", "FindPod", "Patch", "Delete", "Errand", ""];
+                let during = dice.within(0..8000)..weather.clears_at;
+                Outage { kind: dice.pick(&kinds).into(), code: dice.pick(&REFUSALS), during }
+            });
             weather.quota = dice.percent(15).then(|| dice.index(0..3));
         }
-        let pods = [DeletePod, DeletePod, ForceDeletePod, Evict, NodeHiccup, NodeLoss];
+        weather.holding = dice.percent(10).then(|| Holding {
+            when: dice.pick(&[Some(When::Before), Some(When::After), Some(When::OnFailure), None]),
+            until: dice.within(1000..40_000),
+            lifted_at: dice.within(1000..40_000),
+        });
+        let pods = [DeletePod, DeletePod, ForceDeletePod, Evict, Reject, NodeHiccup, NodeLoss];
         let upsets =
             [&pods[..], &[Crash, Crash, Annotate, Suspend, Stop, Terminate, DeleteWorkflow]].concat();
         for _ in 0..dice.pick(&[0, 0, 1, 1, 2, 4]) {
@@ -100,7 +143,9 @@ impl Weather {
 
     /// Whether nothing comes between the controller and the cluster.
     pub fn is_fair(&self) -> bool {
-        self.faults.is_empty() && self.upsets.iter().all(|(upset, _)| *upset != Upset::Crash)
+        self.faults.is_empty()
+            && self.outage.is_none()
+            && self.upsets.iter().all(|(upset, _)| *upset != Upset::Crash)
     }
 
     pub fn may_change_outcome(&self) -> bool {

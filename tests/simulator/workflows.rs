@@ -64,7 +64,7 @@ struct Author {
 
 pub fn sample(dice: Dice, weather: &Weather) -> Sample {
     let (channel_blocked, is_prompt) =
-        (weather.channel_blocked, weather.is_fair() && weather.quota.is_none());
+        (weather.channel_blocked, weather.is_fair() && weather.quota.is_none() && weather.holding.is_none());
     let (templates, has_deadline, has_claim) = Default::default();
     let mut author =
         Author { dice, templates, budget: 3, channel_blocked, is_prompt, has_deadline, has_claim };
