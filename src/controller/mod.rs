@@ -188,11 +188,12 @@ async fn lead(
     let listener = listen(options, options.channel_port).await?;
     // A task of its own, so that a flood of connections takes no time from the rest.
     tokio::spawn(channel::serve(listener, tls, api.clone(), route_sender, context.metrics.clone()));
+    let metrics = context.metrics.clone();
     tokio::join!(
         stand_behind_service(&api, options),
         dispatch::dispatch(context, workflows, pods, namespaces, rivals, routes),
         surroundings::follow_nodes(nodes, surroundings),
-        cron::run(&api, &instance_id, crons, scheduled),
+        cron::run(&api, &metrics, &instance_id, crons, scheduled),
         expiry::delete_expired(&api, expiring),
         collector::collect_garbage(api.clone(), surroundings.subscribe(), littered),
     );

@@ -99,3 +99,19 @@ fn a_finalizer_that_may_not_be_removed_is_explained_and_removed_later() {
     drop(policy);
     wait_until("the pod to go", || ns.all("Pod").find(&workflow.name).is_none());
 }
+
+#[test]
+fn a_scheduled_run_that_may_not_be_created_is_tried_again_and_none_is_dropped() {
+    let ns = Namespace::new();
+    let policy = ns.forbid(&["CREATE"], &["workflows"], "true");
+    crate::cron::every_two_seconds(&ns, "successfulJobsHistoryLimit: 1000");
+    let cron = || ns.all("CronWorkflow").get("tick");
+    wait_until("the reason", || {
+        text(&cron()["status"]["conditions"][0]["message"]).contains("not in this test")
+    });
+    wait_until("the metric", || metric(ACCESS_WAITS) >= 1.0);
+    drop(policy);
+    let first = time(&cron()["metadata"]["creationTimestamp"]).as_second() + 2;
+    wait_until("the first run", || ns.all("Workflow").find(&format!("tick-{first}")).is_some());
+    wait_until("the condition to go", || items(&cron()["status"]["conditions"]).count() == 0);
+}

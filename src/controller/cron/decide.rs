@@ -19,6 +19,7 @@ use crate::status::{Condition, names, whole_seconds};
 const CATCH_UP: SignedDuration = SignedDuration::from_mins(5);
 /// The least that a deadline allows: nothing starts in the very instant that it is due.
 const LEAST_DEADLINE: SignedDuration = SignedDuration::from_secs(2);
+pub const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(2);
 const NAME_LIMIT: usize = Kind::CronWorkflow.longest_name();
 const MARK_ANNOTATION: &str = "podreeve.dev/schedule";
 
@@ -78,6 +79,8 @@ pub struct Done {
     pub terminated: Vec<String>,
     /// Why the API server would not have the run that is due.
     pub refusal: Option<String>,
+    /// The same, if that is trouble with our access. The run is then tried again until its deadline.
+    pub denial: Option<String>,
 }
 
 pub fn decide(object: &Value, workflows: &[Value], done: &Done, now: Timestamp) -> Step {
@@ -255,7 +258,10 @@ impl Plan<'_> {
 
         let mut active =
             self.runs.iter().filter(|run| run.phase().is_none() && run.metadata.deletion_timestamp.is_none());
-        if let Some(reason) = &self.done.refusal {
+        if let Some(reason) = &self.done.denial {
+            cron.status.conditions = vec![condition("SubmissionError", reason)];
+            return Ok(Step::Rest(Some(now + RETRY_AFTER)));
+        } else if let Some(reason) = &self.done.refusal {
             cron.status.conditions = vec![condition("SubmissionError", reason)];
         } else if conditions::may_run(self.spec, cron, now)? {
             let replaced = active.clone().find(|run| !self.done.terminated.contains(&run.metadata.name));

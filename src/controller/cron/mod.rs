@@ -9,17 +9,17 @@ use std::collections::{HashMap, HashSet};
 
 use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use self::decide::{Done, Step, decide};
+use self::decide::{Done, RETRY_AFTER, Step, decide};
 use super::api::{self, Api};
+use super::metrics::Metrics;
 use super::warden::Failure;
 use super::watch::{Change, Stub};
 use super::worker::sleep_until;
-use crate::status::names;
+use crate::status::{Reason, names};
 
-const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(2);
 /// Bounds a look whose steps do not take, as when a webhook undoes them.
 const MOST_STEPS: usize = 50;
 const MOST_AT_ONCE: usize = 16;
@@ -30,6 +30,7 @@ type Key = (String, String);
 /// `crons` shows this controller's CronWorkflows, and `runs` their unfinished workflows.
 pub async fn run(
     api: &Api,
+    metrics: &Metrics,
     instance_id: &str,
     crons: impl Stream<Item = Change<Stub>>,
     runs: impl Stream<Item = Change<Stub>>,
@@ -38,8 +39,13 @@ pub async fn run(
     // When to look at each next. One that is being looked at has no time, unless it has changed since.
     let mut due: HashMap<Key, Option<Timestamp>> = HashMap::new();
     let (mut looks, mut busy) = (FuturesUnordered::new(), HashSet::new());
+    // Those whose last look met trouble with our access.
+    let mut waiting: HashMap<Key, Reason> = HashMap::new();
     let key_of = |Stub { metadata }: Stub| (metadata.namespace, metadata.name);
     loop {
+        for (_, reason) in waiting.extract_if(|key, _| !due.contains_key(key)) {
+            metrics.waits(reason).dec();
+        }
         let idle = due.iter().filter(|(key, _)| !busy.contains(*key) && busy.len() < MOST_AT_ONCE);
         let next =
             idle.filter_map(|(key, time)| Some(((*time)?, key))).min().map(|(time, key)| (time, key.clone()));
@@ -58,8 +64,13 @@ pub async fn run(
                     due.entry(key).and_modify(|time| *time = now());
                 }
             },
-            Some((key, wake)) = looks.next() => {
+            Some((key, wake, reason)) = looks.next() => {
                 busy.remove(&key);
+                waiting.remove(&key).inspect(|reason| metrics.waits(*reason).dec());
+                if let Some(reason) = reason {
+                    metrics.waits(reason).inc();
+                    waiting.insert(key.clone(), reason);
+                }
                 due.entry(key).and_modify(|time| *time = time.or(wake));
             }
             () = sleep_until(next.as_ref().map(|(time, _)| *time)) => if let Some((_, key)) = next {
@@ -71,13 +82,15 @@ pub async fn run(
     }
 }
 
-/// Returns when to look again.
-async fn look(api: &Api, instance_id: &str, key: Key) -> (Key, Option<Timestamp>) {
-    let wake = take_steps(api, instance_id, &key).await.unwrap_or_else(|failure| {
-        tracing::warn!(namespace = key.0, name = key.1, %failure, "cannot serve a CronWorkflow yet");
-        Some(Timestamp::now() + RETRY_AFTER)
-    });
-    (key, wake)
+/// Returns when to look again, and what it waits for if that is not just its time.
+async fn look(api: &Api, instance_id: &str, key: Key) -> (Key, Option<Timestamp>, Option<Reason>) {
+    match take_steps(api, instance_id, &key).await {
+        Ok(wake) => (key, wake, None),
+        Err(failure) => {
+            tracing::warn!(namespace = key.0, name = key.1, %failure, "cannot serve a CronWorkflow yet");
+            (key, Some(Timestamp::now() + RETRY_AFTER), Some(failure.trouble().reason()))
+        }
+    }
 }
 
 async fn take_steps(
@@ -86,7 +99,7 @@ async fn take_steps(
     (namespace, name): &Key,
 ) -> Result<Option<Timestamp>, Failure> {
     let (crons, workflows) = (api.of(api::CRON_WORKFLOWS, namespace), api.of(api::WORKFLOWS, namespace));
-    let mut done = Done::default();
+    let (mut done, mut denied) = (Done::default(), None);
     let is_ours = |metadata: &Value| {
         metadata["labels"][names::INSTANCE_ID].as_str().unwrap_or_default() == instance_id
             && metadata["deletionTimestamp"].is_null()
@@ -108,7 +121,7 @@ async fn take_steps(
         let result =
             match decide(&cron, runs["items"].as_array().map_or(&[], Vec::as_slice), &done, Timestamp::now())
             {
-                Step::Rest(wake) => return Ok(wake),
+                Step::Rest(wake) => return denied.map_or(Ok(wake), Err),
                 Step::Save(patch) => crons.merge(name, &patch).await.inspect(|_| done.refusal = None),
                 Step::Delete(run) => {
                     workflows.delete(&run, &json!({"propagationPolicy": "Background"})).await
@@ -121,6 +134,14 @@ async fn take_steps(
                     Err(failure @ (Failure::Refused(_) | Failure::AlreadyExists)) => {
                         done.refusal =
                             Some(format!("cannot create workflow {}: {failure}", run["metadata"]["name"]));
+                        continue;
+                    }
+                    Err(failure @ Failure::Denied(..)) => {
+                        done.denial = Some(format!(
+                            "cannot yet create workflow {}: {failure}",
+                            run["metadata"]["name"]
+                        ));
+                        denied = Some(failure);
                         continue;
                     }
                     created => created.inspect(|run| {
