@@ -35,7 +35,7 @@ rules:
   # To tell of a workflow's transitions. And only Events say why a volume cannot be mounted.
   - apiGroups: [""]
     resources: [events]
-    verbs: [list, create]
+    verbs: [list, watch, create]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, create, patch, delete]
@@ -45,10 +45,10 @@ rules:
   # For the stable addresses of daemons. Without these, a daemon's address is its pod's.
   - apiGroups: [""]
     resources: [services]
-    verbs: [get, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    verbs: [get, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   # To see whether an Argo controller serves the same workflows.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

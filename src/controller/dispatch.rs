@@ -15,10 +15,12 @@ use tracing::Instrument;
 use super::admission::Admission;
 use super::lock_keeper::LockKeeper;
 use super::managers;
+use super::related::Related;
 use super::rival::Rivals;
 use super::warden::{Event, Subject};
 use super::watch::{Change, Stub};
 use super::worker::{Context, Mailbox, Message, sleep_until, work};
+use crate::manifest::Metadata;
 use crate::pod::{Pod, WATCH_LABEL};
 use crate::status::{Ledger, Lock, names};
 
@@ -52,11 +54,13 @@ pub async fn dispatch(
     workflows: impl Stream<Item = Change<Value>>,
     pods: impl Stream<Item = Change<Pod>>,
     namespaces: impl Stream<Item = Change<Stub>>,
+    related: impl Stream<Item = Related>,
     mut rivals: watch::Receiver<Rivals>,
     mut routes: mpsc::Receiver<Route>,
 ) {
     let (mut workflows, mut pods, mut namespaces) =
         (Box::pin(workflows), Box::pin(pods), Box::pin(namespaces));
+    let mut related = Box::pin(related);
     let mut settings = context.surroundings.clone();
     let (mailboxes, workers, listed, known, admission, departed) = Default::default();
     let locks = LockKeeper::new(context.api.clone(), context.doubt_until);
@@ -83,6 +87,7 @@ pub async fn dispatch(
         tokio::select! {
             Some(change) = workflows.next() => dispatcher.workflows(change, false),
             Some(change) = pods.next() => dispatcher.pods(change),
+            Some(related) = related.next() => dispatcher.related(related),
             Some(route) = routes.recv() => dispatcher.route(route),
             Some(Ok(retired)) = dispatcher.workers.join_next() => dispatcher.retire(retired),
             () = dispatcher.locks.news() => dispatcher.grant(),
@@ -198,6 +203,27 @@ impl Dispatcher {
     fn show_pod(&mut self, pod: Arc<Pod>) {
         self.pods.insert(pod.metadata.uid.clone(), pod.clone());
         self.deliver(owner_of(&pod), Message::Event(Event::Pod(pod)));
+    }
+
+    fn related(&self, related: Related) {
+        match related {
+            Related::Setup { namespace, pod_uid, time, obstacle } => {
+                if let Some(pod) = self.pods.get(&pod_uid).filter(|pod| pod.metadata.namespace == namespace) {
+                    self.tell(&owner_of(pod), Event::PodSetup { pod_uid, time, obstacle });
+                }
+            }
+            Related::Object(kind, Metadata { namespace, name, labels, resource_version, .. }) => {
+                let is_owner = |it: &&Subject| {
+                    it.namespace == namespace && Some(&it.name) == labels.get(names::WORKFLOW)
+                };
+                if let Some(subject) = self.workflows.values().find(is_owner) {
+                    self.tell(subject, Event::ObjectChanged { kind, name, resource_version });
+                }
+            }
+            Related::Relisted => {
+                self.workflows.values().for_each(|subject| self.tell(subject, Event::ObjectsListed))
+            }
+        }
     }
 
     fn route(&self, (pod_uid, reply): Route) {

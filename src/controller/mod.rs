@@ -20,6 +20,7 @@ mod metrics;
 mod options;
 mod pace;
 mod registry;
+mod related;
 mod requests;
 mod rival;
 mod surroundings;
@@ -191,7 +192,15 @@ async fn lead(
     let metrics = context.metrics.clone();
     tokio::join!(
         stand_behind_service(&api, options),
-        dispatch::dispatch(context, workflows, pods, namespaces, rivals, routes),
+        dispatch::dispatch(
+            context,
+            workflows,
+            pods,
+            namespaces,
+            related::watch_related(&api, managed),
+            rivals,
+            routes
+        ),
         surroundings::follow_nodes(nodes, surroundings),
         cron::run(&api, &metrics, &instance_id, crons, scheduled),
         expiry::delete_expired(&api, expiring),

@@ -24,9 +24,6 @@ pub async fn perform(
         Job::Pod(pod, PodJob::Read) => pods.get(&pod.name).await,
         Job::Pod(pod, PodJob::Patch) => pods.patch(&pod.name, body).await,
         Job::Pod(pod, PodJob::Delete) => pods.delete(&pod.name, body).await,
-        Job::Pod(pod, PodJob::Warnings) => {
-            api.of(api::EVENTS, namespace).list(&format!("involvedObject.uid={},type=Warning", pod.uid)).await
-        }
         Job::Errand(errand) => run_errand(api, subject, &errand, body).await,
         Job::LookUpImage(image) => {
             let access = serde_json::from_slice(&body).unwrap_or_default();

@@ -89,6 +89,16 @@ impl Case<'_> {
             (Reason::Image, ..) => new(Reason::Image, "its image cannot be pulled")
                 .until("a pull succeeds. The kubelet tries again, at most five minutes apart")
                 .advise("check the image's name and tag, and the workflow's imagePullSecrets".to_owned()),
+            (_, Wait::Kubernetes { code }, _)
+                if ["FailedCreatePodSandBox", "NetworkNotReady"].contains(&&**code) =>
+            {
+                new(Reason::Configuration, "its node cannot give its pod a sandbox and an address")
+                    .until("that succeeds. The kubelet tries again, and the step uses no retry")
+                    .advise(
+                        "check the node's network plug-in and free addresses, and the pod's sysctls"
+                            .to_owned(),
+                    )
+            }
             (Reason::Configuration, ..) => {
                 new(Reason::Configuration, "something that its pod needs is missing or wrong")
                     .until("that is put right. The kubelet tries again, and the step uses no retry")
@@ -207,8 +217,9 @@ impl Case<'_> {
     pub(super) fn last_warning(&self, pod: &Pod) -> Option<String> {
         let scheduled = !pod.spec.node_name.is_empty();
         let mut events = self.facts.events_of(&pod.metadata.uid);
-        let warning =
-            events.rfind(|event| event.warning && !(scheduled && event.reason == "FailedScheduling"))?;
+        // One that a pull or a start has followed is over.
+        let warning = events.rfind(|event| !(scheduled && event.reason == "FailedScheduling"));
+        let warning = warning.filter(|event| event.warning)?;
         Some(format!("{}: {}", warning.reason, warning.message))
     }
 }

@@ -90,6 +90,8 @@ impl Pass<'_> {
             (address.wanted, address.applied, address.revision) = (wanted, false, address.revision + 1);
         }
         if address.applied {
+            let kept = [self.service(id, address), self.slice(id, address)];
+            self.plan.kept.extend(kept);
             return Ok(());
         }
         let outcome = match address.wanted.ports.is_empty() {
@@ -111,31 +113,58 @@ impl Pass<'_> {
     }
 
     fn apply_service(&mut self, id: &str, address: &mut Address) -> Result<(), Snag> {
-        let (name, Routes { ports, pods, .. }) = (self.service_name(id), &address.wanted);
-        let port = |Port { number, transport }: &Port| json!({"name": format!("{transport:?}-{number}").to_lowercase(), "port": number, "protocol": transport});
-        let ports: Vec<_> = ports.iter().map(port).collect();
-        let mut metadata = self.owned_metadata(&name);
-        metadata["annotations"] = json!({names::NODE_NAME: self.node(id).name});
-        let service =
-            json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": ports}});
-        let errand = |kind| ErrandId { verb: Verb::Apply(address.revision), kind, name: name.clone() };
-        let service = self.ask(errand(ObjectKind::Service), service)?.unwrap_or(&Value::Null);
-        let ip = service["spec"]["clusterIP"].as_str().and_then(|ip| ip.parse::<IpAddr>().ok());
-        let ip = ip.ok_or_else(|| Snag::Fault(format!("Service {name} has no cluster IP")))?;
+        let (errand, service) = self.service(id, address);
+        let service = self.ask(errand, service)?.unwrap_or(&Value::Null);
+        let ip = service["spec"]["clusterIP"].as_str().filter(|ip| ip.parse::<IpAddr>().is_ok());
+        let ip =
+            ip.ok_or_else(|| Snag::Fault(format!("Service {} has no cluster IP", self.service_name(id))))?;
+        let applied = Address { ip: ip.into(), applied: true, ..address.clone() };
+        let (errand, slice) = self.slice(id, &applied);
+        self.ask(errand, slice)?;
+        *address = applied;
+        Ok(())
+    }
 
-        metadata["labels"]["kubernetes.io/service-name"] = name.clone().into();
-        metadata["labels"]["endpointslice.kubernetes.io/managed-by"] = "podreeve.dev".into();
+    fn service(&self, id: &str, address: &Address) -> (ErrandId, Value) {
+        // The empty selector takes the place of one that someone has added, which would lead to other pods.
+        let mut spec = json!({"ports": ports(address), "selector": {}});
+        // Steps have been given this address, so a Service that is made again must have it.
+        if !address.ip.is_empty() {
+            spec["clusterIP"] = address.ip.clone().into();
+        }
+        let service = json!({"apiVersion": "v1", "kind": "Service", "spec": spec});
+        self.application(id, address, ObjectKind::Service, service)
+    }
+
+    fn slice(&self, id: &str, address: &Address) -> (ErrandId, Value) {
+        let endpoint = |pod| json!({"addresses": [pod], "conditions": {"ready": true}});
+        let labels = json!({
+            "kubernetes.io/service-name": self.service_name(id),
+            "endpointslice.kubernetes.io/managed-by": "podreeve.dev",
+        });
         let slice = json!({
             "apiVersion": "discovery.k8s.io/v1",
             "kind": "EndpointSlice",
-            "metadata": metadata,
-            "addressType": if ip.is_ipv4() { "IPv4" } else { "IPv6" },
-            "ports": ports,
-            "endpoints": pods.iter().map(|pod| json!({"addresses": [pod], "conditions": {"ready": true}})).collect::<Vec<_>>(),
+            "metadata": {"labels": labels},
+            "addressType": if address.ip.contains(':') { "IPv6" } else { "IPv4" },
+            "ports": ports(address),
+            "endpoints": address.wanted.pods.iter().map(endpoint).collect::<Vec<_>>(),
         });
-        self.ask(errand(ObjectKind::EndpointSlice), slice)?;
-        (address.ip, address.applied) = (ip.to_string(), true);
-        Ok(())
+        self.application(id, address, ObjectKind::EndpointSlice, slice)
+    }
+
+    fn application(
+        &self,
+        id: &str,
+        address: &Address,
+        kind: ObjectKind,
+        mut object: Value,
+    ) -> (ErrandId, Value) {
+        let name = self.service_name(id);
+        let mut metadata = self.owned_metadata(&name);
+        metadata["annotations"] = json!({names::NODE_NAME: self.node(id).name});
+        json_patch::merge(&mut object["metadata"], &metadata);
+        (ErrandId { verb: Verb::Apply(address.revision), kind, name }, object)
     }
 
     /// A Service's name is short and has no dots, so it cannot be made of the workflow's.
@@ -188,6 +217,11 @@ impl Pass<'_> {
         }
         Ok(reachable)
     }
+}
+
+fn ports(address: &Address) -> Vec<Value> {
+    let port = |Port { number, transport }: &Port| json!({"name": format!("{transport:?}-{number}").to_lowercase(), "port": number, "protocol": transport});
+    address.wanted.ports.iter().map(port).collect()
 }
 
 /// The ports that a template's containers list, or probe.

@@ -48,6 +48,8 @@ pub struct Plan {
     pub stop: BTreeSet<AttemptId>,
     /// Each is asked again until it has an answer other than [`Answer::Waiting`].
     pub errands: BTreeMap<ErrandId, Value>,
+    /// Errands that have been done, and are to be done again if their object is changed or deleted.
+    pub kept: BTreeMap<ErrandId, Value>,
     /// The Suspend nodes that only a client can end.
     pub resumable: Vec<NodeId>,
     /// For the manifest's `metrics`. Those of something that has ended are given once.

@@ -95,8 +95,6 @@ pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Valu
         containers::private_mount(&mut spec, &main.name);
     }
     add_mounted_volumes(&mut spec, attempt)?;
-    stamp.mounts_objects =
-        host_executor.is_some() || items(&spec["volumes"]).any(|volume| volume.get("emptyDir").is_none());
     let hold = Holds::of(workflow).unwrap_or_default().on(workflow, &attempt.id);
     wrap::wrap_all(&mut spec, &containers.mains, &duties, hold, attempt, site, &mut stamp)?;
     add_own_volumes(&mut spec, site, &stamp, host_executor);

@@ -68,8 +68,6 @@ argo_types! {
         pub kubelet_probed: BTreeSet<String>,
         /// A `preStop` hook can end a command with no signal, so its exit proves nothing.
         pub pre_stop: bool,
-        /// It mounts something that may be missing, which only Events tell of.
-        pub mounts_objects: bool,
         /// The taints of a node that is not Ready which the manifest tolerates. The API server adds tolerations too.
         pub tolerated: BTreeSet<String>,
         /// Where the helper is to store each artifact, by name. A step could forge the helper's word for that.

@@ -123,6 +123,9 @@ impl Wait {
                 | "SignatureValidationFailed" => Reason::Image,
                 "CreateContainerConfigError"
                 | "CreateContainerError"
+                | "FailedCreatePodSandBox"
+                | "FailedPrepareDynamicResources"
+                | "NetworkNotReady"
                 | "FailedMount"
                 | "FailedAttachVolume"
                 | "FailedMapVolume" => Reason::Configuration,

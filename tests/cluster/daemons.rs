@@ -126,3 +126,29 @@ fn a_referenced_daemon_that_ignores_term_is_dead_before_its_dag_ends_and_keeps_i
     assert_eq!((ns.marks.processes(), workflow.log("daemon(1)").as_str()), (0, "serving\n"));
     workflow.assert_node("daemon", "Succeeded", "");
 }
+
+#[test]
+fn a_daemons_service_and_slice_are_put_back_if_they_are_changed_or_deleted() {
+    let ns = Namespace::new();
+    let workflow = ns.submit(&serving("retryStrategy: {limit: 1}", ""));
+    ns.marks.wait("answers", 1);
+    let name = text(&ns.all("Service").list()[0]["metadata"]["name"]).to_owned();
+    let changes = [
+        ("Service", "spec", json!({"spec": {"selector": {"app": "other"}}})),
+        ("EndpointSlice", "endpoints", json!({"endpoints": [{"addresses": ["10.244.9.9"]}]})),
+    ];
+    for (kind, field, change) in changes {
+        let (objects, before) = (ns.all(kind), ns.all(kind).get(&name));
+        let is_back = || objects.find(&name).is_some_and(|now| now[field] == before[field]);
+        assert_ne!(objects.patch(&name, change)[field], before[field]);
+        wait_until("the change to be undone", is_back);
+        objects.delete(&name);
+        wait_until("it to be made again", is_back);
+        assert_ne!(objects.get(&name)["metadata"]["uid"], before["metadata"]["uid"]);
+    }
+    ns.all("Pod").delete(&workflow.pod_name("server(0)"));
+    assert_eq!(ns.marks.wait("answers", 2)[1], workflow.pod_name("server(1)"));
+    ns.marks.set("go");
+    workflow.succeeds();
+    assert!(ns.all("Service").list().is_empty());
+}

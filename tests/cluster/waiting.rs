@@ -115,6 +115,61 @@ fn a_missing_secret_shows_why_and_the_step_runs_once_it_is_there() {
 }
 
 #[test]
+fn a_volume_that_a_webhook_adds_shows_why_and_no_events_are_listed_for_that() {
+    let ns = Namespace::new();
+    let patch = r#"[
+        JSONPatch{op: "add", path: "/spec/volumes/-", value: {"name": dyn("theirs"), "secret": dyn({"secretName": "late"})}},
+        JSONPatch{op: "add", path: "/spec/containers/0/volumeMounts/-", value: {"name": "theirs", "mountPath": "/theirs"}}]"#;
+    let _policy =
+        ns.mutate_pods(&["CREATE"], patch, |pod| pod["spec"]["volumes"].to_string().contains("theirs"));
+    let workflow =
+        ns.submit("templates: [{name: work, container: {image: 'busybox:test', command: ['true']}}]");
+    workflow.says("", r#"FailedMount: MountVolume.SetUp failed for volume "theirs""#);
+    ns.create("{kind: Secret, metadata: {name: late}}");
+    workflow.succeeds();
+    assert!(
+        !ns.controller_requests()
+            .iter()
+            .any(|it| it["verb"] == "list" && it["objectRef"]["resource"] == "events")
+    );
+}
+
+#[test]
+fn a_sandbox_that_cannot_be_made_shows_why_in_the_place_of_an_older_warning() {
+    let ns = Namespace::new();
+    let workflow = ns.submit(
+        r#"
+        securityContext: {sysctls: [{name: net.ipv4.ip_local_port_range, value: none}]}
+        volumes: [{name: secret, secret: {secretName: late}}]
+        templates: [{name: work, container: {sh: 'true', volumeMounts: [{name: secret, mountPath: /secret}]}}]
+        "#,
+    );
+    workflow.says("", "FailedMount");
+    ns.create("{kind: Secret, metadata: {name: late}}");
+    workflow.says("", "FailedCreatePodSandBox");
+    assert_contains(&ns.podreeve(&["why", &workflow.name]).succeeds(), "cannot give its pod a sandbox");
+}
+
+#[test]
+fn a_mount_is_no_longer_the_reason_once_the_image_is_being_pulled() {
+    let ns = Namespace::new();
+    let workflow = ns.submit(
+        r#"
+        volumes: [{name: secret, secret: {secretName: late}}]
+        templates: [{name: work, container: {sh: 'true', volumeMounts: [{name: secret, mountPath: /secret}]}}]
+        "#,
+    );
+    workflow.says("", "FailedMount");
+    // A real pull that lasts would hold up every other test's, since a kubelet pulls one image at a time.
+    let pod = workflow.pod("")["metadata"].take();
+    ns.all("Event").create(json!({
+        "metadata": {"name": "pull"}, "type": "Normal", "reason": "Pulling", "lastTimestamp": "2100-01-01T00:00:00Z",
+        "involvedObject": {"kind": "Pod", "namespace": ns.name, "name": pod["name"], "uid": pod["uid"]},
+    }));
+    workflow.says("", "PodInitializing");
+}
+
+#[test]
 fn a_pod_that_is_invalid_is_an_error_with_the_api_servers_words() {
     let ns = Namespace::new();
     let workflow = ns.submit(

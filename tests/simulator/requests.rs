@@ -96,7 +96,6 @@ impl World {
             Job::ReadWorkflow => return self.api.workflow.as_deref().cloned().ok_or(Failure::NotFound),
             Job::FindPod(_, name) => return get(self, name).map(object),
             Job::Pod(pod, PodJob::Read) => return get(self, &pod.name).map(object),
-            Job::Pod(_, PodJob::Warnings) => return Ok(json!({"items": []})),
             Job::LookUpImage(_) => {
                 return Ok(json!({"digest": "sha256:0", "platforms": {"amd64": {"entrypoint": ["run"]}}}));
             }

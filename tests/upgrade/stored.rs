@@ -62,8 +62,11 @@ fn a_stored_workflow_is_written_back_whole() {
 
 #[test]
 fn the_annotations_of_a_pod_and_of_holds_are_read_whole() {
-    let stamp = object(&fixture("9d91ad9"), "stamp.json");
-    assert_keeps(&json!(serde_json::from_value::<Stamp>(stamp.clone()).unwrap()), &stamp, "stamp");
+    let mut stamp = object(&fixture("9d91ad9"), "stamp.json");
+    let read = json!(serde_json::from_value::<Stamp>(stamp.clone()).unwrap());
+    // It chose the pods whose Events were read, and now every pod's are.
+    stamp.as_object_mut().unwrap().remove("mountsObjects");
+    assert_keeps(&read, &stamp, "stamp");
     let workflow = Workflow::decode(object(&fixture("9d91ad9/written"), "every-field.json")).unwrap();
     let holds = Holds::of(&workflow).unwrap().to_annotation().unwrap();
     assert_keeps(&unpack(&holds), &unpack(&workflow.metadata.annotations[HOLDS]), "holds");

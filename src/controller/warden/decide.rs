@@ -24,6 +24,7 @@ impl Warden {
         let (store, now) = (&mut self.store, round.now);
         let Held::Stored(stored) = &store.held else {
             self.errands.clear();
+            self.kept.wanted.clear();
             self.jobs.refresh(&Job::SaveWorkflow);
             return;
         };
@@ -124,7 +125,7 @@ impl Warden {
         if plan.errands.is_empty() {
             self.answers.clear();
         }
-        self.errands = plan.errands;
+        (self.errands, self.kept.wanted) = (plan.errands, plan.kept);
         self.samples.extend(plan.samples);
     }
 

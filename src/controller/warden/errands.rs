@@ -9,12 +9,14 @@ use crate::status::Trouble;
 
 impl Warden {
     pub(super) fn run_errands(&mut self, round: &mut Round) {
-        for (id, body) in &self.errands {
+        let is_open =
+            |(id, _): &(&ErrandId, &Value)| matches!(self.answers.get(*id), None | Some(Answer::Waiting(..)));
+        for (id, body) in self.errands.iter().filter(is_open).chain(self.kept.stale()) {
             // Two requests about one object could overtake each other.
             let busy = self.jobs.any_running(
                 |job| matches!(job, Job::Errand(other) if (other.kind, &other.name) == (id.kind, &id.name)),
             );
-            if !busy && matches!(self.answers.get(id), None | Some(Answer::Waiting(..))) {
+            if !busy {
                 round.wake_at(
                     self.jobs.ask(Job::Errand(id.clone()), round.now, || json_body(body.clone())).again(),
                 );
@@ -29,6 +31,14 @@ impl Warden {
         result: Result<Value, Failure>,
         now: Timestamp,
     ) {
+        if let (Verb::Apply(_), Ok(object)) = (id.verb, &result) {
+            self.kept.wrote(id, object);
+        }
+        // Whoever changed it may do so again at once, so even a success is followed by a rest.
+        if self.kept.wanted.contains_key(id) {
+            self.jobs.rest(job, now);
+            return drop(result.inspect_err(|failure| tracing::warn!(%failure, "cannot {id} again yet")));
+        }
         let ours = |object: &Value| {
             let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
             owners.any(|owner| owner["uid"] == *self.subject.uid)

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::UnreadyNodes;
 use crate::config::Config;
-use crate::engine::{ErrandId, Grants, Sample};
+use crate::engine::{ErrandId, Grants, ObjectKind, Sample};
 use crate::pod::{Delivery, Pod};
 use crate::status::{AttemptId, StatedWait, Trouble};
 
@@ -46,6 +46,20 @@ pub enum Event {
     PodLeft(String),
     /// The watch has started over, and shows just the pods with these UIDs.
     PodsListed(BTreeSet<String>),
+    /// What an Event has said keeps the kubelet from setting the pod up, or that it is past that.
+    PodSetup {
+        pod_uid: String,
+        time: Timestamp,
+        obstacle: Option<StatedWait>,
+    },
+    /// An object that the workflow made has been changed or deleted, perhaps by us.
+    ObjectChanged {
+        kind: ObjectKind,
+        name: String,
+        resource_version: String,
+    },
+    /// Their watch has started over, and may have missed that.
+    ObjectsListed,
     /// Its executor is connected from then on.
     Report {
         pod_uid: String,
@@ -125,8 +139,6 @@ pub enum PodJob {
     Patch,
     /// The body holds the options.
     Delete,
-    /// Lists the Events that warn of it.
-    Warnings,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

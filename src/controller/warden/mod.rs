@@ -15,6 +15,7 @@ mod errands;
 mod holds;
 mod images;
 mod jobs;
+mod kept;
 mod ladder;
 mod launch;
 mod messages;
@@ -56,6 +57,7 @@ pub struct Warden {
     stops: BTreeSet<AttemptId>,
     errands: BTreeMap<ErrandId, serde_json::Value>,
     answers: BTreeMap<ErrandId, Answer>,
+    kept: kept::Kept,
     grants: Grants,
     /// The stored workflow's. While they cannot be read, no pod is created and none is released.
     holds: Result<Holds, StatedWait>,
@@ -93,6 +95,7 @@ impl Warden {
             stops: BTreeSet::new(),
             errands: BTreeMap::new(),
             answers: BTreeMap::new(),
+            kept: kept::Kept::default(),
             grants: Grants::new(),
             holds: Ok(Holds::default()),
             samples: Vec::new(),
@@ -111,6 +114,11 @@ impl Warden {
             Event::Pod(pod) => self.see_pod(pod),
             Event::PodLeft(uid) => self.pods.left(&uid),
             Event::PodsListed(uids) => self.pods.listed(&uids),
+            Event::PodSetup { pod_uid, time, obstacle } => self.pods.set_up(&pod_uid, time, obstacle),
+            Event::ObjectChanged { kind, name, resource_version } => {
+                self.kept.changed(kind, name, &resource_version)
+            }
+            Event::ObjectsListed => self.kept.doubt_all(),
             Event::Report { pod_uid, report } => self.pods.report(&pod_uid, *report),
             Event::Disconnected(executor) => self.pods.disconnected(&executor),
             Event::SurroundingsChanged => self.pods.nodes_have_changed = true,

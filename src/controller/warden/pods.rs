@@ -13,6 +13,8 @@ use crate::status::{AttemptId, StatedWait};
 
 /// An executor tries to connect at least every second, so one that is silent for this long cannot.
 const SILENCE: SignedDuration = SignedDuration::from_secs(10);
+/// A busy kubelet's first try at a mount often fails, and that is not worth telling.
+const SETUP_PATIENCE: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Pods {
@@ -51,8 +53,8 @@ pub(super) struct Tracked {
     pub refused: Option<PodJob>,
     /// The read of the workflow that will tell whether this pod, which we did not expect, is wanted.
     pub checked_by: Option<u64>,
-    /// What its Events say is wrong.
-    pub warning: Option<StatedWait>,
+    /// The latest word of its Events on what keeps it from being set up.
+    setup: (Timestamp, Option<StatedWait>),
     /// When we first saw a main container running whose executor has yet to report.
     silent_since: Option<Timestamp>,
 }
@@ -97,6 +99,16 @@ impl Pods {
     pub fn listed(&mut self, uids: &BTreeSet<String>) {
         let missing: Vec<_> = self.all.keys().filter(|uid| !uids.contains(*uid)).cloned().collect();
         missing.iter().for_each(|uid| self.left(uid));
+    }
+
+    pub fn set_up(&mut self, uid: &str, time: Timestamp, obstacle: Option<StatedWait>) {
+        // Times are whole seconds, and no obstacle comes after a pull.
+        let is_later =
+            |(known, before): &(Timestamp, Option<_>)| time > *known || (time == *known && before.is_some());
+        if let Some(tracked) = self.all.get_mut(uid).filter(|tracked| is_later(&tracked.setup)) {
+            tracked.setup = (time, obstacle);
+            self.touch(uid);
+        }
     }
 
     pub fn disconnected(&mut self, executor: &Executor) {
@@ -175,7 +187,7 @@ impl Warden {
         self.pods.touch(&uid);
         let presence =
             if pod.metadata.labels.contains_key(WATCH_LABEL) { Presence::Watched } else { Presence::Missed };
-        let (reports, told, lost, stopping_since, refused, checked_by, warning) = Default::default();
+        let (reports, told, lost, stopping_since, refused, checked_by, setup) = Default::default();
         let tracked = Tracked {
             pod,
             stamp,
@@ -187,7 +199,7 @@ impl Warden {
             stopping_since,
             refused,
             checked_by,
-            warning,
+            setup,
             silent_since: None,
             connected: BTreeSet::new(),
             disconnected_since: None,
@@ -228,13 +240,16 @@ impl Warden {
                 vanished: tracked.presence == Presence::Gone,
                 unheard: due.is_some_and(|due| due <= round.now),
             };
-            self.pods.timers.extend(due.filter(|_| !evidence.unheard).map(|due| (due, uid)));
+            self.pods.timers.extend(due.filter(|_| !evidence.unheard).map(|due| (due, uid.clone())));
             let mut seen = pod::observe(&tracked.pod, evidence);
             seen.node_wait = prospect.wait;
-            if let (State::Waiting(reason), Some(warning), true) =
-                (&mut seen.state, &tracked.warning, is_mounting(tracked))
+            if let (State::Waiting(reason), (_, Some(obstacle))) = (&mut seen.state, &tracked.setup)
+                && is_being_set_up(&tracked.pod)
             {
-                reason.clone_from(warning);
+                match tracked.pod.status.start_time.map(|start| start + SETUP_PATIENCE) {
+                    Some(due) if due > round.now => drop(self.pods.timers.insert((due, uid))),
+                    _ => reason.clone_from(obstacle),
+                }
             }
             let attempt = tracked.attempt.clone();
             if !seen.alive && self.observations.get(&attempt).is_some_and(|before| before.alive) {
@@ -245,12 +260,10 @@ impl Warden {
     }
 }
 
-/// The kubelet has taken it, and has yet to mount volumes that may be missing.
-pub(super) fn is_mounting(tracked: &Tracked) -> bool {
-    let sandbox = tracked.pod.condition("PodReadyToStartContainers");
-    let unstarted = !tracked.pod.statuses().any(|status| status.was_created()) && !tracked.pod.is_deleted();
-    tracked.stamp.mounts_objects
-        && unstarted
-        && !tracked.pod.is_over()
+/// It has yet to get its volumes and its sandbox.
+fn is_being_set_up(pod: &Pod) -> bool {
+    let sandbox = pod.condition("PodReadyToStartContainers");
+    !pod.statuses().any(|status| status.was_created() || status.obstacle().is_some())
+        && !pod.is_deleted()
         && sandbox.is_none_or(|sandbox| sandbox.status != "True")
 }

@@ -5,13 +5,10 @@ use podreeve_init::protocol::Directive;
 use serde_json::{Value, json};
 
 use super::launch::parse_pod;
-use super::pods::{Presence, Tracked, is_mounting};
+use super::pods::{Presence, Tracked};
 use super::{Failure, Job, PodJob, PodRef, Round, Warden, json_body, version};
 use crate::pod::{self, Pod, WATCH_LABEL};
-use crate::status::Wait;
 
-/// A pod whose volumes are not mounted after this long has its Events read.
-const MOUNT_PATIENCE: SignedDuration = SignedDuration::from_secs(2);
 /// A stop can bring a pod's loss forward into the past, and the next poll is to see that.
 const SOON: SignedDuration = SignedDuration::from_millis(1);
 
@@ -73,10 +70,6 @@ impl Warden {
             Presence::Watched if spent || self.stops.contains(&tracked.attempt) => {
                 self.climb_ladder(tracked, now)
             }
-            Presence::Watched if is_mounting(tracked) => match pod.status.start_time? + MOUNT_PATIENCE {
-                due if due > now => Some(due),
-                _ => self.ask_of(&pod, PodJob::Warnings, Value::Null, now),
-            },
             Presence::Watched => None,
         }
     }
@@ -132,7 +125,7 @@ impl Warden {
         if self.observations.remove(&tracked.attempt).is_some_and(|seen| seen.alive) {
             self.dirty = true;
         }
-        for action in [PodJob::Read, PodJob::Patch, PodJob::Delete, PodJob::Warnings] {
+        for action in [PodJob::Read, PodJob::Patch, PodJob::Delete] {
             self.jobs.refresh(&Job::Pod(PodRef::of(&tracked.pod), action));
         }
     }
@@ -167,7 +160,7 @@ impl Warden {
         let job = Job::Pod(target.clone(), action);
         let Some(tracked) = self.pods.all.get_mut(&target.uid) else { return };
         // Even after a success: what we hold of the pod may not show it yet.
-        if result.is_err() || matches!(action, PodJob::Delete | PodJob::Warnings) {
+        if result.is_err() || action == PodJob::Delete {
             self.jobs.rest(&job, now);
         }
         if result.is_ok() && action == PodJob::Delete {
@@ -175,15 +168,6 @@ impl Warden {
         }
         let mut seen = None;
         match (action, result) {
-            (PodJob::Warnings, Ok(events)) => {
-                let newest = events["items"]
-                    .as_array()
-                    .and_then(|events| events.iter().max_by_key(|event| event["lastTimestamp"].as_str()));
-                tracked.warning = newest.and_then(|event| {
-                    Some(Wait::kubernetes(event["reason"].as_str()?, event["message"].as_str()?))
-                });
-            }
-            (PodJob::Warnings, Err(_)) => {}
             (_, Ok(pod)) if pod["metadata"]["uid"] == *target.uid => {
                 if action == PodJob::Read && tracked.presence == Presence::Missed {
                     tracked.presence = Presence::Watched;

@@ -1,0 +1,96 @@
+//! Watches the other objects that a workflow's worker must hear of: its pods' Events, and its daemons' Services.
+
+use futures::stream::{self, Stream, StreamExt};
+use jiff::Timestamp;
+use kube::runtime::watcher::Config as Selection;
+
+use super::api::{self, Api};
+use super::watch::{Change, Stub, Watchable, watch};
+use crate::engine::ObjectKind;
+use crate::manifest::{Metadata, argo_types};
+use crate::status::{StatedWait, Wait, names};
+
+/// What the kubelet says, and only in an Event, when it cannot set a pod up.
+const OBSTACLES: [&str; 6] = [
+    "FailedMount",
+    "FailedAttachVolume",
+    "FailedMapVolume",
+    "FailedCreatePodSandBox",
+    "FailedPrepareDynamicResources",
+    "NetworkNotReady",
+];
+/// It says this once it is past all of those.
+const PULLING: &str = "Pulling";
+
+pub enum Related {
+    /// What keeps a pod from being set up or, with `None`, that nothing does any more.
+    Setup { namespace: String, pod_uid: String, time: Timestamp, obstacle: Option<StatedWait> },
+    /// It has been changed or deleted.
+    Object(ObjectKind, Metadata),
+    /// A watch has started over, and any of them may have been deleted.
+    Relisted,
+}
+
+argo_types! {
+    pub struct PodEvent {
+        pub metadata: Reference,
+        pub involved_object: Reference,
+        pub reason: String,
+        pub message: String,
+        pub last_timestamp: Option<Timestamp>,
+    }
+
+    pub struct Reference {
+        pub namespace: String,
+        pub uid: String,
+        pub resource_version: String,
+    }
+}
+
+impl Watchable for PodEvent {
+    fn resource_version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+}
+
+/// In `namespace`, or everywhere if that is empty.
+pub fn watch_related(api: &Api, namespace: &str) -> impl Stream<Item = Related> + use<> {
+    let events = |fields: &str| {
+        let selection = Selection::default().fields(&format!("involvedObject.kind=Pod,{fields}"));
+        watch(api, api::EVENTS, namespace, selection)
+            .flat_map(|change| stream::iter(of_events(change)))
+            .boxed()
+    };
+    let objects = |kind, collection, labels: &str| {
+        let changes = watch::<Stub>(api, collection, namespace, Selection::default().labels(labels));
+        let related = changes.map(move |change| match change {
+            Change::Applied(stub) | Change::Left(stub) => Related::Object(kind, stub.metadata),
+            Change::Listed(_) => Related::Relisted,
+        });
+        related.boxed()
+    };
+    let our_slices = format!("{},endpointslice.kubernetes.io/managed-by=podreeve.dev", names::WORKFLOW);
+    stream::select_all([
+        events("type=Warning,reason!=FailedScheduling,reason!=Unhealthy,reason!=BackOff"),
+        events(&format!("reason={PULLING}")),
+        objects(ObjectKind::Service, api::SERVICES, names::WORKFLOW),
+        objects(ObjectKind::EndpointSlice, api::ENDPOINT_SLICES, &our_slices),
+    ])
+}
+
+fn of_events(change: Change<PodEvent>) -> Vec<Related> {
+    let events = match change {
+        Change::Listed(all) => all,
+        Change::Applied(event) => vec![event],
+        Change::Left(_) => Vec::new(),
+    };
+    let telling =
+        events.into_iter().filter(|event| event.reason == PULLING || OBSTACLES.contains(&&*event.reason));
+    let related = telling.map(|event| Related::Setup {
+        obstacle: (event.reason != PULLING).then(|| Wait::kubernetes(&event.reason, &event.message)),
+        time: event.last_timestamp.unwrap_or_default(),
+        namespace: event.metadata.namespace,
+        pod_uid: event.involved_object.uid,
+    });
+    related.collect()
+}
