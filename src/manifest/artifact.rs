@@ -7,7 +7,7 @@ use super::{ArtifactGc, Object, argo_types};
 argo_types! {
     /// Argo writes a [`Location`]'s fields among the artifact's own.
     pub struct Artifact {
-        pub name: String,
+        pub name: String [required: true],
         pub path: String,
         pub mode: Option<u32>,
         pub recurse_mode: bool,
@@ -62,7 +62,7 @@ argo_types! {
     #[derive(Eq, PartialOrd, Ord)]
     pub struct SecretKey {
         pub name: String,
-        pub key: String,
+        pub key: String [required: true],
         pub optional: bool,
     }
 
@@ -94,21 +94,21 @@ argo_types! {
 
     pub struct Gcs {
         pub bucket: String,
-        pub key: String,
+        pub key: String [required: true],
         pub service_account_key_secret: Option<SecretKey>,
     }
 
     pub struct Azure {
-        pub endpoint: String,
-        pub container: String,
-        pub blob: String,
+        pub endpoint: String [required: true],
+        pub container: String [required: true],
+        pub blob: String [required: true],
         pub account_key_secret: Option<SecretKey>,
         #[serde(rename = "useSDKCreds")]
         pub use_sdk_creds: bool,
     }
 
     pub struct Git {
-        pub repo: String,
+        pub repo: String [required: true],
         pub revision: String,
         pub branch: String,
         pub single_branch: bool,
@@ -124,14 +124,14 @@ argo_types! {
     }
 
     pub struct HttpSource {
-        pub url: String,
+        pub url: String [required: true],
         pub headers: Vec<SourceHeader>,
         pub auth: Option<HttpAuth>,
     }
 
     pub struct SourceHeader {
-        pub name: String,
-        pub value: String,
+        pub name: String [required: true],
+        pub value: String [required: true],
     }
 
     pub struct HttpAuth {
@@ -146,7 +146,7 @@ argo_types! {
     }
 
     pub struct Raw {
-        pub data: String,
+        pub data: String [required: true],
     }
 
     /// Each store is as in a [`Location`], with a format for keys in place of a key.

@@ -18,7 +18,7 @@ argo_types! {
 
     /// The fields are in Argo's order, which shows in `{{inputs.parameters}}`.
     pub struct Parameter {
-        pub name: String,
+        pub name: String [required: true],
         pub default: Option<Text>,
         pub value: Option<Text>,
         pub value_from: Option<Box<ValueFrom>>,
@@ -42,7 +42,7 @@ argo_types! {
 
     pub struct ConfigMapKeyRef {
         pub name: String,
-        pub key: String,
+        pub key: String [required: true],
         pub optional: bool,
     }
 }

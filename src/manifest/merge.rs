@@ -297,7 +297,8 @@ mod tests {
 
     #[test]
     fn joining_keeps_items_and_tolerations_as_they_were_written() {
-        let templates = json!([{"name": "t", "dag": {"tasks": [{"withItems": [{"a": null, "env": []}]}]}}]);
+        let templates =
+            json!([{"name": "t", "dag": {"tasks": [{"name": "a", "withItems": [{"a": null, "env": []}]}]}}]);
         let tolerations = json!([{"key": "k", "effect": "NoSchedule"}, {"key": "k", "effect": "NoExecute"}]);
         let joined = joined(
             json!({"tolerations": tolerations}),

@@ -50,15 +50,16 @@ pub type Object = serde_json::Map<String, serde_json::Value>;
 pub const API_VERSION: &str = "argoproj.io/v1alpha1";
 
 /// Declares structs as Argo writes them: in camel case, with every field optional and left out
-/// when it is empty.
+/// when it is empty. One that Argo's full CRDs require is marked `[required: true]`, and is always written.
 macro_rules! argo_types {
-    ($($(#[$meta:meta])* pub struct $name:ident { $($(#[$field_meta:meta])* pub $field:ident: $type:ty,)* })*) => {$(
+    ($($(#[$meta:meta])* pub struct $name:ident { $($(#[$field_meta:meta])* pub $field:ident: $type:ty $([required: $required:tt])?,)* })*) => {$(
         $(#[$meta])*
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         pub struct $name {$(
             $(#[$field_meta])*
-            #[serde(skip_serializing_if = "crate::manifest::is_default", deserialize_with = "crate::manifest::null_as_default")]
+            #[serde(deserialize_with = "crate::manifest::null_as_default")]
+            #[cfg_attr(not(any($($required)?)), serde(skip_serializing_if = "crate::manifest::is_default"))]
             pub $field: $type,
         )*}
     )*};

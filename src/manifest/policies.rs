@@ -28,7 +28,7 @@ argo_types! {
 
     pub struct Cache {
         /// Only its name is used.
-        pub config_map: ConfigMapKeyRef,
+        pub config_map: ConfigMapKeyRef [required: true],
     }
 
     pub struct Metrics {
@@ -36,8 +36,8 @@ argo_types! {
     }
 
     pub struct Metric {
-        pub name: String,
-        pub help: String,
+        pub name: String [required: true],
+        pub help: String [required: true],
         pub labels: Vec<MetricLabel>,
         pub when: Text,
         pub counter: Option<Counter>,
@@ -46,38 +46,30 @@ argo_types! {
     }
 
     pub struct Counter {
-        pub value: Text,
+        pub value: Text [required: true],
     }
 
     pub struct Histogram {
-        pub value: Text,
-        pub buckets: Vec<f64>,
+        pub value: Text [required: true],
+        pub buckets: Vec<f64> [required: true],
     }
-}
 
-// Argo's CRDs require the fields of these three, so they are written even when they are empty.
+    pub struct Gauge {
+        pub value: Text [required: true],
+        pub realtime: bool [required: true],
+        pub operation: GaugeOperation,
+    }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Memoize {
-    pub key: Text,
-    pub max_age: Text,
-    pub cache: Cache,
-}
+    pub struct MetricLabel {
+        pub key: String [required: true],
+        pub value: Text [required: true],
+    }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct MetricLabel {
-    pub key: String,
-    pub value: Text,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Gauge {
-    pub value: Text,
-    pub realtime: bool,
-    pub operation: GaugeOperation,
+    pub struct Memoize {
+        pub key: Text [required: true],
+        pub max_age: Text [required: true],
+        pub cache: Cache [required: true],
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use super::{Object, argo_types};
 
 argo_types! {
     pub struct Resource {
-        pub action: String,
+        pub action: String [required: true],
         pub merge_strategy: String,
         pub manifest: String,
         pub manifest_from: Option<ManifestFrom>,
@@ -17,12 +17,12 @@ argo_types! {
 
     pub struct ManifestFrom {
         /// Names an input artifact. An attempt's copy also has that input's `path`.
-        pub artifact: Object,
+        pub artifact: Object [required: true],
     }
 
     pub struct Http {
         pub method: String,
-        pub url: String,
+        pub url: String [required: true],
         pub headers: Vec<Header>,
         pub timeout_seconds: Option<i64>,
         pub success_condition: String,
@@ -32,7 +32,7 @@ argo_types! {
     }
 
     pub struct Header {
-        pub name: String,
+        pub name: String [required: true],
         pub value: String,
         pub value_from: Option<HeaderFrom>,
     }
@@ -43,7 +43,7 @@ argo_types! {
 
     pub struct SecretKeyRef {
         pub name: String,
-        pub key: String,
+        pub key: String [required: true],
         pub optional: bool,
     }
 

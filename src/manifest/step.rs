@@ -12,7 +12,7 @@ pub const EXIT_HOOK: &str = "exit";
 argo_types! {
     /// A step, or a task of a DAG. Only tasks have `depends` and `dependencies`.
     pub struct Step {
-        pub name: String,
+        pub name: String [required: true],
         pub template: String,
         pub template_ref: Option<TemplateRef>,
         pub inline: Option<Box<Template>>,
@@ -32,7 +32,7 @@ argo_types! {
     }
 
     pub struct Dag {
-        pub tasks: Vec<Step>,
+        pub tasks: Vec<Step> [required: true],
         /// Names of tasks, apart by spaces.
         pub target: String,
         pub fail_fast: Option<bool>,

@@ -71,7 +71,7 @@ argo_types! {
 
     pub struct ContainerSet {
         /// Kubernetes containers, each with its `dependencies`.
-        pub containers: Vec<Object>,
+        pub containers: Vec<Object> [required: true],
         pub volume_mounts: Vec<Object>,
         pub retry_strategy: Option<Value>,
     }

@@ -141,7 +141,7 @@ argo_types! {
     }
 
     pub struct LabelFrom {
-        pub expression: String,
+        pub expression: String [required: true],
     }
 
     pub struct PodMetadata {

@@ -4,6 +4,7 @@ mod files;
 mod limits;
 mod properties;
 mod rules;
+mod schema;
 
 use podreeve::manifest::{CheckOptions, Diagnostic, Documents};
 
