@@ -21,7 +21,7 @@ groups:
         annotations:
           summary: Requests to the API server keep failing with {{ $labels.code }}.
       - alert: PodreeveStepsCannotStart
-        expr: sum by (reason) (podreeve_waits{reason=~"quota|scheduling|image|configuration"}) > 0
+        expr: sum by (reason) (podreeve_waits{reason=~"access|quota|scheduling|image|configuration"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
