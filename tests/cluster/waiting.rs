@@ -30,9 +30,10 @@ fn twenty_steps_under_a_two_pod_quota_all_succeed_without_hammering() {
     let creates = ns.pod_creates();
     let refused = creates.iter().filter(|create| create["responseStatus"]["code"] != 201).count();
     assert_eq!(creates.len() - refused, 20);
-    // A few refusals for each step, and one every other second for as long as it all took.
+    // Each pod's end starts the rests anew, which double from 0.1 s to 5 s. A slow node thus allows a few more.
     let seconds = time(&status["finishedAt"]).duration_since(time(&status["startedAt"])).as_secs() as usize;
-    assert!(refused <= 3 * 20 + seconds / 2, "{refused} creates were refused in {seconds} s");
+    let doublings = (1 + 10 * seconds / 20).ilog2() as usize;
+    assert!(refused <= 20 * (2 + doublings) + seconds / 5, "{refused} creates were refused in {seconds} s");
 }
 
 /// Checks that a step waits, and backs off, for as long as its pod is refused in this way.

@@ -139,9 +139,12 @@ impl Namespace {
         let audits = files.filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
         let found = Command::new("grep").args(["-hF", &self.name]).args(audits).output().unwrap().stdout;
         let entries = serde_json::Deserializer::from_slice(&found).into_iter::<Value>().map_while(Result::ok);
-        entries
+        let mut ours: Vec<_> = entries
             .filter(|entry| entry["user"]["username"] == "system:serviceaccount:podreeve:podreeve")
-            .collect()
+            .collect();
+        // The log is rotated, and its files come in no order.
+        ours.sort_by_key(|entry| super::time(&entry["requestReceivedTimestamp"]));
+        ours
     }
 
     fn describe(&self) {
