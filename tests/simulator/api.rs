@@ -40,9 +40,15 @@ impl Api {
 }
 
 impl World {
-    /// Stores the workflow, or with `None` removes it.
-    pub fn put_workflow(&mut self, workflow: Option<Value>) {
+    /// Stores the workflow. With `None`, or once its deletion waits for no finalizer, removes it.
+    pub fn put_workflow(&mut self, mut workflow: Option<Value>) {
+        let is_held = |workflow: &Value| !workflow["metadata"]["finalizers"].is_null();
+        if self.api.is_workflow_deleted() && self.api.workflow.as_deref().is_some_and(is_held) {
+            workflow = workflow.filter(is_held);
+            workflow.is_none().then(|| self.collect_garbage());
+        }
         let workflow = workflow.map(|mut workflow| {
+            self.show_garbage(&workflow);
             workflow["metadata"]["resourceVersion"] = self.api.next_version().into();
             Arc::new(workflow)
         });

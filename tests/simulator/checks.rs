@@ -34,6 +34,7 @@ pub enum Promise {
     NoLockIsOverdrawn,
     NothingIsCountedTwice,
     AHeldStepDoesNotStart,
+    ArtifactsGoWhenDue,
 }
 
 /// A node's id and the epoch. Replacements share it, since at most one of them may run the command.
@@ -43,7 +44,7 @@ type Run = (String, u32);
 #[derive(Default)]
 pub struct History {
     /// How often the workflow has completed.
-    epoch: u32,
+    pub epoch: u32,
     created: BTreeSet<AttemptId>,
     pub needless_creates: u32,
     /// How often each node's end has been counted in a metric.
@@ -55,24 +56,18 @@ pub struct History {
     pub has_invalid_object: bool,
 }
 
-/// A command that ran to its own end, with status 0.
-struct Success {
-    sandbox: usize,
-    output: Option<String>,
+/// A command that ran to its own end, with status 0, and whose artifact has been stored if it has one.
+pub struct Success {
+    pub sandbox: usize,
+    pub output: Option<String>,
+    pub has_artifact: bool,
     /// The pod alone is enough to show it.
-    is_provable: bool,
+    pub is_provable: bool,
 }
 
 impl History {
-    pub fn succeeded(
-        &mut self,
-        sandbox: usize,
-        attempt: &AttemptId,
-        output: Option<String>,
-        is_provable: bool,
-    ) {
-        self.successes
-            .insert((attempt.node.clone(), attempt.epoch), Success { sandbox, output, is_provable });
+    pub fn succeeded(&mut self, attempt: &AttemptId, success: Success) {
+        self.successes.insert((attempt.node.clone(), attempt.epoch), success);
     }
 }
 
@@ -198,7 +193,13 @@ impl World {
             let fields = ["phase", "message", "startedAt", "finishedAt", "inputs", "outputs", "hostNodeName"];
             fields.map(|field| node[field].clone())
         };
-        for (id, old) in nodes(before) {
+        // A retry runs again what `artifactGC` has taken, since any step may name these artifacts' keys.
+        let is_collected = |node: &Value| {
+            node["outputs"]["artifacts"][0]["artifactGC"]["strategy"] == "OnWorkflowCompletion"
+        };
+        let starts_over =
+            before["status"]["phase"] != "Running" && nodes(before).any(|(_, node)| is_collected(node));
+        for (id, old) in nodes(before).filter(|_| !starts_over) {
             let new = &after["status"]["nodes"][id];
             let stays = match is_finished(old) {
                 true => old == new || settled(old) == settled(new),
@@ -250,7 +251,9 @@ impl World {
             ("Succeeded", None) => Some(Promise::OnlyAWholeRunSucceeds),
             ("Succeeded", Some(success)) => {
                 let stored = node["outputs"]["parameters"][0]["value"].as_str();
-                (stored != success.output.as_deref()).then_some(Promise::ASuccessHasItsOutputs)
+                let has_artifact = node["outputs"]["artifacts"][0]["s3"]["key"] == name;
+                ((stored, has_artifact) != (success.output.as_deref(), success.has_artifact))
+                    .then_some(Promise::ASuccessHasItsOutputs)
             }
             ("Failed" | "Error", Some(success)) => (success.is_provable
                 && !self.cluster.sandboxes[success.sandbox].lost)
@@ -324,6 +327,7 @@ impl World {
         self.require(status.is_none_or(is_finished), Promise::EveryWorkflowEnds, || {
             "it is waiting for nothing".into()
         });
+        self.check_artifacts();
         let has_warden = self.leader().warden.is_some();
         self.require(!has_warden, Promise::NothingIsLeftOver, || "the warden is not done".into());
         for at in 0..self.cluster.sandboxes.len() {

@@ -1,17 +1,20 @@
 //! What runs in a container: the executor as `docs/executor.md` describes it, and its command.
 
 use podreeve::controller::warden::{Event, Executor};
-use podreeve::pod::{INIT, MAIN};
+use podreeve::pod::{HELPER, INIT, MAIN};
 use podreeve::status::AttemptId;
 use podreeve_init::protocol::{Captured, Cause, Directive, Held, Port, Record, Report, Spec, Transport};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::artifacts;
+use crate::checks::Success;
 use crate::kubelet::index_of;
 use crate::weather::Fault;
 use crate::workflows::{OnStop, Script};
 use crate::world::World;
 
 const OFFER_MILLIS: u64 = 600_000;
+const UPLOAD: Script = Script { millis: Some(900), failures: 0, output_bytes: 0, on_stop: OnStop::Ignores };
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Life {
@@ -40,6 +43,8 @@ struct Step {
     signals: Vec<i32>,
     /// Something has asked the command to end, whether or not the executor can tell.
     cut_short: bool,
+    /// What its command has achieved, if its artifact can be stored too.
+    success: Option<Success>,
 }
 
 impl Container {
@@ -51,8 +56,12 @@ impl Container {
         let argument = |index: usize| written["args"][index].as_str().unwrap_or_default();
         let step = Spec::from_variables(variable).expect("the spec can be read").map(|spec| Step {
             spec,
-            script: serde_json::from_str(argument(0)).expect("the first argument is the script"),
-            attempt: argument(1).parse().expect("the second argument is a number"),
+            script: match name {
+                HELPER => UPLOAD,
+                _ => serde_json::from_str(argument(0)).expect("the first argument is the script"),
+            },
+            attempt: argument(1).parse().unwrap_or(0),
+            success: None,
             report: Report { container: name.into(), ..Report::default() },
             stop: None,
             signals: Vec::new(),
@@ -92,6 +101,9 @@ impl World {
             return self.after(20..200, move |world| world.exit(at, index, 0));
         }
         let Some(step) = self.step(at, index) else { return self.check_start(at, &name) };
+        if name == HELPER {
+            return self.review_upload(at);
+        }
         step.report.hold = step.spec.hold;
         if let Some(millis) = step.spec.deadline_millis {
             self.at(clock + millis, move |world| world.stop_command(at, index, Cause::Deadline));
@@ -121,6 +133,33 @@ impl World {
             (None, None) if step.stop.is_some() => self.write_record(at, index, None),
             (None, None) => self.start_command(at, index),
         }
+    }
+
+    /// The container that stores artifacts starts its command when `main` has ended, or will never start.
+    fn review_upload(&mut self, at: usize) {
+        let containers = &self.cluster.sandboxes[at].containers;
+        let Some(index) = containers.iter().position(|it| it.name == HELPER) else { return };
+        let main = containers.iter().find(|it| it.name == MAIN).map(|it| it.life);
+        let Some(step) = self.command(at, index).filter(|step| step.report.started_at.is_none()) else {
+            return;
+        };
+        if matches!(main, Some(Life::Exited(_))) || (main != Some(Life::Running) && step.stop.is_some()) {
+            self.start_command(at, index);
+        } else {
+            self.after(5..60, move |world| world.report(at, index));
+        }
+    }
+
+    /// Stores what `main` has left, if it has, and returns the receipt.
+    fn upload(&mut self, at: usize) -> String {
+        let sandbox = &mut self.cluster.sandboxes[at];
+        let main = sandbox.containers.iter_mut().find(|it| it.name == MAIN).and_then(|it| it.step.as_mut());
+        let has_run =
+            |main: &&mut Step| main.report.record.as_ref().is_some_and(|it| it.started_at.is_some());
+        let Some(main) = main.filter(has_run) else { return String::new() };
+        main.success.take().into_iter().for_each(|success| self.history.succeeded(&sandbox.attempt, success));
+        self.store.keys.insert(sandbox.node_name.clone());
+        json!({"stored": {"name": artifacts::NAME}}).to_string()
     }
 
     fn review_hold(&mut self, at: usize, index: usize) {
@@ -180,6 +219,9 @@ impl World {
         (step.stop, step.cut_short, step.report.stopping) = (Some(cause), true, true);
         if step.report.held.is_some() {
             return self.review_hold(at, index);
+        } else if step.spec.container == HELPER {
+            self.review_upload(at);
+            return self.report(at, index);
         }
         let (delay, code) = match step.script.on_stop {
             OnStop::Dies | OnStop::OwnSignal | OnStop::PreStop => (1..20, 143),
@@ -200,8 +242,9 @@ impl World {
     fn write_record(&mut self, at: usize, index: usize, exit_code: Option<i32>) {
         let code = exit_code.unwrap_or(143);
         let (attempt, clock) = (self.cluster.sandboxes[at].attempt.clone(), self.clock);
+        let receipt = (self.cluster.sandboxes[at].containers[index].name == HELPER).then(|| self.upload(at));
         let Some(step) = self.command(at, index) else { return };
-        let output = output_of(&attempt, step.script.output_bytes);
+        let output = receipt.unwrap_or_else(|| output_of(&attempt, step.script.output_bytes));
         let value = || Captured::Value(output.clone());
         let record = Record {
             cause: step.stop.unwrap_or(Cause::Exited),
@@ -222,11 +265,13 @@ impl World {
         let succeeded = name == MAIN && code == 0 && !step.cut_short;
         let is_provable = is_whole && step.script.on_stop != OnStop::PreStop;
         let output = (!step.spec.outputs.is_empty()).then_some(output);
+        let has_artifact = !step.spec.stages.is_empty();
         step.report.record = Some(record);
-        self.note("container", || format!("pod-{at}/{name}: the command ends, {cause:?} with {code}"));
-        if succeeded {
-            self.history.succeeded(at, &attempt, output, is_provable);
+        step.success = succeeded.then_some(Success { sandbox: at, output, has_artifact, is_provable });
+        if let Some(success) = step.success.take_if(|_| !has_artifact) {
+            self.history.succeeded(&attempt, success);
         }
+        self.note("container", || format!("pod-{at}/{name}: the command ends, {cause:?} with {code}"));
         self.cluster.sandboxes[at].containers[index].message = message;
         self.report(at, index);
         let offer = if is_whole { 20..1000 } else { OFFER_MILLIS..OFFER_MILLIS + 1 };
@@ -243,10 +288,16 @@ impl World {
         self.note("container", || format!("pod-{at}/{name} exits"));
         self.hang_up(at, index);
         for other in 0..count {
-            if self.step(at, other).is_some_and(|step| step.spec.follow.contains(&name)) {
+            let containers = &self.cluster.sandboxes[at].containers;
+            let has_ended = |name: &String| {
+                containers.iter().any(|it| it.name == *name && matches!(it.life, Life::Exited(_)))
+            };
+            let followed = containers[other].step.as_ref().map_or(&[][..], |step| &step.spec.follow);
+            if followed.contains(&name) && followed.iter().all(has_ended) {
                 self.stop_command(at, other, Cause::Followed);
             }
         }
+        self.review_upload(at);
         self.sandbox_changed(at);
     }
 

@@ -10,6 +10,7 @@
 //! ```
 
 mod api;
+mod artifacts;
 mod checks;
 mod controller;
 mod dice;

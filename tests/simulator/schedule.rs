@@ -29,6 +29,7 @@ impl Schedule {
         let weather = Weather::new(Dice::new(seed, 0));
         let mut sample = workflows::sample(Dice::new(seed, 1), &weather);
         crate::sharing::adorn(&mut sample.spec, Dice::new(seed, 3));
+        crate::artifacts::adorn(&mut sample.spec, Dice::new(seed, 4));
         Self { sample, weather, rolls: Rolls::new(), seed }
     }
 

@@ -63,6 +63,11 @@ impl World {
                 self.edit(json!({"spec": {"shutdown": "Terminate"}}));
                 self.check_terminate();
             }
+            (Upset::DeleteWorkflow, _)
+                if self.api.workflow.as_ref().is_some_and(|it| !it["metadata"]["finalizers"].is_null()) =>
+            {
+                self.edit(json!({"metadata": {"deletionTimestamp": self.stamp()}}));
+            }
             (Upset::DeleteWorkflow, _) => {
                 match self.dice.percent(70) {
                     true => self.put_workflow(None),

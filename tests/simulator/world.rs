@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use podreeve::status::Ledger;
 
 use crate::api::Api;
+use crate::artifacts::Store;
 use crate::checks::{History, Promise};
 use crate::controller::Controller;
 use crate::dice::Dice;
@@ -35,6 +36,7 @@ pub struct World {
     pub api: Api,
     pub cluster: Cluster,
     pub controller: Controller,
+    pub store: Store,
     pub history: History,
     /// What another workflow has stored of its locks.
     pub rival: Ledger,
@@ -57,6 +59,7 @@ impl World {
             api: Api::default(),
             cluster: Cluster::default(),
             controller: Controller::default(),
+            store: Store::default(),
             history: History::default(),
             rival: Ledger::default(),
             broken: None,
