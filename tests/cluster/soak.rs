@@ -49,7 +49,7 @@ fn no_step_is_stuck_repeated_or_left_running() {
     cluster.configure(json!({"nodeLostSeconds": "5"}));
 
     let (began, mut workflows, mut faults) = (Instant::now(), Vec::new(), 0);
-    let mut last_progress = began;
+    let (mut last_progress, mut policy) = (began, None);
     let unfinished = || cluster.all("Workflow").labelled("workflows.argoproj.io/completed!=true").len();
     while workflows.len() < total {
         for _ in 0..IN_FLIGHT.saturating_sub(unfinished()).min(total - workflows.len()) {
@@ -58,10 +58,15 @@ fn no_step_is_stuck_repeated_or_left_running() {
         }
         assert!(last_progress.elapsed() < Duration::from_secs(600), "no workflow has ended for ten minutes");
         thread::sleep(Duration::from_millis(random.u64(1000..5000)));
-        let fault = cause_fault(&cluster, &mut random);
+        let fault = match random.u8(..4) {
+            0 => push_back(&cluster, &mut policy, &mut random),
+            _ => cause_fault(&cluster, &mut random),
+        };
         faults += 1;
         println!("{:4} s, {:3} submitted: {fault}", began.elapsed().as_secs(), workflows.len());
     }
+    drop(policy);
+    cluster.all("ResourceQuota").delete("quota");
     wait_until("every workflow to end", || unfinished() == 0);
 
     let attempts = judge(&cluster, &workflows);
@@ -73,6 +78,29 @@ fn no_step_is_stuck_repeated_or_left_running() {
         2 * total,
         cluster.marks.count("started")
     );
+}
+
+/// Lifts the policy if there is one. Otherwise imposes one, or imposes or lifts a quota.
+fn push_back(cluster: &Cluster, policy: &mut Option<Policy>, random: &mut fastrand::Rng) -> &'static str {
+    if policy.take().is_some() {
+        return "lifted the policy";
+    }
+    let (operation, resource, done) = match random.u8(..6) {
+        0 => ("UPDATE", "workflows", "forbade writes of workflows"),
+        1 => ("CREATE", "pods", "forbade new pods"),
+        2 => ("UPDATE", "pods", "forbade changes to pods"),
+        3 => ("DELETE", "pods", "forbade deletions of pods"),
+        _ if cluster.all("ResourceQuota").list().is_empty() => {
+            cluster.limit(json!({"pods": random.u8(2..8).to_string()}));
+            return "imposed a quota";
+        }
+        _ => {
+            cluster.all("ResourceQuota").delete("quota");
+            return "lifted the quota";
+        }
+    };
+    *policy = Some(cluster.forbid(&[operation], &[resource], "true"));
+    done
 }
 
 fn cause_fault(cluster: &Cluster, random: &mut fastrand::Rng) -> &'static str {

@@ -18,6 +18,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+pub use self::policy::Policy;
 pub use jiff::Timestamp;
 pub use serde_json::{Value, json};
 
