@@ -49,6 +49,10 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [get, list, watch, create, patch, delete]
+  # OpenShift asks for this of whoever puts a pod's address in an EndpointSlice.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices/restricted]
+    verbs: [create]
   # To see whether an Argo controller serves the same workflows.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -122,7 +126,7 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     resourceNames: [podreeve]
-    verbs: [patch]
+    verbs: [list, watch, patch]
   # RBAC cannot limit a create by name.
   - apiGroups: [""]
     resources: [secrets]
@@ -131,7 +135,7 @@ rules:
     resources: [leases]
     verbs: [create]
   - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
+    resources: [endpointslices, endpointslices/restricted]
     verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

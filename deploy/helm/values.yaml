@@ -33,13 +33,37 @@ resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 2Gi}
 
-# More variables for the controller, such as RUST_LOG, PODREEVE_LOG_FORMAT or PODREEVE_QPS.
+# More variables for the controller, such as RUST_LOG, PODREEVE_QPS or PODREEVE_REGISTRY_CREDENTIALS.
 env: []
 
+serviceAccount:
+  # If this is false, the account must exist. The chart gives it the controller's roles either way.
+  create: true
+  name: podreeve
+  # Such as those that give it a cloud identity.
+  annotations: {}
+
+# No runAsUser: the image names a user, and OpenShift assigns another.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+# The container's.
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+# For the controller's own pods, such as a private registry's CA certificate.
+extraVolumes: []
+extraVolumeMounts: []
+
+# They cannot change app.kubernetes.io/name.
+podLabels: {}
 podAnnotations:
   prometheus.io/scrape: "true"
   prometheus.io/port: "8080"
 nodeSelector:
   kubernetes.io/os: linux
+affinity: {}
 tolerations: []
 priorityClassName: ""

@@ -58,6 +58,48 @@ fn the_chart_writes_settings_that_the_controller_reads_and_refuses_a_value_that_
 }
 
 #[test]
+fn the_chart_fixes_no_user_and_passes_on_what_a_clusters_policies_ask_of_a_pod() {
+    let ns = Namespace::new();
+    let shell = Shell::new(&ns);
+    let template = format!("helm template podreeve deploy/helm -n {}", ns.name);
+    assert!(!shell.run(&template).contains("runAsUser"));
+
+    let values = json!({
+        "serviceAccount": {"name": "007", "annotations": {"cloud": "role"}},
+        "podLabels": {"team": "a", "app.kubernetes.io/name": "other"},
+        "podSecurityContext": {"fsGroup": 7},
+        "securityContext": {"runAsUser": 1_000_680_000},
+        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "zone"}]}},
+        "extraVolumes": [{"name": "ca", "configMap": {"name": "ca"}}],
+        "extraVolumeMounts": [{"name": "ca", "mountPath": "/ca"}],
+    });
+    std::fs::write(shell.path().join("mine.yaml"), values.to_string()).unwrap();
+    let all = objects(&shell.run(&format!("{template} -f mine.yaml")));
+    let own = |kind: &str, name: &str| all[&format!("{kind}/{}/{name}", ns.name)].clone();
+    assert_eq!(own("ServiceAccount", "007")["metadata"]["annotations"]["cloud"], "role");
+    assert!(all.values().flat_map(|it| items(&it["subjects"])).all(|subject| subject["name"] == "007"));
+    let pod =
+        ns.all("Deployment").rehearse(own("Deployment", "podreeve")).unwrap()["spec"]["template"].take();
+    assert_eq!(pod["metadata"]["labels"], json!({"team": "a", "app.kubernetes.io/name": "podreeve"}));
+    for (path, expected) in [
+        ("/serviceAccountName", json!("007")),
+        ("/securityContext/fsGroup", json!(7)),
+        ("/securityContext/runAsNonRoot", json!(true)),
+        ("/affinity", values["affinity"].clone()),
+        ("/volumes/0/configMap/name", json!("ca")),
+        ("/containers/0/securityContext/runAsUser", json!(1_000_680_000)),
+        ("/containers/0/volumeMounts", values["extraVolumeMounts"].clone()),
+    ] {
+        assert_eq!(pod["spec"].pointer(path), Some(&expected), "{path}");
+    }
+    assert!(
+        !shell
+            .run(&format!("{template} --set serviceAccount.create=false"))
+            .contains("\nkind: ServiceAccount")
+    );
+}
+
+#[test]
 fn the_api_server_takes_the_network_policies() {
     let ns = Namespace::new();
     let script = format!("sed 's/namespace: workflows/namespace: {}/' deploy/network-policy.yaml", ns.name);

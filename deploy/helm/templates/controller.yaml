@@ -8,12 +8,18 @@ spec:
     matchLabels: {app.kubernetes.io/name: podreeve}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: podreeve}
+      labels: {{ merge (dict "app.kubernetes.io/name" "podreeve") .Values.podLabels | toJson }}
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
-      serviceAccountName: podreeve
+      serviceAccountName: {{ quote .Values.serviceAccount.name }}
       enableServiceLinks: false
       nodeSelector: {{ toJson .Values.nodeSelector }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.extraVolumes }}
+      volumes: {{ toJson . }}
+      {{- end }}
       {{- with .Values.tolerations }}
       tolerations: {{ toJson . }}
       {{- end }}
@@ -29,11 +35,7 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {app.kubernetes.io/name: podreeve}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {{ toJson .Values.podSecurityContext }}
       containers:
         - name: controller
           image: {{ include "podreeve.image" (list . "podreeve") }}
@@ -65,10 +67,10 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {{ toJson .Values.securityContext }}
+          {{- with .Values.extraVolumeMounts }}
+          volumeMounts: {{ toJson . }}
+          {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
 ---
 apiVersion: v1

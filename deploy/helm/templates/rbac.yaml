@@ -1,7 +1,15 @@
 {{- /* deploy/base/rbac.yaml gives the reason for each rule. */ -}}
+{{- if .Values.serviceAccount.create -}}
 apiVersion: v1
 kind: ServiceAccount
-{{ include "podreeve.metadata" . }}
+metadata:
+  name: {{ quote .Values.serviceAccount.name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {app.kubernetes.io/name: podreeve}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+{{- end }}
 {{ include "podreeve.grant" (list . "workflows" .Values.managedNamespace) }}
 rules:
   - apiGroups: [argoproj.io]
@@ -37,6 +45,9 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices/restricted]
+    verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch]
@@ -78,7 +89,7 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     resourceNames: [podreeve]
-    verbs: [patch]
+    verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
@@ -86,7 +97,7 @@ rules:
     resources: [leases]
     verbs: [create]
   - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
+    resources: [endpointslices, endpointslices/restricted]
     verbs: [create]
 {{- if .Values.readPullSecrets }}
 {{ include "podreeve.grant" (list . "pull-secrets" .Values.managedNamespace) }}
