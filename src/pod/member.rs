@@ -91,6 +91,14 @@ impl<'a> Member<'a> {
             let Terminated { exit_code: code, reason, message, .. } = self.terminated()?;
             return Some(match reason.as_str() {
                 "OOMKilled" => Cause::OutOfMemory { container, code: *code }.into(),
+                "StartError"
+                    if message.contains(super::EXECUTOR_PATH) && message.contains("permission denied") =>
+                {
+                    fault(&format!(
+                        "its node does not let the executor run, as when the folder that holds it is mounted noexec. \
+                         If `executorHostPath` is set, name another folder there, or remove it. {reason}: {message}"
+                    ))
+                }
                 "StartError" | "ContainerCannotRun" => fault(&format!("{reason}: {message}")),
                 _ if *code == 0 => fault("the container exited with code 0, but its executor left no record"),
                 _ => exited(*code, "its executor was killed"),
