@@ -46,6 +46,7 @@ use self::lease::Lease;
 use self::metrics::Metrics;
 pub use self::options::Options;
 use self::pace::Pace;
+use self::registry::Registries;
 use self::rival::{RivalError, RivalWatcher, Rivals};
 use self::warden::{Failure, Surroundings};
 use self::watch::{named, watch};
@@ -75,6 +76,8 @@ pub enum Error {
     Namespaces(Failure),
     #[error("the Lease is lost: {0}")]
     LeaseLost(String),
+    #[error("cannot use the cloud identity that --registry-credentials asks for: {0}")]
+    CloudIdentity(#[from] object_store::Error),
 }
 
 /// Runs until `shutdown` comes, or the instance id or the namespace changes. After an error, nothing more
@@ -85,6 +88,7 @@ pub async fn run(
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     let metrics = Arc::new(Metrics::new()?);
+    let registries = Registries::new(options.registry_credentials)?;
     let api = Api::paced(client, Pace::new(options.qps, options.burst), Some(metrics.api_errors.clone()));
     let health = Arc::new(Health { ready: false.into(), metrics: metrics.clone() });
     tokio::spawn(health::serve(listen(options, options.http_port).await?, health.clone()));
@@ -143,6 +147,7 @@ pub async fn run(
         doubt_until,
         starters: tokio::sync::Semaphore::new(worker::STARTERS).into(),
         metrics,
+        registries,
         events: events::Outbox::open(&api),
     };
     let mut leading = Box::pin(lead(options, tls, context, rivals, &surroundings));

@@ -3,6 +3,8 @@
 use std::net::IpAddr;
 use std::num::NonZeroU32;
 
+use super::registry::Cloud;
+
 #[derive(Debug, clap::Args)]
 pub struct Options {
     /// The controller's own image, which also does Podreeve's work within a workflow's pods
@@ -38,6 +40,9 @@ pub struct Options {
     /// How many requests may go at once after a quiet time
     #[arg(long, env = "PODREEVE_BURST", default_value = "500", value_name = "COUNT")]
     pub(super) burst: NonZeroU32,
+    /// Look up private images in this cloud's registries with the controller's own cloud identity
+    #[arg(long, env = "PODREEVE_REGISTRY_CREDENTIALS", value_enum, value_name = "CLOUD")]
+    pub(super) registry_credentials: Option<Cloud>,
     /// The port at which executors connect
     #[arg(long, default_value_t = 8443, value_name = "PORT")]
     pub(super) channel_port: u16,

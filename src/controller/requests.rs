@@ -3,13 +3,14 @@
 use serde_json::{Value, json};
 
 use super::api::{self, Api, Collection};
-use super::registry;
+use super::registry::Registries;
 use super::warden::{Failure, Job, PodJob, Request, Subject};
 use crate::config::Config;
 use crate::engine::{ErrandId, ObjectKind, Verb};
 
 pub async fn perform(
     api: &Api,
+    registries: &Registries,
     config: &Config,
     subject: &Subject,
     request: Request,
@@ -27,7 +28,7 @@ pub async fn perform(
         Job::Errand(errand) => run_errand(api, subject, &errand, body).await,
         Job::LookUpImage(image) => {
             let access = serde_json::from_slice(&body).unwrap_or_default();
-            registry::look_up(api, config, namespace, &image, &access).await
+            registries.look_up(api, config, namespace, &image, &access).await
         }
     }
 }

@@ -14,6 +14,7 @@ use tracing::Instrument;
 use super::api::Api;
 use super::events::{Herald, Outbox};
 use super::metrics::{Metrics, Share};
+use super::registry::Registries;
 use super::requests::perform;
 use super::warden::{Event, Executor, Failure, Subject, Surroundings, Warden};
 
@@ -32,6 +33,7 @@ pub struct Context {
     pub doubt_until: Timestamp,
     pub starters: Arc<Semaphore>,
     pub metrics: Arc<Metrics>,
+    pub registries: Arc<Registries>,
     pub events: Outbox,
 }
 
@@ -115,7 +117,9 @@ pub async fn work(
             let (api, config, subject, job) =
                 (context.api.clone(), surroundings.config.clone(), subject.clone(), request.job.clone());
             tracing::debug!(?job, "asking");
-            let performed = Box::pin(async move { perform(&api, &config, &subject, request).await });
+            let registries = context.registries.clone();
+            let performed =
+                Box::pin(async move { perform(&api, &registries, &config, &subject, request).await });
             let reply = async move {
                 let caught = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(performed)).await;
                 Event::Done(

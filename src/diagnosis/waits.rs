@@ -113,7 +113,16 @@ impl Case<'_> {
             }
             Wait::Entrypoint { image } => {
                 new(&format!("it has no command, so the entrypoint of {image} is being looked up"))
-                    .until("the registry answers, or has failed to five times")
+                    .until("the registry answers")
+                    .advise("give it a command, or list the image in the controller's ConfigMap".to_owned())
+            }
+            Wait::LookUpFailed { image, trouble } => {
+                let rights =
+                    "check the image's name, and let the controller read its pull secrets or its registry";
+                new(&format!("it has no command, and the entrypoint of {image} cannot yet be looked up"))
+                    .detail(said.to_owned())
+                    .until("a look-up succeeds. It is made again by itself, and uses no retry")
+                    .advise((*trouble == Trouble::Rights).then(|| rights.to_owned()))
                     .advise("give it a command, or list the image in the controller's ConfigMap".to_owned())
             }
             Wait::Unscheduled | Wait::Initializing | Wait::InitContainer { .. } | Wait::Kubernetes { .. } => {

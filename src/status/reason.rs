@@ -100,7 +100,8 @@ impl Wait {
             | Self::Replacing
             | Self::Initializing
             | Self::InitContainer { .. } => Reason::Starting,
-            Self::Entrypoint { .. } | Self::LocalPull { .. } => Reason::Image,
+            Self::LookUpFailed { trouble: Trouble::Rights, .. } => Reason::Access,
+            Self::Entrypoint { .. } | Self::LookUpFailed { .. } | Self::LocalPull { .. } => Reason::Image,
             Self::UnreadableHolds | Self::HeldBefore { .. } | Self::HeldAfter { .. } => Reason::Hold,
             Self::Unscheduled => Reason::Scheduling,
             Self::Ready | Self::Port | Self::Replicas { .. } | Self::DaemonDown { .. } => Reason::Readiness,

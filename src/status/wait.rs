@@ -54,6 +54,8 @@ waits! {
     /// The API server has said "not now".
     CreateRefused { trouble: Trouble } = "waiting to create its pod",
     Entrypoint { image: String } = "looking up the entrypoint of image {image}",
+    /// Its registry is down or has put us off, or the controller lacks a right that the kubelet has.
+    LookUpFailed { image: String, trouble: Trouble } = "waiting to look up the entrypoint of image {image}",
     NameTaken = "waiting for an earlier pod of its name to go",
     Doubt = "waiting to be sure that no pod was created",
     Search { trouble: Trouble } = "waiting to look for its pod",

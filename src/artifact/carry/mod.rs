@@ -22,6 +22,7 @@ use std::io;
 
 use tokio::runtime::Runtime;
 
+pub(crate) use self::client::Connector;
 pub use self::copy::copy;
 use crate::causes::{explain, hide};
 use crate::manifest::SecretKey;

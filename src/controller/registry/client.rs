@@ -1,21 +1,23 @@
 //! Reads from one repository of a registry, and never from an address that only the controller can reach.
 //!
 //! A workflow's author chooses the registry, which chooses its redirects and its token service. `oci_client`
-//! has no say in any of those, so the three requests that a look-up needs are made here.
+//! has no say in any of those, so the few requests that a look-up needs are made here.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
 
+use jiff::Timestamp;
 use oci_client::Reference;
 use oci_client::client::ClientProtocol;
 use oci_client::secrets::RegistryAuth;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::header::{ACCEPT, LOCATION, WWW_AUTHENTICATE};
-use reqwest::{Client, Response, StatusCode, Url, redirect};
+use reqwest::header::{ACCEPT, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE};
+use reqwest::{Client, Method, Response, StatusCode, Url, redirect};
 use serde_json::Value;
 
+use super::error::Error;
 use crate::causes::explain;
 use crate::config::Config;
-use crate::controller::warden::Failure;
 
 const MAX_BYTES: usize = 4 * 1024 * 1024;
 const MAX_REDIRECTS: usize = 10;
@@ -26,57 +28,74 @@ const MEDIA_TYPES: &str = "application/vnd.oci.image.index.v1+json, application/
 #[error("it leads to a loopback or link-local address that is not listed under registryMirrors")]
 struct LocalAddress;
 
+/// Neither follows a redirect by itself.
+pub struct Clients {
+    /// For addresses that the controller's own settings name.
+    pub unrestricted: Client,
+    remote_only: Client,
+}
+
+impl Clients {
+    pub fn new() -> Result<Self, Error> {
+        let client = || {
+            let agent = concat!("podreeve/", env!("CARGO_PKG_VERSION"));
+            // A connection that is kept for long may have gone silent.
+            let idle = Duration::from_secs(5);
+            Client::builder().user_agent(agent).redirect(redirect::Policy::none()).pool_idle_timeout(idle)
+        };
+        Ok(Self {
+            unrestricted: client().build().map_err(unanswered)?,
+            remote_only: client().dns_resolver(RemoteOnly).build().map_err(unanswered)?,
+        })
+    }
+}
+
 pub struct Repository<'a> {
+    clients: &'a Clients,
     image: &'a Reference,
     root: String,
     login: &'a RegistryAuth,
     /// What the registry has asked for, once it has.
-    authorization: RegistryAuth,
+    pub authorization: RegistryAuth,
     mirrors: Vec<Url>,
-    for_mirrors: Client,
-    for_others: Client,
 }
 
 impl<'a> Repository<'a> {
     pub fn new(
+        clients: &'a Clients,
         config: &Config,
-        image: &'a Reference,
-        protocol: &ClientProtocol,
+        (image, protocol): &'a (Reference, ClientProtocol),
         login: &'a RegistryAuth,
-    ) -> Result<Self, Failure> {
+    ) -> Self {
         let scheme = if *protocol == ClientProtocol::Http { "http" } else { "https" };
         let mirrors = config.registry_mirrors.values().flatten();
         let parse = |mirror: &String| match mirror.contains("://") {
             true => Url::parse(mirror),
             false => Url::parse(&format!("https://{mirror}")),
         };
-        let client = || {
-            let agent = concat!("podreeve/", env!("CARGO_PKG_VERSION"));
-            Client::builder().user_agent(agent).redirect(redirect::Policy::none())
-        };
-        Ok(Self {
+        Self {
+            clients,
             image,
             root: format!("{scheme}://{}/v2/{}", image.resolve_registry(), image.repository()),
             login,
             authorization: RegistryAuth::Anonymous,
             mirrors: mirrors.flat_map(parse).collect(),
-            for_mirrors: client().build().map_err(unanswered)?,
-            for_others: client().dns_resolver(RemoteOnly).build().map_err(unanswered)?,
-        })
+        }
+    }
+
+    /// Whether the registry says that a tag still has this digest. Docker Hub does not count that as a pull.
+    pub async fn still_has(&mut self, tag: &str, digest: &str) -> Result<bool, Error> {
+        let response = self.request(Method::HEAD, "manifests", tag).await?;
+        match check_status(&response) {
+            Ok(()) => Ok(response.headers().get("docker-content-digest").is_some_and(|it| it == digest)),
+            Err(error) if error.may_pass() => Err(error),
+            Err(_) => Ok(false),
+        }
     }
 
     /// Reads one of its `manifests` or `blobs` by tag or by digest. Returns it with its digest.
-    pub async fn read(&mut self, kind: &str, name: &str) -> Result<(Value, String), Failure> {
-        let mut url = Url::parse(&self.root).map_err(|_| not_an_image())?;
-        url.path_segments_mut().map_err(|()| not_an_image())?.extend([kind, name]);
-        url.set_query(self.image.namespace().map(|upstream| format!("ns={upstream}")).as_deref());
-        let mut response = self.get(&url, &self.authorization).await?;
-        // Only the registry itself may say where its login goes.
-        if response.status() == StatusCode::UNAUTHORIZED && response.url().origin() == url.origin() {
-            self.authorization = self.answer_challenge(&response).await?;
-            response = self.get(&url, &self.authorization).await?;
-        }
-        let bytes = body(response).await?;
+    pub async fn read(&mut self, kind: &str, name: &str) -> Result<(Value, String), Error> {
+        let bytes = body(self.request(Method::GET, kind, name).await?).await?;
         let (name_of_hash, hash) = match name.starts_with("sha512:") {
             true => ("sha512", &ring::digest::SHA512),
             false => ("sha256", &ring::digest::SHA256),
@@ -84,12 +103,25 @@ impl<'a> Repository<'a> {
         let hex = data_encoding::HEXLOWER.encode(ring::digest::digest(hash, &bytes).as_ref());
         let digest = format!("{name_of_hash}:{hex}");
         if name.contains(':') && name != digest {
-            return Err(Failure::Refused("the registry's answer does not match its digest".into()));
+            return Err(Error::Refused("the registry's answer does not match its digest".into()));
         }
-        Ok((serde_json::from_slice(&bytes).map_err(|_| not_an_image())?, digest))
+        Ok((serde_json::from_slice(&bytes).map_err(|_| Error::not_an_image())?, digest))
     }
 
-    async fn answer_challenge(&self, refusal: &Response) -> Result<RegistryAuth, Failure> {
+    async fn request(&mut self, method: Method, kind: &str, name: &str) -> Result<Response, Error> {
+        let mut url = Url::parse(&self.root).map_err(|_| Error::not_an_image())?;
+        url.path_segments_mut().map_err(|()| Error::not_an_image())?.extend([kind, name]);
+        url.set_query(self.image.namespace().map(|upstream| format!("ns={upstream}")).as_deref());
+        let response = self.send(&method, &url, &self.authorization).await?;
+        // Only the registry itself may say where its login goes.
+        if response.status() != StatusCode::UNAUTHORIZED || response.url().origin() != url.origin() {
+            return Ok(response);
+        }
+        self.authorization = self.answer_challenge(&response).await?;
+        self.send(&method, &url, &self.authorization).await
+    }
+
+    async fn answer_challenge(&self, refusal: &Response) -> Result<RegistryAuth, Error> {
         let headers = refusal.headers().get_all(WWW_AUTHENTICATE).into_iter().flat_map(|it| it.to_str());
         let challenges: Vec<_> = headers.flat_map(http_auth::parse_challenges).flatten().collect();
         let Some(bearer) = challenges.iter().find(|it| it.scheme.eq_ignore_ascii_case("bearer")) else {
@@ -99,30 +131,32 @@ impl<'a> Repository<'a> {
             let found = bearer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
             found.map(|(_, value)| value.to_unescaped())
         };
-        let mut realm = parameter("realm").and_then(|it| Url::parse(&it).ok()).ok_or_else(not_an_image)?;
+        let mut realm =
+            parameter("realm").and_then(|it| Url::parse(&it).ok()).ok_or_else(Error::not_an_image)?;
         realm
             .query_pairs_mut()
             .append_pair("scope", &format!("repository:{}:pull", self.image.repository()))
             .extend_pairs(parameter("service").map(|service| ("service", service)));
-        let answer = body(self.get(&realm, self.login).await?).await?;
+        let answer = body(self.send(&Method::GET, &realm, self.login).await?).await?;
         let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
-        let token = answer["token"].as_str().or(answer["access_token"].as_str()).ok_or_else(not_an_image)?;
+        let token =
+            answer["token"].as_str().or(answer["access_token"].as_str()).ok_or_else(Error::not_an_image)?;
         Ok(RegistryAuth::Bearer(token.into()))
     }
 
     /// Follows redirects, and checks each address. `auth` goes to the first one's origin alone.
-    async fn get(&self, first: &Url, auth: &RegistryAuth) -> Result<Response, Failure> {
+    async fn send(&self, method: &Method, first: &Url, auth: &RegistryAuth) -> Result<Response, Error> {
         let mut url = first.clone();
         for _ in 0..=MAX_REDIRECTS {
             let literal = url.host_str().and_then(|host| host.trim_matches(['[', ']']).parse().ok());
             let client = match self.mirrors.iter().any(|mirror| mirror.origin() == url.origin()) {
-                true => &self.for_mirrors,
+                true => &self.clients.unrestricted,
                 false if literal.is_some_and(is_local) => {
-                    return Err(Failure::Refused(LocalAddress.to_string()));
+                    return Err(Error::Refused(LocalAddress.to_string()));
                 }
-                false => &self.for_others,
+                false => &self.clients.remote_only,
             };
-            let request = client.get(url.clone()).header(ACCEPT, MEDIA_TYPES);
+            let request = client.request(method.clone(), url.clone()).header(ACCEPT, MEDIA_TYPES);
             let request = match auth {
                 _ if url.origin() != first.origin() => request,
                 RegistryAuth::Anonymous => request,
@@ -136,40 +170,50 @@ impl<'a> Repository<'a> {
                 None => return Ok(response),
             }
         }
-        Err(Failure::Refused(format!("the registry redirected more than {MAX_REDIRECTS} times")))
+        Err(Error::Refused(format!("the registry redirected more than {MAX_REDIRECTS} times")))
     }
 }
 
 /// The server may be one that the workflow's author cannot reach, so no answer's text is passed on.
-async fn body(mut response: Response) -> Result<Vec<u8>, Failure> {
-    match response.status().as_u16() {
-        200 => {}
-        401 | 403 => {
-            let reason = "the registry wants a login, and no pull secret that the controller may read has one that it takes";
-            return Err(Failure::Refused(reason.into()));
-        }
-        code @ (429 | 500..) => return Err(Failure::Busy(format!("the registry answered {code}"))),
-        code => return Err(Failure::Refused(format!("the registry answered {code}"))),
+fn check_status(response: &Response) -> Result<(), Error> {
+    match (response.status().as_u16(), retry_after(response)) {
+        (200, _) => Ok(()),
+        (code @ (408 | 429 | 500..), Some(pause)) => Err(Error::Throttled(code, pause)),
+        (code @ (408 | 429 | 500..), None) => Err(Error::Busy(format!("the registry answered {code}"))),
+        (401 | 403, _) => Err(Error::Unauthorized),
+        (code, _) => Err(Error::Refused(format!("the registry answered {code}"))),
     }
+}
+
+/// The header has a number of seconds, or a date.
+fn retry_after(response: &Response) -> Option<Duration> {
+    let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    let pause = text.parse().ok().map(Duration::from_secs).or_else(|| {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+        date.duration_since(Timestamp::now()).try_into().ok()
+    });
+    pause.filter(|pause| !pause.is_zero())
+}
+
+async fn body(mut response: Response) -> Result<Vec<u8>, Error> {
+    check_status(&response)?;
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(unanswered)? {
         bytes.extend_from_slice(&chunk);
         if bytes.len() > MAX_BYTES {
-            return Err(Failure::Refused(format!("the registry's answer is over {MAX_BYTES} bytes")));
+            return Err(Error::Refused(format!(
+                "the registry's answer is over the limit of {MAX_BYTES} bytes"
+            )));
         }
     }
     Ok(bytes)
 }
 
-pub fn not_an_image() -> Failure {
-    Failure::Refused("the registry's answer is not an image".into())
-}
-
-fn unanswered(error: reqwest::Error) -> Failure {
+fn unanswered(error: reqwest::Error) -> Error {
     let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |it| (*it).source());
     match causes.any(|cause| cause.is::<LocalAddress>()) {
-        true => Failure::Refused(LocalAddress.to_string()),
-        false => Failure::Busy(explain(&error.without_url())),
+        true => Error::Refused(LocalAddress.to_string()),
+        false => Error::Busy(explain(&error.without_url())),
     }
 }
 

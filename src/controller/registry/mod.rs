@@ -1,144 +1,230 @@
 //! Looks up what an image runs, for a container that has no `command`.
+//!
+//! What is found is shared among all workflows that come with the same login, and with no others.
 
+mod cache;
 mod client;
+mod cloud;
+mod error;
+mod image;
+mod pull_secrets;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
 use oci_client::Reference;
 use oci_client::client::ClientProtocol;
 use oci_client::secrets::RegistryAuth;
 use serde_json::{Value, json};
+use tokio::sync::{Mutex, OnceCell, Semaphore};
+use tokio::time::Instant;
 
-use self::client::{Repository, not_an_image};
-use super::api::{self, Api};
-use super::warden::{ARCHITECTURES, Failure, ResolvedImage};
-use crate::config::{Config, Image};
+use self::cache::Cache;
+use self::client::{Clients, Repository};
+pub use self::cloud::Cloud;
+use self::cloud::Identity;
+use self::error::Error;
+use self::pull_secrets::{PullSecrets, covers};
+use super::api::Api;
+use super::warden::{Failure, ResolvedImage};
+use crate::config::Config;
 use crate::mirrors;
+use crate::status::Trouble;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// Each may hold an answer of megabytes.
+const MAX_LOOK_UPS_IN_A_NAMESPACE: usize = 8;
+/// A registry that asks for more is asked again after this long.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(15 * 60);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+/// A longer one is not kept for the next look-up.
+const MAX_TOKEN_BYTES: usize = 16 * 1024;
 
-/// `access` has the pod's `serviceAccountName` and `imagePullSecrets`. The answer is a [`ResolvedImage`].
-pub async fn look_up(
-    api: &Api,
-    config: &Config,
-    namespace: &str,
-    image: &str,
-    access: &Value,
-) -> Result<Value, Failure> {
-    let reference: Reference = image.parse().map_err(|error| Failure::Refused(format!("{error}")))?;
-    let logins = logins(api, namespace, access).await?;
-    let mut failure = Failure::NotFound;
-    for (source, protocol) in mirrors::sources(config, &reference) {
-        let mut auths: Vec<_> =
-            logins.iter().filter(|(scope, _)| covers(scope, &source)).map(|(_, auth)| auth).collect();
-        auths.push(&RegistryAuth::Anonymous);
-        for auth in auths {
-            match tokio::time::timeout(TIMEOUT, fetch(config, &source, &protocol, auth)).await {
-                Ok(Ok(found)) => return Ok(json!(found)),
-                Ok(Err(error)) => failure = error,
-                Err(_) => failure = Failure::Busy(format!("{} did not answer", source.resolve_registry())),
-            }
-        }
-    }
-    Err(failure)
+/// An image at its registry or at a mirror.
+type Source = (Reference, ClientProtocol);
+type Key = (String, String, LoginId);
+
+#[derive(Default)]
+pub struct Registries {
+    identity: Option<Identity>,
+    clients: OnceCell<Clients>,
+    /// By the host that is asked, and the image.
+    images: Cache<Key, Mutex<Entry>>,
+    /// By host and the registry that it stands for, the status of the last answer with a `Retry-After`, and when that is up.
+    pauses: Cache<Key, Mutex<Option<(u16, Timestamp)>>>,
+    namespaces: Cache<String, Semaphore>,
 }
 
-async fn fetch(
-    config: &Config,
-    source: &Reference,
-    protocol: &ClientProtocol,
-    auth: &RegistryAuth,
-) -> Result<ResolvedImage, Failure> {
-    let mut repository = Repository::new(config, source, protocol, auth)?;
-    let (top, digest) =
-        repository.read("manifests", source.digest().or(source.tag()).unwrap_or("latest")).await?;
-    let mut resolved = ResolvedImage { digest, ..ResolvedImage::default() };
-    let mut manifests = Vec::new();
-    match top["manifests"].as_array() {
-        Some(index) => {
-            for architecture in ARCHITECTURES {
-                let fits = |it: &&Value| {
-                    it["platform"]["os"] == "linux" && it["platform"]["architecture"] == architecture
-                };
-                if let Some(entry) = index.iter().find(fits) {
-                    manifests
-                        .push((vec![architecture], repository.read("manifests", digest_of(entry)?).await?.0));
+#[derive(Clone, Copy)]
+enum Login<'a> {
+    Given(&'a RegistryAuth),
+    Cloud(&'a Identity),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum LoginId {
+    /// Of the user and the password, or of their absence.
+    Hash(Vec<u8>),
+    Cloud,
+}
+
+/// Whoever holds its lock asks the registry, and the others wait for that answer.
+#[derive(Default)]
+struct Entry {
+    found: Option<ResolvedImage>,
+    token: Option<String>,
+    /// The last look-up's outcome, which also answers those that were asked for before this time.
+    last: Option<(Result<ResolvedImage, Error>, Instant)>,
+    backoff: Duration,
+}
+
+impl Registries {
+    pub fn new(cloud: Option<Cloud>) -> Result<Arc<Self>, object_store::Error> {
+        Ok(Self { identity: cloud.map(Identity::from_env).transpose()?, ..Self::default() }.into())
+    }
+
+    /// `access` has the pod's `serviceAccountName` and `imagePullSecrets`. The answer is a [`ResolvedImage`].
+    pub async fn look_up(
+        &self,
+        api: &Api,
+        config: &Config,
+        namespace: &str,
+        image: &str,
+        access: &Value,
+    ) -> Result<Value, Failure> {
+        let image: Reference = image.parse().map_err(|error| Failure::Refused(format!("{error}")))?;
+        let asked = Instant::now();
+        let turns = self.namespaces.entry(namespace.into(), || Semaphore::new(MAX_LOOK_UPS_IN_A_NAMESPACE));
+        let _turn = turns.acquire().await;
+        let secrets = PullSecrets::read(api, namespace, access).await?;
+        self.try_all(config, &image, &secrets, asked).await.map(|found| json!(found))
+    }
+
+    /// A refusal is final only if every source has had its say with every login.
+    async fn try_all(
+        &self,
+        config: &Config,
+        image: &Reference,
+        secrets: &PullSecrets,
+        asked: Instant,
+    ) -> Result<ResolvedImage, Failure> {
+        let (mut errors, mut denial) = (Vec::new(), None);
+        for source in mirrors::sources(config, image) {
+            let given = secrets.logins.iter().filter(|(scope, _)| covers(scope, &source.0));
+            let mut logins: Vec<_> = given.map(|(_, login)| Login::Given(login)).collect();
+            logins.extend(self.identity.as_ref().filter(|it| it.covers(&source)).map(Login::Cloud));
+            logins.push(Login::Given(&RegistryAuth::Anonymous));
+            for login in logins {
+                match (self.shared(config, &source, login, asked).await, login) {
+                    (Ok(found), _) => return Ok(found),
+                    (Err(Error::Unauthorized), Login::Cloud(_)) => {
+                        denial =
+                            Some("the registry does not let the controller's cloud identity read it".into())
+                    }
+                    (Err(error), _) => errors.push(error),
                 }
             }
         }
-        // Every node runs this one, or cannot start it.
-        None => manifests.push((ARCHITECTURES.into(), top)),
+        let unread = |said| {
+            format!("the registry wants a login, and the controller cannot read the pull secrets: {said}")
+        };
+        let denial = denial.or(secrets.denial.as_ref().map(unread));
+        let refusal = errors.iter().find(|error| matches!(error, Error::Refused(_)));
+        Err(match (errors.iter().find(|error| error.may_pass()), refusal, denial) {
+            (Some(outage), _, _) => Failure::Busy(outage.to_string()),
+            (None, Some(refusal), _) => Failure::Refused(refusal.to_string()),
+            (None, None, Some(denial)) => Failure::Denied(Trouble::Rights, denial),
+            (None, None, None) => Failure::Refused(
+                "the registry wants a login, and no pull secret has one that it takes".into(),
+            ),
+        })
     }
-    for (architectures, manifest) in manifests {
-        // By its digest alone: a manifest can name other URLs to fetch it from.
-        let (image, _) = repository.read("blobs", digest_of(&manifest["config"])?).await?;
-        let settings = &image["config"];
-        let image = json!({"entrypoint": settings["Entrypoint"], "cmd": settings["Cmd"], "stopSignal": settings["StopSignal"]});
-        let image: Image = serde_json::from_value(image).map_err(|_| not_an_image())?;
-        resolved.platforms.extend(architectures.into_iter().map(|it| (it.to_owned(), image.clone())));
+
+    /// A tag is never taken from a look-up that began before `asked`, since it may have been moved in between.
+    async fn shared(
+        &self,
+        config: &Config,
+        source: &Source,
+        login: Login<'_>,
+        asked: Instant,
+    ) -> Result<ResolvedImage, Error> {
+        let (host, id) = (source.0.resolve_registry(), login.id());
+        let entry = self.images.entry((host.into(), source.0.whole(), id.clone()), Mutex::default);
+        let mut entry = entry.lock().await;
+        match &*entry {
+            Entry { found: Some(found), .. } if source.0.digest().is_some() => return Ok(found.clone()),
+            Entry { last: Some((outcome, until)), .. } if asked < *until => return outcome.clone(),
+            Entry { .. } => {}
+        }
+        let pause = self.pauses.entry((host.into(), source.0.registry().into(), id), Mutex::default);
+        let paused = |(code, until): (u16, Timestamp)| {
+            Error::Busy(format!("the registry answered {code}, and will be asked again at {until:.0}"))
+        };
+        if let Some(pause) = pause.lock().await.filter(|(_, until)| *until > Timestamp::now()) {
+            return Err(paused(pause));
+        }
+        let began = Instant::now();
+        let fetched = tokio::time::timeout(TIMEOUT, self.fetch(config, source, login, &mut entry)).await;
+        let outcome = fetched.unwrap_or_else(|_| Err(Error::Busy(format!("{host} did not answer"))));
+        let until = match &outcome {
+            Err(Error::Throttled(code, length)) => {
+                let until = Timestamp::now() + MAX_RETRY_AFTER.min(*length);
+                return Err(paused(*pause.lock().await.insert((*code, until))));
+            }
+            Err(Error::Busy(_)) => {
+                entry.backoff = (entry.backoff * 2).clamp(Duration::from_millis(250), MAX_BACKOFF);
+                Instant::now() + entry.backoff
+            }
+            Ok(_) | Err(Error::Unauthorized | Error::Refused(_)) => {
+                (entry.found, entry.backoff) = (outcome.clone().ok(), Duration::ZERO);
+                began
+            }
+        };
+        entry.last = Some((outcome.clone(), until));
+        outcome
     }
-    match resolved.platforms.is_empty() {
-        true => Err(Failure::Refused("the registry does not have it for Linux on amd64 or arm64".into())),
-        false => Ok(resolved),
+
+    async fn fetch(
+        &self,
+        config: &Config,
+        source: &Source,
+        login: Login<'_>,
+        entry: &mut Entry,
+    ) -> Result<ResolvedImage, Error> {
+        let clients = self.clients.get_or_try_init(|| async { Clients::new() }).await?;
+        let login = match login {
+            Login::Given(login) => login.clone(),
+            Login::Cloud(identity) => {
+                identity.login(&clients.unrestricted, source.0.resolve_registry()).await?
+            }
+        };
+        let mut repository = Repository::new(clients, config, source, &login);
+        repository.authorization = entry.token.take().map_or(RegistryAuth::Anonymous, RegistryAuth::Bearer);
+        let name = source.0.digest().or(source.0.tag()).unwrap_or("latest");
+        let found = match &entry.found {
+            Some(found) if repository.still_has(name, &found.digest).await? => found.clone(),
+            _ => image::resolve(&mut repository, name).await?,
+        };
+        if let RegistryAuth::Bearer(token) = repository.authorization {
+            entry.token = Some(token).filter(|token| token.len() <= MAX_TOKEN_BYTES);
+        }
+        Ok(found)
     }
 }
 
-fn digest_of(descriptor: &Value) -> Result<&str, Failure> {
-    descriptor["digest"].as_str().filter(|digest| digest.contains(':')).ok_or_else(not_an_image)
-}
-
-/// The logins that the kubelet would have, each with the registry that it is for.
-async fn logins(api: &Api, namespace: &str, access: &Value) -> Result<Vec<(String, RegistryAuth)>, Failure> {
-    // A Secret that is missing, or not ours to read, is passed over: the image may be public.
-    let optional = |result| match result {
-        Err(Failure::NotFound | Failure::Refused(_) | Failure::Denied(..)) => Ok(Value::Null),
-        other => other,
-    };
-    let mut holder = access.clone();
-    if holder["imagePullSecrets"].is_null() {
-        let account = access["serviceAccountName"].as_str().unwrap_or("default");
-        holder = optional(api.of(api::SERVICE_ACCOUNTS, namespace).get(account).await)?;
+impl Login<'_> {
+    fn id(self) -> LoginId {
+        let parts = match self {
+            Self::Cloud(_) => return LoginId::Cloud,
+            Self::Given(RegistryAuth::Anonymous) => json!([]),
+            Self::Given(RegistryAuth::Bearer(token)) => json!([token]),
+            Self::Given(RegistryAuth::Basic(user, password)) => json!([user, password]),
+        };
+        LoginId::Hash(
+            ring::digest::digest(&ring::digest::SHA256, parts.to_string().as_bytes()).as_ref().into(),
+        )
     }
-    let mut logins = Vec::new();
-    for name in holder["imagePullSecrets"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|secret| secret["name"].as_str())
-    {
-        logins.extend(read_logins(&optional(api.of(api::SECRETS, namespace).get(name).await)?));
-    }
-    Ok(logins)
-}
-
-fn read_logins(secret: &Value) -> Vec<(String, RegistryAuth)> {
-    let decoded = |text: &Value| String::from_utf8(STANDARD.decode(text.as_str()?).ok()?).ok();
-    let file = |key: &str| serde_json::from_str::<Value>(&decoded(&secret["data"][key])?).ok();
-    let entries = file(".dockerconfigjson")
-        .map(|file| file["auths"].clone())
-        .or_else(|| file(".dockercfg"))
-        .unwrap_or_default();
-    let login = |(scope, entry): (&String, &Value)| {
-        let joined = decoded(&entry["auth"]).unwrap_or_default();
-        let (user, password) =
-            joined.split_once(':').or_else(|| entry["username"].as_str().zip(entry["password"].as_str()))?;
-        Some((scope.clone(), RegistryAuth::Basic(user.into(), password.into())))
-    };
-    entries.as_object().into_iter().flatten().filter_map(login).collect()
-}
-
-/// Whether a login for `scope` may be sent to the registry that `image` is fetched from.
-fn covers(scope: &str, image: &Reference) -> bool {
-    let scope = scope.trim_start_matches("https://").trim_start_matches("http://");
-    let (host, path) = scope.split_once('/').unwrap_or((scope, ""));
-    let host = if matches!(host, "docker.io" | "registry-1.docker.io") { "index.docker.io" } else { host };
-    let (wanted, given): (Vec<_>, Vec<_>) =
-        (image.resolve_registry().split('.').collect(), host.split('.').collect());
-    let same_host = wanted.len() == given.len()
-        && wanted.iter().zip(given).all(|(wanted, given)| given == "*" || given == *wanted);
-    same_host && (matches!(path, "v1/" | "v2/") || image.repository().starts_with(path))
 }
 
 #[cfg(test)]

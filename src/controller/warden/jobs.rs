@@ -108,13 +108,12 @@ impl Jobs {
         };
     }
 
-    /// Holds a job back, for longer each time. Returns how often that has happened in a row.
-    pub fn rest(&mut self, job: &Job, now: Timestamp) -> u32 {
+    /// Holds a job back, for longer each time.
+    pub fn rest(&mut self, job: &Job, now: Timestamp) {
         let rest = self.resting.entry(job.clone()).or_default();
         rest.lengthen(now);
         rest.until =
             rest.until.max(now + REST_PER_DENIAL * i32::try_from(self.denied.len()).unwrap_or(i32::MAX));
-        rest.failures
     }
 
     pub fn refresh(&mut self, job: &Job) {

@@ -11,10 +11,7 @@ use super::jobs::{Asked, Rest};
 use super::{Failure, Job, PodJob, PodRef, REQUEST_TIMEOUT, Round, Surroundings, Warden, json_body};
 use crate::engine::{Attempt, Observation};
 use crate::pod::{self, BuildError, Pod, Site};
-use crate::status::{AttemptId, Cause, Disruption, Verdict, Wait, names};
-
-/// How often a registry may fail to answer before the step is given up.
-const LOOK_UPS: u32 = 5;
+use crate::status::{AttemptId, Cause, Disruption, StatedWait, Verdict, Wait, names};
 
 #[derive(Default)]
 pub(super) struct Launcher {
@@ -27,6 +24,8 @@ pub(super) struct Launcher {
     /// create succeeds, they are tried one at a time.
     throttle: Option<Rest>,
     images: BTreeMap<String, ResolvedImage>,
+    /// The images whose last look-up failed for a reason that may pass.
+    put_off: BTreeMap<String, StatedWait>,
 }
 
 struct Launch {
@@ -226,7 +225,9 @@ impl Warden {
                 round.wake_at(
                     self.jobs.ask(Job::LookUpImage(image.clone()), round.now, || json_body(access)).again(),
                 );
-                self.observe(id, Observation::waiting(Wait::Entrypoint { image: image.clone() }));
+                let put_off = self.launcher.put_off.get(&image).cloned();
+                let wait = put_off.unwrap_or_else(|| Wait::Entrypoint { image: image.clone() }.into());
+                self.observe(id, Observation::waiting(wait));
                 self.launcher.set(id, Stage::AwaitImage(image));
             }
             Err(BuildError::Invalid(reason)) => {
@@ -343,23 +344,32 @@ impl Warden {
     ) {
         let parse =
             |found| serde_json::from_value(found).map_err(|error| Failure::Refused(error.to_string()));
+        self.launcher.put_off.remove(image);
         let failure = match result.and_then(parse) {
             Ok(found) => return drop(self.launcher.images.insert(image.to_owned(), found)),
-            Err(Failure::Busy(_) | Failure::Unknown(_)) if self.jobs.rest(job, now) < LOOK_UPS => return,
             Err(failure) => failure,
         };
-        self.jobs.refresh(job);
-        let message = format!(
-            "cannot look up the entrypoint of image {image}: {failure}. Give the container a `command`, \
-             or list the image under `images` in the controller's ConfigMap"
-        );
-        let waiting = self
-            .launcher
-            .launches
-            .iter()
-            .filter(|(_, launch)| launch.stage == Stage::AwaitImage(image.into()));
-        for id in waiting.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.end_podless(&id, Verdict::error(message.clone()), false, now);
+        let launches = self.launcher.launches.iter();
+        let waiting = launches.filter(|(_, launch)| launch.stage == Stage::AwaitImage(image.into()));
+        let waiting: Vec<_> = waiting.map(|(id, _)| id.clone()).collect();
+        match failure {
+            Failure::Refused(reason) => {
+                self.jobs.refresh(job);
+                let message = format!(
+                    "cannot look up the entrypoint of image {image}: {reason}. Give the container a `command`, \
+                     or list the image under `images` in the controller's ConfigMap"
+                );
+                waiting
+                    .iter()
+                    .for_each(|id| self.end_podless(id, Verdict::error(message.clone()), false, now));
+            }
+            failure => {
+                self.jobs.rest(job, now);
+                let wait =
+                    Wait::LookUpFailed { image: image.into(), trouble: failure.trouble() }.with(failure);
+                waiting.iter().for_each(|id| self.observe(id, Observation::waiting(wait.clone())));
+                self.launcher.put_off.insert(image.into(), wait);
+            }
         }
     }
 }

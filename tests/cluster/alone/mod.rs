@@ -5,6 +5,7 @@ mod controller;
 mod docs;
 mod nodes;
 mod overdue;
+mod registry;
 mod restart;
 mod restrictions;
 mod rights;

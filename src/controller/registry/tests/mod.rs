@@ -1,99 +1,30 @@
 //! Look-ups against registries on loopback.
 
-use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::sync::{Arc, Mutex};
+pub(super) mod server;
+mod sharing;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use self::server::{Server, TAG};
+use super::pull_secrets::read_logins;
 use super::*;
 
-/// Answers by path with a status, which may have headers after it, and a body.
-#[derive(Clone, Default)]
-struct Server {
-    port: u16,
-    answers: Arc<Mutex<BTreeMap<String, (String, String)>>>,
-    heads: Arc<Mutex<Vec<String>>>,
-    /// If there is one, a request without the token `t` is sent there.
-    realm: Arc<Mutex<Option<String>>>,
+fn with_mirrors(mirrors: &[&Server]) -> Config {
+    let registry_mirrors = [("registry.test".into(), mirrors.iter().map(|it| it.url()).collect())].into();
+    Config { registry_mirrors, ..Config::default() }
 }
-
-impl Server {
-    fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { port: listener.local_addr().unwrap().port(), ..Self::default() };
-        let shared = server.clone();
-        std::thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
-                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-                let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
-                let path = head.split([' ', '?']).nth(1).unwrap_or_default();
-                let (status, body) = match &*shared.realm.lock().unwrap() {
-                    Some(realm) if !head.contains("Bearer t") => (
-                        format!("401 No\r\nWWW-Authenticate: Bearer realm=\"{realm}\",service=\"s\""),
-                        String::new(),
-                    ),
-                    _ => shared
-                        .answers
-                        .lock()
-                        .unwrap()
-                        .get(path)
-                        .cloned()
-                        .unwrap_or(("418 No".into(), "private".into())),
-                };
-                shared.heads.lock().unwrap().push(head);
-                let length = body.len();
-                let _ = write!(
-                    stream,
-                    "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}"
-                );
-            }
-        });
-        server
-    }
-
-    fn url(&self) -> String {
-        format!("http://127.0.0.1:{}", self.port)
-    }
-
-    fn answer(&self, path: &str, status: &str, body: impl ToString) {
-        self.answers.lock().unwrap().insert(path.into(), (status.into(), body.to_string()));
-    }
-
-    /// Returns its digest.
-    fn store(&self, kind: &str, content: &Value) -> String {
-        let hash = ring::digest::digest(&ring::digest::SHA256, content.to_string().as_bytes());
-        let digest = format!("sha256:{}", data_encoding::HEXLOWER.encode(hash.as_ref()));
-        self.answer(&format!("/v2/app/{kind}/{digest}"), "200 OK", content);
-        digest
-    }
-
-    /// Publishes `app:1`, whose entrypoint on each platform is that architecture's name. Returns its digest.
-    fn publish(&self) -> String {
-        let manifests = ["arm64", "s390x", "amd64"].map(|architecture| {
-            let config = json!({"architecture": architecture, "config": {"Entrypoint": [architecture]}});
-            let manifest = json!({"config": {"digest": self.store("blobs", &config)}});
-            json!({"digest": self.store("manifests", &manifest), "platform": {"os": "linux", "architecture": architecture}})
-        });
-        let index = json!({"manifests": manifests});
-        self.answer(TAG, "200 OK", &index);
-        self.store("manifests", &index)
-    }
-}
-
-const TAG: &str = "/v2/app/manifests/1";
 
 /// The first mirror is asked, and the others are only listed.
-async fn ask(image: &str, mirrors: &[&Server]) -> Result<ResolvedImage, Failure> {
-    crate::tls::install_provider();
-    let registry_mirrors = [("registry.test".into(), mirrors.iter().map(|it| it.url()).collect())].into();
-    let config = Config { registry_mirrors, ..Config::default() };
-    let (source, protocol) = mirrors::sources(&config, &image.parse().unwrap()).remove(0);
-    fetch(&config, &source, &protocol, &RegistryAuth::Basic("user".into(), "secret".into())).await
+async fn ask(image: &str, mirrors: &[&Server]) -> Result<ResolvedImage, Error> {
+    let (config, login) = (with_mirrors(mirrors), RegistryAuth::Basic("user".into(), "secret".into()));
+    let source = mirrors::sources(&config, &image.parse().unwrap()).remove(0);
+    Registries::default().shared(&config, &source, Login::Given(&login), Instant::now()).await
 }
 
 #[track_caller]
-fn assert_refused(result: Result<ResolvedImage, Failure>, words: &str) {
-    assert!(matches!(&result, Err(Failure::Refused(reason)) if reason.contains(words)), "{result:?}");
+fn assert_refused(result: Result<ResolvedImage, Error>, words: &str) {
+    assert!(matches!(&result, Err(Error::Refused(reason)) if reason.contains(words)), "{result:?}");
 }
 
 #[tokio::test]
@@ -145,6 +76,9 @@ async fn an_answer_that_is_too_large_or_has_another_digest_is_refused() {
     assert_refused(ask(&format!("registry.test/app@{digest}"), &[&registry]).await, "does not match");
     registry.answer(TAG, "200 OK", " ".repeat(5 << 20));
     assert_refused(ask("registry.test/app:1", &[&registry]).await, "is over");
+    let config = registry.store("blobs", &json!({"config": {"Cmd": ["x".repeat(40_000)]}}));
+    registry.tag(&json!({"config": {"digest": config}}));
+    assert_refused(ask("registry.test/app:1", &[&registry]).await, "its entrypoint is over the limit");
 }
 
 #[test]
