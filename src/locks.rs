@@ -71,6 +71,11 @@ impl Locks {
         self.workflows.remove(uid);
     }
 
+    /// How many claims there are, held or not.
+    pub fn claims(&self) -> usize {
+        self.workflows.values().map(|claimant| claimant.entries.len()).sum()
+    }
+
     /// The semaphores whose sizes matter just now. They are to be read at once, and again from time to time.
     pub fn wanted_semaphores(&self) -> BTreeSet<Lock> {
         let waiting = self.entries().filter(|(_, _, entry)| !entry.holds());

@@ -15,6 +15,7 @@ use tracing::Instrument;
 use super::admission::Admission;
 use super::lock_keeper::LockKeeper;
 use super::managers;
+use super::pod_index::{PodIndex, workflow_of};
 use super::related::Related;
 use super::rival::Rivals;
 use super::warden::{Event, Subject};
@@ -40,13 +41,14 @@ struct Dispatcher {
     workers: JoinSet<Retired>,
     /// The workflows that the watch shows, by UID.
     workflows: HashMap<String, Subject>,
-    /// The pods that the watch shows, by UID.
-    pods: HashMap<String, Arc<Pod>>,
+    /// Their UIDs, by namespace and name.
+    uids: HashMap<(String, String), String>,
+    pods: PodIndex,
     admission: Admission,
     rivals: watch::Receiver<Rivals>,
     locks: LockKeeper,
-    /// The workflows that have left the watch, and keep their locks until their pods have ended.
-    departed: HashSet<Subject>,
+    /// The UIDs of the workflows that have left the watch, and keep their locks until their pods have ended.
+    departed: HashSet<String>,
 }
 
 pub async fn dispatch(
@@ -62,13 +64,14 @@ pub async fn dispatch(
         (Box::pin(workflows), Box::pin(pods), Box::pin(namespaces));
     let mut related = Box::pin(related);
     let mut settings = context.surroundings.clone();
-    let (mailboxes, workers, listed, known, admission, departed) = Default::default();
+    let (mailboxes, workers, listed, uids, known, admission, departed) = Default::default();
     let locks = LockKeeper::new(context.api.clone(), context.doubt_until);
     let mut dispatcher = Dispatcher {
         context,
         mailboxes,
         workers,
         workflows: listed,
+        uids,
         pods: known,
         admission,
         rivals: rivals.clone(),
@@ -122,14 +125,20 @@ impl Dispatcher {
             self.admission.forget(&uid);
             if let Some(subject) = self.workflows.remove(&uid) {
                 self.tell(&subject, Event::WorkflowLeft);
-                self.departed.extend(self.locks.table.withdraw(&uid).then_some(subject));
+                let key = (subject.namespace, subject.name);
+                if self.uids.get(&key) == Some(&uid) {
+                    self.uids.remove(&key);
+                }
+                self.departed.extend(self.locks.table.withdraw(&uid).then(|| uid.clone()));
+                self.release_departed(&uid);
             }
         }
         for workflow in &shown {
             let subject = subject_of(workflow);
             // An earlier release ran a workflow on a client's word, and its pods show that.
-            let has_pods = || self.pods.values().any(|pod| owner_of(pod) == subject);
+            let has_pods = || self.pods.of_workflow(&subject.uid).any(|pod| owner_of(pod) == subject);
             self.admission.see(workflow, is_first && (!managers::client_set_phase(workflow) || has_pods()));
+            self.uids.insert((subject.namespace.clone(), subject.name.clone()), subject.uid.clone());
             // Before `admit`, since the worker of a workflow that is retried may still be there.
             self.workflows.insert(subject.uid.clone(), subject);
         }
@@ -139,7 +148,7 @@ impl Dispatcher {
             // It may wait long in a mailbox, and these are half of a new one.
             workflow["metadata"]["managedFields"].take();
             let subject = subject_of(&workflow);
-            self.departed.remove(&subject);
+            self.departed.remove(&subject.uid);
             // An annotation can be edited, and must not lead to a lock or a ConfigMap of another namespace.
             let mut ledger = Ledger::of(&workflow);
             let is_allowed = |lock: &Lock| config.allows_lock(&subject.namespace, lock.namespace());
@@ -150,16 +159,18 @@ impl Dispatcher {
         self.grant();
     }
 
-    fn grant(&mut self) {
-        let runs = |subject: &Subject| {
-            self.pods
-                .values()
-                .any(|pod| !pod.is_over() && pod.metadata.labels.get(WATCH_LABEL) == Some(&subject.uid))
-        };
-        for subject in self.departed.extract_if(|subject| !runs(subject)) {
-            self.locks.table.forget(&subject.uid);
+    /// Frees the locks of a workflow that has left, if none of its pods runs. Returns whether it did.
+    fn release_departed(&mut self, uid: &str) -> bool {
+        let is_over = self.departed.contains(uid) && self.pods.of_workflow(uid).all(|pod| pod.is_over());
+        if is_over {
+            self.departed.remove(uid);
+            self.locks.table.forget(uid);
         }
-        for uid in self.locks.review() {
+        is_over
+    }
+
+    fn grant(&mut self) {
+        for uid in self.locks.review(Timestamp::now()) {
             if let Some(subject) = self.workflows.get(&uid) {
                 self.tell(subject, Event::Grants(self.locks.table.grants(&uid)));
             }
@@ -177,14 +188,18 @@ impl Dispatcher {
     }
 
     fn pods(&mut self, change: Change<Pod>) {
-        match change {
-            Change::Applied(pod) => self.show_pod(pod.into()),
+        let owner = |pod: Arc<Pod>| workflow_of(&pod).to_owned();
+        let concerned: Vec<String> = match change {
+            Change::Applied(pod) => {
+                let pod = Arc::new(pod);
+                self.show_pod(pod.clone()).into_iter().chain([pod]).map(owner).collect()
+            }
             Change::Left(pod) => {
-                self.pods.remove(&pod.metadata.uid);
-                self.tell(&owner_of(&pod), Event::PodLeft(pod.metadata.uid));
+                self.tell(&owner_of(&pod), Event::PodLeft(pod.metadata.uid.clone()));
+                self.pods.remove(&pod.metadata.uid).into_iter().map(owner).collect()
             }
             Change::Listed(all) => {
-                self.pods.clear();
+                self.pods = PodIndex::default();
                 let mut listed: HashMap<Subject, BTreeSet<String>> = HashMap::new();
                 for pod in all {
                     listed.entry(owner_of(&pod)).or_default().insert(pod.metadata.uid.clone());
@@ -193,16 +208,18 @@ impl Dispatcher {
                 for subject in self.mailboxes.keys() {
                     self.tell(subject, Event::PodsListed(listed.remove(subject).unwrap_or_default()));
                 }
+                self.departed.iter().cloned().collect()
             }
-        }
-        if !self.departed.is_empty() {
+        };
+        if concerned.iter().filter(|uid| self.release_departed(uid)).count() > 0 {
             self.grant();
         }
     }
 
-    fn show_pod(&mut self, pod: Arc<Pod>) {
-        self.pods.insert(pod.metadata.uid.clone(), pod.clone());
-        self.deliver(owner_of(&pod), Message::Event(Event::Pod(pod)));
+    /// Returns the version that was shown before.
+    fn show_pod(&mut self, pod: Arc<Pod>) -> Option<Arc<Pod>> {
+        self.deliver(owner_of(&pod), Message::Event(Event::Pod(pod.clone())));
+        self.pods.insert(pod)
     }
 
     fn related(&self, related: Related) {
@@ -213,10 +230,9 @@ impl Dispatcher {
                 }
             }
             Related::Object(kind, Metadata { namespace, name, labels, resource_version, .. }) => {
-                let is_owner = |it: &&Subject| {
-                    it.namespace == namespace && Some(&it.name) == labels.get(names::WORKFLOW)
-                };
-                if let Some(subject) = self.workflows.values().find(is_owner) {
+                let owner =
+                    labels.get(names::WORKFLOW).and_then(|name| self.uids.get(&(namespace, name.clone())));
+                if let Some(subject) = owner.and_then(|uid| self.workflows.get(uid)) {
                     self.tell(subject, Event::ObjectChanged { kind, name, resource_version });
                 }
             }
@@ -290,10 +306,14 @@ impl Dispatcher {
                     subject.name,
                     "a workflow's worker has panicked; starting it afresh"
                 );
-                let pods: Vec<_> =
-                    self.pods.values().filter(|pod| owner_of(pod) == subject).cloned().collect();
+                let pods: Vec<_> = self
+                    .pods
+                    .of_workflow(&subject.uid)
+                    .filter(|pod| owner_of(pod) == subject)
+                    .cloned()
+                    .collect();
                 self.hire(subject, None);
-                pods.into_iter().for_each(|pod| self.show_pod(pod));
+                pods.into_iter().for_each(|pod| drop(self.show_pod(pod)));
             }
         }
     }

@@ -14,12 +14,18 @@ use crate::status::Lock;
 
 /// How soon a resized semaphore takes effect. ConfigMaps are read only while something waits.
 const READ_EVERY: SignedDuration = SignedDuration::from_secs(2);
+/// A review visits every claim, so reviews are this far apart for each: ten a second at 2,000 claims. Their
+/// cost then stays a small share of a core, however many workflows come and go.
+const PACE_PER_CLAIM: SignedDuration = SignedDuration::from_micros(50);
+const UNPACED_CLAIMS: usize = 200;
 
 pub struct LockKeeper {
     pub table: Locks,
     api: Api,
-    /// An earlier leader's write may yet store a grant that we have not seen.
-    doubt_until: Timestamp,
+    /// No review is made before this. At first, an earlier leader's write may yet store a grant that we have not seen.
+    not_before: Timestamp,
+    /// A review has been put off until then.
+    is_due: bool,
     reads: JoinSet<(Lock, Result<Value, Failure>)>,
     reading: BTreeSet<Lock>,
     /// The semaphores that have been asked for since `next_read` was set.
@@ -30,15 +36,17 @@ pub struct LockKeeper {
 impl LockKeeper {
     pub fn new(api: Api, doubt_until: Timestamp) -> Self {
         let (table, reads, reading, asked) = Default::default();
-        Self { table, api, doubt_until, reads, reading, asked, next_read: Some(doubt_until) }
+        Self { table, api, not_before: doubt_until, is_due: true, reads, reading, asked, next_read: None }
     }
 
     /// The workflows whose grants have changed.
-    pub fn review(&mut self) -> BTreeSet<String> {
-        let now = Timestamp::now();
-        if now < self.doubt_until {
-            self.next_read = Some(self.doubt_until);
+    pub fn review(&mut self, now: Timestamp) -> BTreeSet<String> {
+        self.is_due = now < self.not_before;
+        if self.is_due {
             return BTreeSet::new();
+        }
+        if let claims @ UNPACED_CLAIMS.. = self.table.claims() {
+            self.not_before = now + PACE_PER_CLAIM * i32::try_from(claims).unwrap_or(i32::MAX);
         }
         let changed = self.table.review();
         let wanted = self.table.wanted_semaphores();
@@ -68,7 +76,38 @@ impl LockKeeper {
                     Err(failure) => self.table.cannot_read(&semaphore, failure.trouble(), &failure.to_string()),
                 }
             }
+            () = sleep_until(self.is_due.then_some(self.not_before)) => {}
             () = sleep_until(self.next_read) => (self.asked, self.next_read) = (BTreeSet::new(), None),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::status::{Claim, Ledger};
+
+    #[tokio::test]
+    async fn a_long_queue_is_not_reviewed_for_each_arrival_and_each_is_still_answered() {
+        const COUNT: usize = 3000;
+        let silent = tower::service_fn(|_| {
+            std::future::pending::<kube::Result<hyper::Response<kube::client::Body>>>()
+        });
+        let mut now = Timestamp::UNIX_EPOCH;
+        let mut keeper = LockKeeper::new(Api::new(kube::Client::new(silent, "")), now);
+        let locks = [Lock::Mutex { namespace: "n".into(), name: "m".into() }].into();
+        let claim = Claim { locks, priority: 0, since: None, held: false, turn: 0 };
+        let ledger = Ledger { claims: [(String::new(), claim)].into(), ..Ledger::default() };
+        let (mut visits, mut answered) = (0, 0);
+        for uid in 0..COUNT {
+            now += SignedDuration::from_millis(1);
+            keeper.table.see(&uid.to_string(), &ledger);
+            let changed = keeper.review(now).len();
+            (visits, answered) = (visits + if changed > 0 { uid + 1 } else { 0 }, answered + changed);
+        }
+        assert!(visits < 30 * COUNT, "{visits}");
+        assert!(keeper.is_due);
+        keeper.news().await;
+        assert_eq!(answered + keeper.review(keeper.not_before).len(), COUNT);
     }
 }

@@ -19,6 +19,7 @@ mod managers;
 mod metrics;
 mod options;
 mod pace;
+mod pod_index;
 mod registry;
 mod related;
 mod requests;
