@@ -10,11 +10,13 @@ pub mod cli;
 pub mod client;
 pub mod config;
 pub mod controller;
+mod depth;
 #[cfg(target_os = "linux")]
 pub mod descriptors;
 pub mod diagnosis;
 pub mod engine;
 pub mod kinds;
+mod kubernetes;
 #[cfg(target_os = "linux")]
 pub mod local;
 pub mod locks;

@@ -5,6 +5,9 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::controller;
 
@@ -26,9 +29,13 @@ enum LogFormat {
 pub fn run(arguments: &Arguments) -> ExitCode {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,podreeve=info"));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).with_target(false);
+    // It logs the whole of an answer that it cannot parse, with users' specs. Its errors reach our own log.
+    let discreet = filter_fn(|line| line.target() != "kube_client::client");
     match arguments.log_format {
-        LogFormat::Text => logs.with_ansi(io::stderr().is_terminal()).init(),
-        LogFormat::Json => logs.json().flatten_event(true).with_span_list(false).init(),
+        LogFormat::Text => logs.with_ansi(io::stderr().is_terminal()).finish().with(discreet).init(),
+        LogFormat::Json => {
+            logs.json().flatten_event(true).with_span_list(false).finish().with(discreet).init()
+        }
     }
     match serve(&arguments.options) {
         Ok(()) => ExitCode::SUCCESS,
@@ -45,12 +52,8 @@ fn serve(options: &controller::Options) -> Result<(), Box<dyn Error>> {
     #[cfg(target_os = "linux")]
     crate::descriptors::raise_limit();
     let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(async {
-        let mut config = kube::Config::infer().await?;
-        // The warden decides what is safe to send twice.
-        config.default_retry = false;
-        Ok(controller::run(config.try_into()?, options, shutdown()?).await?)
-    });
+    let result = runtime
+        .block_on(async { Ok(controller::run(kube::Config::infer().await?, options, shutdown()?).await?) });
     runtime.shutdown_background();
     result
 }

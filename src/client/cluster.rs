@@ -56,7 +56,8 @@ impl Cluster {
         let given = choice.namespace.clone().filter(|namespace| !namespace.is_empty());
         let own = Some(config.default_namespace.clone()).filter(|namespace| !namespace.is_empty());
         let namespace = given.or(own).unwrap_or_else(|| "default".into());
-        let client = config.try_into().map_err(|error| Error::of(error, &server, PODS, ""))?;
+        let client =
+            crate::kubernetes::client(config).map_err(|error| Error::of(error, &server, PODS, ""))?;
         Ok(Self { client, server, namespace })
     }
 

@@ -18,6 +18,8 @@ use crate::status::Workflow;
 const PATIENCE: Duration = Duration::from_secs(300);
 /// A watch that works again may have nothing to say, so failures this far apart are of two outages.
 const CALM: Duration = Duration::from_secs(90);
+/// kube starts a watch again if it has been silent for 5 s longer than this.
+const WATCH_SECONDS: u32 = 20;
 
 pub struct Watch {
     pub workflows: Vec<Watched>,
@@ -57,7 +59,8 @@ impl Cluster {
             [only] => watcher::Config::default().fields(&format!("metadata.name={}", only.name())),
             _ => watcher::Config::default(),
         };
-        let events = watch(cluster.api(WORKFLOWS)?, selection).default_backoff().boxed();
+        let events =
+            watch(cluster.api(WORKFLOWS)?, selection.timeout(WATCH_SECONDS)).default_backoff().boxed();
         let workflows = workflows.into_iter().map(|workflow| Watched { workflow, deleted: false }).collect();
         Ok(Watch { workflows, cluster, events, listed: BTreeSet::new(), outage: None })
     }

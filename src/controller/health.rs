@@ -16,12 +16,15 @@ use tokio::net::TcpListener;
 
 use super::gate::Gate;
 use super::metrics::Metrics;
+use super::required_watch::Outage;
 
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Health {
     /// A standby is ready too: it has all that it needs to take over.
     pub ready: AtomicBool,
+    pub workflows: Outage,
+    pub pods: Outage,
     pub metrics: Arc<Metrics>,
 }
 
@@ -44,6 +47,9 @@ fn answer(request: &Request<Incoming>, health: &Health) -> Response<Full<Bytes>>
     let (status, body) = match request.uri().path() {
         "/readyz" if !health.ready.load(Ordering::Relaxed) => {
             (StatusCode::SERVICE_UNAVAILABLE, "starting\n".into())
+        }
+        "/readyz" if health.workflows.has_begun() || health.pods.has_begun() => {
+            (StatusCode::SERVICE_UNAVAILABLE, "cannot watch workflows or pods\n".into())
         }
         "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".into()),
         "/metrics" => match health.metrics.page(jiff::Timestamp::now()) {

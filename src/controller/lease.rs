@@ -4,11 +4,14 @@
 
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::api::{self, Api};
+use super::connections::Connections;
 use super::warden::{Failure, REQUEST_TIMEOUT};
 
 /// A standby takes over a Lease that it has seen unchanged for this long.
@@ -18,8 +21,11 @@ const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_secs(1);
 
+#[derive(Clone)]
 pub struct Lease {
     api: Api,
+    connections: Connections,
+    unpooled: Api,
     namespace: String,
     name: String,
     pod: String,
@@ -29,10 +35,12 @@ pub struct Lease {
 }
 
 impl Lease {
-    pub fn new(api: &Api, namespace: &str, name: String, pod: &str) -> Self {
+    pub fn new(api: &Api, connections: Connections, namespace: &str, name: String, pod: &str) -> Self {
         let identity = format!("{pod}_{:08x}", fastrand::u32(..));
         Self {
             api: api.apart(),
+            unpooled: Api::new(connections.unpooled()),
+            connections,
             namespace: namespace.into(),
             name,
             pod: pod.into(),
@@ -45,10 +53,12 @@ impl Lease {
     pub async fn acquire(&mut self) -> Timestamp {
         let mut seen: Option<(Value, Instant)> = None;
         loop {
-            match self.try_acquire(&mut seen).await {
-                Ok(Some(doubt)) => return Timestamp::now() + doubt,
-                Ok(None) | Err(Failure::Conflict | Failure::AlreadyExists) => {}
-                Err(failure) => tracing::warn!(%failure, "cannot take the Lease"),
+            // A Lease that took longer to get would be lost already.
+            match timeout(RENEW_DEADLINE, self.try_acquire(&mut seen)).await {
+                Ok(Ok(Some(doubt))) => return Timestamp::now() + doubt,
+                Ok(Ok(None) | Err(Failure::Conflict | Failure::AlreadyExists)) => {}
+                Ok(Err(failure)) => tracing::warn!(%failure, "cannot take the Lease"),
+                Err(_) => self.reconnect(),
             }
             sleep(POLL_EVERY).await;
         }
@@ -88,28 +98,56 @@ impl Lease {
     }
 
     /// Renews the Lease until that fails, and says why it did.
-    pub async fn hold(&mut self) -> String {
-        let mut trouble = "the API server did not answer".to_owned();
+    pub async fn hold(mut self) -> String {
         loop {
-            let deadline = self.renewed + RENEW_DEADLINE;
-            let renewal = async {
-                sleep(RENEW_EVERY).await;
-                (Instant::now(), self.edit("renewTime", format!("{:.6}", Timestamp::now())).await)
-            };
-            match timeout_at(deadline, renewal).await {
-                Ok((sent, Ok(true))) => self.renewed = sent,
-                Ok((_, Ok(false))) => return "another replica holds it".into(),
-                Ok((_, Err(failure))) => trouble = failure.to_string(),
-                Err(_) => return trouble,
+            match self.renew().await {
+                Ok(sent) => self.renewed = sent,
+                Err(reason) => return reason,
             }
         }
+    }
+
+    /// Returns when the request that renewed it was sent. A try that has no answer is not given up, as the
+    /// server may only be slow, but the next one goes beside it, on a new connection.
+    async fn renew(&self) -> Result<Instant, String> {
+        let mut trouble = "the API server did not answer".to_owned();
+        let (mut tries, mut next) = (FuturesUnordered::new(), Instant::now() + RENEW_EVERY);
+        loop {
+            tokio::select! {
+                biased;
+                () = sleep_until(self.renewed + RENEW_DEADLINE) => return Err(trouble),
+                Some((sent, is_pooled, result)) = tries.next() => match result {
+                    Ok(true) => {
+                        let is_pooled: bool = is_pooled;
+                        if !is_pooled && !tries.is_empty() {
+                            self.reconnect();
+                        }
+                        return Ok(sent);
+                    }
+                    Ok(false) => return Err("another replica holds it".into()),
+                    Err(failure) => trouble = Failure::to_string(&failure),
+                },
+                () = sleep_until(next) => {
+                    let (sent, is_pooled) = (Instant::now(), tries.is_empty());
+                    let api = if is_pooled { &self.api } else { &self.unpooled };
+                    let renewal = self.edit(api, "renewTime", format!("{:.6}", Timestamp::now()));
+                    tries.push(async move { (sent, is_pooled, renewal.await) });
+                    next = sent + RENEW_EVERY;
+                }
+            }
+        }
+    }
+
+    fn reconnect(&self) {
+        tracing::warn!("a connection to the API server has gone silent; opening new ones");
+        self.connections.reset();
     }
 
     /// Lets a standby take over at once.
     pub async fn release(&self) {
         // A renewal that was cut short may land between our read and our write.
         for _ in 0..2 {
-            match self.edit("holderIdentity", String::new()).await {
+            match self.edit(&self.unpooled, "holderIdentity", String::new()).await {
                 Ok(_) => return,
                 Err(failure) => tracing::warn!(%failure, "cannot release the Lease"),
             }
@@ -117,8 +155,8 @@ impl Lease {
     }
 
     /// Sets a field if the Lease is still ours, and says whether it was.
-    async fn edit(&self, field: &str, value: String) -> Result<bool, Failure> {
-        let leases = self.api.of(api::LEASES, &self.namespace);
+    async fn edit(&self, api: &Api, field: &str, value: String) -> Result<bool, Failure> {
+        let leases = api.of(api::LEASES, &self.namespace);
         let mut lease = leases.get(&self.name).await?;
         if lease["spec"]["holderIdentity"] != *self.identity {
             return Ok(false);

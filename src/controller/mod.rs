@@ -7,6 +7,7 @@ mod admission;
 pub mod api;
 mod channel;
 mod collector;
+mod connections;
 pub mod cron;
 mod dispatch;
 pub mod events;
@@ -23,25 +24,28 @@ mod pod_index;
 mod registry;
 mod related;
 mod requests;
+mod required_watch;
 mod rival;
+mod service;
 mod surroundings;
 pub mod warden;
 pub mod watch;
 mod worker;
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use kube::runtime::watcher::Config as Selection;
 use podreeve_init::protocol::Channel;
-use serde_json::json;
 use tokio::net::TcpListener;
+use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
 use self::api::Api;
 use self::channel::{AuthorityError, Custody};
+use self::connections::Connections;
 use self::health::Health;
 use self::lease::Lease;
 use self::metrics::Metrics;
@@ -77,6 +81,10 @@ pub enum Error {
     Namespaces(Failure),
     #[error("the Lease is lost: {0}")]
     LeaseLost(String),
+    #[error("handing over, since this replica {0}")]
+    Watch(String),
+    #[error("cannot make a client of the API server: {0}")]
+    Client(#[from] kube::Error),
     #[error("cannot use the cloud identity that --registry-credentials asks for: {0}")]
     CloudIdentity(#[from] object_store::Error),
 }
@@ -84,14 +92,20 @@ pub enum Error {
 /// Runs until `shutdown` comes, or the instance id or the namespace changes. After an error, nothing more
 /// may be done in this process: another replica may be leading.
 pub async fn run(
-    client: kube::Client,
+    cluster: kube::Config,
     options: &Options,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     let metrics = Arc::new(Metrics::new()?);
+    let connections = Connections::new(cluster)?;
     let registries = Registries::new(options.registry_credentials)?;
-    let api = Api::paced(client, Pace::new(options.qps, options.burst), Some(metrics.api_errors.clone()));
-    let health = Arc::new(Health { ready: false.into(), metrics: metrics.clone() });
+    let api = Api::paced(
+        connections.client(),
+        Pace::new(options.qps, options.burst),
+        Some(metrics.api_errors.clone()),
+    );
+    let (workflows, pods) = Default::default();
+    let health = Arc::new(Health { ready: false.into(), workflows, pods, metrics: metrics.clone() });
     tokio::spawn(health::serve(listen(options, options.http_port).await?, health.clone()));
     let mut shutdown = Box::pin(shutdown);
 
@@ -101,6 +115,10 @@ pub async fn run(
         config = surroundings::first_config(&mut config_changes, options) => config?,
         () = &mut shutdown => return Ok(()),
     };
+    tokio::select! {
+        () = required_watch::until_allowed(&api, &config.namespace) => {}
+        () = &mut shutdown => return Ok(()),
+    }
     let argo_namespace = options.argo_namespace.as_deref();
     let rival = RivalWatcher::start(&api, &config.namespace, argo_namespace, &config.instance_id).await?;
     let rivals = rival.subscribe();
@@ -108,7 +126,7 @@ pub async fn run(
     let own = format!("metadata.name={}", options.namespace);
     api.of(api::NAMESPACES, "").list(&own).await.map_err(Error::Namespaces)?;
     let custody = Custody::open(&api, &options.namespace).await?;
-    let address = service_address(&api, options)
+    let address = service::address(&api, options)
         .await
         .map_err(|failure| Error::Service(options.service.clone(), failure))?;
     let trusting =
@@ -135,11 +153,15 @@ pub async fn run(
 
     health.ready.store(true, Ordering::Relaxed);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "standing by");
-    let mut lease = Lease::new(&api, &options.namespace, options.service.clone(), &options.pod_name);
+    let mut lease =
+        Lease::new(&api, connections, &options.namespace, options.service.clone(), &options.pod_name);
     let doubt_until = tokio::select! {
         doubt_until = lease.acquire() => doubt_until,
         left = &mut leave => return left,
     };
+    // A task of its own, so that no amount of work here can make a renewal late.
+    let mut renewals = JoinSet::new();
+    renewals.spawn(lease.clone().hold());
     tracing::info!("leading");
     metrics.leading.set(1);
     let context = worker::Context {
@@ -151,14 +173,18 @@ pub async fn run(
         registries,
         events: events::Outbox::open(&api),
     };
-    let mut leading = Box::pin(lead(options, tls, context, rivals, &surroundings));
+    let mut leading = Box::pin(lead(options, &health, tls, context, rivals, &surroundings));
     let left = tokio::select! {
-        reason = lease.hold() => return Err(Error::LeaseLost(reason)),
-        failed = &mut leading => return failed,
+        biased;
+        Some(ended) = renewals.join_next() => return Err(Error::LeaseLost(ended.unwrap_or_else(|it| it.to_string()))),
+        failure = health.workflows.lasts() => Err(Error::Watch(failure)),
+        failure = health.pods.lasts() => Err(Error::Watch(failure)),
         left = leave => left,
+        failed = &mut leading => return failed,
     };
     if tokio::time::timeout(DRAIN_TIMEOUT, api.drain()).await.is_ok() {
         drop(leading);
+        renewals.shutdown().await;
         lease.release().await;
     }
     left
@@ -167,6 +193,7 @@ pub async fn run(
 /// The leader's work. It returns only if that cannot begin.
 async fn lead(
     options: &Options,
+    health: &Health,
     tls: tokio::sync::watch::Receiver<TlsAcceptor>,
     context: worker::Context,
     rivals: tokio::sync::watch::Receiver<Rivals>,
@@ -176,11 +203,12 @@ async fn lead(
     let (managed, instance_id) = (config.namespace.as_str(), config.instance_id.clone());
     let instance = names::of_instance(&instance_id);
     let ours = |selector: String| Selection::default().labels(&format!("{instance},{selector}"));
-    let workflows = watch(&api, api::WORKFLOWS, managed, ours(format!("{}!=true", names::COMPLETED)));
+    let workflows =
+        health.workflows.watch(&api, api::WORKFLOWS, managed, ours(format!("{}!=true", names::COMPLETED)));
     let expiring =
         watch(&api, api::WORKFLOWS, managed, ours(format!("{}=true,{EXPIRY_LABEL}", names::COMPLETED)));
     let littered = watch(&api, api::WORKFLOWS, managed, ours(GARBAGE_LABEL.into()));
-    let pods = watch(&api, api::PODS, managed, ours(WATCH_LABEL.into()));
+    let pods = health.pods.watch(&api, api::PODS, managed, ours(WATCH_LABEL.into()));
     let crons = watch(&api, api::CRON_WORKFLOWS, managed, Selection::default().labels(&instance));
     let scheduled = watch(
         &api,
@@ -197,7 +225,7 @@ async fn lead(
     tokio::spawn(channel::serve(listener, tls, api.clone(), route_sender, context.metrics.clone()));
     let metrics = context.metrics.clone();
     tokio::join!(
-        stand_behind_service(&api, options),
+        service::keep_endpoint(&api, options),
         dispatch::dispatch(
             context,
             workflows,
@@ -219,32 +247,4 @@ async fn listen(options: &Options, port: u16) -> Result<TcpListener, Error> {
     let any: IpAddr =
         if options.pod_ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     TcpListener::bind((any, port)).await.map_err(|error| Error::Listen(port, error))
-}
-
-async fn service_address(api: &Api, options: &Options) -> Result<SocketAddr, Failure> {
-    let service = api.of(api::SERVICES, &options.namespace).get(&options.service).await?;
-    let ip = service["spec"]["clusterIP"].as_str().and_then(|ip| ip.parse::<IpAddr>().ok());
-    let port = service["spec"]["ports"][0]["port"].as_u64().and_then(|port| u16::try_from(port).ok());
-    ip.zip(port).map(SocketAddr::from).ok_or_else(|| Failure::Refused("it has no cluster IP and port".into()))
-}
-
-/// Makes this replica the Service's one endpoint. Workflows run meanwhile, only more slowly.
-async fn stand_behind_service(api: &Api, options: &Options) {
-    let slice = json!({
-        "apiVersion": "discovery.k8s.io/v1",
-        "kind": "EndpointSlice",
-        "metadata": {
-            "name": options.service,
-            "labels": {"kubernetes.io/service-name": options.service, "endpointslice.kubernetes.io/managed-by": "podreeve.dev"},
-        },
-        "addressType": if options.pod_ip.is_ipv4() { "IPv4" } else { "IPv6" },
-        "ports": [{"name": "channel", "port": options.channel_port}],
-        "endpoints": [{"addresses": [options.pod_ip], "conditions": {"ready": true}}],
-    });
-    while let Err(failure) =
-        api.of(api::ENDPOINT_SLICES, &options.namespace).apply(&options.service, &slice).await
-    {
-        tracing::warn!(%failure, "cannot write the Service's EndpointSlice yet");
-        tokio::time::sleep(Duration::from_secs(2)).await;
-    }
 }

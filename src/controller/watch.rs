@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::api::{Api, Kind};
+use super::connections::WATCH_SECONDS;
 use crate::manifest::{Metadata, argo_types};
 use crate::pod::Pod;
 
@@ -70,6 +71,15 @@ pub fn watch<T: Watchable>(
     namespace: &str,
     config: watcher::Config,
 ) -> impl Stream<Item = Change<T>> + Send + use<T> {
+    let objects = objects(api.client().clone(), kind, namespace);
+    changes(api, kind, watcher(objects, config.timeout(WATCH_SECONDS)).default_backoff())
+}
+
+pub(super) fn objects<T: Watchable>(
+    client: kube::Client,
+    kind: Kind,
+    namespace: &str,
+) -> kube::Api<Watched<T>> {
     let api_version =
         if kind.group.is_empty() { kind.version.into() } else { format!("{}/{}", kind.group, kind.version) };
     let resource = ApiResource {
@@ -79,24 +89,36 @@ pub fn watch<T: Watchable>(
         kind: String::new(),
         plural: kind.plural.into(),
     };
-    let objects = match namespace {
-        "" => kube::Api::<Watched<T>>::all_with(api.client().clone(), &resource),
-        namespace => kube::Api::namespaced_with(api.client().clone(), namespace, &resource),
-    };
+    match namespace {
+        "" => kube::Api::all_with(client, &resource),
+        namespace => kube::Api::namespaced_with(client, namespace, &resource),
+    }
+}
+
+pub(super) fn changes<T: Watchable, S: Stream<Item = watcher::Result<watcher::Event<Watched<T>>>> + Send>(
+    api: &Api,
+    kind: Kind,
+    events: S,
+) -> impl Stream<Item = Change<T>> + Send + use<T, S> {
     let (api, mut listing) = (api.clone(), Vec::new());
-    watcher(objects, config).default_backoff().filter_map(move |event| {
+    let read = move |watched: Watched<T>| {
+        let log =
+            |place: &String| tracing::warn!(kind = kind.plural, "passing over {place}, which cannot be read");
+        watched.object.inspect_err(log).ok()
+    };
+    events.filter_map(move |event| {
         future::ready(match event {
             Ok(watcher::Event::Init) => {
                 listing.clear();
                 None
             }
             Ok(watcher::Event::InitApply(watched)) => {
-                listing.push(watched.object);
+                listing.extend(read(watched));
                 None
             }
             Ok(watcher::Event::InitDone) => Some(Change::Listed(std::mem::take(&mut listing))),
-            Ok(watcher::Event::Apply(watched)) => Some(Change::Applied(watched.object)),
-            Ok(watcher::Event::Delete(watched)) => Some(Change::Left(watched.object)),
+            Ok(watcher::Event::Apply(watched)) => read(watched).map(Change::Applied),
+            Ok(watcher::Event::Delete(watched)) => read(watched).map(Change::Left),
             Err(error) => {
                 tracing::warn!(kind = kind.plural, %error, "a watch has failed, and will start again");
                 api.count_error(kind, "watch");
@@ -108,17 +130,25 @@ pub fn watch<T: Watchable>(
 
 /// What kube's watcher needs of an object, around one of ours.
 #[derive(Clone, Debug)]
-struct Watched<T> {
+pub(super) struct Watched<T> {
     meta: ObjectMeta,
-    object: T,
+    /// Or its name and the field that does not fit, which must not keep the rest of a listing from being read.
+    object: Result<T, String>,
 }
 
 impl<'de, T: Watchable> Deserialize<'de> for Watched<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let object = T::deserialize(deserializer)?;
-        let meta =
-            ObjectMeta { resource_version: Some(object.resource_version().into()), ..ObjectMeta::default() };
-        Ok(Self { meta, object })
+        let json = Value::deserialize(deserializer)?;
+        // Not the error's own words, which quote the value.
+        let object = serde_path_to_error::deserialize::<_, T>(&json).map_err(|error| {
+            let text = |field: &str| json["metadata"][field].as_str().unwrap_or_default();
+            format!("{}/{} for its {}", text("namespace"), text("name"), error.path())
+        });
+        let version = object.as_ref().map_or(json.resource_version(), T::resource_version);
+        Ok(Self {
+            meta: ObjectMeta { resource_version: Some(version.into()), ..ObjectMeta::default() },
+            object,
+        })
     }
 }
 
@@ -152,5 +182,21 @@ impl<T: Watchable> kube::Resource for Watched<T> {
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.meta
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_item_that_does_not_fit_fails_alone_and_is_not_quoted() {
+        let item = |name, labels| json!({"metadata": {"namespace": "n", "name": name, "labels": labels}});
+        let listing = json!([item("bad", json!("private")), item("good", json!({}))]);
+        let read: Vec<Watched<Stub>> = serde_json::from_value(listing).unwrap();
+        let names: Vec<_> = read.into_iter().map(|it| it.object.map(|it| it.metadata.name)).collect();
+        assert_eq!(names, [Err("n/bad for its metadata.labels".into()), Ok("good".into())]);
     }
 }

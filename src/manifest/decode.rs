@@ -22,6 +22,7 @@ pub fn decode_spec(spec: &Value) -> (Option<WorkflowSpec>, Vec<Problem>) {
 
 /// As [`decode_spec`], for a spec that is read often and validated elsewhere.
 pub fn read_spec(spec: &Value) -> Result<WorkflowSpec, String> {
+    crate::depth::check(spec).map_err(|error| format!("the spec {error}"))?;
     serde_path_to_error::deserialize(spec)
         .or_else(|error| decode_spec(spec).0.ok_or_else(|| format!("spec.{error}")))
 }

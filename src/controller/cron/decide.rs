@@ -147,7 +147,10 @@ fn read_spec(object: &Value, cron: &Cron) -> Result<(CronWorkflowSpec, Vec<Sched
     if cron.metadata.name.len() > NAME_LIMIT {
         return Err(format!("a CronWorkflow's name may have at most {NAME_LIMIT} characters"));
     }
-    // What is wrong with the workflow's own spec shows on each run, as for any workflow.
+    // A run would get what is left of it after the cut.
+    crate::depth::check(&object["spec"]["workflowSpec"])
+        .map_err(|error| format!("spec.workflowSpec {error}"))?;
+    // What else is wrong with the workflow's own spec shows on each run, as for any workflow.
     let mut own = object["spec"].as_object().cloned().unwrap_or_default();
     own.remove("workflowSpec");
     let own = Value::Object(own);

@@ -31,6 +31,8 @@ struct Damage {
     uninstalled: Cell<bool>,
     /// Another build is installed.
     replaced: Cell<bool>,
+    /// The controller runs as another user.
+    reassigned: Cell<bool>,
     began: Timestamp,
     _lock: File,
 }
@@ -46,9 +48,16 @@ impl Cluster {
         let lock = lock_file();
         lock.lock().unwrap();
         let settings = own("ConfigMap").get(NAME)["data"].take();
-        let (repairs, uninstalled, replaced) = Default::default();
-        let damage =
-            Damage { repairs, settings, uninstalled, replaced, began: Timestamp::now(), _lock: lock };
+        let (repairs, uninstalled, replaced, reassigned) = Default::default();
+        let damage = Damage {
+            repairs,
+            settings,
+            uninstalled,
+            replaced,
+            reassigned,
+            began: Timestamp::now(),
+            _lock: lock,
+        };
         Self { namespace: Namespace::holding(None), damage }
     }
 
@@ -73,6 +82,11 @@ impl Cluster {
 
     pub fn block_channel(&self) {
         self.harm(&["block", CHANNEL_PORT], &["unblock"]);
+    }
+
+    /// Drops, with no word to either end, the packets of the connections that a pod on node 1 has open.
+    pub fn silence(&self, address: &str) {
+        self.harm(&["silence", address], &["unblock"]);
     }
 
     /// Undoes every crash, cut and block, and waits until the nodes are ready.
@@ -153,6 +167,14 @@ impl Cluster {
         });
     }
 
+    /// Replaces the controller's pods with ones that run as this user, in group 0.
+    pub fn run_controller_as(&self, user: u32) {
+        self.damage.reassigned.set(true);
+        assign_user(json!({"runAsUser": user, "runAsGroup": 0}));
+        let pod = own("Pod").get(&Leader::find().pod);
+        assert_eq!(pod["spec"]["securityContext"]["runAsUser"], user);
+    }
+
     /// Rolls this build out again, and waits until it leads.
     pub fn upgrade(&self) {
         self.damage.replaced.set(false);
@@ -227,6 +249,9 @@ impl Damage {
         if self.uninstalled.get() || self.replaced.get() {
             install();
         }
+        if self.reassigned.get() {
+            assign_user(json!({"runAsUser": null, "runAsGroup": null}));
+        }
         let mut data = own("ConfigMap").get(NAME)["data"].take();
         for (key, value) in data.as_object_mut().into_iter().flatten() {
             *value = self.settings[key].clone();
@@ -246,6 +271,12 @@ impl Drop for Damage {
         });
         assert!(restored.is_ok() || thread::panicking(), "the cluster did not recover from the test");
     }
+}
+
+fn assign_user(context: Value) {
+    controller::scale(0);
+    own("Deployment").patch(NAME, json!({"spec": {"template": {"spec": {"securityContext": context}}}}));
+    controller::scale(2);
 }
 
 fn serve_workflows(served: bool) {

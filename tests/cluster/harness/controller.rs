@@ -43,6 +43,11 @@ impl Leader {
         nix::sys::signal::kill(self.process, signal).unwrap();
     }
 
+    /// What its `/readyz` says.
+    pub fn readiness(&self) -> String {
+        own("Pod").send("GET", &format!("/{}:8080/proxy/readyz", self.pod), &Value::Null).1
+    }
+
     /// Waits until the Lease has been taken anew.
     #[track_caller]
     pub fn successor(&self) -> Self {

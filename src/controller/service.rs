@@ -1,0 +1,58 @@
+//! The Service at which executors reach the leader: its address, and its EndpointSlice.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use futures::StreamExt;
+use serde_json::json;
+
+use super::Options;
+use super::api::{self, Api};
+use super::warden::Failure;
+use super::watch::{Change, Stub, named, watch};
+
+const RETRY_EVERY: Duration = Duration::from_secs(2);
+/// So that a fight with another writer is a slow one.
+const MIN_INTERVAL: Duration = Duration::from_millis(500);
+
+pub async fn address(api: &Api, options: &Options) -> Result<SocketAddr, Failure> {
+    let service = api.of(api::SERVICES, &options.namespace).get(&options.service).await?;
+    let ip = service["spec"]["clusterIP"].as_str().and_then(|ip| ip.parse::<IpAddr>().ok());
+    let port = service["spec"]["ports"][0]["port"].as_u64().and_then(|port| u16::try_from(port).ok());
+    ip.zip(port).map(SocketAddr::from).ok_or_else(|| Failure::Refused("it has no cluster IP and port".into()))
+}
+
+/// Keeps this replica the Service's one endpoint. While it is not, workflows run, only more slowly.
+pub async fn keep_endpoint(api: &Api, options: &Options) {
+    let Options { namespace, service: name, pod_ip, .. } = options;
+    let slice = json!({
+        "apiVersion": "discovery.k8s.io/v1",
+        "kind": "EndpointSlice",
+        "metadata": {
+            "name": name,
+            "labels": {"kubernetes.io/service-name": name, "endpointslice.kubernetes.io/managed-by": "podreeve.dev"},
+        },
+        "addressType": if pod_ip.is_ipv4() { "IPv4" } else { "IPv6" },
+        "ports": [{"name": "channel", "port": options.channel_port}],
+        "endpoints": [{"addresses": [pod_ip], "conditions": {"ready": true}}],
+    });
+    let mut changes = Box::pin(watch::<Stub>(api, api::ENDPOINT_SLICES, namespace, named(name)));
+    loop {
+        let written = match api.of(api::ENDPOINT_SLICES, namespace).apply(name, &slice).await {
+            Ok(mut written) => written["metadata"]["resourceVersion"].take(),
+            Err(failure) => {
+                tracing::warn!(%failure, "cannot write the Service's EndpointSlice yet");
+                tokio::time::sleep(RETRY_EVERY).await;
+                continue;
+            }
+        };
+        tokio::time::sleep(MIN_INTERVAL).await;
+        let is_ours = |stub: &Stub| written == *stub.metadata.resource_version;
+        while match changes.next().await {
+            Some(Change::Listed(all)) => all.iter().any(is_ours),
+            Some(Change::Applied(stub)) => is_ours(&stub),
+            Some(Change::Left(_)) => false,
+            None => return,
+        } {}
+    }
+}
