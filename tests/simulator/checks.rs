@@ -301,11 +301,8 @@ impl World {
         self.require_ended(Promise::NothingRunsAfterTheEnd, "when the workflow completes", |_| true);
         let open = nodes(workflow).find(|(_, node)| !is_finished(node));
         self.require(open.is_none(), Promise::EveryWorkflowEnds, || format!("{open:?} is left open"));
-        // The registry is not the API server: a look-up that keeps failing is the step's error.
         let said = |words: &str| nodes(workflow).any(|(_, node)| text(&node["message"]).contains(words));
-        let is_excused = self.weather.may_change_outcome()
-            || self.history.has_invalid_object
-            || said("cannot look up the entrypoint");
+        let is_excused = self.weather.may_change_outcome() || self.history.has_invalid_object;
         let is_expected = match phase {
             "Succeeded" => self.sample.succeeds,
             _ if self.sample.succeeds => false,
