@@ -138,3 +138,20 @@ fn with_the_executor_on_the_node_a_pod_has_no_init_container_and_waits_for_the_f
     cluster.configure(json!({"executorHostPath": "/var/lib/podreeve/absent"}));
     cluster.submit(spec).says("", "/var/lib/podreeve/absent is not a file");
 }
+
+#[test]
+fn the_executor_runs_from_a_noexec_folder_and_a_node_that_refuses_it_is_named_as_the_cause() {
+    let cluster = Cluster::alone();
+    let spec = "templates: [{name: work, container: {sh: 'true'}}]";
+    // runc mounts a read-only volume again, with only the options that the pod asks for.
+    cluster.mount_noexec();
+    cluster.configure(json!({"executorHostPath": "/run/noexec/podreeve-init"}));
+    cluster.submit(spec).succeeds();
+
+    // A runtime that keeps the option fails as this one does for a file that is not executable.
+    cluster.marks.set("plain");
+    cluster.configure(json!({"executorHostPath": state().join("marks").join(&cluster.name).join("plain")}));
+    let refused = cluster.submit(spec);
+    refused.ends("Error");
+    refused.assert_node("", "Error", "mounted noexec");
+}

@@ -89,6 +89,11 @@ impl Cluster {
         self.harm(&["silence", address], &["unblock"]);
     }
 
+    /// Shows each node's `/var/lib/podreeve` at `/run/noexec` too, where no program may run.
+    pub fn mount_noexec(&self) {
+        self.harm(&["mount-noexec"], &["unmount-noexec"]);
+    }
+
     /// Undoes every crash, cut and block, and waits until the nodes are ready.
     pub fn mend(&self) {
         self.damage.mend();
