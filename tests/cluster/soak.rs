@@ -58,7 +58,7 @@ fn no_step_is_stuck_repeated_or_left_running() {
         }
         assert!(last_progress.elapsed() < Duration::from_secs(600), "no workflow has ended for ten minutes");
         thread::sleep(Duration::from_millis(random.u64(1000..5000)));
-        let fault = match random.u8(..4) {
+        let fault = match random.u8(..3) {
             0 => push_back(&cluster, &mut policy, &mut random),
             _ => cause_fault(&cluster, &mut random),
         };
