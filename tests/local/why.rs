@@ -23,7 +23,8 @@ fn the_first_real_cause_is_not_a_failure_that_was_retried_tolerated_or_handled()
                 - {name: inner, template: inner, depends: retried && handled.Failed}
           - name: inner
             steps:
-              - [{name: tolerated, template: bad, continueOn: {failed: true}}, {name: culprit, template: culprit}]
+              - [{name: tolerated, template: bad, continueOn: {failed: true}}]
+              - [{name: culprit, template: culprit}]
           - {name: flaky, retryStrategy: {limit: 1}, container: {image: busybox, command: [test, "{{retries}}", "=", "1"]}}
           - {name: bad, container: {image: busybox, command: ["false"]}}
           - {name: culprit, container: {image: busybox, command: [sh, -c, "printf '\\033[31mdisk is full\\n'; exit 7"]}}
