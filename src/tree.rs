@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anstream::ColorChoice;
 use jiff::Timestamp;
 
-use crate::status::{Node, NodeType, Nodes, Phase, names};
+use crate::status::{Node, NodeType, Nodes, Phase, names, outer_names};
 use crate::table;
 
 /// A node that is shown, behind the lines that join it to its parent.
@@ -151,7 +151,7 @@ pub fn rows(nodes: &Nodes) -> Vec<Row<'_>> {
 /// The name of the node that holds this one. `children` cannot say, as it also lists what comes next,
 /// but a node's name extends its holder's. An exit handler stands beside what it follows.
 fn holder<'a>(node: &'a Node, by_name: &BTreeMap<&str, &Node>) -> Option<&'a str> {
-    let prefixes = node.name.rmatch_indices(['.', '[', '(']).map(|(end, _)| &node.name[..end]);
+    let prefixes = outer_names(&node.name);
     let mut shown =
         prefixes.filter(|name| by_name.get(name).is_some_and(|node| node.kind != NodeType::StepGroup));
     shown.find(|name| node.name[name.len()..] != *".onExit")

@@ -11,6 +11,8 @@ use super::{Attempt, Pass, Snag};
 use crate::manifest::{Arguments, Object, Template, WorkflowSpec};
 use crate::status::names;
 
+const FIXED_SIZE: usize = size_of::<Attempt>() + size_of::<Template>() + size_of::<WorkflowSpec>();
+
 pub(super) fn wants_result(call: Call, template: &Template) -> bool {
     let read = call.caller.is_some_and(|(frame, step)| !call.flag.hooked && frame.reads_result(step));
     // A later run may find it in the cache, and want the result.
@@ -38,7 +40,7 @@ impl Pass<'_> {
         bound: &Bound,
         limit: Option<Timestamp>,
     ) -> Result<Attempt, Snag> {
-        let env = call.body_env(bound);
+        let (env, rendered) = (call.body_env(bound), self.budget.rendered());
         let scope = self.variables(Some(&env), call.name);
         let mut template = scope.render_all(&body(&bound.template))?;
         let cargo = self.cargo(id, &template, &scope)?;
@@ -73,6 +75,7 @@ impl Pass<'_> {
             reachable: self.addresses_in(&(&template, &self.node(id).inputs))?,
             time_limit: left.chain(super::pod::active_deadline(&bound.template, &scope)?).min(),
             template: template.into(),
+            size: FIXED_SIZE + call.name.len() + self.budget.rendered() - rendered,
         })
     }
 }

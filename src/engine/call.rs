@@ -15,6 +15,8 @@ use crate::status::{LockWait, Node, NodeFlag, NodeId, NodeType, Phase, StatedWai
 
 /// Argo's bound on recursion.
 pub(super) const DEPTH_LIMIT: usize = 100;
+/// What a call costs, and each of its template's parameters.
+const CALL_STEPS: usize = 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
@@ -75,7 +77,7 @@ pub(super) struct Bound {
     /// The variables that are the template's own.
     pub locals: Locals,
     /// The call's node, if it is yet to be added.
-    draft: Option<Node>,
+    pub draft: Option<Node>,
 }
 
 impl<'a> Call<'a> {
@@ -105,6 +107,9 @@ impl<'a> Call<'a> {
 
 impl Pass<'_> {
     pub(super) fn call(&mut self, call: Call) -> Progress {
+        if self.is_over_budget() {
+            return Progress::Running;
+        }
         let known = match self.find(call.name) {
             Some(node) if node.phase.is_finished() && self.workflow.ledger.uncached.is_empty() => {
                 return Progress::of(node);
@@ -127,8 +132,10 @@ impl Pass<'_> {
             (Some(Snag::Wait(reason)), Some(id)) => self.explain(&id, Some(reason)),
             (Some(Snag::Fault(message)), Some(id)) => self.finish(&id, Verdict::error(message)),
             (Some(Snag::Fault(message)), None) => self.skip(call, Verdict::error(message)),
-            (None, _) => {}
+            (None, Some(id)) => self.update_index(&id),
+            (None, None) => {}
         }
+        self.budget.next_step();
         self.progress(call.name)
     }
 
@@ -192,6 +199,7 @@ impl Pass<'_> {
         }
         if let Some(node) = self.find(call.name) {
             let (template, origin) = self.template_of(call.callee, node, Origin::of(call.frame()))?;
+            self.budget.scan(super::index::size(node));
             let mut locals = self.own_variables(call, &template, node);
             locals.set_inputs(node.inputs.as_deref());
             self.name_output_paths(call, &template, &mut locals);
@@ -260,6 +268,8 @@ impl Pass<'_> {
 
     /// The variables that a template has by being called, apart from its inputs.
     fn own_variables(&self, call: Call, template: &Template, node: &Node) -> Locals {
+        self.budget
+            .step(CALL_STEPS * (1 + template.inputs.parameters.len() + template.outputs.parameters.len()));
         let mut locals = call.retry.map(|retry| retry.variables.clone()).unwrap_or_default();
         if node.kind == NodeType::Retry {
             locals = super::retry::variables(0, None);

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::Pass;
 use super::call::Progress;
 use super::frame::Frame;
-use crate::status::{Halt, Node, NodeId, NodeType, Nodes, StatedWait, Verdict, Wait};
+use crate::status::{Halt, Node, NodeId, NodeType, StatedWait, Verdict, Wait};
 
 /// Handed down the tree.
 #[derive(Clone, Debug, Default)]
@@ -45,7 +45,7 @@ impl Control {
 
 /// Counts for `parallelism` and `failFast`. A slot that is freed shows in the next walk, so that
 /// slots go to the calls that are written first.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Tally {
     pods: usize,
     scopes: HashMap<NodeId, ScopeTally>,
@@ -59,18 +59,16 @@ pub(super) struct ScopeTally {
 }
 
 impl Tally {
-    pub fn of(nodes: &Nodes) -> Self {
-        let mut tally = Self::default();
-        nodes.values().for_each(|node| tally.count(node));
-        tally
+    /// Takes back the slot of a node that ends in the walk that added it. No call before it has lacked that slot.
+    pub fn release(&mut self, node: &Node) {
+        if let Some(scope) = self.scopes.get_mut(&node.boundary).filter(|_| holds_slot(node)) {
+            scope.active = scope.active.saturating_sub(1);
+            self.pods = self.pods.saturating_sub(usize::from(node.kind == NodeType::Pod));
+        }
     }
 
     pub fn count(&mut self, node: &Node) {
-        // A daemon that is up holds no slot, or it would starve the steps that it serves. Nor does a
-        // node that waits for a lock.
-        let active = !node.is_fulfilled()
-            && node.synchronization_status.is_none()
-            && matches!(node.kind, NodeType::Pod | NodeType::Steps | NodeType::Dag);
+        let active = holds_slot(node);
         let flagged = node.node_flag.retried || node.node_flag.hooked;
         let failed = node.phase.is_failure() && !flagged;
         let daemon = !node.pod_ip.is_empty();
@@ -88,6 +86,13 @@ impl Tally {
     }
 }
 
+/// A daemon that is up holds none, or it would starve the steps that it serves. Nor does a node that waits for a lock.
+fn holds_slot(node: &Node) -> bool {
+    !node.is_fulfilled()
+        && node.synchronization_status.is_none()
+        && matches!(node.kind, NodeType::Pod | NodeType::Steps | NodeType::Dag)
+}
+
 impl Pass<'_> {
     /// What keeps a new node from starting in `frame`, if anything does.
     pub(super) fn hindrance(&self, frame: Option<&Frame>, control: &Control) -> Option<Progress> {
@@ -96,6 +101,9 @@ impl Pass<'_> {
         }
         if let Some(reason) = &control.hold {
             return Some(Progress::Held(reason.clone()));
+        }
+        if (self.is_interrupted)() {
+            return Some(Progress::Held(Wait::Stopping.into()));
         }
         let reached =
             |limit: Option<i64>, count: usize| limit.filter(|limit| (1..=count as i64).contains(limit));

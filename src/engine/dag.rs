@@ -1,76 +1,61 @@
 //! A DAG template: tasks that start when those they depend on allow it.
 
-use std::collections::HashMap;
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::slice;
+
+use jiff::Timestamp;
 
 use super::control::Control;
 use super::frame::Frame;
+use super::graph::Graph;
+use super::group::{Group, Members};
 use super::hooks::Hooks;
-use super::scope::{Summary, Turn, tolerates};
+use super::scope::{Summary, Turn, has_conditional_hook, tolerates};
 use super::variables::Env;
 use super::{Pass, Snag};
-use crate::manifest::{Dag, Step};
+use crate::manifest::Dag;
 use crate::status::{Node, NodeId, NodeType, Phase, StatedWait, Verdict};
-use crate::template::{Depends, TaskResult};
+use crate::template::TaskResult;
 
-/// The tasks that the targets need, each after all that it depends on.
-struct Graph<'a> {
-    tasks: &'a [Step],
-    index: HashMap<&'a str, usize>,
-    depends: Vec<Option<Depends>>,
-    needs: Vec<Vec<usize>>,
-    targets: Vec<usize>,
-    order: Vec<usize>,
-}
+/// As in Argo, each node that comes last in a task gets an edge to each task that depends on it. Where that
+/// makes more than this many edges, to more than this many tasks, the task's own node gets the edges.
+const MAX_EDGES: usize = 10_000;
+const FEW_DEPENDANTS: usize = 10;
 
-impl<'a> Graph<'a> {
-    fn new(dag: &'a Dag, target: &str) -> Result<Self, Snag> {
-        let tasks = &dag.tasks;
-        let index: HashMap<_, _> =
-            tasks.iter().enumerate().map(|(at, task)| (task.name.as_str(), at)).collect();
-        let look_up = |name: &str| {
-            index.get(name).copied().ok_or_else(|| Snag::Fault(format!("there is no task {name:?}")))
-        };
-        let parse = |task: &Step| {
-            (!task.depends.trim().is_empty()).then(|| Depends::parse(&task.depends)).transpose()
-        };
-        let depends: Vec<_> = tasks.iter().map(parse).collect::<Result<_, _>>()?;
-        let needs_of = |(task, depends): (&Step, &Option<Depends>)| match depends {
-            Some(depends) => depends.tasks().into_iter().map(look_up).collect(),
-            None => task.dependencies.iter().map(|name| look_up(name)).collect(),
-        };
-        let needs: Vec<Vec<usize>> = tasks.iter().zip(&depends).map(needs_of).collect::<Result<_, _>>()?;
-        let mut targets: Vec<_> = target.split_whitespace().map(look_up).collect::<Result<_, _>>()?;
-        let roots = if targets.is_empty() { (0..tasks.len()).collect() } else { targets.clone() };
-        if targets.is_empty() {
-            let mut needed = vec![false; tasks.len()];
-            needs.iter().flatten().for_each(|&task| needed[task] = true);
-            targets = (0..tasks.len()).filter(|&task| !needed[task]).collect();
-        }
-        // Depth first, with a stack of our own: a chain may be thousands long.
-        let (mut order, mut entered) = (Vec::new(), vec![false; tasks.len()]);
-        let mut stack: Vec<_> = roots.into_iter().rev().map(|task| (task, false)).collect();
-        while let Some((task, needs_done)) = stack.pop() {
-            if needs_done {
-                order.push(task);
-            } else if !std::mem::replace(&mut entered[task], true) {
-                stack.push((task, true));
-                stack.extend(needs[task].iter().rev().map(|&need| (need, false)));
-            }
-        }
-        Ok(Self { tasks, index, depends, needs, targets, order })
-    }
+/// Where a DAG's tasks stood after the last walk. The sets hold places in the graph's order.
+#[derive(Debug)]
+pub(super) struct Tasks {
+    graph: Graph,
+    standings: Vec<Standing>,
+    /// Those that are under way, or that come after one whose standing has changed.
+    due: BTreeSet<usize>,
+    /// Those that are to run, and have been kept from starting.
+    unstarted: BTreeSet<usize>,
 }
 
 /// What a task's dependants need to know of it.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 struct Standing {
     /// Its node, once that and its hooks are out of the way.
     settled: Option<NodeId>,
     /// Its own failure or, if it did not run, that of a task before it.
     failure: Option<Phase>,
+    /// That node's phase, and whether it is a daemon that is up, which is what a `depends` reads.
+    phase: Option<(Phase, bool)>,
     /// A daemon at or before it is being replaced.
     daemon_down: Option<StatedWait>,
+    /// The nodes that have its dependants as children. These three are worked out once, for all of them.
+    parents: OnceCell<Vec<NodeId>>,
+    any_succeeded: OnceCell<bool>,
+    all_failed: OnceCell<bool>,
+}
+
+impl Standing {
+    fn is_like(&self, other: &Self) -> bool {
+        (&self.settled, self.failure, self.phase, &self.daemon_down)
+            == (&other.settled, other.failure, other.phase, &other.daemon_down)
+    }
 }
 
 impl Pass<'_> {
@@ -81,65 +66,125 @@ impl Pass<'_> {
         dag: &Dag,
         env: &Env,
         control: &Control,
+        known: &mut Option<Tasks>,
     ) -> Result<(Summary, Option<Verdict>), Snag> {
-        let target = self.variables(Some(env), frame.name).render(&dag.target)?;
-        let graph = Graph::new(dag, &target)?;
-        let mut standings = vec![Standing::default(); dag.tasks.len()];
-        let mut all = Summary::default();
-        for &at in &graph.order {
+        let Tasks { graph, standings, due, unstarted } = match known {
+            Some(tasks) => tasks,
+            None => {
+                let graph = Graph::new(dag, &self.variables(Some(env), frame.name).render(&dag.target)?)?;
+                let (standings, due) =
+                    (vec![Standing::default(); dag.tasks.len()], (0..graph.order.len()).collect());
+                known.insert(Tasks { graph, standings, due, unstarted: BTreeSet::new() })
+            }
+        };
+        let (mut all, mut from, mut may_start) = (Summary::default(), 0, true);
+        while let Some(&place) = due
+            .range(from..)
+            .next()
+            .into_iter()
+            .chain(unstarted.range(from..).next().filter(|_| may_start))
+            .min()
+        {
+            if self.is_over_budget() {
+                return Ok((Summary { running: true, ..all }, None));
+            }
+            from = place + 1;
+            due.remove(&place);
+            unstarted.remove(&place);
+            let at = graph.order[place];
             let (task, name) = (&dag.tasks[at], format!("{}.{}", frame.name, dag.tasks[at].name));
-            let needs = || graph.needs[at].iter().map(|&need| &standings[need]);
-            let daemon_down = needs().find_map(|need| need.daemon_down.clone());
-            let inherited = needs().find_map(|need| need.failure);
-            let control = control.held(daemon_down.clone());
-            let mut parents = Vec::new();
-            if self.find(&name).is_none() {
-                let Some(needed) = needs().map(|need| need.settled.as_ref()).collect::<Option<Vec<_>>>()
-                else {
-                    continue;
-                };
-                parents.extend(needed.into_iter().flat_map(|need| self.outbound(need)));
-                if parents.is_empty() {
-                    parents.push(frame.id.clone());
-                }
+            let turn = Turn { frame, step: task, name: &name, env, parents: &[], control };
+            let (standing, own) = self.task(turn, dag, graph, standings, at);
+            if !own.is_empty() && standing.daemon_down.is_none() && self.find(&name).is_none() {
+                // No slot that an earlier task lacked comes free within a walk, so the rest would fare alike.
+                may_start = self.step_hindrance(frame, control).is_none();
+                unstarted.insert(place);
+            } else if !own.is_empty() || (has_conditional_hook(task) && self.find(&name).is_some()) {
+                due.insert(place);
             }
-            let turn = Turn { frame, step: task, name: &name, env, parents: &parents, control: &control };
-            if !parents.is_empty() && !self.is_wanted(&graph, at, &standings) {
-                self.skip(turn.call(), Verdict::new(Phase::Omitted, "omitted: depends condition not met"));
+            if !std::mem::replace(&mut standings[at], standing).is_like(&standings[at]) {
+                due.extend(&graph.dependants[at]);
             }
-            let mut own = if task.loops() { self.task_group(turn) } else { self.take_turn(turn) };
-            own.absorb(self.step_hooks(turn, Hooks::All));
-            let node = self.find(&name).filter(|_| own.is_settled());
-            // After a retry, a task may have ended long before one that it depends on. What follows it may
-            // read that one too, and must wait.
-            let is_overtaken = daemon_down.is_none() && needs().any(|need| need.settled.is_none());
-            standings[at] = Standing {
-                settled: node.filter(|_| !is_overtaken).map(|node| node.id.clone()),
-                failure: node.and_then(|node| match node.phase {
-                    phase if phase.is_passed_over() => inherited,
-                    phase => Some(phase).filter(|phase| phase.is_failure()),
-                }),
-                daemon_down: own.daemon_down.clone().or(daemon_down),
-            };
             all.absorb(own);
         }
         if !all.is_settled() {
             return Ok((all, None));
         }
         let targets = graph.targets.iter().filter_map(|&target| standings[target].settled.as_ref());
-        self.node_mut(&frame.id).outbound_nodes = targets.flat_map(|target| self.outbound(target)).collect();
-        let verdict = self.dag_failure(&graph, &standings).or(all.dropped.clone());
+        let last = targets.take_while(|_| !self.is_over_budget()).flat_map(|target| self.outbound(target));
+        self.set_outbound(&frame.id, last.collect());
+        let verdict = self.dag_failure(dag, graph, standings).or(all.dropped.clone());
         let complete = graph.order.iter().all(|&task| standings[task].settled.is_some());
         let fallback =
             if complete { Verdict::SUCCESS } else { Verdict::error("its tasks depend on one another") };
         Ok((all, Some(verdict.unwrap_or(fallback))))
     }
 
-    /// A DAG fails if a failure reaches one of its targets, with no task that ran in between.
-    fn dag_failure(&self, graph: &Graph, standings: &[Standing]) -> Option<Verdict> {
-        let counts = |&task: &usize| {
-            standings[task].failure.is_some_and(|phase| !tolerates(&graph.tasks[task], phase))
+    /// Brings one task up to date, and starts it if those that it depends on allow that.
+    fn task(
+        &mut self,
+        turn: Turn,
+        dag: &Dag,
+        graph: &Graph,
+        standings: &[Standing],
+        at: usize,
+    ) -> (Standing, Summary) {
+        let needs = || graph.needs[at].iter().map(|&need| &standings[need]);
+        // The last is the likeliest to be unsettled.
+        let is_early = needs().rev().any(|need| need.settled.is_none());
+        let mut parents = Vec::new();
+        if self.find(turn.name).is_none() {
+            if is_early {
+                return Default::default();
+            }
+            for &need in &graph.needs[at] {
+                parents.extend_from_slice(self.parents_after(&standings[need], graph.dependants[need].len()));
+            }
+            self.budget.step(parents.len());
+            if parents.is_empty() {
+                parents.push(turn.frame.id.clone());
+            }
+        }
+        let daemon_down = needs().find_map(|need| need.daemon_down.clone());
+        let inherited = needs().find_map(|need| need.failure);
+        let control = turn.control.held(daemon_down.clone());
+        let turn = Turn { parents: &parents, control: &control, ..turn };
+        if !parents.is_empty() && !self.is_wanted(dag, graph, at, standings) {
+            self.skip(turn.call(), Verdict::new(Phase::Omitted, "omitted: depends condition not met"));
+        }
+        let mut own = if turn.step.loops() { self.task_group(turn) } else { self.take_turn(turn) };
+        own.absorb(self.step_hooks(turn, Hooks::All));
+        let node = self.find(turn.name).filter(|_| own.is_settled());
+        // After a retry, a task may have ended long before one that it depends on. What follows it may
+        // read that one too, and must wait.
+        let is_overtaken = daemon_down.is_none() && is_early;
+        let standing = Standing {
+            settled: node.filter(|_| !is_overtaken).map(|node| node.id.clone()),
+            failure: node.and_then(|node| match node.phase {
+                phase if phase.is_passed_over() => inherited,
+                phase => Some(phase).filter(|phase| phase.is_failure()),
+            }),
+            phase: node.map(|node| (node.phase, node.daemoned)),
+            daemon_down: own.daemon_down.clone().or(daemon_down),
+            ..Standing::default()
         };
+        (standing, own)
+    }
+
+    fn parents_after<'s>(&self, task: &'s Standing, dependants: usize) -> &'s [NodeId] {
+        let Some(id) = &task.settled else { return &[] };
+        task.parents.get_or_init(|| match self.outbound(id) {
+            last if last.len() > 1 && dependants > FEW_DEPENDANTS && last.len() * dependants > MAX_EDGES => {
+                vec![id.clone()]
+            }
+            last => last,
+        })
+    }
+
+    /// A DAG fails if a failure reaches one of its targets, with no task that ran in between.
+    fn dag_failure(&self, dag: &Dag, graph: &Graph, standings: &[Standing]) -> Option<Verdict> {
+        let counts =
+            |&task: &usize| standings[task].failure.is_some_and(|phase| !tolerates(&dag.tasks[task], phase));
         let mut task = graph.targets.iter().copied().find(counts)?;
         loop {
             let node = self.node(standings[task].settled.as_ref()?);
@@ -151,16 +196,17 @@ impl Pass<'_> {
     }
 
     /// Whether a task whose dependencies are all settled is to run.
-    fn is_wanted(&self, graph: &Graph, task: usize, standings: &[Standing]) -> bool {
+    fn is_wanted(&self, dag: &Dag, graph: &Graph, task: usize, standings: &[Standing]) -> bool {
         let node = |task: usize| standings[task].settled.as_ref().map(|id| self.node(id));
         let Some(depends) = &graph.depends[task] else {
             let allows = |need: usize, node: &Node| {
-                node.phase != Phase::Omitted && tolerates(&graph.tasks[need], node.phase)
+                node.phase != Phase::Omitted && tolerates(&dag.tasks[need], node.phase)
             };
             return graph.needs[task].iter().all(|&need| node(need).is_some_and(|node| allows(need, node)));
         };
         depends.holds(&|name, result| {
-            let Some(node) = graph.index.get(name).and_then(|&need| node(need)) else { return false };
+            let Some(&need) = graph.index.get(name) else { return false };
+            let (Some(node), standing) = (node(need), &standings[need]) else { return false };
             let looped = node.kind == NodeType::TaskGroup;
             let mut items = self.members(node).filter(|item| !item.node_flag.hooked);
             match result {
@@ -170,8 +216,16 @@ impl Pass<'_> {
                 TaskResult::Skipped => node.phase == Phase::Skipped,
                 TaskResult::Omitted => node.phase == Phase::Omitted,
                 TaskResult::Daemoned => node.daemoned,
-                TaskResult::AnySucceeded => looped && items.any(|item| item.phase == Phase::Succeeded),
-                TaskResult::AllFailed => looped && items.all(|item| item.phase == Phase::Failed),
+                TaskResult::AnySucceeded => {
+                    looped
+                        && *standing
+                            .any_succeeded
+                            .get_or_init(|| items.any(|item| item.phase == Phase::Succeeded))
+                }
+                TaskResult::AllFailed => {
+                    looped
+                        && *standing.all_failed.get_or_init(|| items.all(|item| item.phase == Phase::Failed))
+                }
             }
         })
     }
@@ -193,6 +247,26 @@ impl Pass<'_> {
                 None => self.stamp(),
             },
         };
+        let cached = self.find_id(turn.name).and_then(|id| self.groups.remove_entry(&id));
+        let Some((id, mut members)) = cached.or_else(|| self.expand_task(turn, began)) else {
+            return summary;
+        };
+        let Turn { frame, env, control, step, .. } = turn;
+        let group = Group { frame, id: &id, steps: slice::from_ref(step), env, control };
+        let summary = self.visit_members(&group, &mut members, Hooks::Exit);
+        if summary.is_settled() {
+            let failure =
+                members.failures.values().next_back().map(|it| Verdict::child_failed(it.phase, &it.node));
+            self.finish(&id, failure.or(summary.dropped.clone()).unwrap_or(Verdict::SUCCESS));
+        } else {
+            self.explain(&id, summary.held.clone());
+        }
+        self.groups.insert(id, members);
+        summary
+    }
+
+    /// A loop's TaskGroup node and its members. With no items, the task has ended.
+    fn expand_task(&mut self, turn: Turn, began: Timestamp) -> Option<(NodeId, Members)> {
         let items = match self.items(turn.step, turn.name, turn.env, began) {
             Ok(items) if items.is_empty() => Err(Verdict::new(Phase::Skipped, "Skipped, empty params")),
             Ok(items) => Ok(items),
@@ -202,41 +276,19 @@ impl Pass<'_> {
             (Some(id), Ok(items)) => (id, items),
             (None, Ok(items)) => {
                 let draft = self.draft(turn.call()).unwrap_or_default();
-                (
-                    self.add(
-                        turn.call().place(),
-                        Node { kind: NodeType::TaskGroup, phase: Phase::Running, ..draft },
-                    ),
-                    items,
-                )
+                let node = Node { kind: NodeType::TaskGroup, phase: Phase::Running, ..draft };
+                (self.add(turn.call().place(), node), items)
             }
             (known, Err(verdict)) => {
                 match known {
                     Some(id) => self.finish(&id, verdict),
                     None => self.skip(turn.call(), verdict),
                 }
-                return summary;
+                return None;
             }
         };
-        let open = !self.node(&id).phase.is_finished();
-        let mut failure = None;
-        for (index, item) in items.iter().enumerate() {
-            let (name, variables) = (item.name(turn.name, index), item.variables());
-            let env = Env::values(&variables, Some(turn.env));
-            let turn = Turn { name: &name, env: &env, parents: slice::from_ref(&id), ..turn };
-            if open || self.find(&name).is_some() {
-                summary.absorb(self.take_turn(turn));
-                summary.absorb(self.step_hooks(turn, Hooks::Exit));
-            }
-            if let Some(node) = self.find(&name).filter(|node| node.phase.is_failure()) {
-                failure = Some(Verdict::child_failed(node.phase, &node.id));
-            }
-        }
-        if summary.is_settled() {
-            self.finish(&id, failure.or(summary.dropped.clone()).unwrap_or(Verdict::SUCCESS));
-        } else {
-            self.explain(&id, summary.held.clone());
-        }
-        summary
+        let mut members = Vec::new();
+        self.add_items(&mut members, 0, turn.name, items);
+        Some((id, self.sort_members(members)))
     }
 }

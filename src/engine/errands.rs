@@ -28,6 +28,9 @@ impl<'a> Pass<'a> {
             }
             None => Wait::Errand { action }.into(),
         };
+        if !self.plan.errands.contains_key(&id) {
+            self.budget.prepare(id.name.len() + super::budget::size_in_memory(&body));
+        }
         self.plan.errands.insert(id, body);
         Err(Snag::Wait(reason))
     }

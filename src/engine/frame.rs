@@ -1,13 +1,13 @@
 //! One running steps or DAG template: its steps by name, and which of their results it reads.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 
 use serde_json::Value;
 
+use super::budget::size_in_memory;
 use super::call::Bound;
 use super::library::Origin;
-use super::tree::is_within;
 use crate::manifest::{Step, Template};
 use crate::status::NodeId;
 use crate::template::{self, TagBody};
@@ -17,19 +17,33 @@ pub(super) struct Frame<'a> {
     pub name: &'a str,
     pub template: &'a Template,
     pub origin: &'a Origin,
-    /// Each step with the number of its group; tasks have none.
-    steps: HashMap<&'a str, (&'a Step, Option<usize>)>,
+    lookup: &'a Lookup,
+}
+
+/// What is worked out from the template alone.
+#[derive(Debug)]
+pub(super) struct Lookup {
+    /// Each step's group, which a task does not have, and its place there.
+    steps: HashMap<String, (Option<usize>, usize)>,
     references: OnceCell<Vec<String>>,
+    /// The bytes that have been read to find those, until the budget has taken them.
+    pub scanned: Cell<usize>,
+}
+
+impl Lookup {
+    pub fn new(template: &Template) -> Self {
+        let groups = template.steps.iter().flatten().enumerate().map(|(group, steps)| (Some(group), steps));
+        let lists = groups.chain(template.dag.iter().map(|dag| (None, &dag.tasks)));
+        let steps = lists.flat_map(|(group, steps)| {
+            steps.iter().enumerate().map(move |(at, step)| (step.name.clone(), (group, at)))
+        });
+        Self { steps: steps.collect(), references: OnceCell::new(), scanned: Cell::new(0) }
+    }
 }
 
 impl<'a> Frame<'a> {
-    pub fn new(id: &str, name: &'a str, bound: &'a Bound) -> Self {
-        let template = &*bound.template;
-        let groups = template.steps.iter().flatten().enumerate();
-        let steps = groups.flat_map(|(index, group)| group.iter().map(move |step| (step, Some(index))));
-        let tasks = template.dag.iter().flat_map(|dag| &dag.tasks).map(|task| (task, None));
-        let steps = steps.chain(tasks).map(|entry| (entry.0.name.as_str(), entry)).collect();
-        Self { id: id.to_owned(), name, template, origin: &bound.origin, steps, references: OnceCell::new() }
+    pub fn new(id: &str, name: &'a str, bound: &'a Bound, lookup: &'a Lookup) -> Self {
+        Self { id: id.to_owned(), name, template: &bound.template, origin: &bound.origin, lookup }
     }
 
     /// The word by which its steps read one another.
@@ -39,24 +53,33 @@ impl<'a> Frame<'a> {
 
     /// A step and the name of its node.
     pub fn step(&self, name: &str) -> Option<(&'a Step, String)> {
-        let (step, _) = self.steps.get(name)?;
+        let step = match *self.lookup.steps.get(name)? {
+            (Some(group), at) => self.template.steps.as_ref()?.get(group)?.get(at)?,
+            (None, at) => self.template.dag.as_ref()?.tasks.get(at)?,
+        };
         Some((step, format!("{}.{name}", self.group_name(name).as_deref().unwrap_or(self.name))))
     }
 
     /// The name of a step's StepGroup node.
     pub fn group_name(&self, step: &str) -> Option<String> {
-        Some(format!("{}[{}]", self.name, self.steps.get(step)?.1?))
+        Some(format!("{}[{}]", self.name, self.lookup.steps.get(step)?.0?))
     }
 
     /// Whether anything in the template may read the step's `outputs.result`.
     pub fn reads_result(&self, step: &str) -> bool {
         let wanted = format!("{}.{step}.outputs.result", self.prefix());
-        let references = self.references.get_or_init(|| {
+        let references = self.lookup.references.get_or_init(|| {
             let mut found = Vec::new();
-            collect_references(&serde_json::to_value(self.template).unwrap_or_default(), false, &mut found);
+            let written = serde_json::to_value(self.template).unwrap_or_default();
+            self.lookup.scanned.set(size_in_memory(&written));
+            collect_references(&written, false, &mut found);
+            found.sort();
+            found.dedup();
             found
         });
-        references.iter().any(|path| is_within(&wanted, path))
+        let ends = wanted.match_indices(['.', '[', '(']).map(|(end, _)| end).chain([wanted.len()]);
+        ends.into_iter()
+            .any(|end| references.binary_search_by(|path| path.as_str().cmp(&wanted[..end])).is_ok())
     }
 }
 

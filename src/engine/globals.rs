@@ -130,6 +130,7 @@ impl Pass<'_> {
 
     /// A JSON list inside a quoted string, which is how Argo gives it.
     fn failures(&self) -> String {
+        self.budget.step(self.workflow.status.nodes.len() / 4);
         let exit_handler = self.exit_handler_name();
         let mut failed: Vec<_> =
             self.workflow.status.nodes.values().filter(|node| node.phase.is_failure()).collect();

@@ -69,6 +69,9 @@ impl Pass<'_> {
     pub(super) fn lifecycle_hooks(&mut self, anchor: Anchor, hooks: &BTreeMap<String, Hook>) -> Summary {
         let mut summary = Summary::default();
         for (name, hook) in hooks.iter().filter(|(name, _)| *name != EXIT_HOOK) {
+            if self.is_over_budget() {
+                return Summary { running: true, ..summary };
+            }
             summary.count(self.hook(&format!("{}.hooks.{name}", anchor.name), anchor, hook, false));
         }
         summary
@@ -86,6 +89,7 @@ impl Pass<'_> {
     }
 
     fn hook(&mut self, name: &str, anchor: Anchor, hook: &Hook, literal: bool) -> Progress {
+        self.budget.next_step();
         let control = self.until_up(name, anchor.control);
         let call = Call {
             name,

@@ -29,6 +29,16 @@ impl Item {
         Ok(list.map(|_| parts(&compact(json)).map(|item| Self(item.into())).collect()).unwrap_or_default())
     }
 
+    /// How many items [`Self::list`] would make, which takes no memory.
+    pub fn count(json: &str) -> usize {
+        serde_json::from_str::<Vec<IgnoredAny>>(json).map_or(0, |items| items.len())
+    }
+
+    /// Roughly its bytes in memory, with a variable for each of its fields.
+    pub fn size(&self) -> usize {
+        self.0.len() + 64 * self.fields().count()
+    }
+
     /// A step's result: as it is if it is JSON, and otherwise as a string.
     pub fn of_result(text: &str) -> Self {
         Self(serde_json::from_str::<IgnoredAny>(text).map_or_else(|_| go_json(text), |_| compact(text)))

@@ -97,7 +97,10 @@ impl Pass<'_> {
         caller: Origin,
     ) -> Result<(Arc<Template>, Origin), Snag> {
         let (origin, name) = match (callee, &node.template_ref) {
-            (Callee::Inline(template), _) => return Ok((self.with_defaults(template)?, caller)),
+            (Callee::Inline(template), _) => {
+                self.budget.scan(super::budget::size_as_json(template));
+                return Ok((self.with_defaults(template)?, caller));
+            }
             (_, Some(reference)) => {
                 (Origin::named(&reference.name, reference.cluster_scope), &reference.template)
             }

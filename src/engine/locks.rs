@@ -112,6 +112,7 @@ impl Pass<'_> {
                 if ledger.claims.values().filter(|claim| !claim.held && claim.locks == locks).count()
                     < WAITING_LIMIT
                 {
+                    self.budget.prepare(super::budget::size_as_json(&locks));
                     ledger
                         .claims
                         .insert(holder.to_owned(), Claim { locks, priority, since, held: false, turn });

@@ -3,15 +3,18 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::budget::{Budget, COSTLY_STEPS};
 use super::item::Item;
 use super::variables::{Env, Scope};
 use super::{Pass, Snag};
 use crate::manifest::{FAN_OUT_LIMIT, Sequence, Step};
-use crate::template;
 
 /// Variables that can change while a loop is under way.
 const VOLATILE: [&str; 4] =
     ["workflow.outputs", "workflow.duration", "workflow.labels", "workflow.annotations"];
+
+/// A loop that is costly to work out is stored too, while all that are stored take no more bytes than this.
+const STORED_ITEMS: usize = 64 * 1024;
 
 impl Pass<'_> {
     /// The items of the step whose node is named `name`. They are the same on every pass, since
@@ -26,16 +29,22 @@ impl Pass<'_> {
         if let Some(pinned) = self.workflow.ledger.loops.get(name) {
             return Ok(pinned.iter().cloned().map(Item).collect());
         }
-        let scope = self.variables(Some(env), name).at(began);
-        let items = match expand(step, &scope) {
+        self.budget.next_step();
+        let (scope, before) = (self.variables(Some(env), name).at(began), self.budget.steps());
+        let items = match expand(step, &scope, &self.budget) {
             // A step that will not run needs no items, and may well name an output that is missing.
-            Err(_) if scope.render(&step.when).and_then(|when| template::when(&when)) == Ok(false) => {
-                Vec::new()
-            }
+            Err(_) if scope.render(&step.when).and_then(|when| scope.when(&when)) == Ok(false) => Vec::new(),
             items => items?,
         };
         let written = serde_json::to_string(&(&step.with_items, &step.with_param, &step.with_sequence))?;
-        if VOLATILE.iter().any(|name| written.contains(name)) {
+        let fits = || {
+            let stored =
+                self.workflow.ledger.loops.iter().flat_map(|(name, items)| items.iter().chain([name]));
+            let all = stored.chain(items.iter().map(|item| &item.0));
+            name.len() + all.map(|text| text.len() + 1).sum::<usize>() <= STORED_ITEMS
+        };
+        let is_costly = self.budget.steps() - before >= COSTLY_STEPS;
+        if VOLATILE.iter().any(|name| written.contains(name)) || (is_costly && fits()) {
             self.workflow
                 .ledger
                 .loops
@@ -46,20 +55,23 @@ impl Pass<'_> {
     }
 }
 
-fn expand(step: &Step, scope: &Scope) -> Result<Vec<Item>, Snag> {
+fn expand(step: &Step, scope: &Scope, budget: &Budget) -> Result<Vec<Item>, Snag> {
     let items = if let Some(sequence) = &step.with_sequence {
-        count(sequence, scope).map_err(|snag| snag.within("withSequence"))?
+        count(sequence, scope, budget).map_err(|snag| snag.within("withSequence"))?
     } else if step.with_param.is_empty() {
         let items = scope.render_all(&step.with_items).map_err(|snag| snag.within("withItems"))?;
         items.into_iter().map(Item::from).collect()
     } else {
         let text = scope.render(&step.with_param).map_err(|error| Snag::from(error).within("withParam"))?;
+        within_limit(Item::count(&text) as u64)?;
         Item::list(&text).map_err(|error| {
             let start = &text[..text.floor_char_boundary(200)];
             Snag::Fault(format!("withParam value could not be parsed as a JSON list: {start}: {error}"))
         })?
     };
     within_limit(items.len() as u64)?;
+    budget.step(items.len());
+    budget.prepare(items.iter().map(Item::size).sum());
     Ok(items)
 }
 
@@ -70,7 +82,7 @@ fn within_limit(count: u64) -> Result<(), Snag> {
     }
 }
 
-fn count(sequence: &Sequence, scope: &Scope) -> Result<Vec<Item>, Snag> {
+fn count(sequence: &Sequence, scope: &Scope, budget: &Budget) -> Result<Vec<Item>, Snag> {
     let start: i64 = scope.number("start", sequence.start.as_deref())?.unwrap_or(0);
     let end: Option<i64> = scope.number("end", sequence.end.as_deref())?;
     let (length, stride) = match (end, scope.number::<u64>("count", sequence.count.as_deref())?) {
@@ -81,12 +93,12 @@ fn count(sequence: &Sequence, scope: &Scope) -> Result<Vec<Item>, Snag> {
     within_limit(length)?;
     let format = scope.render(&sequence.format)?;
     let numbers = (0..length as i64).map(|index| start.saturating_add(index * stride));
-    numbers
-        .map(|number| {
-            format_number(if format.is_empty() { "%d" } else { &format }, number)
-                .map(|text| Value::from(text).into())
-        })
-        .collect()
+    let item = |number| {
+        let text = format_number(if format.is_empty() { "%d" } else { &format }, number)?;
+        budget.render(text.len());
+        Ok(Value::from(text).into())
+    };
+    numbers.take_while(|_| budget.exceeded().is_none()).map(item).collect()
 }
 
 /// Go's `Sprintf`, for one whole number.

@@ -54,7 +54,14 @@ impl Pass<'_> {
                 &self.variables(Some(&env), &metric.name),
                 Some(started).filter(|_| !phase.is_finished()),
             ) {
-                Ok(sample) => self.plan.samples.extend(sample),
+                Ok(None) => {}
+                Ok(Some(sample)) => {
+                    let labels = sample.labels.iter().map(|(key, value)| key.len() + value.len());
+                    let texts = sample.name.len() + sample.help.len() + labels.sum::<usize>();
+                    let buckets = metric.histogram.as_ref().map_or(0, |it| size_of_val(&it.buckets[..]));
+                    self.budget.prepare(size_of::<Sample>() + texts + buckets);
+                    self.plan.samples.push(sample);
+                }
                 // A gauge's labels may name an output that is still to come.
                 Err(_) if !phase.is_finished() => {}
                 Err(snag) => {
@@ -70,7 +77,7 @@ impl Pass<'_> {
 
 /// `None` if its `when` is false. `running` is the start of what is measured, unless that has ended.
 fn sample(metric: &Metric, scope: &Scope, running: Option<Timestamp>) -> Result<Option<Sample>, Snag> {
-    if !template::when(&scope.render(&metric.when)?)? {
+    if !scope.when(&scope.render(&metric.when)?)? {
         return Ok(None);
     }
     let number = |text: &str| {

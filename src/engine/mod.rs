@@ -2,19 +2,23 @@
 //!
 //! [`advance`] walks the unfinished part of the node tree from its root. Each template kind has a
 //! file that brings one node up to date with the [`World`] and starts whatever may start. Nothing
-//! is kept between calls but the [`Workflow`] itself, so a driver that has crashed carries on from
-//! what it stored.
+//! need be kept between calls but the [`Workflow`] itself, so a driver that has crashed carries on from
+//! what it stored. A pass counts what it costs, and ends a workflow that goes past a limit.
 
 mod address;
 mod artifacts;
 mod attempt;
+mod budget;
 mod call;
 mod control;
 mod dag;
 mod errands;
 mod frame;
 mod globals;
+mod graph;
+mod group;
 mod hooks;
+mod index;
 mod inputs;
 mod item;
 mod library;
@@ -40,35 +44,63 @@ mod variables;
 mod workflow;
 mod world;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+pub use self::budget::check_waiting;
 pub use self::world::*;
 use crate::manifest::WorkflowSpec;
-use crate::status::{AttemptId, Phase, StatedWait, Workflow, whole_seconds};
+use crate::status::{AttemptId, NodeId, Phase, StatedWait, Workflow, abridged, whole_seconds};
+
+/// The stack that a thread needs to call [`advance`]. A walk recurses once for each nested template, and in a
+/// debug build the deepest needs more than the 2 MiB that a thread has by default.
+pub const STACK_SIZE: usize = 16 << 20;
 
 /// Brings `workflow` up to date with `world`, and says what to do once it is stored.
 pub fn advance(workflow: &mut Workflow, world: &World) -> Plan {
+    advance_cached(workflow, world, &mut Cache::default(), &|| false)
+}
+
+/// What a pass has worked out from a workflow. With it, the next pass costs only as much as is under way.
+#[derive(Debug, Default)]
+pub struct Cache {
+    index: Option<index::Index>,
+    templates: library::Cache,
+    groups: HashMap<NodeId, group::Members>,
+    scopes: HashMap<NodeId, scope::Known>,
+}
+
+/// As [`advance`], for a driver that keeps one workflow in memory, and changes none of its nodes but to end
+/// one that is suspended. While `is_interrupted`, nothing starts, so a long pass soon returns.
+pub fn advance_cached(
+    workflow: &mut Workflow,
+    world: &World,
+    cache: &mut Cache,
+    is_interrupted: &dyn Fn() -> bool,
+) -> Plan {
     if workflow.status.is_finished() {
         return Plan::default();
     }
-    let mut pass = Pass::new(workflow, world);
+    let mut pass = Pass::new(workflow, world, std::mem::take(cache), is_interrupted);
     // One node's end can free a slot or close a scope that the walk has already passed.
     loop {
         pass.begin_walk();
         pass.workflow();
+        if let Some(limit) = pass.budget.exceeded().filter(|_| pass.is_over_budget()) {
+            pass.refuse(limit);
+        }
         pass.release_locks();
         if !pass.moved || pass.workflow.status.is_finished() {
-            return pass.into_plan();
+            return pass.into_plan(cache);
         }
     }
 }
 
 /// Makes a workflow that cannot go on end as an Error, once its pods have.
 pub fn abort(workflow: &mut Workflow, reason: String) {
-    workflow.ledger.aborted.get_or_insert(reason);
+    workflow.ledger.aborted.get_or_insert(abridged(reason));
 }
 
 /// The state of one call of [`advance`].
@@ -80,7 +112,15 @@ struct Pass<'a> {
     /// Kept over the walks, so that each attempt is rendered once. The numbers keep the order written.
     launches: BTreeMap<AttemptId, (usize, Attempt)>,
     templates: library::Cache,
+    index: index::Index,
+    groups: HashMap<NodeId, group::Members>,
+    scopes: HashMap<NodeId, scope::Known>,
     tally: control::Tally,
+    budget: budget::Budget,
+    is_interrupted: &'a dyn Fn() -> bool,
+    /// The nodes that this pass has added, each with the number of its walk.
+    added: HashMap<NodeId, usize>,
+    walks: usize,
     /// The entrypoint's phase, once it has ended.
     outcome: Option<Phase>,
     /// Whether this walk has changed something that another walk may act on.
@@ -124,14 +164,26 @@ impl Snag {
 }
 
 impl<'a> Pass<'a> {
-    fn new(workflow: &'a mut Workflow, world: &'a World<'a>) -> Self {
+    fn new(
+        workflow: &'a mut Workflow,
+        world: &'a World<'a>,
+        cache: Cache,
+        is_interrupted: &'a dyn Fn() -> bool,
+    ) -> Self {
         Self {
+            index: cache.index.unwrap_or_else(|| index::Index::of(&mut workflow.status.nodes)),
+            groups: cache.groups,
+            scopes: cache.scopes,
+            budget: budget::Budget::default(),
+            is_interrupted,
+            added: HashMap::new(),
+            walks: 0,
             spec: workflow.running_spec().cloned().unwrap_or_default(),
             workflow,
             world,
             plan: Plan::default(),
             launches: BTreeMap::new(),
-            templates: library::Cache::default(),
+            templates: cache.templates,
             tally: control::Tally::default(),
             outcome: None,
             moved: false,
@@ -141,17 +193,49 @@ impl<'a> Pass<'a> {
     fn begin_walk(&mut self) {
         self.plan = Plan {
             urgent: self.plan.urgent,
+            steps: self.plan.steps,
             samples: std::mem::take(&mut self.plan.samples),
             ..Plan::default()
         };
-        self.tally = control::Tally::of(&self.workflow.status.nodes);
+        self.tally = self.index.tally(&mut self.workflow.status.nodes);
+        self.budget.step(self.index.unfinished());
+        self.walks += 1;
         self.moved = false;
     }
 
-    fn into_plan(mut self) -> Plan {
-        self.count_progress();
+    /// Starts the counts afresh, after nodes have been removed or reopened.
+    fn reindex(&mut self) {
+        self.index = index::Index::of(&mut self.workflow.status.nodes);
+        self.tally = self.index.tally(&mut self.workflow.status.nodes);
+        self.groups.clear();
+        self.scopes.clear();
+        self.templates.take();
+    }
+
+    /// Ends the workflow for going past a limit. The nodes that this pass has added were never stored
+    /// and have no pods, so they are dropped, and what is left is small enough to store.
+    fn refuse(&mut self, limit: budget::Limit) {
+        let (added, nodes) = (std::mem::take(&mut self.added), &mut self.workflow.status.nodes);
+        nodes.retain(|id, _| !added.contains_key(id));
+        for node in nodes.values_mut() {
+            node.children.retain(|id| !added.contains_key(id));
+            node.outbound_nodes.retain(|id| !added.contains_key(id));
+        }
+        self.workflow.ledger.loops.clear();
+        self.launches.clear();
+        self.plan.steps += std::mem::take(&mut self.budget).steps();
+        abort(self.workflow, limit.to_string());
+        self.reindex();
+        self.mark_moved();
+    }
+
+    fn into_plan(mut self, cache: &mut Cache) -> Plan {
+        self.index.show_progress(&mut self.workflow.status);
+        self.budget.next_step();
         self.measure_workflow();
-        let Self { workflow, launches, mut plan, .. } = self;
+        let Self { workflow, launches, mut plan, index, templates, groups, scopes, budget, .. } = self;
+        *cache = Cache { index: Some(index), templates, groups, scopes };
+        plan.steps += budget.steps();
         let mut launches: Vec<_> =
             launches.into_values().filter(|(_, attempt)| workflow.awaits(&attempt.id)).collect();
         launches.sort_by_key(|(number, _)| *number);

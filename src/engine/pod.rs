@@ -56,6 +56,8 @@ impl Pass<'_> {
             } else if !self.launches.contains_key(&attempt) {
                 let end = limits.iter().filter(|limit| limit.lasts).map(|limit| limit.at).min();
                 let launch = self.attempt(id, call, bound, end)?;
+                self.budget.prepare(launch.size);
+                self.record_evaluation();
                 self.launches.insert(attempt, (self.launches.len(), launch));
             }
             return Ok(());
@@ -224,11 +226,14 @@ impl Pass<'_> {
         let node_name = |container: &Value| format!("{pod_name}.{}", container.as_str().unwrap_or_default());
         let mut links = Vec::new();
         for container in &set.containers {
+            if self.is_over_budget() {
+                return;
+            }
             let own = container.get("name").unwrap_or(&Value::Null);
             let name = node_name(own);
             let id = self.find_id(&name).unwrap_or_else(|| {
                 let needs = container.get("dependencies").and_then(Value::as_array).into_iter().flatten();
-                let needs: Vec<_> = needs.map(node_name).collect();
+                let needs: Vec<_> = needs.collect();
                 let parents = if needs.is_empty() { vec![pod.to_owned()] } else { Vec::new() };
                 let draft = Node { kind: NodeType::Container, ..Node::default() };
                 let id = self.add(Place { name: &name, boundary: pod, parents: &parents }, draft);
@@ -244,7 +249,11 @@ impl Pass<'_> {
             }
         }
         for (need, id) in links {
-            if let Some(need) = self.find_id(&need) {
+            if self.is_over_budget() {
+                return;
+            }
+            if let Some(need) = self.find_id(&node_name(need)) {
+                self.index.add_edges(1);
                 self.node_mut(&need).children.push(id);
             }
         }

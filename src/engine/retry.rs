@@ -145,7 +145,7 @@ impl Pass<'_> {
         };
         match attempt.kind {
             NodeType::Steps | NodeType::Dag => {
-                nodes.values().filter(|node| node.was_disrupted()).any(reaches)
+                self.index.disrupted.iter().filter_map(|id| nodes.get(id)).any(reaches)
             }
             _ => attempt.was_disrupted(),
         }

@@ -2,14 +2,17 @@
 
 use super::call::{Bound, Call, Progress};
 use super::control::Control;
-use super::frame::Frame;
+use super::dag::Tasks;
+use super::frame::{Frame, Lookup};
 use super::library::Callee;
 use super::tree::is_within;
 use super::variables::Env;
 use super::{Pass, Snag};
 use crate::manifest::Step;
-use crate::status::{Halt, NodeFlag, NodeId, Phase, StatedWait, Verdict, Wait};
-use crate::template;
+use crate::status::{Halt, NodeFlag, NodeId, Phase, StatedWait, Verdict, Wait, abridged};
+
+/// Roughly what [`Known`] holds for each step.
+const KNOWN_STEP_BYTES: usize = 400;
 
 /// Where a set of calls stands.
 #[derive(Debug, Default)]
@@ -47,10 +50,25 @@ impl Summary {
         self.daemon_failed = self.daemon_failed.take().or(other.daemon_failed);
     }
 
+    /// Whether the calls have nothing more to tell their scope.
+    pub fn is_empty(&self) -> bool {
+        let has_daemon = self.serving || self.daemon_down.is_some() || self.daemon_failed.is_some();
+        self.is_settled() && !has_daemon && self.dropped.is_none()
+    }
+
     /// Whether there is nothing more to wait for.
     pub fn is_settled(&self) -> bool {
         !self.running && self.held.is_none()
     }
+}
+
+/// What earlier walks have worked out about one running steps or DAG node.
+#[derive(Debug)]
+pub(super) struct Known {
+    lookup: Lookup,
+    /// How many of its step groups have succeeded.
+    groups_done: usize,
+    tasks: Option<Tasks>,
 }
 
 /// One step, or one item of a step's loop.
@@ -82,6 +100,11 @@ impl<'a> Turn<'a> {
     }
 }
 
+/// Whether a hook of the step may yet start, long after the step has ended.
+pub(super) fn has_conditional_hook(step: &Step) -> bool {
+    step.hooks.values().any(|hook| !hook.expression.is_empty())
+}
+
 /// Whether `continueOn` lets the workflow go on after this phase.
 pub(super) fn tolerates(step: &Step, phase: Phase) -> bool {
     let on = step.continue_on.clone().unwrap_or_default();
@@ -90,7 +113,23 @@ pub(super) fn tolerates(step: &Step, phase: Phase) -> bool {
 
 impl Pass<'_> {
     pub(super) fn scope(&mut self, id: &str, call: Call, bound: &Bound) -> Result<(), Snag> {
-        let frame = Frame::new(id, call.name, bound);
+        let mut known = self.scopes.remove(id).unwrap_or_else(|| {
+            let size = |step: &Step| KNOWN_STEP_BYTES + 8 * step.depends.len() + 16 * step.dependencies.len();
+            let bytes = bound.template.calls().map(size).sum();
+            self.budget.prepare(bytes);
+            self.budget.scan(bytes);
+            Known { lookup: Lookup::new(&bound.template), groups_done: 0, tasks: None }
+        });
+        let ran = self.run_scope(id, call, bound, &mut known);
+        self.budget.scan(known.lookup.scanned.take());
+        if !self.node(id).phase.is_finished() {
+            self.scopes.insert(id.to_owned(), known);
+        }
+        ran
+    }
+
+    fn run_scope(&mut self, id: &str, call: Call, bound: &Bound, known: &mut Known) -> Result<(), Snag> {
+        let frame = Frame::new(id, call.name, bound, &known.lookup);
         let body = call.body_env(bound);
         let env = Env::siblings(&frame, &body);
         let closing = self.workflow.ledger.closing.get(id).cloned();
@@ -98,8 +137,8 @@ impl Pass<'_> {
             if closing.is_some() { call.control.halted(Halt::ScopeEnded) } else { call.control.clone() };
         control.depth += 1;
         let (summary, verdict) = match &bound.template.dag {
-            Some(dag) => self.dag(&frame, dag, &env, &control)?,
-            None => self.steps(&frame, &env, &control),
+            Some(dag) => self.dag(&frame, dag, &env, &control, &mut known.tasks)?,
+            None => self.steps(&frame, &env, &control, &mut known.groups_done),
         };
         let open = summary.serving || !summary.is_settled();
         match closing.clone().or(summary.daemon_failed).or(verdict) {
@@ -109,7 +148,10 @@ impl Pass<'_> {
             }
             // Stored, so that a daemon which ends from now on is not taken for one to replace.
             Some(verdict) if open => {
-                self.workflow.ledger.closing.insert(id.to_owned(), verdict);
+                self.workflow
+                    .ledger
+                    .closing
+                    .insert(id.to_owned(), Verdict { message: abridged(verdict.message), ..verdict });
                 self.mark_moved();
             }
             Some(verdict) => {
@@ -127,6 +169,7 @@ impl Pass<'_> {
     /// Runs a step, if its `when` holds. Its hooks are the caller's to run.
     pub(super) fn take_turn(&mut self, turn: Turn) -> Summary {
         let mut summary = Summary::default();
+        self.budget.next_step();
         if self.find(turn.name).is_none() {
             if let Some(hindered) = self.step_hindrance(turn.frame, turn.control) {
                 summary.count(hindered);
@@ -155,7 +198,8 @@ impl Pass<'_> {
     /// Why the step's `when` keeps it from running, if it does.
     pub(super) fn skip_reason(&self, turn: Turn) -> Result<Option<String>, String> {
         let invalid = |error| format!("when: {error}");
-        let when = self.variables(Some(turn.env), turn.name).render(&turn.step.when).map_err(invalid)?;
-        Ok((!template::when(&when).map_err(invalid)?).then(|| format!("when '{when}' evaluated false")))
+        let scope = self.variables(Some(turn.env), turn.name);
+        let when = scope.render(&turn.step.when).map_err(invalid)?;
+        Ok((!scope.when(&when).map_err(invalid)?).then(|| format!("when '{when}' evaluated false")))
     }
 }

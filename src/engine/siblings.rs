@@ -106,6 +106,7 @@ impl Pass<'_> {
         }
         let wanted = parts.next();
         let mut names = Vec::new();
+        self.budget.scan(frame.template.calls().count());
         for step in frame.template.calls().filter(|step| wanted.is_none_or(|wanted| wanted == step.name)) {
             let Some((_, name)) = frame.step(&step.name) else { continue };
             let item = || {

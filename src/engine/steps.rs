@@ -1,40 +1,14 @@
 //! A steps template: groups that run one after another, each of steps that run side by side.
 
-use std::slice;
-
 use super::control::Control;
 use super::frame::Frame;
+use super::group::{Group, Member, Members, Part};
 use super::hooks::Hooks;
-use super::item::Item;
-use super::scope::{Summary, Turn, tolerates};
+use super::scope::{Summary, tolerates};
 use super::tree::Place;
-use super::variables::{Env, Locals};
+use super::variables::Env;
 use super::{Pass, Snag};
-use crate::manifest::Step;
 use crate::status::{Node, NodeId, NodeType, Phase, Verdict};
-
-/// One node of a group.
-struct Member<'a> {
-    step: &'a Step,
-    name: String,
-    part: Part,
-}
-
-enum Part {
-    Whole,
-    Item(Item),
-    /// A loop over nothing.
-    Empty,
-}
-
-/// One StepGroup node.
-struct Group<'a> {
-    frame: &'a Frame<'a>,
-    id: &'a NodeId,
-    steps: &'a [Step],
-    env: &'a Env<'a>,
-    control: &'a Control,
-}
 
 impl Pass<'_> {
     /// Where the template's steps stand, and its verdict once it has one.
@@ -43,11 +17,16 @@ impl Pass<'_> {
         frame: &Frame,
         env: &Env,
         control: &Control,
+        done: &mut usize,
     ) -> (Summary, Option<Verdict>) {
         let mut all = Summary::default();
         let mut previous: Option<NodeId> = None;
         let mut verdict = Some(Verdict::SUCCESS);
-        for (index, steps) in frame.template.steps.iter().flatten().enumerate() {
+        // The last of those that are done gives the next its edges.
+        let first = if self.tally.scope(&frame.id).has_daemons { 0 } else { done.saturating_sub(1) };
+        for (index, steps) in
+            frame.template.steps.as_deref().unwrap_or_default().iter().enumerate().skip(first)
+        {
             let control = control.held(all.daemon_down.clone());
             let name = format!("{}[{index}]", frame.name);
             let (id, fresh) = match (self.find_id(&name), control.halt, &control.hold) {
@@ -85,95 +64,79 @@ impl Pass<'_> {
                 verdict = Some(Verdict { phase: Phase::Failed, ..group.verdict() });
                 break;
             }
+            *done = index + 1;
         }
         if let Some(last) = previous {
-            self.node_mut(&frame.id).outbound_nodes = self.outbound(&last);
+            self.set_outbound(&frame.id, self.outbound(&last));
         }
         (all, verdict)
     }
 
     fn group(&mut self, group: &Group, fresh: bool) -> Summary {
-        let mut summary = Summary::default();
-        let members = self.expand_group(group).and_then(|members| {
-            // As in Argo, a step that cannot be made keeps its whole group from starting.
-            members.iter().filter(|_| fresh).try_for_each(|member| self.rehearse(group, member))?;
-            Ok(members)
-        });
-        let members = match members {
-            Ok(members) => members,
-            Err(snag) => {
-                self.finish(group.id, Verdict::error(snag.into_message()));
-                return summary;
-            }
-        };
-        let open = !self.node(group.id).phase.is_finished();
-        let mut failure = None;
-        for member in &members {
-            if !open && self.find(&member.name).is_none() {
-                continue;
-            }
-            summary.absorb(self.with_turn(group, member, |pass, turn| {
-                if matches!(member.part, Part::Empty) && pass.find(turn.name).is_none() {
-                    pass.skip(turn.call(), Verdict::new(Phase::Skipped, "Skipped, empty params"));
+        let mut members =
+            match self.groups.remove(group.id).map_or_else(|| self.expand_group(group, fresh), Ok) {
+                Ok(members) => members,
+                Err(snag) => {
+                    self.finish(group.id, Verdict::error(snag.into_message()));
+                    return Summary::default();
                 }
-                let mut own = pass.take_turn(turn);
-                own.absorb(pass.step_hooks(turn, Hooks::All));
-                own
-            }));
-            if let Some(node) = self.find(&member.name).filter(|node| !tolerates(member.step, node.phase)) {
-                failure.get_or_insert_with(|| Verdict::child_failed(Phase::Failed, &node.id));
-            }
-        }
+            };
+        let summary = self.visit_members(group, &mut members, Hooks::All);
         if summary.is_settled() {
+            let failure = members.failures.values().find(|it| !tolerates(&group.steps[it.step], it.phase));
+            let failure = failure.map(|it| Verdict::child_failed(Phase::Failed, &it.node));
             self.finish(group.id, failure.or(summary.dropped.clone()).unwrap_or(Verdict::SUCCESS));
         } else {
             self.explain(group.id, summary.held.clone());
         }
+        self.groups.insert(group.id.clone(), members);
         summary
     }
 
-    fn expand_group<'g>(&mut self, group: &Group<'g>) -> Result<Vec<Member<'g>>, Snag> {
+    fn expand_group(&mut self, group: &Group, fresh: bool) -> Result<Members, Snag> {
         let node = self.node(group.id);
         let (group_name, began) = (node.name.clone(), node.started_at.unwrap_or_default());
         let mut members = Vec::new();
-        for step in group.steps {
+        for (at, step) in group.steps.iter().enumerate() {
             let name = format!("{group_name}.{}", step.name);
+            self.budget.prepare(name.len());
+            if self.is_over_budget() {
+                break;
+            }
             if !step.loops() {
-                members.push(Member { step, name, part: Part::Whole });
+                members.push(Member { step: at, name, part: Part::Whole });
                 continue;
             }
-            let items = self.items(step, &name, group.env, began).map_err(|snag| snag.within(&step.name))?;
-            if items.is_empty() {
-                members.push(Member { step, name: name.clone(), part: Part::Empty });
-            }
-            for (index, item) in items.into_iter().enumerate() {
-                members.push(Member { step, name: item.name(&name, index), part: Part::Item(item) });
+            match self.items(step, &name, group.env, began).map_err(|snag| snag.within(&step.name))? {
+                items if items.is_empty() => members.push(Member { step: at, name, part: Part::Empty }),
+                items => self.add_items(&mut members, at, &name, items),
             }
         }
-        Ok(members)
+        // As in Argo, a step that cannot be made keeps its whole group from starting.
+        let mut bytes = self.index.bytes;
+        for member in members.iter().filter(|_| fresh) {
+            if self.is_over_budget() || (self.is_interrupted)() {
+                break;
+            }
+            bytes += self.rehearse(group, member)?;
+            self.budget.check_nodes(self.workflow.status.nodes.len(), bytes);
+        }
+        Ok(self.sort_members(members))
     }
 
-    /// Works out a step's condition and inputs without starting it.
-    fn rehearse(&mut self, group: &Group, member: &Member) -> Result<(), Snag> {
+    /// Works out a step's condition and inputs without starting it. Returns the size that its node will have.
+    fn rehearse(&mut self, group: &Group, member: &Member) -> Result<usize, Snag> {
+        self.budget.next_step();
         let rehearsed = self.with_turn(group, member, |pass, turn| {
             if matches!(member.part, Part::Empty) || pass.skip_reason(turn).map_err(Snag::Fault)?.is_some() {
-                return Ok(());
+                return Ok(0);
             }
             match pass.bind(turn.call()) {
-                Ok(_) | Err(Snag::Wait(_)) => Ok(()),
+                Ok(bound) => Ok(bound.draft.as_ref().map_or(0, super::index::size)),
+                Err(Snag::Wait(_)) => Ok(0),
                 Err(fault) => Err(fault),
             }
         });
-        rehearsed.map_err(|snag| snag.within(&member.step.name))
-    }
-
-    fn with_turn<T>(&mut self, group: &Group, member: &Member, act: impl FnOnce(&mut Self, Turn) -> T) -> T {
-        let item = match &member.part {
-            Part::Item(item) => item.variables(),
-            Part::Whole | Part::Empty => Locals::default(),
-        };
-        let env = Env::values(&item, Some(group.env));
-        let (frame, control, parents) = (group.frame, group.control, slice::from_ref(group.id));
-        act(self, Turn { frame, step: member.step, name: &member.name, env: &env, parents, control })
+        rehearsed.map_err(|snag| snag.within(&group.steps[member.step].name))
     }
 }

@@ -1,15 +1,12 @@
 //! Adding, linking and finishing nodes.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use super::Pass;
 use crate::status::{Node, NodeId, NodeType, Phase, StatedWait, Verdict, names};
 
-/// Far more than a status can hold. It ends a runaway recursion before that takes all memory.
-const NODE_LIMIT: usize = 250_000;
-
-/// A step has a say in its message, and must not be able to fill the status with it.
-const MESSAGE_LIMIT: usize = 16 * 1024;
+/// What it costs to find a node, in steps.
+const LOOK_UP: usize = 8;
 
 /// Where a new node goes.
 #[derive(Clone, Copy)]
@@ -23,6 +20,8 @@ pub(super) struct Place<'a> {
 
 impl Pass<'_> {
     pub(super) fn find(&self, name: &str) -> Option<&Node> {
+        self.budget.step(LOOK_UP);
+        self.budget.scan(name.len());
         self.workflow.node(name)
     }
 
@@ -60,6 +59,10 @@ impl Pass<'_> {
         node.started_at = Some(self.stamp());
         node.finished_at = node.phase.is_finished().then(|| self.stamp());
         self.tally.count(&node);
+        self.index.insert(&id, &mut node);
+        self.index.add_edges(place.parents.len());
+        self.budget.step(LOOK_UP * place.parents.len());
+        self.added.insert(id.clone(), self.walks);
         self.workflow.status.nodes.insert(id.clone(), node);
         for parent in place.parents {
             if let Some(parent) = self.workflow.status.nodes.get_mut(parent)
@@ -68,11 +71,27 @@ impl Pass<'_> {
                 parent.children.push(id.clone());
             }
         }
-        if self.workflow.status.nodes.len() > NODE_LIMIT {
-            super::abort(self.workflow, format!("the workflow has more than {NODE_LIMIT} nodes"));
-        }
+        self.check_size();
+        self.record_evaluation();
         self.mark_moved();
         id
+    }
+
+    pub(super) fn check_size(&self) {
+        self.budget.check_nodes(self.workflow.status.nodes.len(), self.index.bytes);
+    }
+
+    /// Counts what has been put in a node.
+    pub(super) fn update_index(&mut self, id: &str) {
+        if self.workflow.status.nodes.get_mut(id).is_some_and(|node| self.index.update(id, node)) {
+            self.check_size();
+        }
+    }
+
+    pub(super) fn set_outbound(&mut self, id: &str, last: Vec<NodeId>) {
+        self.index.add_edges(last.len().saturating_sub(self.node(id).outbound_nodes.len()));
+        self.node_mut(id).outbound_nodes = last;
+        self.check_size();
     }
 
     /// Adds the node of a step that does not run.
@@ -90,14 +109,18 @@ impl Pass<'_> {
         rest.split_once('.').map_or(rest, |(_, own)| own)
     }
 
-    /// Ends a node. One that has ended stays as it is.
+    /// Ends a node. One that has ended stays as it is. So does any once the budget is spent, since its
+    /// verdict may come of a tag that was not replaced.
     pub(super) fn finish(&mut self, id: &str, verdict: Verdict) {
         let now = self.stamp();
-        let node = self.node_mut(id);
-        if node.phase.is_finished() {
+        if self.node(id).phase.is_finished() || self.is_over_budget() {
             return;
         }
-        node.end(Verdict { message: abridged(verdict.message), ..verdict }, now);
+        if self.added.get(id) == Some(&self.walks) {
+            self.tally.release(&self.workflow.status.nodes[id]);
+        }
+        let node = self.node_mut(id);
+        node.end(verdict, now);
         node.synchronization_status = None;
         if node.phase == Phase::Succeeded && node.memoization_status.as_ref().is_some_and(|memo| !memo.hit) {
             self.workflow.ledger.uncached.insert(id.to_owned());
@@ -106,6 +129,8 @@ impl Pass<'_> {
         self.workflow.ledger.replaced.remove(id);
         self.workflow.ledger.closing.remove(id);
         self.export_globals(id);
+        self.update_index(id);
+        self.record_evaluation();
         self.mark_moved();
     }
 
@@ -114,39 +139,54 @@ impl Pass<'_> {
         let node = self.node_mut(id);
         if !node.phase.is_finished() {
             node.set_wait(reason);
+            self.update_index(id);
         }
     }
 
     /// The nodes that come last within `id`, from which clients draw the edges to what follows it.
+    /// Many paths may lead to one node, and those of an edited status may go in a circle.
     pub(super) fn outbound(&self, id: &str) -> Vec<NodeId> {
-        let Some(node) = self.workflow.status.nodes.get(id) else { return Vec::new() };
-        let inner: Vec<_> = match node.kind {
-            NodeType::Steps | NodeType::Dag => node.outbound_nodes.iter().collect(),
-            NodeType::StepGroup | NodeType::TaskGroup => {
-                self.members(node).map(|member| &member.id).collect()
-            }
-            NodeType::Retry => {
-                let last = self.members(node).filter(|attempt| attempt.node_flag.retried).last();
-                last.map(|attempt| &attempt.id).into_iter().collect()
-            }
-            NodeType::Pod | NodeType::Container => {
-                let pod = if node.kind == NodeType::Pod { id } else { &node.boundary };
-                self.children(node).filter(|child| child.boundary == pod).map(|child| &child.id).collect()
-            }
-            NodeType::Skipped | NodeType::Suspend | NodeType::Http | NodeType::Plugin => Vec::new(),
-        };
-        let mut last: Vec<_> = match node.kind {
-            _ if inner.is_empty() => vec![id.to_owned()],
-            NodeType::Steps | NodeType::Dag => inner.into_iter().cloned().collect(),
-            _ => inner.into_iter().flat_map(|inner| self.outbound(inner)).collect(),
-        };
+        let Some(start) = self.workflow.status.nodes.get(id) else { return Vec::new() };
+        let (mut pending, mut seen, mut last) = (vec![start], HashSet::from([id]), Vec::new());
+        while let Some(node) = pending.pop() {
+            let inner: Vec<_> = match node.kind {
+                NodeType::Steps | NodeType::Dag if !node.outbound_nodes.is_empty() => {
+                    self.budget.step(LOOK_UP * node.outbound_nodes.len());
+                    last.extend(&node.outbound_nodes);
+                    continue;
+                }
+                NodeType::StepGroup | NodeType::TaskGroup => self.members(node).collect(),
+                NodeType::Retry => self
+                    .members(node)
+                    .filter(|attempt| attempt.node_flag.retried)
+                    .last()
+                    .into_iter()
+                    .collect(),
+                NodeType::Pod | NodeType::Container => {
+                    let pod = if node.kind == NodeType::Pod { &node.id } else { &node.boundary };
+                    self.children(node).filter(|child| child.boundary == *pod).collect()
+                }
+                NodeType::Steps
+                | NodeType::Dag
+                | NodeType::Skipped
+                | NodeType::Suspend
+                | NodeType::Http
+                | NodeType::Plugin => Vec::new(),
+            };
+            last.extend(inner.is_empty().then_some(&node.id));
+            pending.extend(inner.into_iter().filter(|inner| seen.insert(&inner.id)));
+        }
+        last.extend(last.is_empty().then_some(&start.id));
         last.sort();
         last.dedup();
-        last
+        last.into_iter().cloned().collect()
     }
 
     fn children<'n>(&'n self, node: &'n Node) -> impl Iterator<Item = &'n Node> {
-        node.children.iter().filter_map(|child| self.workflow.status.nodes.get(child))
+        node.children.iter().filter_map(|child| {
+            self.budget.step(LOOK_UP);
+            self.workflow.status.nodes.get(child)
+        })
     }
 
     /// The children that are part of a node, as against those that come after it.
@@ -154,47 +194,9 @@ impl Pass<'_> {
         self.children(node)
             .filter(|child| child.name.len() > node.name.len() && is_within(&child.name, &node.name))
     }
-
-    /// Fills in how many pods have finished, of those known so far.
-    pub(super) fn count_progress(&mut self) {
-        let nodes = &mut self.workflow.status.nodes;
-        let mut counts: HashMap<NodeId, (usize, usize)> = HashMap::new();
-        for pod in nodes.values().filter(|node| matches!(node.kind, NodeType::Pod | NodeType::Suspend)) {
-            let owners = std::iter::successors(Some(pod), |node| nodes.get(&node.boundary));
-            for id in owners.take(super::call::DEPTH_LIMIT + 1).map(|owner| owner.id.as_str()).chain([""]) {
-                let (done, all) = counts.entry(id.to_owned()).or_default();
-                *done += usize::from(pod.phase == Phase::Succeeded);
-                *all += 1;
-            }
-        }
-        for (id, (done, all)) in counts {
-            let progress =
-                nodes.get_mut(&id).map_or(&mut self.workflow.status.progress, |node| &mut node.progress);
-            *progress = format!("{done}/{all}");
-        }
-    }
 }
 
 /// Whether the node named `name` is the one named `outer`, or is inside it.
 pub(super) fn is_within(name: &str, outer: &str) -> bool {
     name.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[', '(']))
-}
-
-fn abridged(message: String) -> String {
-    match message.split_at(message.floor_char_boundary(MESSAGE_LIMIT)) {
-        (_, "") => message,
-        (kept, rest) => format!("{kept} ... and {} more bytes", rest.len()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_long_message_says_how_much_of_it_is_left_out() {
-        let kept = "x".repeat(MESSAGE_LIMIT - 1);
-        assert_eq!(abridged(format!("{kept}x")), format!("{kept}x"));
-        assert_eq!(abridged(format!("{kept}é!")), format!("{kept} ... and 3 more bytes"));
-    }
 }

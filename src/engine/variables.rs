@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::budget::size_in_memory;
 use super::frame::Frame;
 use super::{Pass, Snag};
 use crate::manifest::{self, Arguments, Artifact};
@@ -112,13 +113,33 @@ impl<'a> Scope<'a> {
     }
 
     pub fn render(&self, text: &str) -> Result<String, template::Error> {
-        template::render(text, self.context())
+        self.check_budget(text)?;
+        let rendered = template::render(text, self.context())?;
+        self.pass.budget.scan(text.len());
+        self.pass.budget.render(rendered.len());
+        self.check_budget(text).map(|()| rendered)
+    }
+
+    /// The pass then ends the workflow, by the name of the limit that it has met.
+    fn check_budget(&self, text: &str) -> Result<(), template::Error> {
+        match self.pass.budget.exceeded() {
+            Some(_) => Err(template::Error::Limit { text: text.into(), limit: template::Limit::Workflow }),
+            None => Ok(()),
+        }
+    }
+
+    /// A `when` whose tags are replaced.
+    pub fn when(&self, text: &str) -> Result<bool, template::Error> {
+        template::when_counted(text, &|steps| self.spend(steps))
     }
 
     /// A copy of `value` with the tags in all of its strings replaced.
     pub fn render_all<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<T, Snag> {
+        self.check_budget("{{…}}")?;
         let mut json = serde_json::to_value(value)?;
-        template::render_json(&mut json, self.context())?;
+        let rendered = template::render_json(&mut json, self.context());
+        self.pass.budget.render(size_in_memory(&json));
+        rendered?;
         Ok(serde_json::from_value(json)?)
     }
 
@@ -162,12 +183,21 @@ impl<'a> Scope<'a> {
 
 impl Variables for Scope<'_> {
     fn get(&self, name: &str) -> Option<Value> {
+        if self.pass.budget.exceeded().is_some() {
+            return None;
+        }
         let found = self.sources().find_map(|source| match source {
             Source::Values(locals) => locals.0.get(name).cloned(),
             Source::Siblings(frame) => self.pass.sibling(frame, name, None),
             Source::Hooked { frame, step, node } => self.pass.sibling(frame, name, Some((step, node))),
         });
-        found.or_else(|| self.pass.global(name))
+        let found = found.or_else(|| self.pass.global(name));
+        self.pass.budget.scan(found.as_ref().map_or(0, size_in_memory));
+        found
+    }
+
+    fn spend(&self, steps: usize) {
+        self.pass.budget.evaluate(steps);
     }
 
     fn names(&self, prefix: &str) -> Vec<String> {

@@ -30,6 +30,9 @@ impl Pass<'_> {
                 Err(Stall::Refusal(verdict)) => Ok(verdict),
             },
         };
+        if self.is_over_budget() {
+            return;
+        }
         match ended.and_then(|verdict| self.wind_up(&verdict).map(|()| verdict).map_err(Some)) {
             Ok(verdict) => self.complete(verdict),
             Err(reason) => {

@@ -58,6 +58,8 @@ pub struct Plan {
     pub wake: Option<Timestamp>,
     /// Whether the workflow has changed in more than what it shows of its progress.
     pub urgent: bool,
+    /// What the pass has cost, in the steps by which expressions are counted.
+    pub steps: usize,
 }
 
 /// One run of one pod.
@@ -81,6 +83,8 @@ pub struct Attempt {
     pub reachable: Vec<SocketAddr>,
     /// A bound that the executor keeps by itself, should the controller be away.
     pub time_limit: Option<SignedDuration>,
+    /// Roughly its bytes in memory, for [`check_waiting`](super::check_waiting).
+    pub size: usize,
 }
 
 /// A pod's artifacts, each with its whole location.

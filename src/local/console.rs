@@ -1,7 +1,7 @@
 //! Writes the steps' output, a line at a time behind each step's name, and the run's own notes.
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
@@ -44,15 +44,20 @@ impl Console {
         let (messages, queue) = mpsc::channel();
         let bars = MultiProgress::new();
         let shown = bars.clone();
+        // Hiding the bars holds their lock, which a pull needs, so it is not done for a pipe that may stall.
+        let write = move |is_terminal: bool, write: &dyn Fn() -> io::Result<()>| {
+            if is_terminal { shown.suspend(write) } else { write() }
+        };
+        let terminals = (io::stdout().is_terminal(), io::stderr().is_terminal());
         thread::spawn(move || {
             for message in queue {
                 // A reader that has gone, as `head` does, is no reason to end the workflow.
                 let _ = match message {
                     Message::Text(Stream::Output, text, _permit) => {
-                        shown.suspend(|| io::stdout().write_all(&text))
+                        write(terminals.0, &|| io::stdout().write_all(&text))
                     }
                     Message::Text(Stream::Errors, text, _permit) => {
-                        shown.suspend(|| io::stderr().write_all(&text))
+                        write(terminals.1, &|| io::stderr().write_all(&text))
                     }
                     Message::Flush(done) => done.send(()).map_err(|()| io::ErrorKind::BrokenPipe.into()),
                 };
@@ -85,8 +90,18 @@ impl Console {
 
     /// A shell's own bytes, on standard error.
     pub async fn show(&self, bytes: &[u8]) {
-        let permit = self.backlog.clone().acquire_owned().await.ok();
-        let _ = self.messages.send(Message::Text(Stream::Errors, bytes.into(), permit));
+        self.send_in_turn(Stream::Errors, bytes.into()).await;
+    }
+
+    async fn send_in_turn(&self, stream: Stream, text: Vec<u8>) {
+        if let Ok(permit) = self.backlog.clone().acquire_owned().await {
+            let _ = self.messages.send(Message::Text(stream, text, Some(permit)));
+        }
+    }
+
+    /// From now on, steps do not wait for a reader. The history still gets their logs.
+    pub fn drop_step_output(&self) {
+        self.backlog.close();
     }
 
     /// A bar that counts bytes below all other output, on a terminal, until it is dropped.
@@ -123,8 +138,7 @@ impl Console {
             }
             let text = if ended { lines.finish() } else { lines.push(&buffer) };
             if !text.is_empty() {
-                let permit = self.backlog.clone().acquire_owned().await.ok();
-                let _ = self.messages.send(Message::Text(stream, text, permit));
+                self.send_in_turn(stream, text).await;
             }
             if ended {
                 return;

@@ -1,23 +1,22 @@
 //! The run's loop: tell the engine what holds, do what it plans, and wait for something to change.
 
 use std::future::pending;
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::approval::{self, Reply, Subject, Terminal};
+use super::interrupts::Interrupts;
 use super::kubelet::Machine;
 use super::namespace::Namespace;
 use super::pods::Pods;
 use crate::config::Config;
-use crate::engine::Plan;
+use crate::engine::{self, Plan};
 use crate::manifest::Shutdown;
 use crate::status::Workflow;
 
@@ -51,9 +50,8 @@ impl<'a> Driver<'a> {
         workflow: &'a mut Workflow,
         config: &'a Config,
         machine: &'a Arc<Machine>,
-    ) -> io::Result<()> {
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        interrupts: &Interrupts,
+    ) {
         let (sender, mut events) = mpsc::unbounded_channel();
         let (pods, terminal) = (Pods::new(machine.clone(), sender), Terminal::new(machine.console.clone()));
         let mut driver = Self {
@@ -73,10 +71,10 @@ impl<'a> Driver<'a> {
         loop {
             let began = Instant::now();
             if due.is_some_and(|due| due <= began) {
-                due = driver.pass();
+                due = driver.pass(interrupts);
                 if driver.workflow.status.is_finished() {
                     driver.machine.recorder.workflow(driver.workflow);
-                    return Ok(());
+                    return;
                 }
                 record_at.get_or_insert(began + record_delay);
                 let took = began.elapsed();
@@ -95,8 +93,10 @@ impl<'a> Driver<'a> {
             let wake = [due, record_at, driver.pods.next_chance()].into_iter().flatten().min();
             tokio::select! {
                 _ = events.recv_many(&mut batch, usize::MAX) => batch.into_iter().for_each(|event| driver.pods.apply(event)),
-                _ = interrupt.recv() => driver.interrupt(),
-                _ = terminate.recv() => driver.interrupt(),
+                () = interrupts.next() => {
+                    driver.interrupt();
+                    rested = Instant::now();
+                }
                 (subject, reply) = answered(&mut driver.question) => approval::apply(driver.workflow, &subject, reply),
                 () = driver.pods.pulls.next() => {}
                 () = until(wake) => continue,
@@ -106,13 +106,24 @@ impl<'a> Driver<'a> {
     }
 
     /// Advances the workflow and acts on the plan. Returns when to do so again if nothing happens.
-    fn pass(&mut self) -> Option<Instant> {
-        let plan = self.namespace.advance(self.workflow, self.pods.observations(), Timestamp::now());
+    fn pass(&mut self, interrupts: &Interrupts) -> Option<Instant> {
+        let is_interrupted = || interrupts.is_pending();
+        let plan = self.namespace.advance(
+            self.workflow,
+            self.pods.observations(),
+            Timestamp::now(),
+            &is_interrupted,
+        );
         self.ask(&plan);
         let wake = plan
             .wake
             .map(|wake| Duration::try_from(wake.duration_since(Timestamp::now())).unwrap_or_default());
-        let changed = self.pods.follow(plan, self.workflow, self.config);
+        let has_launches = !plan.launch.is_empty();
+        let mut changed = self.pods.follow(plan, self.workflow, self.config);
+        if has_launches && let Err(reason) = engine::check_waiting(self.pods.queued_sizes()) {
+            engine::abort(self.workflow, reason);
+            changed = true;
+        }
         if changed { Some(Instant::now()) } else { Instant::now().checked_add(wake?) }
     }
 

@@ -11,6 +11,7 @@ mod driver;
 mod folder;
 pub mod history;
 mod images;
+mod interrupts;
 mod kubelet;
 mod namespace;
 mod objects;
@@ -34,6 +35,7 @@ pub use self::console::Stream;
 use self::driver::Driver;
 use self::history::Recorder;
 use self::images::Images;
+use self::interrupts::Interrupts;
 use self::kubelet::{ArtifactFolder, Machine};
 use self::sandbox::{Confinement, Plan, Refusal, Sandbox};
 use self::sweeper::RunFolder;
@@ -113,7 +115,9 @@ pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
             kube_context,
             search_path: sandbox::search_path(),
         });
-        Driver::run(workflow, &config, &machine).await?;
+        let interrupts = Interrupts::listen(console.clone())?;
+        Driver::run(workflow, &config, &machine, &interrupts).await;
+        interrupts.end_run();
         if let Some(folder) = machine.artifacts.used() {
             console.note(format!("the artifacts are in {}", folder.display()));
         }

@@ -16,19 +16,27 @@ pub struct Namespace<'a> {
     objects: &'a Objects,
     locks: Locks,
     caches: Caches,
+    engine: engine::Cache,
 }
 
 impl<'a> Namespace<'a> {
     pub fn new(config: &'a Config, objects: &'a Objects) -> Self {
-        Self { config, objects, locks: Locks::default(), caches: Caches::default() }
+        Self {
+            config,
+            objects,
+            locks: Locks::default(),
+            caches: Caches::default(),
+            engine: engine::Cache::default(),
+        }
     }
 
-    /// As [`engine::advance`], but the plan that is returned has no errands.
+    /// As [`engine::advance`], but the plan that is returned has no errands. Each call is for the same workflow.
     pub fn advance(
         &mut self,
         workflow: &mut Workflow,
         attempts: &BTreeMap<AttemptId, Observation>,
         now: Timestamp,
+        is_interrupted: &dyn Fn() -> bool,
     ) -> Plan {
         let (objects, mut answers) = (self.objects, BTreeMap::new());
         loop {
@@ -41,7 +49,7 @@ impl<'a> Namespace<'a> {
                 queued: None,
                 has_services: false,
             };
-            let plan = engine::advance(workflow, &world);
+            let plan = engine::advance_cached(workflow, &world, &mut self.engine, is_interrupted);
             self.locks.see("", &workflow.ledger);
             for semaphore in self.locks.wanted_semaphores() {
                 self.locks.resize(&semaphore, objects.semaphore(&semaphore));

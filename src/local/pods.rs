@@ -24,6 +24,7 @@ struct Queued {
     label: String,
     manifest: Value,
     pod: Pod,
+    size: usize,
 }
 
 /// Why an attempt has no pod.
@@ -129,6 +130,11 @@ impl Pods {
         self.shortage = None;
     }
 
+    /// The size of each attempt that waits for its turn.
+    pub fn queued_sizes(&self) -> impl Iterator<Item = usize> {
+        self.queue.iter().map(|queued| queued.size)
+    }
+
     /// Whether pods have had to wait for room, and still do.
     pub fn has_queue(&self) -> bool {
         self.shortage.is_some()
@@ -147,7 +153,7 @@ impl Pods {
         }
     }
 
-    fn start(&mut self, Queued { id, label, manifest, pod }: Queued) {
+    fn start(&mut self, Queued { id, label, manifest, pod, .. }: Queued) {
         self.count += 1;
         let pod_name = pod.metadata.name.clone();
         let (state, demand) = (PodState::admitted(pod, &manifest), watch::Sender::new(Demand::Run));
@@ -218,5 +224,5 @@ fn queued(
         )));
     }
     let label = workflow.status.nodes.get(&attempt.id.node).map(tree::name).unwrap_or_default();
-    Ok(Queued { id: attempt.id.clone(), label, manifest, pod })
+    Ok(Queued { id: attempt.id.clone(), label, manifest, pod, size: attempt.size })
 }

@@ -44,7 +44,7 @@ pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>
     // Those that cannot be built count too, since they may be retried without limit.
     let mut tried = 0;
     loop {
-        let plan = namespace.advance(workflow, &attempts, now);
+        let plan = namespace.advance(workflow, &attempts, now, &|| false);
         attempts.retain(|id, seen: &mut Observation| seen.alive || workflow.awaits(id));
         let unwanted = attempts
             .iter()

@@ -28,6 +28,11 @@ const PLAIN_LEDGER: usize = 4096;
 /// Compression hides a thousandfold growth, so these bound what an edited object can make us hold.
 const INFLATED_NODES: usize = 64 * 1024 * 1024;
 const INFLATED_LEDGER: usize = 8 * 1024 * 1024;
+/// What the nodes of a workflow that goes on may take. The rest is room for the words that end them.
+pub const NODES_SIZE_LIMIT: usize = INFLATED_NODES / 4 * 3;
+/// Three bytes of JSON can stand for hundreds in memory, so values are counted before they are read.
+/// These are above what the engine makes: the outermost object's fields, all objects, and all values.
+const INFLATED_COUNTS: [(usize, &str); 3] = [(100_000, "nodes"), (750_000, "objects"), (5_000_000, "values")];
 
 const LEDGER_ANNOTATION: &str = "podreeve.dev/state";
 /// It changes only when an earlier Podreeve would misread the state. One that drops a field does not.
@@ -140,7 +145,7 @@ impl Workflow {
         // The end must be stored, even if clients cannot rewrite it.
         let (limit, inflated) = match self.ledger.aborted.is_some() || self.status.is_finished() {
             true => (SIZE_LIMIT + SIZE_LIMIT / 4, INFLATED_NODES),
-            false => (SIZE_LIMIT - RESERVE, INFLATED_NODES / 4 * 3),
+            false => (SIZE_LIMIT - RESERVE, NODES_SIZE_LIMIT),
         };
         let metadata = self.written_metadata()?;
         if self.status.nodes.len() <= PLAIN_NODES {
@@ -263,7 +268,32 @@ fn inflate<T: DeserializeOwned>(part: &'static str, text: &str, limit: usize) ->
     if json.len() > limit {
         return Err(malformed(part, format!("it holds more than {limit} bytes")));
     }
+    for (count, (limit, what)) in count_values(&json).into_iter().zip(INFLATED_COUNTS) {
+        if count > limit {
+            return Err(malformed(part, format!("it holds {count} {what}, past the limit of {limit}")));
+        }
+    }
     serde_json::from_slice(&json).map_err(|error| malformed(part, error))
+}
+
+/// In the order of [`INFLATED_COUNTS`].
+fn count_values(json: &[u8]) -> [usize; 3] {
+    let (mut fields, mut objects, mut values) = (0, 0, 0);
+    let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
+    for &byte in json {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b'{' => (depth, objects) = (depth + 1, objects + 1),
+            b'}' => depth = depth.saturating_sub(1),
+            b':' if depth == 1 => fields += 1,
+            b',' | b'[' => values += 1,
+            _ => {}
+        }
+    }
+    [fields, objects, values]
 }
 
 #[cfg(test)]
@@ -323,6 +353,14 @@ mod tests {
         let mut workflow = workflow(0, String::new);
         workflow.ledger.aborted = Some(swollen);
         assert!(matches!(workflow.encode(), Err(EncodeError::TooBulky { .. })));
+    }
+
+    #[test]
+    fn nodes_that_would_swell_in_memory_are_not_read() {
+        let nodes = format!(r#"{{{}"last":{{"name":"\"{{:"}}}}"#, r#""a":{},"#.repeat(100_000));
+        let status = json!({"compressedNodes": deflate("", nodes.as_bytes(), usize::MAX).unwrap()});
+        let error = Workflow::decode(json!({"metadata": {}, "status": status})).unwrap_err();
+        assert!(error.to_string().ends_with("100001 nodes, past the limit of 100000"), "{error}");
     }
 
     #[test]

@@ -29,6 +29,8 @@ argo_types! {
         pub turns: u32,
         /// The memoized nodes whose outputs are still to be written to their cache.
         pub uncached: BTreeSet<NodeId>,
+        /// The steps that its costly expressions have taken, which are limited.
+        pub evaluation_steps: usize,
         /// Why the workflow cannot go on at all.
         pub aborted: Option<String>,
         /// The value that a finished workflow's label `podreeve.dev/expires-at` was given.

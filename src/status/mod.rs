@@ -2,6 +2,7 @@
 //!
 //! Every read and write goes through [`Workflow::decode`] and [`Workflow::encode`].
 
+mod abort;
 mod cause;
 mod causes_and_waits;
 mod codec;
@@ -10,6 +11,7 @@ mod halt;
 mod holds;
 mod ledger;
 mod locks;
+mod message;
 mod migration;
 pub mod names;
 mod nesting;
@@ -27,12 +29,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::cause::{Cause, Disruption, PENDING_TIMEOUT, TIMEOUT, Verdict};
-pub use self::codec::{DecodeError, EncodeError, SIZE_LIMIT};
+pub use self::codec::{DecodeError, EncodeError, NODES_SIZE_LIMIT, SIZE_LIMIT};
 pub use self::garbage::{GARBAGE_LABEL, Garbage, has_garbage_due};
 pub use self::halt::Halt;
 pub use self::holds::{HOLDS, Holds, HoldsError, Rule, When};
 pub use self::ledger::{Address, AttemptId, Ledger, Routes};
 pub use self::locks::{Claim, Lock, WHOLE_WORKFLOW, summary as lock_summary};
+pub use self::message::abridged;
+pub(crate) use self::nesting::outer_names;
 pub use self::node::{LockWait, Memoization, Node, NodeFlag, NodeId, NodeType, Nodes, Phase};
 pub(crate) use self::prune::Pruning;
 pub use self::reason::Reason;
@@ -138,18 +142,19 @@ impl Status {
 
     pub fn set_wait(&mut self, stated: Option<StatedWait>) {
         (self.cause, self.wait, self.message) = match stated {
-            Some(StatedWait { wait, message }) => (None, Some(wait), message),
+            Some(StatedWait { wait, message }) => (None, Some(wait), abridged(message)),
             None => (None, None, String::new()),
         };
     }
 
     pub fn end(&mut self, Verdict { phase, message, cause }: Verdict, now: Timestamp) {
-        (self.phase, self.message, self.finished_at) = (Some(phase), message, Some(whole_seconds(now)));
+        (self.phase, self.message, self.finished_at) =
+            (Some(phase), abridged(message), Some(whole_seconds(now)));
         (self.cause, self.wait) = (phase.is_failure().then_some(cause), None);
     }
 
     pub fn set_condition(&mut self, kind: &str, message: String) {
-        let condition = Condition { kind: kind.into(), status: "True".into(), message };
+        let condition = Condition { kind: kind.into(), status: "True".into(), message: abridged(message) };
         match self.conditions.iter_mut().find(|known| known.kind == kind) {
             Some(known) => *known = condition,
             None => self.conditions.push(condition),

@@ -3,6 +3,17 @@
 
 use super::{Node, NodeType, Phase, Workflow};
 
+/// Each of 100 nested templates adds a group, a step, an item, a hook and an attempt at most.
+const MAX_OUTER_NAMES: usize = 512;
+
+/// The names that the nodes around the one named `name` may have, outwards. An item's text is passed
+/// over, since it may be long and full of dots.
+pub(crate) fn outer_names(name: &str) -> impl Iterator<Item = &str> {
+    let shorter =
+        |name: &str| if name.ends_with(')') { name.rfind('(') } else { name.rfind(['.', '[', '(']) };
+    std::iter::successors(Some(name), move |name| Some(&name[..shorter(name)?])).skip(1).take(MAX_OUTER_NAMES)
+}
+
 impl Node {
     /// Whether it does nothing itself, and ends as the nodes in it do.
     pub fn holds_others(&self) -> bool {
@@ -16,8 +27,7 @@ impl Node {
 impl Workflow {
     /// `node`, and then the nodes around it, outwards. A hook counts as within what it follows.
     pub fn outwards<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
-        let names = node.name.rmatch_indices(['.', '[', '(']).map(|(end, _)| &node.name[..end]);
-        std::iter::once(node).chain(names.filter_map(|name| self.node(name)))
+        std::iter::once(node).chain(outer_names(&node.name).filter_map(|name| self.node(name)))
     }
 
     /// Whether a retry of the workflow leaves this node as it ended, even if it failed: what holds it

@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, StatedWait, Verdict, Wait, whole_seconds};
+use super::{Cause, StatedWait, Verdict, Wait, abridged, whole_seconds};
 use crate::manifest::{Arguments, Outputs, TemplateRef, argo_types};
 
 pub type NodeId = String;
@@ -149,13 +149,13 @@ impl Node {
 
     pub fn set_wait(&mut self, stated: Option<StatedWait>) {
         (self.cause, self.wait, self.message) = match stated {
-            Some(StatedWait { wait, message }) => (None, Some(wait), message),
+            Some(StatedWait { wait, message }) => (None, Some(wait), abridged(message)),
             None => (None, None, String::new()),
         };
     }
 
     pub fn end(&mut self, Verdict { phase, message, cause }: Verdict, now: Timestamp) {
-        (self.phase, self.message, self.finished_at) = (phase, message, Some(whole_seconds(now)));
+        (self.phase, self.message, self.finished_at) = (phase, abridged(message), Some(whole_seconds(now)));
         (self.cause, self.wait, self.daemoned) = (phase.is_failure().then_some(cause), None, false);
     }
 

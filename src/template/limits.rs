@@ -34,6 +34,9 @@ pub enum Limit {
     Value,
     #[error("its regular expression is too large")]
     Regex,
+    /// The caller's own bound on all of its evaluations.
+    #[error("the workflow has gone past one of its limits")]
+    Workflow,
 }
 
 impl Limit {
@@ -50,6 +53,11 @@ pub(super) struct Meter {
 }
 
 impl Meter {
+    /// What was refused was not done, so it does not count.
+    pub fn spent(&self) -> usize {
+        self.steps.min(MAX_STEPS)
+    }
+
     pub fn step(&mut self, steps: usize) -> Outcome<()> {
         self.steps = self.steps.saturating_add(steps);
         Limit::Steps.unless(self.steps <= MAX_STEPS)

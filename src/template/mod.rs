@@ -25,4 +25,4 @@ pub use limits::Limit;
 pub use render::{render, render_json};
 pub use tag::{Tag, TagBody, is_argo_variable, tags};
 pub use variables::{Context, Variables};
-pub use when::when;
+pub use when::{when, when_counted};

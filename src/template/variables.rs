@@ -14,6 +14,9 @@ pub trait Variables {
     /// Every full name that starts with `prefix` and a dot. It may be costly: expressions call it only
     /// for a whole map, or for a name that `get` does not know.
     fn names(&self, prefix: &str) -> Vec<String>;
+
+    /// Is told the steps that each rendering or evaluation has taken, so that many can share a bound.
+    fn spend(&self, _steps: usize) {}
 }
 
 impl Variables for BTreeMap<String, Value> {

@@ -19,6 +19,7 @@ mod executor;
 mod holds;
 mod images;
 mod language;
+mod limits;
 mod metrics;
 mod pushback;
 mod resources;

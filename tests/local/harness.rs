@@ -163,6 +163,12 @@ impl Running {
         killpg(Pid::from_raw(self.child.id().cast_signed()), signal).unwrap();
     }
 
+    /// The hundredths of a second that the run itself has spent in user mode.
+    pub fn processor_ticks(&self) -> u64 {
+        let figures = fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();
+        figures.rsplit_once(") ").unwrap().1.split(' ').nth(11).unwrap().parse().unwrap()
+    }
+
     pub fn finish(mut self) -> Outcome {
         while self.read_line() {}
         let code = self.child.wait().unwrap().code();

@@ -1,12 +1,16 @@
 //! Ctrl-C, deadlines, and the waits that must not become hangs.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::Write;
+use std::os::fd::AsFd;
 
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::pty::openpty;
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 
-use crate::harness::{Running, Scratch, run, workflow};
+use crate::harness::{Running, Scratch, eventually, run, workflow};
 
 /// `main` and its exit handler, as shell commands.
 fn with_handler(main: &str, handler: &str) -> String {
@@ -154,4 +158,44 @@ fn more_steps_than_start_at_once_can_wait_for_each_other() {
         ",
     );
     run(&manifest.replace("COUNT", &count.to_string())).exits(0).says("waiting for a turn");
+}
+
+#[test]
+fn ctrl_c_is_obeyed_when_nothing_reads_the_output() {
+    let scratch = Scratch::new();
+    scratch.write("w.yaml", with_handler("yes", "yes | head -c 9999999"));
+    let (unread, output) = std::io::pipe().unwrap();
+    let mut command = scratch.podreeve(&["w.yaml"]);
+    let child =
+        command.stdout(output.try_clone().unwrap()).stderr(output.try_clone().unwrap()).spawn().unwrap();
+    let child = RefCell::new(child);
+    eventually("the pipe is full", || {
+        poll(&mut [PollFd::new(output.as_fd(), PollFlags::POLLOUT)], 0u8) == Ok(0)
+    });
+    killpg(Pid::from_raw(child.borrow().id().cast_signed()), Signal::SIGINT).unwrap();
+    eventually("the run has ended", || child.borrow_mut().try_wait().unwrap().is_some());
+    assert_eq!(child.into_inner().wait().unwrap().code(), Some(1));
+    eventually("its folder is gone", || scratch.is_swept());
+    drop(unread);
+}
+
+#[test]
+fn ctrl_c_is_obeyed_during_a_pass_that_would_go_on_to_a_limit() {
+    let manifest = workflow(
+        r#"
+        templates:
+        - name: main
+          steps:
+          - [{name: first, template: say}]
+          - [{name: s, template: say, withSequence: {count: 1000}, when: "{{= let l = 1..1000; all(l, all(l, true)) }}"}]
+        - {name: say, container: {image: busybox, command: [echo, up]}}
+        "#,
+    );
+    let scratch = Scratch::new();
+    let mut running = scratch.start(&manifest, &["-o", "json"]);
+    running.wait_for("first: up");
+    // Only that pass takes so much of the processor.
+    eventually("the pass is under way", || running.processor_ticks() > 50);
+    running.signal(Signal::SIGINT);
+    assert_eq!(running.finish().exits(1).workflow["status"]["message"], "Stopped with strategy 'Stop'");
 }

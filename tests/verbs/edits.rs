@@ -143,6 +143,17 @@ fn a_successful_step_is_restarted_with_all_that_came_after_it() {
 }
 
 #[test]
+fn an_item_of_a_wide_loop_is_restarted_with_the_many_tasks_after_it() {
+    let after: String =
+        (0..101).map(|number| format!(", {{name: t{number}, template: say, depends: s}}")).collect();
+    let spec = format!(
+        "templates: [{{name: main, dag: {{tasks: [{{name: s, template: say, withSequence: {{count: 101}}}}{after}]}}}}]"
+    );
+    let ran = retried(&spec, &[], Some("displayName=s(7:7)"));
+    assert_eq!((&*ran[0], ran.len()), ("s(7:7)", 102));
+}
+
+#[test]
 fn what_was_skipped_for_a_failure_gets_its_chance_and_what_succeeded_is_not_run_twice() {
     let spec = "
 templates:

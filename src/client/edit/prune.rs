@@ -30,10 +30,21 @@ pub fn prune(workflow: &mut Workflow, restarted: Option<&NodeSelector>) -> Resul
 /// `first`, and all that came after any of them.
 fn following<'w>(workflow: &'w Workflow, first: Vec<&'w Node>) -> Vec<&'w Node> {
     let (mut pending, mut seen, mut found) = (first, BTreeSet::new(), Vec::new());
+    let mut left = BTreeSet::new();
     while let Some(node) = pending.pop() {
         if seen.insert(&node.id) {
             pending.extend(node.children.iter().filter_map(|child| workflow.status.nodes.get(child)));
             found.push(node);
+            // What follows a wide task has an edge from that task's node, and none from the nodes in it.
+            let outwards = workflow.outwards(node).zip(workflow.outwards(node).skip(1));
+            for (_, outer) in outwards.take_while(|(inner, _)| !inner.node_flag.hooked) {
+                if outer.holds_others() && left.insert(&outer.id) {
+                    let children = outer.children.iter().filter_map(|child| workflow.status.nodes.get(child));
+                    pending.extend(
+                        children.filter(|child| workflow.outwards(child).all(|it| it.id != outer.id)),
+                    );
+                }
+            }
         }
     }
     found

@@ -8,7 +8,6 @@ use serde_json::Value;
 use super::store::{Held, version_of};
 use super::{Failure, Job, Round, Warden};
 use crate::engine::{self, Plan, World};
-use crate::manifest::Step;
 use crate::status::{AttemptId, Workflow};
 
 /// How long a change that only shows progress waits for one that matters, to be written with it.
@@ -16,6 +15,9 @@ const LAZY: SignedDuration = SignedDuration::from_secs(1);
 /// A pass and a write cost in proportion to the tree, so they are this far apart for each node:
 /// four a second at 1,000 nodes, and one in 2.5 s at 10,000.
 const PACE_PER_NODE: SignedDuration = SignedDuration::from_micros(250);
+/// A costly pass is followed by a rest of several times its length, so that one workflow cannot keep a core busy.
+const PACE_PER_STEP: SignedDuration = SignedDuration::from_nanos(200);
+const UNPACED_STEPS: usize = 1_000_000;
 const UNPACED_NODES: usize = 200;
 
 impl Warden {
@@ -61,7 +63,7 @@ impl Warden {
                         plan.urgent || store.abort.is_some() || store.save_by.is_some_and(|by| by <= now);
                     match (pressing && next != **stored).then(|| next.encode()).transpose() {
                         Ok(body) => break (next, plan, body),
-                        Err(error) => error.to_string(),
+                        Err(error) => next.ledger.aborted.unwrap_or_else(|| error.to_string()),
                     }
                 }
                 Err(_) => {
@@ -69,15 +71,21 @@ impl Warden {
                 }
             };
             tracing::error!(problem, "the workflow cannot go on");
-            if store.abort.replace(problem).is_some() {
-                self.jobs.rest(&Job::SaveWorkflow, now);
-                store.engine_wake = Some(now);
-                return round.wake_at(self.jobs.resting_until(&Job::SaveWorkflow));
+            let Some(reason) = &store.abort else {
+                store.abort = Some(problem);
+                continue;
+            };
+            match stored.aborted(reason, self.observations.values().any(|seen| seen.alive), now) {
+                Ok((next, body)) => break (next, Plan::default(), body),
+                Err(error) => return tracing::error!(%error, "the workflow cannot be ended"),
             }
         };
-        let nodes = next.status.nodes.len();
-        if nodes > UNPACED_NODES {
-            store.paced_until = now + PACE_PER_NODE * i32::try_from(nodes).unwrap_or(i32::MAX);
+        let pace = |each: SignedDuration, count: usize, unpaced: usize| {
+            (count > unpaced).then(|| now + each * i32::try_from(count).unwrap_or(i32::MAX))
+        };
+        let by_nodes = pace(PACE_PER_NODE, next.status.nodes.len(), UNPACED_NODES);
+        if let Some(until) = by_nodes.max(pace(PACE_PER_STEP, plan.steps, UNPACED_STEPS)) {
+            store.paced_until = until;
         }
         store.engine_wake = plan.wake;
         // A stop that follows from what is stored already need not wait for the write. One that ends a
@@ -117,9 +125,13 @@ impl Warden {
     /// Acts on a plan whose workflow is stored. `before` is the version that our write replaced.
     fn follow(&mut self, plan: Plan, before: Option<&Workflow>) {
         self.want_stopped(&plan);
+        let has_launches = !plan.launch.is_empty();
         for attempt in plan.launch {
             let fresh = before.is_some_and(|before| !before.awaits(&attempt.id));
             self.take_on(attempt, fresh);
+        }
+        if has_launches && let Err(reason) = engine::check_waiting(self.launcher.sizes()) {
+            (self.store.abort, self.dirty) = (Some(reason), true);
         }
         plan.seek.into_iter().for_each(|attempt| self.seek(attempt));
         if plan.errands.is_empty() {
@@ -166,9 +178,33 @@ impl Warden {
     }
 }
 
-/// Whether its tree is large, or a loop could make it so in one pass.
+/// Whether its tree is large, or one pass could be long.
 pub(super) fn is_weighty(workflow: &Workflow) -> bool {
-    let own = workflow.running_spec().into_iter().flat_map(|spec| &spec.templates);
-    let mut templates = own.chain(workflow.status.stored_templates.values().map(|stored| &**stored));
-    workflow.status.nodes.len() > UNPACED_NODES || templates.any(|it| it.calls().any(Step::loops))
+    let status = &workflow.status;
+    status.nodes.len() > UNPACED_NODES
+        || status.stored_workflow_template_spec.is_some()
+        || may_be_costly(workflow.written_spec())
+}
+
+/// Whether this part of a Workflow object can stand for much more work than its own size.
+pub(super) fn may_be_costly(value: &Value) -> bool {
+    const FIELDS: [&str; 9] = [
+        "steps",
+        "dag",
+        "hooks",
+        "retryStrategy",
+        "expression",
+        "when",
+        "workflowTemplateRef",
+        "containerSet",
+        "compressedNodes",
+    ];
+    match value {
+        Value::String(text) => text.contains("{{"),
+        Value::Array(items) => items.iter().any(may_be_costly),
+        Value::Object(fields) => fields
+            .iter()
+            .any(|(key, value)| FIELDS.contains(&key.as_str()) || key.contains("{{") || may_be_costly(value)),
+        Value::Null | Value::Bool(_) | Value::Number(_) => false,
+    }
 }

@@ -63,6 +63,11 @@ impl Launcher {
         self.launches.is_empty()
     }
 
+    /// The size of each attempt that has no pod yet.
+    pub fn sizes(&self) -> impl Iterator<Item = usize> {
+        self.launches.values().filter_map(|launch| Some(launch.attempt.as_ref()?.size))
+    }
+
     /// The attempt's pod has been seen.
     pub fn landed(&mut self, attempt: &AttemptId) {
         self.launches.remove(attempt);

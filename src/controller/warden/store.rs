@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::decide::is_weighty;
+use super::decide::{is_weighty, may_be_costly};
 use super::jobs::Asked;
 use super::{Failure, Job, REQUEST_TIMEOUT, Round, Warden, version};
 use crate::controller::managers;
@@ -97,7 +97,7 @@ pub(super) fn version_of(object: &Value) -> u128 {
 impl Warden {
     /// Whether a poll may take long.
     pub fn may_be_slow(&self) -> bool {
-        self.store.is_weighty
+        self.store.is_weighty || self.store.offered.as_ref().is_some_and(may_be_costly)
     }
 
     /// Adopts the offered object, if it is newer than what we hold.

@@ -17,6 +17,7 @@ impl Pass<'_> {
             pruning.apply(self.workflow);
             self.reopen_unfinished();
         }
+        self.reindex();
     }
 
     /// Clients decide which pods run again. They leave the other nodes with what those had before,

@@ -54,6 +54,12 @@ impl<'a> Evaluator<'a> {
     }
 }
 
+impl Drop for Evaluator<'_> {
+    fn drop(&mut self) {
+        self.context.variables.spend(self.resources.meter.spent());
+    }
+}
+
 pub struct Walk<'a> {
     pub resources: &'a mut Resources,
     references: &'a [Reference],

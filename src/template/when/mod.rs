@@ -12,14 +12,26 @@ use super::limits::{Limit, MAX_DEPTH, MAX_SOURCE, Meter};
 
 /// Whether a `when`, whose tags are already replaced, lets its step run. An empty one does.
 pub fn when(text: &str) -> Result<bool, Error> {
-    if text.trim().is_empty() { Ok(true) } else { decide(text).map_err(|fault| fault.about(text)) }
+    when_counted(text, &|_| {})
 }
 
-fn decide(text: &str) -> Outcome<bool> {
+/// As [`when`], and tells `spend` the steps that it has taken.
+pub fn when_counted(text: &str, spend: &dyn Fn(usize)) -> Result<bool, Error> {
+    if text.trim().is_empty() {
+        return Ok(true);
+    }
+    let mut meter = Meter::default();
+    let decided = decide(text, &mut meter);
+    spend(meter.spent());
+    decided.map_err(|fault| fault.about(text))
+}
+
+fn decide(text: &str, meter: &mut Meter) -> Outcome<bool> {
     Limit::Source.unless(text.len() <= MAX_SOURCE)?;
+    meter.scan(text.len())?;
     let mut lexer = Lexer::new(text);
     let (offset, token) = lexer.next()?;
-    let mut parser = Parser { lexer, offset, token, meter: Meter::default(), patterns: Patterns::default() };
+    let mut parser = Parser { lexer, offset, token, meter, patterns: Patterns::default() };
     let result = parser.expression(0, 0)?;
     if parser.token != Token::End {
         return misread(parser.offset, format!("expected an operator; {HINT}"));
@@ -87,12 +99,13 @@ struct Parser<'a> {
     lexer: Lexer<'a>,
     offset: usize,
     token: Token,
-    meter: Meter,
+    meter: &'a mut Meter,
     patterns: Patterns,
 }
 
 impl Parser<'_> {
     fn advance(&mut self) -> Outcome<Token> {
+        self.meter.step(2)?;
         let (offset, token) = self.lexer.next()?;
         self.offset = offset;
         Ok(std::mem::replace(&mut self.token, token))
@@ -156,8 +169,8 @@ impl Parser<'_> {
                 return fail(format!("`in` needs a list of two or more, not {}", other.described()));
             }
             ("=~" | "!~", Text(text), Text(pattern)) => {
-                let pattern = self.patterns.compile(&pattern, &mut self.meter)?;
-                Bool(pattern.is_match(&text, &mut self.meter)? == (symbol == "=~"))
+                let pattern = self.patterns.compile(&pattern, self.meter)?;
+                Bool(pattern.is_match(&text, self.meter)? == (symbol == "=~"))
             }
             (">" | ">=" | "<" | "<=", Text(left), Text(right)) => ordered(symbol, Some(left.cmp(&right))),
             (">" | ">=" | "<" | "<=", Number(left), Number(right)) => {

@@ -1,0 +1,46 @@
+//! The bound on a message. A manifest and its steps have a say in messages, and must not fill the status with them.
+
+/// With the words that say how much is left out.
+const MESSAGE_LIMIT: usize = 16 * 1024;
+const ROOM_FOR_COUNT: usize = 64;
+
+/// `message` as a node, a wait, a condition or the workflow may hold it.
+pub fn abridged(message: String) -> String {
+    if message.len() <= MESSAGE_LIMIT {
+        return message;
+    }
+    let (kept, rest) = message.split_at(message.floor_char_boundary(MESSAGE_LIMIT - ROOM_FOR_COUNT));
+    format!("{kept} ... and {} more bytes", rest.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::status::{Node, Status, Verdict, Wait};
+
+    #[test]
+    fn a_long_message_says_how_much_of_it_is_left_out() {
+        assert_eq!(abridged("x".repeat(MESSAGE_LIMIT)), "x".repeat(MESSAGE_LIMIT));
+        let kept = "x".repeat(MESSAGE_LIMIT - ROOM_FOR_COUNT - 1);
+        let short = abridged(format!("{kept}{}", "é".repeat(50)));
+        assert_eq!(short, format!("{kept} ... and 100 more bytes"));
+        assert_eq!(abridged(short.clone()), short);
+    }
+
+    #[test]
+    fn each_way_to_set_a_message_keeps_the_bound() {
+        let long = || "x".repeat(100_000);
+        let (mut nodes, mut statuses) = <([Node; 2], [Status; 2])>::default();
+        nodes[0].set_wait(Some(Wait::Stopping.with(long())));
+        nodes[1].end(Verdict::error(long()), Timestamp::UNIX_EPOCH);
+        statuses[0].set_wait(Some(Wait::Stopping.with(long())));
+        statuses[1].end(Verdict::error(long()), Timestamp::UNIX_EPOCH);
+        statuses[1].set_condition("SpecWarning", long());
+        let messages = nodes.iter().map(|it| &it.message).chain(statuses.iter().map(|it| &it.message));
+        for message in messages.chain([&statuses[1].conditions[0].message]) {
+            assert!(message.len() <= MESSAGE_LIMIT && message.ends_with("more bytes"));
+        }
+    }
+}
