@@ -9,7 +9,7 @@ use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::controller;
+use crate::{controller, engine};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -51,7 +51,10 @@ fn serve(options: &controller::Options) -> Result<(), Box<dyn Error>> {
     // Each running container holds a connection.
     #[cfg(target_os = "linux")]
     crate::descriptors::raise_limit();
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_stack_size(engine::STACK_SIZE)
+        .enable_all()
+        .build()?;
     let result = runtime
         .block_on(async { Ok(controller::run(kube::Config::infer().await?, options, shutdown()?).await?) });
     runtime.shutdown_background();
