@@ -35,7 +35,10 @@ fn each_way_to_grow_meets_its_limit() {
         ("let s = repeat('a', 1000000); all(1..999, s == s)", Limit::Steps),
         ("sprig.randAlpha(99999999999)", Limit::Steps),
         ("repeat('a', 999999) matches '(a?){999}b'", Limit::Steps),
-        ("sprig.regexFindAll('.*z|a', repeat('a', 5000) + repeat('\\n', 200000), -1)", Limit::Steps),
+        ("sprig.regexFindAll('.*z|a', repeat('a', 30000), -1)", Limit::Steps),
+        (r"sprig.regexFindAll(`(.*z)\Q\E?a`, repeat('a', 30000), -1)", Limit::Steps),
+        ("sprig.regexFindAll('a', repeat('a', 2000000), -1)", Limit::Value),
+        ("sprig.randNumeric(400000) matches '[0-4][0-9]{20}z'", Limit::Steps),
         (r"'a' matches '(?i)' + repeat(`[\x00-\x{10FFFF}]`, 200)", Limit::Steps),
         ("sprig.regexFind(repeat('(a?)', 2000), 'a')", Limit::Regex),
         ("'a' matches '((a{99}){99}){99}'", Limit::Regex),
@@ -79,6 +82,8 @@ fn ten_thousand_items_can_be_worked_on() {
     let expression = "map(1..10000, {name: 'shard-' + string(#), size: # % 7}) | toJson() | fromJSON() \
         | filter(.name matches '^shard-[0-9]+$') | sortBy(.size) | map(.name) | uniq() | len()";
     assert_eq!(evaluate(expression, context()), Ok(json!(10_000)));
+    let tokens = r"len(sprig.regexFindAll(`\d+|[a-z]+`, repeat('word 1234 ', 20000), -1))";
+    assert_eq!(evaluate(tokens, context()), Ok(json!(40_000)));
     let words = r"len(sprig.regexSplit(`\s+`, repeat(' twenty-letters-a-word', 9999), -1))";
     assert_eq!(evaluate(words, context()), Ok(json!(10_000)));
 }

@@ -5,3 +5,4 @@ pub mod float;
 pub mod json;
 pub mod layout;
 pub mod pattern;
+mod search_cost;

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use regex::{Captures, Regex, RegexBuilder};
 
+use super::search_cost::SearchCost;
 use crate::template::error::{Outcome, excerpt, fail};
 use crate::template::limits::{Limit, MAX_REGEX, Meter};
 
@@ -22,7 +23,7 @@ pub struct Pattern {
     regex: Regex,
     /// What a search costs, as a multiple of what the smallest pattern's does.
     weight: usize,
-    rereads: bool,
+    cost: SearchCost,
 }
 
 impl Patterns {
@@ -50,7 +51,8 @@ impl Pattern {
                     // A search keeps every group's position for every state.
                     let (units, groups) = (size / SIZES[0], regex.captures_len());
                     Limit::Regex.unless(units * groups <= MAX_UNIT_GROUPS)?;
-                    return Ok(Self { regex, weight: units * (1 + groups / 16), rereads: rereads(source) });
+                    let cost = SearchCost::new(&translated)?;
+                    return Ok(Self { regex, weight: units * (1 + groups / 16), cost });
                 }
                 Err(regex::Error::CompiledTooBig(_)) => {}
                 Err(error) => {
@@ -65,6 +67,7 @@ impl Pattern {
 
     pub fn is_match(&self, text: &str, meter: &mut Meter) -> Outcome<bool> {
         self.pay_for_search(text, meter)?;
+        self.cost.pay(text, 0, meter)?;
         Ok(self.regex.is_match(text))
     }
 
@@ -77,9 +80,19 @@ impl Pattern {
         mut visit: impl FnMut(&Captures<'t>, &mut Meter) -> Outcome<()>,
     ) -> Outcome<()> {
         self.pay_for_search(text, meter)?;
-        for found in self.regex.captures_iter(text).take(most) {
-            let reread = if self.rereads { text.len() - found.get_match().end() } else { 0 };
-            meter.step((2 + reread / 128) * self.weight)?;
+        let (mut matches, mut from) = (self.regex.captures_iter(text), 0);
+        for _ in 0..most {
+            self.cost.pay(text, from, meter)?;
+            let Some(found) = matches.next() else { break };
+            let whole = found.get_match();
+            // An empty match where the last one ended is passed over, and the search is made again.
+            if whole.start() > from && from > 0 {
+                self.cost.pay(text, text.ceil_char_boundary(from + 1), meter)?;
+            }
+            from = whole.end();
+            // The match is read backwards to find its start, and by a slower engine to find its groups.
+            let per_byte = if found.len() > 1 { self.weight } else { 1 };
+            meter.step(2 * self.weight + whole.len() * per_byte)?;
             visit(&found, meter)?;
         }
         Ok(())
@@ -88,13 +101,6 @@ impl Pattern {
     fn pay_for_search(&self, text: &str, meter: &mut Meter) -> Outcome<()> {
         meter.step((1 + text.len() / 8) * self.weight)
     }
-}
-
-/// Whether a search may read on to the end of the text and then settle for a short match, as `.*z|a`
-/// does. Finding all matches is then quadratic.
-fn rereads(source: &str) -> bool {
-    let branches = ["|", ")?", ")*", ")+", "){"].iter().any(|mark| source.contains(mark));
-    branches && source.contains(['*', '+', '{'])
 }
 
 /// What classes cost before any size bound applies: a Unicode class is a large table, and ignoring case

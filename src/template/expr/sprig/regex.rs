@@ -3,7 +3,7 @@
 use super::forgiving;
 use crate::template::error::Outcome;
 use crate::template::expr::function::{Arguments, Function, MANY, function};
-use crate::template::expr::value::Value;
+use crate::template::expr::value::{SLOT, Value};
 use crate::template::limits::{Limit, MAX_VALUE};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -39,7 +39,7 @@ fn find<'a>(arguments: &mut Arguments<'a, '_>, most: usize) -> Outcome<Vec<::reg
         &mut arguments.resources.meter,
         |found, _| {
             matches.push(found.get_match());
-            Ok(())
+            Limit::Value.unless(matches.len() * SLOT <= MAX_VALUE)
         },
     )?;
     Ok(matches)
