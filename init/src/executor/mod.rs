@@ -11,6 +11,7 @@ mod delivery;
 mod descendants;
 mod hold;
 mod http;
+mod inputs;
 mod inspect;
 mod memory;
 mod outputs;

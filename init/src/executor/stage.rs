@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::Path;
 use std::thread;
@@ -12,7 +13,7 @@ use nix::unistd::{AccessFlags, access};
 use tokio::sync::oneshot;
 
 use super::{complain, place};
-use crate::protocol::{Stage, Staged};
+use crate::protocol::{Stage, Staged, modes};
 
 /// Has a thread of its own, so that signals are heeded meanwhile. What is not done has no note.
 pub async fn all(stages: &[Stage]) {
@@ -33,7 +34,9 @@ pub fn note(copy: &Path, staged: &Staged) {
 fn one(stage: &Stage) -> Staged {
     // The helper follows no link, so a path with one in it is copied like any other.
     let is_plain = || stage.path.ancestors().all(|part| !part.is_symlink());
-    if stage.in_volume && stage.path.is_absolute() && is_plain() {
+    let is_readable =
+        || !stage.open_up || (stage.path.ancestors().skip(1).all(lets_all_in) && is_public(&stage.path));
+    if stage.in_volume && stage.path.is_absolute() && is_plain() && is_readable() {
         return Staged::InVolume;
     }
     let copied = match fs::metadata(&stage.path) {
@@ -48,7 +51,8 @@ fn one(stage: &Stage) -> Staged {
             let shared =
                 stage.copy.parent().and_then(|shared| shared.canonicalize().ok()).unwrap_or_default();
             let path = stage.path.canonicalize().unwrap_or_else(|_| stage.path.clone());
-            Copier { stage, shared: &shared }.copy(&path, &found, &stage.copy)
+            let mut copier = Copier { stage, shared: &shared, modes: Vec::new() };
+            copier.copy(&path, &found, &stage.copy).and_then(|()| copier.leave_modes())
         }
     };
     copied.map_or_else(
@@ -61,19 +65,47 @@ fn one(stage: &Stage) -> Staged {
     )
 }
 
+fn lets_all_in(folder: &Path) -> bool {
+    fs::metadata(folder).is_ok_and(|found| found.permissions().mode() & 0o111 == 0o111)
+}
+
+/// Whether every user can read all of it.
+fn is_public(path: &Path) -> bool {
+    let Ok(found) = path.symlink_metadata() else { return false };
+    let is_all_public = |mut entries: fs::ReadDir| entries.all(|it| it.is_ok_and(|it| is_public(&it.path())));
+    let mode = found.permissions().mode();
+    mode == readable(mode, &found) && (!found.is_dir() || fs::read_dir(path).is_ok_and(is_all_public))
+}
+
+fn readable(mode: u32, found: &Metadata) -> u32 {
+    mode | if found.is_dir() { 0o555 } else { 0o444 }
+}
+
 struct Copier<'a> {
     stage: &'a Stage,
     /// An output may hold the shared folder, and so its own copy.
     shared: &'a Path,
+    /// Of the copies that have been opened up.
+    modes: Vec<u8>,
 }
 
 impl Copier<'_> {
+    fn leave_modes(&self) -> Result<(), String> {
+        if self.modes.is_empty() {
+            return Ok(());
+        }
+        place::replace(&modes::path(&self.stage.copy), place::DATA, |file| file.write_all(&self.modes))
+            .map_err(|error| at(&self.stage.path, error))
+    }
+
     /// Links stay links. Pipes, sockets and devices are left out.
-    fn copy(&self, from: &Path, found: &Metadata, to: &Path) -> Result<(), String> {
+    fn copy(&mut self, from: &Path, found: &Metadata, to: &Path) -> Result<(), String> {
         let here = |error| at(from, error);
         let mut mode = found.permissions().mode() & 0o777;
-        if self.stage.open_up {
-            mode |= ((mode & 0o500) >> 6) * 0o11;
+        if self.stage.open_up && mode != readable(mode, found) {
+            let within = to.strip_prefix(&self.stage.copy).unwrap_or(to);
+            modes::push(&mut self.modes, within.as_os_str().as_bytes(), mode);
+            mode = readable(mode, found);
         }
         if found.is_symlink() {
             fs::read_link(from).and_then(|target| symlink(target, to)).map_err(here)?;

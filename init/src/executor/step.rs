@@ -26,7 +26,7 @@ use super::shared::{Shared, SharedError};
 use super::signals::{self, Signals, UnknownSignal};
 use super::stop::{self, Manner, Stop};
 use super::supervisor::Supervisor;
-use super::{KILLED, complain, delivery, hold, now, place, stage};
+use super::{KILLED, complain, delivery, hold, inputs, now, place, stage};
 use crate::protocol::{Captured, Cause, Record, Report, Spec, Staged};
 
 /// The longest wait for the spec's `reachable` addresses. The command then starts all the same.
@@ -35,6 +35,8 @@ const REACHABLE_LIMIT: Duration = Duration::from_secs(15);
 /// The executor's own failures. Each ends the step with [`Cause::Failed`].
 #[derive(Debug, thiserror::Error)]
 enum Failure {
+    #[error("{0}")]
+    Input(String),
     #[error(transparent)]
     Shared(#[from] SharedError),
     #[error(transparent)]
@@ -165,6 +167,10 @@ impl Step<'_> {
         if let Some(script) = &self.spec.script {
             place::replace(&script.path, place::PROGRAM, |file| file.write_all(script.source.as_bytes()))
                 .map_err(|error| Failure::Script(script.path.clone(), error))?;
+        }
+        if !self.spec.inputs.is_empty() {
+            let taken = self.supervisor.during(inputs::take_all(&self.spec.inputs), |it| it.stop.is_some());
+            taken.await.transpose().map_err(Failure::Input)?;
         }
         match self.wait_for_turn().await? {
             Some(stop) => self.end_with(stop),

@@ -10,6 +10,7 @@ mod channel;
 mod hold;
 mod inspection;
 mod message;
+pub mod modes;
 mod record;
 mod spec;
 

@@ -35,6 +35,9 @@ pub struct Spec {
     pub reachable: Vec<SocketAddr>,
     /// A file to write before the command starts.
     pub script: Option<Script>,
+    /// Artifacts to make the step's own before the command starts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Input>,
     /// Whether standard output is captured as `result`.
     pub result: bool,
     pub outputs: Vec<Output>,
@@ -74,6 +77,7 @@ impl Default for Spec {
             behind: Vec::new(),
             reachable: Vec::new(),
             script: None,
+            inputs: Vec::new(),
             result: false,
             outputs: Vec::new(),
             stages: Vec::new(),
@@ -108,6 +112,14 @@ pub struct Output {
     pub default: Option<String>,
 }
 
+/// An input artifact that another user may have fetched.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub path: PathBuf,
+    /// Where it is if the fetcher could not write at `path`. Its [`modes`](super::modes) are beside that either way.
+    pub copy: PathBuf,
+}
+
 /// An output artifact, to be put within reach of the container that stores it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -116,7 +128,8 @@ pub struct Stage {
     pub copy: PathBuf,
     /// Whether that container mounts the volume that holds it, so that it may need no copy.
     pub in_volume: bool,
-    /// Whether every user is to be able to read the copy.
+    /// Whether that container may run as another user. What not all users can read is then copied and opened
+    /// up, with its [`modes`](super::modes) beside it.
     pub open_up: bool,
     /// Whether the read-only folders are a machine's own, as in a local run, and not an image's. What the
     /// user may not read of those is left out.
