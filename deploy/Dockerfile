@@ -26,7 +26,7 @@ RUN set -e; \
 
 # On the image's own architecture, whose git, ssh and libraries it takes.
 FROM docker.io/library/debian:bookworm-slim AS assemble
-RUN apt-get update && apt-get install -y --no-install-recommends binutils ca-certificates git openssh-client
+RUN apt-get update && apt-get install -y --no-install-recommends binutils ca-certificates git libnss-wrapper openssh-client
 COPY deploy/assemble-images deploy/build-executor deploy/ssh_known_hosts /source/deploy/
 COPY --from=build /built /built
 RUN PODREEVE_PROGRAM=/built/podreeve PODREEVE_EXECUTOR=/built/podreeve-init /source/deploy/assemble-images

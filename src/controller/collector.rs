@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::api::{self, Api};
+use super::fitting;
 use super::warden::{Failure, Surroundings};
 use super::watch::{Change, Stub, named, watch};
 use crate::manifest::Metadata;
@@ -150,7 +151,7 @@ impl Collector {
         let (namespace, name) =
             (&workflow.metadata.namespace, pod["metadata"]["name"].as_str().unwrap_or_default());
         let pods = self.api.of(api::PODS, namespace);
-        let pod = match pods.create(&pod).await {
+        let pod = match fitting::create_pod(&self.api, namespace, pod.clone()).await {
             Err(Failure::AlreadyExists) => pods.get(name).await.map_err(|_| Failure::Conflict)?,
             // The stores' Secrets go with the namespace, and a finalizer would keep it for ever.
             Err(Failure::Refused(reason)) => {

@@ -12,6 +12,7 @@ pub mod cron;
 mod dispatch;
 pub mod events;
 mod expiry;
+mod fitting;
 mod gate;
 mod health;
 mod lease;

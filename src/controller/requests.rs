@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::api::{self, Api, Collection};
+use super::fitting;
 use super::registry::Registries;
 use super::warden::{Failure, Job, PodJob, Request, Subject};
 use crate::config::Config;
@@ -20,7 +21,10 @@ pub async fn perform(
     match job {
         Job::ReadWorkflow => api.of(api::WORKFLOWS, namespace).get(&subject.name).await,
         Job::SaveWorkflow => api.of(api::WORKFLOWS, namespace).replace(&subject.name, body).await,
-        Job::CreatePod(_) => pods.create(body).await,
+        Job::CreatePod(_) => {
+            let pod = serde_json::from_slice(&body).map_err(|error| Failure::Refused(error.to_string()))?;
+            fitting::create_pod(api, namespace, pod).await
+        }
         Job::FindPod(_, name) => pods.get(&name).await,
         Job::Pod(pod, PodJob::Read) => pods.get(&pod.name).await,
         Job::Pod(pod, PodJob::Patch) => pods.patch(&pod.name, body).await,

@@ -41,7 +41,6 @@ const STORES: &[Feature] = &[
     row("OSS artifacts", &["oss"], is_present),
     row("Artifactory artifacts", &["artifactory"], is_present),
     row("artifact plugins", &["plugin"], is_present),
-    row("S3 roles to assume", &["s3/roleARN"], is_set),
     row("buckets made on demand", &["s3/createBucketIfNotPresent"], is_present),
     row("KMS encryption contexts", &["s3/encryptionOptions/kmsEncryptionContext"], is_set),
     row("OAuth2 and client certificates for artifacts", &["http/auth/oauth2", "http/auth/clientCert"], is_set),

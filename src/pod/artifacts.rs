@@ -5,12 +5,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use podreeve_init::protocol::{Spec, Stage};
+use podreeve_init::protocol::{Input, Spec, Stage};
 use serde_json::{Value, json};
 
 use super::build::{BuildError, Delivery, Site};
-use super::containers::{Main, append, items, name_of, private_mount, restricted};
-use super::{EXECUTOR_FOLDER, HELPER, INIT, MAIN, OWN_EXECUTOR_PATH, PRIVATE_PATH, PROGRAM_PATH};
+use super::containers::{Main, append, items, name_of, private_mount};
+use super::user::User;
+use super::{EXECUTOR_FOLDER, HELPER, INIT, MAIN, OWN_EXECUTOR_PATH, PRIVATE_PATH, PROGRAM_PATH, resources};
 use crate::engine::{Attempt, Cargo};
 use crate::manifest::{self, Artifact, join_key, strategic_merge};
 use crate::pod::job::{Job, Transfer, VOLUMES_PATH, upload_record_name};
@@ -22,19 +23,10 @@ const SCRATCH_VOLUME: &str = "podreeve-scratch";
 #[derive(Default)]
 pub(super) struct Duties {
     has_helper: bool,
+    /// The container that has the inputs, and those that its executor is to take over.
+    inputs: (String, Vec<Input>),
     stages: Vec<Stage>,
     logs: BTreeMap<String, PathBuf>,
-}
-
-/// Who the two containers run as. Files pass between them and the step, so it is the step's user
-/// wherever the pod tells who that is.
-#[derive(Clone, Copy, PartialEq)]
-enum User {
-    Same(u64),
-    /// The step's user is its image's, and may be root. Root can use the files of any.
-    Root,
-    /// The step's user is its image's, and root is not to be had. Files are opened up to all users.
-    Other,
 }
 
 /// The volumes of the step's that one of the two containers mounts, under [`VOLUMES_PATH`].
@@ -65,16 +57,19 @@ pub(super) fn add(
         return Err(BuildError::Invalid(format!("the container name {HELPER} is taken by Podreeve")));
     }
     let main = items(&pod["containers"]).position(|container| name_of(container) == MAIN).unwrap_or(0);
-    let user = User::of(pod, &pod["containers"][main]);
+    let user = User::of(pod, &pod["containers"][main], site.delivery);
+    let mut duties = Duties::default();
     if !cargo.inputs.is_empty() {
-        add_fetcher(pod, main, user, attempt, site)?;
+        duties.inputs = add_fetcher(pod, main, user, attempt, site)?;
     } else if matches!(site.delivery, Delivery::Image(_)) {
         // If this image cannot be pulled, that shows before the step has run.
         pod["initContainers"][0]["image"] = site.own_image.into();
     }
     match cargo.outputs.is_empty() && cargo.logs.is_empty() {
-        true => Ok(Duties::default()),
-        false => add_helper(pod, main, user, attempt, workflow_uid, site),
+        true => Ok(duties),
+        false => {
+            Ok(Duties { inputs: duties.inputs, ..add_helper(pod, main, user, attempt, workflow_uid, site)? })
+        }
     }
 }
 
@@ -84,9 +79,9 @@ fn add_fetcher(
     user: User,
     attempt: &Attempt,
     site: &Site,
-) -> Result<(), BuildError> {
+) -> Result<(String, Vec<Input>), BuildError> {
     let (mut borrowed, mut mounts, mut transfers) = (Borrowed::default(), Vec::new(), Vec::new());
-    let step = &pod["containers"][main];
+    let (step, mut inputs) = (&pod["containers"][main].clone(), Vec::new());
     for (index, artifact) in attempt.cargo.inputs.iter().enumerate() {
         let path = absolute(artifact, step);
         if path.parent().is_none() {
@@ -104,15 +99,21 @@ fn add_fetcher(
                 borrowed.reach(&json!({"name": INPUTS_VOLUME}), false).join(index.to_string())
             }
         };
+        let staged = (user == User::Other).then(|| {
+            let copy = format!("input-{index}");
+            inputs.push(Input { path, copy: Path::new(PRIVATE_PATH).join(&copy) });
+            borrowed.reach(&private_mount(pod, name_of(step)), false).join(copy)
+        });
         transfers.push(Transfer {
             artifact: artifact.clone(),
             in_volume: Some(place),
+            staged,
             ..Transfer::default()
         });
     }
     let job = Job::new(transfers, user == User::Other);
     borrowed.0.push(json!({"name": SCRATCH_VOLUME, "mountPath": "/tmp"}));
-    let mut fetcher = container(INIT, &job, borrowed, user, step, site);
+    let mut fetcher = container(INIT, &job, borrowed, user, pod, main, site);
     let command = [PROGRAM_PATH, "artifacts", "fetch"];
     fetcher["command"] = match site.delivery {
         Delivery::Image(_) => [OWN_EXECUTOR_PATH, "--"]
@@ -130,7 +131,7 @@ fn add_fetcher(
     );
     let others = items(&pod["initContainers"]).filter(|init| name_of(init) != INIT).cloned();
     pod["initContainers"] = [fetcher].into_iter().chain(others).collect();
-    Ok(())
+    Ok((name_of(step).into(), inputs))
 }
 
 fn add_helper(
@@ -161,7 +162,7 @@ fn add_helper(
         }
         let has_inner_mount =
             items(&step["volumeMounts"]).map(mount_path).any(|at| at != path && at.starts_with(&path));
-        let held = holder(step, &path).filter(|_| user != User::Other && !has_inner_mount);
+        let held = holder(step, &path).filter(|_| !has_inner_mount);
         let in_volume = held.map(|(mount, rest)| borrowed.reach(mount, true).join(rest));
         duties.stages.push(Stage {
             // A relative path is from the image's working directory, if the pod names none.
@@ -175,7 +176,7 @@ fn add_helper(
         transfers.push(Transfer { artifact: artifact.clone(), in_volume, staged, ..Transfer::default() });
     }
     let job = Job::new(transfers, false).by(workflow_uid, attempt.id.epoch);
-    let mut helper = container(HELPER, &job, borrowed, user, step, site);
+    let mut helper = container(HELPER, &job, borrowed, user, pod, main, site);
     helper["command"] = json!([PROGRAM_PATH, "artifacts", "store"]);
     apply_patches(&mut helper, attempt, "containers", "wait");
     append(&mut pod["containers"], [helper]);
@@ -186,6 +187,9 @@ impl Duties {
     /// Adds a container's share to its executor's instructions.
     pub fn instruct(&self, spec: &mut Spec, mains: &[Main]) {
         spec.log = self.logs.get(&spec.container).cloned();
+        if spec.container == self.inputs.0 {
+            spec.inputs.clone_from(&self.inputs.1);
+        }
         if spec.container == HELPER && self.has_helper {
             spec.behind = mains.iter().map(|main| main.name.clone()).collect();
             (spec.result, spec.deadline_millis) = (true, None);
@@ -209,38 +213,6 @@ pub(super) fn guard_helper(helper: &mut Value, site: &Site) {
     }
 }
 
-impl User {
-    fn of(pod: &Value, step: &Value) -> Self {
-        let (own, shared) = (&step["securityContext"], &pod["securityContext"]);
-        let setting = |field| own.get(field).or(shared.get(field)).unwrap_or(&Value::Null);
-        let drops = items(&own["capabilities"]["drop"]).next().is_some();
-        match setting("runAsUser").as_u64() {
-            Some(user) => Self::Same(user),
-            None if *setting("runAsNonRoot") == true || drops => Self::Other,
-            None => Self::Root,
-        }
-    }
-
-    fn context(self, step: &Value) -> Value {
-        let mut context = restricted(true);
-        let own = &step["securityContext"];
-        match self {
-            Self::Root | Self::Same(0) => {
-                (context["runAsUser"], context["runAsNonRoot"]) = (0.into(), false.into());
-                if own["capabilities"]["drop"].is_null() {
-                    context["capabilities"]["add"] = json!(["DAC_OVERRIDE"]);
-                }
-            }
-            Self::Same(user) => context["runAsUser"] = user.into(),
-            Self::Other => {}
-        }
-        if let Some(group) = own.get("runAsGroup") {
-            context["runAsGroup"] = group.clone();
-        }
-        context
-    }
-}
-
 impl Borrowed {
     /// Where, under [`VOLUMES_PATH`], what the step has at `mount` will be.
     fn reach(&mut self, mount: &Value, read_only: bool) -> PathBuf {
@@ -258,27 +230,24 @@ impl Borrowed {
     }
 }
 
-fn container(name: &str, job: &Job, borrowed: Borrowed, user: User, step: &Value, site: &Site) -> Value {
-    // A quota that counts a resource refuses a pod in which one container does not state it.
-    let mut resources = json!({});
-    let memory_limit = if name == INIT { "512Mi" } else { "256Mi" };
-    for (side, kind, amount) in [
-        ("requests", "cpu", "10m"),
-        ("requests", "memory", "64Mi"),
-        ("limits", "cpu", "1"),
-        ("limits", "memory", memory_limit),
-    ] {
-        if [side, "limits"].iter().any(|side| !step["resources"][side][kind].is_null()) {
-            resources[side][kind] = amount.into();
-        }
-    }
+fn container(
+    name: &str,
+    job: &Job,
+    borrowed: Borrowed,
+    user: User,
+    pod: &mut Value,
+    main: usize,
+    site: &Site,
+) -> Value {
+    let namespace = resources::Namespace::default();
+    let resources = if name == INIT { namespace.fetcher(pod) } else { namespace.helper(pod) };
     let mut container = json!({
         "name": name,
         "image": site.own_image,
         "imagePullPolicy": "IfNotPresent",
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "resources": resources,
-        "securityContext": user.context(step),
+        "securityContext": user.context(&pod["containers"][main]),
     });
     for key in ["imagePullPolicy", "resources", "securityContext", "env", "envFrom", "volumeMounts"] {
         if let Some(value) = site.config.executor.as_ref().and_then(|settings| settings.get(key)) {
@@ -286,7 +255,9 @@ fn container(name: &str, job: &Job, borrowed: Borrowed, user: User, step: &Value
         }
     }
     append(&mut container["env"], job.variables());
-    append(&mut container["volumeMounts"], borrowed.0);
+    let (volumes, mounts) = job.secret_volumes(name);
+    append(&mut container["volumeMounts"], borrowed.0.into_iter().chain(mounts));
+    append(&mut pod["volumes"], volumes);
     container
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::containers::{self, append};
 use super::task::digest;
-use super::{MAIN, OWN_EXECUTOR_PATH, PROGRAM_PATH, Pod};
+use super::{MAIN, OWN_EXECUTOR_PATH, PROGRAM_PATH, Pod, resources};
 use crate::config::Config;
 use crate::manifest::{self, strategic_merge};
 use crate::pod::job::{Job, Transfer};
@@ -22,8 +22,9 @@ pub fn build(workflow: &Workflow, garbage: &Garbage, config: &Config, image: &st
     };
     // Completing began the next epoch. What a retry uploads in that one is not this pod's to delete.
     let epoch = workflow.ledger.epoch.saturating_sub(workflow.status.is_finished().into());
-    let job = Job::new(garbage.artifacts.iter().map(transfer).collect(), false);
-    let variables = job.by(&workflow.metadata.uid, epoch).variables();
+    let job =
+        Job::new(garbage.artifacts.iter().map(transfer).collect(), false).by(&workflow.metadata.uid, epoch);
+    let (variables, (volumes, mounts)) = (job.variables(), job.secret_volumes(MAIN));
     let identity = digest(&json!([workflow.metadata.uid, workflow.ledger.epoch, variables]).to_string(), 10);
 
     let mut container = json!({
@@ -31,17 +32,18 @@ pub fn build(workflow: &Workflow, garbage: &Garbage, config: &Config, image: &st
         "imagePullPolicy": "IfNotPresent",
         "command": [OWN_EXECUTOR_PATH, "--", PROGRAM_PATH, "artifacts", "delete"],
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"cpu": "500m", "memory": "256Mi"}},
+        "resources": resources::Namespace::default().task(),
     });
     containers::settle_own(&mut container, &Value::Null, config);
     container["image"] = image.into();
-    // They name volumes of a step's pod.
-    container["volumeMounts"] = json!([]);
+    // The ConfigMap's name volumes of a step's pod.
+    container["volumeMounts"] = mounts.into();
     append(&mut container["env"], variables);
 
     let settings = workflow.running_spec().cloned().unwrap_or_default();
     let mut spec = json!({
         "containers": [container],
+        "volumes": volumes,
         "serviceAccountName": garbage.rule.service_account_name,
         "imagePullSecrets": settings.image_pull_secrets,
         "activeDeadlineSeconds": DEADLINE_SECONDS,

@@ -21,6 +21,8 @@ const CHUNK: usize = 96 * 1024;
 
 /// Where the step's volumes are mounted, each under a number.
 pub const VOLUMES_PATH: &str = "/podreeve-volumes";
+/// Where each Secret that is a file is mounted, under its number.
+const SECRETS_PATH: &str = "/podreeve-secrets";
 /// Where a local run mounts the folder that holds the artifacts which name no bucket.
 pub const FOLDER_PATH: &str = "/podreeve-artifacts";
 const UPLOAD_RECORD_PREFIX: &str = ".podreeve-upload-";
@@ -29,7 +31,7 @@ const UPLOAD_RECORD_PREFIX: &str = ".podreeve-upload-";
 #[serde(rename_all = "camelCase")]
 pub struct Job {
     pub transfers: Vec<Transfer>,
-    /// Whether every user may do with an input what its owner may.
+    /// Whether the step may run as another user, so that its inputs are opened to all.
     pub open_up: bool,
     /// Whose objects it stores, or deletes.
     pub uploader: Option<Uploader>,
@@ -51,7 +53,7 @@ pub struct Transfer {
     pub artifact: Artifact,
     /// Its place under [`VOLUMES_PATH`], if it has one.
     pub in_volume: Option<PathBuf>,
-    /// The place there of the executor's copy.
+    /// The place there of the executor's copy of an output, or of a copy of an input for the executor.
     pub staged: Option<PathBuf>,
     /// When its step ran, for one that is to be deleted.
     pub started_at: Option<Timestamp>,
@@ -84,11 +86,31 @@ impl Job {
         let chunks = text.as_bytes().chunks(CHUNK).map(String::from_utf8_lossy).enumerate();
         let chunks =
             chunks.map(|(index, chunk)| json!({"name": format!("{JOB_VARIABLE}{index}"), "value": chunk}));
-        let secrets = self.secrets.iter().enumerate().map(|(index, SecretKey { name, key, .. })| {
+        let secrets = self.numbered_secrets(false).map(|(index, SecretKey { name, key, .. })| {
             let source = json!({"secretKeyRef": {"name": name, "key": key, "optional": true}});
             json!({"name": format!("{SECRET_VARIABLE}{index}"), "valueFrom": source})
         });
         chunks.chain(secrets).collect()
+    }
+
+    /// A volume and its mount for each `caSecret`, since a bundle of certificates may be too long for a variable.
+    pub fn secret_volumes(&self, container: &str) -> (Vec<Value>, Vec<Value>) {
+        let both = self.numbered_secrets(true).map(|(index, SecretKey { name, key, .. })| {
+            let volume = format!("podreeve-ca-{index}-{container}");
+            let source =
+                json!({"secretName": name, "items": [{"key": key, "path": "value"}], "optional": true});
+            let mount =
+                json!({"name": volume, "mountPath": format!("{SECRETS_PATH}/{index}"), "readOnly": true});
+            (json!({"name": volume, "secret": source}), mount)
+        });
+        both.unzip()
+    }
+
+    /// Those that are files, or those that are variables.
+    fn numbered_secrets(&self, files: bool) -> impl Iterator<Item = (usize, &SecretKey)> {
+        let authorities: BTreeSet<_> =
+            self.transfers.iter().filter_map(|it| it.artifact.s3.as_ref()?.ca_secret.as_ref()).collect();
+        self.secrets.iter().enumerate().filter(move |(_, secret)| authorities.contains(secret) == files)
     }
 
     pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
@@ -99,8 +121,15 @@ impl Job {
     }
 
     /// The values that the kubelet found for the job's Secrets.
-    pub fn secrets(&self, variable: impl Fn(&str) -> Option<String>) -> BTreeMap<SecretKey, String> {
-        let value = |index| variable(&format!("{SECRET_VARIABLE}{index}"));
+    pub fn secrets(
+        &self,
+        variable: impl Fn(&str) -> Option<String>,
+        file: impl Fn(&str) -> Option<String>,
+    ) -> BTreeMap<SecretKey, String> {
+        let value = |index| {
+            variable(&format!("{SECRET_VARIABLE}{index}"))
+                .or_else(|| file(&format!("{SECRETS_PATH}/{index}/value")))
+        };
         self.secrets
             .iter()
             .enumerate()

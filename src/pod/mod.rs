@@ -8,7 +8,9 @@ pub mod job;
 mod member;
 mod observe;
 mod probe;
+pub mod resources;
 pub mod task;
+mod user;
 mod view;
 mod wrap;
 

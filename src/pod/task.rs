@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::build::Site;
 use super::containers::{self, Main, SCRIPT_PATH, append};
-use super::{MAIN, PRIVATE_PATH, PROGRAM_PATH};
+use super::{MAIN, PRIVATE_PATH, PROGRAM_PATH, resources};
 use crate::engine::Attempt;
 use crate::manifest::{Http, Parameter, Resource};
 use crate::status::Workflow;
@@ -82,11 +82,7 @@ impl Task {
             "imagePullPolicy": "IfNotPresent",
             "command": [PROGRAM_PATH, SUBCOMMAND],
             "args": [SCRIPT_PATH],
-            // A quota admits only a container that states these.
-            "resources": {
-                "requests": {"cpu": "50m", "memory": "64Mi"},
-                "limits": {"cpu": "500m", "memory": "256Mi"},
-            },
+            "resources": resources::Namespace::default().task(),
         });
         containers::settle_own(&mut container, pod, site.config);
         // The `image` of the ConfigMap's `executor` need not hold more than the executor.

@@ -1,8 +1,10 @@
 //! The HTTP client, and its use by `object_store`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
+use hyper::header::{ACCEPT_ENCODING, HeaderValue};
 use jiff::SignedDuration;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody,
@@ -11,6 +13,8 @@ use object_store::client::{
 use object_store::{ClientConfigKey, ClientOptions};
 use reqwest::{Body, Certificate, Client};
 
+use super::keys;
+use super::s3::Signer;
 use crate::redirects::{self, Secrets};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
@@ -18,20 +22,38 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// comes only after the whole part has gone.
 const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 
-/// Makes clients that trust these certificate authorities besides the system's.
+/// Makes the clients for one store.
 #[derive(Clone, Debug, Default)]
-pub struct Connector(pub Vec<Certificate>);
+pub struct Connector {
+    /// CA certificates to trust besides the system's.
+    authorities: Vec<Certificate>,
+    signer: Option<Arc<Signer>>,
+    accepts_gzip: bool,
+}
 
 #[derive(Debug)]
-struct Service(Client);
+struct Service(Client, Connector);
 
 impl Connector {
+    pub fn trusting(authorities: Vec<Certificate>) -> Self {
+        Self { authorities, ..Self::default() }
+    }
+
+    pub fn signing(self, signer: Signer) -> Self {
+        Self { signer: Some(signer.into()), ..self }
+    }
+
+    /// Unless asked for gzip, GCS decompresses an object that is so encoded, and then gives no length and no range.
+    pub fn for_gcs() -> Self {
+        Self { accepts_gzip: true, ..Self::default() }
+    }
+
     pub fn client(&self, connect_limit: Option<Duration>, secrets: Secrets) -> reqwest::Result<Client> {
         redirects::follow(Client::builder(), secrets)
             .user_agent(concat!("podreeve/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(connect_limit.unwrap_or(CONNECT_LIMIT))
             .read_timeout(SILENCE_LIMIT)
-            .tls_certs_merge(self.0.clone())
+            .tls_certs_merge(self.authorities.clone())
             .build()
     }
 }
@@ -44,7 +66,7 @@ impl HttpConnector for Connector {
             limit.and_then(|limit| limit.parse::<SignedDuration>().ok()).map(|limit| limit.unsigned_abs());
         // A session token and an encryption key travel in headers.
         match self.client(limit, Secrets::Other) {
-            Ok(client) => Ok(HttpClient::new(Service(client))),
+            Ok(client) => Ok(HttpClient::new(Service(client, self.clone()))),
             Err(error) => Err(object_store::Error::Generic { store: "HTTP", source: error.into() }),
         }
     }
@@ -52,15 +74,31 @@ impl HttpConnector for Connector {
 
 #[async_trait::async_trait]
 impl HttpService for Service {
-    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let request =
-            request.map(|body| body.as_bytes().cloned().map_or_else(|| Body::wrap(body), Body::from));
-        let request = request.try_into().map_err(failure(HttpErrorKind::Unknown))?;
-        // Every request that we make may be repeated, and this kind always is.
-        let response = self.0.execute(request).await.map_err(failure(HttpErrorKind::Request))?;
-        let response = hyper::Response::<Body>::from(response);
-        Ok(response.map(|body| HttpResponseBody::new(body.map_err(failure(HttpErrorKind::Interrupted)))))
+    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let Self(client, connector) = self;
+        keys::restore(&mut request)?;
+        let is_listing = keys::is_listing(&request);
+        // The same client asks the metadata server for its token.
+        let reads_object =
+            request.method().is_safe() && !is_listing && !request.headers().contains_key("metadata-flavor");
+        if connector.accepts_gzip && reads_object {
+            request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        }
+        let response = match &connector.signer {
+            Some(signer) => signer.send(client, request).await?,
+            None => execute(client, request).await?,
+        };
+        if is_listing { keys::fill_listing(response).await } else { Ok(response) }
     }
+}
+
+pub async fn execute(client: &Client, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    let request = request.map(|body| body.as_bytes().cloned().map_or_else(|| Body::wrap(body), Body::from));
+    let request = request.try_into().map_err(failure(HttpErrorKind::Unknown))?;
+    // Every request that we make may be repeated, and this kind always is.
+    let response = client.execute(request).await.map_err(failure(HttpErrorKind::Request))?;
+    let response = hyper::Response::<Body>::from(response);
+    Ok(response.map(|body| HttpResponseBody::new(body.map_err(failure(HttpErrorKind::Interrupted)))))
 }
 
 /// A URL may hold a signature.

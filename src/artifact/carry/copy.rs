@@ -5,10 +5,7 @@ use std::fs::File;
 use std::io::{self, Seek};
 use std::time::Duration;
 
-use object_store::ObjectStoreExt;
-
-use super::parts::Download;
-use super::{Carrier, Error, bucket};
+use super::{Carrier, Error, keys};
 use crate::manifest::{Location, SecretKey};
 use crate::pod::job::Job;
 
@@ -23,15 +20,15 @@ pub fn copy(location: &Location, secrets: BTreeMap<SecretKey, String>) -> Result
 
 impl Carrier {
     fn copy(&self, location: &Location) -> Result<Option<File>, Error> {
-        let (bucket, key) = (self.bucket(location)?, bucket::key(location.key())?);
+        let (bucket, key) = (self.bucket(location)?, keys::parse(location.key())?);
         let object =
-            match self.runtime.block_on(async { tokio::time::timeout(PATIENCE, bucket.head(&key)).await }) {
+            match self.runtime.block_on(async { tokio::time::timeout(PATIENCE, bucket.find(&key)).await }) {
                 Err(_) => return Err(Error::Remote("the store does not answer".into())),
-                Ok(Err(object_store::Error::NotFound { .. })) => return Ok(None),
+                Ok(Err(Error::Missing(_))) => return Ok(None),
                 Ok(object) => object?,
             };
         let mut file = tempfile::tempfile()?;
-        io::copy(&mut Download::new(&self.runtime, &bucket, object), &mut file)?;
+        io::copy(&mut self.open(&bucket, object), &mut file)?;
         file.rewind()?;
         Ok(Some(file))
     }

@@ -2,12 +2,12 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
+use object_store::ObjectStore;
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectStore, ObjectStoreExt};
 
-use super::bucket::{self, Bucket};
+use super::bucket::Bucket;
 use super::objects::SMALL_OBJECTS;
-use super::{Carrier, Error, record};
+use super::{Carrier, Error, keys, record};
 use crate::manifest::Packing;
 use crate::pod::job::Transfer;
 
@@ -24,7 +24,7 @@ impl Carrier {
 
     fn delete_one(&self, transfer: &Transfer) -> Result<(), Error> {
         let (artifact, location) = (&transfer.artifact, transfer.artifact.location());
-        let key = bucket::key(location.key())?;
+        let key = keys::parse(location.key())?;
         if !location.has_bucket() || (key.is_root() && artifact.upload_record().is_none()) {
             return Err(Error::Invalid("it has no bucket or no key".into()));
         }
@@ -32,11 +32,11 @@ impl Carrier {
         let delete = async |key: Path| self.delete_if_own(&bucket, &key, transfer).await;
         if let Some(record_key) = artifact.upload_record() {
             let Some(record) = self.read_record(&bucket, record_key)? else { return Ok(()) };
-            let keys = record.files.union(&record.superseded).map(|path| record::key_within(&key, path));
-            let all = stream::iter(keys).map_ok(delete).try_buffer_unordered(SMALL_OBJECTS);
+            let files = record.files.union(&record.superseded).map(|path| record::key_within(&key, path));
+            let all = stream::iter(files).map_ok(delete).try_buffer_unordered(SMALL_OBJECTS);
             self.runtime.block_on(all.map_ok(drop).try_collect::<()>())?;
             // Last, so that a pod that is cut short leaves the list for the next.
-            return self.runtime.block_on(delete(bucket::key(record_key)?)).map(drop);
+            return self.runtime.block_on(delete(keys::parse(record_key)?)).map(drop);
         }
         if self.runtime.block_on(delete(key.clone()))? || artifact.packing() != Some(Packing::None) {
             return Ok(());
@@ -51,8 +51,8 @@ impl Carrier {
     /// Another workflow, a person, or this workflow's own retry may have written to the key since.
     /// Returns whether the object was there, and was the one that the step uploaded.
     async fn delete_if_own(&self, bucket: &Bucket, key: &Path, transfer: &Transfer) -> Result<bool, Error> {
-        let found = match bucket.get_opts(key, GetOptions { head: true, ..GetOptions::default() }).await {
-            Err(object_store::Error::NotFound { .. }) => return Ok(false),
+        let found = match bucket.find(key).await {
+            Err(Error::Missing(_)) => return Ok(false),
             found => found?,
         };
         let is_own = match (record::uploader(&found.attributes), &self.job.uploader) {
@@ -69,9 +69,6 @@ impl Carrier {
             eprintln!("{key} is left, since someone else has written it");
             return Ok(false);
         }
-        match bucket.delete(key).await {
-            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(true),
-            Err(error) => Err(error.into()),
-        }
+        bucket.remove(key).await.map(|()| true)
     }
 }

@@ -6,15 +6,12 @@ use std::io::{self, Read, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use object_store::ObjectStoreExt;
-
-use super::bucket::{self, Bucket};
-use super::folder::{Entry, Folder, names_in};
-use super::parts::Download;
+use super::bucket::Bucket;
+use super::folder::{Entry, Folder, make_parent};
 use super::unpack::{self, Item, Unpacker};
-use super::{Carrier, Error};
+use super::{Carrier, Error, handover, keys};
 use crate::manifest::{Artifact, Location, Packing};
-use crate::pod::job::{Transfer, VOLUMES_PATH};
+use crate::pod::job::Transfer;
 
 /// What an input is called in its draft folder.
 const CONTENT: &str = "content";
@@ -30,29 +27,31 @@ impl Carrier {
         })
     }
 
-    fn fetch_one(&self, Transfer { artifact, in_volume, .. }: &Transfer) -> Result<(), Error> {
-        let names = names_in(in_volume.as_deref().unwrap_or(Path::new("")))?;
-        let (name, parents) = names.split_last().ok_or_else(|| Error::Invalid("it has no place".into()))?;
-        let parent = Folder::open(VOLUMES_PATH)?.descend(parents, Folder::make)?;
+    fn fetch_one(&self, Transfer { artifact, in_volume, staged, .. }: &Transfer) -> Result<(), Error> {
+        let place = in_volume.as_deref().unwrap_or(Path::new(""));
+        let copy = staged.as_deref().filter(|_| self.job.open_up);
+        let detour = if copy.is_some() && !handover::can_land(place)? { copy } else { None };
+        let (parent, name) = make_parent(detour.unwrap_or(place))?;
         let draft_name = format!(".podreeve-{:016x}", fastrand::u64(..));
         let draft = parent.make(draft_name.as_ref())?;
         let fetched = self.lay_out(artifact, &draft).and_then(|is_archive| {
             let content = draft.enter(CONTENT.as_ref()).ok().filter(|_| is_archive);
             // As in Argo, an archive with one entry at its top stands for that entry.
-            match content.map(|content| Ok::<_, io::Error>((content.names()?, content))).transpose()? {
-                Some((only, content)) if only.len() == 1 => land(&content, &only[0], &parent, name)?,
-                _ => land(&draft, CONTENT.as_ref(), &parent, name)?,
-            }
-            Ok(())
+            let listed =
+                content.map(|content| Ok::<_, io::Error>((content.names()?, content))).transpose()?;
+            let (holder, top) = match &listed {
+                Some((only, content)) if only.len() == 1 => (content, only[0].as_os_str()),
+                _ => (&draft, CONTENT.as_ref()),
+            };
+            copy.map_or(Ok(()), |copy| handover::open_up(holder, top, artifact, copy))?;
+            Ok(land(holder, top, &parent, name)?)
         });
         let removed = fs::remove_dir_all(parent.at(&draft_name));
         fetched?;
         removed?;
-        if self.job.open_up {
-            change_modes(&parent, name, true, &|mode| mode | (((mode >> 6) & 0o7) * 0o11))?;
-        }
-        if let Some(mode) = artifact.mode {
-            change_modes(&parent, name, artifact.recurse_mode, &|_| mode & 0o777)?;
+        // A copy must stay readable until the executor has moved it.
+        if let Some(mode) = artifact.mode.filter(|_| detour.is_none()) {
+            set_modes(&parent, name, artifact.recurse_mode, mode & 0o777)?;
         }
         Ok(())
     }
@@ -69,7 +68,7 @@ impl Carrier {
                 receive(file, artifact.packing(), draft)
             }
             _ => {
-                let (bucket, key) = (self.bucket(&location)?, bucket::key(location.key())?);
+                let (bucket, key) = (self.bucket(&location)?, keys::parse(location.key())?);
                 let fetched = match artifact.upload_record() {
                     Some(record_key) => return self.lay_out_recorded(artifact, &bucket, record_key, draft),
                     None if key.is_root() || location.key().ends_with('/') => Err(Error::missing(&key)),
@@ -89,11 +88,8 @@ impl Carrier {
     }
 
     fn lay_out_object(&self, artifact: &Artifact, bucket: &Bucket, draft: &Folder) -> Result<bool, Error> {
-        let key = bucket::key(artifact.location().key())?;
-        match self.runtime.block_on(bucket.head(&key)) {
-            Err(object_store::Error::NotFound { .. }) => Err(Error::missing(&key)),
-            object => receive(Download::new(&self.runtime, bucket, object?), artifact.packing(), draft),
-        }
+        let key = keys::parse(artifact.location().key())?;
+        receive(self.open(bucket, self.runtime.block_on(bucket.find(&key))?), artifact.packing(), draft)
     }
 
     /// A step's unarchived folder, or the part of it that `subPath` has chosen.
@@ -104,7 +100,7 @@ impl Carrier {
         record_key: &str,
         draft: &Folder,
     ) -> Result<bool, Error> {
-        let (key, path) = (bucket::key(artifact.location().key())?, artifact.stored_sub_path());
+        let (key, path) = (keys::parse(artifact.location().key())?, artifact.stored_sub_path());
         let record = self.read_record(bucket, record_key)?;
         let record =
             record.ok_or_else(|| Error::Deleted(format!("the list of its files, {record_key:?},")))?;
@@ -155,15 +151,13 @@ fn land(from: &Folder, name: &OsStr, to: &Folder, new_name: &OsStr) -> io::Resul
 }
 
 /// A folder's own mode changes last, since the new one may shut us out.
-fn change_modes(parent: &Folder, name: &OsStr, recurse: bool, change: &dyn Fn(u32) -> u32) -> io::Result<()> {
+fn set_modes(parent: &Folder, name: &OsStr, recurse: bool, mode: u32) -> io::Result<()> {
     match parent.entry(name)? {
-        Entry::File(file, found) => {
-            file.set_permissions(Permissions::from_mode(change(found.permissions().mode())))
-        }
-        Entry::Folder(folder, found) => {
+        Entry::File(file, _) => file.set_permissions(Permissions::from_mode(mode)),
+        Entry::Folder(folder, _) => {
             let inner = if recurse { folder.names()? } else { Vec::new() };
-            inner.iter().try_for_each(|name| change_modes(&folder, name, true, change))?;
-            folder.set_mode(change(found.permissions().mode()))
+            inner.iter().try_for_each(|name| set_modes(&folder, name, true, mode))?;
+            folder.set_mode(mode)
         }
         Entry::Link(_) | Entry::Special => Ok(()),
     }

@@ -10,6 +10,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use crate::causes::explain;
+use crate::pod::job::VOLUMES_PATH;
 
 /// Far beyond any real tree, and well within the stack and the limit on descriptors.
 const DEPTH_LIMIT: usize = 500;
@@ -117,6 +118,13 @@ impl Entry {
         }
         Ok(())
     }
+}
+
+/// The folder that holds a place under [`VOLUMES_PATH`], and the place's name in it.
+pub fn make_parent(place: &Path) -> io::Result<(Folder, &OsStr)> {
+    let names = names_in(place)?;
+    let (name, parents) = names.split_last().ok_or_else(|| io::Error::other("it has no place"))?;
+    Ok((Folder::open(VOLUMES_PATH)?.descend(parents, Folder::make)?, name))
 }
 
 /// The names in a path that stays within the folder that it starts from.

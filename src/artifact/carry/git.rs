@@ -1,6 +1,6 @@
 //! An input from a git repository, by the `git` program.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -8,6 +8,7 @@ use std::{env, fs};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use nix::unistd::{User, getegid, geteuid};
 use reqwest::Url;
 use tempfile::NamedTempFile;
 
@@ -18,7 +19,7 @@ use crate::manifest::Git;
 /// The pauses between tries, in seconds.
 const PAUSES: [u64; 3] = [1, 4, 15];
 /// git has one exit status for every failure, so its words must tell which may pass.
-const PASSING: [&str; 8] = [
+const PASSING: [&str; 10] = [
     "could not resolve",
     "connection refused",
     "connection reset",
@@ -27,6 +28,8 @@ const PASSING: [&str; 8] = [
     "early eof",
     "rpc failed",
     "returned error: 5",
+    "returned error: 408",
+    "returned error: 429",
 ];
 
 /// Git's credential helper, which reads the login from its environment.
@@ -40,6 +43,7 @@ struct Session {
     user: String,
     password: String,
     _key: Option<NamedTempFile>,
+    passwd: Option<NamedTempFile>,
 }
 
 impl Carrier {
@@ -107,8 +111,20 @@ impl Carrier {
             user: user.unwrap_or_default(),
             password: password.unwrap_or_default(),
             _key: key,
+            passwd: passwd_entry()?,
         })
     }
+}
+
+/// ssh refuses to run as a user who has no name, such as one that OpenShift has assigned.
+fn passwd_entry() -> io::Result<Option<NamedTempFile>> {
+    let (user, group) = (geteuid(), getegid());
+    if matches!(User::from_uid(user), Ok(Some(_))) {
+        return Ok(None);
+    }
+    let mut file = NamedTempFile::new_in("/tmp")?;
+    writeln!(file, "podreeve:x:{user}:{group}::/tmp:/bin/sh")?;
+    Ok(Some(file))
 }
 
 impl Session {
@@ -144,6 +160,10 @@ impl Session {
         }
         command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git");
         command.env("PODREEVE_GIT_USER", &self.user).env("PODREEVE_GIT_PASSWORD", &self.password);
+        if let Some(passwd) = &self.passwd {
+            command.env("LD_PRELOAD", "libnss_wrapper.so");
+            command.env("NSS_WRAPPER_PASSWD", passwd.path()).env("NSS_WRAPPER_GROUP", "/dev/null");
+        }
         command.env("GIT_CONFIG_COUNT", self.settings.len().to_string());
         for (index, (key, value)) in self.settings.iter().enumerate() {
             command

@@ -2,18 +2,24 @@
 //!
 //! One plain thread reads, writes, packs and unpacks, while a small runtime keeps requests under way.
 
+mod azure;
 mod bucket;
 mod client;
 mod copy;
 mod delete;
 mod fetch;
 mod folder;
+mod gcs;
 mod git;
+mod handover;
+mod keys;
 mod objects;
 mod pack;
 mod parts;
 mod record;
+mod s3;
 mod store;
+mod token;
 mod unpack;
 mod web;
 
@@ -36,6 +42,8 @@ pub struct Carrier {
     job: Job,
     secrets: BTreeMap<SecretKey, String>,
     runtime: Runtime,
+    /// As against on the machine of a person who reads a log.
+    in_pod: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -61,32 +69,36 @@ impl Carrier {
     pub fn from_environment() -> Result<Self, String> {
         let variable = |name: &str| std::env::var(name).ok();
         let job = Job::from_variables(variable)?;
-        let secrets = job.secrets(variable);
-        Self::new(job, secrets)
+        let secrets = job.secrets(variable, |path| std::fs::read_to_string(path).ok());
+        Ok(Self { in_pod: true, ..Self::new(job, secrets)? })
     }
 
     fn new(job: Job, secrets: BTreeMap<SecretKey, String>) -> Result<Self, String> {
         crate::tls::install_provider();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         let runtime = runtime.map_err(|error| format!("cannot set up the event loop: {error}"))?;
-        Ok(Self { job, secrets, runtime })
+        Ok(Self { job, secrets, runtime, in_pod: false })
     }
 
     /// A Secret's value, less the newline that often ends it.
     fn secret(&self, reference: Option<&SecretKey>) -> Result<Option<String>, Error> {
+        Ok(self.whole_secret(reference)?.map(|value| value.trim_end_matches(['\r', '\n']).to_owned()))
+    }
+
+    fn whole_secret(&self, reference: Option<&SecretKey>) -> Result<Option<&str>, Error> {
         let Some(reference) = reference.filter(|reference| !reference.name.is_empty()) else {
             return Ok(None);
         };
         match self.secrets.get(reference) {
             None if !reference.optional => Err(Error::Secret(reference.clone())),
-            value => Ok(value.map(|value| value.trim_end_matches(['\r', '\n']).to_owned())),
+            value => Ok(value.map(String::as_str)),
         }
     }
 }
 
 impl Error {
     fn missing(key: impl AsRef<str>) -> Self {
-        Self::Missing(format!("the key {:?}", key.as_ref()))
+        Self::Missing(format!("the key {:?}", keys::as_written(key.as_ref())))
     }
 
     /// For what a step is known to have stored. Its absence is a loss, which `optional` does not excuse.
@@ -97,7 +109,7 @@ impl Error {
     /// The message for a node. The cause is at the end, so it is the middle that gives way.
     fn about(&self, side: &str, name: &str, carrier: &Carrier) -> String {
         let text = hide(&format!("{side} artifact {name}: {self}"), carrier.secrets.values());
-        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let text = keys::as_written(&text).split_whitespace().collect::<Vec<_>>().join(" ");
         // After its code and its message, a store's XML has only identifiers.
         let text = text.split_inclusive("</Message>").next().unwrap_or_default().to_owned();
         if text.len() <= MESSAGE_LIMIT {

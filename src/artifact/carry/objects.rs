@@ -8,12 +8,12 @@ use futures::StreamExt;
 use object_store::path::Path as Key;
 use object_store::{Attributes, ObjectMeta, ObjectStore, ObjectStoreExt};
 
-use super::bucket::{self, Bucket};
+use super::bucket::Bucket;
 use super::folder::{Entry, Folder, about};
-use super::parts::{Download, Upload, Window};
-use super::record::{UploadRecord, key_within};
+use super::parts::{Upload, Window};
+use super::record::{UploadRecord, key_within, with_content_type};
 use super::unpack::{Item, Unpacker};
-use super::{Carrier, Error, pack};
+use super::{Carrier, Error, keys, pack};
 use crate::pod::job::is_upload_record;
 
 /// This many objects of up to this size are in transit at once.
@@ -30,7 +30,8 @@ struct Wanted {
 
 enum Content {
     Small(Bytes),
-    Large(ObjectMeta),
+    /// Or compressed, and so of any size.
+    Large,
     Absent,
 }
 
@@ -64,11 +65,11 @@ impl Carrier {
             let key = key_within(folder, &text(path)?).map_err(io::Error::other)?;
             if found.len() > SMALL {
                 window.finish()?;
-                let mut upload = Upload::new(&self.runtime, bucket, key, mark.clone());
+                let mut upload = Upload::new(&self.runtime, bucket, key, mark);
                 return pack::copy(file, found, path, &mut upload).and_then(|()| upload.finish());
             }
             let (bucket, mark, mut content) =
-                (bucket.clone(), mark.clone(), Vec::with_capacity(found.len() as usize));
+                (bucket.clone(), with_content_type(mark, &key), Vec::with_capacity(found.len() as usize));
             pack::copy(file, found, path, &mut content)?;
             window.start(async move { bucket.put_opts(&key, content.into(), mark.into()).await.map(drop) });
             window.beyond(SMALL_OBJECTS).map(drop)
@@ -78,7 +79,7 @@ impl Carrier {
         if self.job.uploader.as_ref().is_some_and(|uploader| uploader.epoch > 0) {
             record.supersede(self.read_record(bucket, record_key)?.unwrap_or_default());
         }
-        let mut upload = Upload::new(&self.runtime, bucket, bucket::key(record_key)?, mark.clone());
+        let mut upload = Upload::new(&self.runtime, bucket, keys::parse(record_key)?, mark);
         serde_json::to_writer(&mut upload, &record).map_err(io::Error::from)?;
         Ok(upload.finish()?)
     }
@@ -110,15 +111,16 @@ impl Carrier {
     /// Fetches every object under `prefix`, as Argo does.
     pub(super) fn fetch_prefix(&self, bucket: &Bucket, prefix: &Key, folder: &Folder) -> Result<(), Error> {
         let (mut listing, mut found) = (self.runtime.block_on(async { bucket.list(Some(prefix)) }), false);
+        let is_no_file = |name: &str| is_upload_record(name) || name == keys::EMPTY_SEGMENT;
         let listed = std::iter::from_fn(|| self.runtime.block_on(listing.next()))
             .filter(|object| {
-                !object.as_ref().is_ok_and(|object| object.location.filename().is_some_and(is_upload_record))
+                !object.as_ref().is_ok_and(|object| object.location.filename().is_some_and(is_no_file))
             })
             .inspect(|_| found = true);
         let wanted = listed.map(|object| {
             let ObjectMeta { location: key, size, .. } = object?;
-            let path =
-                key.prefix_match(prefix).into_iter().flatten().map(|part| part.as_ref().to_owned()).collect();
+            let parts = key.prefix_match(prefix).into_iter().flatten().map(|part| part.as_ref().to_owned());
+            let path = parts.filter(|part| part != keys::EMPTY_SEGMENT).collect();
             Ok(Wanted { key, path, may_be_marker: size == 0 })
         });
         let inner = wanted.filter(|wanted| !wanted.as_ref().is_ok_and(|wanted| wanted.path == Path::new("")));
@@ -150,8 +152,9 @@ impl Carrier {
             {
                 match content {
                     Content::Small(bytes) => put(&wanted.path, &mut &bytes[..])?,
-                    Content::Large(object) => {
-                        put(&wanted.path, &mut Download::new(&self.runtime, bucket, object))?
+                    Content::Large => {
+                        let found = self.runtime.block_on(bucket.find(&wanted.key))?;
+                        put(&wanted.path, &mut self.open(bucket, found))?
                     }
                     Content::Absent if wanted.may_be_marker => {}
                     Content::Absent => return Err(Error::missing(&wanted.key)),
@@ -161,7 +164,9 @@ impl Carrier {
             window.start(async move {
                 let content = match bucket.get(&wanted.key).await {
                     Err(object_store::Error::NotFound { .. }) => Content::Absent,
-                    Ok(got) if got.meta.size > SMALL => Content::Large(got.meta),
+                    Ok(got) if got.meta.size > SMALL || bucket.is_compressed(&got.attributes) => {
+                        Content::Large
+                    }
                     got => Content::Small(got?.bytes().await?),
                 };
                 Ok((wanted, content))

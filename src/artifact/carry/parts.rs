@@ -1,7 +1,9 @@
 //! An object as a stream of bytes, with several of its parts in transit and a bound on the memory they take.
 
 use std::collections::VecDeque;
+use std::fs;
 use std::io::{self, Read, Write};
+use std::sync::LazyLock;
 
 use bytes::Bytes;
 use object_store::path::Path;
@@ -10,6 +12,7 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
 use super::bucket::Bucket;
+use super::record::with_content_type;
 
 /// Marks a store's own failure, on its way through the writers of archives, which know only `io::Error`.
 pub(super) const STORE_FAILED: io::ErrorKind = io::ErrorKind::ConnectionAborted;
@@ -20,6 +23,12 @@ const UPLOADS: usize = 3;
 const PARTS_OF_ONE_SIZE: usize = 2000;
 const DOWNLOAD_PART: u64 = 4 << 20;
 const DOWNLOADS: usize = 4;
+
+/// Under cgroup v2 or v1.
+static MEMORY_LIMIT: LazyLock<usize> = LazyLock::new(|| {
+    let read = |file| fs::read_to_string(format!("/sys/fs/cgroup/{file}")).ok()?.trim().parse().ok();
+    read("memory.max").or_else(|| read("memory/memory.limit_in_bytes")).unwrap_or(usize::MAX)
+});
 
 /// Requests that are under way. Their results are taken in order.
 pub struct Window<'a, T> {
@@ -69,11 +78,11 @@ pub struct Upload<'a> {
 }
 
 impl<'a> Upload<'a> {
-    pub fn new(runtime: &'a Runtime, bucket: &'a Bucket, key: Path, attributes: Attributes) -> Self {
+    pub fn new(runtime: &'a Runtime, bucket: &'a Bucket, key: Path, mark: &Attributes) -> Self {
         Self {
             bucket,
+            attributes: with_content_type(mark, &key),
             key,
-            attributes,
             part: Vec::new(),
             sent: 0,
             window: Window::new(runtime),
@@ -104,7 +113,9 @@ impl<'a> Upload<'a> {
 
     fn send_part(&mut self) -> io::Result<()> {
         let runtime = self.window.runtime;
-        self.window.beyond(UPLOADS - 1)?;
+        // The parts, with the one that is being filled, get a third of the container's memory.
+        let allowed = (*MEMORY_LIMIT / 3 / self.part_size()).saturating_sub(1).clamp(1, UPLOADS);
+        while self.window.beyond(allowed - 1)?.is_some() {}
         let multipart = match &mut self.multipart {
             Some(multipart) => multipart,
             none => {

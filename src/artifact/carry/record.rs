@@ -8,8 +8,8 @@ use object_store::path::Path;
 use object_store::{Attribute, Attributes, ObjectStoreExt};
 use serde::{Deserialize, Serialize};
 
-use super::bucket::{self, Bucket};
-use super::{Carrier, Error};
+use super::bucket::Bucket;
+use super::{Carrier, Error, keys};
 use crate::manifest::Location;
 use crate::pod::job::Uploader;
 
@@ -51,7 +51,7 @@ impl UploadRecord {
 impl Carrier {
     /// `None` if there is no such object.
     pub(super) fn read_record(&self, bucket: &Bucket, key: &str) -> Result<Option<UploadRecord>, Error> {
-        let path = bucket::key(key)?;
+        let path = keys::parse(key)?;
         let json = match self.runtime.block_on(async { bucket.get(&path).await?.bytes().await }) {
             Err(object_store::Error::NotFound { .. }) => return Ok(None),
             json => json?,
@@ -72,6 +72,19 @@ impl Carrier {
     }
 }
 
+/// Adds the type that a key's extension stands for. An empty mark is a local run's, whose folder holds no types.
+pub fn with_content_type(mark: &Attributes, key: &Path) -> Attributes {
+    let mut attributes = mark.clone();
+    let content_type = match key.extension().unwrap_or_default() {
+        "tgz" => "application/gzip",
+        extension => mime_guess::from_ext(extension).first_raw().unwrap_or("application/octet-stream"),
+    };
+    if !mark.is_empty() {
+        attributes.insert(Attribute::ContentType, content_type.into());
+    }
+    attributes
+}
+
 /// Who uploaded the object that has this metadata, if it says.
 pub fn uploader(attributes: &Attributes) -> Option<Uploader> {
     let (workflow_uid, epoch) = attributes.get(&Attribute::Metadata(UPLOADER.into()))?.split_once('/')?;
@@ -80,5 +93,5 @@ pub fn uploader(attributes: &Attributes) -> Option<Uploader> {
 
 /// The key of a path in the folder at `folder`.
 pub fn key_within(folder: &Path, path: &str) -> Result<Path, Error> {
-    bucket::key(&format!("{folder}/{path}"))
+    keys::parse(&format!("{folder}/{path}"))
 }

@@ -3,11 +3,11 @@
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
-use podreeve_init::protocol::Staged;
+use podreeve_init::protocol::{Staged, modes};
 
 use super::folder::{Entry, Folder, names_in};
 use super::parts::{STORE_FAILED, Upload};
-use super::{Carrier, Error, bucket, pack};
+use super::{Carrier, Error, keys, pack};
 use crate::manifest::{Location, Packing};
 use crate::pod::job::{Receipt, Transfer, VOLUMES_PATH, upload_record_name};
 
@@ -41,19 +41,30 @@ impl Carrier {
     }
 
     /// Returns the names under which the pod's stamp has the keys of what was stored.
-    fn store_one(&self, Transfer { artifact, .. }: &Transfer, entry: &Entry) -> Result<Vec<String>, Error> {
+    fn store_one(
+        &self,
+        Transfer { artifact, staged, .. }: &Transfer,
+        entry: &Entry,
+    ) -> Result<Vec<String>, Error> {
         let location = artifact.location();
         let (bucket, key, mark) =
-            (self.bucket(&location)?, bucket::key(location.key())?, self.mark(&location));
+            (self.bucket(&location)?, keys::parse(location.key())?, self.mark(&location));
         let packing = artifact.packing().unwrap_or(Packing::Tar(None));
         if let (Some(record_key), Entry::Folder(..)) = (artifact.upload_record(), entry) {
             self.store_folder(&bucket, &key, record_key, &mark, entry)?;
             return Ok(vec![upload_record_name(&artifact.name), artifact.name.clone()]);
         }
-        let mut upload = Upload::new(&self.runtime, &bucket, key, mark);
+        let mut list = Vec::new();
+        if let Some(Entry::File(file, _)) =
+            staged.as_deref().map_or(Ok(None), |copy| look_up(&modes::path(copy)))?
+        {
+            (&file).read_to_end(&mut list)?;
+        }
+        let modes = pack::Modes::new(&list);
+        let mut upload = Upload::new(&self.runtime, &bucket, key, &mark);
         match (packing, entry) {
-            (Packing::Zip, _) => pack::zip(entry, artifact.base_name(), &mut upload)?,
-            (Packing::Tar(level), _) => pack::tar(entry, artifact.base_name(), level, &mut upload)?,
+            (Packing::Zip, _) => pack::zip(entry, artifact.base_name(), &modes, &mut upload)?,
+            (Packing::Tar(level), _) => pack::tar(entry, artifact.base_name(), &modes, level, &mut upload)?,
             (Packing::None, Entry::File(file, found)) => {
                 pack::copy(file, found, artifact.path.as_ref(), &mut upload)?
             }

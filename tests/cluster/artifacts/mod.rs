@@ -2,8 +2,10 @@
 
 mod collection;
 mod folders;
+mod policies;
 mod rerun;
 mod sources;
+mod users;
 
 use crate::harness::*;
 

@@ -1,0 +1,30 @@
+//! Creates a pod, once any containers of ours in it are fitted to its namespace's LimitRanges and ResourceQuotas.
+
+use serde_json::Value;
+
+use super::api::{self, Api};
+use super::warden::Failure;
+use crate::pod::resources;
+
+pub async fn create_pod(api: &Api, namespace: &str, mut pod: Value) -> Result<Value, Failure> {
+    let pods = api.of(api::PODS, namespace);
+    if !resources::needs_fitting(&pod["spec"]) {
+        return pods.create(&pod).await;
+    }
+    let list = async |kind| api.of(kind, namespace).list("").await;
+    match tokio::try_join!(list(api::LIMIT_RANGES), list(api::RESOURCE_QUOTAS)) {
+        Ok((limit_ranges, quotas)) => {
+            resources::fit(&mut pod["spec"], &limit_ranges["items"], &quotas["items"]);
+            pods.create(&pod).await
+        }
+        // Most pods pass as they were built. One that a LimitRange refuses may lack only our right to read that.
+        Err(Failure::Denied(trouble, why)) => pods.create(&pod).await.map_err(|failure| match failure {
+            Failure::Refused(reason) if reason.contains(" per Container") || reason.contains(" per Pod") => {
+                Failure::Denied(trouble, format!("{why}; so {reason}"))
+            }
+            failure => failure,
+        }),
+        // No pod has been asked for yet, so nothing is in doubt.
+        Err(failure) => Err(Failure::Busy(format!("cannot list LimitRanges and ResourceQuotas: {failure}"))),
+    }
+}
