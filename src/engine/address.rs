@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::tree::is_within;
 use super::{Answer, ErrandId, ObjectKind, PORT_LIMIT, Pass, Snag, Verb, after};
 use crate::manifest::Template;
-use crate::status::{Address, NodeId, Reason, Routes, StatedWait, Wait, names};
+use crate::status::{Address, NodeId, Reason, Routes, StatedWait, Wait, abridged, names};
 
 /// Set to "false" on a template, it leaves the daemon with its pod's IP.
 const STABLE_ADDRESS: &str = "podreeve.dev/stable-address";
@@ -45,7 +45,8 @@ impl Pass<'_> {
             (Some(reason), _) => {
                 let node = self.node_mut(id);
                 node.set_wait(None);
-                node.message = format!("its address is its pod's own, and will change with it: {reason}");
+                node.message =
+                    abridged(format!("its address is its pod's own, and will change with it: {reason}"));
             }
             (None, Err(Snag::Wait(reason))) if ip.is_none() => self.explain(id, Some(reason.clone())),
             (None, _) => {}
