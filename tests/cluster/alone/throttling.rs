@@ -82,11 +82,18 @@ fn after_a_429_nothing_is_asked_until_retry_after_has_passed_and_no_retry_is_use
 fn a_namespace_whose_creates_hang_leaves_the_controller_room_for_the_others() {
     let cluster = Cluster::alone();
     let slow = cluster.another_namespace();
-    let _webhook = Webhook::silent(&slow, 25);
+    let webhook = Webhook::silent(&slow, 25);
+    slow.limit(json!({"pods": "0"}));
     let wide = "templates: [{name: main, steps: [[{name: s, template: w, withItems: [a, b]}]]}, {name: w, container: {sh: 'true'}}]";
     let stuck: Vec<_> = (0..60).map(|_| slow.submit(wide)).collect();
     stuck[15].reaches("s(0:a)", "Pending");
     let status = cluster.trial()["status"].take();
     // A create that has been answered is in the audit log.
     assert!(slow.pod_creates().is_empty(), "it ended at {}, behind a create", status["finishedAt"]);
+
+    // A create that outlasted the namespace would leave a pod that nobody can change.
+    drop(webhook);
+    for workflow in stuck {
+        workflow.says("s(0:b)", "quota");
+    }
 }
