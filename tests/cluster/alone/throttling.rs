@@ -94,6 +94,6 @@ fn a_namespace_whose_creates_hang_leaves_the_controller_room_for_the_others() {
     // A create that outlasted the namespace would leave a pod that nobody can change.
     drop(webhook);
     for workflow in stuck {
-        workflow.says("s(0:b)", "quota");
+        workflow.says("s(1:b)", "quota");
     }
 }
