@@ -160,7 +160,10 @@ impl World {
         let has_logs = has_run && pod.statuses().any(|status| status.name == MAIN && status.was_created());
         let is_due =
             !self.sample.spec["podGC"].is_null() || self.api.is_workflow_deleted() || pod.is_deleted();
-        let is_fine = !has_logs || is_due || sandbox.lost || sandbox.was_refused_a_patch;
+        // A step whose artifact has been collected runs again, and needs the name.
+        let is_redone =
+            sandbox.attempt.epoch < self.history.epoch && self.sample.spec.to_string().contains("artifactGC");
+        let is_fine = !has_logs || is_due || is_redone || sandbox.lost || sandbox.was_refused_a_patch;
         self.require(is_fine, Promise::LogsAreKept, || {
             format!("the controller deletes {}", pod.metadata.uid)
         });

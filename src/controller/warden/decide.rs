@@ -149,6 +149,7 @@ impl Warden {
                 next.metadata.resource_version =
                     saved["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
                 (self.store.version, self.store.abort) = (version_of(&saved), None);
+                self.rival_write_until = Timestamp::MIN;
                 let before = self.store.hold(Held::Stored(next.into()));
                 let before = if let Held::Stored(before) = &before { Some(&**before) } else { None };
                 self.follow(plan, before);

@@ -185,6 +185,11 @@ impl Warden {
                     launch.doubt.take_if(|until| *until <= round.now);
                 }
             }
+            // That write may end the attempt. Storing this wait changes the version which it needs.
+            Stage::Confirm(_) if creatable && round.now < self.rival_write_until => {
+                round.wake_at(self.rival_write_until);
+                self.observe(id, Observation::waiting(Wait::Doubt));
+            }
             Stage::Confirm(read) if self.store.has_read(*read) && creatable => {
                 self.launcher.set(id, Stage::Queued)
             }
@@ -321,10 +326,14 @@ impl Warden {
             Ok((Some(attempt), pod)) if attempt == *id => return self.see_pod(pod),
             Ok((attempt, pod)) if needs_name => {
                 // An earlier attempt of this same node has had its day. Anyone else's pod is theirs to remove.
+                // One that has ended needs no word from its kubelet, which may be lost.
+                let is_lingering = pod.is_terminal() && pod.metadata.deletion_grace_period_seconds != Some(0);
                 if attempt.is_some_and(|attempt| attempt.node == id.node && attempt < *id)
-                    && !pod.is_deleted()
+                    && (!pod.is_deleted() || is_lingering)
                 {
-                    let options = json!({"preconditions": {"uid": pod.metadata.uid}});
+                    let grace = is_lingering.then_some(0);
+                    let options =
+                        json!({"preconditions": {"uid": pod.metadata.uid}, "gracePeriodSeconds": grace});
                     self.jobs.ask(Job::Pod(PodRef::of(&pod), PodJob::Delete), now, || json_body(options));
                 }
                 Wait::NameTaken

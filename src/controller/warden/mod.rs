@@ -65,6 +65,8 @@ pub struct Warden {
     queued: Option<StatedWait>,
     /// Until then, a create whose reply was lost may still take effect.
     doubt_until: Timestamp,
+    /// Until then, an earlier leader's write of the workflow may still take effect. One of ours rules that out.
+    rival_write_until: Timestamp,
     /// Whether the engine has yet to see something.
     dirty: bool,
 }
@@ -101,6 +103,7 @@ impl Warden {
             samples: Vec::new(),
             queued: None,
             doubt_until,
+            rival_write_until: doubt_until,
             dirty: false,
         }
     }
