@@ -48,9 +48,9 @@ fn why_names_a_lost_node() {
     let expected = ["node2, is not Ready", ", in 5", "when the attempt is given up\n"];
     finds(&cluster, &[&workflow.name], "node-lost: w-", &expected);
 
-    // One who may only view the namespace can read neither the node nor the controller's settings.
+    // One who may only view the namespace can read neither the node nor the settings. The status has the limit.
     let viewer = cluster.viewer();
     let flag = format!("--kubeconfig={}", viewer.path().display());
-    finds(&cluster, &[&workflow.name, &flag], "node-lost: w-", &["if nodeLostSeconds has its default"]);
+    finds(&cluster, &[&workflow.name, &flag], "node-lost: w-", &expected);
     cluster.marks.set("go");
 }
