@@ -19,6 +19,7 @@ mod lease;
 mod lock_keeper;
 mod managers;
 mod metrics;
+mod namespace_semaphore;
 mod options;
 mod pace;
 mod pod_index;
@@ -50,6 +51,7 @@ use self::connections::Connections;
 use self::health::Health;
 use self::lease::Lease;
 use self::metrics::Metrics;
+use self::namespace_semaphore::NamespaceSemaphore;
 pub use self::options::Options;
 use self::pace::Pace;
 use self::registry::Registries;
@@ -169,7 +171,7 @@ pub async fn run(
         api: api.clone(),
         surroundings: surroundings.subscribe(),
         doubt_until,
-        starters: tokio::sync::Semaphore::new(worker::STARTERS).into(),
+        starters: NamespaceSemaphore::new(worker::STARTERS, worker::STARTERS_PER_NAMESPACE).into(),
         metrics,
         registries,
         events: events::Outbox::open(&api),

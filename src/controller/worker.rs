@@ -7,20 +7,23 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::{SignedDuration, Timestamp};
 use podreeve_init::protocol::{Directive, Report};
-use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::api::Api;
 use super::events::{Herald, Outbox};
 use super::metrics::{Metrics, Share};
+use super::namespace_semaphore::NamespaceSemaphore;
 use super::registry::Registries;
 use super::requests::perform;
 use super::warden::{Event, Executor, Failure, Subject, Surroundings, Warden};
 
-/// How many workers may be busy with their first requests. In a burst of workflows the rest wait, in
-/// order and in little memory, and running workflows and their kubelets keep their share of the API server.
-pub const STARTERS: usize = 8;
+/// How many workers of one namespace may be busy with their first requests. In a burst of workflows the rest wait,
+/// in order and in little memory, and running workflows and their kubelets keep their share of the API server.
+pub const STARTERS_PER_NAMESPACE: usize = 8;
+/// The same for all namespaces together. It is more, since one namespace's requests may all hang.
+pub const STARTERS: u32 = 24;
 /// A worker that is still busy after this long counts as started.
 const START_TIME: SignedDuration = SignedDuration::from_secs(2);
 
@@ -31,7 +34,7 @@ pub struct Context {
     pub surroundings: watch::Receiver<Arc<Surroundings>>,
     /// When an earlier leader's last request will have timed out.
     pub doubt_until: Timestamp,
-    pub starters: Arc<Semaphore>,
+    pub starters: Arc<NamespaceSemaphore>,
     pub metrics: Arc<Metrics>,
     pub registries: Arc<Registries>,
     pub events: Outbox,
@@ -56,7 +59,7 @@ pub async fn work(
     mut inbox: mpsc::UnboundedReceiver<Message>,
 ) -> mpsc::UnboundedReceiver<Message> {
     let mut share = Share::new(context.metrics.clone(), subject.uid.clone());
-    let mut starting = context.starters.clone().acquire_owned().await.ok();
+    let mut starting = Some(context.starters.acquire(&subject.namespace).await);
     let started_by = Timestamp::now() + START_TIME;
     let subject = Arc::new(subject);
     context.api = context.api.in_turn();

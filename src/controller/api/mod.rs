@@ -2,8 +2,7 @@
 
 mod failure;
 
-use std::collections::HashMap;
-use std::sync::{Arc, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
@@ -11,16 +10,17 @@ use hyper::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use hyper::{Method, StatusCode};
 use prometheus::IntCounterVec;
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio::sync::Mutex;
 
 pub use self::failure::classify;
 use self::failure::{accept, unanswered};
+use super::namespace_semaphore::{NamespaceSemaphore, Permit};
 use super::pace::Pace;
 use super::warden::{Failure, REQUEST_TIMEOUT};
 pub use crate::kinds::*;
 
 /// The most requests under way at once.
-const MOST_REQUESTS: usize = 96;
+const MOST_REQUESTS: u32 = 96;
 /// One namespace's webhooks can make each of its requests hang, and that must leave room for the others'.
 const MOST_IN_A_NAMESPACE: usize = 32;
 const JSON: &str = "application/json";
@@ -39,9 +39,7 @@ struct Limits {
     /// Tokio's lock is fair, so those who wait for it are a queue.
     queue: Mutex<()>,
     pace: std::sync::Mutex<Pace>,
-    slots: Semaphore,
-    /// Those of the namespaces that have requests under way.
-    shares: std::sync::Mutex<HashMap<String, Weak<Semaphore>>>,
+    slots: NamespaceSemaphore,
 }
 
 /// The objects of one kind in one namespace.
@@ -61,8 +59,7 @@ impl Api {
         let limits = Limits {
             queue: Mutex::default(),
             pace: pace.into(),
-            slots: Semaphore::new(MOST_REQUESTS),
-            shares: Default::default(),
+            slots: NamespaceSemaphore::new(MOST_REQUESTS, MOST_IN_A_NAMESPACE),
         };
         Self { client, limits: limits.into(), turn: Arc::default(), errors }
     }
@@ -101,26 +98,15 @@ impl Api {
         }
     }
 
-    fn share(&self, namespace: &str) -> Arc<Semaphore> {
-        let mut shares = self.limits.shares.lock().unwrap_or_else(PoisonError::into_inner);
-        shares.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let share = Arc::new(Semaphore::new(MOST_IN_A_NAMESPACE));
-            shares.retain(|_, share| share.strong_count() > 0);
-            shares.insert(namespace.into(), Arc::downgrade(&share));
-            share
-        })
-    }
-
-    async fn slot(&self, namespace: &str) -> Option<(OwnedSemaphorePermit, SemaphorePermit<'_>)> {
+    async fn slot(&self, namespace: &str) -> Permit {
         let _turn = self.turn.lock().await;
-        let share = self.share(namespace).acquire_owned().await.ok()?;
+        let slot = self.limits.slots.acquire(namespace).await;
         let _first = self.limits.queue.lock().await;
-        let slot = self.limits.slots.acquire().await.ok();
         let take = || self.pace().take(Instant::now());
         while let Err(later) = take() {
             tokio::time::sleep_until(later.into()).await;
         }
-        Some((share, slot?))
+        slot
     }
 
     fn pace(&self) -> MutexGuard<'_, Pace> {
@@ -129,9 +115,7 @@ impl Api {
 
     /// Waits for the requests under way, and lets no more start.
     pub async fn drain(&self) {
-        if let Ok(slots) = self.limits.slots.acquire_many(MOST_REQUESTS as u32).await {
-            slots.forget();
-        }
+        self.limits.slots.drain().await;
     }
 }
 
