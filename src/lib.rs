@@ -4,32 +4,12 @@
 //! and benchmarks; they are not a stable interface.
 #![doc(hidden)]
 
-pub mod artifact;
-mod causes;
 pub mod cli;
-pub mod client;
-pub mod config;
 pub mod controller;
-mod depth;
-#[cfg(target_os = "linux")]
-pub mod descriptors;
-pub mod diagnosis;
-pub mod engine;
-pub mod kinds;
-mod kubernetes;
+pub mod helper;
+pub mod kubernetes;
 #[cfg(target_os = "linux")]
 pub mod local;
-pub mod locks;
-pub mod manifest;
-pub mod mirrors;
-pub mod pod;
-mod redirects;
-pub mod resource;
-pub mod status;
-pub mod table;
-pub mod template;
-#[cfg(unix)]
+pub mod network;
+pub mod service;
 pub mod terminal;
-pub mod timeline;
-pub mod tls;
-pub mod tree;

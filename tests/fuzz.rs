@@ -9,7 +9,7 @@
 //! It sees no coverage. An input is kept for further mutation when its outcome is of a new shape.
 //! To fuzz another parser, add a line to `targets!`.
 
-#[path = "template/fixture.rs"]
+#[path = "../crates/template/tests/template/fixture.rs"]
 mod fixture;
 
 use std::collections::BTreeSet;
@@ -17,8 +17,10 @@ use std::panic::catch_unwind;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use podreeve::manifest::{CheckOptions, Documents};
-use podreeve::template::{self, Depends, Error};
+use podreeve_model::manifest::{CheckOptions, Documents};
+use podreeve_template::{
+    Depends, Error, {self},
+};
 
 const DEFAULT_CASES: usize = 2000;
 const MAX_INPUT: usize = 4096;
@@ -67,23 +69,23 @@ fn expressions() -> Vec<&'static str> {
             }
         }
     }
-    seeds.retain(|seed| template::references(seed).is_ok());
+    seeds.retain(|seed| podreeve_template::references(seed).is_ok());
     seeds
 }
 
 fn run_tags(input: &[u8]) -> String {
     let text = String::from_utf8_lossy(input);
-    let rendered = template::render(&text, fixture::context());
-    let count = template::tags(&text).count();
+    let rendered = podreeve_template::render(&text, fixture::context());
+    let count = podreeve_template::tags(&text).count();
     assert!(count > 0 || rendered.as_deref() == Ok(&text), "text without tags changed");
     format!("{} {}", "t".repeat(count), describe(rendered.map(drop)))
 }
 
 fn run_expr(input: &[u8]) -> String {
     let text = String::from_utf8_lossy(input);
-    let result = template::evaluate_text(&text, fixture::context());
+    let result = podreeve_template::evaluate_text(&text, fixture::context());
     let unreadable = |error: Option<&Error>| matches!(error, Some(Error::Syntax { .. }));
-    let checked = template::references(&text);
+    let checked = podreeve_template::references(&text);
     assert_eq!(
         unreadable(checked.as_ref().err()),
         unreadable(result.as_ref().err()),
@@ -93,7 +95,7 @@ fn run_expr(input: &[u8]) -> String {
 }
 
 fn run_when(input: &[u8]) -> String {
-    describe(template::when(&String::from_utf8_lossy(input)))
+    describe(podreeve_template::when(&String::from_utf8_lossy(input)))
 }
 
 fn run_depends(input: &[u8]) -> String {
@@ -110,7 +112,8 @@ fn run_depends(input: &[u8]) -> String {
 /// Each file of rules, and each of its documents alone, as YAML and as JSON.
 fn manifests() -> Vec<String> {
     let mut seeds = vec![r#"{a: &a [-, "\'", 0x1F, !!binary aGk=], <<: [{b: *a}]}# c"#.to_owned()];
-    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/manifest/rules")).unwrap();
+    let folder =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/crates/model/tests/manifest/rules")).unwrap();
     for path in folder.map(|entry| entry.unwrap().path()).collect::<BTreeSet<_>>() {
         let text = std::fs::read_to_string(path).unwrap();
         let text: String = text.lines().flat_map(|line| [line.split("#~").next().unwrap(), "\n"]).collect();
@@ -129,7 +132,7 @@ fn run_manifest(input: &[u8]) -> String {
     }
     // Rendering costs more than all the rest, so the input's length picks one report.
     let Some(report) = reports.get(input.len() % reports.len().max(1)) else { return "clean".into() };
-    report.write(&mut std::io::sink()).unwrap();
+    podreeve::terminal::diagnostic::write(report, &mut std::io::sink()).unwrap();
     report.problem.message.split('`').step_by(2).collect()
 }
 

@@ -6,8 +6,10 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures::{StreamExt, stream};
-use podreeve::controller::api::{self, Kind};
-use podreeve_init::protocol::{AUDIENCE, CHANNEL_PATH, CHANNEL_UPGRADE, Report, SERVER_NAME};
+use podreeve::controller::api::{
+    Kind, {self},
+};
+use podreeve_protocol::{AUDIENCE, CHANNEL_PATH, CHANNEL_UPGRADE, Report, SERVER_NAME};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
@@ -16,8 +18,12 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::controller::{self, Leader};
-use crate::node::{self, Pods};
+use crate::controller::{
+    Leader, {self},
+};
+use crate::node::{
+    Pods, {self},
+};
 use crate::rig::{Rig, Space, items, text, until, workflow};
 
 const COUNT: usize = 5000;
@@ -60,7 +66,7 @@ async fn connector(rig: &Rig) -> TlsConnector {
     let mut roots = rustls::RootCertStore::empty();
     let pem = STANDARD.decode(text(&secret["data"]["ca.crt"])).unwrap();
     roots.add(CertificateDer::from_pem_slice(&pem).unwrap()).unwrap();
-    let config = rustls::ClientConfig::builder_with_provider(podreeve::tls::provider());
+    let config = rustls::ClientConfig::builder_with_provider(podreeve::network::tls::provider());
     Arc::new(
         config
             .with_safe_default_protocol_versions()

@@ -7,8 +7,8 @@ use futures::{StreamExt, future};
 use jiff::Timestamp;
 use podreeve::controller::api;
 use podreeve::controller::watch::named;
-use podreeve::pod::Pod;
-use podreeve_init::protocol::Record;
+use podreeve_engine::pod::Pod;
+use podreeve_protocol::Record;
 use serde_json::{Value, json};
 
 use crate::controller::Leader;

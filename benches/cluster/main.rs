@@ -44,8 +44,8 @@ fn main() -> ExitCode {
         eprintln!("there is no measure {unknown:?}; there are {}", names.join(", "));
         return 2.into();
     }
-    podreeve::tls::install_provider();
-    podreeve::descriptors::raise_limit();
+    podreeve::network::tls::install_provider();
+    podreeve::network::open_files::raise_limit();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
         let rig = Rig::connect().await;

@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use futures::{StreamExt, future, stream};
 use podreeve::controller::api;
-use podreeve::pod::{FINALIZER, Pod, WATCH_LABEL};
-use podreeve::status::names;
+use podreeve_engine::pod::{FINALIZER, Pod, WATCH_LABEL};
+use podreeve_model::status::names;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use crate::controller::Leader;
-use crate::node::{self, Pods};
+use crate::node::{
+    Pods, {self},
+};
 use crate::rig::{Rig, Space, in_time, name_of, seconds, text, workflow};
 
 const SUBMITTERS: usize = 32;

@@ -6,9 +6,11 @@ use std::time::Duration;
 use futures::StreamExt;
 use jiff::Timestamp;
 use kube::api::{Patch, PatchParams};
-use podreeve::controller::api::{self, Api};
-use podreeve::pod::Pod;
-use podreeve_init::protocol::Record;
+use podreeve::controller::api::{
+    Api, {self},
+};
+use podreeve_engine::pod::Pod;
+use podreeve_protocol::Record;
 use serde_json::{Value, json};
 
 use crate::rig::{Space, container};

@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,10 +12,13 @@ use std::time::Duration;
 use futures::{Stream, StreamExt, stream};
 use jiff::Timestamp;
 use kube::runtime::watcher::Config as Selection;
-use podreeve::controller::api::{self, Api, Collection, Kind};
-use podreeve::controller::warden::Failure;
-use podreeve::controller::watch::{Change, Stub, Watchable, watch};
-use podreeve::status::names;
+use podreeve::controller::api::{
+    Api, Collection, Kind, {self},
+};
+use podreeve::controller::watch::{Watchable, watch};
+use podreeve_engine::reconciler::Failure;
+use podreeve_engine::watch::{Change, Stub};
+use podreeve_model::status::names;
 use serde_json::{Value, json};
 
 pub const NAMESPACES: Kind = Kind { group: "", version: "v1", plural: "namespaces" };
@@ -93,7 +98,7 @@ impl Space {
 
     /// Waits until the controller has let go of every pod.
     pub async fn settle(&self) {
-        let held = async || self.of(api::PODS).labelled(podreeve::pod::WATCH_LABEL).await.unwrap();
+        let held = async || self.of(api::PODS).labelled(podreeve_engine::pod::WATCH_LABEL).await.unwrap();
         until(async || items(&held().await["items"]).is_empty()).await;
     }
 
@@ -135,7 +140,7 @@ pub fn workflow(groups: usize, width: usize, mut step: Value) -> Value {
         _ => json!([{"name": "all", "steps": (0..groups).map(group).collect::<Value>()}, step]),
     };
     json!({
-        "apiVersion": podreeve::manifest::API_VERSION,
+        "apiVersion": podreeve_model::manifest::API_VERSION,
         "kind": "Workflow",
         "metadata": {"generateName": "w-"},
         "spec": {"entrypoint": templates[0]["name"], "templates": templates},

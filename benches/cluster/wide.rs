@@ -5,11 +5,13 @@ use std::time::Duration;
 use futures::{StreamExt, future};
 use podreeve::controller::api;
 use podreeve::controller::watch::named;
-use podreeve::status::{Phase, SIZE_LIMIT, Workflow};
+use podreeve_model::status::{Phase, SIZE_LIMIT, Workflow};
 use serde_json::{Value, json};
 
 use crate::controller::Leader;
-use crate::node::{self, Pods};
+use crate::node::{
+    Pods, {self},
+};
 use crate::rig::{Rig, Space, in_time, items, median, quiet, seconds, text, workflow};
 
 pub async fn growth(rig: &Rig) {

@@ -1,9 +1,7 @@
-//! The executor that is PID 1 in each of a workflow's containers, and the protocol that it speaks.
+//! The executor that is PID 1 in each of a workflow's containers.
 //!
 //! The contract is `docs/executor.md`. The Rust items here serve the `podreeve` program and are not
 //! a stable interface.
-
-pub mod protocol;
 
 #[cfg(target_os = "linux")]
 mod executor;

@@ -1,13 +1,16 @@
 //! `podreeve artifacts`: what Podreeve's own containers run in a pod that has artifacts.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use crate::artifact::carry::Carrier;
-use crate::pod::OWN_EXECUTOR_PATH;
-use crate::pod::job::Receipt;
+use podreeve_engine::pod::OWN_EXECUTOR_PATH;
+use podreeve_engine::pod::job::Receipt;
+
+use crate::helper::artifacts::Carrier;
 
 const TERMINATION_MESSAGE: &str = "/dev/termination-log";
 

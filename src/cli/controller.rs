@@ -1,15 +1,18 @@
 //! `podreeve controller`: the process around the controller, with its logs, its client and its signals.
 
 use std::error::Error;
-use std::io::{self, IsTerminal};
+use std::io::{
+    IsTerminal, {self},
+};
 use std::process::ExitCode;
 
+use podreeve_engine::workflow;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::{controller, engine};
+use crate::controller;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -47,12 +50,12 @@ pub fn run(arguments: &Arguments) -> ExitCode {
 }
 
 fn serve(options: &controller::Options) -> Result<(), Box<dyn Error>> {
-    crate::tls::install_provider();
+    crate::network::tls::install_provider();
     // Each running container holds a connection.
     #[cfg(target_os = "linux")]
-    crate::descriptors::raise_limit();
+    crate::network::open_files::raise_limit();
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .thread_stack_size(engine::STACK_SIZE)
+        .thread_stack_size(workflow::STACK_SIZE)
         .enable_all()
         .build()?;
     let result = runtime

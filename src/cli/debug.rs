@@ -4,15 +4,21 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use jiff::{SignedDuration, Timestamp};
+use podreeve_engine::pod::{
+    Pod, {self},
+};
+use podreeve_model::manifest::Template;
+use podreeve_model::status::{
+    HOLDS, Holds, Node, NodeType, Phase, Rule, When, Workflow, short_name, whole_seconds,
+};
+use podreeve_model::text::printable;
 use serde_json::json;
 
 use super::output;
 use super::verb::Outcome;
-use crate::client::{self, Choice, Cluster, Source, exec};
-use crate::manifest::Template;
-use crate::pod::{self, Pod};
-use crate::status::{HOLDS, Holds, Node, NodeType, Phase, Rule, When, Workflow, whole_seconds};
-use crate::tree::{self, printable};
+use crate::service::{
+    Choice, Cluster, Source, exec, {self},
+};
 
 /// The controller writes a busy workflow several times a second.
 const TRIES: usize = 20;
@@ -100,7 +106,7 @@ impl Arguments {
         let mut holds = Holds::of(workflow)?;
         holds.tidy(workflow, Timestamp::now());
         let held = self.attempts(workflow).into_iter().filter(|node| node.held_at().is_some());
-        let held = held.map(|node| format!("{} is {}\n", tree::name(node), printable(&node.message)));
+        let held = held.map(|node| format!("{} is {}\n", short_name(node), printable(&node.message)));
         let lines: String = holds.holds.iter().map(describe).chain(held).collect();
         if lines.is_empty() {
             output::note(format!(
@@ -137,7 +143,7 @@ impl Arguments {
         let release = |holds: &mut Holds, workflow: &Workflow| {
             let before = holds.holds.clone();
             let freed = holds.release(workflow, self.step(), cases).into_iter();
-            let freed = freed.map(|node| format!("released {}\n", tree::name(node)));
+            let freed = freed.map(|node| format!("released {}\n", short_name(node)));
             let removed = before.iter().filter(|rule| !holds.holds.contains(rule));
             let removed = removed.map(|rule| format!("no longer holding {} {}\n", subject(rule), rule.when));
             freed.chain(removed).collect::<String>()
@@ -166,7 +172,7 @@ impl Arguments {
         let (client, attempt) = (cluster.client().clone(), workflow.ledger.attempt(&node.id));
         let is_its = |pod: &Pod| pod.stamp().is_some_and(|stamp| pod.attempt(&stamp) == attempt);
         let pod = Source::Cluster(cluster).pods(workflow).await?.into_iter().find(is_its);
-        let pod = pod.ok_or_else(|| format!("the pod of {} has gone", tree::name(node)))?;
+        let pod = pod.ok_or_else(|| format!("the pod of {} has gone", short_name(node)))?;
 
         let wrapped = pod.stamp().unwrap_or_default().roles;
         let default = pod.metadata.annotations.get(pod::DEFAULT_CONTAINER).map_or(pod::MAIN, String::as_str);
@@ -179,7 +185,7 @@ impl Arguments {
         }
         output::note(format!(
             "entering {} (pod {}, container {container})",
-            tree::name(node),
+            short_name(node),
             pod.metadata.name
         ));
         let code = exec::shell(&client, &pod, container).await?;
@@ -205,7 +211,7 @@ async fn edit<T>(
         let (version, annotation) = (&workflow.metadata.resource_version, holds.to_annotation());
         let patch = json!({"metadata": {"resourceVersion": version, "annotations": {HOLDS: annotation}}});
         match cluster.patch_workflow(&workflow, &patch).await {
-            Err(client::Error::Conflict(_)) => workflow = cluster.workflow(workflow.name()).await?,
+            Err(service::Error::Conflict(_)) => workflow = cluster.workflow(workflow.name()).await?,
             stored => return Ok((stored?, result)),
         }
     }

@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 
 use jiff::Timestamp;
+use podreeve_model::status::Workflow;
 
 use super::output;
 use super::targets::{Batch, Filter, Selectors};
 use super::verb::Outcome;
-use crate::client::{Choice, Cluster};
-use crate::kinds::WORKFLOWS;
-use crate::status::Workflow;
+use crate::kubernetes::kinds::WORKFLOWS;
+use crate::service::{Choice, Cluster};
 
 #[derive(clap::Args)]
 pub struct Arguments {

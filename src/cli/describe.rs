@@ -2,12 +2,15 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use podreeve_model::manifest::{Parameter, Shutdown};
+use podreeve_model::status::Workflow;
+use podreeve_model::text::printable;
 
-use crate::client::edit;
-use crate::manifest::{Parameter, Shutdown};
-use crate::status::Workflow;
-use crate::table;
-use crate::tree::{self, Row, printable};
+use crate::service::edit;
+use crate::terminal::table;
+use crate::terminal::tree::{
+    Row, {self},
+};
 
 /// A controller takes a workflow up in well under a second.
 const UNCLAIMED_SECONDS: i64 = 10;
@@ -44,7 +47,7 @@ pub fn duration(workflow: &Workflow, now: Timestamp) -> String {
     let status = &workflow.status;
     status
         .started_at
-        .map(|start| tree::duration(start, status.finished_at.unwrap_or(now)))
+        .map(|start| podreeve_model::text::duration(start, status.finished_at.unwrap_or(now)))
         .unwrap_or_default()
 }
 
@@ -73,7 +76,9 @@ pub fn page(workflow: &Workflow, rows: &[Row], wide: bool, now: Timestamp) -> St
     let moment = |time: Option<Timestamp>| {
         let local =
             |time: Timestamp| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z").to_string();
-        Vec::from_iter(time.map(|time| format!("{} ({} ago)", local(time), tree::duration(time, now))))
+        Vec::from_iter(
+            time.map(|time| format!("{} ({} ago)", local(time), podreeve_model::text::duration(time, now))),
+        )
     };
     let outputs = status.outputs.clone().unwrap_or_default();
     let artifacts =

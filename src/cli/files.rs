@@ -3,13 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use podreeve_model::config::{Config, ConfigError};
+use podreeve_model::manifest::{CheckOptions, Diagnostic};
+use podreeve_model::status::{DecodeError, Workflow};
 use serde_json::Value;
 
 use super::output;
-use super::submission::{self, SubmissionError};
-use crate::config::{Config, ConfigError};
-use crate::manifest::{CheckOptions, Diagnostic, Documents};
-use crate::status::{DecodeError, Workflow};
+use super::submission::{
+    SubmissionError, {self},
+};
+use crate::service::manifest_files;
 
 #[derive(clap::Args)]
 #[group(id = "files")]
@@ -51,7 +54,7 @@ impl Arguments {
     /// Problems are written to standard error as they are found.
     pub fn load(&self) -> Result<Loaded, Error> {
         let config = self.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
-        let (documents, problems) = Documents::read(&self.paths);
+        let (documents, problems) = manifest_files::read(&self.paths);
         report(&problems)?;
         let submitted = self.submission.submit(&documents, &self.paths)?;
         let defaults = config.workflow_defaults.as_ref().map(|defaults| &defaults.spec);
@@ -68,7 +71,7 @@ impl Arguments {
 }
 
 fn read_config(path: &Path) -> Result<Config, Error> {
-    let (documents, problems) = Documents::read(&[path.into()]);
+    let (documents, problems) = manifest_files::read(&[path.into()]);
     report(&problems)?;
     let found: Vec<_> = documents.iter().filter(|document| document.kind() == "ConfigMap").collect();
     let [config_map] = found[..] else { return Err(Error::ConfigFile(path.into(), found.len())) };

@@ -6,16 +6,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use podreeve_model::status::{NodeId, Phase, Workflow, short_name};
+use podreeve_model::text::printable;
 use tokio::time::MissedTickBehavior;
 
-use super::format::{self, Format};
+use super::format::{
+    Format, {self},
+};
 use super::live::Screen;
 use super::targets::Batch;
 use super::verb::Outcome;
 use super::{describe, logs, output};
-use crate::client::{Cluster, News, Watch, Watched};
-use crate::status::{NodeId, Phase, Workflow};
-use crate::tree::{self, printable};
+use crate::service::{Cluster, News, Watch, Watched};
+use crate::terminal::tree::{self};
 
 const REDRAW: Duration = Duration::from_millis(200);
 
@@ -144,7 +147,7 @@ fn changes(workflow: &Workflow, told: &mut HashMap<NodeId, String>) -> String {
     for node in tree::rows(nodes).iter().map(|row| row.node) {
         let remarks = tree::remarks(nodes, node);
         let (sign, colon) = (tree::sign(node.phase), if remarks.is_empty() { "" } else { ": " });
-        tell(&node.id, format!("  {sign} {} {}{colon}{remarks}", tree::name(node), node.phase));
+        tell(&node.id, format!("  {sign} {} {}{colon}{remarks}", short_name(node), node.phase));
     }
     lines
 }

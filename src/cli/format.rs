@@ -1,11 +1,11 @@
 //! The forms of `-o`.
 
+use podreeve_model::status::Workflow;
+use podreeve_model::text::printable;
 use serde_json::{Value, json};
 
 use super::output;
 use super::verb::Outcome;
-use crate::status::Workflow;
-use crate::tree::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -51,10 +51,10 @@ fn yaml(value: &Value) -> Outcome<String> {
 
 #[cfg(test)]
 mod tests {
+    use podreeve_model::manifest::parse_text;
     use proptest::prelude::*;
 
     use super::*;
-    use crate::manifest::parse_text;
 
     fn survives(text: &str) {
         let value = json!({"value": text, "list": [text, {"nested": [[{"deep": text}]]}], "map": {text: []}});

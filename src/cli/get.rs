@@ -3,13 +3,15 @@
 use std::process::ExitCode;
 
 use jiff::Timestamp;
+use podreeve_model::status::Phase;
 
-use super::format::{self, Format};
+use super::format::{
+    Format, {self},
+};
 use super::verb::{Outcome, Place};
 use super::{describe, output, targets};
-use crate::client::NodeSelector;
-use crate::status::Phase;
-use crate::tree;
+use crate::service::NodeSelector;
+use crate::terminal::tree;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -1,12 +1,16 @@
 //! `podreeve lint`: reports every problem in a set of files, with no cluster.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use podreeve_model::manifest::{CheckOptions, Diagnostic};
 use serde::Serialize;
 
-use crate::manifest::{CheckOptions, Diagnostic, Documents};
+use crate::service::manifest_files;
+use crate::terminal::diagnostic;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,7 +39,7 @@ struct Report {
 }
 
 pub fn run(arguments: &Arguments) -> ExitCode {
-    let (documents, mut problems) = Documents::read(&arguments.paths);
+    let (documents, mut problems) = manifest_files::read(&arguments.paths);
     problems.extend(documents.check_all(CheckOptions::default()));
     let manifests = documents.iter().filter_map(|document| document.argo_kind()).count();
     let errors = problems.iter().filter(|problem| problem.is_error()).count();
@@ -59,7 +63,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
 impl Report {
     fn write_text(&self, output: &mut impl Write) -> io::Result<()> {
         for problem in &self.problems {
-            problem.write(output)?;
+            diagnostic::write(problem, output)?;
         }
         let [manifests, errors, warnings] =
             [(self.manifests, "manifest"), (self.errors, "error"), (self.warnings, "warning")].map(counted);

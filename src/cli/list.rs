@@ -3,14 +3,16 @@
 use std::process::ExitCode;
 
 use jiff::Timestamp;
+use podreeve_model::status::Workflow;
+use podreeve_model::text::{duration, printable};
 
-use super::format::{self, Format};
+use super::format::{
+    Format, {self},
+};
 use super::targets::{Filter, Selectors};
 use super::verb::{Outcome, Place};
 use super::{describe, output};
-use crate::status::Workflow;
-use crate::table;
-use crate::tree::{self, printable};
+use crate::terminal::table;
 
 /// In characters. `get` has the whole.
 const LONGEST_MESSAGE: usize = 80;
@@ -76,7 +78,7 @@ impl Arguments {
                 printable(&workflow.metadata.namespace),
                 printable(workflow.name()),
                 describe::state(workflow).replace(' ', ""),
-                tree::duration(workflow.metadata.creation_timestamp.unwrap_or(now), now),
+                duration(workflow.metadata.creation_timestamp.unwrap_or(now), now),
                 filled(describe::duration(workflow, now)),
                 filled(printable(&workflow.status.progress)),
                 filled(describe::parameters(workflow).join(",")),

@@ -1,15 +1,20 @@
 //! Workflows drawn over and over in the same place on a terminal.
 
 use std::collections::BTreeMap;
-use std::io::{self, IsTerminal};
+use std::io::{
+    IsTerminal, {self},
+};
 
 use anstream::{AutoStream, ColorChoice};
 use console::Term;
 use jiff::Timestamp;
+use podreeve_model::status::{Phase, Workflow};
+use podreeve_model::text::printable;
 
 use super::{describe, output};
-use crate::status::{Phase, Workflow};
-use crate::tree::{self, Row, printable};
+use crate::terminal::tree::{
+    Row, {self},
+};
 
 const BAR: usize = 20;
 

@@ -107,7 +107,7 @@ enum Command {
     Completion(completion::Arguments),
     /// Serve the workflows of a Kubernetes cluster
     Controller(controller::Arguments),
-    #[command(name = crate::pod::task::SUBCOMMAND, hide = true)]
+    #[command(name = podreeve_engine::pod::task::SUBCOMMAND, hide = true)]
     Perform(perform::Arguments),
     #[cfg(target_os = "linux")]
     #[command(hide = true, subcommand)]

@@ -3,13 +3,16 @@
 //! A reader that has seen enough, such as `head`, is no error, and changes no exit status.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use podreeve_model::manifest::Diagnostic;
+use podreeve_model::text::printable;
 use serde::Serialize;
 
-use crate::manifest::Diagnostic;
-use crate::tree::printable;
+use crate::terminal::diagnostic;
 
 static CLOSED: AtomicBool = AtomicBool::new(false);
 
@@ -52,7 +55,7 @@ pub fn warn(message: impl Display) {
 
 /// Returns whether any of them is an error.
 pub fn problems(problems: &[Diagnostic]) -> bool {
-    _ = problems.iter().try_for_each(|problem| problem.write(&mut anstream::stderr().lock()));
+    _ = problems.iter().try_for_each(|problem| diagnostic::write(problem, &mut anstream::stderr().lock()));
     problems.iter().any(Diagnostic::is_error)
 }
 

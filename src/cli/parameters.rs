@@ -2,11 +2,11 @@
 
 use std::fs;
 
+use podreeve_model::manifest;
 use serde_json::Value;
 
 use super::output;
-use crate::client::edit;
-use crate::manifest;
+use crate::service::edit;
 
 #[derive(clap::Args)]
 pub struct Parameters {

@@ -11,5 +11,5 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> ExitCode {
-    crate::resource::perform(&arguments.task, arguments.kube_context.as_deref())
+    crate::helper::resource::perform(&arguments.task, arguments.kube_context.as_deref())
 }

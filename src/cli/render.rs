@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::process::ExitCode;
 
+use podreeve_model::status::{Cause, Node, NodeType, Phase, Workflow, short_name};
 use serde_json::json;
 
 use super::verb::Outcome;
 use super::{files, output};
 use crate::local::rehearsal::{MOST_PODS, Rehearsed, UNKNOWN, rehearse};
-use crate::status::{Cause, Node, NodeType, Phase, Workflow};
-use crate::tree;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -68,7 +67,7 @@ fn tell_of_gaps(workflow: &Workflow, pods: &[Rehearsed]) {
     // One that holds others names the step in its message, and so may the one around it.
     let gap = |node: &Node| match node.kind {
         NodeType::Steps | NodeType::StepGroup | NodeType::Dag => node.message.clone(),
-        _ => format!("{}: {}", tree::name(node), node.message),
+        _ => format!("{}: {}", short_name(node), node.message),
     };
     for gap in nodes().filter(is_gap).map(gap).collect::<BTreeSet<_>>() {
         output::warn(format!("no pods for {gap}"));

@@ -1,5 +1,6 @@
 //! `podreeve resubmit`: starts a new workflow from an earlier one.
 
+use podreeve_model::status::Workflow;
 use serde_json::json;
 
 use super::following::Following;
@@ -7,8 +8,7 @@ use super::parameters::Parameters;
 use super::submission;
 use super::targets::Targets;
 use super::verb::Outcome;
-use crate::client::{Cluster, edit};
-use crate::status::Workflow;
+use crate::service::{Cluster, edit};
 
 #[derive(clap::Args)]
 pub struct Arguments {

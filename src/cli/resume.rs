@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 
 use jiff::Timestamp;
+use podreeve_model::status::Workflow;
 use serde_json::json;
 
 use super::targets::Targets;
 use super::verb::Outcome;
 use super::{output, parameters};
-use crate::client::{Cluster, NodeSelector, edit};
-use crate::status::Workflow;
+use crate::service::{Cluster, NodeSelector, edit};
 
 #[derive(clap::Args)]
 pub struct Arguments {

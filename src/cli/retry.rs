@@ -1,12 +1,13 @@
 //! `podreeve retry`: runs the failed steps of a workflow again, and keeps the results of the others.
 
+use podreeve_model::status::Workflow;
+
 use super::following::Following;
 use super::parameters::Parameters;
 use super::targets::Targets;
 use super::verb::Outcome;
-use crate::client::{Cluster, NodeSelector, edit};
-use crate::kinds::PODS;
-use crate::status::Workflow;
+use crate::kubernetes::kinds::PODS;
+use crate::service::{Cluster, NodeSelector, edit};
 
 #[derive(clap::Args)]
 pub struct Arguments {

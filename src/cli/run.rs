@@ -1,17 +1,22 @@
 //! `podreeve run`: runs one workflow from files, on this machine.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{
+    IsTerminal, Write, {self},
+};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use jiff::{SignedDuration, Timestamp};
+use podreeve_model::manifest::Shutdown;
+use podreeve_model::status::{HOLDS, Holds, Phase, Rule, When, Workflow, whole_seconds};
+use podreeve_model::text::printable;
 
 use super::files;
 use super::verb::Outcome;
-use crate::local::{self, Options, Stream};
-use crate::manifest::Shutdown;
-use crate::status::{HOLDS, Holds, Phase, Rule, When, Workflow, whole_seconds};
-use crate::tree;
+use crate::local::{
+    Options, Stream, {self},
+};
+use crate::terminal::tree;
 
 const NOTHING_RAN: u8 = 2;
 /// Every hold has an end.
@@ -97,7 +102,7 @@ fn execute(arguments: &Arguments) -> Outcome<Workflow> {
 
     let interrupted = workflow.spec.as_ref().is_ok_and(|spec| spec.shutdown != Shutdown::None);
     if workflow.status.nodes.is_empty() && workflow.status.phase != Some(Phase::Succeeded) && !interrupted {
-        return Err(tree::printable(&workflow.status.message).into());
+        return Err(printable(&workflow.status.message).into());
     }
     Ok(workflow)
 }

@@ -3,14 +3,14 @@
 use std::process::ExitCode;
 
 use jiff::Timestamp;
+use podreeve_model::manifest::Shutdown;
+use podreeve_model::status::Workflow;
 use serde_json::json;
 
 use super::output;
 use super::targets::Targets;
 use super::verb::Outcome;
-use crate::client::{Cluster, NodeSelector, edit};
-use crate::manifest::Shutdown;
-use crate::status::Workflow;
+use crate::service::{Cluster, NodeSelector, edit};
 
 #[derive(clap::Args)]
 pub struct Stop {

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use podreeve_model::manifest::{API_VERSION, Document, Documents, Kind};
+use podreeve_model::status::whole_seconds;
 use serde_json::{Value, json};
 
 use super::parameters::Parameters;
-use crate::manifest::{API_VERSION, Document, Documents, Kind};
-use crate::status::whole_seconds;
 
 /// The API server's: no vowels, so that a generated name spells no word.
 const NAME_LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
@@ -91,7 +91,7 @@ pub fn workflow_of(kind: Kind, source: &Document) -> Document {
             for field in ["labels", "annotations"] {
                 metadata[field] = given[field].as_object().cloned().unwrap_or_default().into();
             }
-            metadata["labels"][crate::status::names::CRON_WORKFLOW] = source.name().into();
+            metadata["labels"][podreeve_model::status::names::CRON_WORKFLOW] = source.name().into();
             workflow
         }
         // One with only a `generateName` cannot be referred to.

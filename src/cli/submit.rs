@@ -3,16 +3,20 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use podreeve_model::manifest::{CheckOptions, Document, Documents, Kind};
+use podreeve_model::status::{Workflow, names};
 use serde_json::{Value, json};
 
 use super::following::Following;
-use super::parameters::{self, Parameters};
+use super::parameters::{
+    Parameters, {self},
+};
 use super::targets::Batch;
 use super::verb::Outcome;
 use super::{format, output, submission};
-use crate::client::{self, Choice, Cluster, edit};
-use crate::manifest::{CheckOptions, Document, Documents, Kind};
-use crate::status::{Workflow, names};
+use crate::service::{
+    Choice, Cluster, edit, manifest_files, {self},
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -118,7 +122,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
 }
 
 fn read(paths: &[PathBuf]) -> Outcome<Vec<Document>> {
-    let (documents, problems) = Documents::read(paths);
+    let (documents, problems) = manifest_files::read(paths);
     if output::problems(&problems) {
         return Err("nothing was submitted, because of the errors above".into());
     }
@@ -193,7 +197,7 @@ impl Arguments {
     async fn lint(&self, cluster: &Cluster, workflow: &Document, original: Value) -> Outcome<()> {
         let mut objects = match cluster.templates_behind(&workflow.value["spec"]).await {
             // Being allowed to run a template does not take being allowed to read it.
-            Err(client::Error::Forbidden(_)) => return Ok(()),
+            Err(service::Error::Forbidden(_)) => return Ok(()),
             templates => templates?,
         };
         let (library, _) =

@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
+use podreeve_model::status::Workflow;
 use serde_json::json;
 
 use super::output;
 use super::targets::Targets;
 use super::verb::Outcome;
-use crate::client::Cluster;
-use crate::status::Workflow;
+use crate::service::Cluster;
 
 pub async fn run(targets: Targets) -> Outcome {
     let mut batch = targets.find().await?;

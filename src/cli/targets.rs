@@ -4,11 +4,13 @@ use std::process::ExitCode;
 
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use podreeve_model::status::{Phase, Workflow, names};
 
 use super::output;
 use super::verb::{Outcome, TROUBLE};
-use crate::client::{self, Choice, Cluster, Selector};
-use crate::status::{Phase, Workflow, names};
+use crate::service::{
+    Choice, Cluster, Selector, {self},
+};
 
 /// An empty value is refused throughout, as it is most likely an unset variable, and would select all.
 #[derive(clap::Args)]
@@ -148,8 +150,8 @@ impl Batch {
             match batch.cluster.workflow_or_remains(name).await {
                 Ok(found) if batch.workflows.iter().any(|known| known.name() == found.name()) => {}
                 Ok(found) => batch.workflows.push(found),
-                Err(client::Error::NotFound { .. } | client::Error::NoWorkflows(_)) if ignore_absent => {}
-                Err(error @ client::Error::NotFound { .. }) => batch.complain(error),
+                Err(service::Error::NotFound { .. } | service::Error::NoWorkflows(_)) if ignore_absent => {}
+                Err(error @ service::Error::NotFound { .. }) => batch.complain(error),
                 Err(error) => return Err(error.into()),
             }
         }

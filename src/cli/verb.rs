@@ -3,7 +3,9 @@
 use std::process::ExitCode;
 
 use super::output;
-use crate::client::{self, Choice, Cluster, Source};
+use crate::service::{
+    Choice, Cluster, Source, {self},
+};
 
 /// The command could not do what was asked. 1 is kept for a workflow that has failed.
 pub const TROUBLE: u8 = 2;
@@ -23,12 +25,12 @@ pub struct Place {
 }
 
 impl Place {
-    pub async fn open(&self) -> Result<Source, client::Error> {
+    pub async fn open(&self) -> Result<Source, service::Error> {
         if self.local {
             #[cfg(target_os = "linux")]
-            return client::Recorded::open().map(Source::Local);
+            return service::Recorded::open().map(Source::Local);
             #[cfg(not(target_os = "linux"))]
-            return Err(client::Error::NoRuns);
+            return Err(service::Error::NoRuns);
         }
         Cluster::open(&self.cluster).await.map(Source::Cluster)
     }

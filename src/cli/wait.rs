@@ -1,9 +1,11 @@
 //! `podreeve wait`: returns when workflows have ended, with an exit status that says how.
 
-use super::following::{self, Manner};
+use super::following::{
+    Manner, {self},
+};
 use super::targets::Batch;
 use super::verb::Outcome;
-use crate::client::{Choice, Cluster};
+use crate::service::{Choice, Cluster};
 
 #[derive(clap::Args)]
 pub struct Arguments {

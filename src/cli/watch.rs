@@ -2,9 +2,11 @@
 
 use std::process::ExitCode;
 
-use super::following::{self, Manner};
+use super::following::{
+    Manner, {self},
+};
 use super::verb::Outcome;
-use crate::client::{Choice, Cluster};
+use crate::service::{Choice, Cluster};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -5,15 +5,21 @@ use std::process::ExitCode;
 use futures::future::join_all;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use podreeve_init::protocol::Inspection;
+use podreeve_engine::diagnosis::lingering::{OwnerKind, PATIENCE, Reserved, Resident};
+use podreeve_engine::diagnosis::{
+    Facts, Finding, Flags, Probe, processes, {self},
+};
+use podreeve_protocol::Inspection;
 
 use super::output;
 use super::verb::{Outcome, Place};
-use crate::client::{self, Cluster, Selector, Source};
-use crate::diagnosis::lingering::{OwnerKind, PATIENCE, Reserved, Resident};
-use crate::diagnosis::report::{self, Clock, Exhibit};
-use crate::diagnosis::{self, Facts, Finding, Flags, Probe, processes};
-use crate::kinds::PODS;
+use crate::kubernetes::kinds::PODS;
+use crate::service::{
+    Cluster, Selector, Source, {self},
+};
+use crate::terminal::findings::{
+    Clock, Exhibit, {self},
+};
 
 const LOG_LINES: usize = 10;
 
@@ -60,7 +66,7 @@ async fn workflow(source: &Source, name: &str, mut facts: Facts) -> Outcome<()> 
         cluster.investigate(&workflow, &pods, &mut facts).await;
     }
     let findings = diagnosis::of_workflow(&workflow, &pods, &facts);
-    output::print(report::heading(&workflow, &clock()))?;
+    output::print(findings::heading(&workflow, &clock()))?;
     if findings.is_empty() && !workflow.status.is_finished() {
         output::print("No step is waiting. The controller's next move is due.\n")?;
     }
@@ -87,7 +93,7 @@ async fn one_pod(source: &Source, cluster: &Cluster, name: &str, mut facts: Fact
     let owner =
         resident.owner.as_ref().map(|owner| format!(", and belongs to {:?} {}", owner.kind, owner.name));
     let heading = format!("Pod {name} is {}{}.", pod.status.phase, owner.unwrap_or_default());
-    output::print(crate::tree::printable(&heading) + "\n")?;
+    output::print(podreeve_model::text::printable(&heading) + "\n")?;
     show(source, findings).await
 }
 
@@ -108,9 +114,9 @@ async fn lingering(cluster: &Cluster, mut facts: Facts) -> Outcome<()> {
     let total = Some(reserved.parts().join(", ")).filter(|parts| !parts.is_empty());
     let total = total.map(|parts| format!(" Reserved by them: {parts}.")).unwrap_or_default();
     let heading = format!("Pods that linger in {place}: {} of {}.{total}", found.len(), residents.len());
-    output::print(crate::tree::printable(&heading) + "\n")?;
+    output::print(podreeve_model::text::printable(&heading) + "\n")?;
     let clock = clock();
-    Ok(found.iter().try_for_each(|(_, finding)| output::print(report::finding(finding, &[], &clock)))?)
+    Ok(found.iter().try_for_each(|(_, finding)| output::print(findings::finding(finding, &[], &clock)))?)
 }
 
 async fn lingerers<'a>(
@@ -137,7 +143,7 @@ async fn show(source: &Source, findings: Vec<Finding>) -> Outcome<()> {
     for (mut finding, looks) in findings.into_iter().zip(looks) {
         let (exhibits, inspections): (Vec<_>, Vec<_>) = looks.into_iter().unzip();
         processes::reconsider(&mut finding, &inspections.iter().map(Option::as_ref).collect::<Vec<_>>());
-        output::print(report::finding(&finding, &exhibits, &clock))?;
+        output::print(findings::finding(&finding, &exhibits, &clock))?;
     }
     Ok(())
 }
@@ -162,7 +168,7 @@ async fn look(source: &Source, probe: &Probe) -> (Exhibit, Option<Inspection>) {
             (Exhibit { title: "Log", lines }, None)
         }
         (Probe::Processes { pod, container }, Some(cluster)) => {
-            let inspection = client::exec::inspect(cluster.client(), pod, container).await;
+            let inspection = service::exec::inspect(cluster.client(), pod, container).await;
             let lines = match &inspection {
                 Ok(inspection) => headed(container, processes::tree(inspection)),
                 Err(error) => vec![format!("not shown: {error}")],

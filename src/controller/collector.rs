@@ -5,18 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
+use podreeve_engine::pod::{Pod, collector};
+use podreeve_engine::reconciler::{Failure, Surroundings};
+use podreeve_engine::watch::{Change, Stub};
+use podreeve_model::manifest::Metadata;
+use podreeve_model::status::{Garbage, Workflow, has_garbage_due, names};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use super::api::{self, Api};
+use super::api::{
+    Api, {self},
+};
 use super::fitting;
-use super::warden::{Failure, Surroundings};
-use super::watch::{Change, Stub, named, watch};
-use crate::manifest::Metadata;
-use crate::pod::{Pod, collector};
-use crate::status::{Garbage, Workflow, has_garbage_due, names};
+use super::watch::{named, watch};
 
 /// So that deleting a thousand workflows does not start a thousand pods.
 const MOST_PODS: usize = 16;

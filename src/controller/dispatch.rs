@@ -7,23 +7,22 @@ use std::time::Duration;
 
 use futures::{FutureExt, Stream, StreamExt};
 use jiff::Timestamp;
+use podreeve_engine::admission::{Admission, Rivals};
+use podreeve_engine::managed_fields;
+use podreeve_engine::pod::{Pod, WATCH_LABEL};
+use podreeve_engine::reconciler::{Event, Subject};
+use podreeve_engine::watch::{Change, Stub};
+use podreeve_model::manifest::Metadata;
+use podreeve_model::status::{Ledger, Lock, names};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use super::admission::Admission;
 use super::lock_keeper::LockKeeper;
-use super::managers;
 use super::pod_index::{PodIndex, workflow_of};
 use super::related::Related;
-use super::rival::Rivals;
-use super::warden::{Event, Subject};
-use super::watch::{Change, Stub};
 use super::worker::{Context, Mailbox, Message, sleep_until, work};
-use crate::manifest::Metadata;
-use crate::pod::{Pod, WATCH_LABEL};
-use crate::status::{Ledger, Lock, names};
 
 /// Keeps a workflow that makes its worker panic from taking a core.
 const REST_AFTER_PANIC: Duration = Duration::from_secs(5);
@@ -119,7 +118,7 @@ impl Dispatcher {
         // A finalizer can keep a deleted workflow for long, and it must hold no lock or place meanwhile.
         let deleted = shown.extract_if(.., |workflow| !workflow["metadata"]["deletionTimestamp"].is_null());
         left.extend(deleted.map(|workflow| subject_of(&workflow).uid));
-        let argos = shown.extract_if(.., |workflow| managers::is_run_by_argo(workflow));
+        let argos = shown.extract_if(.., |workflow| managed_fields::is_run_by_argo(workflow));
         left.extend(argos.map(|workflow| subject_of(&workflow).uid));
         for uid in left {
             self.admission.forget(&uid);
@@ -137,7 +136,8 @@ impl Dispatcher {
             let subject = subject_of(workflow);
             // An earlier release ran a workflow on a client's word, and its pods show that.
             let has_pods = || self.pods.of_workflow(&subject.uid).any(|pod| owner_of(pod) == subject);
-            self.admission.see(workflow, is_first && (!managers::client_set_phase(workflow) || has_pods()));
+            self.admission
+                .see(workflow, is_first && (!managed_fields::client_set_phase(workflow) || has_pods()));
             self.uids.insert((subject.namespace.clone(), subject.name.clone()), subject.uid.clone());
             // Before `admit`, since the worker of a workflow that is retried may still be there.
             self.workflows.insert(subject.uid.clone(), subject);

@@ -4,14 +4,17 @@ use std::collections::{BTreeSet, HashMap};
 
 use futures::{Stream, StreamExt};
 use jiff::{SignedDuration, Timestamp};
+use podreeve_engine::reconciler::Failure;
+use podreeve_engine::watch::Change;
+use podreeve_model::manifest::argo_types;
+use podreeve_model::status::Workflow;
 use serde_json::json;
 
-use super::api::{self, Api};
-use super::warden::Failure;
-use super::watch::{Change, Watchable};
+use super::api::{
+    Api, {self},
+};
+use super::watch::Watchable;
 use super::worker::sleep_until;
-use crate::manifest::argo_types;
-use crate::status::Workflow;
 
 const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(5);
 
@@ -126,8 +129,9 @@ async fn expire(api: &Api, (namespace, name): &Key, version: &str) -> Result<(),
 
 #[cfg(test)]
 mod tests {
+    use podreeve_model::status::names::EXPIRY_LABEL;
+
     use super::*;
-    use crate::status::names::EXPIRY_LABEL;
 
     /// A serde attribute cannot name a constant.
     #[test]

@@ -1,10 +1,12 @@
 //! Creates a pod, once any containers of ours in it are fitted to its namespace's LimitRanges and ResourceQuotas.
 
+use podreeve_engine::pod::resources;
+use podreeve_engine::reconciler::Failure;
 use serde_json::Value;
 
-use super::api::{self, Api};
-use super::warden::Failure;
-use crate::pod::resources;
+use super::api::{
+    Api, {self},
+};
 
 pub async fn create_pod(api: &Api, namespace: &str, mut pod: Value) -> Result<Value, Failure> {
     let pods = api.of(api::PODS, namespace);

@@ -7,12 +7,14 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
+use podreeve_engine::reconciler::{Failure, REQUEST_TIMEOUT};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::api::{self, Api};
+use super::api::{
+    Api, {self},
+};
 use super::connections::Connections;
-use super::warden::{Failure, REQUEST_TIMEOUT};
 
 /// A standby takes over a Lease that it has seen unchanged for this long.
 const DURATION: Duration = Duration::from_secs(15);

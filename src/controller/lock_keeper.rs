@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
+use podreeve_engine::locks::Locks;
+use podreeve_engine::reconciler::Failure;
+use podreeve_model::status::Lock;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use super::api::{self, Api};
-use super::warden::Failure;
+use super::api::{
+    Api, {self},
+};
 use super::worker::sleep_until;
-use crate::locks::Locks;
-use crate::status::Lock;
 
 /// How soon a resized semaphore takes effect. ConfigMaps are read only while something waits.
 const READ_EVERY: SignedDuration = SignedDuration::from_secs(2);
@@ -84,8 +86,9 @@ impl LockKeeper {
 
 #[cfg(test)]
 mod tests {
+    use podreeve_model::status::{Claim, Ledger};
+
     use super::*;
-    use crate::status::{Claim, Ledger};
 
     #[tokio::test]
     async fn a_long_queue_is_not_reviewed_for_each_arrival_and_each_is_still_answered() {

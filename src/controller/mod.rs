@@ -3,7 +3,6 @@
 //! [`warden`] makes every decision and does no I/O. The rest of this module is the I/O around it,
 //! and this file only wires it together.
 
-mod admission;
 pub mod api;
 mod channel;
 mod collector;
@@ -17,7 +16,6 @@ mod gate;
 mod health;
 mod lease;
 mod lock_keeper;
-mod managers;
 mod metrics;
 mod namespace_semaphore;
 mod options;
@@ -30,7 +28,6 @@ mod required_watch;
 mod rival;
 mod service;
 mod surroundings;
-pub mod warden;
 pub mod watch;
 mod worker;
 
@@ -40,7 +37,13 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use kube::runtime::watcher::Config as Selection;
-use podreeve_init::protocol::Channel;
+use podreeve_engine::admission::Rivals;
+use podreeve_engine::pod::{Delivery, TOKEN_PATH, WATCH_LABEL};
+use podreeve_engine::reconciler::{Failure, Surroundings};
+use podreeve_model::config::ConfigError;
+use podreeve_model::status::names::EXPIRY_LABEL;
+use podreeve_model::status::{GARBAGE_LABEL, names};
+use podreeve_protocol::Channel;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
@@ -55,13 +58,8 @@ use self::namespace_semaphore::NamespaceSemaphore;
 pub use self::options::Options;
 use self::pace::Pace;
 use self::registry::Registries;
-use self::rival::{RivalError, RivalWatcher, Rivals};
-use self::warden::{Failure, Surroundings};
+use self::rival::{RivalError, RivalWatcher};
 use self::watch::{named, watch};
-use crate::config::ConfigError;
-use crate::pod::{Delivery, TOKEN_PATH, WATCH_LABEL};
-use crate::status::names::EXPIRY_LABEL;
-use crate::status::{GARBAGE_LABEL, names};
 
 /// How long a leader that is leaving waits for its requests, so that the next need not doubt them.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(1500);
@@ -219,7 +217,12 @@ async fn lead(
         managed,
         ours(format!("{}!=true,{}", names::COMPLETED, names::CRON_WORKFLOW)),
     );
-    let namespaces = watch(&api, api::NAMESPACES, "", Selection::default().labels(admission::LIMIT_LABEL));
+    let namespaces = watch(
+        &api,
+        api::NAMESPACES,
+        "",
+        Selection::default().labels(podreeve_engine::admission::LIMIT_LABEL),
+    );
     let nodes = watch(&api, api::NODES, "", Selection::default());
 
     let (route_sender, routes) = tokio::sync::mpsc::channel(256);

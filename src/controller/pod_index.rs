@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::pod::{Pod, WATCH_LABEL};
+use podreeve_engine::pod::{Pod, WATCH_LABEL};
 
 #[derive(Default)]
 pub struct PodIndex {

@@ -1,14 +1,19 @@
 //! Watches the other objects that a workflow's worker must hear of: its pods' Events, and its daemons' Services.
 
-use futures::stream::{self, Stream, StreamExt};
+use futures::stream::{
+    Stream, StreamExt, {self},
+};
 use jiff::Timestamp;
 use kube::runtime::watcher::Config as Selection;
+use podreeve_engine::watch::{Change, Stub};
+use podreeve_engine::workflow::ObjectKind;
+use podreeve_model::manifest::{Metadata, argo_types};
+use podreeve_model::status::{StatedWait, Wait, names};
 
-use super::api::{self, Api};
-use super::watch::{Change, Stub, Watchable, watch};
-use crate::engine::ObjectKind;
-use crate::manifest::{Metadata, argo_types};
-use crate::status::{StatedWait, Wait, names};
+use super::api::{
+    Api, {self},
+};
+use super::watch::{Watchable, watch};
 
 /// What the kubelet says, and only in an Event, when it cannot set a pod up.
 const OBSTACLES: [&str; 6] = [

@@ -1,13 +1,15 @@
 //! Carries out a warden's requests.
 
+use podreeve_engine::reconciler::{Failure, Job, PodJob, Request, Subject};
+use podreeve_engine::workflow::{ErrandId, ObjectKind, Verb};
+use podreeve_model::config::Config;
 use serde_json::{Value, json};
 
-use super::api::{self, Api, Collection};
+use super::api::{
+    Api, Collection, {self},
+};
 use super::fitting;
 use super::registry::Registries;
-use super::warden::{Failure, Job, PodJob, Request, Subject};
-use crate::config::Config;
-use crate::engine::{ErrandId, ObjectKind, Verb};
 
 pub async fn perform(
     api: &Api,

@@ -6,12 +6,15 @@ use std::time::Duration;
 use futures::{Stream, StreamExt};
 use kube::api::WatchParams;
 use kube::runtime::watcher;
+use podreeve_engine::watch::{Change, Stub};
 use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep};
 
-use super::api::{self, Api, Kind};
+use super::api::{
+    Api, Kind, {self},
+};
 use super::connections::{WATCH_SECONDS, is_watch};
-use super::watch::{Change, Stub, Watchable, changes, objects};
+use super::watch::{Watchable, changes, objects};
 
 const RETRY_EVERY: Duration = Duration::from_secs(2);
 /// Longer than the Lease lasts, which settles an outage of the whole API server.

@@ -4,12 +4,15 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use futures::StreamExt;
+use podreeve_engine::reconciler::Failure;
+use podreeve_engine::watch::{Change, Stub};
 use serde_json::json;
 
 use super::Options;
-use super::api::{self, Api};
-use super::warden::Failure;
-use super::watch::{Change, Stub, named, watch};
+use super::api::{
+    Api, {self},
+};
+use super::watch::{named, watch};
 
 const RETRY_EVERY: Duration = Duration::from_secs(2);
 /// So that a fight with another writer is a slow one.

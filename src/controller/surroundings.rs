@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
+use podreeve_engine::reconciler::{NodeHealth, Surroundings};
+use podreeve_engine::watch::Change;
+use podreeve_model::config::{Config, ConfigError};
 use serde_json::Value;
 use tokio::sync::watch::Sender;
 
 use super::Options;
-use super::warden::NodeHealth;
-use super::warden::Surroundings;
-use super::watch::Change;
-use crate::config::{Config, ConfigError};
 
 /// The settings that a change of the ConfigMap leaves, or `None` if there is no ConfigMap.
 fn read_config(change: Change<Value>, options: &Options) -> Result<Option<Config>, ConfigError> {

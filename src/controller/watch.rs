@@ -7,36 +7,20 @@ use futures::{Stream, StreamExt, future};
 use kube::api::{ApiResource, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use kube::runtime::{WatchStreamExt, watcher};
+use podreeve_engine::pod::Pod;
+use podreeve_engine::watch::{Change, Stub};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::api::{Api, Kind};
 use super::connections::WATCH_SECONDS;
-use crate::manifest::{Metadata, argo_types};
-use crate::pod::Pod;
-
-pub enum Change<T> {
-    /// All that there are: first, and again whenever the watch has had to start over. It must stay a
-    /// consistent read: a listing that missed a workflow would give its locks away.
-    Listed(Vec<T>),
-    Applied(T),
-    /// It was deleted, or no longer fits the selector.
-    Left(T),
-}
 
 pub trait Watchable: DeserializeOwned + Clone + Debug + Send + 'static {
     /// Whether the API server need send no more than the metadata.
     const METADATA_ONLY: bool = false;
 
     fn resource_version(&self) -> &str;
-}
-
-argo_types! {
-    /// An object's metadata alone.
-    pub struct Stub {
-        pub metadata: Metadata,
-    }
 }
 
 impl Watchable for Stub {

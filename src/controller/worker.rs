@@ -6,7 +6,8 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::{SignedDuration, Timestamp};
-use podreeve_init::protocol::{Directive, Report};
+use podreeve_engine::reconciler::{Event, Executor, Failure, Subject, Surroundings, Warden};
+use podreeve_protocol::{Directive, Report};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
@@ -17,7 +18,6 @@ use super::metrics::{Metrics, Share};
 use super::namespace_semaphore::NamespaceSemaphore;
 use super::registry::Registries;
 use super::requests::perform;
-use super::warden::{Event, Executor, Failure, Subject, Surroundings, Warden};
 
 /// How many workers of one namespace may be busy with their first requests. In a burst of workflows the rest wait,
 /// in order and in little memory, and running workflows and their kubelets keep their share of the API server.

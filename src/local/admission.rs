@@ -7,9 +7,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use podreeve_model::status::{AttemptId, Wait};
 use tokio::time::Instant;
-
-use crate::status::{AttemptId, Wait};
 
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 const PLACES_PER_PROCESSOR: usize = 4;
@@ -44,7 +43,7 @@ impl Admission {
     /// Also raises the limit on open files as far as it goes, as container runtimes do.
     pub fn for_this_machine() -> Self {
         let processors = std::thread::available_parallelism().map_or(1, usize::from);
-        let descriptors = crate::descriptors::raise_limit();
+        let descriptors = crate::network::open_files::raise_limit();
         let most = usize::try_from(descriptors / DESCRIPTORS_PER_POD).unwrap_or(usize::MAX).max(1);
         Self { places: processors * PLACES_PER_PROCESSOR, most, running: BTreeMap::new() }
     }

@@ -1,15 +1,17 @@
 //! Asks the person at the terminal whether to resume what is suspended, as `argo resume` would.
 
-use std::io::{self, IsTerminal};
+use std::io::{
+    IsTerminal, {self},
+};
 
 use jiff::Timestamp;
+use podreeve_engine::workflow;
+use podreeve_model::manifest::{Parameter, Text};
+use podreeve_model::status::{NodeId, Verdict, Workflow, short_name};
+use podreeve_model::text::printable;
 
 use super::console::Console;
-use crate::engine;
-use crate::manifest::{Parameter, Text};
-use crate::status::{NodeId, Verdict, Workflow};
-use crate::terminal::Keyboard;
-use crate::tree;
+use crate::terminal::input::Keyboard;
 
 /// What waits to be resumed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,7 +47,7 @@ impl Terminal {
             Subject::Workflow => None,
             Subject::Node(id) => workflow.status.nodes.get(id),
         };
-        let name = node.map_or_else(|| "the workflow".into(), tree::name);
+        let name = node.map_or_else(|| "the workflow".into(), short_name);
         let outputs = node.and_then(|node| node.outputs.as_ref()).map(|outputs| outputs.parameters.clone());
         self.clone().interview(name, outputs.unwrap_or_default())
     }
@@ -92,7 +94,7 @@ impl Terminal {
     /// The end of input declines.
     async fn read(&self, prompt: &str) -> Result<String, NotResumed> {
         let mut keyboard = Keyboard::take().await;
-        self.console.prompt(format!("podreeve: {} ", tree::printable(prompt)));
+        self.console.prompt(format!("podreeve: {} ", printable(prompt)));
         keyboard.line().await.ok_or(NotResumed::Declined)
     }
 }
@@ -101,7 +103,9 @@ impl Terminal {
 pub fn apply(workflow: &mut Workflow, subject: &Subject, reply: Reply) {
     match (subject, reply) {
         (Subject::Workflow, Ok(_)) => workflow.edit_spec("suspend", false.into()),
-        (Subject::Workflow, Err(reason)) => engine::abort(workflow, format!("spec.suspend is set: {reason}")),
+        (Subject::Workflow, Err(reason)) => {
+            workflow::abort(workflow, format!("spec.suspend is set: {reason}"))
+        }
         (Subject::Node(id), reply) => {
             let Some(node) = workflow.status.nodes.get_mut(id) else { return };
             node.end(

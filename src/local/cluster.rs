@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use kube::config::Kubeconfig;
+use podreeve_model::config::Config;
+use podreeve_model::manifest::{
+    Hook, Kind, Template, TemplateRef, WorkflowSpec, {self},
+};
+use podreeve_model::status::Workflow;
 use serde::Deserialize;
 use serde_json::Value;
-
-use crate::config::Config;
-use crate::manifest::{self, Hook, Kind, Template, TemplateRef, WorkflowSpec};
-use crate::status::Workflow;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClusterError {
@@ -79,7 +80,10 @@ fn first_resource(workflow: &Workflow, objects: &[Value], config: &Config) -> Op
 
 fn template_object(object: &Value) -> Option<((Kind, &str), WorkflowSpec)> {
     let kind = Kind::deserialize(&object["kind"]).ok().filter(|kind| kind.is_template())?;
-    Some(((kind, object["metadata"]["name"].as_str()?), crate::manifest::read_spec(&object["spec"]).ok()?))
+    Some((
+        (kind, object["metadata"]["name"].as_str()?),
+        podreeve_model::manifest::read_spec(&object["spec"]).ok()?,
+    ))
 }
 
 /// Returns whether the template, or one that is written inside it, is a resource template.

@@ -1,7 +1,9 @@
 //! Writes the steps' output, a line at a time behind each step's name, and the run's own notes.
 
 use std::collections::BTreeSet;
-use std::io::{self, IsTerminal, Write};
+use std::io::{
+    IsTerminal, Write, {self},
+};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
@@ -10,7 +12,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use crate::tree;
+use crate::terminal::tree;
 
 /// A longer line is broken, so that output with no line ends cannot fill the memory.
 const LONGEST_LINE: usize = 1024 * 1024;

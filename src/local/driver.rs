@@ -7,18 +7,22 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
+use podreeve_engine::workflow::{
+    Plan, {self},
+};
+use podreeve_model::config::Config;
+use podreeve_model::manifest::Shutdown;
+use podreeve_model::status::Workflow;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::approval::{self, Reply, Subject, Terminal};
+use super::approval::{
+    Reply, Subject, Terminal, {self},
+};
 use super::interrupts::Interrupts;
 use super::kubelet::Machine;
 use super::namespace::Namespace;
 use super::pods::Pods;
-use crate::config::Config;
-use crate::engine::{self, Plan};
-use crate::manifest::Shutdown;
-use crate::status::Workflow;
 
 /// A pass of the engine costs more as the workflow grows. After one that took longer than this, it
 /// rests for a multiple of that time, and changes gather while queued pods go on starting.
@@ -120,8 +124,8 @@ impl<'a> Driver<'a> {
             .map(|wake| Duration::try_from(wake.duration_since(Timestamp::now())).unwrap_or_default());
         let has_launches = !plan.launch.is_empty();
         let mut changed = self.pods.follow(plan, self.workflow, self.config);
-        if has_launches && let Err(reason) = engine::check_waiting(self.pods.queued_sizes()) {
-            engine::abort(self.workflow, reason);
+        if has_launches && let Err(reason) = workflow::check_waiting(self.pods.queued_sizes()) {
+            workflow::abort(self.workflow, reason);
             changed = true;
         }
         if changed { Some(Instant::now()) } else { Instant::now().checked_add(wake?) }

@@ -1,6 +1,8 @@
 //! Hears Ctrl-C and TERM on a thread of their own, so that neither a long pass nor a stalled reader keeps them waiting.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};

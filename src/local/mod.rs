@@ -28,6 +28,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::{env, fs, io};
 
+use podreeve_model::config::Config;
+use podreeve_model::status::Workflow;
 use serde_json::Value;
 
 use self::console::Console;
@@ -40,8 +42,6 @@ use self::kubelet::{ArtifactFolder, Machine};
 use self::sandbox::{Confinement, Plan, Refusal, Sandbox};
 use self::sweeper::RunFolder;
 use self::visit::Visits;
-use crate::config::Config;
-use crate::status::Workflow;
 
 pub struct Options {
     pub config: Config,

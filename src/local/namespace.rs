@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use podreeve_engine::locks::Locks;
+use podreeve_engine::workflow::{
+    ErrandId, Observation, Plan, Verb, World, {self},
+};
+use podreeve_model::config::Config;
+use podreeve_model::status::{AttemptId, Workflow};
 
 use super::objects::{Caches, Objects};
-use crate::config::Config;
-use crate::engine::{self, ErrandId, Observation, Plan, Verb, World};
-use crate::locks::Locks;
-use crate::status::{AttemptId, Workflow};
 
 /// A run shares its locks and its caches with no other.
 pub struct Namespace<'a> {
@@ -16,7 +18,7 @@ pub struct Namespace<'a> {
     objects: &'a Objects,
     locks: Locks,
     caches: Caches,
-    engine: engine::Cache,
+    engine: workflow::Cache,
 }
 
 impl<'a> Namespace<'a> {
@@ -26,11 +28,11 @@ impl<'a> Namespace<'a> {
             objects,
             locks: Locks::default(),
             caches: Caches::default(),
-            engine: engine::Cache::default(),
+            engine: workflow::Cache::default(),
         }
     }
 
-    /// As [`engine::advance`], but the plan that is returned has no errands. Each call is for the same workflow.
+    /// As [`workflow::advance`], but the plan that is returned has no errands. Each call is for the same workflow.
     pub fn advance(
         &mut self,
         workflow: &mut Workflow,
@@ -49,7 +51,7 @@ impl<'a> Namespace<'a> {
                 queued: None,
                 has_services: false,
             };
-            let plan = engine::advance_cached(workflow, &world, &mut self.engine, is_interrupted);
+            let plan = workflow::advance_cached(workflow, &world, &mut self.engine, is_interrupted);
             self.locks.see("", &workflow.ledger);
             for semaphore in self.locks.wanted_semaphores() {
                 self.locks.resize(&semaphore, objects.semaphore(&semaphore));

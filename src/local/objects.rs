@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use podreeve_engine::workflow::{Answer, ErrandId, ObjectKind, Verb};
+use podreeve_model::manifest::strategic_merge;
+use podreeve_model::status::Lock;
 use serde_json::Value;
-
-use crate::engine::{Answer, ErrandId, ObjectKind, Verb};
-use crate::manifest::strategic_merge;
-use crate::status::Lock;
 
 /// The keys of a ConfigMap or a Secret, and their values.
 pub type Data = BTreeMap<String, Vec<u8>>;

@@ -3,21 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use podreeve_init::protocol::Channel;
+use podreeve_engine::pod::{
+    BuildError, Delivery, Pod, Site, {self},
+};
+use podreeve_engine::workflow::{Attempt, Observation, Plan};
+use podreeve_model::config::Config;
+use podreeve_model::status::{AttemptId, Cause, Verdict, Wait, Workflow, short_name};
+use podreeve_protocol::Channel;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
 use super::admission::{Admission, Shortage};
-use super::kubelet::{self, Change, Demand, Event, Machine, Reporter, Worker};
+use super::kubelet::{
+    Change, Demand, Event, Machine, Reporter, Worker, {self},
+};
 use super::pulls::Pulls;
 use super::status::PodState;
-use crate::config::Config;
-use crate::engine::{Attempt, Observation, Plan};
-use crate::pod::{self, BuildError, Delivery, Pod, Site};
-use crate::status::{AttemptId, Cause, Verdict, Wait, Workflow};
-use crate::tree;
 
 struct Queued {
     id: AttemptId,
@@ -223,6 +226,6 @@ fn queued(
             "the readinessProbe of {container} cannot be used in a local run: it needs gRPC, a host's name or `$(VAR)`"
         )));
     }
-    let label = workflow.status.nodes.get(&attempt.id.node).map(tree::name).unwrap_or_default();
+    let label = workflow.status.nodes.get(&attempt.id.node).map(short_name).unwrap_or_default();
     Ok(Queued { id: attempt.id.clone(), label, manifest, pod, size: attempt.size })
 }

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
 use std::sync::Arc;
 
+use podreeve_engine::workflow::Attempt;
+use podreeve_model::config;
+use podreeve_model::status::AttemptId;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
 use super::images::Images;
 use super::kubelet::OWN_IMAGE;
-use crate::config;
-use crate::engine::Attempt;
-use crate::status::AttemptId;
 
 pub struct Pulls {
     /// `None` in a run that uses no images.

@@ -6,17 +6,20 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use jiff::Timestamp;
-use podreeve_init::protocol::{Captured, Channel};
+use podreeve_engine::pod::{
+    BuildError, Delivery, Site, {self},
+};
+use podreeve_engine::workflow::{Attempt, Collected, Ending, Observation, State};
+use podreeve_model::config::{Config, Image};
+use podreeve_model::manifest::{Parameter, Repository};
+use podreeve_model::status::{Cause, Verdict, Workflow, short_name};
+use podreeve_protocol::{Captured, Channel};
 use serde_json::{Value, json};
 
-use super::approval::{self, Subject};
+use super::approval::{
+    Subject, {self},
+};
 use super::namespace::Namespace;
-use crate::config::{Config, Image};
-use crate::engine::{Attempt, Collected, Ending, Observation, State};
-use crate::manifest::{Parameter, Repository};
-use crate::pod::{self, BuildError, Delivery, Site};
-use crate::status::{Cause, Verdict, Workflow};
-use crate::tree;
 
 /// A recursion that an output would end may go on for ever here.
 pub const MOST_PODS: usize = 1000;
@@ -63,7 +66,7 @@ pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>
             if tried > MOST_PODS {
                 return pods;
             }
-            let step = workflow.status.nodes.get(&attempt.id.node).map(tree::name).unwrap_or_default();
+            let step = workflow.status.nodes.get(&attempt.id.node).map(short_name).unwrap_or_default();
             let seen = match build(&attempt, workflow, &config) {
                 Ok(pod) => {
                     let source =
@@ -79,7 +82,7 @@ pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>
             let Some(node) = workflow.status.nodes.get(&id) else { continue };
             let supply = |output: &Parameter| {
                 let value =
-                    output.value.clone().or_else(|| Some(unknown(&tree::name(node), &output.name).into()));
+                    output.value.clone().or_else(|| Some(unknown(&short_name(node), &output.name).into()));
                 Parameter { value, value_from: None, ..output.clone() }
             };
             let outputs = node.outputs.iter().flat_map(|outputs| &outputs.parameters).map(supply).collect();

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use podreeve_engine::pod::{
+    ContainerState, ContainerStatus, Pod, Reports, Running, Terminated, {self},
+};
+use podreeve_engine::workflow::{Observation, State};
+use podreeve_model::status::{Cause, Verdict};
 use serde_json::{Value, json};
 
 use super::kubelet::{ADDRESS, Change, NODE_NAME};
-use crate::engine::{Observation, State};
-use crate::pod::{self, ContainerState, ContainerStatus, Pod, Reports, Running, Terminated};
-use crate::status::{Cause, Verdict};
 
 const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 

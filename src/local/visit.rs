@@ -1,18 +1,22 @@
 //! Gives the person at the terminal a shell in a step that is held.
 
-use std::io::{self, IsTerminal};
+use std::io::{
+    IsTerminal, {self},
+};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::pty::openpty;
-use podreeve_init::protocol::Held;
+use podreeve_protocol::Held;
 use rustix::termios::tcsetwinsize;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
 use super::console::Console;
-use super::sandbox::{self, Plan};
-use crate::terminal::{Keyboard, Raw};
+use super::sandbox::{
+    Plan, {self},
+};
+use crate::terminal::input::{Keyboard, Raw};
 
 pub struct Visits {
     console: Console,

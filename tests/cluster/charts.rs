@@ -50,7 +50,7 @@ fn the_chart_writes_settings_that_the_controller_reads_and_refuses_a_value_that_
     std::fs::write(shell.path().join("mine.yaml"), format!("config: {settings}")).unwrap();
     let all = objects(&shell.run("helm template podreeve deploy/helm -n podreeve -f mine.yaml"));
     let (config, warnings) =
-        podreeve::config::Config::from_config_map(&all["ConfigMap/podreeve/podreeve"]).unwrap();
+        podreeve_model::config::Config::from_config_map(&all["ConfigMap/podreeve/podreeve"]).unwrap();
     assert_eq!((config, warnings), (serde_json::from_str(settings).unwrap(), Vec::new()));
 
     let refused = shell.attempt("helm template podreeve deploy/helm --set managedNamspace=a").exits(1);

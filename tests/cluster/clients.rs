@@ -56,7 +56,7 @@ fn a_memoized_resubmission_takes_the_outputs_of_what_succeeded() {
     let mut copied = serde_json::Map::new();
     for mut node in ["", "once", "flaky"].map(|node| first.node(node)) {
         let renamed = text(&node["name"]).replace(&first.name, name);
-        let id = podreeve::status::names::node_ids(name, &renamed).next().unwrap();
+        let id = podreeve_model::status::names::node_ids(name, &renamed).next().unwrap();
         let kept = json!({"type": "Skipped", "phase": "Skipped"});
         let fate =
             if node["phase"] == "Succeeded" { kept } else { json!({"phase": "Pending", "message": ""}) };

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Read;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
-use podreeve_init::protocol::{AUDIENCE, LINE_LIMIT};
+use podreeve_protocol::{AUDIENCE, LINE_LIMIT};
 use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::pki_types::pem::PemObject;

@@ -154,7 +154,8 @@ fn logs_come_from_the_archive_once_the_pod_has_gone() {
 fn a_user_without_permission_is_told_what_is_lacking() {
     let ns = Namespace::new();
     let mut config =
-        podreeve::manifest::parse_text(&fs::read_to_string(state().join("kubeconfig")).unwrap()).unwrap();
+        podreeve_model::manifest::parse_text(&fs::read_to_string(state().join("kubeconfig")).unwrap())
+            .unwrap();
     config["users"][0]["user"]["as"] = format!("system:serviceaccount:{}:default", ns.name).into();
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, config.to_string()).unwrap();
@@ -167,8 +168,8 @@ fn a_user_without_permission_is_told_what_is_lacking() {
 /// The shared cluster cannot lose its CRDs, so this asks for a kind of Argo's that they leave out.
 #[tokio::test]
 async fn a_missing_crd_is_told_from_a_missing_object() {
-    use podreeve::client::{Choice, Cluster};
     use podreeve::controller::api::{Kind, WORKFLOWS};
+    use podreeve::service::{Choice, Cluster};
     let choice = Choice { kubeconfig: Some(state().join("kubeconfig")), ..Choice::default() };
     let cluster = Cluster::open(&choice).await.unwrap();
     let absent = Kind { plural: "workfloweventbindings", ..WORKFLOWS };

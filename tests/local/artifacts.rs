@@ -1,11 +1,10 @@
 //! Artifacts and archived logs, with a folder as the repository.
 
-use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::process::{Command, Stdio};
-use std::thread;
+use std::{fs, thread};
 
 use nix::sys::signal::Signal;
 

@@ -2,8 +2,8 @@
 
 use nix::sys::signal::Signal;
 use podreeve::local::history::{History, Run};
-use podreeve::status::Phase;
-use podreeve_init::protocol::Record;
+use podreeve_model::status::Phase;
+use podreeve_protocol::Record;
 
 use crate::harness::{Running, Scratch, eventually, script};
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::SignedDuration;
-use podreeve::controller::warden::Failure;
-use podreeve::engine::ObjectKind;
-use podreeve::pod::{Container, Pod, WATCH_LABEL};
-use podreeve::status::{Trouble, names};
+use podreeve_engine::pod::{Container, Pod, WATCH_LABEL};
+use podreeve_engine::reconciler::Failure;
+use podreeve_engine::workflow::ObjectKind;
+use podreeve_model::status::{Trouble, names};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use podreeve::status::{Workflow, has_garbage_due};
+use podreeve_model::status::{Workflow, has_garbage_due};
 use serde_json::{Value, json};
 
 use crate::checks::{Promise, nodes, text};

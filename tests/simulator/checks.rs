@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use podreeve::controller::warden::Job;
-use podreeve::manifest::Shutdown;
-use podreeve::pod::{FINALIZER, MAIN, Pod, WATCH_LABEL};
-use podreeve::status::{AttemptId, When, names};
+use podreeve_engine::pod::{FINALIZER, MAIN, Pod, WATCH_LABEL};
+use podreeve_engine::reconciler::Job;
+use podreeve_model::manifest::Shutdown;
+use podreeve_model::status::{AttemptId, When, names};
 use serde_json::Value;
 
 use crate::kubelet::{Sandbox, index_of};

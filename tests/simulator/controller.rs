@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve::controller::warden::{Event, Executor, REQUEST_TIMEOUT, Subject, Surroundings, Warden};
-use podreeve::pod::{Delivery, TOKEN_PATH};
-use podreeve_init::protocol::Channel;
+use podreeve_engine::pod::{Delivery, TOKEN_PATH};
+use podreeve_engine::reconciler::{Event, Executor, REQUEST_TIMEOUT, Subject, Surroundings, Warden};
+use podreeve_protocol::Channel;
 
 use crate::checks::Promise;
 use crate::sharing::Keeper;

@@ -1,9 +1,9 @@
 //! What runs in a container: the executor as `docs/executor.md` describes it, and its command.
 
-use podreeve::controller::warden::{Event, Executor};
-use podreeve::pod::{HELPER, INIT, MAIN};
-use podreeve::status::AttemptId;
-use podreeve_init::protocol::{Captured, Cause, Directive, Held, Port, Record, Report, Spec, Transport};
+use podreeve_engine::pod::{HELPER, INIT, MAIN};
+use podreeve_engine::reconciler::{Event, Executor};
+use podreeve_model::status::AttemptId;
+use podreeve_protocol::{Captured, Cause, Directive, Held, Port, Record, Report, Spec, Transport};
 use serde_json::{Value, json};
 
 use crate::artifacts;

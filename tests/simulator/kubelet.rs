@@ -4,9 +4,9 @@
 
 use std::sync::Arc;
 
-use podreeve::controller::warden::{Event, NodeHealth};
-use podreeve::pod::{ContainerStatus, Pod, PodCondition, Running, Terminated, Waiting};
-use podreeve::status::{AttemptId, names};
+use podreeve_engine::pod::{ContainerStatus, Pod, PodCondition, Running, Terminated, Waiting};
+use podreeve_engine::reconciler::{Event, NodeHealth};
+use podreeve_model::status::{AttemptId, names};
 use serde_json::{Value, json};
 
 use crate::executor::{Container, Life};

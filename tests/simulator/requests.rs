@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use podreeve::controller::api::classify;
-use podreeve::controller::warden::{Event, Failure, Job, PodJob, REQUEST_TIMEOUT, Request};
-use podreeve::engine::{ErrandId, Verb};
-use podreeve::pod::Pod;
+use podreeve_engine::pod::Pod;
+use podreeve_engine::reconciler::{Event, Failure, Job, PodJob, REQUEST_TIMEOUT, Request};
+use podreeve_engine::workflow::{ErrandId, Verb};
 use serde_json::{Value, json};
 
 use crate::kubelet::index_of;

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::dice::{Dice, Rolls};
 use crate::weather::Weather;
-use crate::workflows::{self, Sample};
+use crate::workflows::{
+    Sample, {self},
+};
 use crate::world::World;
 
 #[derive(Serialize, Deserialize)]

@@ -1,9 +1,9 @@
 //! Locks, caches and metrics: the real table of locks, and a rival workflow that wants the same ones.
 
-use podreeve::controller::warden::Event;
-use podreeve::engine::{Grant, Sample};
-use podreeve::locks::Locks;
-use podreeve::status::{Claim, Ledger, Lock};
+use podreeve_engine::locks::Locks;
+use podreeve_engine::reconciler::Event;
+use podreeve_engine::workflow::{Grant, Sample};
+use podreeve_model::status::{Claim, Ledger, Lock};
 use serde_json::{Value, json};
 
 use crate::checks::{Promise, is_within, nodes, text};

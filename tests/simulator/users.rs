@@ -1,7 +1,7 @@
 //! What people do to a workflow and its pods, and the upsets that have a set time.
 
 use jiff::SignedDuration;
-use podreeve::status::{HOLDS, names};
+use podreeve_model::status::{HOLDS, names};
 use serde_json::{Value, json};
 
 use crate::checks::{is_within, nodes, text};
@@ -23,7 +23,7 @@ impl World {
                 json!({HOLDS: json!({"holds": [{"when": when, "until": until}]}).to_string()});
             self.at(lifted_at, |world| world.edit(json!({"metadata": {"annotations": {HOLDS: null}}})));
         }
-        let (version, spec) = (podreeve::manifest::API_VERSION, &self.sample.spec);
+        let (version, spec) = (podreeve_model::manifest::API_VERSION, &self.sample.spec);
         self.put_workflow(Some(
             json!({"apiVersion": version, "kind": "Workflow", "metadata": metadata, "spec": spec}),
         ));

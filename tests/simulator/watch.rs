@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use podreeve::controller::warden::Event;
-use podreeve::pod::Pod;
+use podreeve_engine::pod::Pod;
+use podreeve_engine::reconciler::Event;
 use serde_json::Value;
 
 use crate::weather::Fault;

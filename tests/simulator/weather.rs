@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use podreeve::status::When;
+use podreeve_model::status::When;
 use serde::{Deserialize, Serialize};
 
 use crate::dice::Dice;

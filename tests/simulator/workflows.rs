@@ -220,7 +220,7 @@ impl Author {
             template["container"]["readinessProbe"] = json!({"tcpSocket": {"port": 80}});
         }
         if self.dice.percent(20) {
-            template["annotations"] = json!({podreeve::manifest::REPLICAS: "2"});
+            template["annotations"] = json!({podreeve_model::manifest::REPLICAS: "2"});
         }
         Part { name: self.add(template), succeeds: true, has_output: false }
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve::status::Ledger;
+use podreeve_model::status::Ledger;
 
 use crate::api::Api;
 use crate::artifacts::Store;

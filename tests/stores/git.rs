@@ -1,13 +1,12 @@
 //! `git` inputs, against `git http-backend` behind TLS and against OpenSSH.
 
-use std::fs;
 use std::io::Write;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::{fs, thread};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;

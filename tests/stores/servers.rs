@@ -1,6 +1,8 @@
 //! The servers of a test: programs that it starts, and small ones of its own that stand in for what those lack.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{
+    BufRead, BufReader, Read, Write, {self},
+};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -112,7 +114,7 @@ impl StandIn {
     pub fn start(tls: Option<&Identity>, respond: impl Fn(&Request) -> Vec<u8> + Send + 'static) -> Self {
         let tls = tls.map(|identity| {
             let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
-            let config = ServerConfig::builder_with_provider(podreeve::tls::provider());
+            let config = ServerConfig::builder_with_provider(podreeve::network::tls::provider());
             let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
             Arc::new(config.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap())
         });

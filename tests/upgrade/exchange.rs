@@ -8,9 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use podreeve::controller::warden::{Event, Job, Subject, Warden};
-use podreeve::status::Phase;
-use podreeve_init::protocol::{self, Channel, Directive, Report, Spec};
+use podreeve_engine::reconciler::{Event, Job, Subject, Warden};
+use podreeve_model::status::Phase;
+use podreeve_protocol::{
+    Channel, Directive, Report, Spec, {self},
+};
 use serde_json::{Value, json};
 
 use crate::{fixture, object, surroundings};
@@ -48,13 +50,15 @@ fn an_older_executor_asks_for_what_is_served() {
     for version in versions() {
         let head = said(&version, ">");
         for line in [
-            format!("GET {} HTTP/1.1", protocol::CHANNEL_PATH),
-            format!("host: {}", protocol::SERVER_NAME),
-            format!("upgrade: {}", protocol::CHANNEL_UPGRADE),
+            format!("GET {} HTTP/1.1", podreeve_protocol::CHANNEL_PATH),
+            format!("host: {}", podreeve_protocol::SERVER_NAME),
+            format!("upgrade: {}", podreeve_protocol::CHANNEL_UPGRADE),
         ] {
             assert!(head.contains(&line), "{line} is not in {head:?}");
         }
-        assert!(object(&version, "pod.json")["spec"]["volumes"].to_string().contains(protocol::AUDIENCE));
+        assert!(
+            object(&version, "pod.json")["spec"]["volumes"].to_string().contains(podreeve_protocol::AUDIENCE)
+        );
     }
 }
 

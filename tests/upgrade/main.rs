@@ -8,9 +8,9 @@ mod stored;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use podreeve::controller::warden::Surroundings;
-use podreeve::pod::Delivery;
-use podreeve_init::protocol::Channel;
+use podreeve_engine::pod::Delivery;
+use podreeve_engine::reconciler::Surroundings;
+use podreeve_protocol::Channel;
 use serde_json::Value;
 
 fn fixture(path: &str) -> PathBuf {

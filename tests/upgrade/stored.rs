@@ -6,10 +6,11 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
 use jiff::Timestamp;
-use podreeve::controller::cron::decide::{Done, Step, decide};
-use podreeve::controller::warden::{Event, Job, PodJob, Subject, Warden};
-use podreeve::pod::Stamp;
-use podreeve::status::{HOLDS, Holds, Wait, Workflow};
+use jiff::tz::TimeZone;
+use podreeve_engine::cron::{Done, Step, decide};
+use podreeve_engine::pod::Stamp;
+use podreeve_engine::reconciler::{Event, Job, PodJob, Subject, Warden};
+use podreeve_model::status::{HOLDS, Holds, Wait, Workflow};
 use serde_json::{Value, json};
 
 use crate::{exchange, fixture, object, surroundings};
@@ -79,7 +80,7 @@ fn a_cron_workflow_keeps_its_counts_and_its_interval() {
     let last: Timestamp = cron["status"]["lastScheduledTime"].as_str().unwrap().parse().unwrap();
     // Whatever was not understood would be saved anew.
     let next = last + jiff::SignedDuration::from_secs(2);
-    assert_eq!(decide(&cron, &[], &Done::default(), last), Step::Rest(Some(next)));
+    assert_eq!(decide(&cron, &[], &Done::default(), last, &TimeZone::UTC), Step::Rest(Some(next)));
 }
 
 #[test]

@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use podreeve::client::edit::{self, Refusal};
-use podreeve::config::Config;
-use podreeve::engine::{self, Answer, Collected, Ending, Observation, State, World};
-use podreeve::manifest::parse_text;
-use podreeve::status::{Cause, Phase, Workflow};
+use podreeve::service::edit::{
+    Refusal, {self},
+};
+use podreeve_engine::workflow::{
+    Answer, Collected, Ending, Observation, State, World, {self},
+};
+use podreeve_model::config::Config;
+use podreeve_model::manifest::parse_text;
+use podreeve_model::status::{Cause, Phase, Workflow};
 use serde_json::json;
 
 /// `say` is a step that does nothing with its input `text`, and `serve` is a daemon.
@@ -44,7 +48,7 @@ fn run(workflow: &mut Workflow, failing: &[&str]) -> Vec<String> {
             queued,
             has_services,
         };
-        let plan = engine::advance(workflow, &world);
+        let plan = workflow::advance(workflow, &world);
         *workflow = Workflow::decode(serde_json::from_slice(&workflow.encode().unwrap()).unwrap()).unwrap();
         answers.extend(plan.errands.into_keys().map(|errand| (errand, Answer::Absent)));
         // A daemon takes longer to be ready than a step takes to end.
@@ -97,7 +101,7 @@ fn succeed(workflow: &mut Workflow) -> Vec<String> {
         workflow.status.phase,
         Some(Phase::Succeeded),
         "{}",
-        podreeve::tree::render(nodes, Timestamp::now())
+        podreeve::terminal::tree::render(nodes, Timestamp::now())
     );
     for node in nodes.values() {
         assert!(

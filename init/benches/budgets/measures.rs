@@ -7,7 +7,7 @@ use std::process::{Child, Command, ExitCode, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use podreeve_init::protocol::{SERVER_NAME, Spec};
+use podreeve_protocol::{SERVER_NAME, Spec};
 use rustls::version::TLS13;
 
 use crate::controller::{Peer, Server};

@@ -4,13 +4,13 @@ use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
 
+use podreeve_protocol::{Report, Spec};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::children::Children;
 use super::ports::Ports;
 use super::probe::Readiness;
-use crate::protocol::{Report, Spec};
 
 /// The kernel tells no unprivileged process of a new port, so the tables are read at a slowing pace.
 const PORT_PACE: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(2));

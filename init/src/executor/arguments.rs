@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use podreeve_protocol::Spec;
+
 use super::{shared, signals};
-use crate::protocol::Spec;
 
 pub const HELP: &str = "\
 Runs a command as a container's first process: reaps orphans, forwards signals, and leaves nothing behind.

@@ -13,6 +13,9 @@ use std::{fs, io};
 
 use hyper::{Request, StatusCode, header};
 use hyper_util::rt::TokioIo;
+use podreeve_protocol::{
+    CHANNEL_PATH, CHANNEL_UPGRADE, Channel, Directive, Hold, LINE_LIMIT, Point, Report, SERVER_NAME,
+};
 use rustls::RootCertStore;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -24,9 +27,8 @@ use tokio::time::error::Elapsed;
 use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 
-use super::http::{self, Connection};
-use crate::protocol::{
-    CHANNEL_PATH, CHANNEL_UPGRADE, Channel, Directive, Hold, LINE_LIMIT, Point, Report, SERVER_NAME,
+use super::http::{
+    Connection, {self},
 };
 
 /// Time for the kernel to send its SYN twice. After that, a new connection may find a new leader.

@@ -11,11 +11,15 @@ use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::stat::Mode;
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
+use podreeve_protocol::SPEC_VARIABLE;
 use tokio::sync::watch;
 
-use super::program::{self, Unrunnable};
-use super::sys::{self, Launch, LaunchError, Waited};
-use crate::protocol::SPEC_VARIABLE;
+use super::program::{
+    Unrunnable, {self},
+};
+use super::sys::{
+    Launch, LaunchError, Waited, {self},
+};
 
 pub struct Children {
     environment: Vec<CString>,

@@ -6,13 +6,13 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
+use podreeve_protocol::{Record, Report, Spec};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::channel::Heard;
 use super::place;
 use super::supervisor::Supervisor;
-use crate::protocol::{Record, Report, Spec};
 
 /// If the kubelet will bring the whole record, the channel can only save the second or two that it takes.
 const SHORTCUT_LIMIT: Duration = Duration::from_secs(1);

@@ -1,16 +1,15 @@
 //! Waits while the container is held: by its spec, by a directive, or by one of Argo's variables.
 
-use std::env;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{env, fs};
 
+use podreeve_protocol::{Held, Millis, PAUSE_FOLDER, PAUSE_VARIABLES, Point, Report};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::channel::Heard;
 use super::now;
-use crate::protocol::{Held, Millis, PAUSE_FOLDER, PAUSE_VARIABLES, Point, Report};
 
 /// Argo's pause has no end. Here no pod may linger.
 const PAUSE_MILLIS: Millis = 3_600_000;

@@ -1,17 +1,20 @@
 //! Makes input artifacts the step's own, since the container that fetched them may have run as another user.
 
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, Metadata, Permissions};
-use std::io::{self, ErrorKind};
+use std::fs::{
+    DirBuilder, Metadata, Permissions, {self},
+};
+use std::io::{
+    ErrorKind, {self},
+};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 use std::thread;
 
 use nix::unistd::{Gid, getegid, geteuid, getgroups};
+use podreeve_protocol::{Input, modes};
 use tokio::sync::oneshot;
-
-use crate::protocol::{Input, modes};
 
 /// Has a thread of its own, so that signals are heeded meanwhile.
 pub async fn take_all(inputs: &[Input]) -> Result<(), String> {

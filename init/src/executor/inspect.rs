@@ -12,10 +12,12 @@ use std::{env, fs};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::getpid;
+use podreeve_protocol::{Inspection, Process, ProcessState, Reaction, SPEC_VARIABLE, Spec};
 
-use super::arguments::{self, Invocation};
+use super::arguments::{
+    Invocation, {self},
+};
 use super::{descendants, program, signals};
-use crate::protocol::{Inspection, Process, ProcessState, Reaction, SPEC_VARIABLE, Spec};
 
 const MOST_PROCESSES: usize = 500;
 const LONGEST_COMMAND: usize = 300;

@@ -31,15 +31,16 @@ mod sys;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use nix::sys::stat::{Mode, umask};
-
-use crate::protocol::{Cause, Millis, Record, Spec};
 use arguments::{Flags, Invocation};
+use nix::sys::stat::{Mode, umask};
+use podreeve_protocol::{Cause, Millis, Record, Spec};
 
 const BAD_USAGE: u8 = 2;
 /// The status when the command has none: it was skipped, or the executor failed.

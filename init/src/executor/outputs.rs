@@ -1,12 +1,16 @@
 //! Turns standard output and the output files into values, or into the reasons why they are none.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    ErrorKind, Read, {self},
+};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use crate::protocol::{Captured, LINE_LIMIT, Output, Spec};
+use podreeve_protocol::{Captured, LINE_LIMIT, Output, Spec};
 
 /// What all values together may take as JSON. The rest of a line is for names, reasons and ports.
 const TOTAL_LIMIT: usize = LINE_LIMIT - 512 * 1024;

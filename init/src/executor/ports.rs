@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::net::IpAddr;
 
-use crate::protocol::{Port, Transport};
+use podreeve_protocol::{Port, Transport};
 
 /// More than a Service can use, and few enough for a report's line.
 const MOST: usize = 1000;

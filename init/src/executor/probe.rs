@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::{Request, header};
+use podreeve_protocol::{Channel, Check, Probe};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{DigitallySignedStruct, SignatureScheme};
@@ -15,8 +16,9 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsConnector;
 
 use super::children::Children;
-use super::http::{self, Connection};
-use crate::protocol::{Channel, Check, Probe};
+use super::http::{
+    Connection, {self},
+};
 
 /// The kubelet's time limit for a probe that states none.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);

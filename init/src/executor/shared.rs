@@ -5,16 +5,18 @@
 
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
-use std::io::{self, BufReader, BufWriter, ErrorKind, Write};
+use std::io::{
+    BufReader, BufWriter, ErrorKind, Write, {self},
+};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use podreeve_protocol::{Cause, Record, Spec};
 use tokio::sync::Notify;
 
 use super::{place, sys};
-use crate::protocol::{Cause, Record, Spec};
 
 /// The pace of looking, only on a node where inotify instances or threads have run out.
 const FALLBACK_PACE: Duration = Duration::from_millis(100);

@@ -6,9 +6,9 @@ use std::{array, io, process};
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
+use podreeve_protocol::Spec;
 
 use super::sys::{Events, LAST_SIGNAL};
-use crate::protocol::Spec;
 
 /// glibc's SIGRTMIN, which is also what container runtimes take the name to mean.
 const FIRST_REAL_TIME: i32 = 34;

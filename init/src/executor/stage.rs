@@ -1,7 +1,11 @@
 //! Copies output artifacts into the shared folder, since no other container can see this one's files.
 
-use std::fs::{self, DirBuilder, File, Metadata};
-use std::io::{self, ErrorKind, Write};
+use std::fs::{
+    DirBuilder, File, Metadata, {self},
+};
+use std::io::{
+    ErrorKind, Write, {self},
+};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::Path;
@@ -10,10 +14,10 @@ use std::thread;
 use nix::errno::Errno;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access};
+use podreeve_protocol::{Stage, Staged, modes};
 use tokio::sync::oneshot;
 
 use super::{complain, place};
-use crate::protocol::{Stage, Staged, modes};
 
 /// Has a thread of its own, so that signals are heeded meanwhile. What is not done has no note.
 pub async fn all(stages: &[Stage]) {

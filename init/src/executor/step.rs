@@ -1,9 +1,13 @@
 //! One container's life: take the lock, wait for its turn, run the command, record, deliver.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::future::pending;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
@@ -12,22 +16,32 @@ use std::time::Duration;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::stat::Mode;
 use nix::sys::time::TimeValLike;
+use podreeve_protocol::{Captured, Cause, Record, Report, Spec, Staged};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::announce::announce;
 use super::capture::Capture;
-use super::channel::{self, Heard};
+use super::channel::{
+    Heard, {self},
+};
 use super::children::{Children, SpawnError};
 use super::memory::OomKills;
-use super::outputs::{self, Values};
-use super::probe::{self, ProbeError, Readiness};
+use super::outputs::{
+    Values, {self},
+};
+use super::probe::{
+    ProbeError, Readiness, {self},
+};
 use super::shared::{Shared, SharedError};
-use super::signals::{self, Signals, UnknownSignal};
-use super::stop::{self, Manner, Stop};
+use super::signals::{
+    Signals, UnknownSignal, {self},
+};
+use super::stop::{
+    Manner, Stop, {self},
+};
 use super::supervisor::Supervisor;
 use super::{KILLED, complain, delivery, hold, inputs, now, place, stage};
-use crate::protocol::{Captured, Cause, Record, Report, Spec, Staged};
 
 /// The longest wait for the spec's `reachable` addresses. The command then starts all the same.
 const REACHABLE_LIMIT: Duration = Duration::from_secs(15);

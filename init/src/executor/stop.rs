@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use podreeve_protocol::{Cause, Spec};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::channel::Heard;
 use super::shared::Shared;
-use crate::protocol::{Cause, Spec};
 
 /// Why the command is to end, or is not to start.
 #[derive(Clone, Debug)]

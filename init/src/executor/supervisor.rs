@@ -7,6 +7,7 @@ use std::future::pending;
 use std::pin::{Pin, pin};
 use std::time::Duration;
 
+use podreeve_protocol::{Cause, Millis, Report};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -14,7 +15,6 @@ use super::children::{Child, Children};
 use super::descendants;
 use super::signals::Signals;
 use super::stop::{Manner, Stop};
-use crate::protocol::{Cause, Millis, Report};
 
 /// What is left when the command ends has this long from TERM to KILL, if the grace period is no shorter.
 const LEFTOVER_GRACE: Duration = Duration::from_secs(2);

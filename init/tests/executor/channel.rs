@@ -1,7 +1,7 @@
 //! Reports, directives and delivery.
 
 use nix::sys::signal::Signal;
-use podreeve_init::protocol::{Captured, Cause, Channel, Directive, SERVER_NAME};
+use podreeve_protocol::{Captured, Cause, Channel, Directive, SERVER_NAME};
 use rustls::version::{TLS12, TLS13};
 
 use crate::controller::{Server, Socket, line, switching};

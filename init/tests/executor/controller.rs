@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 
-use podreeve_init::protocol::{CHANNEL_UPGRADE, Channel, Directive, LINE_LIMIT, Record, Report};
+use podreeve_protocol::{CHANNEL_UPGRADE, Channel, Directive, LINE_LIMIT, Record, Report};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned, SupportedProtocolVersion};

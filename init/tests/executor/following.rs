@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use nix::sys::signal::Signal;
-use podreeve_init::protocol::{Cause, Directive};
+use podreeve_protocol::{Cause, Directive};
 
 use crate::controller::Socket;
 use crate::pod::{Container, IDLE, Pod, ROLES, Running, value};

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use nix::sys::signal::Signal;
-use podreeve_init::protocol::{Cause, Directive, Held, Hold, Millis, Point};
+use podreeve_protocol::{Cause, Directive, Held, Hold, Millis, Point};
 
 use crate::controller::{Peer, Socket};
 use crate::pod::{Container, FOR_EVER_MILLIS, Pod, output, value};

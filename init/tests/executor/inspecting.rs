@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use nix::unistd::geteuid;
-use podreeve_init::protocol::{Inspection, Reaction};
+use podreeve_protocol::{Inspection, Reaction};
 
 use crate::pod::{EXECUTOR, Pod, Running, wait_for};
 

@@ -1,8 +1,10 @@
 //! The log, `result` and output files.
 
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 
-use podreeve_init::protocol::{Captured, Cause, Directive, Script};
+use podreeve_protocol::{Captured, Cause, Directive, Script};
 
 use crate::controller::Socket;
 use crate::pod::{Pod, ROLES, output, value};

@@ -1,6 +1,8 @@
 //! Starts executors as a pod's containers, with a temporary folder as their working directory.
 
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
@@ -8,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, geteuid};
-use podreeve_init::protocol::{Captured, Cause, Output, Record, Spec};
+use podreeve_protocol::{Captured, Cause, Output, Record, Spec};
 use tempfile::TempDir;
 
 pub const EXECUTOR: &str = env!("CARGO_BIN_EXE_podreeve-init");

@@ -1,12 +1,14 @@
 //! Starting the command, its exit status, and what it leaves running.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{
+    File, Permissions, {self},
+};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 
 use nix::pty::openpty;
 use nix::sys::signal::Signal;
-use podreeve_init::protocol::{Cause, Script};
+use podreeve_protocol::{Cause, Script};
 
 use crate::pod::{IDLE, Pod, ROLES, Role, children, value, wait_for};
 

@@ -3,7 +3,7 @@
 use std::net::{SocketAddr, TcpListener, UdpSocket};
 
 use nix::sys::signal::Signal;
-use podreeve_init::protocol::{Cause, Check, Port, Probe, Transport};
+use podreeve_protocol::{Cause, Check, Port, Probe, Transport};
 use rustls::version::{TLS12, TLS13};
 use socket2::{Domain, Type};
 

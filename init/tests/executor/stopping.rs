@@ -3,7 +3,7 @@
 use std::io;
 
 use nix::sys::signal::Signal;
-use podreeve_init::protocol::{Captured, Cause, Directive};
+use podreeve_protocol::{Captured, Cause, Directive};
 
 use crate::controller::Socket;
 use crate::pod::{IDLE, Pod, ROLES, Role, output, value, wait_for};

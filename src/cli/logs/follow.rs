@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use podreeve_model::manifest::Metadata;
+use podreeve_model::status::{Phase, Workflow};
 use tokio::time::sleep;
 
 use super::Log;
 use super::reader::Reader;
 use crate::cli::verb::Outcome;
 use crate::cli::{following, output};
-use crate::client::{self, Cluster, Watched};
-use crate::manifest::Metadata;
-use crate::status::{Phase, Workflow};
+use crate::service::{
+    Cluster, Watched, {self},
+};
 
 /// Between two tries at a stream.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -79,7 +81,7 @@ async fn stream(cluster: &Cluster, reader: &Reader<'_>, workflow: &Metadata, log
         let has_ended = pod.is_over() || container.is_some_and(|it| it.terminated().is_some());
         if container.is_some_and(|it| it.was_created()) {
             match reader.stream(cluster, &pod, log, true, &mut latest).await? {
-                Err(error @ client::Error::Forbidden(_)) => return Err(error.into()),
+                Err(error @ service::Error::Forbidden(_)) => return Err(error.into()),
                 Err(error) if has_ended => reader.fail(log, error),
                 _ => {}
             }

@@ -1,6 +1,8 @@
 //! One log's lines on their way to standard output.
 
-use std::io::{self, IsTerminal};
+use std::io::{
+    IsTerminal, {self},
+};
 use std::sync::LazyLock;
 
 use anstream::AutoStream;
@@ -9,7 +11,7 @@ use regex::{Captures, Regex};
 
 use super::{Log, Options};
 use crate::cli::output;
-use crate::tree;
+use crate::terminal::tree;
 
 /// A longer line is broken, so that output with no line ends cannot fill the memory.
 pub const LONGEST_LINE: u64 = 1024 * 1024;

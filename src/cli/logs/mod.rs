@@ -8,15 +8,16 @@ use std::collections::{BTreeSet, HashMap};
 use std::process::ExitCode;
 
 use jiff::{SignedDuration, Timestamp};
+use podreeve_engine::pod::MAIN;
+use podreeve_model::status::{Node, NodeType, Workflow, has_pod, names, short_name};
+use podreeve_model::text::printable;
 use regex::bytes::Regex;
 
 use self::reader::Reader;
 use super::verb::{Outcome, Place};
 use super::{output, targets};
-use crate::client::{Cluster, Source, Watched};
-use crate::pod::MAIN;
-use crate::status::{Node, NodeType, Workflow, names};
-use crate::tree;
+use crate::service::{Cluster, Source, Watched};
+use crate::terminal::tree;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -126,7 +127,7 @@ impl Options {
         let is_named = |node: &&Node| {
             [&node.display_name, &node.name, &node.id].contains(&step)
                 || self.names_loop_of(node)
-                || (tree::has_pod(node) && names::pod_name(workflow.name(), node) == *step)
+                || (has_pod(node) && names::pod_name(workflow.name(), node) == *step)
         };
         workflow.status.nodes.values().filter(is_named).collect()
     }
@@ -161,13 +162,13 @@ impl Options {
             sets.entry(&member.boundary).or_default().push(member);
         }
         let mut logs = Vec::new();
-        for pod in tree::rows(nodes).into_iter().map(|row| row.node).filter(|node| tree::has_pod(node)) {
+        for pod in tree::rows(nodes).into_iter().map(|row| row.node).filter(|node| has_pod(node)) {
             for step in sets.remove(&*pod.id).unwrap_or(vec![pod]).into_iter().filter(|step| is_chosen(step))
             {
                 let member = step.name.strip_prefix(&pod.name).and_then(|rest| rest.strip_prefix('.'));
                 let label = match member {
-                    Some(member) => format!("{}/{}", tree::name(pod), tree::printable(member)),
-                    None => tree::name(pod),
+                    Some(member) => format!("{}/{}", short_name(pod), printable(member)),
+                    None => short_name(pod),
                 };
                 let container = member.or(self.container.as_deref()).unwrap_or(MAIN).into();
                 logs.push(Log {

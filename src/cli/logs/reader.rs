@@ -7,15 +7,16 @@ use std::io::{BufRead, BufReader, Read};
 use futures::{AsyncBufReadExt, AsyncReadExt};
 use jiff::Timestamp;
 use kube::api::LogParams;
+use podreeve_engine::pod::Pod;
+use podreeve_model::status::{Workflow, short_name};
 
 use super::lines::{LONGEST_LINE, Lines, untimed};
 use super::{Log, Options};
 use crate::cli::output;
 use crate::cli::verb::Outcome;
-use crate::client::{self, Cluster, Source};
-use crate::pod::Pod;
-use crate::status::Workflow;
-use crate::tree;
+use crate::service::{
+    Cluster, Source, {self},
+};
 
 pub struct Reader<'a> {
     source: &'a Source,
@@ -67,12 +68,12 @@ impl<'a> Reader<'a> {
                 // Its node may be gone, and the log with it.
                 Err(_)
                     if latest.is_none()
-                        && client::archived_log(workflow, &log.node, &log.container).is_some() =>
+                        && service::archived_log(workflow, &log.node, &log.container).is_some() =>
                 {
                     self.show_archived(workflow, log).await?
                 }
-                Err(error @ client::Error::Forbidden(_)) => return Err(error.into()),
-                Err(client::Error::Refused(_))
+                Err(error @ service::Error::Forbidden(_)) => return Err(error.into()),
+                Err(service::Error::Refused(_))
                     if !pod.container(&log.container).is_some_and(|it| it.was_created()) => {}
                 Err(error) => self.fail(log, error),
             }
@@ -99,7 +100,7 @@ impl<'a> Reader<'a> {
         log: &Log,
         follow: bool,
         latest: &mut Option<Timestamp>,
-    ) -> Result<Result<(), client::Error>, output::Error> {
+    ) -> Result<Result<(), service::Error>, output::Error> {
         let (shown, lines) = (*latest, Lines::new(log, self.options));
         let since = shown.or(self.since);
         let options = LogParams {
@@ -134,7 +135,7 @@ impl<'a> Reader<'a> {
         Ok(Ok(()))
     }
 
-    async fn show_recorded(&self, pod: &Pod, log: &Log) -> Result<Result<(), client::Error>, output::Error> {
+    async fn show_recorded(&self, pod: &Pod, log: &Log) -> Result<Result<(), service::Error>, output::Error> {
         let lines = Lines::new(log, self.options);
         match self.source.log(pod, &log.container, self.options.tail).await {
             Ok(text) => {
@@ -150,9 +151,9 @@ impl<'a> Reader<'a> {
         if ended_before || log.node.host_node_name.is_empty() || self.account.borrow().is_archive_down {
             return Ok(());
         }
-        let stored = self.source.cluster().zip(client::archived_log(workflow, &log.node, &log.container));
+        let stored = self.source.cluster().zip(service::archived_log(workflow, &log.node, &log.container));
         let Some((cluster, location)) = stored else {
-            self.account.borrow_mut().lost.push(tree::name(&log.node));
+            self.account.borrow_mut().lost.push(short_name(&log.node));
             return Ok(());
         };
         let (cluster, endpoint) =
@@ -160,7 +161,7 @@ impl<'a> Reader<'a> {
         let mut file = match cluster.download(location, endpoint).await {
             Ok(file) => BufReader::new(file),
             Err(error) => {
-                self.account.borrow_mut().is_archive_down = !matches!(error, client::Error::NotArchived(_));
+                self.account.borrow_mut().is_archive_down = !matches!(error, service::Error::NotArchived(_));
                 self.fail(log, error);
                 return Ok(());
             }
@@ -180,8 +181,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn fail(&self, log: &Log, error: client::Error) {
-        let message = format!("cannot show the log of {}: {error}", tree::name(&log.node));
+    pub fn fail(&self, log: &Log, error: service::Error) {
+        let message = format!("cannot show the log of {}: {error}", short_name(&log.node));
         self.account.borrow_mut().failure.get_or_insert(message);
     }
 

@@ -1,10 +1,9 @@
 //! What a failed request means: whether it may have taken effect, and whether asking again can help.
 
 use hyper::StatusCode;
+use podreeve_engine::reconciler::Failure;
+use podreeve_model::status::Trouble;
 use serde_json::Value;
-
-use crate::controller::warden::Failure;
-use crate::status::Trouble;
 
 pub(super) fn unanswered(error: &kube::Error) -> Failure {
     let causes: Vec<_> =

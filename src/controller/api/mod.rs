@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use http_body_util::BodyExt;
 use hyper::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use hyper::{Method, StatusCode};
+use podreeve_engine::reconciler::{Failure, REQUEST_TIMEOUT};
 use prometheus::IntCounterVec;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
@@ -16,8 +17,7 @@ pub use self::failure::classify;
 use self::failure::{accept, unanswered};
 use super::namespace_semaphore::{NamespaceSemaphore, Permit};
 use super::pace::Pace;
-use super::warden::{Failure, REQUEST_TIMEOUT};
-pub use crate::kinds::*;
+pub use crate::kubernetes::kinds::*;
 
 /// The most requests under way at once.
 const MOST_REQUESTS: u32 = 96;

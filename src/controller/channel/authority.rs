@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use podreeve_init::protocol::SERVER_NAME;
+use podreeve_engine::reconciler::Failure;
+use podreeve_protocol::SERVER_NAME;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
@@ -17,8 +18,6 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::server::NoServerSessionStorage;
 use serde_json::{Value, json};
-
-use crate::controller::warden::Failure;
 
 pub(super) const SECRET: &str = "podreeve-ca";
 /// How many rotations a pod may live through. A verifier follows at most six bridges.
@@ -83,7 +82,7 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let mut chain = vec![params.signed_by(&key, &self.issuer())?.der().clone()];
         chain.extend(CertificateDer::pem_slice_iter(self.bridges.as_bytes()).flatten());
-        let builder = ServerConfig::builder_with_provider(crate::tls::provider())
+        let builder = ServerConfig::builder_with_provider(crate::network::tls::provider())
             .with_protocol_versions(&[&rustls::version::TLS13])?
             .with_no_client_auth();
         let mut config =
@@ -114,7 +113,7 @@ mod tests {
     async fn is_trusted(server: &Authority, by_pod_of: &Authority) -> bool {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(by_pod_of.certificate.as_bytes()).unwrap()).unwrap();
-        let client = rustls::ClientConfig::builder_with_provider(crate::tls::provider());
+        let client = rustls::ClientConfig::builder_with_provider(crate::network::tls::provider());
         let client = client.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
         let (near, far) = tokio::io::duplex(64 * 1024);
         let (connected, _) = tokio::join!(

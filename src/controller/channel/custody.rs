@@ -5,13 +5,16 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures::StreamExt;
+use podreeve_engine::reconciler::Failure;
+use podreeve_engine::watch::Stub;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 use super::authority::{Authority, AuthorityError, SECRET};
-use crate::controller::api::{self, Api};
-use crate::controller::warden::Failure;
-use crate::controller::watch::{Stub, named, watch};
+use crate::controller::api::{
+    Api, {self},
+};
+use crate::controller::watch::{named, watch};
 
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(5);
 

@@ -17,7 +17,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use podreeve_init::protocol::{AUDIENCE, CHANNEL_PATH, CHANNEL_UPGRADE};
+use podreeve_protocol::{AUDIENCE, CHANNEL_PATH, CHANNEL_UPGRADE};
 use serde_json::json;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
@@ -28,7 +28,9 @@ use tokio_rustls::server::TlsStream;
 pub use self::authority::AuthorityError;
 pub use self::custody::Custody;
 use self::session::{Census, Session};
-use super::api::{self, Api};
+use super::api::{
+    Api, {self},
+};
 use super::dispatch::Route;
 use super::gate::{Gate, Pass};
 use super::metrics::Metrics;

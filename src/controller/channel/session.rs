@@ -5,13 +5,13 @@ use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use podreeve_init::protocol::{Directive, LINE_LIMIT, Report};
+use podreeve_engine::pod::Pod;
+use podreeve_protocol::{Directive, LINE_LIMIT, Report};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use crate::controller::worker::{Mailbox, Message};
-use crate::pod::Pod;
 
 /// A line that has begun, or the first of all, must be whole by then. So must a write.
 const LINE_TIMEOUT: Duration = Duration::from_secs(30);

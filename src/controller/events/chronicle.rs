@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::manifest::Shutdown;
-use crate::status::{Cause, Halt, Node, NodeId, NodeType, Phase, Reason, Wait, Workflow};
+use podreeve_model::manifest::Shutdown;
+use podreeve_model::status::{Cause, Halt, Node, NodeId, NodeType, Phase, Reason, Wait, Workflow};
 
 #[derive(Debug, PartialEq)]
 pub struct Transition<'a> {

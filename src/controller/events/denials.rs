@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
+use podreeve_engine::reconciler::{Denial, Subject};
+use podreeve_model::manifest::API_VERSION;
+use podreeve_model::status::names::WRITE_REFUSED;
 use serde_json::{Value, json};
 
 use super::event::{Allowance, about};
-use crate::controller::warden::{Denial, Subject};
-use crate::manifest::API_VERSION;
-use crate::status::names::WRITE_REFUSED;
 
 /// A cluster keeps an Event for an hour, and may have refused the last one too.
 const REPEAT_AFTER: SignedDuration = SignedDuration::from_mins(10);

@@ -1,12 +1,12 @@
 //! Which transitions become Events, and what those say.
 
 use jiff::{SignedDuration, Timestamp};
+use podreeve_model::manifest::API_VERSION;
+use podreeve_model::status::names::{STOPPING, SUSPENDED};
+use podreeve_model::status::{Cause, Phase, Reason, Workflow, names};
 use serde_json::{Value, json};
 
 use super::chronicle::{Change, Transition};
-use crate::manifest::API_VERSION;
-use crate::status::names::{STOPPING, SUSPENDED};
-use crate::status::{Cause, Phase, Reason, Workflow, names};
 
 /// A workflow may have this many Events at once, and then one for each `REFILL`.
 const BURST: i32 = 20;
@@ -153,9 +153,10 @@ fn cut(text: &str, limit: usize) -> &str {
 
 #[cfg(test)]
 mod tests {
+    use podreeve_model::status::{Node, Wait};
+
     use super::super::chronicle::Chronicle;
     use super::*;
-    use crate::status::{Node, Wait};
 
     struct Run {
         workflow: Workflow,

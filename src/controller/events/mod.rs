@@ -12,15 +12,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use podreeve_engine::reconciler::{Denial, Subject};
+use podreeve_model::status::Workflow;
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use self::chronicle::Chronicle;
 pub use self::chronicle::{Change, Transition};
-use super::api::{self, Api};
-use super::warden::{Denial, Subject};
-use crate::status::Workflow;
+use super::api::{
+    Api, {self},
+};
 
 const QUEUE: usize = 1000;
 /// Twenty a second, for all workflows together.

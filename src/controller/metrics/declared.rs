@@ -4,11 +4,12 @@
 //! `_total`, and label values are users' text. Hence a writer of our own.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Write};
+use std::fmt::{
+    Write, {self},
+};
 
 use jiff::Timestamp;
-
-use crate::engine::{Measure, Sample};
+use podreeve_engine::workflow::{Measure, Sample};
 
 /// Argo's, so that dashboards keep working.
 const PREFIX: &str = "argo_workflows_";

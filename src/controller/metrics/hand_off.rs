@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-
-use crate::controller::warden::{Event, Job};
-use crate::status::AttemptId;
+use podreeve_engine::reconciler::{Event, Job};
+use podreeve_model::status::AttemptId;
 
 /// Each field is when a record arrived, and the record moves from one to the next.
 #[derive(Default)]
@@ -48,11 +47,11 @@ impl HandOff {
 
 #[cfg(test)]
 mod tests {
-    use podreeve_init::protocol::Report;
+    use podreeve_engine::reconciler::Failure;
+    use podreeve_protocol::Report;
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::controller::warden::Failure;
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()

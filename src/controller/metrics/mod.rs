@@ -75,7 +75,7 @@ impl Metrics {
         Some(page)
     }
 
-    pub fn waits(&self, reason: crate::status::Reason) -> IntGauge {
+    pub fn waits(&self, reason: podreeve_model::status::Reason) -> IntGauge {
         self.waits.with_label_values(&[reason.label()])
     }
 

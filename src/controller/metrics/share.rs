@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use podreeve_engine::reconciler::{Event, Output};
+use podreeve_model::status::{NodeType, Phase, Reason, Wait, Workflow};
 
 use super::Metrics;
 use super::hand_off::HandOff;
 use crate::controller::events::{Change, Transition};
-use crate::controller::warden::{Event, Output};
-use crate::status::{NodeType, Phase, Reason, Wait, Workflow};
 
 pub struct Share {
     metrics: Arc<Metrics>,

@@ -1,10 +1,10 @@
 //! Follows a tag or a digest to what the image runs on each platform.
 
+use podreeve_engine::reconciler::{ARCHITECTURES, ResolvedImage};
 use serde_json::{Value, json};
 
 use super::client::Repository;
 use super::error::Error;
-use crate::controller::warden::{ARCHITECTURES, ResolvedImage};
 
 /// What is found is kept in memory.
 const MAX_COMMAND_BYTES: usize = 32 * 1024;
@@ -36,7 +36,8 @@ pub async fn resolve(repository: &mut Repository<'_>, name: &str) -> Result<Reso
                 "its entrypoint is over the limit of {MAX_COMMAND_BYTES} bytes"
             )));
         }
-        let image: crate::config::Image = serde_json::from_value(image).map_err(|_| Error::not_an_image())?;
+        let image: podreeve_model::config::Image =
+            serde_json::from_value(image).map_err(|_| Error::not_an_image())?;
         resolved.platforms.extend(architectures.into_iter().map(|it| (it.to_owned(), image.clone())));
     }
     match resolved.platforms.is_empty() {

@@ -16,6 +16,9 @@ use jiff::Timestamp;
 use oci_client::Reference;
 use oci_client::client::ClientProtocol;
 use oci_client::secrets::RegistryAuth;
+use podreeve_engine::reconciler::{Failure, ResolvedImage};
+use podreeve_model::config::Config;
+use podreeve_model::status::Trouble;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 use tokio::time::Instant;
@@ -27,10 +30,7 @@ use self::cloud::Identity;
 use self::error::Error;
 use self::pull_secrets::{PullSecrets, covers};
 use super::api::Api;
-use super::warden::{Failure, ResolvedImage};
-use crate::config::Config;
-use crate::mirrors;
-use crate::status::Trouble;
+use crate::network::mirrors;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 /// Each may hold an answer of megabytes.

@@ -4,10 +4,12 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use oci_client::Reference;
 use oci_client::secrets::RegistryAuth;
+use podreeve_engine::reconciler::Failure;
 use serde_json::Value;
 
-use crate::controller::api::{self, Api};
-use crate::controller::warden::Failure;
+use crate::controller::api::{
+    Api, {self},
+};
 
 #[derive(Default)]
 pub struct PullSecrets {

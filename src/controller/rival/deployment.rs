@@ -1,12 +1,16 @@
 //! Tells whether a Deployment is an Argo controller with our instance id, and which namespaces it serves.
 
+use podreeve_engine::managed_fields::ARGO_CONTROLLER;
+use podreeve_engine::reconciler::Failure;
+use podreeve_model::manifest::{
+    argo_types, {self},
+};
 use serde_json::{Value, json};
 
-use crate::controller::api::{self, Api};
-use crate::controller::managers::ARGO_CONTROLLER;
-use crate::controller::warden::Failure;
+use crate::controller::api::{
+    Api, {self},
+};
 use crate::controller::watch::Watchable;
-use crate::manifest::{self, argo_types};
 
 argo_types! {
     /// No more is read of a Deployment, since the watch shows every one.

@@ -12,23 +12,24 @@ use futures::stream::{BoxStream, SelectAll};
 use futures::{FutureExt, StreamExt};
 use jiff::{SignedDuration, Timestamp};
 use kube::runtime::watcher::Config as Selection;
+use podreeve_engine::admission::Rivals;
+use podreeve_engine::managed_fields::ARGO_CONTROLLER;
+use podreeve_engine::pod::{Pod, WATCH_LABEL};
+use podreeve_engine::reconciler::Failure;
+use podreeve_engine::watch::Change;
+use podreeve_model::status::names;
 use serde_json::Value;
 use tokio::sync::watch::{Receiver, Sender};
 
 use self::deployment::Deployment;
-use super::api::{self, Api};
-use super::managers::ARGO_CONTROLLER;
-use super::warden::Failure;
-use super::watch::{Change, named, watch};
+use super::api::{
+    Api, {self},
+};
+use super::watch::{named, watch};
 use super::worker::sleep_until;
-use crate::pod::{Pod, WATCH_LABEL};
-use crate::status::names;
 
 /// How soon a change to an Argo controller's ConfigMap or rights is seen.
 const REVIEW_EVERY: Duration = Duration::from_secs(15);
-
-/// For each namespace in which Argo serves our workflows, what shows that.
-pub type Rivals = BTreeMap<String, String>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RivalError {

@@ -1,9 +1,8 @@
 //! Gives a run that was killed the end that it could not write itself.
 
 use jiff::Timestamp;
+use podreeve_model::status::{Phase, Verdict, Workflow, names};
 use serde_json::{Value, json};
-
-use crate::status::{Phase, Verdict, Workflow, names};
 
 const MESSAGE: &str = "podreeve run was killed before this had ended";
 

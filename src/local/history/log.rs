@@ -3,7 +3,9 @@
 //! The beginning of a long log is made a hole in its file. That frees the disk and moves no byte.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{
+    ErrorKind, Read, Write, {self},
+};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

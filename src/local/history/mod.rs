@@ -14,11 +14,16 @@ mod log;
 mod recorder;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::fs::{
+    File, TryLockError, {self},
+};
+use std::io::{
+    ErrorKind, {self},
+};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use podreeve_model::status::Workflow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -26,7 +31,6 @@ pub use self::log::Log;
 pub(super) use self::log::LogWriter;
 pub(super) use self::recorder::Recorder;
 use super::folder;
-use crate::status::Workflow;
 
 /// It changes only when an earlier Podreeve would misread a run.
 const VERSION: u32 = 1;

@@ -1,18 +1,22 @@
 //! Writes a run into the history. Nothing here can fail the run: it says so once, and the run goes on.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::fs::{
+    DirBuilder, File, {self},
+};
+use std::io::{
+    Write, {self},
+};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use jiff::Timestamp;
+use podreeve_model::status::Workflow;
 use serde_json::Value;
 
 use super::{HEADER, Header, History, LogWriter, PODS, VERSION, WORKFLOW, is_live, log};
 use crate::local::console::Console;
-use crate::status::Workflow;
 
 /// When a run begins, the oldest are removed until the history is within both of these.
 const MOST_RUNS: usize = 50;

@@ -8,22 +8,26 @@ mod user;
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io::{
+    Seek, {self},
+};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::{StreamExt, TryStreamExt};
 use indicatif::HumanBytes;
 use oci_client::Reference;
+use podreeve_model::config::{
+    Config, {self},
+};
+use podreeve_model::manifest::null_as_default;
+use podreeve_model::text::printable;
 use serde::{Deserialize, Serialize};
 
 use self::cache::{Cache, Root};
 use self::registry::{Remote, RemoteError};
 use super::console::Console;
 use super::folder;
-use crate::config::{self, Config};
-use crate::manifest::null_as_default;
-use crate::tree::printable;
 
 /// As Docker's.
 const DOWNLOADS_AT_ONCE: usize = 3;
@@ -94,7 +98,7 @@ impl Image {
 impl Images {
     /// With no home, the images go in `fallback`.
     pub fn new(config: &Config, console: Console, fallback: PathBuf) -> Self {
-        crate::tls::install_provider();
+        crate::network::tls::install_provider();
         let cache = Cache::within(&folder::of_user("XDG_CACHE_HOME", ".cache").unwrap_or(fallback));
         Self { cache, config: config.clone(), console, pulled: Mutex::default() }
     }

@@ -11,12 +11,12 @@ use oci_client::errors::OciDistributionError;
 use oci_client::manifest::OciDescriptor;
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
+use podreeve_model::config::Config;
 use serde::Deserialize;
 use tokio::io::AsyncWrite;
 
 use super::Settings;
-use crate::config::Config;
-use crate::mirrors;
+use crate::network::mirrors;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The longest silence, not the longest download.

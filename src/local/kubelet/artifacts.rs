@@ -5,11 +5,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use podreeve_engine::pod::PROGRAM_PATH;
+use podreeve_engine::pod::job::FOLDER_PATH;
+
 use super::Machine;
 use super::error::PodError;
 use crate::local::sandbox::{Mount, THIS_PROGRAM};
-use crate::pod::PROGRAM_PATH;
-use crate::pod::job::FOLDER_PATH;
 
 /// The one folder that outlasts a run. It is made when a step first needs it.
 #[derive(Default)]

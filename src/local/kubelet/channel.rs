@@ -9,7 +9,7 @@ use std::path::Path;
 use futures::future::{BoxFuture, OptionFuture};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use podreeve_init::protocol::{Directive, LINE_LIMIT, Point, Report};
+use podreeve_protocol::{Directive, LINE_LIMIT, Point, Report};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 

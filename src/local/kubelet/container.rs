@@ -1,6 +1,8 @@
 //! One start of one container: its sandbox, its output, its stop and its exit.
 
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::io::Read;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};

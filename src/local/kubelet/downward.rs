@@ -43,7 +43,8 @@ pub fn resource(pod: &Pod, own: &str, selector: &ResourceFieldRef) -> Result<Str
     let container = pod.spec.all_containers().find(|container| container.name == name);
     let resources = &container.ok_or_else(|| invalid(format!("there is no container {name:?}")))?.resources;
     let read = |text: &str| {
-        crate::manifest::quantity_millis(text).ok_or_else(|| invalid(format!("{text:?} is not a quantity")))
+        podreeve_model::manifest::quantity_millis(text)
+            .ok_or_else(|| invalid(format!("{text:?} is not a quantity")))
     };
 
     // An absent limit is all that the node has, and an absent request is the limit.

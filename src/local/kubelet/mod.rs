@@ -18,7 +18,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{BoxFuture, join_all};
-use podreeve_init::protocol::Report;
+use podreeve_model::status::AttemptId;
+use podreeve_protocol::Report;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
@@ -32,7 +33,6 @@ use super::history::Recorder;
 use super::images::Images;
 use super::objects::Objects;
 use super::visit::Visits;
-use crate::status::AttemptId;
 
 pub const NODE_NAME: &str = "localhost";
 /// Every pod has the machine's own network.

@@ -5,19 +5,21 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use podreeve_init::protocol::SPEC_VARIABLE;
+use podreeve_engine::pod::job::JOB_VARIABLE;
+use podreeve_engine::pod::{DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, MAIN};
+use podreeve_protocol::SPEC_VARIABLE;
 use serde_json::Value;
 
 use super::container::Container;
 use super::environment::Environment;
 use super::error::PodError;
 use super::image::Base;
-use super::spec::{self, Pod};
+use super::spec::{
+    Pod, {self},
+};
 use super::volumes::{Volume, Volumes, within};
 use super::{ADDRESS, SOCKET, Worker, task, unconfined};
 use crate::local::sandbox::{Confinement, Mount, Plan};
-use crate::pod::job::JOB_VARIABLE;
-use crate::pod::{DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, MAIN};
 
 pub const SOCKET_FILE: &str = "socket";
 const HOSTS_FILE: &str = "hosts";

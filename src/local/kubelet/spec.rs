@@ -1,8 +1,7 @@
 //! The parts of a Pod that a local run acts on.
 
+use podreeve_model::manifest::{Metadata, Object, Text, argo_types};
 use serde_json::Value;
-
-use crate::manifest::{Metadata, Object, Text, argo_types};
 
 argo_types! {
     pub struct Pod {

@@ -2,13 +2,13 @@
 
 use std::env;
 
-use podreeve_init::protocol::{SPEC_VARIABLE, Spec};
+use podreeve_engine::pod::PROGRAM_PATH;
+use podreeve_engine::pod::task::{SUBCOMMAND, Task, Work};
+use podreeve_protocol::{SPEC_VARIABLE, Spec};
 
 use super::OWN_IMAGE;
 use super::error::PodError;
 use crate::local::sandbox::{Plan, THIS_PROGRAM};
-use crate::pod::PROGRAM_PATH;
-use crate::pod::task::{SUBCOMMAND, Task, Work};
 
 /// Returns whether the container acts on a cluster. Then it needs the user's files and variables, as a
 /// kubeconfig's credential plugin does, and gets no sandbox: it runs nothing of the manifest's.

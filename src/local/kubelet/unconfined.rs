@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use podreeve_init::protocol::{Channel, SPEC_VARIABLE, Spec, SpecError};
+use podreeve_engine::pod::PRIVATE_PATH;
+use podreeve_protocol::{Channel, SPEC_VARIABLE, Spec, SpecError};
 
 use super::error::PodError;
 use crate::local::sandbox::{Mount, Plan};
-use crate::pod::PRIVATE_PATH;
 
 /// A socket's address holds 108 bytes, with its final NUL.
 const LONGEST_SOCKET_PATH: usize = 107;

@@ -1,16 +1,18 @@
 //! Makes a pod's volumes, as folders.
 
-use std::fs::{self, Permissions};
+use std::fs::{
+    Permissions, {self},
+};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
+use podreeve_model::manifest::Object;
 use serde_json::Value;
 
 use super::downward;
 use super::error::PodError;
 use super::spec::{Item, Pod, VolumeSource};
 use crate::local::objects::{Holder, LookupError, Objects};
-use crate::manifest::Object;
 
 #[derive(Clone, Debug)]
 pub struct Volume {

@@ -1,7 +1,11 @@
 //! The process that stands between a run and one container, and outlives neither.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    BufRead, BufReader, Write, {self},
+};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
@@ -14,9 +18,13 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::{self, ForkResult, Pid};
+use nix::unistd::{
+    ForkResult, Pid, {self},
+};
 
-use super::sys::{self, SingleThreaded};
+use super::sys::{
+    SingleThreaded, {self},
+};
 use super::{Confinement, Plan, Refusal, Stage, root};
 
 /// The exit code of a container that could not be set up, as a container runtime gives it.

@@ -19,16 +19,15 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 
+pub use keeper::main as keep;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+pub use refusal::{Refusal, Stage};
+pub use root::{STANDARD_PATH, search_path};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
-
-pub use keeper::main as keep;
-pub use refusal::{Refusal, Stage};
-pub use root::{STANDARD_PATH, search_path};
 pub use visitor::{VISITOR_ARGUMENT, main as be_visitor, visit};
 
 /// The first argument that makes this program a keeper.

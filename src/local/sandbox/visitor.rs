@@ -1,7 +1,9 @@
 //! The process that starts a shell in a running container, as a runtime does for `kubectl exec`.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::os::fd::OwnedFd;
 use std::process::{ExitCode, Stdio};
 
@@ -10,11 +12,15 @@ use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::waitpid;
-use nix::unistd::{self, ForkResult};
+use nix::unistd::{
+    ForkResult, {self},
+};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 
-use super::sys::{self, SingleThreaded};
+use super::sys::{
+    SingleThreaded, {self},
+};
 use super::{Plan, THIS_PROGRAM};
 
 /// The first argument that makes this program a visitor.

@@ -1,11 +1,13 @@
 //! A connection to the leader's end of the channel, on which a test can say what no executor would.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{
+    BufRead, BufReader, Write, {self},
+};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use podreeve_init::protocol::{CHANNEL_PATH, CHANNEL_UPGRADE, SERVER_NAME};
+use podreeve_protocol::{CHANNEL_PATH, CHANNEL_UPGRADE, SERVER_NAME};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};

@@ -2,7 +2,9 @@
 //!
 //! In a step, `mark NAME [TEXT]` adds a line to a file, and `await NAME` waits for one to exist.
 
-use std::fs::{self, Permissions};
+use std::fs::{
+    Permissions, {self},
+};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 

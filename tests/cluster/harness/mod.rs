@@ -18,7 +18,6 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-pub use self::policy::Policy;
 pub use jiff::Timestamp;
 pub use serde_json::{Value, json};
 
@@ -29,6 +28,7 @@ pub use self::cluster::Cluster;
 pub use self::controller::{Signal, executor_image, log_since, metric, metrics, registry};
 pub use self::hub::{Admission, Webhook, listen_on_hub};
 pub use self::namespace::Namespace;
+pub use self::policy::Policy;
 pub use self::shell::{PROJECT, Shell, start_tool, tool};
 pub use self::workflow::{Workflow, container_end, nodes, running_containers};
 

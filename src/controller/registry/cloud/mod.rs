@@ -21,8 +21,8 @@ use tokio::sync::Mutex;
 use super::Source;
 use super::cache::Cache;
 use super::error::Error;
-use crate::artifact::carry::Connector;
-use crate::causes::explain;
+use crate::helper::artifacts::Connector;
+use crate::network::errors::explain;
 
 /// ECR's logins last twelve hours, and ACR's three.
 const KEEP_FOR: Duration = Duration::from_secs(30 * 60);

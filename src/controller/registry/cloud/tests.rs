@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::super::tests::server::Server;
 use super::*;
-use crate::mirrors::mirrored;
+use crate::network::mirrors::mirrored;
 
 const ECR: &str = "123456789012.dkr.ecr.eu-west-1.amazonaws.com";
 
@@ -86,7 +86,7 @@ async fn ecr_is_asked_with_a_signature_for_the_registrys_region_and_a_refusal_is
 
 #[tokio::test]
 async fn googles_access_token_is_the_password() {
-    crate::tls::install_provider();
+    crate::network::tls::install_provider();
     assert_eq!(gcp().login(&Client::new(), "gcr.io").await, basic("oauth2accesstoken", "ya29"));
 }
 

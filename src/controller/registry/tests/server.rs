@@ -19,7 +19,7 @@ pub struct Server {
 
 impl Server {
     pub fn start() -> Self {
-        crate::tls::install_provider();
+        crate::network::tls::install_provider();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self { port: listener.local_addr().unwrap().port(), ..Self::default() };
         let shared = server.clone();

@@ -1,0 +1,30 @@
+//! Waits for the controller's own access to the cluster: its rights, admission policies and webhooks.
+
+use podreeve_model::status::{Reason, Trouble};
+
+use super::{Event, Finding, Topic};
+
+const UNTIL: &str = "the request succeeds. It is made again every few seconds, and uses no retry";
+
+/// Completes the finding of a request that has failed in this way, with these words.
+pub(super) fn put_off(finding: Finding, trouble: Trouble, said: &str) -> Finding {
+    let advice = match trouble {
+        Trouble::Rights => "give the controller's service account the right that is named above",
+        Trouble::Policy => "change the policy or the webhook that is named above, or what it objects to",
+        Trouble::Quota | Trouble::Webhook | Trouble::Unavailable => {
+            "see to the webhook or the limit that is named above"
+        }
+    };
+    finding.detail(said.to_owned()).until(UNTIL).advise(advice.to_owned())
+}
+
+/// Completes the finding of a write that only the controller's Event tells of.
+pub(super) fn refused(finding: Finding, event: &Event) -> Finding {
+    let advice = "let the controller's service account past the policy, quota or webhook that is named above, \
+                  or give it the right that it lacks";
+    finding.detail(event.message.clone()).since(Some(event.first)).until(UNTIL).advise(advice.to_owned())
+}
+
+pub(super) fn finding(what: &str, event: &Event) -> Finding {
+    refused(Finding::new(Topic::Wait(Reason::Access), what), event)
+}

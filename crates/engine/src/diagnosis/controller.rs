@@ -1,0 +1,67 @@
+//! Whether any controller is serving a workflow.
+
+use jiff::{SignedDuration, Timestamp};
+use podreeve_model::status::{Wait, names};
+
+use super::{Case, Controller, Finding, Flags, Topic};
+use crate::pod::ContainerStatus;
+
+/// A controller takes a second or two over anything that is due.
+const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
+
+impl Case<'_> {
+    pub(super) fn absent_controller(&self) -> Option<Finding> {
+        let (facts, topic) = (self.facts, Topic::NoController);
+        let neglect = self.neglect().filter(|(since, _)| facts.now.duration_since(*since) >= PATIENCE);
+        let finding = match (facts.controller, neglect) {
+            _ if facts.flags == Flags::Local => return None,
+            (Controller::Absent { since }, _) => {
+                Finding::new(topic, "no controller is running: nobody renews its Lease").since(since)
+            }
+            (Controller::Unknown, Some((since, sign))) => {
+                Finding::new(topic, "no controller seems to serve this workflow")
+                    .detail(sign)
+                    .since(Some(since))
+            }
+            (Controller::Leading, Some((since, sign))) => {
+                Finding::new(topic, "a controller is running, but is not serving this workflow")
+                    .detail(sign)
+                    .detail("it may serve another namespace only, or be overloaded".to_owned())
+                    .since(Some(since))
+            }
+            (_, None) => return None,
+        };
+        let instance = self.workflow.metadata.labels.get(names::INSTANCE_ID);
+        let logs = "kubectl logs -l app.kubernetes.io/name=podreeve";
+        let finding = finding
+            .about("the workflow".into())
+            .detail(
+                instance.map(|id| format!("its label asks for the controller whose instanceID is {id:?}")),
+            )
+            .detail("commands run on, but no step starts, and what follows may be stale".to_owned())
+            .until("a controller takes it up")
+            .advise(facts.flags.suggest("see its pods", "kubectl get pods", "podreeve"))
+            .advise(facts.flags.suggest("read its log", logs, "podreeve"));
+        Some(finding)
+    }
+
+    /// The oldest thing that a controller would have acted on at once.
+    fn neglect(&self) -> Option<(Timestamp, String)> {
+        let workflow = self.workflow;
+        let untouched = workflow.metadata.creation_timestamp.filter(|_| workflow.status.phase.is_none());
+        let untouched = untouched.map(|created| (created, "it has never been given a status".to_owned()));
+        let open = workflow.status.nodes.values().filter(|node| !node.phase.is_finished());
+        let overdue = open.filter_map(|node| {
+            let (since, what) = match (self.outline.pod(node), &node.wait) {
+                (Some(pod), _) if pod.is_terminal() => {
+                    let ends = pod.statuses().filter_map(ContainerStatus::terminated);
+                    (ends.filter_map(|end| end.finished_at).max()?, "its pod has ended")
+                }
+                (_, Some(Wait::Timer { until })) => (*until, "its suspension is over"),
+                _ => return None,
+            };
+            Some((since, format!("{} is still {}, though {what}", self.outline.label(node), node.phase)))
+        });
+        untouched.into_iter().chain(overdue).min()
+    }
+}

@@ -1,0 +1,183 @@
+//! The first real cause of a workflow's failure, as against all that failed because of it.
+
+use std::collections::HashSet;
+
+use podreeve_model::manifest::Step;
+use podreeve_model::status::{Cause, Halt, Node, NodeType, Phase, names};
+use podreeve_model::text::{bytes, some};
+use podreeve_protocol::Record;
+use podreeve_template::Depends;
+
+use super::outline::in_exit_handler;
+use super::{Case, Finding, Flags, Probe, Topic};
+use crate::pod::{
+    ContainerStatus, Pod, {self},
+};
+
+impl<'a> Case<'a> {
+    pub(super) fn first_failure(&self) -> Finding {
+        let failed: Vec<_> =
+            self.outline.in_order().into_iter().filter(|node| node.phase.is_failure()).collect();
+        let holders: HashSet<_> =
+            (failed.iter().filter(|node| node.kind != NodeType::Container && !self.is_excused(node)))
+                .flat_map(|node| self.outline.holders(node).map(|holder| &holder.id))
+                .collect();
+        let innermost = failed
+            .iter()
+            .copied()
+            .filter(|node| node.kind != NodeType::Container && !holders.contains(&node.id));
+        let (cut_short, mut own): (Vec<_>, Vec<_>) =
+            innermost.filter(|node| !self.is_excused(node)).partition(|node| node.was_halted());
+        // Stored times are whole seconds, and a record's are not.
+        own.sort_by_cached_key(|node| {
+            (in_exit_handler(node), node.finished_at, self.record(node).map(|it| it.finished_at))
+        });
+        let labels =
+            |nodes: &[&Node]| some(&nodes.iter().map(|node| self.outline.label(node)).collect::<Vec<_>>());
+        let cut_short = (!cut_short.is_empty()).then(|| format!("cut short: {}", labels(&cut_short)));
+        let status = &self.workflow.status;
+        // An exit handler that fails after a stop is not why the workflow did.
+        let halted = self.halt().is_some() && cut_short.is_some();
+        match own.split_first().filter(|(first, _)| !(halted && in_exit_handler(first))) {
+            Some((first, later)) => self
+                .failure_of(first)
+                .detail((!later.is_empty()).then(|| format!("failed later: {}", labels(later))))
+                .detail(cut_short),
+            None => {
+                let cause = match (&status.cause, self.halt()) {
+                    (Some(Cause::Halted(Halt::Deadline)), _) => Cause::Deadline,
+                    (_, Some(Halt::Stop | Halt::Terminate)) => Cause::Stopped,
+                    _ => Cause::Fault,
+                };
+                let what = if cause == Cause::Deadline {
+                    "its activeDeadlineSeconds passed"
+                } else {
+                    &status.message
+                };
+                Finding::new(Topic::Failure(cause.label()), what)
+                    .about("the workflow".into())
+                    .detail(cut_short)
+                    .since(status.finished_at)
+                    .advise(self.look_back().filter(|_| cause == Cause::Deadline))
+            }
+        }
+    }
+
+    /// Whether the workflow went on in spite of this failure.
+    fn is_excused(&self, node: &'a Node) -> bool {
+        let mut inner = node;
+        for holder in self.outline.holders(node) {
+            // An exit handler is named after what it follows, and is no part of that.
+            if inner.node_flag.hooked && holder.name == self.workflow.name() {
+                return false;
+            }
+            let excused = match holder.kind {
+                _ if inner.node_flag.hooked => false,
+                NodeType::Retry => {
+                    self.outline.attempts(holder).last().is_some_and(|last| last.id != inner.id)
+                }
+                NodeType::StepGroup | NodeType::Dag => self.is_tolerated(inner, holder),
+                _ => false,
+            };
+            // A step group has succeeded once its daemons are up, whatever becomes of them.
+            if excused
+                || (holder.phase == Phase::Succeeded && !inner.node_flag.hooked && inner.pod_ip.is_empty())
+            {
+                return true;
+            }
+            inner = holder;
+        }
+        false
+    }
+
+    /// Whether `continueOn` covers a step, or a task that depends on its failure has run.
+    fn is_tolerated(&self, step: &Node, holder: &Node) -> bool {
+        let nodes = &self.workflow.status.nodes;
+        let Some(template) = nodes.get(&step.boundary).and_then(|scope| self.outline.template(scope)) else {
+            return false;
+        };
+        let own = step.name.strip_prefix(&holder.name).unwrap_or_default();
+        let name = own.split(['.', '(']).nth(1).unwrap_or_default();
+        let tasks = || template.dag.iter().flat_map(|dag| &dag.tasks);
+        let written = template.steps.iter().flatten().flatten().chain(tasks()).find(|it| it.name == name);
+        let covered = written.and_then(|written| written.continue_on.as_ref());
+        let follows = |task: &&Step| {
+            task.depends.contains(name)
+                && Depends::parse(&task.depends).is_ok_and(|it| it.tasks().contains(&name))
+        };
+        let node_of = |task: &Step| self.workflow.node(&format!("{}.{}", holder.name, task.name));
+        let handled = tasks().filter(follows).filter_map(node_of).any(|task| !task.phase.is_passed_over());
+        covered.is_some_and(|on| if step.phase == Phase::Failed { on.failed } else { on.error })
+            || (handled && step.pod_ip.is_empty())
+    }
+
+    pub(super) fn failure_of(&self, node: &'a Node) -> Finding {
+        let (cause, pod) = (node.own_cause().cloned().unwrap_or_default(), self.outline.pod(node));
+        let advice = match &cause {
+            Cause::OutOfMemory { .. } => Some("raise its memory limit".into()),
+            Cause::Disrupted(..) => {
+                Some("give it a retryStrategy, which covers disruptions under every policy".into())
+            }
+            Cause::Deadline | Cause::Halted(Halt::Deadline) => self.look_back(),
+            Cause::Exited { code: 126 | 127, .. } => Some("check that its image has that command".into()),
+            Cause::Exited { .. }
+            | Cause::Completed
+            | Cause::Stopped
+            | Cause::Halted(_)
+            | Cause::ChildFailed
+            | Cause::Fault => None,
+        };
+        let peak = self.record(node).map(|record| record.peak_memory_bytes).filter(|peak| *peak > 0);
+        let peak = peak.filter(|_| matches!(cause, Cause::OutOfMemory { .. }));
+        let retry = self
+            .outline
+            .holders(node)
+            .next()
+            .filter(|retry| node.node_flag.retried && retry.phase.is_failure());
+        let name = self.workflow.name();
+        let gone = node.kind == NodeType::Pod && pod.is_none() && !node.host_node_name.is_empty();
+        let archived = format!("podreeve logs {name} {}", names::pod_name(name, node));
+        let mut finding = Finding::new(Topic::Failure(cause.label()), &node.message)
+            .about(self.outline.label(node))
+            .detail(peak.map(|peak| format!("its memory peaked at {}", bytes(peak.into()))))
+            .detail(retry.filter(|retry| retry.message != node.message).map(|retry| retry.message.clone()))
+            .since(node.finished_at)
+            .advise(advice)
+            .advise(
+                self.suggest("its pod has gone; read its log, if that was archived", &archived)
+                    .filter(|_| gone),
+            );
+        if self.workflow.status.is_finished() {
+            finding =
+                finding.advise(self.suggest("run the failed steps again", &format!("podreeve retry {name}")));
+        }
+        let log = |pod: &Pod| {
+            Some(Probe::Log { container: culprit(pod, &cause)?.name.clone(), pod: pod.clone().into() })
+        };
+        finding.probes.extend(pod.and_then(log));
+        finding
+    }
+
+    fn record(&self, node: &Node) -> Option<Record> {
+        Record::from_message(&culprit(self.outline.pod(node)?, node.own_cause()?)?.terminated()?.message)
+    }
+
+    fn look_back(&self) -> Option<String> {
+        let (purpose, command) =
+            ("see where the time went", format!("podreeve timeline {}", self.workflow.name()));
+        match self.facts.flags {
+            Flags::Local => Some(format!("{purpose}: {command} --local")),
+            Flags::Cluster(_) => self.suggest(purpose, &command),
+        }
+    }
+}
+
+/// The container whose log may say more.
+fn culprit<'p>(pod: &'p Pod, cause: &Cause) -> Option<&'p ContainerStatus> {
+    let named = match cause {
+        Cause::Exited { container, .. } | Cause::OutOfMemory { container, .. } => pod.container(container),
+        Cause::Fault => pod.statuses().find(|it| it.terminated().is_some_and(|end| end.exit_code != 0)),
+        _ => None,
+    };
+    named.or(pod.container(pod::MAIN)).or(pod.status.container_statuses.first()).filter(|it| it.was_created())
+}

@@ -1,0 +1,154 @@
+//! One answer to "why?", and the folding of many that are alike.
+
+use jiff::Timestamp;
+use podreeve_model::status::Reason;
+
+use super::lingering::Lingering;
+use crate::pod::Pod;
+
+/// The most findings of one topic that are shown in full.
+const SHOWN: usize = 4;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub topic: Topic,
+    /// The steps or pods of which it is true.
+    pub subjects: Vec<String>,
+    pub what: String,
+    /// The particulars, often in Kubernetes' words.
+    pub details: Vec<String>,
+    pub since: Option<Timestamp>,
+    /// What will end it.
+    pub until: String,
+    pub bound: Bound,
+    /// What a pod keeps from others.
+    pub reserves: String,
+    pub advice: Vec<String>,
+    /// What is worth fetching and showing with it.
+    pub probes: Vec<Probe>,
+}
+
+/// In the order in which they are shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Topic {
+    NoController,
+    /// With its cause's label.
+    Failure(&'static str),
+    NodeLost,
+    Lingering(Lingering),
+    Wait(Reason),
+    Other,
+    Running,
+    Serving,
+    Later,
+}
+
+/// When a wait ends at the latest.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Bound {
+    #[default]
+    Unknown,
+    /// Certainly none is set.
+    None,
+    /// With what happens then.
+    At(Timestamp, String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Probe {
+    Processes { pod: Box<Pod>, container: String },
+    Log { pod: Box<Pod>, container: String },
+}
+
+impl Topic {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::NoController => "no-controller",
+            Self::Failure(cause) => cause,
+            Self::NodeLost => "node-lost",
+            Self::Lingering(kind) => kind.label(),
+            Self::Wait(reason) => reason.label(),
+            Self::Other => "waiting",
+            Self::Running => "running",
+            Self::Serving => "serving",
+            Self::Later => "not-started",
+        }
+    }
+}
+
+impl Bound {
+    /// Whichever comes first.
+    pub fn min(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::At(late, _), other @ Self::At(early, _)) if early < late => other,
+            (at @ Self::At(..), _) | (_, at @ Self::At(..)) => at,
+            (Self::None, Self::None) => Self::None,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+impl Finding {
+    pub fn new(topic: Topic, what: impl Into<String>) -> Self {
+        let (subjects, details, since, until, bound, reserves, advice, probes) = Default::default();
+        Self { topic, subjects, what: what.into(), details, since, until, bound, reserves, advice, probes }
+    }
+
+    pub fn about(mut self, subject: String) -> Self {
+        self.subjects.push(subject);
+        self
+    }
+
+    pub fn detail(mut self, detail: impl Into<Option<String>>) -> Self {
+        self.details.extend(detail.into().filter(|detail| !detail.is_empty()));
+        self
+    }
+
+    /// The first time that is given stands, so give the most exact one first.
+    pub fn since(self, time: Option<Timestamp>) -> Self {
+        Self { since: self.since.or(time), ..self }
+    }
+
+    pub fn until(self, end: impl Into<String>) -> Self {
+        Self { until: end.into(), ..self }
+    }
+
+    pub fn bound(self, bound: Bound) -> Self {
+        Self { bound, ..self }
+    }
+
+    pub fn advise(mut self, advice: impl Into<Option<String>>) -> Self {
+        self.advice.extend(advice.into());
+        self
+    }
+
+    fn absorb(&mut self, other: Self) {
+        self.subjects.extend(other.subjects);
+        self.since = self.since.into_iter().chain(other.since).min();
+        self.bound = std::mem::take(&mut self.bound).min(other.bound);
+    }
+}
+
+/// Makes one finding of those that say the same, and of those that there is no room for. `findings`
+/// are in the order of their topics.
+pub(super) fn fold(findings: Vec<Finding>) -> Vec<Finding> {
+    let mut folded: Vec<Finding> = Vec::new();
+    for finding in findings {
+        let first = folded.partition_point(|known| known.topic < finding.topic);
+        let shown = &mut folded[first..];
+        let same = |known: &Finding| {
+            known.probes.is_empty() && (&known.what, &known.details) == (&finding.what, &finding.details)
+        };
+        match shown.iter().position(same).or((shown.len() > SHOWN).then_some(SHOWN)) {
+            Some(at) => shown[at].absorb(finding),
+            None if shown.len() < SHOWN => folded.push(finding),
+            None => {
+                let mut rest =
+                    Finding::new(finding.topic, "much as above; `podreeve get` has each step's message");
+                rest.absorb(finding);
+                folded.push(rest);
+            }
+        }
+    }
+    folded
+}

@@ -1,0 +1,78 @@
+//! The deadlines that will end a step's wait if nothing else does.
+
+use jiff::{SignedDuration, Timestamp};
+use podreeve_model::manifest::{
+    Shutdown, {self},
+};
+use podreeve_model::status::{Halt, Node, NodeType, Phase};
+
+use super::outline::in_exit_handler;
+use super::{Bound, Case};
+use crate::pod::Pod;
+
+impl Case<'_> {
+    /// The first deadline of a node, or with `None` of the workflow.
+    pub(super) fn bound(&self, node: Option<&Node>, pod: Option<&Pod>) -> Bound {
+        // An exit handler has its own clock.
+        let is_exempt = node.is_some_and(in_exit_handler);
+        let whole = if is_exempt { Bound::None } else { self.workflow_deadline() };
+        let Some(node) = node.filter(|node| node.kind == NodeType::Pod) else { return whole };
+        let Some(template) = self.outline.template(node) else { return whole.min(Bound::Unknown) };
+
+        let retry = self.outline.holders(node).next().filter(|_| node.node_flag.retried);
+        let shared = self.workflow.running_spec().and_then(|spec| spec.retry_strategy.as_ref());
+        let backoff = template.retry_strategy.as_ref().or(shared).and_then(|it| it.backoff.as_ref());
+        let is_pending = node.phase == Phase::Pending && node.synchronization_status.is_none();
+        let limits = [
+            ("timeout", node.started_at, Some(template.timeout.as_str())),
+            ("pendingTimeout", node.started_at.filter(|_| is_pending), Some(&template.pending_timeout)),
+            (
+                "activeDeadlineSeconds",
+                pod.and_then(|pod| pod.status.start_time),
+                template.active_deadline_seconds.as_deref(),
+            ),
+            (
+                "backoff.maxDuration",
+                retry.and_then(|retry| retry.started_at),
+                backoff.and_then(|it| it.max_duration.as_deref()),
+            ),
+        ];
+        let bounds = limits.into_iter().filter_map(|(field, start, written)| {
+            let (start, written) = (start?, written.filter(|written| !written.is_empty())?);
+            // It cannot be read if it has a tag.
+            let duration = manifest::parse_duration(written);
+            Some(duration.map_or(Bound::Unknown, |it| after(start, it, format!("its {field} fails it"))))
+        });
+        bounds.fold(whole, Bound::min)
+    }
+
+    fn workflow_deadline(&self) -> Bound {
+        let specs = self.workflow.spec.iter().chain(self.workflow.running_spec());
+        match (specs.filter_map(|spec| spec.active_deadline_seconds).next(), self.workflow.status.started_at)
+        {
+            (None, _) => Bound::None,
+            (Some(_), None) => Bound::Unknown,
+            (Some(seconds), Some(start)) => after(
+                start,
+                SignedDuration::from_secs(seconds),
+                "the workflow's activeDeadlineSeconds fails it",
+            ),
+        }
+    }
+
+    /// What is ending the whole workflow, if anything is.
+    pub(super) fn halt(&self) -> Option<Halt> {
+        match self.workflow.spec.as_ref().map_or(Shutdown::None, |spec| spec.shutdown) {
+            Shutdown::Stop => Some(Halt::Stop),
+            Shutdown::Terminate => Some(Halt::Terminate),
+            Shutdown::None => {
+                matches!(self.workflow_deadline(), Bound::At(time, _) if time <= self.facts.now)
+                    .then_some(Halt::Deadline)
+            }
+        }
+    }
+}
+
+pub(super) fn after(start: Timestamp, duration: SignedDuration, outcome: impl Into<String>) -> Bound {
+    start.checked_add(duration).map_or(Bound::Unknown, |time| Bound::At(time, outcome.into()))
+}

@@ -1,0 +1,146 @@
+//! Why a workflow or a pod is as it is: from [`Facts`] to [`Finding`]s, with no I/O or clock.
+
+mod access;
+mod controller;
+mod facts;
+mod failure;
+mod finding;
+mod limits;
+pub mod lingering;
+pub mod outline;
+mod pods;
+pub mod processes;
+mod reserved;
+mod waits;
+
+use std::collections::BTreeSet;
+
+use podreeve_model::status::{Node, NodeType, Phase, StatedWait, Wait, Workflow};
+
+pub use self::facts::{Controller, Event, Facts, Flags, Hosts, Pull};
+pub use self::finding::{Bound, Finding, Probe, Topic};
+use self::outline::Outline;
+use crate::pod::Pod;
+
+/// One workflow under examination.
+struct Case<'a> {
+    workflow: &'a Workflow,
+    outline: Outline<'a>,
+    facts: &'a Facts,
+}
+
+/// What a workflow waits for or, if it has failed, what failed first. The most telling comes first.
+pub fn of_workflow(workflow: &Workflow, pods: &[Pod], facts: &Facts) -> Vec<Finding> {
+    let case = Case { workflow, outline: Outline::new(workflow, pods), facts };
+    let mut findings: Vec<_> =
+        case.outline.in_order().into_iter().filter_map(|node| case.step(node)).collect();
+    match workflow.status.phase {
+        Some(phase) if phase.is_failure() => findings.push(case.first_failure()),
+        Some(phase) if phase.is_finished() => {}
+        _ => findings.extend(
+            [case.unwritten().or_else(|| case.absent_controller()), case.own_wait(), case.unstarted()]
+                .into_iter()
+                .flatten(),
+        ),
+    }
+    findings.sort_by_key(|finding| finding.topic);
+    finding::fold(findings)
+}
+
+/// As [`of_workflow`], for the one step that has this pod.
+pub fn of_step(workflow: &Workflow, pod: &Pod, facts: &Facts) -> Vec<Finding> {
+    let case = Case { workflow, outline: Outline::new(workflow, std::slice::from_ref(pod)), facts };
+    let Some(node) = case.outline.node_of(pod) else { return Vec::new() };
+    let absent = case.unwritten().or_else(|| case.absent_controller()).filter(|_| !node.phase.is_finished());
+    let failure = node.phase.is_failure().then(|| case.failure_of(node));
+    [absent, case.step(node), failure].into_iter().flatten().collect()
+}
+
+impl Case<'_> {
+    fn step(&self, node: &Node) -> Option<Finding> {
+        let finding = match (node.kind, self.outline.pod(node)) {
+            // Its steps template has the same message, and a container its pod's fate.
+            (NodeType::StepGroup | NodeType::Container, _) => None,
+            (NodeType::Pod, Some(pod)) if let Some(event) = self.facts.refusal(&pod.metadata) => {
+                let what = if pod.is_over() {
+                    "its pod has ended, and cannot be let go"
+                } else {
+                    "its pod cannot be stopped"
+                };
+                Some(access::finding(what, event))
+            }
+            (NodeType::Pod, Some(pod)) => self.step_with_pod(node, pod),
+            _ if node.phase.is_finished() => None,
+            _ => self.stated_wait(node, None),
+        };
+        finding.map(|finding| finding.about(self.outline.label(node)))
+    }
+
+    /// What the node waits for, unless another finding says it better.
+    fn stated_wait(&self, node: &Node, pod: Option<&Pod>) -> Option<Finding> {
+        match node.stated_wait() {
+            Some(stated) if stated.wait == Wait::WorkflowSuspended => None,
+            Some(StatedWait { wait: Wait::Containers { .. }, .. }) if self.has_pod_left() => None,
+            Some(_) if self.outline.passes_on_message(node) => None,
+            Some(stated) => Some(self.explain(&stated, Some(node), pod)),
+            None if node.kind == NodeType::Pod && node.phase == Phase::Running => Some(self.podless(node)),
+            None if node.message.is_empty() || node.daemoned => None,
+            // Another controller's words, or a later Podreeve's.
+            None => Some(Finding::new(Topic::Other, &node.message).since(node.started_at)),
+        }
+    }
+
+    fn unwritten(&self) -> Option<Finding> {
+        let what = "its status cannot be written, so no step starts, and what follows may be stale";
+        Some(access::finding(what, self.facts.refusal(&self.workflow.metadata)?).about("the workflow".into()))
+    }
+
+    fn own_wait(&self) -> Option<Finding> {
+        let status = &self.workflow.status;
+        let suspended = self.workflow.spec.as_ref().is_ok_and(|spec| spec.suspend == Some(true));
+        let finding = match status.stated_wait() {
+            Some(stated) if stated.wait == Wait::WorkflowSuspended && !suspended => return None,
+            _ if suspended && status.phase == Some(Phase::Running) => {
+                self.explain(&Wait::WorkflowSuspended.into(), None, None)
+            }
+            Some(StatedWait { wait: Wait::Containers { .. }, .. }) if self.has_pod_left() => return None,
+            Some(stated) => self.explain(&stated, None, None),
+            None if status.message.is_empty() => return None,
+            None => Finding::new(Topic::Other, &status.message),
+        };
+        Some(finding.about("the workflow".into()))
+    }
+
+    fn has_pod_left(&self) -> bool {
+        self.outline.pods().any(|(node, pod)| node.phase.is_finished() && !pod.is_over())
+    }
+
+    /// The steps that have no node yet, as far as their templates tell.
+    fn unstarted(&self) -> Option<Finding> {
+        let mut finding = Finding::new(Topic::Later, "its turn has not come")
+            .until("the steps before it have ended, and no limit or suspension holds it back");
+        let mut known = BTreeSet::new();
+        for node in self.workflow.status.nodes.values() {
+            // A loop's item or a retry's attempt has its number in brackets.
+            let scope = self.workflow.status.nodes.get(&node.boundary);
+            let own = scope.and_then(|scope| node.name.strip_prefix(&scope.name)?.split_once('.'));
+            known.extend(own.and_then(|(_, own)| Some((&node.boundary, own.split(['(', '.']).next()?))));
+        }
+        let is_open = |scope: &&Node| {
+            matches!(scope.kind, NodeType::Steps | NodeType::Dag)
+                && scope.phase == Phase::Running
+                && !self.workflow.ledger.closing.contains_key(&scope.id)
+        };
+        for scope in self.outline.in_order().into_iter().filter(is_open) {
+            let Some(template) = self.outline.template(scope) else { continue };
+            let tasks = template.dag.iter().filter(|dag| dag.target.is_empty()).flat_map(|dag| &dag.tasks);
+            let steps = template.steps.iter().flatten().flatten().chain(tasks);
+            let missing = steps.filter(|step| !known.contains(&(&scope.id, step.name.as_str())));
+            finding.subjects.extend(missing.map(|step| self.outline.label_within(&scope.id, &step.name)));
+        }
+        (!finding.subjects.is_empty() && self.halt().is_none()).then_some(finding)
+    }
+}
+
+#[cfg(test)]
+mod tests;

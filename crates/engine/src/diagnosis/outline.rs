@@ -1,0 +1,107 @@
+//! Finding one's way in a stored workflow: a node's name for people, its template, its pod and its holders.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use podreeve_model::manifest::{
+    Template, {self},
+};
+use podreeve_model::status::{Node, NodeType, Workflow, short_name};
+use podreeve_model::text::{numbered, printable};
+
+use crate::pod::Pod;
+
+/// Past the engine's bound on nesting, so only a status that someone has made a loop of reaches it.
+const DEEPEST: usize = 128;
+
+pub struct Outline<'a> {
+    workflow: &'a Workflow,
+    pods: HashMap<&'a str, &'a Pod>,
+    /// Each message of an unfinished node that holds others, with the id of its boundary.
+    inner_messages: HashSet<(&'a str, &'a str)>,
+}
+
+impl<'a> Outline<'a> {
+    pub fn new(workflow: &'a Workflow, pods: &'a [Pod]) -> Self {
+        let is_current = |pod: &&Pod| match pod.stamp().map(|stamp| pod.attempt(&stamp)) {
+            Some(attempt) if workflow.awaits(&workflow.ledger.attempt(&attempt.node)) => {
+                workflow.awaits(&attempt)
+            }
+            _ => true,
+        };
+        let pods = pods.iter().filter(is_current).filter_map(|pod| Some((pod.node_id()?, pod))).collect();
+        let groups = workflow
+            .status
+            .nodes
+            .values()
+            .filter(|node| matches!(node.kind, NodeType::TaskGroup | NodeType::Retry));
+        let inner_messages = groups.map(|node| (node.boundary.as_str(), node.message.as_str())).collect();
+        Self { workflow, pods, inner_messages }
+    }
+
+    /// By their start, and `item(2)` before `item(10)`.
+    pub fn in_order(&self) -> Vec<&'a Node> {
+        let mut nodes: Vec<_> = self.workflow.status.nodes.values().collect();
+        nodes.sort_by_cached_key(|node| (node.started_at, numbered(&node.name)));
+        nodes
+    }
+
+    /// The pod of the node's current attempt.
+    pub fn pod(&self, node: &Node) -> Option<&'a Pod> {
+        self.pods.get(node.id.as_str()).copied()
+    }
+
+    pub fn node_of(&self, pod: &Pod) -> Option<&'a Node> {
+        self.workflow.status.nodes.get(pod.node_id()?).filter(|node| self.pod(node).is_some())
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = (&'a Node, &'a Pod)> {
+        self.pods.values().filter_map(|pod| Some((self.node_of(pod)?, *pod)))
+    }
+
+    /// Its display name, after those of the nested templates that it is in.
+    pub fn label(&self, node: &Node) -> String {
+        self.label_within(&node.boundary, &short_name(node))
+    }
+
+    pub fn label_within(&self, boundary: &str, name: &str) -> String {
+        let nodes = &self.workflow.status.nodes;
+        let scopes = std::iter::successors(nodes.get(boundary), |scope| nodes.get(&scope.boundary));
+        let scopes = scopes.take(DEEPEST).filter(|scope| scope.name != self.workflow.name());
+        let mut parts: Vec<_> = std::iter::once(printable(name)).chain(scopes.map(short_name)).collect();
+        // Recursion can make it any length.
+        if parts.len() > 4 {
+            parts.splice(3..parts.len() - 1, ["…".into()]);
+        }
+        parts.reverse();
+        parts.join("/")
+    }
+
+    /// Whether its message is only that of a loop or a retry within it.
+    pub fn passes_on_message(&self, node: &Node) -> bool {
+        self.inner_messages.contains(&(node.id.as_str(), node.message.as_str()))
+    }
+
+    /// The nodes that it is part of, innermost first.
+    pub fn holders(&self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
+        self.workflow.outwards(node).skip(1)
+    }
+
+    /// The attempts of a Retry node, the first first.
+    pub fn attempts(&self, retry: &Node) -> impl Iterator<Item = &'a Node> {
+        (0..).map_while(|number| self.workflow.node(&format!("{}({number})", retry.name)))
+    }
+
+    /// As written, with its tags. An inline template is not found.
+    pub fn template(&self, node: &Node) -> Option<Cow<'a, Template>> {
+        let (spec, written) = (self.workflow.running_spec()?, self.workflow.template_of(node)?);
+        match &spec.template_defaults {
+            Some(defaults) => manifest::with_defaults(written, defaults).ok().map(Cow::Owned),
+            None => Some(Cow::Borrowed(written)),
+        }
+    }
+}
+
+pub fn in_exit_handler(node: &Node) -> bool {
+    node.name.split(['.', '[', '(']).skip(1).any(|part| part == "onExit")
+}

@@ -1,0 +1,88 @@
+//! What a look into a step's containers shows.
+
+use podreeve_model::status::Reason;
+use podreeve_model::text::bytes;
+use podreeve_protocol::{Inspection, Process, ProcessState, Reaction};
+
+use super::{Finding, Probe, Topic};
+use crate::pod::Role;
+
+/// The most that are shown of one container's.
+const SHOWN: usize = 20;
+
+/// One line for each process, below its parent.
+pub fn tree(inspection: &Inspection) -> Vec<String> {
+    let all = &inspection.processes;
+    if all.is_empty() {
+        return vec!["nothing runs but the executor".into()];
+    }
+    let shown = &all[..all.len().min(SHOWN)];
+    let width = shown.iter().map(|process| process.pid.to_string().len()).max().unwrap_or(0);
+    // Whether another process follows at this depth, under the same parent.
+    let goes_on = |at: usize, depth| {
+        all[at + 1..].iter().find(|it| it.depth <= depth).is_some_and(|it| it.depth == depth)
+    };
+    let line = |(at, process): (usize, &Process)| {
+        let stem =
+            (1..=process.depth.min(SHOWN)).map(|depth| match (depth == process.depth, goes_on(at, depth)) {
+                (true, true) => "├─",
+                (true, false) => "└─",
+                (false, true) => "│ ",
+                (false, false) => "  ",
+            });
+        let command: String = process.command.chars().take(80).collect();
+        let notes = notes(process, &inspection.stop_signal).join(", ");
+        format!("{:width$} {}{command}  ({notes})", process.pid, stem.collect::<String>())
+    };
+    let mut lines: Vec<_> = shown.iter().enumerate().map(line).collect();
+    let ignoring = all[shown.len()..].iter().filter(|process| process.on_stop == Reaction::Ignores).count();
+    match inspection.omitted.saturating_add(all.len() - shown.len()) {
+        0 => {}
+        more if ignoring == 0 => lines.push(format!("and {more} more")),
+        more => lines.push(format!("and {more} more, of which {ignoring} ignore {}", inspection.stop_signal)),
+    }
+    lines
+}
+
+fn notes(process: &Process, signal: &str) -> Vec<String> {
+    let state = match process.state {
+        ProcessState::Zombie => return vec!["ended, and not reaped by its parent".into()],
+        ProcessState::Uninterruptible => Some("waits in the kernel, where KILL may not reach it".into()),
+        ProcessState::Stopped => Some("stopped".into()),
+        ProcessState::Running | ProcessState::Sleeping => None,
+    };
+    let reaction = match process.on_stop {
+        Reaction::Ignores => Some(format!("IGNORES {signal}")),
+        Reaction::Handles => Some(format!("handles {signal}")),
+        Reaction::Blocks => Some(format!("blocks {signal}")),
+        Reaction::Default => None,
+    };
+    let usage =
+        [bytes(process.resident_bytes.into()), format!("{:.1}s CPU", process.cpu_millis as f64 / 1000.0)];
+    reaction.into_iter().chain(state).chain(usage).collect()
+}
+
+/// Corrects a step that is said to run, if its command has gone. `seen` goes with its probes.
+///
+/// The controller cannot tell this from a command that runs on, if the channel broke after the start.
+pub fn reconsider(finding: &mut Finding, seen: &[Option<&Inspection>]) {
+    let is_idle = |(probe, seen): (&Probe, &Option<&Inspection>)| {
+        let Probe::Processes { pod, container } = probe else { return None };
+        let roles = pod.stamp()?.roles;
+        // Artifacts are copied within the executor, which may take any time.
+        let is_main =
+            roles.get(container) == Some(&Role::Main) && !roles.values().any(|role| *role == Role::Helper);
+        is_main.then(|| seen.is_some_and(|seen| seen.processes.is_empty()))
+    };
+    let idle: Vec<_> = finding.probes.iter().zip(seen).filter_map(is_idle).collect();
+    if finding.topic == Topic::Running && !idle.is_empty() && !idle.contains(&false) {
+        finding.topic = Topic::Wait(Reason::Channel);
+        finding.what =
+            "its command has ended, and its executor has yet to hand its outputs to the controller".into();
+        finding.until =
+            "the executor reaches the controller. After ten minutes it gives up, and the step is an Error"
+                .into();
+        (finding.since, finding.bound) = Default::default();
+        finding.advice = vec![super::waits::OPEN_THE_CHANNEL.into()];
+    }
+}

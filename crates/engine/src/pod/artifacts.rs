@@ -1,0 +1,295 @@
+//! What a pod gains by having artifacts: an `init` that fetches, and a helper that stores.
+//!
+//! Only those two containers get the stores' Secrets. `docs/artifacts.md` has the whole sequence.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use podreeve_model::manifest::{
+    Artifact, join_key, strategic_merge, {self},
+};
+use podreeve_protocol::{Input, Spec, Stage};
+use serde_json::{Value, json};
+
+use super::build::{BuildError, Delivery, Site};
+use super::containers::{Main, append, items, name_of, private_mount};
+use super::user::User;
+use super::{EXECUTOR_FOLDER, HELPER, INIT, MAIN, OWN_EXECUTOR_PATH, PRIVATE_PATH, PROGRAM_PATH, resources};
+use crate::pod::job::{Job, Transfer, VOLUMES_PATH, upload_record_name};
+use crate::workflow::{Attempt, Cargo};
+
+const INPUTS_VOLUME: &str = "podreeve-inputs";
+const SCRATCH_VOLUME: &str = "podreeve-scratch";
+
+/// What the pod's executors have to do for the helper.
+#[derive(Default)]
+pub(super) struct Duties {
+    has_helper: bool,
+    /// The container that has the inputs, and those that its executor is to take over.
+    inputs: (String, Vec<Input>),
+    stages: Vec<Stage>,
+    logs: BTreeMap<String, PathBuf>,
+}
+
+/// The volumes of the step's that one of the two containers mounts, under [`VOLUMES_PATH`].
+#[derive(Default)]
+struct Borrowed(Vec<Value>);
+
+/// Where the helper is to store each thing, by the name in its receipt.
+pub(super) fn keys(cargo: &Cargo) -> BTreeMap<String, String> {
+    let mut keys = BTreeMap::new();
+    for artifact in cargo.outputs.iter().chain(cargo.logs.values()) {
+        keys.insert(artifact.name.clone(), artifact.location().key().to_owned());
+        keys.extend(artifact.upload_record().map(|key| (upload_record_name(&artifact.name), key.to_owned())));
+    }
+    keys
+}
+
+pub(super) fn add(
+    pod: &mut Value,
+    attempt: &Attempt,
+    workflow_uid: &str,
+    site: &Site,
+) -> Result<Duties, BuildError> {
+    let cargo = &attempt.cargo;
+    if cargo.is_empty() {
+        return Ok(Duties::default());
+    }
+    if items(&pod["containers"]).any(|container| name_of(container) == HELPER) {
+        return Err(BuildError::Invalid(format!("the container name {HELPER} is taken by Podreeve")));
+    }
+    let main = items(&pod["containers"]).position(|container| name_of(container) == MAIN).unwrap_or(0);
+    let user = User::of(pod, &pod["containers"][main], site.delivery);
+    let mut duties = Duties::default();
+    if !cargo.inputs.is_empty() {
+        duties.inputs = add_fetcher(pod, main, user, attempt, site)?;
+    } else if matches!(site.delivery, Delivery::Image(_)) {
+        // If this image cannot be pulled, that shows before the step has run.
+        pod["initContainers"][0]["image"] = site.own_image.into();
+    }
+    match cargo.outputs.is_empty() && cargo.logs.is_empty() {
+        true => Ok(duties),
+        false => {
+            Ok(Duties { inputs: duties.inputs, ..add_helper(pod, main, user, attempt, workflow_uid, site)? })
+        }
+    }
+}
+
+fn add_fetcher(
+    pod: &mut Value,
+    main: usize,
+    user: User,
+    attempt: &Attempt,
+    site: &Site,
+) -> Result<(String, Vec<Input>), BuildError> {
+    let (mut borrowed, mut mounts, mut transfers) = (Borrowed::default(), Vec::new(), Vec::new());
+    let (step, mut inputs) = (&pod["containers"][main].clone(), Vec::new());
+    for (index, artifact) in attempt.cargo.inputs.iter().enumerate() {
+        let path = absolute(artifact, step);
+        if path.parent().is_none() {
+            return Err(BuildError::Invalid(format!(
+                "input artifact {}: its path cannot be /",
+                artifact.name
+            )));
+        }
+        let held =
+            holder(step, &path).filter(|(mount, rest)| mount["readOnly"] != true && *rest != Path::new(""));
+        let place = match held {
+            Some((mount, rest)) => borrowed.reach(mount, false).join(rest),
+            None => {
+                mounts.push(json!({"name": INPUTS_VOLUME, "mountPath": path, "subPath": index.to_string()}));
+                borrowed.reach(&json!({"name": INPUTS_VOLUME}), false).join(index.to_string())
+            }
+        };
+        let staged = (user == User::Other).then(|| {
+            let copy = format!("input-{index}");
+            inputs.push(Input { path, copy: Path::new(PRIVATE_PATH).join(&copy) });
+            borrowed.reach(&private_mount(pod, name_of(step)), false).join(copy)
+        });
+        transfers.push(Transfer {
+            artifact: artifact.clone(),
+            in_volume: Some(place),
+            staged,
+            ..Transfer::default()
+        });
+    }
+    let job = Job::new(transfers, user == User::Other);
+    borrowed.0.push(json!({"name": SCRATCH_VOLUME, "mountPath": "/tmp"}));
+    let mut fetcher = container(INIT, &job, borrowed, user, pod, main, site);
+    let command = [PROGRAM_PATH, "artifacts", "fetch"];
+    fetcher["command"] = match site.delivery {
+        Delivery::Image(_) => [OWN_EXECUTOR_PATH, "--"]
+            .into_iter()
+            .chain(command)
+            .chain(["--install", EXECUTOR_FOLDER])
+            .collect(),
+        Delivery::Provided => json!(command),
+    };
+    apply_patches(&mut fetcher, attempt, "initContainers", INIT);
+    append(&mut pod["containers"][main]["volumeMounts"], mounts);
+    append(
+        &mut pod["volumes"],
+        [INPUTS_VOLUME, SCRATCH_VOLUME].map(|name| json!({"name": name, "emptyDir": {}})),
+    );
+    let others = items(&pod["initContainers"]).filter(|init| name_of(init) != INIT).cloned();
+    pod["initContainers"] = [fetcher].into_iter().chain(others).collect();
+    Ok((name_of(step).into(), inputs))
+}
+
+fn add_helper(
+    pod: &mut Value,
+    main: usize,
+    user: User,
+    attempt: &Attempt,
+    workflow_uid: &str,
+    site: &Site,
+) -> Result<Duties, BuildError> {
+    let mut duties = Duties { has_helper: true, ..Duties::default() };
+    let (mut borrowed, mut transfers) = (Borrowed::default(), Vec::new());
+    let step = &pod["containers"][main].clone();
+    // Logs come first: they are small, and matter most when there is little time left.
+    for (container, artifact) in &attempt.cargo.logs {
+        let file = PathBuf::from(format!("{container}.log"));
+        duties.logs.insert(container.clone(), Path::new(PRIVATE_PATH).join(&file));
+        let staged = Some(borrowed.reach(&private_mount(pod, container), true).join(file));
+        transfers.push(Transfer { artifact: artifact.clone(), staged, ..Transfer::default() });
+    }
+    for (index, artifact) in attempt.cargo.outputs.iter().enumerate() {
+        let (path, staged) = (absolute(artifact, step), PathBuf::from(format!("output-{index}")));
+        if path.parent().is_none() {
+            return Err(BuildError::Invalid(format!(
+                "output artifact {}: its path cannot be /",
+                artifact.name
+            )));
+        }
+        let has_inner_mount =
+            items(&step["volumeMounts"]).map(mount_path).any(|at| at != path && at.starts_with(&path));
+        let held = holder(step, &path).filter(|_| !has_inner_mount);
+        let in_volume = held.map(|(mount, rest)| borrowed.reach(mount, true).join(rest));
+        duties.stages.push(Stage {
+            // A relative path is from the image's working directory, if the pod names none.
+            path: if step["workingDir"].is_null() { artifact.path.clone().into() } else { path },
+            copy: Path::new(PRIVATE_PATH).join(&staged),
+            in_volume: in_volume.is_some(),
+            open_up: user == User::Other,
+            borrowed_root: matches!(site.delivery, Delivery::Provided),
+        });
+        let staged = Some(borrowed.reach(&private_mount(pod, name_of(step)), true).join(staged));
+        transfers.push(Transfer { artifact: artifact.clone(), in_volume, staged, ..Transfer::default() });
+    }
+    let job = Job::new(transfers, false).by(workflow_uid, attempt.id.epoch);
+    let mut helper = container(HELPER, &job, borrowed, user, pod, main, site);
+    helper["command"] = json!([PROGRAM_PATH, "artifacts", "store"]);
+    apply_patches(&mut helper, attempt, "containers", "wait");
+    append(&mut pod["containers"], [helper]);
+    Ok(duties)
+}
+
+impl Duties {
+    /// Adds a container's share to its executor's instructions.
+    pub fn instruct(&self, spec: &mut Spec, mains: &[Main]) {
+        spec.log = self.logs.get(&spec.container).cloned();
+        if spec.container == self.inputs.0 {
+            spec.inputs.clone_from(&self.inputs.1);
+        }
+        if spec.container == HELPER && self.has_helper {
+            spec.behind = mains.iter().map(|main| main.name.clone()).collect();
+            (spec.result, spec.deadline_millis) = (true, None);
+            spec.reachable.clear();
+        } else if spec.container == MAIN {
+            spec.stages.clone_from(&self.stages);
+        } else if self.has_helper && !spec.follow.is_empty() {
+            spec.follow.push(HELPER.into());
+        }
+    }
+
+    pub fn is_helper(&self, container: &str) -> bool {
+        self.has_helper && container == HELPER
+    }
+}
+
+/// Has the helper, once it is wrapped, run the executor of its own image.
+pub(super) fn guard_helper(helper: &mut Value, site: &Site) {
+    if matches!(site.delivery, Delivery::Image(_)) {
+        helper["command"][0] = OWN_EXECUTOR_PATH.into();
+    }
+}
+
+impl Borrowed {
+    /// Where, under [`VOLUMES_PATH`], what the step has at `mount` will be.
+    fn reach(&mut self, mount: &Value, read_only: bool) -> PathBuf {
+        let same = |known: &Value| ["name", "subPath"].iter().all(|field| known[field] == mount[field]);
+        let index = self.0.iter().position(same).unwrap_or(self.0.len());
+        if index == self.0.len() {
+            let at = format!("{VOLUMES_PATH}/{index}");
+            let mut own = json!({"name": mount["name"], "mountPath": at, "readOnly": read_only});
+            if let Some(sub_path) = mount.get("subPath") {
+                own["subPath"] = sub_path.clone();
+            }
+            self.0.push(own);
+        }
+        index.to_string().into()
+    }
+}
+
+fn container(
+    name: &str,
+    job: &Job,
+    borrowed: Borrowed,
+    user: User,
+    pod: &mut Value,
+    main: usize,
+    site: &Site,
+) -> Value {
+    let namespace = resources::Namespace::default();
+    let resources = if name == INIT { namespace.fetcher(pod) } else { namespace.helper(pod) };
+    let mut container = json!({
+        "name": name,
+        "image": site.own_image,
+        "imagePullPolicy": "IfNotPresent",
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "resources": resources,
+        "securityContext": user.context(&pod["containers"][main]),
+    });
+    for key in ["imagePullPolicy", "resources", "securityContext", "env", "envFrom", "volumeMounts"] {
+        if let Some(value) = site.config.executor.as_ref().and_then(|settings| settings.get(key)) {
+            container[key] = value.clone();
+        }
+    }
+    append(&mut container["env"], job.variables());
+    let (volumes, mounts) = job.secret_volumes(name);
+    append(&mut container["volumeMounts"], borrowed.0.into_iter().chain(mounts));
+    append(&mut pod["volumes"], volumes);
+    container
+}
+
+/// Applies what `podSpecPatch` says of Argo's container that does the same work.
+fn apply_patches(container: &mut Value, attempt: &Attempt, list: &str, argos_name: &str) {
+    for text in [&attempt.workflow.pod_spec_patch, &attempt.template.pod_spec_patch] {
+        let patch = manifest::parse_text(text).unwrap_or_default();
+        for patch in items(&patch[list]).filter(|patch| name_of(patch) == argos_name) {
+            let mut patch = patch.as_object().cloned().unwrap_or_default();
+            patch.retain(|key, _| !["name", "image", "command", "args"].contains(&key.as_str()));
+            strategic_merge(container, &patch.into());
+        }
+    }
+}
+
+fn absolute(artifact: &Artifact, step: &Value) -> PathBuf {
+    let from = step["workingDir"].as_str().filter(|_| !artifact.path.starts_with('/'));
+    Path::new("/").join(join_key(from.unwrap_or_default(), &artifact.path))
+}
+
+fn mount_path(mount: &Value) -> PathBuf {
+    Path::new("/").join(join_key("", mount["mountPath"].as_str().unwrap_or_default()))
+}
+
+/// The step's mount in which `path` lies, and the rest of the path.
+fn holder<'a>(step: &'a Value, path: &'a Path) -> Option<(&'a Value, &'a Path)> {
+    let holders = items(&step["volumeMounts"])
+        .filter_map(|mount| Some((mount, path.strip_prefix(mount_path(mount)).ok()?)));
+    // Only the kubelet knows what a `subPathExpr` stands for.
+    holders
+        .min_by_key(|(_, rest)| rest.components().count())
+        .filter(|(mount, _)| mount["subPathExpr"].is_null())
+}

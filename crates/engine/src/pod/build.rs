@@ -1,0 +1,317 @@
+//! An attempt's Pod, as JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use podreeve_model::config::{Config, Image};
+use podreeve_model::manifest::{
+    strategic_merge, {self},
+};
+use podreeve_model::status::{Holds, Workflow, names};
+use podreeve_protocol::{AUDIENCE, Channel};
+use serde_json::{Value, json};
+
+use super::containers::{
+    append, items, name_of, {self},
+};
+use super::task::Task;
+use super::{
+    EXECUTOR_FOLDER, EXECUTOR_PATH, FINALIZER, INIT, MAIN, SHARED_PATH, SHARED_VOLUME, STAMP_ANNOTATION,
+    Stamp, TOKEN_PATH, WATCH_LABEL, wrap,
+};
+use crate::workflow::Attempt;
+
+const EXECUTOR_VOLUME: &str = "podreeve-executor";
+const TOKEN_VOLUME: &str = "podreeve-token";
+/// etcd takes 1.5 MiB, and the pod has yet to gain its status.
+const POD_LIMIT: usize = 1280 * 1024;
+
+/// Where pods run.
+pub struct Site<'a> {
+    pub config: &'a Config,
+    pub delivery: &'a Delivery,
+    /// The image that holds this program, at [`PROGRAM_PATH`](super::PROGRAM_PATH).
+    pub own_image: &'a str,
+    pub channel: &'a Channel,
+    /// The images that have been looked up in their registry.
+    pub images: &'a BTreeMap<String, Image>,
+}
+
+/// How the executor gets to [`EXECUTOR_PATH`].
+#[derive(Clone, Debug)]
+pub enum Delivery {
+    /// An init container of this image copies it there.
+    Image(String),
+    /// The driver puts it there.
+    Provided,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BuildError {
+    /// Look the image up, add it to the site's, and build again.
+    #[error("container {container} has no command, and the entrypoint of image {image} is not known")]
+    UnknownImage {
+        container: String,
+        image: String,
+        /// The pod's `serviceAccountName` and `imagePullSecrets`.
+        access: Value,
+    },
+    #[error("{0}")]
+    Invalid(String),
+}
+
+pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Value, BuildError> {
+    let mut containers = containers::of(&attempt.template, site.config);
+    let mut spec = settings(attempt);
+    if let Some(task) = Task::of(attempt, workflow) {
+        let (main, container) = task.container(&spec, site);
+        containers.mains.push(main);
+        containers.containers.insert(0, container);
+    }
+    spec["containers"] = containers.containers.into();
+    spec["initContainers"] = containers.init_containers.into();
+    let patches = patches(attempt)?;
+    patches.iter().for_each(|patch| strategic_merge(&mut spec, patch));
+    let host_executor = host_executor(attempt, site);
+    place_installer(&mut spec, site, host_executor.is_some());
+    if let Some(lost) = containers
+        .mains
+        .iter()
+        .find(|main| !items(&spec["containers"]).any(|kept| name_of(kept) == main.name))
+    {
+        return Err(BuildError::Invalid(format!("podSpecPatch removes container {}", lost.name)));
+    }
+    // A restarted container would run its step twice.
+    spec["restartPolicy"] = "Never".into();
+    avoid_hosts(&mut spec, &attempt.avoid_hosts);
+
+    let mut stamp = Stamp {
+        workflow_uid: workflow.metadata.uid.clone(),
+        pod_name: attempt.pod_name.clone(),
+        epoch: attempt.id.epoch,
+        replacement: attempt.id.replacement,
+        keys: super::artifacts::keys(&attempt.cargo),
+        executor: EXECUTOR_PATH.into(),
+        tolerated: tolerated(&spec),
+        ..Stamp::default()
+    };
+    let duties = super::artifacts::add(&mut spec, attempt, &workflow.metadata.uid, site)?;
+    for main in containers.mains.iter().filter(|main| main.script.is_some()) {
+        containers::private_mount(&mut spec, &main.name);
+    }
+    add_mounted_volumes(&mut spec, attempt)?;
+    let hold = Holds::of(workflow).unwrap_or_default().on(workflow, &attempt.id);
+    wrap::wrap_all(&mut spec, &containers.mains, &duties, hold, attempt, site, &mut stamp)?;
+    add_own_volumes(&mut spec, site, &stamp, host_executor);
+
+    add_identity(&mut spec, &stamp, attempt);
+    let metadata = metadata(attempt, workflow, site, &stamp, &containers.mains);
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+    match pod.to_string().len() {
+        size if size > POD_LIMIT => Err(BuildError::Invalid(format!(
+            "the pod would have {size} bytes, past the limit of {POD_LIMIT}; its script or its arguments are too large"
+        ))),
+        _ => Ok(pod),
+    }
+}
+
+fn tolerated(spec: &Value) -> BTreeSet<String> {
+    let tolerations: Vec<super::Toleration> =
+        serde_json::from_value(spec["tolerations"].clone()).unwrap_or_default();
+    let taints = [super::NOT_READY_TAINT, super::UNREACHABLE_TAINT].into_iter();
+    taints.filter(|taint| tolerations.iter().any(|it| it.covers(taint))).map(str::to_owned).collect()
+}
+
+/// The fields that pass through. Where both have one, the template's replaces the workflow's.
+fn settings(attempt: &Attempt) -> Value {
+    let (template, workflow) = (&attempt.template, &attempt.workflow);
+    let aliases: Vec<_> = workflow.host_aliases.iter().chain(&template.host_aliases).collect();
+    let fields = [
+        ("serviceAccountName", json!([template.service_account_name, workflow.service_account_name])),
+        (
+            "automountServiceAccountToken",
+            json!([template.automount_service_account_token, workflow.automount_service_account_token]),
+        ),
+        ("nodeSelector", json!([template.node_selector, workflow.node_selector])),
+        ("affinity", json!([template.affinity, workflow.affinity])),
+        ("tolerations", json!([template.tolerations, workflow.tolerations])),
+        ("schedulerName", json!([template.scheduler_name, workflow.scheduler_name])),
+        ("priorityClassName", json!([template.priority_class_name, workflow.pod_priority_class_name])),
+        ("securityContext", json!([template.security_context, workflow.security_context])),
+        ("resources", json!([template.pod_resources, workflow.pod_resources])),
+        ("resourceClaims", json!([template.resource_claims, workflow.resource_claims])),
+        ("hostAliases", json!([aliases])),
+        ("imagePullSecrets", json!([workflow.image_pull_secrets])),
+        ("hostNetwork", json!([workflow.host_network])),
+        ("dnsPolicy", json!([workflow.dns_policy])),
+        ("dnsConfig", json!([workflow.dns_config])),
+    ];
+    let empty = [Value::Null, json!(""), json!([]), json!({})];
+    let first_given = |(field, choices): (&str, Value)| {
+        Some((field.to_owned(), items(&choices).find(|choice| !empty.contains(choice))?.clone()))
+    };
+    Value::Object(fields.into_iter().filter_map(first_given).collect())
+}
+
+fn patches(attempt: &Attempt) -> Result<Vec<Value>, BuildError> {
+    let mut patches = Vec::new();
+    for text in [&attempt.workflow.pod_spec_patch, &attempt.template.pod_spec_patch] {
+        let invalid = |reason| BuildError::Invalid(format!("podSpecPatch: {reason}"));
+        match manifest::parse_text(text).map_err(invalid)? {
+            Value::Null => {}
+            mut patch @ Value::Object(_) => {
+                // It is meant for Argo's container of that name, and would add a broken one here.
+                if let Some(Value::Array(containers)) = patch.get_mut("containers") {
+                    containers.retain(|container| {
+                        name_of(container) != "wait" || container.get("command").is_some()
+                    });
+                }
+                let lists = ["containers", "initContainers", "volumes"];
+                let is_list =
+                    |list: &Value| list.as_array().is_some_and(|list| list.iter().all(Value::is_object));
+                if let Some(field) = lists
+                    .iter()
+                    .find(|field| patch.get(field).is_some_and(|list| !list.is_null() && !is_list(list)))
+                {
+                    return Err(invalid(format!("{field} is not a list of mappings")));
+                }
+                patches.push(patch);
+            }
+            _ => return Err(invalid("it is not a mapping".into())),
+        }
+    }
+    Ok(patches)
+}
+
+/// The node's own copy of the executor, if the pod is to use that. One with artifacts has `init` anyway.
+fn host_executor<'a>(attempt: &Attempt, site: &Site<'a>) -> Option<&'a str> {
+    let path = site.config.executor_host_path.as_str();
+    (!path.is_empty() && matches!(site.delivery, Delivery::Image(_)) && attempt.cargo.is_empty())
+        .then_some(path)
+}
+
+/// Puts our init container first, with whatever a patch has said of it.
+fn place_installer(spec: &mut Value, site: &Site, node_has_executor: bool) {
+    let (patched, others): (Vec<_>, Vec<_>) =
+        items(&spec["initContainers"]).cloned().partition(|init| name_of(init) == INIT);
+    let installer = match site.delivery {
+        Delivery::Image(image) if !node_has_executor => Some(containers::installer(image, spec, site.config)),
+        Delivery::Image(_) | Delivery::Provided => None,
+    };
+    let installer = installer.map(|mut installer| {
+        patched.iter().for_each(|patch| strategic_merge(&mut installer, patch));
+        installer
+    });
+    spec["initContainers"] = installer.into_iter().chain(others).collect();
+}
+
+/// Prefers other nodes. A requirement would leave a retry waiting for ever once each node has had a turn.
+fn avoid_hosts(spec: &mut Value, hosts: &[String]) {
+    if !hosts.is_empty() {
+        let fields: Vec<_> = hosts
+            .iter()
+            .map(|host| json!({"key": "metadata.name", "operator": "NotIn", "values": [host]}))
+            .collect();
+        let preference =
+            fields.into_iter().map(|field| json!({"weight": 100, "preference": {"matchFields": [field]}}));
+        const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+        let mut terms = spec["affinity"]["nodeAffinity"].get(PREFERRED).cloned().unwrap_or_default();
+        append(&mut terms, preference);
+        strategic_merge(spec, &json!({"affinity": {"nodeAffinity": {PREFERRED: terms}}}));
+    }
+}
+
+/// A pod gets only the volumes that it mounts: the others may not be ready, or be in use elsewhere.
+fn add_mounted_volumes(spec: &mut Value, attempt: &Attempt) -> Result<(), BuildError> {
+    let containers = items(&spec["initContainers"]).chain(items(&spec["containers"]));
+    let uses = containers
+        .flat_map(|container| items(&container["volumeMounts"]).chain(items(&container["volumeDevices"])));
+    let mounted: BTreeSet<_> = uses.map(name_of).collect();
+    let mut volumes = Vec::new();
+    for name in mounted {
+        match (attempt.volumes.get(name), items(&spec["volumes"]).any(|patched| name_of(patched) == name)) {
+            (_, true) => {}
+            (Some(Ok(volume)), _) => volumes.push(Value::Object(volume.clone())),
+            (Some(Err(reason)), _) => return Err(BuildError::Invalid(format!("volume '{name}': {reason}"))),
+            (None, _) => {
+                return Err(BuildError::Invalid(format!("volume '{name}' not found in workflow spec")));
+            }
+        }
+    }
+    append(&mut spec["volumes"], volumes);
+    Ok(())
+}
+
+fn add_own_volumes(spec: &mut Value, site: &Site, stamp: &Stamp, host_executor: Option<&str>) {
+    let mut volumes = vec![json!({"name": SHARED_VOLUME, "emptyDir": {}})];
+    let mut mounts = vec![json!({"name": SHARED_VOLUME, "mountPath": SHARED_PATH})];
+    let mut installers = Vec::new();
+    if let (Channel::Https { .. }, Some((folder, file))) = (site.channel, TOKEN_PATH.rsplit_once('/')) {
+        let token =
+            json!({"serviceAccountToken": {"audience": AUDIENCE, "path": file, "expirationSeconds": 3600}});
+        volumes.push(json!({"name": TOKEN_VOLUME, "projected": {"sources": [token]}}));
+        mounts.push(json!({"name": TOKEN_VOLUME, "mountPath": folder, "readOnly": true}));
+    }
+    if let Some(path) = host_executor {
+        // With this type, the kubelet of a new node waits until the file is there.
+        volumes.push(json!({"name": EXECUTOR_VOLUME, "hostPath": {"path": path, "type": "File"}}));
+        mounts.push(json!({"name": EXECUTOR_VOLUME, "mountPath": EXECUTOR_PATH, "readOnly": true}));
+    } else if matches!(site.delivery, Delivery::Image(_)) {
+        volumes.push(json!({"name": EXECUTOR_VOLUME, "emptyDir": {}}));
+        mounts.push(json!({"name": EXECUTOR_VOLUME, "mountPath": EXECUTOR_FOLDER, "readOnly": true}));
+        installers.push(json!({"name": EXECUTOR_VOLUME, "mountPath": EXECUTOR_FOLDER}));
+    }
+    append(&mut spec["volumes"], volumes);
+    for list in ["initContainers", "containers"] {
+        for container in spec[list].as_array_mut().into_iter().flatten() {
+            let wanted = match name_of(container) {
+                name if stamp.roles.contains_key(name) => &mounts[..],
+                INIT => &installers[..],
+                _ => continue,
+            };
+            append(&mut container["volumeMounts"], wanted.iter().cloned());
+        }
+    }
+}
+
+/// A stamp with the keys of a thousand artifacts is too long for a variable, and has only its annotation.
+fn add_identity(spec: &mut Value, stamp: &Stamp, attempt: &Attempt) {
+    let variables =
+        [(super::STAMP_VARIABLE, json!(stamp).to_string()), (super::NODE_VARIABLE, attempt.id.node.clone())];
+    let fitting = variables.into_iter().filter(|(_, value)| value.len() < wrap::STRING_LIMIT / 2);
+    if let Some(last) = spec["containers"].as_array_mut().and_then(|all| all.last_mut()) {
+        append(&mut last["env"], fitting.map(|(name, value)| json!({"name": name, "value": value})));
+    }
+}
+
+fn metadata(
+    attempt: &Attempt,
+    workflow: &Workflow,
+    site: &Site,
+    stamp: &Stamp,
+    mains: &[containers::Main],
+) -> Value {
+    let given = [&attempt.workflow.pod_metadata, &attempt.template.metadata];
+    let mut labels: BTreeMap<_, _> = given.iter().flat_map(|given| given.labels.clone()).collect();
+    let mut annotations: BTreeMap<_, _> = given.iter().flat_map(|given| given.annotations.clone()).collect();
+    let default =
+        mains.iter().find(|main| main.name == MAIN).or(mains.first()).map_or(MAIN, |main| &main.name);
+    annotations.entry(super::DEFAULT_CONTAINER.into()).or_insert_with(|| default.into());
+    annotations.insert(names::NODE_NAME.into(), attempt.node_name.clone());
+    annotations.insert(names::NODE_ID.into(), attempt.id.node.clone());
+    annotations.insert(STAMP_ANNOTATION.into(), json!(stamp).to_string());
+    labels.insert(names::WORKFLOW.into(), workflow.name().into());
+    labels.insert(names::COMPLETED.into(), "false".into());
+    labels.insert(WATCH_LABEL.into(), workflow.metadata.uid.clone());
+    if attempt.exit_handler {
+        labels.insert(names::ON_EXIT.into(), "true".into());
+    }
+    names::set_instance(&mut labels, &site.config.instance_id);
+    json!({
+        "name": attempt.pod_name,
+        "namespace": workflow.metadata.namespace,
+        "labels": labels,
+        "annotations": annotations,
+        "ownerReferences": [workflow.owner_reference()],
+        "finalizers": [FINALIZER],
+    })
+}

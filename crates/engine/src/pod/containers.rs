@@ -1,0 +1,148 @@
+//! A template's containers, as the user means them: before any patch, and before the executor.
+
+use podreeve_model::config::Config;
+use podreeve_model::manifest::{Object, Template, strategic_merge};
+use podreeve_protocol::Output;
+use serde_json::{Value, json};
+
+use super::{EXECUTOR_FOLDER, INIT, MAIN, PRIVATE_PATH};
+
+pub(super) const SCRIPT_PATH: &str = "/var/run/podreeve-main/script";
+
+/// A container that is the step itself, as against its sidecars.
+pub(super) struct Main {
+    pub name: String,
+    /// The members of its `containerSet` that it comes after.
+    pub after: Vec<String>,
+    pub script: Option<String>,
+    /// The files to collect, if it does a [`Task`](super::task::Task).
+    pub task_outputs: Option<Vec<Output>>,
+}
+
+pub(super) struct Containers {
+    pub mains: Vec<Main>,
+    pub containers: Vec<Value>,
+    pub init_containers: Vec<Value>,
+}
+
+pub(super) fn name_of(item: &Value) -> &str {
+    item["name"].as_str().unwrap_or_default()
+}
+
+/// The items of a list that may be absent.
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub(super) fn strings(list: &Value) -> Vec<String> {
+    items(list).map(|item| item.as_str().map_or_else(|| item.to_string(), str::to_owned)).collect()
+}
+
+/// Adds to a list that may be absent.
+pub(super) fn append(list: &mut Value, more: impl IntoIterator<Item = Value>) {
+    let all: Vec<_> = items(list).cloned().chain(more).collect();
+    *list = all.into();
+}
+
+/// Gives a main container its volume at [`PRIVATE_PATH`], if it has none yet. Returns the mount.
+pub(super) fn private_mount(pod: &mut Value, container: &str) -> Value {
+    let index = items(&pod["containers"]).position(|it| name_of(it) == container).unwrap_or(0);
+    let name = format!("podreeve-main-{index}");
+    let mount = json!({"name": name, "mountPath": PRIVATE_PATH});
+    if !items(&pod["containers"][index]["volumeMounts"]).any(|known| *known == mount) {
+        append(&mut pod["containers"][index]["volumeMounts"], [mount.clone()]);
+        append(&mut pod["volumes"], [json!({"name": name, "emptyDir": {}})]);
+    }
+    mount
+}
+
+pub(super) fn of(template: &Template, config: &Config) -> Containers {
+    let mut all = Containers { mains: Vec::new(), containers: Vec::new(), init_containers: Vec::new() };
+    let single = template.container.iter().chain(&template.script).map(|container| (container, true));
+    let members = template.container_set.iter().flat_map(|set| &set.containers).map(|member| (member, false));
+    for (written, is_single) in single.chain(members) {
+        let mut own = written.clone();
+        let after = strings(&own.remove("dependencies").unwrap_or_default());
+        let script = own
+            .remove("source")
+            .and_then(|source| source.as_str().map(str::to_owned))
+            .filter(|source| !source.is_empty());
+        let mut container = Value::Object(config.main_container.clone().unwrap_or_default());
+        strategic_merge(&mut container, &Value::Object(own));
+        if is_single {
+            container["name"] = MAIN.into();
+        }
+        if script.is_some() {
+            append(&mut container["args"], [SCRIPT_PATH.into()]);
+        }
+        if let Some(set) = &template.container_set {
+            append(&mut container["volumeMounts"], set.volume_mounts.iter().cloned().map(Value::Object));
+        }
+        all.mains.push(Main { name: name_of(&container).to_owned(), after, script, task_outputs: None });
+        all.containers.push(container);
+    }
+    let mounts: Vec<_> =
+        all.containers.iter().flat_map(|main| items(&main["volumeMounts"])).cloned().collect();
+    all.containers.extend(template.sidecars.iter().map(|sidecar| companion(sidecar, &mounts)));
+    all.init_containers.extend(template.init_containers.iter().map(|init| companion(init, &mounts)));
+    all
+}
+
+/// A sidecar or an init container, with the main container's mounts if it asks for them.
+fn companion(written: &Object, main_mounts: &[Value]) -> Value {
+    let mut own = written.clone();
+    let mirror = own.remove("mirrorVolumeMounts") == Some(true.into());
+    let mut container = Value::Object(own);
+    for mount in main_mounts.iter().filter(|_| mirror) {
+        if !items(&container["volumeMounts"]).any(|own| own["mountPath"] == mount["mountPath"]) {
+            append(&mut container["volumeMounts"], [mount.clone()]);
+        }
+    }
+    container
+}
+
+/// The init container that copies the executor into its volume.
+pub(super) fn installer(image: &str, pod: &Value, config: &Config) -> Value {
+    // As much as the first container has costs the pod nothing, since they never run together. It
+    // also passes any quota or LimitRange that the step passes, and keeps the pod's QoS class.
+    let mut resources = Object::new();
+    for side in ["requests", "limits"] {
+        let given = &pod["containers"][0]["resources"][side];
+        let amounts = ["cpu", "memory", "ephemeral-storage"]
+            .map(|kind| Some((kind.to_owned(), given.get(kind)?.clone())));
+        resources.insert(side.into(), Value::Object(amounts.into_iter().flatten().collect()));
+    }
+    let mut container = json!({
+        "name": INIT,
+        "image": image,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["/podreeve-init", "install", EXECUTOR_FOLDER],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "resources": resources,
+    });
+    settle_own(&mut container, pod, config);
+    container
+}
+
+/// The `securityContext` of a container that needs no privilege.
+pub(super) fn restricted(non_root: bool) -> Value {
+    json!({
+        "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]},
+        "readOnlyRootFilesystem": true,
+        "runAsNonRoot": non_root,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    })
+}
+
+/// Fits a container of Podreeve's own to the restricted Pod Security level, and to the ConfigMap.
+pub(super) fn settle_own(container: &mut Value, pod: &Value, config: &Config) {
+    container["securityContext"] = restricted(pod["securityContext"]["runAsUser"] != 0);
+    if let Some(settings) = &config.executor {
+        // Argo's `args` are flags of its own executor.
+        let ours = settings.iter().filter(|(key, _)| !["name", "command", "args"].contains(&key.as_str()));
+        for (key, value) in ours {
+            container[key] = value.clone();
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! What a pod's status and its executors' reports come to.
+//!
+//! This is a total function: a report that is missing is an outcome, never a reason to wait.
+
+use podreeve_model::status::{Cause, Disruption, StatedWait, Verdict, Wait};
+use podreeve_protocol::{
+    Record, {self},
+};
+
+use super::job::Receipt;
+use super::member::Member;
+use super::{ContainerStatus, MAIN, Pod, Reports, Role, Stamp, Terminated, task};
+use crate::workflow::{Collected, Ending, Observation, PORT_LIMIT, State};
+
+/// What is known of a pod beyond its own status.
+#[derive(Clone, Copy)]
+pub struct Evidence<'a> {
+    pub reports: &'a Reports,
+    /// Why its node is given up for lost, if it is.
+    pub lost: Option<&'a str>,
+    /// The object has gone, and this was the last that was seen of it.
+    pub vanished: bool,
+    /// A main container has run for a while, and its executor has said nothing.
+    pub unheard: bool,
+}
+
+impl<'a> From<&'a Reports> for Evidence<'a> {
+    fn from(reports: &'a Reports) -> Self {
+        Self { reports, lost: None, vanished: false, unheard: false }
+    }
+}
+
+pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
+    let stamp = pod.stamp().unwrap_or_default();
+    let members: Vec<_> =
+        stamp.roles.iter().map(|(name, role)| Member::new(name, *role, pod, evidence.reports)).collect();
+    let mains = || members.iter().filter(|member| member.role == Role::Main);
+    let main = mains().find(|member| member.name == MAIN);
+    let alive = !pod.is_over() && evidence.lost.is_none() && !evidence.vanished;
+    let disruption = disruption(pod, evidence);
+    let state = match verdict(pod, &stamp, &members, disruption.as_ref(), alive) {
+        Some(verdict) => {
+            let ran =
+                !shows_every_start(pod, &stamp, disruption.as_ref()) || mains().any(Member::may_have_run);
+            State::Ended(Ending { verdict, exit_code: main.and_then(Member::exit_code), ran })
+        }
+        None if mains().any(Member::has_started) => {
+            let mut serving =
+                members.iter().filter(|member| matches!(member.role, Role::Main | Role::Sidecar));
+            State::Running { ready: serving.all(|member| member.is_ready(&stamp)) }
+        }
+        None => State::Waiting(match &disruption {
+            Some(disruption) => Wait::Disrupted.worded(disruption.message.clone()),
+            None => waiting_reason(pod),
+        }),
+    };
+    let member_state = |member: &Member| match member.own_verdict() {
+        Some(verdict) if member.is_ordinary(&stamp) => {
+            State::Ended(Ending { verdict, exit_code: member.exit_code(), ran: true })
+        }
+        _ if member.has_started() => State::Running { ready: true },
+        _ => State::default(),
+    };
+    let record = main.and_then(|main| main.record.as_deref());
+    Observation {
+        state,
+        alive,
+        disrupted: disruption.is_some(),
+        unheard: evidence.unheard,
+        held: members.iter().filter(|_| alive && disruption.is_none()).find_map(Member::held),
+        node_wait: None,
+        host: pod.spec.node_name.clone(),
+        ip: pod.status.pod_ip.clone(),
+        ports: evidence
+            .reports
+            .values()
+            .flat_map(|report| report.ports.iter().copied())
+            .take(PORT_LIMIT)
+            .collect(),
+        admitted_at: pod.status.start_time,
+        outputs: collected(&stamp, record, members.iter().find(|member| member.role == Role::Helper)),
+        members: mains().map(|member| (member.name.to_owned(), member_state(member))).collect(),
+    }
+}
+
+/// Whether a container that the pod's status does not show as started never was. Only a kubelet that has had
+/// the pod throughout can vouch for that. One that restarts may reject a running pod, and forget its containers.
+fn shows_every_start(pod: &Pod, stamp: &Stamp, disruption: Option<&Verdict>) -> bool {
+    let is_forgotten =
+        |it: &Verdict| matches!(it.cause, Cause::Disrupted(Disruption::NodeLost | Disruption::Rejected));
+    let mut mains = stamp.roles.iter().filter(|(_, role)| **role == Role::Main);
+    let has_statuses = pod.spec.node_name.is_empty() || mains.all(|(name, _)| pod.container(name).is_some());
+    pod.is_over() && has_statuses && !disruption.is_some_and(is_forgotten)
+}
+
+/// The values in the main container's record, and the artifacts in the helper's.
+fn collected(stamp: &Stamp, main: Option<&Record>, helper: Option<&Member>) -> Option<Collected> {
+    let storing = helper.is_some_and(|helper| !helper.is_over());
+    let helper = helper.and_then(|helper| helper.record.as_deref());
+    main.or(helper)?;
+    let stored = helper.into_iter().flat_map(Receipt::all).filter_map(Receipt::stored);
+    Some(Collected {
+        result: main.and_then(task::result),
+        parameters: main.map(|main| main.outputs.clone()).unwrap_or_default(),
+        artifacts: stored.filter_map(|name| Some((name.clone(), stamp.keys.get(&name)?.clone()))).collect(),
+        artifacts_withheld: helper.is_some_and(|helper| !helper.is_whole()),
+        storing,
+    })
+}
+
+/// How the attempt ended, if it has.
+fn verdict(
+    pod: &Pod,
+    stamp: &Stamp,
+    members: &[Member],
+    disruption: Option<&Verdict>,
+    alive: bool,
+) -> Option<Verdict> {
+    let of = |role| members.iter().filter(move |member| member.role == role);
+    let ended_alone = of(Role::Main).all(|main| main.is_ordinary(stamp));
+    if alive {
+        // Its sidecars cannot follow a container in which the executor never ran.
+        let stillborn = (of(Role::Main).chain(of(Role::Helper))).any(|member| {
+            member.record.is_none() && member.terminated().is_some() && !member.will_be_followed(members)
+        });
+        let helper_stuck = of(Role::Helper).any(Member::is_stuck);
+        let over = of(Role::Main).all(Member::is_over)
+            && of(Role::Helper).all(|helper| helper.is_over() || helper_stuck)
+            && of(Role::Sidecar).all(|sidecar| sidecar.is_over() || sidecar.is_stuck() || helper_stuck);
+        // The kubelet can show all containers ended a moment before it says that it has evicted them.
+        let outlived = pod.statuses().any(|status| status.terminated().is_none());
+        let explained = ended_alone
+            || disruption.is_some()
+            || (outlived && of(Role::Main).all(|main| main.terminated().is_some()));
+        if !(over && explained || stillborn && outlived && disruption.is_none()) {
+            return None;
+        }
+    }
+    let helper_failure = of(Role::Helper).find_map(Member::helper_failure);
+    let cut_short =
+        helper_failure.is_some() && of(Role::Main).all(|main| main.own_verdict() == Some(Verdict::SUCCESS));
+    if let Some(disruption) = disruption.filter(|_| !ended_alone || cut_short) {
+        return Some(disruption.clone());
+    }
+    let skipped = |main: &&Member| {
+        main.record.as_ref().is_some_and(|record| record.cause == podreeve_protocol::Cause::Skipped)
+    };
+    let (skipped, tried): (Vec<_>, Vec<_>) = of(Role::Main).partition(skipped);
+    let failure = tried
+        .into_iter()
+        .chain(skipped)
+        .filter_map(Member::own_verdict)
+        .find(|verdict| verdict.cause != Cause::Completed);
+    let sidecar_failure =
+        || of(Role::Sidecar).filter(|_| disruption.is_none()).find_map(Member::sidecar_failure);
+    let complete = of(Role::Main).next().is_some() && of(Role::Main).all(|main| main.own_verdict().is_some());
+    Some(match failure.or_else(|| failed_init(pod)).or(helper_failure).or_else(sidecar_failure) {
+        Some(failure) => failure,
+        None if complete => Verdict::SUCCESS,
+        None => Verdict::error(format!("the pod ended before its command did: {}", pod.status.message)),
+    })
+}
+
+fn failed_init(pod: &Pod) -> Option<Verdict> {
+    let plain = pod.spec.init_containers.iter().filter(|init| init.restart_policy != "Always");
+    plain.filter_map(|init| pod.container(&init.name)).find_map(|status| {
+        let Terminated { exit_code, reason, message, .. } =
+            status.terminated().filter(|end| end.exit_code != 0)?;
+        let message = match Record::from_message(message) {
+            Some(Record { cause: podreeve_protocol::Cause::Stopped, .. }) => {
+                return Some(Cause::Stopped.into());
+            }
+            Some(Record { cause: podreeve_protocol::Cause::Deadline, .. }) => {
+                return Some(Cause::Deadline.into());
+            }
+            Some(record) => record.message.unwrap_or_default(),
+            None => message.clone(),
+        };
+        let words = format!("{}: {reason} (exit code {exit_code}): {}", status.name, message.trim());
+        Some(Verdict::error(words.trim_end_matches([':', ' ']).to_owned()))
+    })
+}
+
+/// What is ending the pod from outside, if anything is.
+fn disruption(pod: &Pod, evidence: Evidence) -> Option<Verdict> {
+    let target = pod.condition("DisruptionTarget").filter(|condition| condition.status == "True");
+    let (why, said) = target.map_or(("", ""), |target| (&target.reason, &target.message));
+    let (reason, message) = (pod.status.reason.as_str(), pod.status.message.as_str());
+    let disrupted = |disruption, detail: &str| Some(Cause::Disrupted(disruption).with(detail));
+    match reason {
+        _ if why == "DeletionByPodGC" => disrupted(Disruption::NodeLost, said),
+        "Evicted" | "Preempting" => disrupted(Disruption::Evicted, message),
+        "Terminated" | "Shutdown" | "NodeShutdown" => disrupted(Disruption::NodeShutdown, ""),
+        "DeadlineExceeded" => Some(Cause::Deadline.into()),
+        _ if why == "TerminationByKubelet" && said.contains("shutdown") => {
+            disrupted(Disruption::NodeShutdown, "")
+        }
+        _ if why == "TerminationByKubelet" => disrupted(Disruption::Evicted, said),
+        _ if !reason.is_empty() && pod.status.phase == "Failed" => disrupted(Disruption::Rejected, message),
+        _ => match evidence.lost.filter(|_| !pod.is_over()) {
+            Some(lost) => disrupted(Disruption::NodeLost, lost),
+            None => disrupted(Disruption::Deleted, said).filter(|_| pod.is_deleted() || evidence.vanished),
+        },
+    }
+}
+
+/// What keeps a pod from starting, as far as its status tells.
+pub fn waiting_reason(pod: &Pod) -> StatedWait {
+    if pod.spec.node_name.is_empty() {
+        let refusal = pod.condition("PodScheduled").filter(|condition| condition.status == "False");
+        return refusal
+            .map_or(Wait::Unscheduled.into(), |refusal| Wait::kubernetes(&refusal.reason, &refusal.message));
+    }
+    if let Some(wait) = pod.statuses().find_map(ContainerStatus::obstacle) {
+        return Wait::kubernetes(&wait.reason, &wait.message);
+    }
+    match pod.status.init_container_statuses.iter().rfind(|init| init.state.running.is_some()) {
+        Some(init) if init.name != super::INIT => Wait::InitContainer { container: init.name.clone() }.into(),
+        _ => Wait::Initializing.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_receipt_cannot_choose_a_key_or_add_an_artifact() {
+        let stamp = json!({"roles": {super::super::HELPER: "helper"}, "keys": {"out": "mine/out.tgz"}});
+        let pod = json!({"metadata": {"annotations": {super::super::STAMP_ANNOTATION: stamp.to_string()}}});
+        let receipts =
+            ["out", "extra"].map(|name| json!({"stored": {"name": name, "key": "theirs"}}).to_string());
+        let mut record: Record = serde_json::from_value(json!({"cause": "exited", "finishedAt": 0})).unwrap();
+        record.result = Some(podreeve_protocol::Captured::Value(receipts.join("\n")));
+        let report = podreeve_protocol::Report { record: Some(record), ..Default::default() };
+        let reports = Reports::from([(super::super::HELPER.into(), report)]);
+        let outputs = observe(&serde_json::from_value(pod).unwrap(), (&reports).into()).outputs.unwrap();
+        assert_eq!(outputs.artifacts, [("out".into(), "mine/out.tgz".into())].into());
+    }
+
+    #[test]
+    fn a_killed_command_is_not_judged_before_the_kubelet_has_said_why() {
+        let stamp = json!({"roles": {MAIN: "main"}}).to_string();
+        let main = json!({"name": MAIN, "containerID": "1", "state": {"terminated": {"exitCode": 137}}});
+        let state = |status| {
+            let pod = json!({"metadata": {"annotations": {super::super::STAMP_ANNOTATION: stamp}}, "status": status});
+            observe(&serde_json::from_value(pod).unwrap(), (&Reports::new()).into()).state
+        };
+        assert!(matches!(
+            state(json!({"phase": "Running", "containerStatuses": [main]})),
+            State::Running { .. }
+        ));
+        assert!(matches!(
+            state(json!({"phase": "Failed", "reason": "Evicted", "containerStatuses": [main]})),
+            State::Ended(Ending {
+                verdict: Verdict { cause: Cause::Disrupted(Disruption::Evicted), .. },
+                ..
+            })
+        ));
+        let injected = json!({"name": "proxy", "state": {"running": {}}});
+        assert!(matches!(
+            state(json!({"phase": "Running", "containerStatuses": [main, injected]})),
+            State::Ended(_)
+        ));
+    }
+}

@@ -1,0 +1,41 @@
+//! The objects that must stay as we wrote them, and which of them someone has changed or deleted since.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::version;
+use crate::workflow::{ErrandId, ObjectKind};
+
+type Key = (ObjectKind, String);
+
+#[derive(Default)]
+pub(super) struct Kept {
+    /// The errands that put each one right.
+    pub wanted: BTreeMap<ErrandId, Value>,
+    /// The version that our last write left. A new warden knows of none, and so writes each once.
+    written: BTreeMap<Key, u128>,
+    seen: BTreeMap<Key, u128>,
+}
+
+impl Kept {
+    pub fn changed(&mut self, kind: ObjectKind, name: String, resource_version: &str) {
+        let seen = self.seen.entry((kind, name)).or_default();
+        *seen = version(resource_version).max(*seen);
+    }
+
+    pub fn doubt_all(&mut self) {
+        self.written.clear();
+    }
+
+    pub fn wrote(&mut self, id: &ErrandId, object: &Value) {
+        self.written.insert((id.kind, id.name.clone()), super::store::version_of(object));
+    }
+
+    pub fn stale(&self) -> impl Iterator<Item = (&ErrandId, &Value)> {
+        self.wanted.iter().filter(|(id, _)| {
+            let key = (id.kind, id.name.clone());
+            self.written.get(&key).is_none_or(|written| Some(written) < self.seen.get(&key))
+        })
+    }
+}

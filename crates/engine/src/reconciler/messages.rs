@@ -1,0 +1,177 @@
+//! What goes into a [`Warden`](super::Warden), and what comes out.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use podreeve_model::config::Config;
+use podreeve_model::status::{AttemptId, StatedWait, Trouble};
+use podreeve_protocol::{Channel, Directive, Report};
+use serde_json::Value;
+
+use super::UnreadyNodes;
+use crate::pod::{Delivery, Pod};
+use crate::workflow::{ErrandId, Grants, ObjectKind, Sample};
+
+/// The workflow that a warden looks after.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Subject {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+/// What is the same for all workflows.
+#[derive(Clone, Debug)]
+pub struct Surroundings {
+    pub config: Arc<Config>,
+    pub delivery: Delivery,
+    pub own_image: String,
+    pub channel: Channel,
+    pub unready_nodes: UnreadyNodes,
+}
+
+/// Watch events may be late, repeated or out of order.
+#[derive(Clone, Debug)]
+pub enum Event {
+    Workflow(Value),
+    /// The watch no longer shows it: it is deleted, complete, or another controller's.
+    WorkflowLeft,
+    /// Why it may not start yet, or `None` once it may.
+    Queued(Option<StatedWait>),
+    /// The answers to all of its claims for locks.
+    Grants(Grants),
+    Pod(Arc<Pod>),
+    /// The watch no longer shows the pod with this UID.
+    PodLeft(String),
+    /// The watch has started over, and shows just the pods with these UIDs.
+    PodsListed(BTreeSet<String>),
+    /// What an Event has said keeps the kubelet from setting the pod up, or that it is past that.
+    PodSetup {
+        pod_uid: String,
+        time: Timestamp,
+        obstacle: Option<StatedWait>,
+    },
+    /// An object that the workflow made has been changed or deleted, perhaps by us.
+    ObjectChanged {
+        kind: ObjectKind,
+        name: String,
+        resource_version: String,
+    },
+    /// Their watch has started over, and may have missed that.
+    ObjectsListed,
+    /// Its executor is connected from then on.
+    Report {
+        pod_uid: String,
+        report: Box<Report>,
+    },
+    Disconnected(Executor),
+    SurroundingsChanged,
+    /// Every [`Request`] gets exactly one of these.
+    Done(Job, Result<Value, Failure>),
+}
+
+#[derive(Debug, Default)]
+pub struct Output {
+    pub requests: Vec<Request>,
+    /// Each is sent if its executor is connected. If it is not, it reports when it is, and is told again.
+    pub directives: Vec<(Executor, Directive)>,
+    pub samples: Vec<Sample>,
+    /// How many containers still run past the bound on their stop.
+    pub overdue: usize,
+    /// The requests that are being refused, and that the workflow's status cannot tell of.
+    pub denials: Vec<Denial>,
+    /// When to poll again if no event comes.
+    pub wake: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Denial {
+    /// `None` if it is about the workflow itself.
+    pub pod: Option<PodRef>,
+    /// The version of the object that we could not change.
+    pub resource_version: String,
+    pub trouble: Trouble,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Executor {
+    pub pod_uid: String,
+    pub container: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub job: Job,
+    /// JSON, or nothing.
+    pub body: Vec<u8>,
+}
+
+/// What a request does. A warden has at most one of each under way.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Job {
+    /// A live read.
+    ReadWorkflow,
+    /// An update, which the resource version in its body makes conditional. Answered with at least the metadata.
+    SaveWorkflow,
+    CreatePod(AttemptId),
+    /// A live read of whichever pod has the attempt's name.
+    FindPod(AttemptId, String),
+    Pod(PodRef, PodJob),
+    Errand(ErrandId),
+    /// Answered with a [`ResolvedImage`](super::ResolvedImage). The body holds the pod's
+    /// `serviceAccountName` and `imagePullSecrets`.
+    LookUpImage(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodRef {
+    pub name: String,
+    pub uid: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PodJob {
+    /// A live read.
+    Read,
+    /// The body is a strategic merge patch.
+    Patch,
+    /// The body holds the options.
+    Delete,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("not found")]
+    NotFound,
+    #[error("it exists already")]
+    AlreadyExists,
+    #[error("it has changed meanwhile")]
+    Conflict,
+    /// It was not done, for a reason that may pass.
+    #[error("{0}")]
+    Busy(String),
+    /// It was not done, and will be once the cluster lets us. Nothing is wrong with what we sent.
+    #[error("{1}")]
+    Denied(Trouble, String),
+    /// It may have been done, and may yet be until its time-out has passed.
+    #[error("{0}")]
+    Unknown(String),
+    /// It was not done, and asking again will not help.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Failure {
+    /// What a wait that follows from it is a wait for.
+    pub fn trouble(&self) -> Trouble {
+        if let Self::Denied(trouble, _) = self { *trouble } else { Trouble::Unavailable }
+    }
+}
+
+impl PodRef {
+    pub fn of(pod: &Pod) -> Self {
+        Self { name: pod.metadata.name.clone(), uid: pod.metadata.uid.clone() }
+    }
+}

@@ -1,0 +1,151 @@
+//! Where a workflow's time went, attempt by attempt, with no I/O or clock.
+
+mod critical;
+mod stages;
+
+use std::collections::HashSet;
+
+use jiff::{SignedDuration, Timestamp};
+use podreeve_model::status::{Cause, Node, NodeType, Phase, Workflow};
+use podreeve_protocol::Record;
+
+pub use self::stages::{Span, Stage};
+use crate::diagnosis::Facts;
+use crate::diagnosis::outline::Outline;
+use crate::pod::Pod;
+
+pub struct Timeline {
+    pub name: String,
+    pub phase: Phase,
+    pub start: Timestamp,
+    pub end: Timestamp,
+    /// By their start.
+    pub attempts: Vec<Attempt>,
+}
+
+/// One pod of a step, or a suspend step.
+pub struct Attempt {
+    pub label: String,
+    pub phase: Phase,
+    /// The label of why it ended or, until then, of what it waits for.
+    pub cause: &'static str,
+    pub message: String,
+    /// In order, with no gaps.
+    pub spans: Vec<Span>,
+    /// Known once its containers have ended, and for as long as its pod is there.
+    pub usage: Option<Usage>,
+    /// Whether the workflow's end waited for it.
+    pub critical: bool,
+}
+
+/// Of all its containers together.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub peak_memory_bytes: u64,
+    pub cpu: SignedDuration,
+}
+
+impl Timeline {
+    pub fn of(workflow: &Workflow, pods: &[Pod], facts: &Facts) -> Self {
+        let outline = Outline::new(workflow, pods);
+        let nodes: Vec<_> = outline.in_order().into_iter().filter(|node| is_attempt(node)).collect();
+        let mut attempts: Vec<_> = nodes.iter().map(|node| Attempt::of(node, &outline, facts)).collect();
+        let ends = nodes.iter().zip(&attempts).map(|(node, attempt)| (*node, attempt.work_ended()));
+        let critical: HashSet<_> = critical::path(workflow, &outline, ends.collect());
+        for (node, attempt) in nodes.iter().zip(&mut attempts) {
+            attempt.critical = critical.contains(node.id.as_str());
+        }
+        let mut order: Vec<_> = nodes.iter().zip(attempts).collect();
+        // Stored times are whole seconds, and within one, what follows a step must not come above it.
+        let depths = podreeve_model::status::depths(&workflow.status.nodes);
+        order.sort_by_key(|(node, _)| (node.started_at, depths.get(node.id.as_str()).copied()));
+        let attempts: Vec<_> = order.into_iter().map(|(_, attempt)| attempt).collect();
+
+        let status = &workflow.status;
+        let spans = || attempts.iter().flat_map(|attempt| &attempt.spans);
+        let starts = [workflow.metadata.creation_timestamp, status.started_at].into_iter().flatten();
+        let first = spans().map(|span| span.from).min();
+        let start = starts.chain(first).min().unwrap_or(facts.now);
+        let start = first.map_or(start, |first| stages::sharpened(start, first));
+        let end = status.finished_at.filter(|_| status.is_finished()).unwrap_or(facts.now);
+        let end = spans().map(|span| span.to).fold(end.max(start), Timestamp::max);
+        Self { name: workflow.name().into(), phase: status.phase.unwrap_or_default(), start, end, attempts }
+    }
+
+    pub fn duration(&self) -> SignedDuration {
+        self.end.duration_since(self.start)
+    }
+
+    /// What the whole time went to, along the critical path. `None` is the time between its attempts.
+    pub fn critical_shares(&self) -> Vec<(Option<Stage>, SignedDuration)> {
+        let mut shares = Stage::ALL.map(|stage| (Some(stage), SignedDuration::ZERO)).to_vec();
+        // Walking back, so that where a pod's stopping overlaps the next step, the time is that step's.
+        let mut reached = self.end;
+        let path = self.attempts.iter().filter(|attempt| attempt.critical);
+        for span in path.flat_map(|attempt| &attempt.spans).rev() {
+            shares[span.stage as usize].1 +=
+                span.to.min(reached).duration_since(span.from).max(SignedDuration::ZERO);
+            reached = reached.min(span.from);
+        }
+        shares.push((None, self.duration() - shares.iter().map(|(_, share)| *share).sum()));
+        shares.retain(|(_, share)| share.is_positive());
+        shares
+    }
+}
+
+fn is_attempt(node: &Node) -> bool {
+    matches!(node.kind, NodeType::Pod | NodeType::Suspend) && node.started_at.is_some()
+}
+
+impl Attempt {
+    fn of(node: &Node, outline: &Outline, facts: &Facts) -> Self {
+        let pod = outline.pod(node);
+        let ends = pod.iter().flat_map(|pod| pod.statuses()).filter_map(|status| status.terminated());
+        let records = ends.filter_map(|end| Record::from_message(&end.message));
+        let usage = records.map(|record| (record.peak_memory_bytes, record.cpu_millis));
+        let usage = usage.reduce(|a, b| (a.0.saturating_add(b.0), a.1.saturating_add(b.1)));
+        let wait = node.wait.as_ref().map_or("", |wait| wait.reason().label());
+        Self {
+            label: outline.label(node),
+            phase: node.phase,
+            cause: node.own_cause().map_or(wait, Cause::label),
+            message: node.message.clone(),
+            spans: stages::spans(node, pod, facts),
+            usage: usage.filter(|_| node.phase.is_finished()).map(|(peak_memory_bytes, millis)| Usage {
+                peak_memory_bytes,
+                cpu: SignedDuration::from_millis(millis.try_into().unwrap_or(i64::MAX)),
+            }),
+            critical: false,
+        }
+    }
+
+    /// `None` if it has not been through that stage.
+    pub fn time_in(&self, stage: Stage) -> Option<SignedDuration> {
+        let spans = self.spans.iter().filter(|span| span.stage == stage);
+        spans.map(Span::duration).reduce(|sum, next| sum + next)
+    }
+
+    pub fn duration(&self) -> SignedDuration {
+        self.spans.iter().map(Span::duration).sum()
+    }
+
+    fn work_ended(&self) -> Timestamp {
+        self.spans.last().map(|span| span.to).unwrap_or_default()
+    }
+}
+
+/// To a tenth of a second where that matters.
+pub fn precise(duration: SignedDuration) -> String {
+    match duration.as_millis() {
+        ..=0 => "0s".into(),
+        millis @ ..1000 => format!("{millis}ms"),
+        millis @ ..10_000 if millis % 1000 >= 100 => format!("{}.{}s", millis / 1000, millis % 1000 / 100),
+        _ => podreeve_model::text::duration(
+            Timestamp::UNIX_EPOCH,
+            Timestamp::UNIX_EPOCH.checked_add(duration).unwrap_or(Timestamp::MAX),
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests;

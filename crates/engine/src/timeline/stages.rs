@@ -1,0 +1,160 @@
+//! Dividing one attempt's time into stages, by its node, its pod, its executors' records and Events.
+
+use jiff::{SignedDuration, Timestamp};
+use podreeve_model::status::{Node, NodeType, Phase};
+use podreeve_protocol::{Millis, Record};
+
+use crate::diagnosis::Facts;
+use crate::pod::{ContainerStatus, MAIN, Pod, Role};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// It has a node and no pod: a lock, a quota, the API server.
+    Queued,
+    Scheduling,
+    Pulling,
+    /// Volumes, the network, init containers and input artifacts.
+    Starting,
+    Running,
+    /// From the stop signal, or the command's end, until its last container has ended.
+    Stopping,
+    Suspended,
+    /// Its pod has gone, and with it the times of its stages.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Span {
+    pub stage: Stage,
+    pub from: Timestamp,
+    pub to: Timestamp,
+}
+
+impl Stage {
+    /// The stages of a pod come first.
+    pub const ALL: [Self; 8] = [
+        Self::Queued,
+        Self::Scheduling,
+        Self::Pulling,
+        Self::Starting,
+        Self::Running,
+        Self::Stopping,
+        Self::Suspended,
+        Self::Unknown,
+    ];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Scheduling => "scheduling",
+            Self::Pulling => "pulling",
+            Self::Starting => "starting",
+            Self::Running => "running",
+            Self::Stopping => "stopping",
+            Self::Suspended => "suspended",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl Span {
+    pub fn duration(&self) -> SignedDuration {
+        self.to.duration_since(self.from)
+    }
+}
+
+pub(super) fn spans(node: &Node, pod: Option<&Pod>, facts: &Facts) -> Vec<Span> {
+    let mut start = node.started_at.unwrap_or_default();
+    let mut end = node.finished_at.filter(|_| node.phase.is_finished()).unwrap_or(facts.now);
+    let has_had_pod = !node.host_node_name.is_empty() || node.phase == Phase::Running;
+    let marks = match pod {
+        _ if node.kind == NodeType::Suspend => vec![(Stage::Suspended, start)],
+        None => vec![(if has_had_pod { Stage::Unknown } else { Stage::Queued }, start)],
+        Some(pod) => {
+            let ends = pod.statuses().filter_map(|status| Life::of(status).ended);
+            end = if pod.is_over() { ends.max().unwrap_or(end) } else { facts.now };
+            let marks = marks(pod, facts);
+            start = marks.first().map_or(start, |(_, first)| sharpened(start, *first));
+            [(Stage::Queued, start)].into_iter().chain(marks).collect()
+        }
+    };
+    // The times come from several clocks, and most have lost their fraction, so none may run backwards.
+    let mut spans: Vec<Span> = Vec::new();
+    let ends = marks.iter().skip(1).map(|(_, time)| *time).chain([end]);
+    for ((stage, _), to) in marks.iter().zip(ends) {
+        let from = spans.last().map_or(start, |span| span.to);
+        spans.push(Span { stage: *stage, from, to: to.min(end).max(from) });
+    }
+    spans
+}
+
+/// A stored time has lost its fraction. If the next is exact, as a local pod's is, that fraction is not
+/// taken for a wait.
+pub(super) fn sharpened(stored: Timestamp, next: Timestamp) -> Timestamp {
+    let latest = stored.checked_add(SignedDuration::from_secs(1)).unwrap_or(stored);
+    if next.subsec_nanosecond() == 0 { stored } else { next.clamp(stored, latest) }
+}
+
+/// When each stage that the pod has reached began.
+fn marks(pod: &Pod, facts: &Facts) -> Vec<(Stage, Timestamp)> {
+    let mut marks =
+        Vec::from_iter(pod.metadata.creation_timestamp.map(|created| (Stage::Scheduling, created)));
+    if pod.spec.node_name.is_empty() {
+        return marks;
+    }
+    let scheduled = pod.condition("PodScheduled").and_then(|it| it.last_transition_time);
+    // A local pod is created when it has its place.
+    marks.retain(|_| scheduled.is_some());
+    marks.extend(scheduled.or(pod.status.start_time).map(|time| (Stage::Starting, time)));
+
+    let roles = pod.stamp().map(|stamp| stamp.roles);
+    let is_main = |status: &&ContainerStatus| match &roles {
+        Some(roles) => roles.get(&status.name) == Some(&Role::Main),
+        None => status.name == MAIN,
+    };
+    let mains: Vec<_> = pod.statuses().filter(is_main).map(Life::of).collect();
+    let started = mains.iter().filter_map(|main| main.started).min();
+    let mut pulls = facts.pulls(pod);
+    // A sidecar's image is pulled while the command runs.
+    pulls.retain(|pull| started.is_none_or(|started| pull.began.first < started));
+    pulls.sort_by_key(|pull| pull.began.first);
+    for pull in pulls {
+        marks.push((Stage::Pulling, pull.began.first));
+        let ended = pull.ended.map(|ended| started.map_or(ended, |started| ended.min(started)));
+        marks.extend(ended.map(|ended| (Stage::Starting, ended)));
+    }
+    if let Some(started) = started {
+        let stopped = mains.iter().filter_map(|main| main.stopped).min();
+        let ended = mains.iter().map(|main| main.ended).collect::<Option<Vec<_>>>();
+        marks.push((Stage::Running, started));
+        marks.extend(stopped.or_else(|| ended?.into_iter().max()).map(|time| (Stage::Stopping, time)));
+    }
+    marks
+}
+
+/// One container's times: its command's if the executor has left a record, and else the kubelet's.
+struct Life {
+    started: Option<Timestamp>,
+    stopped: Option<Timestamp>,
+    ended: Option<Timestamp>,
+}
+
+impl Life {
+    fn of(status: &ContainerStatus) -> Self {
+        let time = |millis: Millis| Timestamp::from_millisecond(millis).ok();
+        let end = status.terminated().filter(|_| status.was_created());
+        match (end, end.and_then(|end| Record::from_message(&end.message))) {
+            (_, Some(record)) => Self {
+                started: record.started_at.and_then(time),
+                stopped: record.stopped_at.and_then(time),
+                ended: time(record.finished_at),
+            },
+            (Some(end), None) => Self { started: end.started_at, stopped: None, ended: end.finished_at },
+            (None, None) => Self {
+                started: status.state.running.as_ref().and_then(|it| it.started_at),
+                stopped: None,
+                ended: None,
+            },
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! A stored workflow, even one that someone has edited, can end itself and nothing else.
+
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use podreeve_engine::pod::Delivery;
+use podreeve_engine::reconciler::{Event, Failure, Job, PodJob, Subject, Surroundings, Warden};
+use podreeve_model::status::{NodeType, Phase, Workflow};
+use podreeve_protocol::Channel;
+use serde_json::{Value, json};
+
+use crate::harness::{LARGE, NOW, Run, object, repeat};
+
+pub fn warden_of(object: Value) -> Warden {
+    let mut warden = Warden::new(Subject { namespace: "n".into(), name: "w".into(), uid: "1".into() }, NOW);
+    warden.handle(Event::Workflow(object), NOW);
+    warden
+}
+
+/// Polls, and answers each write of the workflow and each errand. Returns the other requests' jobs and bodies.
+fn settle(warden: &mut Warden, version: &mut u32) -> Vec<(Job, Value)> {
+    let surroundings = Surroundings {
+        config: Default::default(),
+        delivery: Delivery::Image("podreeve-init".into()),
+        own_image: "podreeve".into(),
+        channel: Channel::Socket { path: "unused".into() },
+        unready_nodes: Default::default(),
+    };
+    let mut others = Vec::new();
+    for _ in 0..20 {
+        *version += 1;
+        let now = NOW + SignedDuration::from_secs((*version).into());
+        for request in warden.poll(&surroundings, now).requests {
+            let saved = json!({"metadata": {"resourceVersion": version.to_string()}});
+            match request.job {
+                Job::SaveWorkflow => warden.handle(Event::Done(request.job, Ok(saved)), now),
+                Job::Errand(_) => warden.handle(Event::Done(request.job, Err(Failure::NotFound)), now),
+                job => others.push((job, serde_json::from_slice(&request.body).unwrap_or_default())),
+            }
+        }
+    }
+    others
+}
+
+#[test]
+fn nodes_that_lead_to_one_another_are_walked_once() {
+    let steps = ["a", "b"].map(|name| [json!({"name": name, "template": "pod"})]);
+    let tasks = json!([{"name": "a", "template": "pod"}, {"name": "b", "template": "pod", "depends": "a"}]);
+    for (main, first) in [(json!({"steps": steps}), "w[0].a"), (json!({"dag": {"tasks": tasks}}), "w.a")] {
+        for kind in [NodeType::Pod, NodeType::Container, NodeType::Retry, NodeType::TaskGroup, NodeType::Dag]
+        {
+            let mut run = Run::new(main.clone(), &[]);
+            run.pass(&|| false);
+            let (own, all) =
+                (run.node(first).id.clone(), Vec::from_iter(run.workflow.status.nodes.keys().cloned()));
+            for node in run.workflow.status.nodes.values_mut() {
+                (node.children, node.outbound_nodes, node.boundary) = (all.clone(), all.clone(), own.clone());
+                if node.id == own {
+                    (node.kind, node.phase) = (kind, Phase::Succeeded);
+                }
+            }
+            run.cache = Default::default();
+            let run = run.ends(Phase::Succeeded);
+            assert_eq!(run.pods, 2);
+            assert!(run.workflow.status.nodes.values().any(|node| node.display_name == "b"));
+        }
+    }
+}
+
+#[test]
+fn a_workflow_that_the_engine_cannot_end_is_ended_without_it() {
+    let (mut warden, mut version) =
+        (warden_of(object(json!({"steps": [[{"name": "a", "template": "pod"}]]}), &[])), 1);
+    let (create, mut pod) = settle(&mut warden, &mut version).pop().unwrap();
+    assert!(matches!(create, Job::CreatePod(_)), "{create:?}");
+    (pod["metadata"]["uid"], pod["metadata"]["resourceVersion"]) = ("p".into(), "1".into());
+    pod["status"] = json!({"phase": "Pending"});
+    warden.handle(Event::Done(create, Ok(pod.clone())), NOW);
+
+    // The engine takes a node's id for its key, also while it ends a workflow.
+    let mut edited = warden.workflow().unwrap().to_json().unwrap();
+    version += 1;
+    edited["metadata"]["resourceVersion"] = version.to_string().into();
+    edited["status"]["nodes"]["w"]["id"] = "elsewhere".into();
+    warden.handle(Event::Workflow(edited), NOW);
+    let requests = settle(&mut warden, &mut version);
+    assert!(requests.iter().any(|(job, _)| matches!(job, Job::Pod(_, PodJob::Delete))), "{requests:?}");
+    assert_eq!(warden.workflow().unwrap().status.phase, Some(Phase::Running));
+
+    (pod["status"]["phase"], pod["metadata"]["resourceVersion"]) = ("Failed".into(), "2".into());
+    warden.handle(Event::Pod(Arc::new(serde_json::from_value(pod).unwrap())), NOW);
+    settle(&mut warden, &mut version);
+    let Workflow { status, metadata, .. } = warden.workflow().unwrap();
+    assert_eq!(
+        (status.phase, &*metadata.labels["workflows.argoproj.io/completed"]),
+        (Some(Phase::Error), "true")
+    );
+    assert!(status.message.contains("a fault of its own"), "{}", status.message);
+}
+
+#[test]
+fn pods_that_wait_to_be_created_share_a_limit_over_all_passes() {
+    let branch = |name: &str, seconds: &str| {
+        let pause = json!({"name": "pause", "inline": {"suspend": {"duration": seconds}}});
+        json!({"name": name, "steps": [[pause], [repeat(750, "large")]]})
+    };
+    let large = json!({"name": "large", "container": {"image": "busybox", "command": ["echo", LARGE]}});
+    let main = json!({"steps": [[{"name": "a", "template": "a"}, {"name": "b", "template": "b"}]]});
+    let mut warden = warden_of(object(main, &[branch("a", "0"), branch("b", "5"), large]));
+    settle(&mut warden, &mut 1);
+    let aborted = warden.workflow().unwrap().ledger.aborted.clone().unwrap_or_default();
+    assert!(aborted.contains("past the limit of 128 MiB"), "{aborted:?}");
+}
+
+#[test]
+fn a_workflow_too_large_to_store_with_any_status_still_ends() {
+    let mut large = object(json!({"suspend": {}}), &[]);
+    large["spec"]["arguments"]["parameters"][0]["value"] = "x".repeat(1_400_000).into();
+    let mut warden = warden_of(large);
+    settle(&mut warden, &mut 1);
+    let status = &warden.workflow().unwrap().status;
+    assert!(
+        status.phase == Some(Phase::Error) && status.message.contains("past the limit"),
+        "{}",
+        status.message
+    );
+}

@@ -1,0 +1,165 @@
+//! What becomes of each key of the ConfigMap, and of its fields: it is honoured, harmless or refused.
+
+use k8s_openapi::api::core::v1::Container;
+use serde_json::Value;
+
+use super::{Config, ConfigError};
+use crate::manifest::{
+    Location, Object, Problem, {self},
+};
+
+/// Argo's keys that have no effect here, unless they have a value that [`REFUSED`] names.
+const HARMLESS: [&str; 21] = [
+    "artifactDrivers",
+    "columns",
+    "disableAgentPodCreation",
+    "failedPodRestart",
+    "header",
+    "initialDelay",
+    "initlessPod",
+    "kubeConfig",
+    "links",
+    "metricsConfig",
+    "navColor",
+    "nodeEvents",
+    "persistence",
+    "podGCGracePeriodSeconds",
+    "podSpecLogStrategy",
+    "resourceRateLimit",
+    "retentionPolicy",
+    "sso",
+    "synchronization",
+    "telemetryConfig",
+    "workflowEvents",
+];
+
+/// A key or a field, whether its value asks for something that Podreeve does not do, and what that is.
+type Refusal = (&'static str, fn(&Value) -> bool, &'static str);
+
+const REFUSED: [Refusal; 14] = [
+    ("disableAgentPodCreation", is_set, "Podreeve would still run http templates, each in a pod"),
+    ("initialDelay", is_set, "Podreeve does not delay a workflow's start"),
+    ("kubeConfig", is_set, "a workflow's pods use their own cluster and service account"),
+    ("metricsConfig.enabled", is_off, "Podreeve always serves /metrics"),
+    ("metricsConfig.secure", is_set, "Podreeve serves /metrics without TLS"),
+    ("nodeEvents.enabled", is_off, "Podreeve always writes Events"),
+    ("nodeEvents.sendAsPod", is_set, "Podreeve's Events are about the workflow"),
+    ("persistence.archive", is_set, "Podreeve has no archive, so a workflow that is deleted would be lost"),
+    ("persistence.nodeStatusOffLoad", is_set, "Podreeve keeps a status only in its workflow"),
+    ("resourceRateLimit", is_set, "Podreeve limits all of its requests together, by PODREEVE_QPS"),
+    (
+        "retentionPolicy",
+        is_set,
+        "Podreeve deletes workflows only by ttlStrategy, which workflowDefaults can set",
+    ),
+    ("telemetryConfig.enabled", is_off, "Podreeve always serves /metrics"),
+    ("telemetryConfig.secure", is_set, "Podreeve serves /metrics without TLS"),
+    ("workflowEvents.enabled", is_off, "Podreeve always writes Events"),
+];
+
+fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(value) => *value,
+        Value::Object(fields) => !fields.is_empty(),
+        other => *other != 0 && *other != "0s",
+    }
+}
+
+fn is_off(value: &Value) -> bool {
+    !value.is_null() && *value != true
+}
+
+/// Leaves only the keys that are honoured, and returns a warning for each part that has no effect.
+pub(super) fn sift(settings: &mut Object) -> Result<Vec<String>, ConfigError> {
+    let all = Value::Object(settings.clone());
+    for (key, applies, reason) in REFUSED {
+        if applies(key.split('.').fold(&all, |value, field| &value[field])) {
+            return Err(ConfigError::new(key, format!("{reason}; remove it")));
+        }
+    }
+    let mut unused: Vec<_> =
+        HARMLESS.into_iter().filter(|key| settings.remove(*key).is_some()).map(str::to_owned).collect();
+    for field in ["name", "command", "args"].into_iter().filter(|field| !all["executor"][field].is_null()) {
+        unused.push(format!("executor.{field}"));
+    }
+    if let Some(problem) = unknown_fields(settings).first() {
+        let reason = [problem.message.clone()].into_iter().chain(problem.help.clone()).collect::<Vec<_>>();
+        return Err(ConfigError::new(&problem.path.to_string(), reason.join("; ")));
+    }
+    Ok(unused.iter().map(|key| format!("the ConfigMap's {key} has no effect in Podreeve")).collect())
+}
+
+fn unknown_fields(settings: &Object) -> Vec<Problem> {
+    let mut problems = manifest::unknown_fields::<Config>(&settings.clone().into(), "");
+    // `Config` carries these three as JSON.
+    for key in ["mainContainer", "executor"] {
+        problems.extend(
+            settings.get(key).into_iter().flat_map(|it| manifest::unknown_fields::<Container>(it, key)),
+        );
+    }
+    if let Some(mut repository) = settings.get("artifactRepository").cloned() {
+        let formats =
+            [("s3", "keyFormat"), ("s3", "keyPrefix"), ("gcs", "keyFormat"), ("azure", "blobNameFormat")];
+        for (store, field) in formats {
+            repository.get_mut(store).and_then(Value::as_object_mut).map(|store| store.remove(field));
+        }
+        problems.extend(manifest::unknown_fields::<Location>(&repository, "artifactRepository"));
+    }
+    problems
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(settings: &str) -> Result<(Config, Vec<String>), ConfigError> {
+        Config::from_config_map(&json!({"data": {"config": settings}}))
+    }
+
+    #[test]
+    fn what_would_not_be_done_is_refused_by_name() {
+        for (settings, key) in [
+            ("paralelism: 1", "paralelism"),
+            ("persistence: {archive: true}", "persistence.archive"),
+            ("retentionPolicy: {completed: 0}", "retentionPolicy"),
+            ("resourceRateLimit: {limit: 10}", "resourceRateLimit"),
+            ("nodeEvents: {enabled: false}", "nodeEvents.enabled"),
+            ("initialDelay: 5s", "initialDelay"),
+            ("podGCDeleteDelayDuration: soon", "podGCDeleteDelayDuration"),
+            (
+                "workflowRestrictions: {templateReferencing: strict}",
+                "workflowRestrictions.templateReferencing",
+            ),
+            ("workflowRestrictions: {templateReference: Strict}", "workflowRestrictions.templateReference"),
+            ("workflowDefaults: {spec: {securityContxt: {}}}", "workflowDefaults.spec.securityContxt"),
+            ("workflowDefaults: {securityContext: {}}", "workflowDefaults.securityContext"),
+            ("mainContainer: {securityContext: {runAsUsr: 1}}", "mainContainer.securityContext.runAsUsr"),
+            ("executor: {resource: {}}", "executor.resource"),
+            ("images: {a: {command: [b]}}", "images.a.command"),
+            ("artifactRepository: {s3: {bucket: b, encryption: {}}}", "artifactRepository.s3.encryption"),
+            ("artifactRepository: {oss: {bucket: b}}", "artifactRepository"),
+        ] {
+            let error = read(settings).unwrap_err().to_string();
+            assert!(error.starts_with(&format!("the ConfigMap's {key} cannot be used")), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_value_that_asks_for_nothing_is_harmless() {
+        let settings = "{nodeEvents: {enabled: true}, persistence: {archive: false}, initialDelay: 0s}";
+        let (config, warnings) = read(settings).unwrap();
+        assert_eq!((config, warnings.len()), (Config::default(), 3));
+        assert!(read("artifactRepository: {s3: {bucket: b, keyFormat: k}}").unwrap().1.is_empty());
+    }
+
+    #[test]
+    fn the_docs_list_every_key_that_is_not_honoured() {
+        let page = include_str!("../../../../docs/operating.md");
+        for key in HARMLESS.into_iter().chain(REFUSED.map(|(key, ..)| key)) {
+            assert!(key.split('.').all(|part| page.contains(&format!("`{part}"))), "{key}");
+        }
+    }
+}

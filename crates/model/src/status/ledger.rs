@@ -1,0 +1,76 @@
+//! What an unfinished workflow needs beyond Argo's status. It is kept in one annotation.
+//!
+//! Whatever can be derived from the nodes is not here, so an ordinary run leaves it all but empty.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use podreeve_protocol::Port;
+
+use super::{Claim, NodeId, Verdict};
+use crate::manifest::argo_types;
+
+argo_types! {
+    pub struct Ledger {
+        /// How often the workflow has completed. `argo retry` runs it again under the same names.
+        pub epoch: u32,
+        /// How many of a node's pods were disrupted before they ran its command.
+        pub replaced: BTreeMap<NodeId, u32>,
+        /// The steps and DAG nodes whose result is settled, and that are ending what still runs in them.
+        pub closing: BTreeMap<NodeId, Verdict>,
+        /// The items, as JSON, of the loops that read values which can change, by their step's node name.
+        pub loops: BTreeMap<String, Vec<String>>,
+        /// The stable addresses of daemons, by the node that stands for each.
+        pub addresses: BTreeMap<NodeId, Address>,
+        /// The locks that are held or waited for, by their holder.
+        pub claims: BTreeMap<NodeId, Claim>,
+        /// How often a claim has been given back unused.
+        pub turns: u32,
+        /// The memoized nodes whose outputs are still to be written to their cache.
+        pub uncached: BTreeSet<NodeId>,
+        /// The steps that its costly expressions have taken, which are limited.
+        pub evaluation_steps: usize,
+        /// Why the workflow cannot go on at all.
+        pub aborted: Option<String>,
+        /// The value that a finished workflow's label `podreeve.dev/expires-at` was given.
+        pub expiry: Option<i64>,
+    }
+
+    /// A daemon's Service.
+    pub struct Address {
+        pub ip: String,
+        /// When the daemon was first up.
+        pub since: Option<Timestamp>,
+        pub wanted: Routes,
+        /// Counts the changes of `wanted`.
+        pub revision: u32,
+        /// Whether the Service is as wanted.
+        pub applied: bool,
+        /// Why it has none after all.
+        pub fallback: Option<String>,
+    }
+
+    pub struct Routes {
+        pub ports: BTreeSet<Port>,
+        /// Those of them that have been seen open.
+        pub open: BTreeSet<Port>,
+        pub pods: BTreeSet<IpAddr>,
+    }
+}
+
+/// Tells one pod from every other that has had, or will have, its name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct AttemptId {
+    pub node: NodeId,
+    pub epoch: u32,
+    pub replacement: u32,
+}
+
+impl Ledger {
+    /// The node's current attempt.
+    pub fn attempt(&self, node: &str) -> AttemptId {
+        let replacement = self.replaced.get(node).copied().unwrap_or(0);
+        AttemptId { node: node.to_owned(), epoch: self.epoch, replacement }
+    }
+}

@@ -1,0 +1,230 @@
+//! A workflow as it is stored: Argo's status, and the little that Podreeve keeps beside it.
+//!
+//! Every read and write goes through [`Workflow::decode`] and [`Workflow::encode`].
+
+mod abort;
+mod cause;
+mod causes_and_waits;
+mod codec;
+mod display;
+mod garbage;
+mod halt;
+mod holds;
+mod ledger;
+mod locks;
+mod message;
+mod migration;
+pub mod names;
+mod nesting;
+mod node;
+mod prune;
+mod reason;
+mod ttl;
+mod wait;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::cause::{Cause, Disruption, PENDING_TIMEOUT, TIMEOUT, Verdict};
+pub use self::codec::{DecodeError, EncodeError, NODES_SIZE_LIMIT, SIZE_LIMIT};
+pub use self::display::{depths, has_pod, short_name};
+pub use self::garbage::{GARBAGE_LABEL, Garbage, has_garbage_due};
+pub use self::halt::Halt;
+pub use self::holds::{HOLDS, Holds, HoldsError, Rule, When};
+pub use self::ledger::{Address, AttemptId, Ledger, Routes};
+pub use self::locks::{Claim, Lock, WHOLE_WORKFLOW, summary as lock_summary};
+pub use self::message::abridged;
+pub use self::nesting::outer_names;
+pub use self::node::{LockWait, Memoization, Node, NodeFlag, NodeId, NodeType, Nodes, Phase};
+pub use self::prune::Pruning;
+pub use self::reason::Reason;
+pub use self::wait::{StatedWait, Trouble, Wait};
+use crate::manifest::{
+    Metadata, Object, Outputs, Repository, Template, WorkflowSpec, argo_types, is_default, null_as_default,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workflow {
+    /// Without the ledger's annotation.
+    pub metadata: Metadata,
+    /// The object's own spec, or what is wrong with it.
+    pub spec: Result<Arc<WorkflowSpec>, String>,
+    pub status: Status,
+    pub ledger: Ledger,
+    /// The object less its status. It is written back as it was read, so that no field is lost.
+    source: Arc<Object>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "phase_or_none")]
+    pub phase: Option<Phase>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+    /// As a node's are, these two are stored in the state annotation.
+    #[serde(skip)]
+    pub cause: Option<Cause>,
+    #[serde(skip)]
+    pub wait: Option<Wait>,
+    pub started_at: Option<Timestamp>,
+    /// Written as null while the workflow runs, which Metaflow relies on.
+    pub finished_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub progress: String,
+    #[serde(skip_serializing, deserialize_with = "null_as_default")]
+    pub nodes: Nodes,
+    /// The outputs that have a `globalName`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outputs: Option<Outputs>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub conditions: Vec<Condition>,
+    /// The referenced templates that this run uses, by `namespaced/OBJECT/TEMPLATE` or `cluster/OBJECT/TEMPLATE`.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub stored_templates: BTreeMap<String, Arc<Template>>,
+    /// The spec that runs, where that is not the object's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stored_workflow_template_spec: Option<Arc<WorkflowSpec>>,
+    /// The volumes that stand for the claims made from `volumeClaimTemplates`.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub persistent_volume_claims: Vec<Object>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub synchronization: Option<Value>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub artifact_repository_ref: Option<ChosenRepository>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+}
+
+argo_types! {
+    /// The repository that a run keeps from its start, and where it was found.
+    pub struct ChosenRepository {
+        pub config_map: String,
+        pub key: String,
+        pub namespace: String,
+        /// Whether it is the controller's.
+        pub default: bool,
+        pub artifact_repository: Repository,
+    }
+}
+
+/// Argo's clients write an empty string for "no phase".
+fn phase_or_none<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Phase>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::String(text) if text.is_empty() => Ok(None),
+        other => serde_json::from_value(other).map_err(serde::de::Error::custom),
+    }
+}
+
+/// A time as a status holds it: Argo's clients keep whole seconds.
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
+impl Status {
+    pub fn is_finished(&self) -> bool {
+        self.phase.is_some_and(Phase::is_finished)
+    }
+
+    pub fn stated_wait(&self) -> Option<StatedWait> {
+        self.wait.clone().map(|wait| wait.worded(self.message.clone()))
+    }
+
+    pub fn set_wait(&mut self, stated: Option<StatedWait>) {
+        (self.cause, self.wait, self.message) = match stated {
+            Some(StatedWait { wait, message }) => (None, Some(wait), abridged(message)),
+            None => (None, None, String::new()),
+        };
+    }
+
+    pub fn end(&mut self, Verdict { phase, message, cause }: Verdict, now: Timestamp) {
+        (self.phase, self.message, self.finished_at) =
+            (Some(phase), abridged(message), Some(whole_seconds(now)));
+        (self.cause, self.wait) = (phase.is_failure().then_some(cause), None);
+    }
+
+    pub fn set_condition(&mut self, kind: &str, message: String) {
+        let condition = Condition { kind: kind.into(), status: "True".into(), message: abridged(message) };
+        match self.conditions.iter_mut().find(|known| known.kind == kind) {
+            Some(known) => *known = condition,
+            None => self.conditions.push(condition),
+        }
+    }
+}
+
+impl Workflow {
+    /// As written, with its tags and without `templateDefaults`. An inline template is not found.
+    pub fn template_of(&self, node: &Node) -> Option<&Template> {
+        let key = match &node.template_ref {
+            Some(to) if to.cluster_scope => format!("cluster/{}/{}", to.name, to.template),
+            Some(to) => format!("namespaced/{}/{}", to.name, to.template),
+            None if node.template_scope.starts_with("local/") => {
+                return self.running_spec()?.templates.iter().find(|it| it.name == node.template_name);
+            }
+            None => format!("{}/{}", node.template_scope, node.template_name),
+        };
+        self.status.stored_templates.get(&key).map(|template| &**template)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    /// The spec that runs: the object's own, joined with its `workflowTemplateRef` and the defaults.
+    pub fn running_spec(&self) -> Option<&Arc<WorkflowSpec>> {
+        self.status.stored_workflow_template_spec.as_ref().or(self.spec.as_ref().ok())
+    }
+
+    /// The spec as the user wrote it.
+    pub fn written_spec(&self) -> &Value {
+        self.source.get("spec").unwrap_or(&Value::Null)
+    }
+
+    /// Sets one field of the object's own spec, as `argo stop` or `argo suspend` would. Null removes it.
+    pub fn edit_spec(&mut self, field: &str, value: Value) {
+        let source = Arc::make_mut(&mut self.source);
+        if let Value::Object(spec) = source.entry("spec").or_insert_with(|| Object::new().into()) {
+            match value {
+                Value::Null => spec.remove(field),
+                value => spec.insert(field.into(), value),
+            };
+        }
+        self.spec = codec::decode_spec(source);
+    }
+
+    /// What makes Kubernetes delete an object along with this workflow.
+    pub fn owner_reference(&self) -> Value {
+        serde_json::json!({
+            "apiVersion": crate::manifest::API_VERSION,
+            "kind": "Workflow",
+            "name": self.metadata.name,
+            "uid": self.metadata.uid,
+            "controller": true,
+            "blockOwnerDeletion": true,
+        })
+    }
+
+    /// The node of that name.
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        names::node_ids(self.name(), name)
+            .find_map(|id| self.status.nodes.get(&id).filter(|node| node.name == name))
+    }
+
+    /// Whether `attempt` is the one that its node is waiting on. Any other's pod has no more to tell.
+    pub fn awaits(&self, attempt: &AttemptId) -> bool {
+        let unfinished = self.status.nodes.get(&attempt.node).is_some_and(|node| !node.phase.is_finished());
+        unfinished && self.ledger.attempt(&attempt.node) == *attempt
+    }
+}

@@ -1,0 +1,163 @@
+//! CronWorkflows: looks at each when it or one of its workflows changes, and when its time comes.
+//!
+//! That is seldom, so each look reads them live and no cache can be stale.
+
+use std::collections::{HashMap, HashSet};
+
+use futures::stream::FuturesUnordered;
+use futures::{Stream, StreamExt};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use podreeve_engine::cron::{Done, RETRY_AFTER, Step, decide};
+use podreeve_engine::reconciler::Failure;
+use podreeve_engine::watch::{Change, Stub};
+use podreeve_model::status::{Reason, names};
+use serde_json::{Value, json};
+
+use super::api::{
+    Api, {self},
+};
+use super::metrics::Metrics;
+use super::worker::sleep_until;
+
+/// Bounds a look whose steps do not take, as when a webhook undoes them.
+const MOST_STEPS: usize = 50;
+const MOST_AT_ONCE: usize = 16;
+
+/// Namespace and name.
+type Key = (String, String);
+
+/// `crons` shows this controller's CronWorkflows, and `runs` their unfinished workflows.
+pub async fn run(
+    api: &Api,
+    metrics: &Metrics,
+    instance_id: &str,
+    crons: impl Stream<Item = Change<Stub>>,
+    runs: impl Stream<Item = Change<Stub>>,
+) {
+    let (mut crons, mut runs) = (Box::pin(crons), Box::pin(runs));
+    // When to look at each next. One that is being looked at has no time, unless it has changed since.
+    let mut due: HashMap<Key, Option<Timestamp>> = HashMap::new();
+    let (mut looks, mut busy) = (FuturesUnordered::new(), HashSet::new());
+    // Those whose last look met trouble with our access.
+    let mut waiting: HashMap<Key, Reason> = HashMap::new();
+    let key_of = |Stub { metadata }: Stub| (metadata.namespace, metadata.name);
+    loop {
+        for (_, reason) in waiting.extract_if(|key, _| !due.contains_key(key)) {
+            metrics.waits(reason).dec();
+        }
+        let idle = due.iter().filter(|(key, _)| !busy.contains(*key) && busy.len() < MOST_AT_ONCE);
+        let next =
+            idle.filter_map(|(key, time)| Some(((*time)?, key))).min().map(|(time, key)| (time, key.clone()));
+        let now = || Some(Timestamp::now());
+        tokio::select! {
+            Some(change) = crons.next() => match change {
+                Change::Listed(all) => due = all.into_iter().map(|cron| (key_of(cron), now())).collect(),
+                Change::Applied(cron) => _ = due.insert(key_of(cron), now()),
+                Change::Left(cron) => _ = due.remove(&key_of(cron)),
+            },
+            Some(change) = runs.next() => match change {
+                Change::Listed(_) => due.values_mut().for_each(|time| *time = now()),
+                Change::Applied(_) => {}
+                Change::Left(Stub { mut metadata }) => {
+                    let key = (metadata.namespace, metadata.labels.remove(names::CRON_WORKFLOW).unwrap_or_default());
+                    due.entry(key).and_modify(|time| *time = now());
+                }
+            },
+            Some((key, wake, reason)) = looks.next() => {
+                busy.remove(&key);
+                waiting.remove(&key).inspect(|reason| metrics.waits(*reason).dec());
+                if let Some(reason) = reason {
+                    metrics.waits(reason).inc();
+                    waiting.insert(key.clone(), reason);
+                }
+                due.entry(key).and_modify(|time| *time = time.or(wake));
+            }
+            () = sleep_until(next.as_ref().map(|(time, _)| *time)) => if let Some((_, key)) = next {
+                due.insert(key.clone(), None);
+                busy.insert(key.clone());
+                looks.push(look(api, instance_id, key));
+            },
+        }
+    }
+}
+
+/// Returns when to look again, and what it waits for if that is not just its time.
+async fn look(api: &Api, instance_id: &str, key: Key) -> (Key, Option<Timestamp>, Option<Reason>) {
+    match take_steps(api, instance_id, &key).await {
+        Ok(wake) => (key, wake, None),
+        Err(failure) => {
+            tracing::warn!(namespace = key.0, name = key.1, %failure, "cannot serve a CronWorkflow yet");
+            (key, Some(Timestamp::now() + RETRY_AFTER), Some(failure.trouble().reason()))
+        }
+    }
+}
+
+async fn take_steps(
+    api: &Api,
+    instance_id: &str,
+    (namespace, name): &Key,
+) -> Result<Option<Timestamp>, Failure> {
+    let (crons, workflows) = (api.of(api::CRON_WORKFLOWS, namespace), api.of(api::WORKFLOWS, namespace));
+    let (mut done, mut denied) = (Done::default(), None);
+    let is_ours = |metadata: &Value| {
+        metadata["labels"][names::INSTANCE_ID].as_str().unwrap_or_default() == instance_id
+            && metadata["deletionTimestamp"].is_null()
+    };
+    let local = TimeZone::try_system().unwrap_or(TimeZone::UTC);
+    for _ in 0..MOST_STEPS {
+        let cron = match crons.get(name).await {
+            Ok(cron) if is_ours(&cron["metadata"]) => cron,
+            Ok(_) | Err(Failure::NotFound) => return Ok(None),
+            Err(failure) => return Err(failure),
+        };
+        // A name that is too long for a label has no workflows, and `decide` says what is wrong with it.
+        let runs = if name.len() > 63 {
+            json!({})
+        } else {
+            workflows
+                .labelled(&format!("{},{}={name}", names::of_instance(instance_id), names::CRON_WORKFLOW))
+                .await?
+        };
+        let result = match decide(
+            &cron,
+            runs["items"].as_array().map_or(&[], Vec::as_slice),
+            &done,
+            Timestamp::now(),
+            &local,
+        ) {
+            Step::Rest(wake) => return denied.map_or(Ok(wake), Err),
+            Step::Save(patch) => crons.merge(name, &patch).await.inspect(|_| done.refusal = None),
+            Step::Delete(run) => workflows.delete(&run, &json!({"propagationPolicy": "Background"})).await,
+            Step::Terminate(run) => workflows
+                .merge(&run, &json!({"spec": {"shutdown": "Terminate"}}))
+                .await
+                .inspect(|_| done.terminated.push(run)),
+            Step::Create(run) => match workflows.create(&run).await {
+                Err(failure @ (Failure::Refused(_) | Failure::AlreadyExists)) => {
+                    done.refusal =
+                        Some(format!("cannot create workflow {}: {failure}", run["metadata"]["name"]));
+                    continue;
+                }
+                Err(failure @ Failure::Denied(..)) => {
+                    done.denial =
+                        Some(format!("cannot yet create workflow {}: {failure}", run["metadata"]["name"]));
+                    denied = Some(failure);
+                    continue;
+                }
+                created => created.inspect(|run| {
+                    tracing::info!(
+                        namespace,
+                        name = run["metadata"]["name"].as_str(),
+                        "started a scheduled workflow"
+                    )
+                }),
+            },
+        };
+        match result {
+            Ok(_) | Err(Failure::Conflict | Failure::NotFound) => {}
+            Err(failure) => return Err(failure),
+        }
+    }
+    Ok(Some(Timestamp::now() + RETRY_AFTER))
+}

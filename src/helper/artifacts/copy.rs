@@ -1,0 +1,38 @@
+//! Reading one object outside any pod, for a person who is waiting.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{
+    Seek, {self},
+};
+use std::time::Duration;
+
+use podreeve_engine::pod::job::Job;
+use podreeve_model::manifest::{Location, SecretKey};
+
+use super::{Carrier, Error, keys};
+
+/// The store's client would go on trying for half a minute.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Copies the object into a temporary file, and returns that at its start. `None` if there is no such object.
+pub fn copy(location: &Location, secrets: BTreeMap<SecretKey, String>) -> Result<Option<File>, String> {
+    let carrier = Carrier::new(Job::new(Vec::new(), false), secrets)?;
+    carrier.copy(location).map_err(|error| error.about("output", location.key(), &carrier))
+}
+
+impl Carrier {
+    fn copy(&self, location: &Location) -> Result<Option<File>, Error> {
+        let (bucket, key) = (self.bucket(location)?, keys::parse(location.key())?);
+        let object =
+            match self.runtime.block_on(async { tokio::time::timeout(PATIENCE, bucket.find(&key)).await }) {
+                Err(_) => return Err(Error::Remote("the store does not answer".into())),
+                Ok(Err(Error::Missing(_))) => return Ok(None),
+                Ok(object) => object?,
+            };
+        let mut file = tempfile::tempfile()?;
+        io::copy(&mut self.open(&bucket, object), &mut file)?;
+        file.rewind()?;
+        Ok(Some(file))
+    }
+}

@@ -1,0 +1,111 @@
+//! Storing a step's outputs and logs, from where its executor has left them.
+
+use std::io::{
+    ErrorKind, Read, {self},
+};
+use std::path::Path;
+
+use podreeve_engine::pod::job::{Receipt, Transfer, VOLUMES_PATH, upload_record_name};
+use podreeve_model::manifest::{Location, Packing};
+use podreeve_protocol::{Staged, modes};
+
+use super::folder::{Entry, Folder, names_in};
+use super::parts::{STORE_FAILED, Upload};
+use super::{Carrier, Error, keys, pack};
+
+const NOTE_LIMIT: u64 = 4096;
+
+impl Carrier {
+    /// Stores all that can be stored, and tells of each as it goes. A store that has failed is not
+    /// asked again, so that its retries are sat through once.
+    pub fn store(&self, mut tell: impl FnMut(Receipt)) {
+        let mut failed: Vec<Location> = Vec::new();
+        for transfer in &self.job.transfers {
+            let (artifact, location) = (&transfer.artifact, transfer.artifact.location());
+            let store = location.clone().with_key("");
+            let stored = match find(transfer) {
+                Err(Error::Missing(_)) if artifact.optional || artifact.path.is_empty() => continue,
+                Err(error) => Err(error),
+                Ok(_) if failed.contains(&store) => {
+                    eprintln!("{} is not stored, since its store has failed", artifact.name);
+                    continue;
+                }
+                Ok(entry) => self.store_one(transfer, &entry).inspect_err(|error| {
+                    let is_the_stores = matches!(error, Error::Files(error) if error.kind() == STORE_FAILED);
+                    failed.extend(is_the_stores.then_some(store));
+                }),
+            };
+            match stored {
+                Ok(names) => names.into_iter().for_each(|name| tell(Receipt::Stored { name })),
+                Err(error) => tell(Receipt::Failed(error.about("output", &artifact.name, self))),
+            }
+        }
+    }
+
+    /// Returns the names under which the pod's stamp has the keys of what was stored.
+    fn store_one(
+        &self,
+        Transfer { artifact, staged, .. }: &Transfer,
+        entry: &Entry,
+    ) -> Result<Vec<String>, Error> {
+        let location = artifact.location();
+        let (bucket, key, mark) =
+            (self.bucket(&location)?, keys::parse(location.key())?, self.mark(&location));
+        let packing = artifact.packing().unwrap_or(Packing::Tar(None));
+        if let (Some(record_key), Entry::Folder(..)) = (artifact.upload_record(), entry) {
+            self.store_folder(&bucket, &key, record_key, &mark, entry)?;
+            return Ok(vec![upload_record_name(&artifact.name), artifact.name.clone()]);
+        }
+        let mut list = Vec::new();
+        if let Some(Entry::File(file, _)) =
+            staged.as_deref().map_or(Ok(None), |copy| look_up(&modes::path(copy)))?
+        {
+            (&file).read_to_end(&mut list)?;
+        }
+        let modes = pack::Modes::new(&list);
+        let mut upload = Upload::new(&self.runtime, &bucket, key, &mark);
+        match (packing, entry) {
+            (Packing::Zip, _) => pack::zip(entry, artifact.base_name(), &modes, &mut upload)?,
+            (Packing::Tar(level), _) => pack::tar(entry, artifact.base_name(), &modes, level, &mut upload)?,
+            (Packing::None, Entry::File(file, found)) => {
+                pack::copy(file, found, artifact.path.as_ref(), &mut upload)?
+            }
+            (Packing::None, _) => return Err(Error::Invalid("it is neither a file nor a folder".into())),
+        }
+        upload.finish()?;
+        Ok(vec![artifact.name.clone()])
+    }
+}
+
+/// The file or the folder that is to be stored.
+fn find(Transfer { artifact, in_volume, staged, .. }: &Transfer) -> Result<Entry, Error> {
+    let missing = || Error::Missing(artifact.path.clone());
+    let staged = staged.as_deref().ok_or_else(missing)?;
+    let note = match look_up(&Staged::path(staged))? {
+        Some(Entry::File(file, _)) => Staged::from_text(io::read_to_string(file.take(NOTE_LIMIT))?),
+        // A log is copied as it is written, and has a note only if that went wrong.
+        _ if artifact.path.is_empty() => Staged::Copied,
+        _ if in_volume.is_some() => Staged::InVolume,
+        _ => Staged::Failed("its container ended before it could be copied".into()),
+    };
+    let found = match (note, in_volume) {
+        (Staged::Copied, _) => look_up(staged)?,
+        (Staged::InVolume, Some(path)) => look_up(path)?,
+        (Staged::Absent | Staged::InVolume, _) => None,
+        (Staged::Failed(reason), _) => return Err(Error::Invalid(reason)),
+    };
+    match found.ok_or_else(missing)? {
+        Entry::Link(_) => Err(Error::Invalid("it has become a link, and links are not followed".into())),
+        Entry::Special => Err(Error::Invalid("it is a pipe, a socket or a device".into())),
+        entry @ (Entry::File(..) | Entry::Folder(..)) => Ok(entry),
+    }
+}
+
+fn look_up(path: &Path) -> io::Result<Option<Entry>> {
+    let names = names_in(path)?;
+    let Some((name, parents)) = names.split_last() else { return Ok(None) };
+    match Folder::open(VOLUMES_PATH)?.descend(parents, Folder::enter).and_then(|folder| folder.entry(name)) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        found => found.map(Some),
+    }
+}

@@ -1,0 +1,8 @@
+//! What every HTTP client here shares, whether it talks to Kubernetes, a registry or an object store.
+
+pub mod errors;
+pub mod mirrors;
+#[cfg(target_os = "linux")]
+pub mod open_files;
+pub mod redirects;
+pub mod tls;

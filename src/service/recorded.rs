@@ -1,0 +1,55 @@
+//! The runs that `podreeve run` has recorded, found by name as a cluster's workflows are.
+
+use podreeve_engine::pod::Pod;
+use podreeve_model::status::{Workflow, names};
+use serde_json::Value;
+
+use super::{Error, LATEST};
+use crate::local::history::{History, Run};
+
+pub struct Recorded(History);
+
+impl Recorded {
+    pub fn open() -> Result<Self, Error> {
+        Ok(Self(History::open()?))
+    }
+
+    pub(super) fn workflow(&self, name: &str) -> Result<Workflow, Error> {
+        Ok(self.run(name)?.workflow()?)
+    }
+
+    /// A run that cannot be read is listed with the reason, so that it hides no other.
+    pub(super) fn workflows(&self) -> Result<Vec<Workflow>, Error> {
+        let read = |run: Run| {
+            run.workflow().or_else(|error| {
+                let status = serde_json::json!({"phase": "Error", "message": error.to_string()});
+                Ok(Workflow::decode(serde_json::json!({"metadata": {"name": run.name()}, "status": status}))?)
+            })
+        };
+        self.0.runs()?.into_iter().map(read).collect()
+    }
+
+    pub(super) fn pods(&self, workflow: &Workflow) -> Result<Vec<Value>, Error> {
+        Ok(self.run(workflow.name())?.pods()?)
+    }
+
+    pub(super) fn log(&self, pod: &Pod, container: &str, tail: Option<usize>) -> Result<String, Error> {
+        let run = self.run(pod.metadata.labels.get(names::WORKFLOW).map_or("", |name| name))?;
+        let log = run.log(&pod.metadata.name, container)?;
+        let mut text = String::from_utf8_lossy(&log.bytes).into_owned();
+        if log.dropped > 0 {
+            text.insert_str(0, &format!("[the first {} bytes are no longer kept]\n", log.dropped));
+        }
+        let lines: Vec<_> = text.split_inclusive('\n').collect();
+        Ok(lines[tail.map_or(0, |tail| lines.len().saturating_sub(tail))..].concat())
+    }
+
+    /// The newest of that name.
+    fn run(&self, name: &str) -> Result<Run, Error> {
+        let found = self.0.runs()?.into_iter().find(|run| name == LATEST || run.name() == name);
+        found.ok_or_else(|| match name {
+            LATEST => Error::NoRuns,
+            _ => Error::NotFound { kind: "local run", name: name.into(), namespace: String::new() },
+        })
+    }
+}

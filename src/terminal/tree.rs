@@ -1,0 +1,201 @@
+//! A workflow's nodes as a table whose first column is a tree.
+
+use std::collections::BTreeMap;
+
+use anstream::ColorChoice;
+use jiff::Timestamp;
+use podreeve_model::status::{Node, NodeType, Nodes, Phase, depths, has_pod, names, outer_names, short_name};
+use podreeve_model::text::{duration, numbered, printable};
+
+use crate::terminal::table;
+
+/// A node that is shown, behind the lines that join it to its parent.
+pub struct Row<'a> {
+    stem: String,
+    pub node: &'a Node,
+}
+
+/// The table, with terminal colours that `anstream` strips where they are not wanted. `now` ends the
+/// duration of what still runs.
+pub fn render(nodes: &Nodes, now: Timestamp) -> String {
+    render_rows(nodes, &rows(nodes), None, now)
+}
+
+/// As [`render`], for some of the [`rows`]. Given the workflow's name, it also says where each pod ran.
+pub fn render_rows(nodes: &Nodes, rows: &[Row], pods_of: Option<&str>, now: Timestamp) -> String {
+    let headings = ["STEP", "TEMPLATE", "DURATION"].into_iter();
+    let headings = headings.chain(pods_of.iter().flat_map(|_| ["POD", "NODE"])).chain(["MESSAGE"]);
+    let cells = |Row { stem, node }: &Row| {
+        let template = match &node.template_ref {
+            Some(reference) => format!("{}/{}", reference.name, reference.template),
+            None => node.template_name.clone(),
+        };
+        let started = node.started_at.filter(|_| !node.phase.is_passed_over());
+        let taken = started.map(|start| duration(start, node.finished_at.unwrap_or(now))).unwrap_or_default();
+        let mut cells =
+            vec![format!("{stem}{} {}", sign(node.phase), short_name(node)), printable(&template), taken];
+        if let Some(workflow) = pods_of {
+            let pod = if has_pod(node) { names::pod_name(workflow, node) } else { String::new() };
+            cells.extend([printable(&pod), printable(&node.host_node_name)]);
+        }
+        cells.push(remarks(nodes, node));
+        cells
+    };
+    let headings = std::iter::once(headings.map(String::from).collect());
+    table::render(&headings.chain(rows.iter().map(cells)).collect::<Vec<_>>())
+}
+
+/// What stands before each line of a step's output.
+pub fn prefix(step: &str, choice: ColorChoice) -> String {
+    /// Legible on dark and light, and with no suggestion of failure.
+    const COLOURS: [u8; 5] = [32, 33, 34, 35, 36];
+    match choice {
+        ColorChoice::Never => format!("{step}: "),
+        _ => format!("\x1b[{}m{step}:\x1b[0m ", COLOURS[names::hash(step) as usize % COLOURS.len()]),
+    }
+}
+
+/// A phase in one coloured character.
+pub fn sign(phase: Phase) -> String {
+    let (sign, colour) = match phase {
+        Phase::Pending => ('◷', 33),
+        Phase::Running => ('●', 36),
+        Phase::Succeeded => ('✔', 32),
+        Phase::Skipped | Phase::Omitted => ('○', 2),
+        Phase::Failed => ('✖', 31),
+        Phase::Error => ('⚠', 31),
+    };
+    format!("\x1b[{colour}m{sign}\x1b[0m")
+}
+
+/// A message as people see it: a node that it quotes by its id, which the tree does not show, gets its name.
+pub fn message(nodes: &Nodes, text: &str) -> String {
+    let parts = text.split('\'').enumerate();
+    let named = parts
+        .map(|(at, part)| nodes.get(part).filter(|_| at % 2 == 1).map_or_else(|| part.into(), short_name));
+    printable(&named.collect::<Vec<_>>().join("'"))
+}
+
+/// Its message, after what only the status would tell.
+pub fn remarks(nodes: &Nodes, node: &Node) -> String {
+    let attempts = node.children.iter().filter_map(|child| nodes.get(child));
+    let attempts = attempts.filter(|child| node.kind == NodeType::Retry && child.node_flag.retried).count();
+    let note = match node {
+        Node { daemoned: true, pod_ip, .. } => Some(format!("daemon, up at {}", printable(pod_ip))),
+        Node { pod_ip, .. } if !pod_ip.is_empty() => Some("daemon".into()),
+        Node { memoization_status: Some(cache), .. } if cache.hit => Some("from its cache".into()),
+        _ => None,
+    };
+    let attempts = (attempts > 1).then(|| format!("{attempts} attempts"));
+    let message = Some(message(nodes, &node.message)).filter(|message| !message.is_empty());
+    note.into_iter().chain(attempts).chain(message).collect::<Vec<_>>().join("; ")
+}
+
+/// Each node that is shown, in running order.
+pub fn rows(nodes: &Nodes) -> Vec<Row<'_>> {
+    let by_name: BTreeMap<&str, &Node> = nodes.values().map(|node| (node.name.as_str(), node)).collect();
+    let mut held: BTreeMap<Option<&str>, Vec<&Node>> = BTreeMap::new();
+    for node in nodes.values().filter(|node| node.kind != NodeType::StepGroup) {
+        held.entry(holder(node, &by_name)).or_default().push(node);
+    }
+    let depths = depths(nodes);
+    for siblings in held.values_mut() {
+        siblings.sort_by_cached_key(|node| (depths.get(node.id.as_str()), numbered(&node.name)));
+    }
+
+    // A stack, since recursive templates make trees of any depth.
+    let roots = held.remove(&None).unwrap_or_default();
+    let mut stack: Vec<_> =
+        roots.into_iter().rev().map(|root| (String::new(), String::new(), root)).collect();
+    let mut rows = Vec::new();
+    while let Some((stem, indent, node)) = stack.pop() {
+        let inner = held.remove(&Some(node.name.as_str())).unwrap_or_default();
+        for (from_end, child) in inner.into_iter().rev().enumerate() {
+            let (branch, below) = if from_end == 0 { ("└─", "  ") } else { ("├─", "│ ") };
+            stack.push((format!("{indent}{branch}"), format!("{indent}{below}"), child));
+        }
+        rows.push(Row { stem, node });
+    }
+    rows
+}
+
+/// The name of the node that holds this one. `children` cannot say, as it also lists what comes next,
+/// but a node's name extends its holder's. An exit handler stands beside what it follows.
+fn holder<'a>(node: &'a Node, by_name: &BTreeMap<&str, &Node>) -> Option<&'a str> {
+    let prefixes = outer_names(&node.name);
+    let mut shown =
+        prefixes.filter(|name| by_name.get(name).is_some_and(|node| node.kind != NodeType::StepGroup));
+    shown.find(|name| node.name[name.len()..] != *".onExit")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn table(nodes: &[(&str, NodeType, &[&str])]) -> Vec<String> {
+        let node = |(name, kind, children): &(&str, NodeType, &[&str])| Node {
+            id: (*name).into(),
+            name: (*name).into(),
+            display_name: name.rsplit('.').next().unwrap().into(),
+            kind: *kind,
+            phase: Phase::Succeeded,
+            children: children.iter().map(|child| (*child).into()).collect(),
+            ..Node::default()
+        };
+        let nodes = nodes.iter().map(node).map(|node| (node.id.clone(), node)).collect();
+        let plain = anstream::adapter::strip_str(&render(&nodes, Timestamp::UNIX_EPOCH)).to_string();
+        plain.lines().skip(1).map(String::from).collect()
+    }
+
+    #[test]
+    fn steps_stand_under_their_template_in_running_order() {
+        let lines = table(&[
+            ("w", NodeType::Steps, &["w[0]"]),
+            ("w[0]", NodeType::StepGroup, &["w[0].z"]),
+            ("w[0].z", NodeType::Retry, &["w[0].z(2)", "w[0].z(10)"]),
+            ("w[0].z(2)", NodeType::Pod, &[]),
+            ("w[0].z(10)", NodeType::Pod, &["w[1]"]),
+            ("w[1]", NodeType::StepGroup, &["w[1].a"]),
+            ("w[1].a", NodeType::Pod, &[]),
+            ("w.onExit", NodeType::Pod, &[]),
+        ]);
+        assert_eq!(lines, ["✔ w", "├─✔ z", "│ ├─✔ z(2)", "│ └─✔ z(10)", "└─✔ a", "✔ onExit"]);
+    }
+
+    #[test]
+    fn a_task_comes_after_its_dependencies() {
+        let lines = table(&[
+            ("w", NodeType::Dag, &["w.c"]),
+            ("w.c", NodeType::Pod, &["w.b", "w.a"]),
+            ("w.b", NodeType::Pod, &["w.a"]),
+            ("w.a", NodeType::Pod, &[]),
+        ]);
+        assert_eq!(lines, ["✔ w", "├─✔ c", "├─✔ b", "└─✔ a"]);
+    }
+
+    #[test]
+    fn nodes_that_lead_to_one_another_are_each_shown_once() {
+        let all: &[&str] = &["w", "w.a", "w.b"];
+        let lines =
+            table(&[("w", NodeType::Dag, all), ("w.a", NodeType::Pod, all), ("w.b", NodeType::Retry, all)]);
+        assert_eq!(lines, ["✔ w", "├─✔ a", "└─✔ b"]);
+    }
+
+    #[test]
+    fn a_daemon_shows_its_address_and_its_attempts() {
+        let attempt =
+            |id| serde_json::json!({"id": id, "displayName": "db(0)", "nodeFlag": {"retried": true}});
+        let daemon = serde_json::json!({
+            "type": "Retry", "children": ["a", "b"], "daemoned": true, "podIP": "10.0.0.7",
+            "message": "child 'a' failed",
+        });
+        let nodes = serde_json::json!({"d": daemon, "a": attempt("a"), "b": attempt("b")});
+        let nodes: Nodes = serde_json::from_value(nodes).unwrap();
+        assert_eq!(remarks(&nodes, &nodes["d"]), "daemon, up at 10.0.0.7; 2 attempts; child 'db(0)' failed");
+    }
+
+    #[test]
+    fn a_name_cannot_command_the_terminal() {
+        assert_eq!(table(&[("a\x1b[2J\nb", NodeType::Pod, &[])]), ["✔ a [2J b"]);
+    }
+}
