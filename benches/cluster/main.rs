@@ -34,7 +34,7 @@ const MEASURES: [(&str, Measure); 9] = [
 
 fn main() -> ExitCode {
     let (flags, chosen): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word.starts_with('-'));
-    // `cargo test --all-targets` runs this too, without that flag.
+    // `artifacts test --all-targets` runs this too, without that flag.
     if !flags.iter().any(|flag| flag == "--bench") {
         println!("nothing was measured: use benches/run");
         return ExitCode::SUCCESS;

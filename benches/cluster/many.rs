@@ -18,7 +18,7 @@ use crate::rig::{Rig, Space, in_time, name_of, seconds, text, workflow};
 
 const SUBMITTERS: usize = 32;
 /// A workflow's first status, its pod, its last status, and the pod's release.
-const LEAST_WRITES: usize = 4;
+const MIN_WRITES: usize = 4;
 const KEPT: usize = 10_000;
 const REST: Duration = Duration::from_secs(30);
 
@@ -59,7 +59,7 @@ async fn race(rig: &Rig, count: usize) -> f64 {
     let replayed = node::serve(
         &space,
         Pods::Succeed,
-        seconds(sample.replay(&space, count, writes.len() - events - LEAST_WRITES * count, events)),
+        seconds(sample.replay(&space, count, writes.len() - events - MIN_WRITES * count, events)),
     )
     .await;
     rig.tell(&format!("{count} replayed, s"), replayed);

@@ -16,8 +16,8 @@ use podreeve::controller::api::{
     Api, Collection, Kind, {self},
 };
 use podreeve::controller::watch::{Watchable, watch};
-use podreeve_engine::reconciler::Failure;
-use podreeve_engine::watch::{Change, Stub};
+use podreeve_engine::reconciler::RequestError;
+use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use podreeve_model::status::names;
 use serde_json::{Value, json};
 
@@ -74,9 +74,9 @@ impl Space {
     ) -> impl Stream<Item = T> + Unpin + use<T> {
         Box::pin(watch(&self.api, kind, &self.name, selection).flat_map(|change| {
             stream::iter(match change {
-                Change::Listed(all) => all,
-                Change::Applied(object) => vec![object],
-                Change::Left(_) => Vec::new(),
+                WatchEvent::Listed(all) => all,
+                WatchEvent::Applied(object) => vec![object],
+                WatchEvent::Left(_) => Vec::new(),
             })
         }))
     }
@@ -88,9 +88,10 @@ impl Space {
     /// Waits until `count` workflows have completed, all of them with success.
     pub async fn completions(&self, count: usize) {
         let selection = Selection::default().labels(&format!("{}=true", names::COMPLETED));
-        let (mut completed, mut seen) = (self.watch::<Stub>(api::WORKFLOWS, selection), HashSet::new());
+        let (mut completed, mut seen) =
+            (self.watch::<PartialObjectMetadata>(api::WORKFLOWS, selection), HashSet::new());
         while seen.len() < count {
-            let Stub { metadata } = in_time(completed.next()).await.unwrap();
+            let PartialObjectMetadata { metadata } = in_time(completed.next()).await.unwrap();
             assert_eq!(metadata.labels[names::PHASE], "Succeeded", "{}/{}", self.name, metadata.name);
             seen.insert(metadata.name);
         }
@@ -127,7 +128,7 @@ impl Space {
             let delete = async |object| drop(objects.delete(&name_of(object), &at_once).await);
             stream::iter(items(&all["items"])).for_each_concurrent(32, delete).await;
         }
-        until(async || namespaces.get(&self.name).await == Err(Failure::NotFound)).await;
+        until(async || namespaces.get(&self.name).await == Err(RequestError::NotFound)).await;
     }
 }
 

@@ -10,7 +10,7 @@ use std::process::{Command, ExitCode};
 use podreeve_engine::pod::OWN_EXECUTOR_PATH;
 use podreeve_engine::pod::job::Receipt;
 
-use crate::helper::artifacts::Carrier;
+use crate::helper::artifacts::ArtifactTransfer;
 
 const TERMINATION_MESSAGE: &str = "/dev/termination-log";
 
@@ -35,7 +35,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
         }
         Arguments::Store => store(),
         Arguments::Delete => {
-            let deleted = Carrier::from_environment().and_then(|carrier| carrier.delete());
+            let deleted = ArtifactTransfer::from_environment().and_then(|transfer| transfer.delete());
             deleted.inspect_err(|reason| report(reason)).is_ok()
         }
     };
@@ -50,7 +50,7 @@ fn fetch(install: Option<&Path>) -> Result<(), String> {
             return Err(String::from_utf8_lossy(&done.stderr).into());
         }
     }
-    Carrier::from_environment()?.fetch()
+    ArtifactTransfer::from_environment()?.fetch()
 }
 
 fn report(reason: &str) {
@@ -67,8 +67,8 @@ fn store() -> bool {
         }
         receipt => succeeded &= writeln!(io::stdout(), "{}", serde_json::json!(receipt)).is_ok(),
     };
-    match Carrier::from_environment() {
-        Ok(carrier) => carrier.store(tell),
+    match ArtifactTransfer::from_environment() {
+        Ok(transfer) => transfer.store(tell),
         Err(reason) => tell(Receipt::Failed(reason)),
     }
     succeeded

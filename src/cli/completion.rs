@@ -6,14 +6,14 @@ use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
 use super::output;
-use super::verb::Outcome;
+use super::verb::CommandResult;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     shell: Shell,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CommandResult {
     let (all, mut script) = (super::Cli::command(), Vec::new());
     // clap_complete would offer the hidden subcommands too.
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set());

@@ -15,14 +15,14 @@ use podreeve_model::text::printable;
 use serde_json::json;
 
 use super::output;
-use super::verb::Outcome;
+use super::verb::CommandResult;
 use crate::service::{
-    Choice, Cluster, Source, exec, {self},
+    Cluster, KubeconfigFlags, Source, exec, {self},
 };
 
 /// The controller writes a busy workflow several times a second.
 const TRIES: usize = 20;
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("case").multiple(true))]
@@ -63,7 +63,7 @@ pub struct Arguments {
     container: Option<String>,
 
     #[command(flatten)]
-    cluster: Choice,
+    cluster: KubeconfigFlags,
 }
 
 fn duration(text: &str) -> Result<SignedDuration, &'static str> {
@@ -71,7 +71,7 @@ fn duration(text: &str) -> Result<SignedDuration, &'static str> {
     duration.ok_or("write it as 90s, 30m or 8h")
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CommandResult {
     let cluster = Cluster::open(&arguments.cluster).await?;
     let workflow = cluster.workflow(&arguments.workflow).await?;
     check_step(&workflow, arguments.step())?;
@@ -102,7 +102,7 @@ impl Arguments {
         pods.filter(|node| !node.phase.is_finished() && workflow.is_meant(node, self.step())).collect()
     }
 
-    fn show(&self, workflow: &Workflow) -> Outcome<()> {
+    fn show(&self, workflow: &Workflow) -> CommandResult<()> {
         let mut holds = Holds::of(workflow)?;
         holds.tidy(workflow, Timestamp::now());
         let held = self.attempts(workflow).into_iter().filter(|node| node.held_at().is_some());
@@ -117,7 +117,7 @@ impl Arguments {
         Ok(output::print(lines)?)
     }
 
-    async fn hold(&self, cluster: &Cluster, workflow: Workflow, cases: &[When]) -> Outcome<()> {
+    async fn hold(&self, cluster: &Cluster, workflow: Workflow, cases: &[When]) -> CommandResult<()> {
         let until = whole_seconds(Timestamp::now()).checked_add(self.lasting)?;
         let rules = || cases.iter().map(|when| Rule { step: self.step().into(), when: *when, until });
         let (workflow, ()) =
@@ -139,7 +139,7 @@ impl Arguments {
         Ok(())
     }
 
-    async fn release(&self, cluster: &Cluster, workflow: Workflow, cases: &[When]) -> Outcome<()> {
+    async fn release(&self, cluster: &Cluster, workflow: Workflow, cases: &[When]) -> CommandResult<()> {
         let release = |holds: &mut Holds, workflow: &Workflow| {
             let before = holds.holds.clone();
             let freed = holds.release(workflow, self.step(), cases).into_iter();
@@ -158,7 +158,7 @@ impl Arguments {
         Ok(output::print(lines)?)
     }
 
-    async fn enter(&self, cluster: Cluster, workflow: &Workflow) -> Outcome {
+    async fn enter(&self, cluster: Cluster, workflow: &Workflow) -> CommandResult {
         let (held, mut running): (Vec<_>, Vec<_>) =
             self.attempts(workflow).into_iter().partition(|node| node.held_at().is_some());
         running.retain(|node| node.phase == Phase::Running);
@@ -169,7 +169,7 @@ impl Arguments {
             }
             ([], several) | (several, _) => Err(format!("name one step of these: {}", listed(several)))?,
         };
-        let (client, attempt) = (cluster.client().clone(), workflow.ledger.attempt(&node.id));
+        let (client, attempt) = (cluster.client().clone(), workflow.state.attempt(&node.id));
         let is_its = |pod: &Pod| pod.stamp().is_some_and(|stamp| pod.attempt(&stamp) == attempt);
         let pod = Source::Cluster(cluster).pods(workflow).await?.into_iter().find(is_its);
         let pod = pod.ok_or_else(|| format!("the pod of {} has gone", short_name(node)))?;
@@ -201,7 +201,7 @@ async fn edit<T>(
     cluster: &Cluster,
     mut workflow: Workflow,
     change: impl Fn(&mut Holds, &Workflow) -> T,
-) -> Outcome<(Workflow, T)> {
+) -> CommandResult<(Workflow, T)> {
     for _ in 0..TRIES {
         let mut holds =
             Holds::of(&workflow).map_err(|error| format!("{error}; correct it or remove it first"))?;
@@ -243,7 +243,7 @@ fn check_step(workflow: &Workflow, step: &str) -> Result<(), String> {
     }
     let mut names: Vec<_> = names.into_iter().collect();
     names.sort_by_key(|name| strsim::levenshtein(name, stem));
-    names.truncate(MOST_NAMED);
+    names.truncate(MAX_NAMED);
     Err(format!("{} has no step or template {step:?}; the nearest are {}", workflow.name(), names.join(", ")))
 }
 
@@ -260,8 +260,8 @@ fn listed(nodes: &[&Node]) -> String {
     let is_shared =
         |node: &Node| nodes.iter().filter(|other| other.display_name == node.display_name).count() > 1;
     let name = |node: &&Node| if is_shared(node) { node.id.clone() } else { node.display_name.clone() };
-    let names = nodes.iter().take(MOST_NAMED).map(name).collect::<Vec<_>>().join(", ");
-    match nodes.len().saturating_sub(MOST_NAMED) {
+    let names = nodes.iter().take(MAX_NAMED).map(name).collect::<Vec<_>>().join(", ");
+    match nodes.len().saturating_sub(MAX_NAMED) {
         0 => names,
         more => format!("{names} and {more} more"),
     }

@@ -7,9 +7,9 @@ use podreeve_model::status::Workflow;
 
 use super::output;
 use super::targets::{Batch, Filter, Selectors};
-use super::verb::Outcome;
+use super::verb::CommandResult;
 use crate::kubernetes::kinds::WORKFLOWS;
-use crate::service::{Choice, Cluster};
+use crate::service::{Cluster, KubeconfigFlags};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,10 +44,10 @@ pub struct Arguments {
     filter: Filter,
 
     #[command(flatten)]
-    cluster: Choice,
+    cluster: KubeconfigFlags,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CommandResult {
     let cluster = Cluster::open(&arguments.cluster).await?;
     let mut batch = if arguments.names.is_empty() {
         let scope = if arguments.all_namespaces { cluster.everywhere() } else { cluster };

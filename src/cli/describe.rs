@@ -15,7 +15,7 @@ use crate::terminal::tree::{
 /// A controller takes a workflow up in well under a second.
 const UNCLAIMED_SECONDS: i64 = 10;
 /// In characters. `-o yaml` has the whole.
-const LONGEST_VALUE: usize = 200;
+const MAX_VALUE_LENGTH: usize = 200;
 
 /// Its phase, with what a user has asked of it.
 pub fn state(workflow: &Workflow) -> String {
@@ -67,7 +67,7 @@ pub fn parameters(workflow: &Workflow) -> Vec<String> {
 
 fn assignment(parameter: &Parameter) -> String {
     let value = parameter.value.as_deref().or(parameter.default.as_deref()).unwrap_or_default();
-    console::truncate_str(&printable(&format!("{}={value}", parameter.name)), LONGEST_VALUE, "…").into()
+    console::truncate_str(&printable(&format!("{}={value}", parameter.name)), MAX_VALUE_LENGTH, "…").into()
 }
 
 /// All that `get` shows, with these rows of the tree.

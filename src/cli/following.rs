@@ -15,9 +15,9 @@ use super::format::{
 };
 use super::live::Screen;
 use super::targets::Batch;
-use super::verb::Outcome;
+use super::verb::CommandResult;
 use super::{describe, logs, output};
-use crate::service::{Cluster, News, Watch, Watched};
+use crate::service::{Cluster, Watch, WatchUpdate, Watched};
 use crate::terminal::tree::{self};
 
 const REDRAW: Duration = Duration::from_millis(200);
@@ -43,7 +43,7 @@ pub struct Following {
 
 /// What is shown off a terminal. On one, each has the live tree.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
+pub enum PlainOutput {
     Quiet,
     /// A line for each change of a step.
     Steps,
@@ -53,7 +53,7 @@ pub enum Manner {
 
 impl Following {
     /// Tells of workflows that have just been `started`, and stays with them if that was asked for.
-    pub async fn report(&self, mut batch: Batch, started: &str) -> Outcome {
+    pub async fn report(&self, mut batch: Batch, started: &str) -> CommandResult {
         match self.output {
             Some(Format::Name) => format::print_workflows(Format::Name, &batch.workflows, false)?,
             Some(_) => {}
@@ -64,8 +64,8 @@ impl Following {
             let (cluster, workflows) = (&batch.cluster, std::mem::take(&mut batch.workflows));
             let ended = match (self.log, self.watch) {
                 (true, _) => logs::until_the_end(cluster, workflows).await?,
-                (_, true) => follow(cluster, workflows, Manner::Steps).await?,
-                _ => follow(cluster, workflows, Manner::Quiet).await?,
+                (_, true) => follow(cluster, workflows, PlainOutput::Steps).await?,
+                _ => follow(cluster, workflows, PlainOutput::Quiet).await?,
             };
             verdict = conclude(&ended, self.watch, self.output.is_some())?;
             batch.workflows = ended.into_iter().map(|watched| watched.workflow).collect();
@@ -79,7 +79,11 @@ impl Following {
     }
 }
 
-pub async fn follow(cluster: &Cluster, workflows: Vec<Workflow>, manner: Manner) -> Outcome<Vec<Watched>> {
+pub async fn follow(
+    cluster: &Cluster,
+    workflows: Vec<Workflow>,
+    manner: PlainOutput,
+) -> CommandResult<Vec<Watched>> {
     let mut watch = cluster.watch(workflows)?;
     if let Some(mut screen) = Screen::open() {
         let shown = animate(&mut watch, &mut screen).await;
@@ -88,17 +92,17 @@ pub async fn follow(cluster: &Cluster, workflows: Vec<Workflow>, manner: Manner)
     }
     let mut told = HashMap::new();
     loop {
-        if manner != Manner::Quiet {
+        if manner != PlainOutput::Quiet {
             watch.workflows.iter().try_for_each(|it| output::print(changes(&it.workflow, &mut told)))?;
         }
-        if watch.is_over() || (manner == Manner::StepsWhileRead && output::is_closed()) {
+        if watch.is_over() || (manner == PlainOutput::StepsWhileRead && output::is_closed()) {
             return Ok(watch.workflows);
         }
         mention(watch.next().await?);
     }
 }
 
-async fn animate(watch: &mut Watch, screen: &mut Screen) -> Outcome<()> {
+async fn animate(watch: &mut Watch, screen: &mut Screen) -> CommandResult<()> {
     let mut ticks = tokio::time::interval(REDRAW);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut drawn = None;
@@ -106,7 +110,7 @@ async fn animate(watch: &mut Watch, screen: &mut Screen) -> Outcome<()> {
         tokio::select! {
             news = watch.next() => {
                 let news = news?;
-                if matches!(news, News::Outage(_)) {
+                if matches!(news, WatchUpdate::Outage(_)) {
                     screen.clear()?;
                 }
                 mention(news);
@@ -125,8 +129,8 @@ async fn animate(watch: &mut Watch, screen: &mut Screen) -> Outcome<()> {
     Ok(())
 }
 
-pub fn mention(news: News) {
-    if let News::Outage(error) = news {
+pub fn mention(news: WatchUpdate) {
+    if let WatchUpdate::Outage(error) = news {
         output::warn(format!("{error}; trying again"));
     }
 }
@@ -153,7 +157,7 @@ fn changes(workflow: &Workflow, told: &mut HashMap<NodeId, String>) -> String {
 }
 
 /// Says how each ended: in a line, or `in_full`. With `aside`, standard output is kept for something else.
-pub fn conclude(ended: &[Watched], in_full: bool, aside: bool) -> Outcome {
+pub fn conclude(ended: &[Watched], in_full: bool, aside: bool) -> CommandResult {
     for Watched { workflow, deleted } in ended {
         let text = match *deleted && !workflow.status.is_finished() {
             true => format!(

@@ -5,7 +5,7 @@ use podreeve_model::text::printable;
 use serde_json::{Value, json};
 
 use super::output;
-use super::verb::Outcome;
+use super::verb::CommandResult;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -16,7 +16,7 @@ pub enum Format {
 }
 
 /// A Workflow object that need not be stored, or valid. Any form but JSON and the name is YAML.
-fn print_object(format: Option<Format>, object: &Value) -> Outcome<()> {
+fn print_object(format: Option<Format>, object: &Value) -> CommandResult<()> {
     let metadata = &object["metadata"];
     let name = metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default();
     match format {
@@ -28,7 +28,7 @@ fn print_object(format: Option<Format>, object: &Value) -> Outcome<()> {
 }
 
 /// As kubectl does: the object itself if only one could have been meant, and otherwise a List.
-pub fn print_workflows(format: Format, workflows: &[Workflow], only_one: bool) -> Outcome<()> {
+pub fn print_workflows(format: Format, workflows: &[Workflow], only_one: bool) -> CommandResult<()> {
     if format == Format::Name {
         return Ok(output::print(
             workflows.iter().map(|it| printable(it.name()) + "\n").collect::<String>(),
@@ -38,14 +38,14 @@ pub fn print_workflows(format: Format, workflows: &[Workflow], only_one: bool) -
     print_objects(Some(format), objects, only_one)
 }
 
-pub fn print_objects(format: Option<Format>, objects: Vec<Value>, only_one: bool) -> Outcome<()> {
+pub fn print_objects(format: Option<Format>, objects: Vec<Value>, only_one: bool) -> CommandResult<()> {
     if only_one || format == Some(Format::Name) {
         return objects.iter().try_for_each(|object| print_object(format, object));
     }
     print_object(format, &json!({"apiVersion": "v1", "kind": "List", "items": objects}))
 }
 
-fn yaml(value: &Value) -> Outcome<String> {
+fn yaml(value: &Value) -> CommandResult<String> {
     Ok(serde_saphyr::to_string(value)?)
 }
 

@@ -8,7 +8,7 @@ use podreeve_model::status::Phase;
 use super::format::{
     Format, {self},
 };
-use super::verb::{Outcome, Place};
+use super::verb::{CommandResult, SourceFlags};
 use super::{describe, output, targets};
 use crate::service::NodeSelector;
 use crate::terminal::tree;
@@ -32,10 +32,10 @@ pub struct Arguments {
     node_field_selector: Option<NodeSelector>,
 
     #[command(flatten)]
-    place: Place,
+    place: SourceFlags,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CommandResult {
     let (source, mut workflows) = (arguments.place.open().await?, Vec::new());
     for name in &arguments.names {
         workflows.push(source.workflow(name).await?);

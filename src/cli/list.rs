@@ -10,12 +10,12 @@ use super::format::{
     Format, {self},
 };
 use super::targets::{Filter, Selectors};
-use super::verb::{Outcome, Place};
+use super::verb::{CommandResult, SourceFlags};
 use super::{describe, output};
 use crate::terminal::table;
 
 /// In characters. `get` has the whole.
-const LONGEST_MESSAGE: usize = 80;
+const MAX_MESSAGE_LENGTH: usize = 80;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,7 +32,7 @@ pub struct Arguments {
     all_namespaces: bool,
 
     #[command(flatten)]
-    place: Place,
+    place: SourceFlags,
 
     #[command(flatten)]
     selectors: Selectors,
@@ -41,7 +41,7 @@ pub struct Arguments {
     filter: Filter,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CommandResult {
     let (source, selector) = (arguments.place.open().await?, arguments.selectors.selector());
     let (mut workflows, place) = match source.cluster() {
         None if arguments.selectors.is_given() => {
@@ -82,7 +82,7 @@ impl Arguments {
                 filled(describe::duration(workflow, now)),
                 filled(printable(&workflow.status.progress)),
                 filled(describe::parameters(workflow).join(",")),
-                console::truncate_str(&describe::message(workflow, now), LONGEST_MESSAGE, "…").into(),
+                console::truncate_str(&describe::message(workflow, now), MAX_MESSAGE_LENGTH, "…").into(),
             ]
         };
         let is_shown = |heading: &str| match heading {

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use podreeve_model::status::{Cause, Node, NodeType, Phase, Workflow, short_name};
 use serde_json::json;
 
-use super::verb::Outcome;
+use super::verb::CommandResult;
 use super::{files, output};
-use crate::local::rehearsal::{MOST_PODS, Rehearsed, UNKNOWN, rehearse};
+use crate::local::rehearsal::{MAX_PODS, Rehearsed, UNKNOWN, rehearse};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,7 +26,7 @@ enum Format {
     Json,
 }
 
-pub fn run(arguments: &Arguments) -> Outcome {
+pub fn run(arguments: &Arguments) -> CommandResult {
     let files::Loaded { mut workflow, config, objects } = arguments.files.load()?;
     let pods = rehearse(&mut workflow, config, objects);
     if pods.is_empty() && workflow.status.phase.is_some_and(Phase::is_failure) {
@@ -43,7 +43,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn print_document(Rehearsed { step, script, pod }: &Rehearsed) -> Outcome<()> {
+fn print_document(Rehearsed { step, script, pod }: &Rehearsed) -> CommandResult<()> {
     let mut text = format!("---\n# Step: {}\n", comment(step));
     if let Some(script) = script {
         text += "# Script:\n";
@@ -74,7 +74,7 @@ fn tell_of_gaps(workflow: &Workflow, pods: &[Rehearsed]) {
     }
     match workflow.status.phase {
         Some(Phase::Succeeded) => {}
-        _ if pods.len() == MOST_PODS => output::warn(format!("only the first {MOST_PODS} pods are shown")),
+        _ if pods.len() == MAX_PODS => output::warn(format!("only the first {MAX_PODS} pods are shown")),
         _ => output::warn("the steps that come after these may have more pods"),
     }
     let mut seen = pods.iter().map(|it| format!("{}{:?}", it.pod, it.script));

@@ -7,7 +7,7 @@ use super::following::Following;
 use super::parameters::Parameters;
 use super::submission;
 use super::targets::Targets;
-use super::verb::Outcome;
+use super::verb::CommandResult;
 use crate::service::{Cluster, edit};
 
 #[derive(clap::Args)]
@@ -30,14 +30,14 @@ pub struct Arguments {
     targets: Targets,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CommandResult {
     let mut batch = arguments.targets.find().await?;
     batch.each("resubmit", async |cluster, workflow| arguments.resubmit(cluster, workflow).await).await;
     arguments.following.report(batch, "submitted").await
 }
 
 impl Arguments {
-    async fn resubmit(&self, cluster: &Cluster, old: Workflow) -> Outcome<Workflow> {
+    async fn resubmit(&self, cluster: &Cluster, old: Workflow) -> CommandResult<Workflow> {
         self.parameters.warn_of_strangers(&[old.to_json()?]);
         // The nodes' ids are made from the name, so it cannot be left to the API server.
         let name = self.memoized.then(|| submission::generated_name(&edit::name_prefix(&old)));

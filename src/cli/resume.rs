@@ -7,7 +7,7 @@ use podreeve_model::status::Workflow;
 use serde_json::json;
 
 use super::targets::Targets;
-use super::verb::Outcome;
+use super::verb::CommandResult;
 use super::{output, parameters};
 use crate::service::{Cluster, NodeSelector, edit};
 
@@ -25,14 +25,14 @@ pub struct Arguments {
     targets: Targets,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CommandResult {
     let mut batch = arguments.targets.find().await?;
     batch.each("resume", async |cluster, workflow| arguments.resume(cluster, workflow).await).await;
     batch.exit(ExitCode::SUCCESS)
 }
 
 impl Arguments {
-    async fn resume(&self, cluster: &Cluster, mut workflow: Workflow) -> Outcome<Workflow> {
+    async fn resume(&self, cluster: &Cluster, mut workflow: Workflow) -> CommandResult<Workflow> {
         let (selector, values) = (self.node_field_selector.as_ref(), &self.output_parameter);
         let mut steps = Vec::new();
         if selector.is_some() || !values.is_empty() || edit::suspended(&workflow).next().is_some() {

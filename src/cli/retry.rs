@@ -5,7 +5,7 @@ use podreeve_model::status::Workflow;
 use super::following::Following;
 use super::parameters::Parameters;
 use super::targets::Targets;
-use super::verb::Outcome;
+use super::verb::CommandResult;
 use crate::kubernetes::kinds::PODS;
 use crate::service::{Cluster, NodeSelector, edit};
 
@@ -29,14 +29,14 @@ pub struct Arguments {
     targets: Targets,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CommandResult {
     let mut batch = arguments.targets.find().await?;
     batch.each("retry", async |cluster, workflow| arguments.retry(cluster, workflow).await).await;
     arguments.following.report(batch, "is running again").await
 }
 
 impl Arguments {
-    async fn retry(&self, cluster: &Cluster, workflow: Workflow) -> Outcome<Workflow> {
+    async fn retry(&self, cluster: &Cluster, workflow: Workflow) -> CommandResult<Workflow> {
         self.parameters.warn_of_strangers(&[workflow.to_json()?]);
         // They are listed first, so that none is a pod of the new run.
         let pods = cluster.pods(&workflow).await?;

@@ -12,7 +12,7 @@ use podreeve_model::status::{HOLDS, Holds, Phase, Rule, When, Workflow, whole_se
 use podreeve_model::text::printable;
 
 use super::files;
-use super::verb::Outcome;
+use super::verb::CommandResult;
 use crate::local::{
     Options, Stream, {self},
 };
@@ -84,7 +84,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
 }
 
 /// The workflow, once it has ended, or why nothing ran.
-fn execute(arguments: &Arguments) -> Outcome<Workflow> {
+fn execute(arguments: &Arguments) -> CommandResult<Workflow> {
     let files::Loaded { mut workflow, config, objects } = arguments.files.load()?;
     let options = Options {
         config,
@@ -108,7 +108,7 @@ fn execute(arguments: &Arguments) -> Outcome<Workflow> {
 }
 
 /// A local run opens a shell in whatever is held.
-fn hold_failures(workflow: &mut Workflow) -> Outcome<()> {
+fn hold_failures(workflow: &mut Workflow) -> CommandResult<()> {
     if !io::stdin().is_terminal() {
         return Err("--debug opens a shell, and standard input is not a terminal".into());
     }

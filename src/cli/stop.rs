@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::output;
 use super::targets::Targets;
-use super::verb::Outcome;
+use super::verb::CommandResult;
 use crate::service::{Cluster, NodeSelector, edit};
 
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub struct Terminate {
     targets: Targets,
 }
 
-pub async fn stop(Stop { node_field_selector, message, whole }: Stop) -> Outcome {
+pub async fn stop(Stop { node_field_selector, message, whole }: Stop) -> CommandResult {
     let Some(selector) = node_field_selector else { return whole.shut_down(Shutdown::Stop, "stop").await };
     let mut batch = whole.targets.find().await?;
     let fail = async |cluster: &Cluster, workflow: Workflow| {
@@ -49,12 +49,12 @@ pub async fn stop(Stop { node_field_selector, message, whole }: Stop) -> Outcome
     batch.exit(ExitCode::SUCCESS)
 }
 
-pub async fn terminate(arguments: Terminate) -> Outcome {
+pub async fn terminate(arguments: Terminate) -> CommandResult {
     arguments.shut_down(Shutdown::Terminate, "terminate").await
 }
 
 impl Terminate {
-    async fn shut_down(&self, strategy: Shutdown, verb: &str) -> Outcome {
+    async fn shut_down(&self, strategy: Shutdown, verb: &str) -> CommandResult {
         let mut batch = self.targets.find().await?;
         let ask = async |cluster: &Cluster, workflow: Workflow| {
             let asked = workflow.spec.as_ref().map_or(Shutdown::None, |spec| spec.shutdown);

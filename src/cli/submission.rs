@@ -12,7 +12,7 @@ use super::parameters::Parameters;
 /// The API server's: no vowels, so that a generated name spells no word.
 const NAME_LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 /// The API server cuts a longer `generateName`, so that five more characters make at most 63.
-const LONGEST_PREFIX: usize = 58;
+const MAX_PREFIX_LENGTH: usize = 58;
 
 #[derive(clap::Args)]
 #[group(id = "submission")]
@@ -135,7 +135,7 @@ fn instance(source: &Document, spec: Value) -> Document {
 /// As the API server makes one from a `generateName`.
 pub fn generated_name(prefix: &str) -> String {
     let letter = |_| char::from(NAME_LETTERS[fastrand::usize(..NAME_LETTERS.len())]);
-    prefix.chars().take(LONGEST_PREFIX).chain((0..5).map(letter)).collect()
+    prefix.chars().take(MAX_PREFIX_LENGTH).chain((0..5).map(letter)).collect()
 }
 
 /// The object as an API server would create it. One that was saved from a cluster starts afresh.

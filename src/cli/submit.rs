@@ -12,10 +12,10 @@ use super::parameters::{
     Parameters, {self},
 };
 use super::targets::Batch;
-use super::verb::Outcome;
+use super::verb::CommandResult;
 use super::{format, output, submission};
 use crate::service::{
-    Choice, Cluster, edit, manifest_files, {self},
+    Cluster, KubeconfigFlags, edit, manifest_files, {self},
 };
 
 #[derive(clap::Args)]
@@ -75,7 +75,7 @@ pub struct Arguments {
     following: Following,
 
     #[command(flatten)]
-    cluster: Choice,
+    cluster: KubeconfigFlags,
 }
 
 /// With kubectl's short names.
@@ -91,7 +91,7 @@ fn origin(text: &str) -> Result<(Kind, String), &'static str> {
     Ok((kind, name.into()))
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CommandResult {
     let written = if arguments.from.is_none() { read(&arguments.paths)? } else { Vec::new() };
     let cluster = Cluster::open(&arguments.cluster).await?;
     let documents = match &arguments.from {
@@ -121,7 +121,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     arguments.following.report(batch, "submitted").await
 }
 
-fn read(paths: &[PathBuf]) -> Outcome<Vec<Document>> {
+fn read(paths: &[PathBuf]) -> CommandResult<Vec<Document>> {
     let (documents, problems) = manifest_files::read(paths);
     if output::problems(&problems) {
         return Err("nothing was submitted, because of the errors above".into());
@@ -143,7 +143,7 @@ fn read(paths: &[PathBuf]) -> Outcome<Vec<Document>> {
     Ok(workflows)
 }
 
-async fn instance(cluster: &Cluster, kind: Kind, name: &str) -> Outcome<Document> {
+async fn instance(cluster: &Cluster, kind: Kind, name: &str) -> CommandResult<Document> {
     let source = Document::new(cluster.manifest(kind, name).await?);
     let mut workflow = submission::workflow_of(kind, &source);
     if let Some(id) = source.value["metadata"]["labels"].get(names::INSTANCE_ID) {
@@ -154,7 +154,7 @@ async fn instance(cluster: &Cluster, kind: Kind, name: &str) -> Outcome<Document
 
 impl Arguments {
     /// The object to create.
-    async fn prepare(&self, cluster: &Cluster, mut workflow: Document) -> Outcome<Value> {
+    async fn prepare(&self, cluster: &Cluster, mut workflow: Document) -> CommandResult<Value> {
         let cluster = match (workflow.namespace(), self.cluster.namespace.as_deref()) {
             ("", _) => cluster.clone(),
             (own, Some(given)) if own != given => {
@@ -194,7 +194,7 @@ impl Arguments {
     }
 
     /// Against the cluster's templates, which are the ones that it will run.
-    async fn lint(&self, cluster: &Cluster, workflow: &Document, original: Value) -> Outcome<()> {
+    async fn lint(&self, cluster: &Cluster, workflow: &Document, original: Value) -> CommandResult<()> {
         let mut objects = match cluster.templates_behind(&workflow.value["spec"]).await {
             // Being allowed to run a template does not take being allowed to read it.
             Err(service::Error::Forbidden(_)) => return Ok(()),

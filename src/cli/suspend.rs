@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::output;
 use super::targets::Targets;
-use super::verb::Outcome;
+use super::verb::CommandResult;
 use crate::service::Cluster;
 
-pub async fn run(targets: Targets) -> Outcome {
+pub async fn run(targets: Targets) -> CommandResult {
     let mut batch = targets.find().await?;
     let suspend = async |cluster: &Cluster, workflow: Workflow| {
         if workflow.status.is_finished() {

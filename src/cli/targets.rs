@@ -7,9 +7,9 @@ use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use podreeve_model::status::{Phase, Workflow, names};
 
 use super::output;
-use super::verb::{Outcome, TROUBLE};
+use super::verb::{CommandResult, TROUBLE};
 use crate::service::{
-    Choice, Cluster, Selector, {self},
+    Cluster, KubeconfigFlags, Selector, {self},
 };
 
 /// An empty value is refused throughout, as it is most likely an unset variable, and would select all.
@@ -108,7 +108,7 @@ pub struct Targets {
     selectors: Selectors,
 
     #[command(flatten)]
-    cluster: Choice,
+    cluster: KubeconfigFlags,
 }
 
 /// Workflows to act on. One that fails does not keep the others from their turn.
@@ -121,7 +121,7 @@ pub struct Batch {
 }
 
 impl Targets {
-    pub async fn find(&self) -> Outcome<Batch> {
+    pub async fn find(&self) -> CommandResult<Batch> {
         let cluster = Cluster::open(&self.cluster).await?;
         match self.selectors.is_given() {
             true => {
@@ -144,7 +144,7 @@ impl Batch {
         Self::of(cluster, workflows, false)
     }
 
-    pub async fn named(cluster: Cluster, names: &[String], ignore_absent: bool) -> Outcome<Self> {
+    pub async fn named(cluster: Cluster, names: &[String], ignore_absent: bool) -> CommandResult<Self> {
         let mut batch = Self::of(cluster, Vec::new(), names.len() == 1);
         for name in names {
             match batch.cluster.workflow_or_remains(name).await {
@@ -159,7 +159,11 @@ impl Batch {
     }
 
     /// Replaces each workflow with what `act` makes of it. `verb` names the action in an error.
-    pub async fn each(&mut self, verb: &str, act: impl AsyncFn(&Cluster, Workflow) -> Outcome<Workflow>) {
+    pub async fn each(
+        &mut self,
+        verb: &str,
+        act: impl AsyncFn(&Cluster, Workflow) -> CommandResult<Workflow>,
+    ) {
         for workflow in std::mem::take(&mut self.workflows) {
             let (name, cluster) =
                 (workflow.name().to_owned(), self.cluster.within(&workflow.metadata.namespace));
@@ -176,7 +180,7 @@ impl Batch {
     }
 
     /// `otherwise`, if all has gone well.
-    pub fn exit(&self, otherwise: ExitCode) -> Outcome {
+    pub fn exit(&self, otherwise: ExitCode) -> CommandResult {
         Ok(if self.troubled { TROUBLE.into() } else { otherwise })
     }
 }

@@ -4,27 +4,27 @@ use std::process::ExitCode;
 
 use super::output;
 use crate::service::{
-    Choice, Cluster, Source, {self},
+    Cluster, KubeconfigFlags, Source, {self},
 };
 
 /// The command could not do what was asked. 1 is kept for a workflow that has failed.
 pub const TROUBLE: u8 = 2;
 
 /// An error is only ever shown, so its type does not matter.
-pub type Outcome<T = ExitCode> = Result<T, Box<dyn std::error::Error>>;
+pub type CommandResult<T = ExitCode> = Result<T, Box<dyn std::error::Error>>;
 
-/// For a verb that also works on local runs. One that needs a cluster flattens a [`Choice`] instead.
+/// For a verb that also works on local runs. One that needs a cluster flattens a [`KubeconfigFlags`] instead.
 #[derive(clap::Args)]
-pub struct Place {
+pub struct SourceFlags {
     /// Look at the runs that `podreeve run` recorded on this machine
     #[arg(long, conflicts_with_all = ["namespace", "context", "kubeconfig"])]
     pub local: bool,
 
     #[command(flatten)]
-    pub cluster: Choice,
+    pub cluster: KubeconfigFlags,
 }
 
-impl Place {
+impl SourceFlags {
     pub async fn open(&self) -> Result<Source, service::Error> {
         if self.local {
             #[cfg(target_os = "linux")]
@@ -37,7 +37,7 @@ impl Place {
 }
 
 /// Runs a verb to its end, and prints its error as one line.
-pub fn run(verb: impl Future<Output = Outcome>) -> ExitCode {
+pub fn run(verb: impl Future<Output = CommandResult>) -> ExitCode {
     let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| {
         let outcome = runtime.block_on(verb);
         // A name lookup, or a read of standard input, may never return.

@@ -1,11 +1,11 @@
 //! `podreeve wait`: returns when workflows have ended, with an exit status that says how.
 
 use super::following::{
-    Manner, {self},
+    PlainOutput, {self},
 };
 use super::targets::Batch;
-use super::verb::Outcome;
-use crate::service::{Choice, Cluster};
+use super::verb::CommandResult;
+use crate::service::{Cluster, KubeconfigFlags};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,12 +18,12 @@ pub struct Arguments {
     ignore_not_found: bool,
 
     #[command(flatten)]
-    cluster: Choice,
+    cluster: KubeconfigFlags,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CommandResult {
     let cluster = Cluster::open(&arguments.cluster).await?;
     let batch = Batch::named(cluster, &arguments.names, arguments.ignore_not_found).await?;
-    let ended = following::follow(&batch.cluster, batch.workflows.clone(), Manner::Quiet).await?;
+    let ended = following::follow(&batch.cluster, batch.workflows.clone(), PlainOutput::Quiet).await?;
     batch.exit(following::conclude(&ended, false, false)?)
 }

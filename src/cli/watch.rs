@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use super::following::{
-    Manner, {self},
+    PlainOutput, {self},
 };
-use super::verb::Outcome;
-use crate::service::{Choice, Cluster};
+use super::verb::CommandResult;
+use crate::service::{Cluster, KubeconfigFlags};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,13 +15,13 @@ pub struct Arguments {
     name: String,
 
     #[command(flatten)]
-    cluster: Choice,
+    cluster: KubeconfigFlags,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CommandResult {
     let cluster = Cluster::open(&arguments.cluster).await?;
     let workflow = cluster.workflow(&arguments.name).await?;
-    let ended = following::follow(&cluster, vec![workflow], Manner::StepsWhileRead).await?;
+    let ended = following::follow(&cluster, vec![workflow], PlainOutput::StepsWhileRead).await?;
     // As in Argo, it is `wait` whose exit status is the verdict.
     following::conclude(&ended, true, false).map(|_| ExitCode::SUCCESS)
 }

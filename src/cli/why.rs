@@ -5,20 +5,20 @@ use std::process::ExitCode;
 use futures::future::join_all;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use podreeve_engine::diagnosis::lingering::{OwnerKind, PATIENCE, Reserved, Resident};
+use podreeve_engine::diagnosis::lingering::{ExaminedPod, OwnerKind, PATIENCE, Reserved};
 use podreeve_engine::diagnosis::{
-    Facts, Finding, Flags, Probe, processes, {self},
+    Facts, Finding, Lookup, SuggestedFlags, processes, {self},
 };
 use podreeve_protocol::Inspection;
 
 use super::output;
-use super::verb::{Outcome, Place};
+use super::verb::{CommandResult, SourceFlags};
 use crate::kubernetes::kinds::PODS;
 use crate::service::{
     Cluster, Selector, Source, {self},
 };
 use crate::terminal::findings::{
-    Clock, Exhibit, {self},
+    Clock, LookupResult, {self},
 };
 
 const LOG_LINES: usize = 10;
@@ -38,10 +38,10 @@ pub struct Arguments {
     all_namespaces: bool,
 
     #[command(flatten)]
-    place: Place,
+    place: SourceFlags,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CommandResult {
     let source = arguments.place.open().await?;
     let facts = Facts { now: Timestamp::now(), flags: flags(&arguments.place), ..Facts::default() };
     let subject = arguments.subject.as_deref();
@@ -59,7 +59,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn workflow(source: &Source, name: &str, mut facts: Facts) -> Outcome<()> {
+async fn workflow(source: &Source, name: &str, mut facts: Facts) -> CommandResult<()> {
     let workflow = source.workflow(name).await?;
     let pods = super::timeline::pods_if_allowed(source, &workflow).await?;
     if let Some(cluster) = source.cluster() {
@@ -73,8 +73,8 @@ async fn workflow(source: &Source, name: &str, mut facts: Facts) -> Outcome<()> 
     show(source, findings).await
 }
 
-async fn one_pod(source: &Source, cluster: &Cluster, name: &str, mut facts: Facts) -> Outcome<()> {
-    let resident = Resident::read(&cluster.get(PODS, name).await?)?;
+async fn one_pod(source: &Source, cluster: &Cluster, name: &str, mut facts: Facts) -> CommandResult<()> {
+    let resident = ExaminedPod::read(&cluster.get(PODS, name).await?)?;
     let (pod, mut findings) = (&resident.pod, Vec::new());
     let ours =
         resident.owner.as_ref().filter(|owner| owner.kind == OwnerKind::Workflow && pod.stamp().is_some());
@@ -97,9 +97,9 @@ async fn one_pod(source: &Source, cluster: &Cluster, name: &str, mut facts: Fact
     show(source, findings).await
 }
 
-async fn lingering(cluster: &Cluster, mut facts: Facts) -> Outcome<()> {
+async fn lingering(cluster: &Cluster, mut facts: Facts) -> CommandResult<()> {
     let pods = cluster.list(PODS, &Selector::default()).await?;
-    let residents = pods.iter().map(Resident::read).collect::<Result<Vec<_>, _>>()?;
+    let residents = pods.iter().map(ExaminedPod::read).collect::<Result<Vec<_>, _>>()?;
     let mut found = lingerers(cluster, &residents, &mut facts).await;
     found
         .retain(|(_, finding)| finding.since.is_none_or(|since| facts.now.duration_since(since) >= PATIENCE));
@@ -121,9 +121,9 @@ async fn lingering(cluster: &Cluster, mut facts: Facts) -> Outcome<()> {
 
 async fn lingerers<'a>(
     cluster: &Cluster,
-    residents: &'a [Resident],
+    residents: &'a [ExaminedPod],
     facts: &mut Facts,
-) -> Vec<(&'a Resident, Finding)> {
+) -> Vec<(&'a ExaminedPod, Finding)> {
     let deleted = residents.iter().map(|resident| &resident.pod).filter(|pod| pod.is_deleted());
     let (hosts, (fates, unread), refusals) =
         tokio::join!(cluster.hosts(deleted), cluster.fates(residents), cluster.refusal_events());
@@ -132,31 +132,31 @@ async fn lingerers<'a>(
     if unread > 0 {
         output::warn(format!("{unread} of the pods' owners cannot be read, and are taken to be unfinished"));
     }
-    let fate = |resident: &Resident| fates.get(&resident.owner.as_ref()?.uid);
+    let fate = |resident: &ExaminedPod| fates.get(&resident.owner.as_ref()?.uid);
     residents.iter().filter_map(|it| Some((it, it.lingers(fate(it), facts)?))).collect()
 }
 
-async fn show(source: &Source, findings: Vec<Finding>) -> Outcome<()> {
+async fn show(source: &Source, findings: Vec<Finding>) -> CommandResult<()> {
     let looks =
         findings.iter().map(|finding| join_all(finding.probes.iter().map(|probe| look(source, probe))));
     let (looks, clock) = (join_all(looks).await, clock());
     for (mut finding, looks) in findings.into_iter().zip(looks) {
-        let (exhibits, inspections): (Vec<_>, Vec<_>) = looks.into_iter().unzip();
+        let (lookup_results, inspections): (Vec<_>, Vec<_>) = looks.into_iter().unzip();
         processes::reconsider(&mut finding, &inspections.iter().map(Option::as_ref).collect::<Vec<_>>());
-        output::print(findings::finding(&finding, &exhibits, &clock))?;
+        output::print(findings::finding(&finding, &lookup_results, &clock))?;
     }
     Ok(())
 }
 
 /// A look that fails is shown as such, and the diagnosis stands without it.
-async fn look(source: &Source, probe: &Probe) -> (Exhibit, Option<Inspection>) {
+async fn look(source: &Source, probe: &Lookup) -> (LookupResult, Option<Inspection>) {
     let headed = |container: &str, lines: Vec<String>| {
         std::iter::once(format!("of container {container}:"))
             .chain(lines.iter().map(|line| format!("  {line}")))
             .collect()
     };
     match (probe, source.cluster()) {
-        (Probe::Log { pod, container }, _) => {
+        (Lookup::Log { pod, container }, _) => {
             let lines = match source.log(pod, container, Some(LOG_LINES)).await {
                 Ok(log) if log.trim().is_empty() => vec![format!("container {container} wrote nothing")],
                 Ok(log) => headed(
@@ -165,17 +165,17 @@ async fn look(source: &Source, probe: &Probe) -> (Exhibit, Option<Inspection>) {
                 ),
                 Err(error) => vec![format!("not shown: {error}")],
             };
-            (Exhibit { title: "Log", lines }, None)
+            (LookupResult { title: "Log", lines }, None)
         }
-        (Probe::Processes { pod, container }, Some(cluster)) => {
+        (Lookup::Processes { pod, container }, Some(cluster)) => {
             let inspection = service::exec::inspect(cluster.client(), pod, container).await;
             let lines = match &inspection {
                 Ok(inspection) => headed(container, processes::tree(inspection)),
                 Err(error) => vec![format!("not shown: {error}")],
             };
-            (Exhibit { title: "Processes", lines }, inspection.ok())
+            (LookupResult { title: "Processes", lines }, inspection.ok())
         }
-        (Probe::Processes { .. }, None) => (Exhibit { title: "Processes", lines: Vec::new() }, None),
+        (Lookup::Processes { .. }, None) => (LookupResult { title: "Processes", lines: Vec::new() }, None),
     }
 }
 
@@ -183,11 +183,11 @@ fn clock() -> Clock {
     Clock { now: Timestamp::now(), zone: TimeZone::system() }
 }
 
-fn flags(place: &Place) -> Flags {
+fn flags(place: &SourceFlags) -> SuggestedFlags {
     let file = place.cluster.kubeconfig.as_ref().map(|path| path.display().to_string());
     let given = [("--context", place.cluster.context.clone()), ("--kubeconfig", file)];
     let given = given.into_iter().filter_map(|(flag, value)| Some(format!(" {flag}={}", quoted(&value?))));
-    if place.local { Flags::Local } else { Flags::Cluster(given.collect()) }
+    if place.local { SuggestedFlags::Local } else { SuggestedFlags::Cluster(given.collect()) }
 }
 
 /// As one word of a shell's.

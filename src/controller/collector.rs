@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use podreeve_engine::pod::{Pod, collector};
-use podreeve_engine::reconciler::{Failure, Surroundings};
-use podreeve_engine::watch::{Change, Stub};
+use podreeve_engine::reconciler::{RequestError, SharedState};
+use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use podreeve_model::manifest::Metadata;
 use podreeve_model::status::{Garbage, Workflow, has_garbage_due, names};
 use serde_json::{Value, json};
@@ -22,24 +22,24 @@ use super::fitting;
 use super::watch::{named, watch};
 
 /// So that deleting a thousand workflows does not start a thousand pods.
-const MOST_PODS: usize = 16;
+const MAX_PODS: usize = 16;
 const REST_AFTER_API_FAILURE: Duration = Duration::from_secs(5);
 const REST_AFTER_STORE_FAILURE: Duration = Duration::from_secs(300);
 
 struct Collector {
     api: Api,
-    surroundings: watch::Receiver<Arc<Surroundings>>,
+    shared_state: watch::Receiver<Arc<SharedState>>,
     pods: Semaphore,
 }
 
 /// Why artifacts are still there.
-struct Setback {
+struct GcFailure {
     reason: String,
-    outlook: Outlook,
+    outlook: GcRetry,
 }
 
 #[derive(PartialEq)]
-enum Outlook {
+enum GcRetry {
     /// The cluster refuses the pod just now, which is a wait and no failure.
     Denied,
     Failed,
@@ -50,10 +50,10 @@ enum Outlook {
 /// `changes` shows the workflows that have the label.
 pub async fn collect_garbage(
     api: Api,
-    surroundings: watch::Receiver<Arc<Surroundings>>,
-    changes: impl Stream<Item = Change<Stub>>,
+    shared_state: watch::Receiver<Arc<SharedState>>,
+    changes: impl Stream<Item = WatchEvent<PartialObjectMetadata>>,
 ) {
-    let collector = Arc::new(Collector { api, surroundings, pods: Semaphore::new(MOST_PODS) });
+    let collector = Arc::new(Collector { api, shared_state, pods: Semaphore::new(MAX_PODS) });
     let mut changes = Box::pin(changes);
     let mut tasks = JoinSet::new();
     // By UID, the workflows that have a task, each with the news that has come since that began.
@@ -61,9 +61,9 @@ pub async fn collect_garbage(
     loop {
         let shown: Vec<Metadata> = tokio::select! {
             Some(change) = changes.next() => match change {
-                Change::Listed(all) => all.into_iter().map(|stub| stub.metadata).collect(),
-                Change::Applied(stub) => vec![stub.metadata],
-                Change::Left(_) => Vec::new(),
+                WatchEvent::Listed(all) => all.into_iter().map(|stub| stub.metadata).collect(),
+                WatchEvent::Applied(stub) => vec![stub.metadata],
+                WatchEvent::Left(_) => Vec::new(),
             },
             Some(Ok(uid)) = tasks.join_next() => busy.remove(&uid).flatten().into_iter().collect(),
         };
@@ -85,8 +85,8 @@ impl Collector {
         loop {
             match self.collect_some(&subject).await {
                 Ok(rest) => tokio::time::sleep(rest).await,
-                Err(Failure::NotFound) => return subject.uid,
-                Err(Failure::Conflict) => {}
+                Err(RequestError::NotFound) => return subject.uid,
+                Err(RequestError::Conflict) => {}
                 Err(failure) => {
                     tracing::warn!(%failure, "cannot collect the workflow's artifacts yet");
                     tokio::time::sleep(REST_AFTER_API_FAILURE).await;
@@ -96,7 +96,7 @@ impl Collector {
     }
 
     /// Returns how long to rest before the next batch.
-    async fn collect_some(&self, subject: &Metadata) -> Result<Duration, Failure> {
+    async fn collect_some(&self, subject: &Metadata) -> Result<Duration, RequestError> {
         let _turn = self.pods.acquire().await;
         let mut workflow = self.read_if_due(subject).await?;
         let mut rest = Duration::ZERO;
@@ -110,44 +110,48 @@ impl Collector {
                         tracing::info!(count = garbage.artifacts.len(), "deleted artifacts");
                         workflow.mark_deleted(&garbage);
                     }
-                    Err(Setback { reason, outlook }) => {
+                    Err(GcFailure { reason, outlook }) => {
                         let rule = workflow.running_spec().and_then(|spec| spec.artifact_gc.as_ref());
-                        let is_forced = outlook == Outlook::Failed
+                        let is_forced = outlook == GcRetry::Failed
                             && rule.is_some_and(|rule| rule.force_finalizer_removal);
-                        let give_up = outlook == Outlook::Hopeless || is_forced;
+                        let give_up = outlook == GcRetry::Hopeless || is_forced;
                         tracing::warn!(reason, give_up, "cannot delete artifacts");
                         workflow.mark_undeletable(reason, give_up);
                         rest = match outlook {
                             _ if give_up => Duration::ZERO,
-                            Outlook::Denied => REST_AFTER_API_FAILURE,
+                            GcRetry::Denied => REST_AFTER_API_FAILURE,
                             _ => REST_AFTER_STORE_FAILURE,
                         };
                     }
                 }
             }
         }
-        let body = workflow.encode().map_err(|error| Failure::Refused(error.to_string()))?;
+        let body = workflow.encode().map_err(|error| RequestError::Refused(error.to_string()))?;
         self.api.of(api::WORKFLOWS, &subject.namespace).replace(&subject.name, body).await?;
         Ok(rest)
     }
 
     /// `NotFound` also for a workflow that has nothing due, as when it has been retried or handed over.
-    async fn read_if_due(&self, subject: &Metadata) -> Result<Workflow, Failure> {
+    async fn read_if_due(&self, subject: &Metadata) -> Result<Workflow, RequestError> {
         let object = self.api.of(api::WORKFLOWS, &subject.namespace).get(&subject.name).await?;
-        let workflow = Workflow::decode(object).map_err(|error| Failure::Refused(error.to_string()))?;
+        let workflow = Workflow::decode(object).map_err(|error| RequestError::Refused(error.to_string()))?;
         let metadata = &workflow.metadata;
         let instance = |metadata: &Metadata| metadata.labels.get(names::INSTANCE_ID).cloned();
         let due = metadata.uid == subject.uid
             && instance(metadata) == instance(subject)
             && has_garbage_due(metadata);
-        due.then_some(workflow).ok_or(Failure::NotFound)
+        due.then_some(workflow).ok_or(RequestError::NotFound)
     }
 
     /// The pod is deleted before its result is stored. Deleting artifacts twice does no harm.
-    async fn run_pod(&self, workflow: &Workflow, garbage: &Garbage) -> Result<Result<(), Setback>, Failure> {
-        let setback = |reason| Setback { reason, outlook: Outlook::Failed };
-        let surroundings = self.surroundings.borrow().clone();
-        let pod = match collector::build(workflow, garbage, &surroundings.config, &surroundings.own_image) {
+    async fn run_pod(
+        &self,
+        workflow: &Workflow,
+        garbage: &Garbage,
+    ) -> Result<Result<(), GcFailure>, RequestError> {
+        let setback = |reason| GcFailure { reason, outlook: GcRetry::Failed };
+        let shared_state = self.shared_state.borrow().clone();
+        let pod = match collector::build(workflow, garbage, &shared_state.config, &shared_state.own_image) {
             Ok(pod) => pod,
             Err(reason) => return Ok(Err(setback(reason))),
         };
@@ -155,14 +159,16 @@ impl Collector {
             (&workflow.metadata.namespace, pod["metadata"]["name"].as_str().unwrap_or_default());
         let pods = self.api.of(api::PODS, namespace);
         let pod = match fitting::create_pod(&self.api, namespace, pod.clone()).await {
-            Err(Failure::AlreadyExists) => pods.get(name).await.map_err(|_| Failure::Conflict)?,
+            Err(RequestError::AlreadyExists) => pods.get(name).await.map_err(|_| RequestError::Conflict)?,
             // The stores' Secrets go with the namespace, and a finalizer would keep it for ever.
-            Err(Failure::Refused(reason)) => {
+            Err(RequestError::Refused(reason)) => {
                 let outlook =
-                    if reason.contains("being terminated") { Outlook::Hopeless } else { Outlook::Failed };
-                return Ok(Err(Setback { reason, outlook }));
+                    if reason.contains("being terminated") { GcRetry::Hopeless } else { GcRetry::Failed };
+                return Ok(Err(GcFailure { reason, outlook }));
             }
-            Err(Failure::Denied(_, reason)) => return Ok(Err(Setback { reason, outlook: Outlook::Denied })),
+            Err(RequestError::Denied(_, reason)) => {
+                return Ok(Err(GcFailure { reason, outlook: GcRetry::Denied }));
+            }
             created => created?,
         };
         if pod["metadata"]["ownerReferences"][0]["uid"] != *workflow.metadata.uid {
@@ -170,11 +176,11 @@ impl Collector {
         }
         let outcome = self.outcome(namespace, name, &pod["metadata"]["uid"]).await;
         match pods.delete(name, &json!({"preconditions": {"uid": pod["metadata"]["uid"]}})).await {
-            Ok(_) | Err(Failure::NotFound | Failure::Conflict) => {}
+            Ok(_) | Err(RequestError::NotFound | RequestError::Conflict) => {}
             Err(failure) => return Err(failure),
         }
         // A pod that was taken away says nothing of the store, so it is tried again soon.
-        Ok(outcome.ok_or_else(|| Failure::Busy(format!("pod {name} was deleted")))?.map_err(setback))
+        Ok(outcome.ok_or_else(|| RequestError::Busy(format!("pod {name} was deleted")))?.map_err(setback))
     }
 
     /// `None` if the pod is deleted before its work is done.
@@ -183,9 +189,9 @@ impl Collector {
         let ended = async {
             loop {
                 let pod = match changes.next().await? {
-                    Change::Listed(mut all) => all.pop()?,
-                    Change::Applied(pod) => pod,
-                    Change::Left(_) => return None,
+                    WatchEvent::Listed(mut all) => all.pop()?,
+                    WatchEvent::Applied(pod) => pod,
+                    WatchEvent::Left(_) => return None,
                 };
                 match collector::outcome(&pod) {
                     _ if *uid != *pod.metadata.uid => return None,

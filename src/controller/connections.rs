@@ -26,7 +26,7 @@ pub struct Connections {
 
 impl Connections {
     pub fn new(mut config: kube::Config) -> kube::Result<Self> {
-        // The warden decides what is safe to send twice.
+        // The reconciler decides what is safe to send twice.
         config.default_retry = false;
         (config.connect_timeout, config.reset_reader_on_write) = (Some(CONNECT_TIMEOUT), true);
         let mut closing = config.clone();

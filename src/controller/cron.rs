@@ -8,9 +8,9 @@ use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use podreeve_engine::cron::{Done, RETRY_AFTER, Step, decide};
-use podreeve_engine::reconciler::Failure;
-use podreeve_engine::watch::{Change, Stub};
+use podreeve_engine::cron::{CronAction, CronProgress, RETRY_AFTER, decide};
+use podreeve_engine::reconciler::RequestError;
+use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use podreeve_model::status::{Reason, names};
 use serde_json::{Value, json};
 
@@ -21,8 +21,8 @@ use super::metrics::Metrics;
 use super::worker::sleep_until;
 
 /// Bounds a look whose steps do not take, as when a webhook undoes them.
-const MOST_STEPS: usize = 50;
-const MOST_AT_ONCE: usize = 16;
+const MAX_STEPS: usize = 50;
+const MAX_CONCURRENT: usize = 16;
 
 /// Namespace and name.
 type Key = (String, String);
@@ -32,8 +32,8 @@ pub async fn run(
     api: &Api,
     metrics: &Metrics,
     instance_id: &str,
-    crons: impl Stream<Item = Change<Stub>>,
-    runs: impl Stream<Item = Change<Stub>>,
+    crons: impl Stream<Item = WatchEvent<PartialObjectMetadata>>,
+    runs: impl Stream<Item = WatchEvent<PartialObjectMetadata>>,
 ) {
     let (mut crons, mut runs) = (Box::pin(crons), Box::pin(runs));
     // When to look at each next. One that is being looked at has no time, unless it has changed since.
@@ -41,25 +41,26 @@ pub async fn run(
     let (mut looks, mut busy) = (FuturesUnordered::new(), HashSet::new());
     // Those whose last look met trouble with our access.
     let mut waiting: HashMap<Key, Reason> = HashMap::new();
-    let key_of = |Stub { metadata }: Stub| (metadata.namespace, metadata.name);
+    let key_of =
+        |PartialObjectMetadata { metadata }: PartialObjectMetadata| (metadata.namespace, metadata.name);
     loop {
         for (_, reason) in waiting.extract_if(|key, _| !due.contains_key(key)) {
             metrics.waits(reason).dec();
         }
-        let idle = due.iter().filter(|(key, _)| !busy.contains(*key) && busy.len() < MOST_AT_ONCE);
+        let idle = due.iter().filter(|(key, _)| !busy.contains(*key) && busy.len() < MAX_CONCURRENT);
         let next =
             idle.filter_map(|(key, time)| Some(((*time)?, key))).min().map(|(time, key)| (time, key.clone()));
         let now = || Some(Timestamp::now());
         tokio::select! {
             Some(change) = crons.next() => match change {
-                Change::Listed(all) => due = all.into_iter().map(|cron| (key_of(cron), now())).collect(),
-                Change::Applied(cron) => _ = due.insert(key_of(cron), now()),
-                Change::Left(cron) => _ = due.remove(&key_of(cron)),
+                WatchEvent::Listed(all) => due = all.into_iter().map(|cron| (key_of(cron), now())).collect(),
+                WatchEvent::Applied(cron) => _ = due.insert(key_of(cron), now()),
+                WatchEvent::Left(cron) => _ = due.remove(&key_of(cron)),
             },
             Some(change) = runs.next() => match change {
-                Change::Listed(_) => due.values_mut().for_each(|time| *time = now()),
-                Change::Applied(_) => {}
-                Change::Left(Stub { mut metadata }) => {
+                WatchEvent::Listed(_) => due.values_mut().for_each(|time| *time = now()),
+                WatchEvent::Applied(_) => {}
+                WatchEvent::Left(PartialObjectMetadata { mut metadata }) => {
                     let key = (metadata.namespace, metadata.labels.remove(names::CRON_WORKFLOW).unwrap_or_default());
                     due.entry(key).and_modify(|time| *time = now());
                 }
@@ -97,18 +98,18 @@ async fn take_steps(
     api: &Api,
     instance_id: &str,
     (namespace, name): &Key,
-) -> Result<Option<Timestamp>, Failure> {
+) -> Result<Option<Timestamp>, RequestError> {
     let (crons, workflows) = (api.of(api::CRON_WORKFLOWS, namespace), api.of(api::WORKFLOWS, namespace));
-    let (mut done, mut denied) = (Done::default(), None);
+    let (mut done, mut denied) = (CronProgress::default(), None);
     let is_ours = |metadata: &Value| {
         metadata["labels"][names::INSTANCE_ID].as_str().unwrap_or_default() == instance_id
             && metadata["deletionTimestamp"].is_null()
     };
     let local = TimeZone::try_system().unwrap_or(TimeZone::UTC);
-    for _ in 0..MOST_STEPS {
+    for _ in 0..MAX_STEPS {
         let cron = match crons.get(name).await {
             Ok(cron) if is_ours(&cron["metadata"]) => cron,
-            Ok(_) | Err(Failure::NotFound) => return Ok(None),
+            Ok(_) | Err(RequestError::NotFound) => return Ok(None),
             Err(failure) => return Err(failure),
         };
         // A name that is too long for a label has no workflows, and `decide` says what is wrong with it.
@@ -126,20 +127,22 @@ async fn take_steps(
             Timestamp::now(),
             &local,
         ) {
-            Step::Rest(wake) => return denied.map_or(Ok(wake), Err),
-            Step::Save(patch) => crons.merge(name, &patch).await.inspect(|_| done.refusal = None),
-            Step::Delete(run) => workflows.delete(&run, &json!({"propagationPolicy": "Background"})).await,
-            Step::Terminate(run) => workflows
+            CronAction::Rest(wake) => return denied.map_or(Ok(wake), Err),
+            CronAction::Save(patch) => crons.merge(name, &patch).await.inspect(|_| done.refusal = None),
+            CronAction::Delete(run) => {
+                workflows.delete(&run, &json!({"propagationPolicy": "Background"})).await
+            }
+            CronAction::Terminate(run) => workflows
                 .merge(&run, &json!({"spec": {"shutdown": "Terminate"}}))
                 .await
                 .inspect(|_| done.terminated.push(run)),
-            Step::Create(run) => match workflows.create(&run).await {
-                Err(failure @ (Failure::Refused(_) | Failure::AlreadyExists)) => {
+            CronAction::Create(run) => match workflows.create(&run).await {
+                Err(failure @ (RequestError::Refused(_) | RequestError::AlreadyExists)) => {
                     done.refusal =
                         Some(format!("cannot create workflow {}: {failure}", run["metadata"]["name"]));
                     continue;
                 }
-                Err(failure @ Failure::Denied(..)) => {
+                Err(failure @ RequestError::Denied(..)) => {
                     done.denial =
                         Some(format!("cannot yet create workflow {}: {failure}", run["metadata"]["name"]));
                     denied = Some(failure);
@@ -155,7 +158,7 @@ async fn take_steps(
             },
         };
         match result {
-            Ok(_) | Err(Failure::Conflict | Failure::NotFound) => {}
+            Ok(_) | Err(RequestError::Conflict | RequestError::NotFound) => {}
             Err(failure) => return Err(failure),
         }
     }

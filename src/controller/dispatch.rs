@@ -7,64 +7,64 @@ use std::time::Duration;
 
 use futures::{FutureExt, Stream, StreamExt};
 use jiff::Timestamp;
-use podreeve_engine::admission::{Admission, Rivals};
+use podreeve_engine::admission::{Admission, ArgoControllers};
 use podreeve_engine::managed_fields;
 use podreeve_engine::pod::{Pod, WATCH_LABEL};
-use podreeve_engine::reconciler::{Event, Subject};
-use podreeve_engine::watch::{Change, Stub};
+use podreeve_engine::reconciler::{Event, WorkflowRef};
+use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use podreeve_model::manifest::Metadata;
-use podreeve_model::status::{Ledger, Lock, names};
+use podreeve_model::status::{Lock, StateAnnotation, names};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use super::lock_keeper::LockKeeper;
+use super::lock_manager::LockManager;
 use super::pod_index::{PodIndex, workflow_of};
 use super::related::Related;
 use super::worker::{Context, Mailbox, Message, sleep_until, work};
 
 /// Keeps a workflow that makes its worker panic from taking a core.
-const REST_AFTER_PANIC: Duration = Duration::from_secs(5);
+const BACKOFF_AFTER_PANIC: Duration = Duration::from_secs(5);
 
 /// The channel asks which worker hears of the pod with this UID.
 pub type Route = (String, oneshot::Sender<(Mailbox, Arc<Pod>)>);
 
-type Retired = (Subject, Option<mpsc::UnboundedReceiver<Message>>);
+type Retired = (WorkflowRef, Option<mpsc::UnboundedReceiver<Message>>);
 
 struct Dispatcher {
     context: Context,
     /// A pod's labels are its author's to choose. The namespace in the key keeps a pod from reaching
     /// the worker of another namespace's workflow.
-    mailboxes: HashMap<Subject, Mailbox>,
+    mailboxes: HashMap<WorkflowRef, Mailbox>,
     workers: JoinSet<Retired>,
     /// The workflows that the watch shows, by UID.
-    workflows: HashMap<String, Subject>,
+    workflows: HashMap<String, WorkflowRef>,
     /// Their UIDs, by namespace and name.
     uids: HashMap<(String, String), String>,
     pods: PodIndex,
     admission: Admission,
-    rivals: watch::Receiver<Rivals>,
-    locks: LockKeeper,
+    argo_controllers: watch::Receiver<ArgoControllers>,
+    locks: LockManager,
     /// The UIDs of the workflows that have left the watch, and keep their locks until their pods have ended.
     departed: HashSet<String>,
 }
 
 pub async fn dispatch(
     context: Context,
-    workflows: impl Stream<Item = Change<Value>>,
-    pods: impl Stream<Item = Change<Pod>>,
-    namespaces: impl Stream<Item = Change<Stub>>,
+    workflows: impl Stream<Item = WatchEvent<Value>>,
+    pods: impl Stream<Item = WatchEvent<Pod>>,
+    namespaces: impl Stream<Item = WatchEvent<PartialObjectMetadata>>,
     related: impl Stream<Item = Related>,
-    mut rivals: watch::Receiver<Rivals>,
+    mut argo_controllers: watch::Receiver<ArgoControllers>,
     mut routes: mpsc::Receiver<Route>,
 ) {
     let (mut workflows, mut pods, mut namespaces) =
         (Box::pin(workflows), Box::pin(pods), Box::pin(namespaces));
     let mut related = Box::pin(related);
-    let mut settings = context.surroundings.clone();
+    let mut settings = context.shared_state.clone();
     let (mailboxes, workers, listed, uids, known, admission, departed) = Default::default();
-    let locks = LockKeeper::new(context.api.clone(), context.doubt_until);
+    let locks = LockManager::new(context.api.clone(), context.doubt_until);
     let mut dispatcher = Dispatcher {
         context,
         mailboxes,
@@ -73,7 +73,7 @@ pub async fn dispatch(
         uids,
         pods: known,
         admission,
-        rivals: rivals.clone(),
+        argo_controllers: argo_controllers.clone(),
         locks,
         departed,
     };
@@ -98,18 +98,18 @@ pub async fn dispatch(
                 dispatcher.admit();
             }
             Ok(()) = settings.changed() => dispatcher.admit(),
-            Ok(()) = rivals.changed() => dispatcher.admit(),
+            Ok(()) = argo_controllers.changed() => dispatcher.admit(),
             () = sleep_until(dispatcher.admission.wake()) => dispatcher.admit(),
         }
     }
 }
 
 impl Dispatcher {
-    fn workflows(&mut self, change: Change<Value>, is_first: bool) {
+    fn workflows(&mut self, change: WatchEvent<Value>, is_first: bool) {
         let (mut shown, mut left) = match change {
-            Change::Applied(workflow) => (vec![workflow], Vec::new()),
-            Change::Left(workflow) => (Vec::new(), vec![subject_of(&workflow).uid]),
-            Change::Listed(all) => {
+            WatchEvent::Applied(workflow) => (vec![workflow], Vec::new()),
+            WatchEvent::Left(workflow) => (Vec::new(), vec![subject_of(&workflow).uid]),
+            WatchEvent::Listed(all) => {
                 let listed: HashSet<_> = all.iter().map(|workflow| subject_of(workflow).uid).collect();
                 (all, self.workflows.keys().filter(|uid| !listed.contains(*uid)).cloned().collect())
             }
@@ -143,17 +143,17 @@ impl Dispatcher {
             self.workflows.insert(subject.uid.clone(), subject);
         }
         self.admit();
-        let config = self.context.surroundings.borrow().config.clone();
+        let config = self.context.shared_state.borrow().config.clone();
         for mut workflow in shown {
             // It may wait long in a mailbox, and these are half of a new one.
             workflow["metadata"]["managedFields"].take();
             let subject = subject_of(&workflow);
             self.departed.remove(&subject.uid);
             // An annotation can be edited, and must not lead to a lock or a ConfigMap of another namespace.
-            let mut ledger = Ledger::of(&workflow);
+            let mut state = StateAnnotation::of(&workflow);
             let is_allowed = |lock: &Lock| config.allows_lock(&subject.namespace, lock.namespace());
-            ledger.claims.retain(|_, claim| claim.locks.iter().all(is_allowed));
-            self.locks.table.see(&subject.uid, &ledger);
+            state.claims.retain(|_, claim| claim.locks.iter().all(is_allowed));
+            self.locks.table.see(&subject.uid, &state);
             self.deliver(subject, Message::Event(Event::Workflow(workflow)));
         }
         self.grant();
@@ -178,8 +178,8 @@ impl Dispatcher {
     }
 
     fn admit(&mut self) {
-        let config = self.context.surroundings.borrow().config.clone();
-        let changed = self.admission.review(&config, &self.rivals.borrow(), Timestamp::now());
+        let config = self.context.shared_state.borrow().config.clone();
+        let changed = self.admission.review(&config, &self.argo_controllers.borrow(), Timestamp::now());
         for uid in changed {
             if let Some(subject) = self.workflows.get(&uid) {
                 self.tell(subject, Event::Queued(self.admission.reason(&uid)));
@@ -187,20 +187,20 @@ impl Dispatcher {
         }
     }
 
-    fn pods(&mut self, change: Change<Pod>) {
+    fn pods(&mut self, change: WatchEvent<Pod>) {
         let owner = |pod: Arc<Pod>| workflow_of(&pod).to_owned();
         let concerned: Vec<String> = match change {
-            Change::Applied(pod) => {
+            WatchEvent::Applied(pod) => {
                 let pod = Arc::new(pod);
                 self.show_pod(pod.clone()).into_iter().chain([pod]).map(owner).collect()
             }
-            Change::Left(pod) => {
+            WatchEvent::Left(pod) => {
                 self.tell(&owner_of(&pod), Event::PodLeft(pod.metadata.uid.clone()));
                 self.pods.remove(&pod.metadata.uid).into_iter().map(owner).collect()
             }
-            Change::Listed(all) => {
+            WatchEvent::Listed(all) => {
                 self.pods = PodIndex::default();
-                let mut listed: HashMap<Subject, BTreeSet<String>> = HashMap::new();
+                let mut listed: HashMap<WorkflowRef, BTreeSet<String>> = HashMap::new();
                 for pod in all {
                     listed.entry(owner_of(&pod)).or_default().insert(pod.metadata.uid.clone());
                     self.show_pod(pod.into());
@@ -253,13 +253,13 @@ impl Dispatcher {
     }
 
     /// Sends an event that means nothing to a workflow with no worker.
-    fn tell(&self, subject: &Subject, event: Event) {
+    fn tell(&self, subject: &WorkflowRef, event: Event) {
         if let Some(mailbox) = self.mailboxes.get(subject) {
             let _ = mailbox.send(Message::Event(event)); // after a panic, `retire` starts afresh
         }
     }
 
-    fn deliver(&mut self, subject: Subject, message: Message) {
+    fn deliver(&mut self, subject: WorkflowRef, message: Message) {
         match self.mailboxes.get(&subject) {
             Some(mailbox) => _ = mailbox.send(message),
             None => self.hire(subject, Some(message)),
@@ -267,7 +267,7 @@ impl Dispatcher {
     }
 
     /// A worker that started before its `first` message was there would ask the API server for it.
-    fn hire(&mut self, subject: Subject, first: Option<Message>) {
+    fn hire(&mut self, subject: WorkflowRef, first: Option<Message>) {
         let (mailbox, inbox) = mpsc::unbounded_channel();
         self.mailboxes.insert(subject.clone(), mailbox.clone());
         self.tell(&subject, Event::Queued(self.admission.reason(&subject.uid)));
@@ -281,7 +281,7 @@ impl Dispatcher {
         self.workers.spawn(async move {
             let inbox = worker.await.ok();
             if inbox.is_none() {
-                tokio::time::sleep(REST_AFTER_PANIC).await;
+                tokio::time::sleep(BACKOFF_AFTER_PANIC).await;
             }
             (subject, inbox)
         });
@@ -319,14 +319,14 @@ impl Dispatcher {
     }
 }
 
-fn subject_of(workflow: &Value) -> Subject {
+fn subject_of(workflow: &Value) -> WorkflowRef {
     let text = |field: &str| workflow["metadata"][field].as_str().unwrap_or_default().to_owned();
-    Subject { namespace: text("namespace"), name: text("name"), uid: text("uid") }
+    WorkflowRef { namespace: text("namespace"), name: text("name"), uid: text("uid") }
 }
 
-fn owner_of(pod: &Pod) -> Subject {
+fn owner_of(pod: &Pod) -> WorkflowRef {
     let label = |key: &str| pod.metadata.labels.get(key).cloned().unwrap_or_default();
-    Subject {
+    WorkflowRef {
         namespace: pod.metadata.namespace.clone(),
         name: label(names::WORKFLOW),
         uid: label(WATCH_LABEL),

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use futures::{Stream, StreamExt};
 use jiff::{SignedDuration, Timestamp};
-use podreeve_engine::reconciler::Failure;
-use podreeve_engine::watch::Change;
+use podreeve_engine::reconciler::RequestError;
+use podreeve_engine::watch::WatchEvent;
 use podreeve_model::manifest::argo_types;
 use podreeve_model::status::Workflow;
 use serde_json::json;
@@ -79,18 +79,18 @@ impl Schedule {
 }
 
 /// `changes` shows the finished workflows that have the label.
-pub async fn delete_expired(api: &Api, changes: impl Stream<Item = Change<Expiring>>) {
+pub async fn delete_expired(api: &Api, changes: impl Stream<Item = WatchEvent<Expiring>>) {
     let mut changes = Box::pin(changes);
     let mut schedule = Schedule::default();
     loop {
         tokio::select! {
             Some(change) = changes.next() => match change {
-                Change::Listed(all) => {
+                WatchEvent::Listed(all) => {
                     schedule = Schedule::default();
                     all.into_iter().for_each(|workflow| schedule.note(workflow, true));
                 }
-                Change::Applied(workflow) => schedule.note(workflow, true),
-                Change::Left(workflow) => schedule.note(workflow, false),
+                WatchEvent::Applied(workflow) => schedule.note(workflow, true),
+                WatchEvent::Left(workflow) => schedule.note(workflow, false),
             },
             () = sleep_until(schedule.due.first().map(|(time, _)| *time)) => delete_first(api, &mut schedule).await,
         }
@@ -102,7 +102,7 @@ async fn delete_first(api: &Api, schedule: &mut Schedule) {
     let version = schedule.remove(&key).unwrap_or_default();
     match expire(api, &key, &version).await {
         Ok(()) => {}
-        Err(Failure::NotFound | Failure::Conflict) => {}
+        Err(RequestError::NotFound | RequestError::Conflict) => {}
         Err(failure) => {
             tracing::warn!(namespace = key.0, name = key.1, %failure, "cannot delete an expired workflow yet");
             schedule.insert(key, Timestamp::now() + RETRY_AFTER, version);
@@ -111,14 +111,14 @@ async fn delete_first(api: &Api, schedule: &mut Schedule) {
 }
 
 /// If it has been retried or replaced meanwhile, the version is another and the watch will tell.
-async fn expire(api: &Api, (namespace, name): &Key, version: &str) -> Result<(), Failure> {
+async fn expire(api: &Api, (namespace, name): &Key, version: &str) -> Result<(), RequestError> {
     let workflows = api.of(api::WORKFLOWS, namespace);
     // Someone may have lengthened or removed its `ttlStrategy`, to keep it.
     if let Some(mut edited) =
         Workflow::decode(workflows.get(name).await?).ok().filter(Workflow::has_stale_expiry)
     {
         edited.mark_expiry();
-        let body = edited.encode().map_err(|error| Failure::Refused(error.to_string()))?;
+        let body = edited.encode().map_err(|error| RequestError::Refused(error.to_string()))?;
         return workflows.replace(name, body).await.map(drop);
     }
     let options = json!({"preconditions": {"resourceVersion": version}, "propagationPolicy": "Background"});

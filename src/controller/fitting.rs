@@ -1,14 +1,14 @@
 //! Creates a pod, once any containers of ours in it are fitted to its namespace's LimitRanges and ResourceQuotas.
 
 use podreeve_engine::pod::resources;
-use podreeve_engine::reconciler::Failure;
+use podreeve_engine::reconciler::RequestError;
 use serde_json::Value;
 
 use super::api::{
     Api, {self},
 };
 
-pub async fn create_pod(api: &Api, namespace: &str, mut pod: Value) -> Result<Value, Failure> {
+pub async fn create_pod(api: &Api, namespace: &str, mut pod: Value) -> Result<Value, RequestError> {
     let pods = api.of(api::PODS, namespace);
     if !resources::needs_fitting(&pod["spec"]) {
         return pods.create(&pod).await;
@@ -20,13 +20,17 @@ pub async fn create_pod(api: &Api, namespace: &str, mut pod: Value) -> Result<Va
             pods.create(&pod).await
         }
         // Most pods pass as they were built. One that a LimitRange refuses may lack only our right to read that.
-        Err(Failure::Denied(trouble, why)) => pods.create(&pod).await.map_err(|failure| match failure {
-            Failure::Refused(reason) if reason.contains(" per Container") || reason.contains(" per Pod") => {
-                Failure::Denied(trouble, format!("{why}; so {reason}"))
+        Err(RequestError::Denied(trouble, why)) => pods.create(&pod).await.map_err(|failure| match failure {
+            RequestError::Refused(reason)
+                if reason.contains(" per Container") || reason.contains(" per Pod") =>
+            {
+                RequestError::Denied(trouble, format!("{why}; so {reason}"))
             }
             failure => failure,
         }),
         // No pod has been asked for yet, so nothing is in doubt.
-        Err(failure) => Err(Failure::Busy(format!("cannot list LimitRanges and ResourceQuotas: {failure}"))),
+        Err(failure) => {
+            Err(RequestError::Busy(format!("cannot list LimitRanges and ResourceQuotas: {failure}")))
+        }
     }
 }

@@ -14,7 +14,7 @@ use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 
-use super::gate::Gate;
+use super::connection_limiter::ConnectionLimiter;
 use super::metrics::Metrics;
 use super::required_watch::Outage;
 
@@ -29,9 +29,9 @@ pub struct Health {
 }
 
 pub async fn serve(listener: TcpListener, health: Arc<Health>) {
-    let mut gate = Gate::new(listener, None);
+    let mut connection_limiter = ConnectionLimiter::new(listener, None);
     loop {
-        let ((stream, pass), health) = (gate.accept().await, health.clone());
+        let ((stream, pass), health) = (connection_limiter.accept().await, health.clone());
         let service =
             service_fn(move |request| std::future::ready(Ok::<_, Infallible>(answer(&request, &health))));
         let connection =

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
-use podreeve_engine::reconciler::{Failure, REQUEST_TIMEOUT};
+use podreeve_engine::reconciler::{REQUEST_TIMEOUT, RequestError};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -58,7 +58,7 @@ impl Lease {
             // A Lease that took longer to get would be lost already.
             match timeout(RENEW_DEADLINE, self.try_acquire(&mut seen)).await {
                 Ok(Ok(Some(doubt))) => return Timestamp::now() + doubt,
-                Ok(Ok(None) | Err(Failure::Conflict | Failure::AlreadyExists)) => {}
+                Ok(Ok(None) | Err(RequestError::Conflict | RequestError::AlreadyExists)) => {}
                 Ok(Err(failure)) => tracing::warn!(%failure, "cannot take the Lease"),
                 Err(_) => self.reconnect(),
             }
@@ -69,11 +69,13 @@ impl Lease {
     async fn try_acquire(
         &mut self,
         seen: &mut Option<(Value, Instant)>,
-    ) -> Result<Option<Duration>, Failure> {
+    ) -> Result<Option<Duration>, RequestError> {
         let leases = self.api.of(api::LEASES, &self.namespace);
         self.renewed = Instant::now();
         let mut lease = match leases.get(&self.name).await {
-            Err(Failure::NotFound) if seen.as_ref().is_none_or(|(_, since)| since.elapsed() >= DURATION) => {
+            Err(RequestError::NotFound)
+                if seen.as_ref().is_none_or(|(_, since)| since.elapsed() >= DURATION) =>
+            {
                 let lease = json!({"metadata": {"name": self.name}, "spec": self.claim()});
                 return leases.create(&lease).await.map(|_| Some(Duration::ZERO));
             }
@@ -127,7 +129,7 @@ impl Lease {
                         return Ok(sent);
                     }
                     Ok(false) => return Err("another replica holds it".into()),
-                    Err(failure) => trouble = Failure::to_string(&failure),
+                    Err(failure) => trouble = RequestError::to_string(&failure),
                 },
                 () = sleep_until(next) => {
                     let (sent, is_pooled) = (Instant::now(), tries.is_empty());
@@ -157,7 +159,7 @@ impl Lease {
     }
 
     /// Sets a field if the Lease is still ours, and says whether it was.
-    async fn edit(&self, api: &Api, field: &str, value: String) -> Result<bool, Failure> {
+    async fn edit(&self, api: &Api, field: &str, value: String) -> Result<bool, RequestError> {
         let leases = api.of(api::LEASES, &self.namespace);
         let mut lease = leases.get(&self.name).await?;
         if lease["spec"]["holderIdentity"] != *self.identity {

@@ -1,33 +1,33 @@
 //! Drives the engine against Kubernetes.
 //!
-//! [`warden`] makes every decision and does no I/O. The rest of this module is the I/O around it,
+//! [`reconciler`] makes every decision and does no I/O. The rest of this module is the I/O around it,
 //! and this file only wires it together.
 
 pub mod api;
+mod argo_detection;
 mod channel;
 mod collector;
+mod connection_limiter;
 mod connections;
 pub mod cron;
 mod dispatch;
 pub mod events;
 mod expiry;
 mod fitting;
-mod gate;
 mod health;
 mod lease;
-mod lock_keeper;
+mod lock_manager;
 mod metrics;
 mod namespace_semaphore;
 mod options;
-mod pace;
 mod pod_index;
+mod rate_limiter;
 mod registry;
 mod related;
 mod requests;
 mod required_watch;
-mod rival;
 mod service;
-mod surroundings;
+mod shared_state;
 pub mod watch;
 mod worker;
 
@@ -37,9 +37,9 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use kube::runtime::watcher::Config as Selection;
-use podreeve_engine::admission::Rivals;
+use podreeve_engine::admission::ArgoControllers;
 use podreeve_engine::pod::{Delivery, TOKEN_PATH, WATCH_LABEL};
-use podreeve_engine::reconciler::{Failure, Surroundings};
+use podreeve_engine::reconciler::{RequestError, SharedState};
 use podreeve_model::config::ConfigError;
 use podreeve_model::status::names::EXPIRY_LABEL;
 use podreeve_model::status::{GARBAGE_LABEL, names};
@@ -49,16 +49,16 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
 use self::api::Api;
-use self::channel::{AuthorityError, Custody};
+use self::argo_detection::{ArgoDetectionError, ArgoDetector};
+use self::channel::{CaError, CaStore};
 use self::connections::Connections;
 use self::health::Health;
 use self::lease::Lease;
 use self::metrics::Metrics;
 use self::namespace_semaphore::NamespaceSemaphore;
 pub use self::options::Options;
-use self::pace::Pace;
+use self::rate_limiter::RateLimiter;
 use self::registry::Registries;
-use self::rival::{RivalError, RivalWatcher};
 use self::watch::{named, watch};
 
 /// How long a leader that is leaving waits for its requests, so that the next need not doubt them.
@@ -71,15 +71,15 @@ pub enum Error {
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error(transparent)]
-    Authority(#[from] AuthorityError),
+    Authority(#[from] CaError),
     #[error(transparent)]
-    Rival(#[from] RivalError),
+    Rival(#[from] ArgoDetectionError),
     #[error("cannot set up the metrics: {0}")]
     Metrics(#[from] prometheus::Error),
     #[error("cannot use the Service {0}: {1}")]
-    Service(String, Failure),
+    Service(String, RequestError),
     #[error("cannot read the namespaces' limits: {0}")]
-    Namespaces(Failure),
+    Namespaces(RequestError),
     #[error("the Lease is lost: {0}")]
     LeaseLost(String),
     #[error("handing over, since this replica {0}")]
@@ -100,9 +100,9 @@ pub async fn run(
     let metrics = Arc::new(Metrics::new()?);
     let connections = Connections::new(cluster)?;
     let registries = Registries::new(options.registry_credentials)?;
-    let api = Api::paced(
+    let api = Api::with_rate_limit(
         connections.client(),
-        Pace::new(options.qps, options.burst),
+        RateLimiter::new(options.qps, options.burst),
         Some(metrics.api_errors.clone()),
     );
     let (workflows, pods) = Default::default();
@@ -113,7 +113,7 @@ pub async fn run(
     let mut config_changes =
         Box::pin(watch(&api, api::CONFIG_MAPS, &options.namespace, named(&options.config_map)));
     let config = tokio::select! {
-        config = surroundings::first_config(&mut config_changes, options) => config?,
+        config = shared_state::first_config(&mut config_changes, options) => config?,
         () = &mut shutdown => return Ok(()),
     };
     tokio::select! {
@@ -121,33 +121,34 @@ pub async fn run(
         () = &mut shutdown => return Ok(()),
     }
     let argo_namespace = options.argo_namespace.as_deref();
-    let rival = RivalWatcher::start(&api, &config.namespace, argo_namespace, &config.instance_id).await?;
-    let rivals = rival.subscribe();
+    let argo_detection =
+        ArgoDetector::start(&api, &config.namespace, argo_namespace, &config.instance_id).await?;
+    let argo_controllers = argo_detection.subscribe();
     // A watch that is forbidden would only keep trying, and no workflow starts before its namespace's limit is known.
     let own = format!("metadata.name={}", options.namespace);
     api.of(api::NAMESPACES, "").list(&own).await.map_err(Error::Namespaces)?;
-    let custody = Custody::open(&api, &options.namespace).await?;
+    let ca_store = CaStore::open(&api, &options.namespace).await?;
     let address = service::address(&api, options)
         .await
         .map_err(|failure| Error::Service(options.service.clone(), failure))?;
     let trusting =
         |authority: &str| Channel::Https { address, authority: authority.into(), token: TOKEN_PATH.into() };
-    let (surroundings, _) = tokio::sync::watch::channel(Arc::new(Surroundings {
+    let (shared_state, _) = tokio::sync::watch::channel(Arc::new(SharedState {
         config: config.into(),
         delivery: Delivery::Image(options.executor_image.clone()),
         own_image: options.image.clone(),
-        channel: trusting(custody.certificate()),
+        channel: trusting(ca_store.certificate()),
         unready_nodes: Default::default(),
     }));
-    let tls = custody.tls();
+    let tls = ca_store.tls();
     let rotated =
-        |authority: &str| surroundings.send_modify(|it| Arc::make_mut(it).channel = trusting(authority));
+        |authority: &str| shared_state.send_modify(|it| Arc::make_mut(it).channel = trusting(authority));
     let mut leave = Box::pin(async {
         tokio::select! {
             () = shutdown => tracing::info!("shutting down"),
-            () = surroundings::follow_config(config_changes, options, &surroundings) => tracing::info!("the instance id or the namespace has changed; starting again"),
-            rival = rival.follow() => return Err(rival.into()),
-            never = custody.follow(rotated) => match never {},
+            () = shared_state::follow_config(config_changes, options, &shared_state) => tracing::info!("the instance id or the namespace has changed; starting again"),
+            argo_detection = argo_detection.follow() => return Err(argo_detection.into()),
+            never = ca_store.follow(rotated) => match never {},
         }
         Ok(())
     });
@@ -167,14 +168,14 @@ pub async fn run(
     metrics.leading.set(1);
     let context = worker::Context {
         api: api.clone(),
-        surroundings: surroundings.subscribe(),
+        shared_state: shared_state.subscribe(),
         doubt_until,
         starters: NamespaceSemaphore::new(worker::STARTERS, worker::STARTERS_PER_NAMESPACE).into(),
         metrics,
         registries,
-        events: events::Outbox::open(&api),
+        events: events::EventQueue::open(&api),
     };
-    let mut leading = Box::pin(lead(options, &health, tls, context, rivals, &surroundings));
+    let mut leading = Box::pin(lead(options, &health, tls, context, argo_controllers, &shared_state));
     let left = tokio::select! {
         biased;
         Some(ended) = renewals.join_next() => return Err(Error::LeaseLost(ended.unwrap_or_else(|it| it.to_string()))),
@@ -197,10 +198,10 @@ async fn lead(
     health: &Health,
     tls: tokio::sync::watch::Receiver<TlsAcceptor>,
     context: worker::Context,
-    rivals: tokio::sync::watch::Receiver<Rivals>,
-    surroundings: &tokio::sync::watch::Sender<Arc<Surroundings>>,
+    argo_controllers: tokio::sync::watch::Receiver<ArgoControllers>,
+    shared_state: &tokio::sync::watch::Sender<Arc<SharedState>>,
 ) -> Result<(), Error> {
-    let (api, config) = (context.api.clone(), surroundings.borrow().config.clone());
+    let (api, config) = (context.api.clone(), shared_state.borrow().config.clone());
     let (managed, instance_id) = (config.namespace.as_str(), config.instance_id.clone());
     let instance = names::of_instance(&instance_id);
     let ours = |selector: String| Selection::default().labels(&format!("{instance},{selector}"));
@@ -238,13 +239,13 @@ async fn lead(
             pods,
             namespaces,
             related::watch_related(&api, managed),
-            rivals,
+            argo_controllers,
             routes
         ),
-        surroundings::follow_nodes(nodes, surroundings),
+        shared_state::follow_nodes(nodes, shared_state),
         cron::run(&api, &metrics, &instance_id, crons, scheduled),
         expiry::delete_expired(&api, expiring),
-        collector::collect_garbage(api.clone(), surroundings.subscribe(), littered),
+        collector::collect_garbage(api.clone(), shared_state.subscribe(), littered),
     );
     Ok(())
 }

@@ -5,7 +5,7 @@ use futures::stream::{
 };
 use jiff::Timestamp;
 use kube::runtime::watcher::Config as Selection;
-use podreeve_engine::watch::{Change, Stub};
+use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use podreeve_engine::workflow::ObjectKind;
 use podreeve_model::manifest::{Metadata, argo_types};
 use podreeve_model::status::{StatedWait, Wait, names};
@@ -67,10 +67,11 @@ pub fn watch_related(api: &Api, namespace: &str) -> impl Stream<Item = Related> 
             .boxed()
     };
     let objects = |kind, collection, labels: &str| {
-        let changes = watch::<Stub>(api, collection, namespace, Selection::default().labels(labels));
+        let changes =
+            watch::<PartialObjectMetadata>(api, collection, namespace, Selection::default().labels(labels));
         let related = changes.map(move |change| match change {
-            Change::Applied(stub) | Change::Left(stub) => Related::Object(kind, stub.metadata),
-            Change::Listed(_) => Related::Relisted,
+            WatchEvent::Applied(stub) | WatchEvent::Left(stub) => Related::Object(kind, stub.metadata),
+            WatchEvent::Listed(_) => Related::Relisted,
         });
         related.boxed()
     };
@@ -83,11 +84,11 @@ pub fn watch_related(api: &Api, namespace: &str) -> impl Stream<Item = Related> 
     ])
 }
 
-fn of_events(change: Change<PodEvent>) -> Vec<Related> {
+fn of_events(change: WatchEvent<PodEvent>) -> Vec<Related> {
     let events = match change {
-        Change::Listed(all) => all,
-        Change::Applied(event) => vec![event],
-        Change::Left(_) => Vec::new(),
+        WatchEvent::Listed(all) => all,
+        WatchEvent::Applied(event) => vec![event],
+        WatchEvent::Left(_) => Vec::new(),
     };
     let telling =
         events.into_iter().filter(|event| event.reason == PULLING || OBSTACLES.contains(&&*event.reason));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::{Stream, StreamExt};
 use kube::api::WatchParams;
 use kube::runtime::watcher;
-use podreeve_engine::watch::{Change, Stub};
+use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep};
 
@@ -59,7 +59,7 @@ impl Outage {
         kind: Kind,
         namespace: &str,
         config: watcher::Config,
-    ) -> impl Stream<Item = Change<T>> + Send + use<T> {
+    ) -> impl Stream<Item = WatchEvent<T>> + Send + use<T> {
         // kube's watcher does not say when a watch has started again, but the answer to its request does.
         let (client, outage) = (api.client().clone(), self.clone());
         let observed = tower::service_fn(move |request| {
@@ -92,7 +92,7 @@ impl Outage {
 pub async fn until_allowed(api: &Api, namespace: &str) {
     const FEW: &str = "metadata.name=podreeve";
     for kind in [api::WORKFLOWS, api::PODS] {
-        let objects = objects::<Stub>(api.client().clone(), kind, namespace);
+        let objects = objects::<PartialObjectMetadata>(api.client().clone(), kind, namespace);
         let attempt = || async {
             api.of(kind, namespace).list(FEW).await.map_err(|failure| failure.to_string())?;
             let watch = objects.watch(&WatchParams::default().fields(FEW).timeout(1), "0").await;

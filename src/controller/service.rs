@@ -4,8 +4,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use futures::StreamExt;
-use podreeve_engine::reconciler::Failure;
-use podreeve_engine::watch::{Change, Stub};
+use podreeve_engine::reconciler::RequestError;
+use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use serde_json::json;
 
 use super::Options;
@@ -18,11 +18,13 @@ const RETRY_EVERY: Duration = Duration::from_secs(2);
 /// So that a fight with another writer is a slow one.
 const MIN_INTERVAL: Duration = Duration::from_millis(500);
 
-pub async fn address(api: &Api, options: &Options) -> Result<SocketAddr, Failure> {
+pub async fn address(api: &Api, options: &Options) -> Result<SocketAddr, RequestError> {
     let service = api.of(api::SERVICES, &options.namespace).get(&options.service).await?;
     let ip = service["spec"]["clusterIP"].as_str().and_then(|ip| ip.parse::<IpAddr>().ok());
     let port = service["spec"]["ports"][0]["port"].as_u64().and_then(|port| u16::try_from(port).ok());
-    ip.zip(port).map(SocketAddr::from).ok_or_else(|| Failure::Refused("it has no cluster IP and port".into()))
+    ip.zip(port)
+        .map(SocketAddr::from)
+        .ok_or_else(|| RequestError::Refused("it has no cluster IP and port".into()))
 }
 
 /// Keeps this replica the Service's one endpoint. While it is not, workflows run, only more slowly.
@@ -39,7 +41,8 @@ pub async fn keep_endpoint(api: &Api, options: &Options) {
         "ports": [{"name": "channel", "port": options.channel_port}],
         "endpoints": [{"addresses": [pod_ip], "conditions": {"ready": true}}],
     });
-    let mut changes = Box::pin(watch::<Stub>(api, api::ENDPOINT_SLICES, namespace, named(name)));
+    let mut changes =
+        Box::pin(watch::<PartialObjectMetadata>(api, api::ENDPOINT_SLICES, namespace, named(name)));
     loop {
         let written = match api.of(api::ENDPOINT_SLICES, namespace).apply(name, &slice).await {
             Ok(mut written) => written["metadata"]["resourceVersion"].take(),
@@ -50,11 +53,11 @@ pub async fn keep_endpoint(api: &Api, options: &Options) {
             }
         };
         tokio::time::sleep(MIN_INTERVAL).await;
-        let is_ours = |stub: &Stub| written == *stub.metadata.resource_version;
+        let is_ours = |stub: &PartialObjectMetadata| written == *stub.metadata.resource_version;
         while match changes.next().await {
-            Some(Change::Listed(all)) => all.iter().any(is_ours),
-            Some(Change::Applied(stub)) => is_ours(&stub),
-            Some(Change::Left(_)) => false,
+            Some(WatchEvent::Listed(all)) => all.iter().any(is_ours),
+            Some(WatchEvent::Applied(stub)) => is_ours(&stub),
+            Some(WatchEvent::Left(_)) => false,
             None => return,
         } {}
     }

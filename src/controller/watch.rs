@@ -8,7 +8,7 @@ use kube::api::{ApiResource, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use kube::runtime::{WatchStreamExt, watcher};
 use podreeve_engine::pod::Pod;
-use podreeve_engine::watch::{Change, Stub};
+use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -23,7 +23,7 @@ pub trait Watchable: DeserializeOwned + Clone + Debug + Send + 'static {
     fn resource_version(&self) -> &str;
 }
 
-impl Watchable for Stub {
+impl Watchable for PartialObjectMetadata {
     const METADATA_ONLY: bool = true;
 
     fn resource_version(&self) -> &str {
@@ -54,7 +54,7 @@ pub fn watch<T: Watchable>(
     kind: Kind,
     namespace: &str,
     config: watcher::Config,
-) -> impl Stream<Item = Change<T>> + Send + use<T> {
+) -> impl Stream<Item = WatchEvent<T>> + Send + use<T> {
     let objects = objects(api.client().clone(), kind, namespace);
     changes(api, kind, watcher(objects, config.timeout(WATCH_SECONDS)).default_backoff())
 }
@@ -83,7 +83,7 @@ pub(super) fn changes<T: Watchable, S: Stream<Item = watcher::Result<watcher::Ev
     api: &Api,
     kind: Kind,
     events: S,
-) -> impl Stream<Item = Change<T>> + Send + use<T, S> {
+) -> impl Stream<Item = WatchEvent<T>> + Send + use<T, S> {
     let (api, mut listing) = (api.clone(), Vec::new());
     let read = move |watched: Watched<T>| {
         let log =
@@ -100,9 +100,9 @@ pub(super) fn changes<T: Watchable, S: Stream<Item = watcher::Result<watcher::Ev
                 listing.extend(read(watched));
                 None
             }
-            Ok(watcher::Event::InitDone) => Some(Change::Listed(std::mem::take(&mut listing))),
-            Ok(watcher::Event::Apply(watched)) => read(watched).map(Change::Applied),
-            Ok(watcher::Event::Delete(watched)) => read(watched).map(Change::Left),
+            Ok(watcher::Event::InitDone) => Some(WatchEvent::Listed(std::mem::take(&mut listing))),
+            Ok(watcher::Event::Apply(watched)) => read(watched).map(WatchEvent::Applied),
+            Ok(watcher::Event::Delete(watched)) => read(watched).map(WatchEvent::Left),
             Err(error) => {
                 tracing::warn!(kind = kind.plural, %error, "a watch has failed, and will start again");
                 api.count_error(kind, "watch");
@@ -179,7 +179,7 @@ mod tests {
     fn an_item_that_does_not_fit_fails_alone_and_is_not_quoted() {
         let item = |name, labels| json!({"metadata": {"namespace": "n", "name": name, "labels": labels}});
         let listing = json!([item("bad", json!("private")), item("good", json!({}))]);
-        let read: Vec<Watched<Stub>> = serde_json::from_value(listing).unwrap();
+        let read: Vec<Watched<PartialObjectMetadata>> = serde_json::from_value(listing).unwrap();
         let names: Vec<_> = read.into_iter().map(|it| it.object.map(|it| it.metadata.name)).collect();
         assert_eq!(names, [Err("n/bad for its metadata.labels".into()), Ok("good".into())]);
     }

@@ -1,4 +1,4 @@
-//! The task that drives one workflow's warden: events in, requests and directives out.
+//! The task that drives one workflow's reconciler: events in, requests and directives out.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,15 +6,15 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::{SignedDuration, Timestamp};
-use podreeve_engine::reconciler::{Event, Executor, Failure, Subject, Surroundings, Warden};
+use podreeve_engine::reconciler::{Event, Executor, Reconciler, RequestError, SharedState, WorkflowRef};
 use podreeve_protocol::{Directive, Report};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::api::Api;
-use super::events::{Herald, Outbox};
-use super::metrics::{Metrics, Share};
+use super::events::{EventQueue, EventRecorder};
+use super::metrics::{Metrics, WorkflowMetrics};
 use super::namespace_semaphore::NamespaceSemaphore;
 use super::registry::Registries;
 use super::requests::perform;
@@ -31,13 +31,13 @@ const START_TIME: SignedDuration = SignedDuration::from_secs(2);
 #[derive(Clone)]
 pub struct Context {
     pub api: Api,
-    pub surroundings: watch::Receiver<Arc<Surroundings>>,
+    pub shared_state: watch::Receiver<Arc<SharedState>>,
     /// When an earlier leader's last request will have timed out.
     pub doubt_until: Timestamp,
     pub starters: Arc<NamespaceSemaphore>,
     pub metrics: Arc<Metrics>,
     pub registries: Arc<Registries>,
-    pub events: Outbox,
+    pub events: EventQueue,
 }
 
 pub enum Message {
@@ -52,21 +52,21 @@ pub enum Message {
 
 pub type Mailbox = mpsc::UnboundedSender<Message>;
 
-/// Returns when the warden has nothing left to do, with whatever has come too late for it.
+/// Returns when the reconciler has nothing left to do, with whatever has come too late for it.
 pub async fn work(
-    subject: Subject,
+    subject: WorkflowRef,
     mut context: Context,
     mut inbox: mpsc::UnboundedReceiver<Message>,
 ) -> mpsc::UnboundedReceiver<Message> {
-    let mut share = Share::new(context.metrics.clone(), subject.uid.clone());
+    let mut share = WorkflowMetrics::new(context.metrics.clone(), subject.uid.clone());
     let mut starting = Some(context.starters.acquire(&subject.namespace).await);
     let started_by = Timestamp::now() + START_TIME;
     let subject = Arc::new(subject);
     context.api = context.api.in_turn();
-    let mut warden = Warden::new(Subject::clone(&subject), context.doubt_until);
+    let mut reconciler = Reconciler::new(WorkflowRef::clone(&subject), context.doubt_until);
     let mut executors: HashMap<Executor, mpsc::Sender<Directive>> = HashMap::new();
     let mut hang_ups = FuturesUnordered::new();
-    let mut herald = Herald::new(context.events.clone());
+    let mut recorder = EventRecorder::new(context.events.clone());
     let mut requests = JoinSet::new();
     let (mut batch, mut wake) = (Vec::new(), None);
     loop {
@@ -80,7 +80,7 @@ pub async fn work(
                     batch.insert(0, Message::Event(Event::Disconnected(executor)));
                 }
             }
-            Ok(()) = context.surroundings.changed() => batch.push(Message::Event(Event::SurroundingsChanged)),
+            Ok(()) = context.shared_state.changed() => batch.push(Message::Event(Event::SharedStateChanged)),
             () = sleep_until(wake) => {}
         }
         batch.extend(std::iter::from_fn(|| requests.try_join_next()).flatten().map(Message::Event));
@@ -101,34 +101,34 @@ pub async fn work(
                 }
             };
             share.handle(&event, now);
-            warden.handle(event, now);
+            reconciler.handle(event, now);
         }
-        let surroundings = context.surroundings.borrow().clone();
+        let shared_state = context.shared_state.borrow().clone();
         // This thread may be the one that watches every socket and timer, so a long pass hands that on first.
-        let mut output = match warden.may_be_slow() {
-            true => tokio::task::block_in_place(|| warden.poll(&surroundings, now)),
-            false => warden.poll(&surroundings, now),
+        let mut output = match reconciler.may_be_slow() {
+            true => tokio::task::block_in_place(|| reconciler.poll(&shared_state, now)),
+            false => reconciler.poll(&shared_state, now),
         };
         wake = output.wake;
         share.polled(&mut output, now);
-        herald.announce_denials(&subject, &output.denials, now);
+        recorder.announce_denials(&subject, &output.denials, now);
         for (executor, directive) in output.directives {
             // An executor that is not listening is told again when it next reports.
             executors.get(&executor).inspect(|replies| _ = replies.try_send(directive));
         }
         for request in output.requests {
-            let (api, config, subject, job) =
-                (context.api.clone(), surroundings.config.clone(), subject.clone(), request.job.clone());
-            tracing::debug!(?job, "asking");
+            let (api, config, subject, kind) =
+                (context.api.clone(), shared_state.config.clone(), subject.clone(), request.kind.clone());
+            tracing::debug!(?kind, "asking");
             let registries = context.registries.clone();
             let performed =
                 Box::pin(async move { perform(&api, &registries, &config, &subject, request).await });
             let reply = async move {
                 let caught = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(performed)).await;
                 Event::Done(
-                    job,
+                    kind,
                     caught.unwrap_or_else(|_| {
-                        Err(Failure::Unknown("the controller met a fault of its own".into()))
+                        Err(RequestError::Unknown("the controller met a fault of its own".into()))
                     }),
                 )
             };
@@ -136,10 +136,10 @@ pub async fn work(
         }
         starting.take_if(|_| requests.is_empty() || now >= started_by);
         wake = wake.into_iter().chain(starting.as_ref().map(|_| started_by)).min();
-        let transitions = warden.workflow().map(|workflow| herald.announce(workflow, now));
-        share.stored(warden.workflow(), &transitions.unwrap_or_default());
-        if warden.is_done() && inbox.is_empty() {
-            let phase = warden.workflow().and_then(|workflow| workflow.status.phase);
+        let transitions = reconciler.workflow().map(|workflow| recorder.announce(workflow, now));
+        share.stored(reconciler.workflow(), &transitions.unwrap_or_default());
+        if reconciler.is_done() && inbox.is_empty() {
+            let phase = reconciler.workflow().and_then(|workflow| workflow.status.phase);
             tracing::info!(
                 phase = phase.map_or("deleted".into(), |phase| phase.to_string()),
                 "nothing of the workflow is left running"

@@ -33,13 +33,13 @@ impl Shortage {
     }
 }
 
-pub struct Admission {
+pub struct Capacity {
     places: usize,
     most: usize,
     running: BTreeMap<AttemptId, Instant>,
 }
 
-impl Admission {
+impl Capacity {
     /// Also raises the limit on open files as far as it goes, as container runtimes do.
     pub fn for_this_machine() -> Self {
         let processors = std::thread::available_parallelism().map_or(1, usize::from);
@@ -93,7 +93,7 @@ mod tests {
 
     #[test]
     fn a_place_comes_free_when_its_pod_ends_or_settles() {
-        let mut admission = Admission { places: 1, most: 2, running: BTreeMap::new() };
+        let mut admission = Capacity { places: 1, most: 2, running: BTreeMap::new() };
         let start = Instant::now();
         assert_eq!(admission.admit(&attempt("a"), start), Ok(()));
         assert_eq!(admission.admit(&attempt("b"), start), Err(Shortage::Places(1)));

@@ -7,7 +7,7 @@ use std::io::{
 use jiff::Timestamp;
 use podreeve_engine::workflow;
 use podreeve_model::manifest::{Parameter, Text};
-use podreeve_model::status::{NodeId, Verdict, Workflow, short_name};
+use podreeve_model::status::{NodeId, Outcome, Workflow, short_name};
 use podreeve_model::text::printable;
 
 use super::console::Console;
@@ -15,7 +15,7 @@ use crate::terminal::input::Keyboard;
 
 /// What waits to be resumed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Subject {
+pub enum Suspended {
     /// By `spec.suspend`.
     Workflow,
     Node(NodeId),
@@ -42,10 +42,10 @@ impl Terminal {
         Self { console }
     }
 
-    pub fn ask(&self, subject: &Subject, workflow: &Workflow) -> impl Future<Output = Reply> + use<> {
+    pub fn ask(&self, subject: &Suspended, workflow: &Workflow) -> impl Future<Output = Reply> + use<> {
         let node = match subject {
-            Subject::Workflow => None,
-            Subject::Node(id) => workflow.status.nodes.get(id),
+            Suspended::Workflow => None,
+            Suspended::Node(id) => workflow.status.nodes.get(id),
         };
         let name = node.map_or_else(|| "the workflow".into(), short_name);
         let outputs = node.and_then(|node| node.outputs.as_ref()).map(|outputs| outputs.parameters.clone());
@@ -100,18 +100,18 @@ impl Terminal {
 }
 
 /// Makes the edit that a client would.
-pub fn apply(workflow: &mut Workflow, subject: &Subject, reply: Reply) {
+pub fn apply(workflow: &mut Workflow, subject: &Suspended, reply: Reply) {
     match (subject, reply) {
-        (Subject::Workflow, Ok(_)) => workflow.edit_spec("suspend", false.into()),
-        (Subject::Workflow, Err(reason)) => {
+        (Suspended::Workflow, Ok(_)) => workflow.edit_spec("suspend", false.into()),
+        (Suspended::Workflow, Err(reason)) => {
             workflow::abort(workflow, format!("spec.suspend is set: {reason}"))
         }
-        (Subject::Node(id), reply) => {
+        (Suspended::Node(id), reply) => {
             let Some(node) = workflow.status.nodes.get_mut(id) else { return };
             node.end(
                 reply
                     .as_ref()
-                    .map_or_else(|reason| Verdict::failed(reason.to_string()), |_| Verdict::SUCCESS),
+                    .map_or_else(|reason| Outcome::failed(reason.to_string()), |_| Outcome::SUCCESS),
                 Timestamp::now(),
             );
             if let (Some(outputs), Ok(values)) = (&mut node.outputs, reply) {

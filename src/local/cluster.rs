@@ -25,7 +25,7 @@ pub enum ClusterError {
 }
 
 /// The object that a template is in, or `None` for the workflow itself.
-type Home<'a> = Option<(Kind, &'a str)>;
+type TemplateOwner<'a> = Option<(Kind, &'a str)>;
 
 pub fn check(
     workflow: &Workflow,
@@ -87,7 +87,11 @@ fn template_object(object: &Value) -> Option<((Kind, &str), WorkflowSpec)> {
 }
 
 /// Returns whether the template, or one that is written inside it, is a resource template.
-fn note_calls<'a>(template: &'a Template, home: Home<'a>, found: &mut Vec<(Home<'a>, &'a str)>) -> bool {
+fn note_calls<'a>(
+    template: &'a Template,
+    home: TemplateOwner<'a>,
+    found: &mut Vec<(TemplateOwner<'a>, &'a str)>,
+) -> bool {
     template.resource.is_some()
         || template.calls().any(|step| {
             found.extend([callee(&step.template, step.template_ref.as_ref(), home), (home, &step.on_exit)]);
@@ -96,10 +100,14 @@ fn note_calls<'a>(template: &'a Template, home: Home<'a>, found: &mut Vec<(Home<
         })
 }
 
-fn of_hook<'a>(hook: &'a Hook, home: Home<'a>) -> (Home<'a>, &'a str) {
+fn of_hook<'a>(hook: &'a Hook, home: TemplateOwner<'a>) -> (TemplateOwner<'a>, &'a str) {
     callee(&hook.template, hook.template_ref.as_ref(), home)
 }
 
-fn callee<'a>(name: &'a str, reference: Option<&'a TemplateRef>, home: Home<'a>) -> (Home<'a>, &'a str) {
+fn callee<'a>(
+    name: &'a str,
+    reference: Option<&'a TemplateRef>,
+    home: TemplateOwner<'a>,
+) -> (TemplateOwner<'a>, &'a str) {
     reference.map_or((home, name), |to| (Some((Kind::of_template(to.cluster_scope), &to.name)), &to.template))
 }

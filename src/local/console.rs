@@ -15,7 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use crate::terminal::tree;
 
 /// A longer line is broken, so that output with no line ends cannot fill the memory.
-const LONGEST_LINE: usize = 1024 * 1024;
+const MAX_LINE_LENGTH: usize = 1024 * 1024;
 /// How many reads may await the writer before steps are made to wait for it.
 const BACKLOG: usize = 64;
 
@@ -168,7 +168,7 @@ impl Lines {
         let mut text = Vec::new();
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.partial.extend_from_slice(piece);
-            if piece.ends_with(b"\n") || self.partial.len() >= LONGEST_LINE {
+            if piece.ends_with(b"\n") || self.partial.len() >= MAX_LINE_LENGTH {
                 self.emit(&mut text);
             }
         }
@@ -208,7 +208,7 @@ mod tests {
     #[test]
     fn an_endless_line_is_broken() {
         let mut lines = Lines { prefix: String::new(), partial: Vec::new() };
-        assert_eq!(lines.push(&vec![b'x'; LONGEST_LINE]).len(), LONGEST_LINE + 1);
+        assert_eq!(lines.push(&vec![b'x'; MAX_LINE_LENGTH]).len(), MAX_LINE_LENGTH + 1);
         assert!(lines.partial.is_empty());
     }
 }

@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::approval::{
-    Reply, Subject, Terminal, {self},
+    Reply, Suspended, Terminal, {self},
 };
 use super::interrupts::Interrupts;
 use super::kubelet::Machine;
@@ -31,7 +31,7 @@ const REST_FACTOR: u32 = 4;
 /// While pods are queued, the machine has work enough without the next pass.
 const REST_FACTOR_WITH_QUEUE: u32 = 40;
 /// A stop is not kept waiting for longer by that.
-const LONGEST_REST_WITH_QUEUE: Duration = Duration::from_millis(500);
+const MAX_SLEEP_WITH_QUEUE: Duration = Duration::from_millis(500);
 /// The history's copy of the workflow is written this long after a change, or a multiple of the time
 /// that the last write took.
 const RECORD_DELAY: Duration = Duration::from_millis(200);
@@ -43,7 +43,7 @@ pub struct Driver<'a> {
     machine: &'a Machine,
     pods: Pods,
     terminal: Terminal,
-    question: Option<(Subject, BoxFuture<'static, Reply>)>,
+    question: Option<(Suspended, BoxFuture<'static, Reply>)>,
     interrupts: u32,
     namespace: Namespace<'a>,
 }
@@ -82,7 +82,7 @@ impl<'a> Driver<'a> {
                 }
                 record_at.get_or_insert(began + record_delay);
                 let took = began.elapsed();
-                let spare = (took * REST_FACTOR_WITH_QUEUE).min(LONGEST_REST_WITH_QUEUE);
+                let spare = (took * REST_FACTOR_WITH_QUEUE).min(MAX_SLEEP_WITH_QUEUE);
                 let rest =
                     (took * REST_FACTOR).max(if driver.pods.has_queue() { spare } else { Duration::ZERO });
                 rested = if took > CHEAP_PASS { Instant::now() + rest } else { began };
@@ -138,9 +138,9 @@ impl<'a> Driver<'a> {
             .spec
             .as_ref()
             .is_ok_and(|spec| spec.suspend == Some(true) && spec.shutdown == Shutdown::None);
-        let whole = (held && workflow.ledger.aborted.is_none()).then_some(Subject::Workflow);
+        let whole = (held && workflow.state.aborted.is_none()).then_some(Suspended::Workflow);
         let waiting: Vec<_> =
-            whole.into_iter().chain(plan.resumable.iter().cloned().map(Subject::Node)).collect();
+            whole.into_iter().chain(plan.resumable.iter().cloned().map(Suspended::Node)).collect();
         self.question.take_if(|(subject, _)| !waiting.contains(subject));
         if let (None, Some(subject)) = (&self.question, waiting.into_iter().next()) {
             let reply = self.terminal.ask(&subject, workflow).boxed();
@@ -165,7 +165,7 @@ impl<'a> Driver<'a> {
     }
 }
 
-async fn answered(question: &mut Option<(Subject, BoxFuture<'static, Reply>)>) -> (Subject, Reply) {
+async fn answered(question: &mut Option<(Suspended, BoxFuture<'static, Reply>)>) -> (Suspended, Reply) {
     let Some((subject, reply)) = question else { return pending().await };
     let answered = (subject.clone(), reply.await);
     *question = None;

@@ -39,7 +39,7 @@ use self::history::Recorder;
 use self::images::Images;
 use self::interrupts::Interrupts;
 use self::kubelet::{ArtifactFolder, Machine};
-use self::sandbox::{Confinement, Plan, Refusal, Sandbox};
+use self::sandbox::{Confinement, ContainerPlan, Sandbox, SetupError};
 use self::sweeper::RunFolder;
 use self::visit::Visits;
 
@@ -72,7 +72,7 @@ pub enum Error {
          Or pass --unconfined, which lets steps read and write whatever you can.",
         remedy = .0.remedy()
     )]
-    Sandbox(#[from] Refusal),
+    Sandbox(#[from] SetupError),
 }
 
 /// A run starts this program again for its own ends. If this process is one of those, this does its
@@ -130,7 +130,7 @@ pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
 async fn try_sandbox(run_folder: &Path) -> Result<(), Error> {
     let root = run_folder.join("trial");
     fs::create_dir(&root).map_err(|error| Error::Folder(env::temp_dir(), error))?;
-    let plan = Plan {
+    let plan = ContainerPlan {
         arguments: None,
         environment: Default::default(),
         working_directory: "/".into(),

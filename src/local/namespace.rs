@@ -1,11 +1,11 @@
-//! What a cluster would do for the engine, done on the spot: errands, locks and caches.
+//! What a cluster would do for the engine, done on the spot: object requests, locks and caches.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use podreeve_engine::locks::Locks;
 use podreeve_engine::workflow::{
-    ErrandId, Observation, Plan, Verb, World, {self},
+    ObjectRequest, Observation, Plan, Verb, World, {self},
 };
 use podreeve_model::config::Config;
 use podreeve_model::status::{AttemptId, Workflow};
@@ -32,7 +32,7 @@ impl<'a> Namespace<'a> {
         }
     }
 
-    /// As [`workflow::advance`], but the plan that is returned has no errands. Each call is for the same workflow.
+    /// As [`workflow::advance`], but the plan that is returned has no object requests. Each call is for the same workflow.
     pub fn advance(
         &mut self,
         workflow: &mut Workflow,
@@ -52,21 +52,24 @@ impl<'a> Namespace<'a> {
                 has_services: false,
             };
             let plan = workflow::advance_cached(workflow, &world, &mut self.engine, is_interrupted);
-            self.locks.see("", &workflow.ledger);
+            self.locks.see("", &workflow.state);
             for semaphore in self.locks.wanted_semaphores() {
                 self.locks.resize(&semaphore, objects.semaphore(&semaphore));
             }
-            if self.locks.review().is_empty() && plan.errands.is_empty() {
+            if self.locks.review().is_empty() && plan.object_requests.is_empty() {
                 return plan;
             }
             // What has been written must be read afresh.
-            if plan.errands.keys().any(|errand| matches!(errand.verb, Verb::Merge(_))) {
-                answers.retain(|errand: &ErrandId, _| errand.verb != Verb::Read);
+            if plan.object_requests.keys().any(|object_request| matches!(object_request.verb, Verb::Merge(_)))
+            {
+                answers.retain(|object_request: &ObjectRequest, _| object_request.verb != Verb::Read);
             }
-            for (errand, object) in plan.errands {
-                let answer =
-                    self.caches.answer(&errand, &object).unwrap_or_else(|| objects.answer(&errand, &object));
-                answers.insert(errand, answer);
+            for (object_request, object) in plan.object_requests {
+                let answer = self
+                    .caches
+                    .answer(&object_request, &object)
+                    .unwrap_or_else(|| objects.answer(&object_request, &object));
+                answers.insert(object_request, answer);
             }
         }
     }

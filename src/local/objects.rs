@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use podreeve_engine::workflow::{Answer, ErrandId, ObjectKind, Verb};
+use podreeve_engine::workflow::{Answer, ObjectKind, ObjectRequest, Verb};
 use podreeve_model::manifest::strategic_merge;
 use podreeve_model::status::Lock;
 use serde_json::Value;
@@ -37,14 +37,16 @@ pub struct Objects(BTreeMap<(String, String), Value>);
 pub struct Caches(BTreeMap<String, Value>);
 
 impl Caches {
-    /// `None` if the errand is not about one of them.
-    pub fn answer(&mut self, errand: &ErrandId, object: &Value) -> Option<Answer> {
-        match (errand.verb, errand.kind) {
-            (Verb::Merge(_), _) => strategic_merge(self.0.entry(errand.name.clone()).or_default(), object),
+    /// `None` if the object request is not about one of them.
+    pub fn answer(&mut self, object_request: &ObjectRequest, object: &Value) -> Option<Answer> {
+        match (object_request.verb, object_request.kind) {
+            (Verb::Merge(_), _) => {
+                strategic_merge(self.0.entry(object_request.name.clone()).or_default(), object)
+            }
             (Verb::Read, ObjectKind::ConfigMap) => {}
             _ => return None,
         }
-        self.0.get(&errand.name).cloned().map(Answer::Found)
+        self.0.get(&object_request.name).cloned().map(Answer::Found)
     }
 }
 
@@ -62,12 +64,14 @@ impl Objects {
         self.0.get(&(kind.to_owned(), name.to_owned()))
     }
 
-    /// Does one of the engine's errands. A claim is a folder that is made on first use, and nothing
+    /// Does one of the engine's object requests. A claim is a folder that is made on first use, and nothing
     /// disrupts a local pod, so there is nothing to create or delete.
-    pub fn answer(&self, errand: &ErrandId, object: &Value) -> Answer {
-        let kind = format!("{:?}", errand.kind);
-        match errand.verb {
-            Verb::Read => self.get(&kind, &errand.name).cloned().map_or(Answer::Absent, Answer::Found),
+    pub fn answer(&self, object_request: &ObjectRequest, object: &Value) -> Answer {
+        let kind = format!("{:?}", object_request.kind);
+        match object_request.verb {
+            Verb::Read => {
+                self.get(&kind, &object_request.name).cloned().map_or(Answer::Absent, Answer::Found)
+            }
             Verb::Create | Verb::Apply(_) | Verb::Merge(_) => Answer::Found(object.clone()),
             Verb::Delete => Answer::Absent,
         }

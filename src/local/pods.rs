@@ -4,20 +4,20 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use podreeve_engine::pod::{
-    BuildError, Delivery, Pod, Site, {self},
+    BuildError, Delivery, Pod, PodEnvironment, {self},
 };
 use podreeve_engine::workflow::{Attempt, Observation, Plan};
 use podreeve_model::config::Config;
-use podreeve_model::status::{AttemptId, Cause, Verdict, Wait, Workflow, short_name};
+use podreeve_model::status::{AttemptId, Cause, Outcome, Wait, Workflow, short_name};
 use podreeve_protocol::Channel;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
-use super::admission::{Admission, Shortage};
+use super::admission::{Capacity, Shortage};
 use super::kubelet::{
-    Change, Demand, Event, Machine, Reporter, Worker, {self},
+    DesiredState, Event, Machine, PodChange, PodWorker, Reporter, {self},
 };
 use super::pulls::Pulls;
 use super::status::PodState;
@@ -39,14 +39,14 @@ enum Obstacle {
 
 struct Started {
     state: PodState,
-    demand: watch::Sender<Demand>,
+    desired: watch::Sender<DesiredState>,
 }
 
 pub struct Pods {
     machine: Arc<Machine>,
     events: mpsc::UnboundedSender<Event>,
     pub pulls: Pulls,
-    admission: Admission,
+    admission: Capacity,
     queue: VecDeque<Queued>,
     /// What every pod in the queue has been given as its reason.
     shortage: Option<Shortage>,
@@ -64,7 +64,7 @@ impl Pods {
             pulls: Pulls::new(machine.images.clone()),
             machine,
             events,
-            admission: Admission::for_this_machine(),
+            admission: Capacity::for_this_machine(),
             queue: VecDeque::new(),
             shortage: None,
             started: BTreeMap::new(),
@@ -87,13 +87,13 @@ impl Pods {
         let unwanted = |id: &AttemptId| plan.stop.contains(id) || !workflow.awaits(id);
         for (_, pod) in self.started.iter_mut().filter(|(id, _)| unwanted(id)) {
             pod.state.stopping = true;
-            kubelet::escalate(&pod.demand, Demand::Stop);
+            kubelet::escalate(&pod.desired, DesiredState::Stop);
         }
         // Every pod that was started is observed, so one that is sought never was.
         let mut dropped: BTreeSet<AttemptId> = plan.seek.iter().cloned().collect();
         dropped.append(&mut self.pulls.abandon(unwanted));
         self.queue.retain(|queued| !(unwanted(&queued.id) && dropped.insert(queued.id.clone())));
-        let mut ended: Vec<(_, Verdict)> =
+        let mut ended: Vec<(_, Outcome)> =
             dropped.into_iter().map(|id| (id, Cause::Stopped.into())).collect();
 
         let new = plan.launch.into_iter().map(|attempt| (attempt, Ok(())));
@@ -112,7 +112,7 @@ impl Pods {
                     self.observations.insert(attempt.id.clone(), Observation::waiting(wait));
                     self.pulls.wait_for(image, attempt);
                 }
-                Err(Obstacle::Fault(reason)) => ended.push((attempt.id, Verdict::error(reason))),
+                Err(Obstacle::Fault(reason)) => ended.push((attempt.id, Outcome::error(reason))),
             }
         }
         let any = !ended.is_empty();
@@ -159,24 +159,25 @@ impl Pods {
     fn start(&mut self, Queued { id, label, manifest, pod, .. }: Queued) {
         self.count += 1;
         let pod_name = pod.metadata.name.clone();
-        let (state, demand) = (PodState::admitted(pod, &manifest), watch::Sender::new(Demand::Run));
+        let (state, desired) = (PodState::admitted(pod, &manifest), watch::Sender::new(DesiredState::Run));
         self.machine.recorder.pod(&state.to_json());
-        let worker = Worker {
+        let worker = PodWorker {
             machine: self.machine.clone(),
             folder: self.machine.folder.join(self.count.to_string()),
             pod_name,
             label,
             reporter: Reporter { attempt: id.clone(), events: self.events.clone() },
-            demand: demand.clone(),
+            desired: desired.clone(),
         };
         tokio::spawn(worker.run(manifest));
         self.observations.insert(id.clone(), state.observation());
-        self.started.insert(id, Started { state, demand });
+        self.started.insert(id, Started { state, desired });
     }
 
     pub fn apply(&mut self, Event { attempt, change, receipt }: Event) {
         let Some(pod) = self.started.get_mut(&attempt) else { return };
-        let (ended, is_report) = (matches!(change, Change::Ended), matches!(change, Change::Reported(_)));
+        let (ended, is_report) =
+            (matches!(change, PodChange::Ended), matches!(change, PodChange::Reported(_)));
         pod.state.apply(change);
         if !is_report {
             self.machine.recorder.pod(&pod.state.to_json());
@@ -190,7 +191,7 @@ impl Pods {
     }
 
     pub fn kill_all(&self) {
-        self.started.values().for_each(|pod| kubelet::escalate(&pod.demand, Demand::Kill));
+        self.started.values().for_each(|pod| kubelet::escalate(&pod.desired, DesiredState::Kill));
     }
 }
 
@@ -201,7 +202,7 @@ fn queued(
     pulls: &Pulls,
 ) -> Result<Queued, Obstacle> {
     let channel = Channel::Socket { path: kubelet::SOCKET.into() };
-    let site = Site {
+    let site = PodEnvironment {
         config,
         delivery: &Delivery::Provided,
         own_image: kubelet::OWN_IMAGE,

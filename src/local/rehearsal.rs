@@ -7,22 +7,22 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use jiff::Timestamp;
 use podreeve_engine::pod::{
-    BuildError, Delivery, Site, {self},
+    BuildError, Delivery, PodEnvironment, {self},
 };
 use podreeve_engine::workflow::{Attempt, Collected, Ending, Observation, State};
 use podreeve_model::config::{Config, Image};
 use podreeve_model::manifest::{Parameter, Repository};
-use podreeve_model::status::{Cause, Verdict, Workflow, short_name};
+use podreeve_model::status::{Cause, Outcome, Workflow, short_name};
 use podreeve_protocol::{Captured, Channel};
 use serde_json::{Value, json};
 
 use super::approval::{
-    Subject, {self},
+    Suspended, {self},
 };
 use super::namespace::Namespace;
 
 /// A recursion that an output would end may go on for ever here.
-pub const MOST_PODS: usize = 1000;
+pub const MAX_PODS: usize = 1000;
 pub const UNKNOWN: &str = "unknown_";
 /// Set aside for documentation. It stands for the controller and for each daemon.
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
@@ -39,7 +39,7 @@ pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>
     let bucket = json!({"bucket": "unknown-bucket", "endpoint": "unknown-endpoint"}).as_object().cloned();
     config.artifact_repository.get_or_insert(Repository { s3: bucket, ..Repository::default() });
     if workflow.running_spec().is_some_and(|spec| spec.suspend == Some(true)) {
-        approval::apply(workflow, &Subject::Workflow, Ok(Vec::new()));
+        approval::apply(workflow, &Suspended::Workflow, Ok(Vec::new()));
     }
     let objects = objects.into_iter().collect();
     let mut namespace = Namespace::new(&config, &objects);
@@ -63,7 +63,7 @@ pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>
         attempts.extend(stopped.into_iter().map(|id| (id, Observation::ended(Cause::Stopped, true))));
         for attempt in plan.launch {
             tried += 1;
-            if tried > MOST_PODS {
+            if tried > MAX_PODS {
                 return pods;
             }
             let step = workflow.status.nodes.get(&attempt.id.node).map(short_name).unwrap_or_default();
@@ -74,7 +74,7 @@ pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>
                     pods.push(Rehearsed { step: step.clone(), script: source.map(Into::into), pod });
                     success(&attempt, &step)
                 }
-                Err(reason) => Observation::ended(Verdict::error(reason), false),
+                Err(reason) => Observation::ended(Outcome::error(reason), false),
             };
             attempts.insert(attempt.id, seen);
         }
@@ -86,7 +86,7 @@ pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>
                 Parameter { value, value_from: None, ..output.clone() }
             };
             let outputs = node.outputs.iter().flat_map(|outputs| &outputs.parameters).map(supply).collect();
-            approval::apply(workflow, &Subject::Node(id), Ok(outputs));
+            approval::apply(workflow, &Suspended::Node(id), Ok(outputs));
         }
     }
 }
@@ -98,7 +98,11 @@ fn build(attempt: &Attempt, workflow: &Workflow, config: &Config) -> Result<Valu
     let delivery = &Delivery::Image(concat!("podreeve-init:", env!("CARGO_PKG_VERSION")).into());
     let (own_image, mut images) = (concat!("podreeve:", env!("CARGO_PKG_VERSION")), BTreeMap::new());
     loop {
-        match pod::build(attempt, workflow, &Site { config, delivery, own_image, channel, images: &images }) {
+        match pod::build(
+            attempt,
+            workflow,
+            &PodEnvironment { config, delivery, own_image, channel, images: &images },
+        ) {
             Err(BuildError::UnknownImage { image, .. }) => {
                 images.insert(
                     image,
@@ -117,8 +121,8 @@ fn success(attempt: &Attempt, step: &str) -> Observation {
         return Observation { state, alive: true, ip: ADDRESS.to_string(), ..Observation::default() };
     }
     let value = |name: &str| Captured::Value(unknown(step, name));
-    let (parameters, cargo) = (&attempt.template.outputs.parameters, &attempt.cargo);
-    let artifacts = cargo.outputs.iter().chain(cargo.logs.values());
+    let (parameters, artifacts) = (&attempt.template.outputs.parameters, &attempt.artifacts);
+    let artifacts = artifacts.outputs.iter().chain(artifacts.logs.values());
     let outputs = Collected {
         result: Some(value("result")),
         parameters: parameters.iter().map(|output| (output.name.clone(), value(&output.name))).collect(),
@@ -127,7 +131,7 @@ fn success(attempt: &Attempt, step: &str) -> Observation {
             .collect(),
         ..Collected::default()
     };
-    let state = State::Ended(Ending { verdict: Verdict::SUCCESS, exit_code: Some(0), ran: true });
+    let state = State::Ended(Ending { verdict: Outcome::SUCCESS, exit_code: Some(0), ran: true });
     Observation { state, outputs: Some(outputs), ..Observation::default() }
 }
 

@@ -7,10 +7,10 @@ use podreeve_engine::pod::{
     ContainerState, ContainerStatus, Pod, Reports, Running, Terminated, {self},
 };
 use podreeve_engine::workflow::{Observation, State};
-use podreeve_model::status::{Cause, Verdict};
+use podreeve_model::status::{Cause, Outcome};
 use serde_json::{Value, json};
 
-use super::kubelet::{ADDRESS, Change, NODE_NAME};
+use super::kubelet::{ADDRESS, NODE_NAME, PodChange};
 
 const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
@@ -37,14 +37,14 @@ impl PodState {
         Self { pod, reports: Reports::new(), refusal: None, images, stopping: false }
     }
 
-    pub fn apply(&mut self, change: Change) {
+    pub fn apply(&mut self, change: PodChange) {
         match change {
-            Change::Refused(reason) => drop(self.refusal.get_or_insert(reason)),
-            Change::Started { container } => {
+            PodChange::Refused(reason) => drop(self.refusal.get_or_insert(reason)),
+            PodChange::Started { container } => {
                 let running = Some(Running { started_at: Some(Timestamp::now()) });
                 self.set(container, ContainerState { running, ..ContainerState::default() });
             }
-            Change::Reported(report) => {
+            PodChange::Reported(report) => {
                 // Any process of the pod can write to its socket, so what is kept is bounded.
                 let spec = &self.pod.spec;
                 if spec
@@ -56,7 +56,7 @@ impl PodState {
                     self.reports.insert(report.container.clone(), *report);
                 }
             }
-            Change::Exited { container, code, message } => {
+            PodChange::Exited { container, code, message } => {
                 let reason = if code == 0 { "Completed" } else { "Error" }.into();
                 let started_at =
                     self.pod.container(&container).and_then(|it| it.state.running.as_ref()?.started_at);
@@ -65,7 +65,7 @@ impl PodState {
                     Some(Terminated { exit_code: code, reason, message, started_at, finished_at });
                 self.set(container, ContainerState { terminated, ..ContainerState::default() });
             }
-            Change::Ended => {
+            PodChange::Ended => {
                 let succeeded = |container: &pod::Container| {
                     self.pod
                         .container(&container.name)
@@ -121,7 +121,7 @@ impl PodState {
         // Two causes that a pod's status has no words for.
         if let State::Ended(ending) = &mut observation.state {
             if let Some(refusal) = &self.refusal {
-                (ending.verdict, ending.exit_code) = (Verdict::error(refusal), None);
+                (ending.verdict, ending.exit_code) = (Outcome::error(refusal), None);
             } else if self.stopping && self.pod.status.container_statuses.is_empty() {
                 ending.verdict = Cause::Stopped.into();
             }

@@ -14,7 +14,7 @@ use tokio::net::unix::pipe;
 
 use super::console::Console;
 use super::sandbox::{
-    Plan, {self},
+    ContainerPlan, {self},
 };
 use crate::terminal::input::{Keyboard, Raw};
 
@@ -29,7 +29,7 @@ impl Visits {
     }
 
     /// Returns when the step may go on. `executor` is the container's first process.
-    pub async fn pay(&self, label: &str, held: Held, plan: &Plan, executor: i32) {
+    pub async fn pay(&self, label: &str, held: Held, plan: &ContainerPlan, executor: i32) {
         let news = match held.exit_code {
             None => format!("{label} is about to start"),
             Some(code) => format!("{label} has ended with exit code {code}"),
@@ -55,7 +55,7 @@ impl Visits {
     }
 
     /// The shell gets a terminal of its own, so nothing in the step can type into the user's.
-    async fn relay(&self, keyboard: &mut Keyboard, plan: &Plan, executor: i32) -> io::Result<()> {
+    async fn relay(&self, keyboard: &mut Keyboard, plan: &ContainerPlan, executor: i32) -> io::Result<()> {
         let mut raw = Raw::enter(true)?;
         let terminal = openpty(None, None)?;
         let resize = |size: Option<_>| size.map(|size| tcsetwinsize(&terminal.master, size));

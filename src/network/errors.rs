@@ -1,7 +1,7 @@
 //! Errors in words for a node's message: with their causes, and without Secrets.
 
 /// Hiding anything shorter would garble text that holds it by chance.
-const SHORTEST_HIDDEN: usize = 8;
+const MIN_HIDDEN_LENGTH: usize = 8;
 
 /// An error with its causes, since a client's own words seldom say what went wrong.
 pub fn explain(error: &dyn std::error::Error) -> String {
@@ -20,6 +20,6 @@ pub fn hide<'a>(text: &str, secrets: impl IntoIterator<Item = &'a String>) -> St
         .into_iter()
         .flat_map(|secret| [secret.trim(), secret.trim().rsplit(' ').next().unwrap_or("")]);
     forms
-        .filter(|form| form.len() >= SHORTEST_HIDDEN)
+        .filter(|form| form.len() >= MIN_HIDDEN_LENGTH)
         .fold(text.to_owned(), |text, form| text.replace(form, "[secret]"))
 }

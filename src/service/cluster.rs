@@ -11,7 +11,7 @@ use podreeve_engine::pod::Pod;
 use podreeve_model::manifest::Metadata;
 use serde_json::{Value, json};
 
-use super::{Choice, Error, read};
+use super::{Error, KubeconfigFlags, read};
 use crate::kubernetes::kinds::{Kind, PODS};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -47,7 +47,7 @@ impl Selector {
 
 impl Cluster {
     /// Sends nothing yet.
-    pub async fn open(choice: &Choice) -> Result<Self, Error> {
+    pub async fn open(choice: &KubeconfigFlags) -> Result<Self, Error> {
         crate::network::tls::install_provider();
         let mut config = choice.config().await?;
         // kube would send a create again after a 504, which could start a workflow twice.

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
-use podreeve_engine::diagnosis::lingering::{Fate, Owner, OwnerKind, Resident};
+use podreeve_engine::diagnosis::lingering::{ExaminedPod, Owner, OwnerKind, OwnerOutcome};
 use podreeve_engine::diagnosis::{Controller, Facts, Hosts};
 use podreeve_engine::pod::{Pod, unready_since};
 use podreeve_model::config::Config;
-use podreeve_model::status::{Ledger, Lock, Workflow, names};
+use podreeve_model::status::{Lock, StateAnnotation, Workflow, names};
 use serde_json::{Value, json};
 
 use super::{Cluster, Selector};
@@ -82,7 +82,7 @@ impl Cluster {
 
     async fn holders(&self, workflow: &Workflow) -> BTreeMap<Lock, Vec<String>> {
         let mut holders: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        if workflow.ledger.claims.values().all(|claim| claim.held) {
+        if workflow.state.claims.values().all(|claim| claim.held) {
             return holders;
         }
         // A mutex can be shared between namespaces.
@@ -92,7 +92,7 @@ impl Cluster {
             Err(_) => self.list_metadata(WORKFLOWS, &unfinished).await.unwrap_or_default(),
         };
         for metadata in all {
-            let claims = Ledger::of(&json!({"metadata": metadata})).claims.into_values();
+            let claims = StateAnnotation::of(&json!({"metadata": metadata})).claims.into_values();
             for lock in
                 claims.filter(|claim| claim.held).flat_map(|claim| claim.locks).collect::<BTreeSet<_>>()
             {
@@ -132,7 +132,7 @@ impl Cluster {
     }
 
     /// The fates of the owners that have ended, by their UID, and how many owners could not be read.
-    pub async fn fates(&self, residents: &[Resident]) -> (BTreeMap<String, Fate>, usize) {
+    pub async fn fates(&self, residents: &[ExaminedPod]) -> (BTreeMap<String, OwnerOutcome>, usize) {
         let open =
             residents.iter().filter(|resident| !resident.pod.is_terminal() && !resident.pod.is_deleted());
         let owners: BTreeSet<_> =

@@ -10,7 +10,7 @@ use super::Error;
 /// What the user said of the cluster. All that is left out comes from the kubeconfig.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Cluster")]
-pub struct Choice {
+pub struct KubeconfigFlags {
     /// The namespace [default: the context's]
     #[arg(short, long)]
     pub namespace: Option<String>,
@@ -24,7 +24,7 @@ pub struct Choice {
     pub kubeconfig: Option<PathBuf>,
 }
 
-impl Choice {
+impl KubeconfigFlags {
     /// With no kubeconfig at all, a pod's service account serves. A broken one is never passed over,
     /// which could send a command to the wrong cluster.
     pub(super) async fn config(&self) -> Result<Config, Error> {

@@ -22,11 +22,11 @@ use serde_json::Value;
 pub use self::archive::archived_log;
 pub use self::cluster::{Cluster, Selector};
 pub use self::error::Error;
-pub use self::kubeconfig::Choice;
+pub use self::kubeconfig::KubeconfigFlags;
 pub use self::node_selector::NodeSelector;
 #[cfg(target_os = "linux")]
 pub use self::recorded::Recorded;
-pub use self::watch::{News, Watch, Watched};
+pub use self::watch::{Watch, WatchUpdate, Watched};
 use self::workflows::{salvage, stored_form};
 
 /// Stands for the name of the workflow that was created last.

@@ -39,7 +39,7 @@ pub struct Watched {
     pub deleted: bool,
 }
 
-pub enum News {
+pub enum WatchUpdate {
     Changed,
     /// The watch goes on trying.
     Outage(Error),
@@ -74,12 +74,12 @@ impl Watch {
     }
 
     /// Nothing is lost if this is cancelled.
-    pub async fn next(&mut self) -> Result<News, Error> {
+    pub async fn next(&mut self) -> Result<WatchUpdate, Error> {
         loop {
             let event = self.events.next().await;
             let news = match event.ok_or_else(|| self.cluster.unreachable("the watch has ended"))? {
-                Ok(event) => self.apply(event)?.then_some(News::Changed),
-                Err(failure) => self.endure(failure)?.map(News::Outage),
+                Ok(event) => self.apply(event)?.then_some(WatchUpdate::Changed),
+                Err(failure) => self.endure(failure)?.map(WatchUpdate::Outage),
             };
             if let Some(news) = news {
                 return Ok(news);

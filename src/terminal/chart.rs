@@ -9,7 +9,7 @@ use crate::terminal::table;
 use crate::terminal::tree::sign;
 
 const BAR: usize = 32;
-const LONGEST_LABEL: usize = 40;
+const MAX_LABEL_LENGTH: usize = 40;
 
 /// Each stage has a character of its own, so that the chart needs no colour.
 fn look(stage: Stage) -> (char, u8) {
@@ -73,7 +73,7 @@ fn figures(attempt: &Attempt, stages: &[Stage]) -> Vec<String> {
 
 /// The end of a label tells most.
 fn shortened(label: &str) -> String {
-    match label.chars().count().checked_sub(LONGEST_LABEL) {
+    match label.chars().count().checked_sub(MAX_LABEL_LENGTH) {
         None | Some(0) => label.into(),
         Some(extra) => std::iter::once('…').chain(label.chars().skip(extra + 1)).collect(),
     }

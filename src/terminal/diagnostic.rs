@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
-use podreeve_model::manifest::{Diagnostic, Place, REACH};
+use podreeve_model::manifest::{Diagnostic, REACH, SourceSpan};
 
 /// Writes the report in colour. Give it one of `anstream`'s streams, which drop the colours where
 /// they are not wanted.
@@ -28,7 +28,7 @@ pub fn write(diagnostic: &Diagnostic, output: &mut impl Write) -> io::Result<()>
     writeln!(output, "{}\n", Renderer::styled().render(&[group.elements(note).elements(help)]))
 }
 
-fn show<'a>(place: &'a Place, group: Group<'a>) -> Group<'a> {
+fn show<'a>(place: &'a SourceSpan, group: Group<'a>) -> Group<'a> {
     let (Range { start, end }, text) = (place.bytes.clone(), &place.source.text);
     let file: String = place.file().chars().map(|it| if it.is_control() { '?' } else { it }).collect();
     if text.is_empty() {

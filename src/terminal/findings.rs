@@ -4,12 +4,12 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use podreeve_engine::diagnosis::{Bound, Finding, Topic};
+use podreeve_engine::diagnosis::{Deadline, Finding, Topic};
 use podreeve_model::status::{Reason, Workflow};
 use podreeve_model::text::{duration, printable, some};
 
 /// Lines are not wrapped, so that a command can be copied. This bounds what a hostile message can fill.
-const LONGEST_LINE: usize = 600;
+const MAX_LINE_LENGTH: usize = 600;
 
 /// When it is, and where.
 #[derive(Clone)]
@@ -18,8 +18,8 @@ pub struct Clock {
     pub zone: TimeZone,
 }
 
-/// What a [`Probe`](podreeve_engine::diagnosis::Probe) has brought.
-pub struct Exhibit {
+/// What a [`Lookup`](podreeve_engine::diagnosis::Lookup) has brought.
+pub struct LookupResult {
     pub title: &'static str,
     pub lines: Vec<String>,
 }
@@ -49,7 +49,7 @@ pub fn heading(workflow: &Workflow, clock: &Clock) -> String {
     }
 }
 
-pub fn finding(finding: &Finding, exhibits: &[Exhibit], clock: &Clock) -> String {
+pub fn finding(finding: &Finding, lookup_results: &[LookupResult], clock: &Clock) -> String {
     let colour = match finding.topic {
         Topic::NoController | Topic::Failure(_) | Topic::NodeLost | Topic::Lingering(_) => 31,
         Topic::Wait(_) | Topic::Other => 33,
@@ -66,10 +66,10 @@ pub fn finding(finding: &Finding, exhibits: &[Exhibit], clock: &Clock) -> String
     };
     let given = |text: &&String| !text.is_empty();
     let bound = match (&finding.bound, finding.topic) {
-        (Bound::At(time, outcome), _) => Some(format!("{}, when {outcome}", clock.moment(*time))),
-        (Bound::None, Topic::Wait(Reason::Starting | Reason::Parallelism) | Topic::Serving)
-        | (Bound::Unknown, _) => None,
-        (Bound::None, _) => Some("no deadline is set".into()),
+        (Deadline::At(time, outcome), _) => Some(format!("{}, when {outcome}", clock.moment(*time))),
+        (Deadline::None, Topic::Wait(Reason::Starting | Reason::Parallelism) | Topic::Serving)
+        | (Deadline::Unknown, _) => None,
+        (Deadline::None, _) => Some("no deadline is set".into()),
     };
     row("Why", &mut [&finding.what].into_iter().chain(&finding.details).filter(given));
     let since = finding.since.map(|since| clock.moment(since));
@@ -77,7 +77,7 @@ pub fn finding(finding: &Finding, exhibits: &[Exhibit], clock: &Clock) -> String
     row("Until", &mut [&finding.until].into_iter().filter(given));
     row("Limit", &mut bound.iter());
     row("Reserves", &mut [&finding.reserves].into_iter().filter(given));
-    exhibits.iter().for_each(|exhibit| row(exhibit.title, &mut exhibit.lines.iter()));
+    lookup_results.iter().for_each(|lookup_result| row(lookup_result.title, &mut lookup_result.lines.iter()));
     row("To do", &mut finding.advice.iter());
     text
 }
@@ -85,8 +85,8 @@ pub fn finding(finding: &Finding, exhibits: &[Exhibit], clock: &Clock) -> String
 /// Keeps the indentation of a log or a tree, and nothing that a terminal would obey.
 fn line(text: &str) -> String {
     let mut shown: String =
-        text.chars().take(LONGEST_LINE).map(|c| if c.is_control() { ' ' } else { c }).collect();
-    shown.extend(text.chars().nth(LONGEST_LINE).map(|_| '…'));
+        text.chars().take(MAX_LINE_LENGTH).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    shown.extend(text.chars().nth(MAX_LINE_LENGTH).map(|_| '…'));
     shown.trim_end().to_owned()
 }
 

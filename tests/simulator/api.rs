@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 use podreeve_engine::pod::{Container, Pod, WATCH_LABEL};
-use podreeve_engine::reconciler::Failure;
+use podreeve_engine::reconciler::RequestError;
 use podreeve_engine::workflow::ObjectKind;
-use podreeve_model::status::{Trouble, names};
+use podreeve_model::status::{AccessProblem, names};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -20,7 +20,7 @@ pub struct Api {
     pub workflow: Option<Arc<Value>>,
     /// By name.
     pub pods: BTreeMap<String, Arc<Pod>>,
-    /// Whatever errands have created.
+    /// Whatever object requests have created.
     pub objects: BTreeMap<(ObjectKind, String), Value>,
 }
 
@@ -62,10 +62,10 @@ impl World {
     }
 
     /// An update. It is answered with the metadata alone.
-    pub fn replace_workflow(&mut self, next: Value) -> Result<Value, Failure> {
-        let stored = self.api.workflow.clone().ok_or(Failure::NotFound)?;
+    pub fn replace_workflow(&mut self, next: Value) -> Result<Value, RequestError> {
+        let stored = self.api.workflow.clone().ok_or(RequestError::NotFound)?;
         if stored["metadata"]["resourceVersion"] != next["metadata"]["resourceVersion"] {
-            return Err(Failure::Conflict);
+            return Err(RequestError::Conflict);
         }
         self.check_write(&stored, &next);
         self.answer_write(&stored, &next);
@@ -94,16 +94,16 @@ impl World {
         pod
     }
 
-    pub fn create_pod(&mut self, manifest: &Value) -> Result<Arc<Pod>, Failure> {
+    pub fn create_pod(&mut self, manifest: &Value) -> Result<Arc<Pod>, RequestError> {
         let mut pod = Pod::deserialize(manifest).expect("the controller sends a pod");
         let used = self.api.pods.values().filter(|pod| !pod.is_terminal()).count();
         if self.is_stormy() && self.weather.quota.is_some_and(|quota| used >= quota) {
             self.count("quota refusals");
-            return Err(Failure::Denied(Trouble::Quota, "exceeded quota: pods".into()));
+            return Err(RequestError::Denied(AccessProblem::Quota, "exceeded quota: pods".into()));
         }
         if self.api.pods.contains_key(&pod.metadata.name) {
             self.history.needless_creates += 1;
-            return Err(Failure::AlreadyExists);
+            return Err(RequestError::AlreadyExists);
         }
         pod.metadata.uid = format!("pod-{}", self.cluster.sandboxes.len());
         pod.status.phase = "Pending".into();
@@ -122,10 +122,10 @@ impl World {
     }
 
     /// A strategic merge patch, as far as the controller's need one.
-    pub fn patch_pod(&mut self, name: &str, mut patch: Value) -> Result<Arc<Pod>, Failure> {
-        let stored = self.api.pods.get(name).ok_or(Failure::NotFound)?.clone();
+    pub fn patch_pod(&mut self, name: &str, mut patch: Value) -> Result<Arc<Pod>, RequestError> {
+        let stored = self.api.pods.get(name).ok_or(RequestError::NotFound)?.clone();
         if patch["metadata"]["uid"].as_str().is_some_and(|uid| uid != stored.metadata.uid) {
-            return Err(Failure::Refused("metadata.uid: field is immutable".into()));
+            return Err(RequestError::Refused("metadata.uid: field is immutable".into()));
         }
         let metadata = patch["metadata"].as_object_mut();
         let removed = metadata.and_then(|metadata| metadata.remove("$deleteFromPrimitiveList/finalizers"));
@@ -138,14 +138,14 @@ impl World {
     }
 
     /// `options` are Kubernetes' `DeleteOptions`.
-    pub fn delete_pod(&mut self, name: &str, options: &Value) -> Result<Arc<Pod>, Failure> {
-        let stored = self.api.pods.get(name).ok_or(Failure::NotFound)?.clone();
+    pub fn delete_pod(&mut self, name: &str, options: &Value) -> Result<Arc<Pod>, RequestError> {
+        let stored = self.api.pods.get(name).ok_or(RequestError::NotFound)?.clone();
         let differs =
             |field: &str, own: &str| options["preconditions"][field].as_str().is_some_and(|it| it != own);
         if differs("uid", &stored.metadata.uid)
             || differs("resourceVersion", &stored.metadata.resource_version)
         {
-            return Err(Failure::Conflict);
+            return Err(RequestError::Conflict);
         }
         let grace = match stored.spec.node_name.is_empty() || stored.is_terminal() {
             true => 0,

@@ -1,4 +1,4 @@
-//! Output artifacts: the store, and a collector that works from the real `artifactGC` rules beside the warden.
+//! Output artifacts: the store, and a collector that works from the real `artifactGC` rules beside the reconciler.
 
 use std::collections::BTreeSet;
 

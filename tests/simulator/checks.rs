@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use podreeve_engine::pod::{FINALIZER, MAIN, Pod, WATCH_LABEL};
-use podreeve_engine::reconciler::Job;
+use podreeve_engine::reconciler::RequestKind;
 use podreeve_model::manifest::Shutdown;
 use podreeve_model::status::{AttemptId, When, names};
 use serde_json::Value;
@@ -105,10 +105,10 @@ impl World {
         }
     }
 
-    /// The warden is about to send a request.
-    pub fn check_request(&mut self, job: &Job, body: &Value) {
-        let Job::CreatePod(_) = job else { return };
-        let workflow = self.leader().warden.as_ref().and_then(|warden| warden.workflow());
+    /// The reconciler is about to send a request.
+    pub fn check_request(&mut self, kind: &RequestKind, body: &Value) {
+        let RequestKind::CreatePod(_) = kind else { return };
+        let workflow = self.leader().reconciler.as_ref().and_then(|reconciler| reconciler.workflow());
         let shutdown =
             match workflow.and_then(|workflow| workflow.spec.as_ref().ok()).map(|spec| spec.shutdown) {
                 None | Some(Shutdown::None) => "",
@@ -118,7 +118,7 @@ impl World {
         let name = text(&body["metadata"]["annotations"][names::NODE_NAME]);
         self.check_locked(name);
         self.require(is_allowed(name, shutdown), Promise::NoPodAfterAStop, || {
-            format!("the warden knows of {shutdown}, and asks for the pod of {name}")
+            format!("the reconciler knows of {shutdown}, and asks for the pod of {name}")
         });
     }
 
@@ -328,8 +328,8 @@ impl World {
             "it is waiting for nothing".into()
         });
         self.check_artifacts();
-        let has_warden = self.leader().warden.is_some();
-        self.require(!has_warden, Promise::NothingIsLeftOver, || "the warden is not done".into());
+        let has_reconciler = self.leader().reconciler.is_some();
+        self.require(!has_reconciler, Promise::NothingIsLeftOver, || "the reconciler is not done".into());
         for at in 0..self.cluster.sandboxes.len() {
             let runs = self.cluster.sandboxes[at].is_running() && !self.is_cut_off(at);
             self.require(!runs, Promise::NothingIsLeftOver, || format!("pod-{at} runs for ever"));

@@ -1,10 +1,10 @@
-//! The controller's process around the real [`Warden`]: leading, polling, and crashing.
+//! The controller's process around the real [`Reconciler`]: leading, polling, and crashing.
 
 use std::collections::{BTreeSet, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use podreeve_engine::pod::{Delivery, TOKEN_PATH};
-use podreeve_engine::reconciler::{Event, Executor, REQUEST_TIMEOUT, Subject, Surroundings, Warden};
+use podreeve_engine::reconciler::{Event, Executor, REQUEST_TIMEOUT, Reconciler, SharedState, WorkflowRef};
 use podreeve_protocol::Channel;
 
 use crate::checks::Promise;
@@ -18,13 +18,13 @@ pub struct Controller {
     /// Counts the leaders, so that what was meant for one does not reach the next.
     pub term: u64,
     pub watches: [Watch; 2],
-    pub surroundings: Surroundings,
+    pub shared_state: SharedState,
 }
 
 /// All that is lost in a crash.
 #[derive(Default)]
 pub struct Leader {
-    pub warden: Option<Warden>,
+    pub reconciler: Option<Reconciler>,
     pub doubt_until: Timestamp,
     pub locks: Keeper,
     pub shows_workflow: bool,
@@ -38,14 +38,14 @@ pub struct Leader {
 impl Default for Controller {
     fn default() -> Self {
         let address = ([10, 0, 0, 1], 443).into();
-        let surroundings = Surroundings {
+        let shared_state = SharedState {
             config: Default::default(),
             delivery: Delivery::Image("executor".into()),
             own_image: "podreeve".into(),
             channel: Channel::Https { address, authority: String::new(), token: TOKEN_PATH.into() },
             unready_nodes: Default::default(),
         };
-        Self { leader: None, term: 0, watches: Default::default(), surroundings }
+        Self { leader: None, term: 0, watches: Default::default(), shared_state }
     }
 }
 
@@ -88,22 +88,23 @@ impl World {
 
     pub fn hire(&mut self) {
         let leader = self.leader();
-        if leader.warden.is_none() {
-            let subject = Subject { namespace: NAMESPACE.into(), name: NAME.into(), uid: UID.into() };
-            leader.warden = Some(Warden::new(subject, leader.doubt_until));
-            self.note("controller", || "starts a warden".into());
+        if leader.reconciler.is_none() {
+            let subject = WorkflowRef { namespace: NAMESPACE.into(), name: NAME.into(), uid: UID.into() };
+            leader.reconciler = Some(Reconciler::new(subject, leader.doubt_until));
+            self.note("controller", || "starts a reconciler".into());
             self.tell(Event::Queued(None));
             self.reconnect_executors();
         }
     }
 
-    /// Hands an event to the warden, if there is one. Those that come close together share a poll.
+    /// Hands an event to the reconciler, if there is one. Those that come close together share a poll.
     pub fn tell(&mut self, event: Event) {
         let now = self.now();
-        let Some(Leader { warden: Some(warden), poll_is_due, .. }) = &mut self.controller.leader else {
+        let Some(Leader { reconciler: Some(reconciler), poll_is_due, .. }) = &mut self.controller.leader
+        else {
             return;
         };
-        warden.handle(event, now);
+        reconciler.handle(event, now);
         if !std::mem::replace(poll_is_due, true) {
             let poll = self.in_this_term(|world| {
                 world.leader().poll_is_due = false;
@@ -115,25 +116,25 @@ impl World {
 
     fn poll(&mut self) {
         let now = self.now();
-        let Controller { leader: Some(leader), surroundings, .. } = &mut self.controller else { return };
-        let Some(warden) = &mut leader.warden else { return };
-        let output = warden.poll(surroundings, now);
-        let (is_done, wake) = (warden.is_done(), output.wake.map(clock_at));
+        let Controller { leader: Some(leader), shared_state, .. } = &mut self.controller else { return };
+        let Some(reconciler) = &mut leader.reconciler else { return };
+        let output = reconciler.poll(shared_state, now);
+        let (is_done, wake) = (reconciler.is_done(), output.wake.map(clock_at));
         let runs =
-            warden.workflow().map_or(u32::MAX, |it| it.ledger.epoch + u32::from(!it.status.is_finished()));
+            reconciler.workflow().map_or(u32::MAX, |it| it.state.epoch + u32::from(!it.status.is_finished()));
         let is_new = std::mem::replace(&mut leader.wake, wake) != wake;
         output.samples.iter().for_each(|sample| self.check_sample(sample, runs));
         output.directives.into_iter().for_each(|(executor, directive)| self.direct(executor, directive));
         output.requests.into_iter().for_each(|request| self.send(request));
         match wake {
             _ if is_done => {
-                self.note("controller", || "the warden is done".into());
+                self.note("controller", || "the reconciler is done".into());
                 let leader = self.leader();
-                (leader.warden, leader.wake) = (None, None);
+                (leader.reconciler, leader.wake) = (None, None);
                 leader.connected.clear();
             }
             Some(time) if time <= self.clock => {
-                self.breach(Promise::NothingSpins, "the warden asks to be woken at once".into());
+                self.breach(Promise::NothingSpins, "the reconciler asks to be woken at once".into());
             }
             Some(time) if is_new => {
                 let alarm = self.in_this_term(move |world| {

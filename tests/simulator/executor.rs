@@ -304,7 +304,7 @@ impl World {
     /// Sends an executor's whole state, over a new connection if need be.
     fn report(&mut self, at: usize, index: usize) {
         let pod_uid = self.cluster.sandboxes[at].uid.clone();
-        let leader = self.controller.leader.as_ref().filter(|leader| leader.warden.is_some());
+        let leader = self.controller.leader.as_ref().filter(|leader| leader.reconciler.is_some());
         let is_routed = leader.is_some_and(|leader| leader.shown_pods.contains(&pod_uid));
         if self.weather.channel_blocked || self.is_cut_off(at) || !is_routed {
             return;
@@ -372,7 +372,7 @@ impl World {
 
     pub fn direct(&mut self, executor: Executor, directive: Directive) {
         let (at, index) = self.place_of(&executor);
-        self.note("warden", || format!("tells pod-{at}/{}: {directive:?}", executor.container));
+        self.note("reconciler", || format!("tells pod-{at}/{}: {directive:?}", executor.container));
         if !self.leader().connected.contains(&executor)
             || self.is_cut_off(at)
             || self.breaks_connection(&executor)

@@ -141,7 +141,7 @@ impl World {
                 vec![PodCondition { kind, status, reason, message, ..PodCondition::default() }];
         } else {
             let ready =
-                |host: &usize| !self.controller.surroundings.unready_nodes.contains(&format!("n{host}"));
+                |host: &usize| !self.controller.shared_state.unready_nodes.contains(&format!("n{host}"));
             let host = self.dice.pick(&(0..NODES).filter(ready).collect::<Vec<_>>());
             let sandbox = &mut self.cluster.sandboxes[at];
             (sandbox.host, sandbox.lost) = (Some(host), self.cluster.nodes[host] == Link::Lost);
@@ -279,8 +279,8 @@ impl World {
             health.see(&json!({"metadata": {"name": format!("n{host}")}, "status": {"conditions": [ready]}}));
         }
         health.review(self.now());
-        self.controller.surroundings.unready_nodes = health.unready;
-        self.tell(Event::SurroundingsChanged);
+        self.controller.shared_state.unready_nodes = health.unready;
+        self.tell(Event::SharedStateChanged);
     }
 
     fn restore_node(&mut self, host: usize) {

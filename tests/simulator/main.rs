@@ -1,4 +1,4 @@
-//! A deterministic simulator: the real warden, engine and pod code against a model of Kubernetes.
+//! A deterministic simulator: the real reconciler, engine and pod code against a model of Kubernetes.
 //!
 //! One seed decides the workflow, the faults and every delay. `docs/guarantees.md` says what is
 //! modelled and what is checked.

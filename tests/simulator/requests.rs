@@ -1,12 +1,12 @@
-//! A warden's requests on their way to the API server and back.
+//! A reconciler's requests on their way to the API server and back.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use podreeve::controller::api::classify;
 use podreeve_engine::pod::Pod;
-use podreeve_engine::reconciler::{Event, Failure, Job, PodJob, REQUEST_TIMEOUT, Request};
-use podreeve_engine::workflow::{ErrandId, Verb};
+use podreeve_engine::reconciler::{Event, PodVerb, REQUEST_TIMEOUT, Request, RequestError, RequestKind};
+use podreeve_engine::workflow::{ObjectRequest, Verb};
 use serde_json::{Value, json};
 
 use crate::kubelet::index_of;
@@ -17,46 +17,46 @@ const TIMEOUT: u64 = REQUEST_TIMEOUT.as_millis() as u64;
 const PROMPT: Range<u64> = 1..15;
 
 impl World {
-    pub fn send(&mut self, Request { job, body }: Request) {
+    pub fn send(&mut self, Request { kind, body }: Request) {
         let body =
             if body.is_empty() { Value::Null } else { serde_json::from_slice(&body).expect("it is JSON") };
-        self.note("warden", || match job {
-            Job::Pod(..) => format!("asks {} {body}", describe(&job)),
-            _ => format!("asks {}", describe(&job)),
+        self.note("reconciler", || match kind {
+            RequestKind::Pod(..) => format!("asks {} {body}", describe(&kind)),
+            _ => format!("asks {}", describe(&kind)),
         });
-        self.check_request(&job, &body);
+        self.check_request(&kind, &body);
         self.leader().unanswered += 1;
-        let unknown = || Err(Failure::Unknown("the connection was reset".into()));
-        if let Some(failure) = self.refusal(&job) {
-            self.reply(PROMPT, job, Err(failure));
+        let unknown = || Err(RequestError::Unknown("the connection was reset".into()));
+        if let Some(failure) = self.refusal(&kind) {
+            self.reply(PROMPT, kind, Err(failure));
         } else if self.strikes(Fault::Throttled) {
-            self.reply(PROMPT, job, Err(Failure::Busy("too many requests".into())));
+            self.reply(PROMPT, kind, Err(RequestError::Busy("too many requests".into())));
         } else if self.strikes(Fault::LostReply) {
             let delay = self.dice.pick(&[20..100, 20..100, TIMEOUT..TIMEOUT + 1]);
-            self.reply(delay, job.clone(), unknown());
-            self.after(PROMPT, move |world| drop(world.apply(&job, body)));
+            self.reply(delay, kind.clone(), unknown());
+            self.after(PROMPT, move |world| drop(world.apply(&kind, body)));
         } else if self.strikes(Fault::LateRequest) {
-            self.reply(PROMPT, job.clone(), unknown());
+            self.reply(PROMPT, kind.clone(), unknown());
             if self.dice.percent(80) {
-                self.after(1..TIMEOUT, move |world| drop(world.apply(&job, body)));
+                self.after(1..TIMEOUT, move |world| drop(world.apply(&kind, body)));
             }
         } else {
             let [there, back] =
                 [(); 2].map(|()| if self.strikes(Fault::SlowRequest) { 1..TIMEOUT / 2 } else { PROMPT });
             let term = self.controller.term;
             self.after(there, move |world| {
-                let result = world.apply(&job, body);
+                let result = world.apply(&kind, body);
                 if world.controller.term == term {
-                    world.reply(back, job, result);
+                    world.reply(back, kind, result);
                 }
             });
         }
     }
 
     /// An answer of the API server's, as the controller reads it.
-    fn refusal(&mut self, job: &Job) -> Option<Failure> {
+    fn refusal(&mut self, kind: &RequestKind) -> Option<RequestError> {
         let outage = self.weather.outage.as_ref().filter(|it| it.during.contains(&self.clock));
-        let lasting = outage.filter(|it| describe(job).starts_with(&it.kind)).map(|it| it.code);
+        let lasting = outage.filter(|it| describe(kind).starts_with(&it.kind)).map(|it| it.code);
         let code = lasting
             .or_else(|| [401, 403, 404, 422].into_iter().find(|code| self.strikes(Fault::Refused(*code))))?;
         self.count("refusals");
@@ -66,9 +66,12 @@ impl World {
             404 => "the server could not find the requested resource",
             _ => "ValidatingAdmissionPolicy 'p' with binding 'p' denied request: no",
         };
-        let creates = matches!(job, Job::CreatePod(_) | Job::Errand(ErrandId { verb: Verb::Create, .. }));
+        let creates = matches!(
+            kind,
+            RequestKind::CreatePod(_) | RequestKind::Object(ObjectRequest { verb: Verb::Create, .. })
+        );
         self.history.has_invalid_object |= creates && code == 422;
-        if let (Job::Pod(pod, PodJob::Patch), 401 | 403 | 422) = (job, code) {
+        if let (RequestKind::Pod(pod, PodVerb::Patch), 401 | 403 | 422) = (kind, code) {
             self.cluster.sandboxes[index_of(&pod.uid)].was_refused_a_patch = true;
         }
         let status = json!({"kind": "Status", "message": message, "details": {}});
@@ -79,34 +82,37 @@ impl World {
         ))
     }
 
-    fn reply(&mut self, delay: Range<u64>, job: Job, result: Result<Value, Failure>) {
+    fn reply(&mut self, delay: Range<u64>, kind: RequestKind, result: Result<Value, RequestError>) {
         let reply = self.in_this_term(move |world| {
-            world.note("warden", || format!("hears {}: {:?}", describe(&job), result.as_ref().map(drop)));
+            world
+                .note("reconciler", || format!("hears {}: {:?}", describe(&kind), result.as_ref().map(drop)));
             world.leader().unanswered -= 1;
-            world.tell(Event::Done(job, result));
+            world.tell(Event::Done(kind, result));
         });
         self.after(delay, reply);
     }
 
-    fn apply(&mut self, job: &Job, body: Value) -> Result<Value, Failure> {
-        self.note("api", || format!("does {}", describe(job)));
+    fn apply(&mut self, kind: &RequestKind, body: Value) -> Result<Value, RequestError> {
+        self.note("api", || format!("does {}", describe(kind)));
         let object = |pod: Arc<Pod>| json!(*pod);
-        let get = |world: &Self, name: &str| world.api.pods.get(name).cloned().ok_or(Failure::NotFound);
-        let written = match job {
-            Job::ReadWorkflow => return self.api.workflow.as_deref().cloned().ok_or(Failure::NotFound),
-            Job::FindPod(_, name) => return get(self, name).map(object),
-            Job::Pod(pod, PodJob::Read) => return get(self, &pod.name).map(object),
-            Job::LookUpImage(_) => {
+        let get = |world: &Self, name: &str| world.api.pods.get(name).cloned().ok_or(RequestError::NotFound);
+        let written = match kind {
+            RequestKind::ReadWorkflow => {
+                return self.api.workflow.as_deref().cloned().ok_or(RequestError::NotFound);
+            }
+            RequestKind::FindPod(_, name) => return get(self, name).map(object),
+            RequestKind::Pod(pod, PodVerb::Read) => return get(self, &pod.name).map(object),
+            RequestKind::LookUpImage(_) => {
                 return Ok(json!({"digest": "sha256:0", "platforms": {"amd64": {"entrypoint": ["run"]}}}));
             }
-            Job::SaveWorkflow => self.replace_workflow(body),
-            Job::CreatePod(_) => self.create_pod(&body).map(object),
-            Job::Pod(pod, PodJob::Patch) => self.patch_pod(&pod.name, body).map(object),
-            Job::Pod(pod, PodJob::Delete) => {
+            RequestKind::SaveWorkflow => self.replace_workflow(body),
+            RequestKind::CreatePod(_) => self.create_pod(&body).map(object),
+            RequestKind::Pod(pod, PodVerb::Patch) => self.patch_pod(&pod.name, body).map(object),
+            RequestKind::Pod(pod, PodVerb::Delete) => {
                 let before = get(self, &pod.name)?;
                 self.delete_pod(&pod.name, &body).inspect(|_| self.check_delete(&before)).map(object)
             }
-            Job::Errand(errand) => self.run_errand(errand, body),
+            RequestKind::Object(object_request) => self.send_object_request(object_request, body),
         }?;
         if self.strikes(Fault::CrashAfterWrite) {
             let delay = self.dice.pick(&[0..1, 1..30]);
@@ -115,10 +121,14 @@ impl World {
         Ok(written)
     }
 
-    fn run_errand(&mut self, errand: &ErrandId, mut body: Value) -> Result<Value, Failure> {
-        let (key, objects) = ((errand.kind, errand.name.clone()), &mut self.api.objects);
-        match errand.verb {
-            Verb::Read => objects.get(&key).cloned().ok_or(Failure::NotFound),
+    fn send_object_request(
+        &mut self,
+        object_request: &ObjectRequest,
+        mut body: Value,
+    ) -> Result<Value, RequestError> {
+        let (key, objects) = ((object_request.kind, object_request.name.clone()), &mut self.api.objects);
+        match object_request.verb {
+            Verb::Read => objects.get(&key).cloned().ok_or(RequestError::NotFound),
             Verb::Create => Ok(objects.entry(key).or_insert(body).clone()),
             Verb::Apply(_) => {
                 // Only a Service's is read.
@@ -130,16 +140,16 @@ impl World {
                 json_patch::merge(objects.entry(key).or_default(), &body);
                 Ok(body)
             }
-            Verb::Delete => objects.remove(&key).ok_or(Failure::NotFound),
+            Verb::Delete => objects.remove(&key).ok_or(RequestError::NotFound),
         }
     }
 }
 
-fn describe(job: &Job) -> String {
-    match job {
-        Job::CreatePod(id) => format!("CreatePod {}/{}/{}", id.node, id.epoch, id.replacement),
-        Job::FindPod(id, _) => format!("FindPod {}/{}/{}", id.node, id.epoch, id.replacement),
-        Job::Pod(pod, action) => format!("{action:?} {}", pod.uid),
+fn describe(kind: &RequestKind) -> String {
+    match kind {
+        RequestKind::CreatePod(id) => format!("CreatePod {}/{}/{}", id.node, id.epoch, id.replacement),
+        RequestKind::FindPod(id, _) => format!("FindPod {}/{}/{}", id.node, id.epoch, id.replacement),
+        RequestKind::Pod(pod, action) => format!("{action:?} {}", pod.uid),
         other => format!("{other:?}"),
     }
 }

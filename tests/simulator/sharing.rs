@@ -3,7 +3,7 @@
 use podreeve_engine::locks::Locks;
 use podreeve_engine::reconciler::Event;
 use podreeve_engine::workflow::{Grant, Sample};
-use podreeve_model::status::{Claim, Ledger, Lock};
+use podreeve_model::status::{Lock, LockRequest, StateAnnotation};
 use serde_json::{Value, json};
 
 use crate::checks::{Promise, is_within, nodes, text};
@@ -66,7 +66,11 @@ impl World {
         for _ in 0..3 * usize::from(self.sample.spec.to_string().contains("synchronization")) {
             self.after(0..20_000, |world| {
                 let (locks, since) = (locks().map(|(lock, _)| lock).into(), Some(world.stamp()));
-                world.rival.claims.entry(String::new()).or_insert(Claim { locks, since, ..Claim::default() });
+                world.rival.claims.entry(String::new()).or_insert(LockRequest {
+                    locks,
+                    since,
+                    ..LockRequest::default()
+                });
                 world.review_locks();
             });
         }
@@ -78,7 +82,7 @@ impl World {
         match workflow.map(|it| (it, text(&it["metadata"]["resourceVersion"]).parse().unwrap_or(0))) {
             Some((workflow, version)) if version >= keeper.version => {
                 keeper.version = version;
-                keeper.table.see(UID, &Ledger::of(workflow));
+                keeper.table.see(UID, &StateAnnotation::of(workflow));
             }
             Some(_) => {}
             None => keeper.table.forget(UID),
@@ -121,7 +125,9 @@ impl World {
 
     /// No lock has too many holders in what is stored.
     pub fn check_locks(&mut self, workflow: &Value) {
-        let own = Some(Ledger::of(workflow)).filter(|_| !self.api.is_workflow_deleted()).unwrap_or_default();
+        let own = Some(StateAnnotation::of(workflow))
+            .filter(|_| !self.api.is_workflow_deleted())
+            .unwrap_or_default();
         let held = || own.claims.values().chain(self.rival.claims.values()).filter(|claim| claim.held);
         let holders = |lock: &Lock| held().filter(|claim| claim.locks.contains(lock)).count();
         if let Some((lock, most)) = locks().iter().find(|(lock, most)| holders(lock) > *most) {
@@ -139,14 +145,15 @@ impl World {
         }
     }
 
-    /// A pod is asked for only under the locks that the warden's stored workflow holds for it.
+    /// A pod is asked for only under the locks that the reconciler's stored workflow holds for it.
     pub fn check_locked(&mut self, node_name: &str) {
         if !self.sample.spec.to_string().contains("synchronization") {
             return;
         }
-        let stored = self.leader().warden.as_ref().and_then(|warden| warden.workflow()?.to_json().ok());
+        let stored =
+            self.leader().reconciler.as_ref().and_then(|reconciler| reconciler.workflow()?.to_json().ok());
         let workflow = stored.unwrap_or_default();
-        let claims = Ledger::of(&workflow).claims;
+        let claims = StateAnnotation::of(&workflow).claims;
         let holds = |holder: &str| claims.get(holder).is_some_and(|claim| claim.held);
         let is_locked = |node: &Value| {
             let mut templates = workflow["spec"]["templates"].as_array().into_iter().flatten();

@@ -105,7 +105,7 @@ impl World {
                 self.show_locks(Some(&workflow));
             }
             Change::WorkflowLeft => {
-                // The controller's listings are consistent reads. Wardens do not rely on that, but locks do.
+                // The controller's listings are consistent reads. Reconcilers do not rely on that, but locks do.
                 if !matches!(self.watch(Feed::Workflows).changes.last(), Some(Change::Workflow(_))) {
                     self.show_locks(None);
                 }

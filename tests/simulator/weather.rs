@@ -120,7 +120,7 @@ impl Weather {
                 REFUSALS.map(|code| dice.percent(12).then(|| (Refused(code), dice.pick(&[5, 15, 40]))));
             weather.faults.extend(refusals.into_iter().flatten());
             weather.outage = dice.percent(20).then(|| {
-                let kinds = ["Save", "ReadWorkflow", "CreatePod", "FindPod", "Patch", "Delete", "Errand", ""];
+                let kinds = ["Save", "ReadWorkflow", "CreatePod", "FindPod", "Patch", "Delete", "Object", ""];
                 let during = dice.within(0..8000)..weather.clears_at;
                 Outage { kind: dice.pick(&kinds).into(), code: dice.pick(&REFUSALS), during }
             });

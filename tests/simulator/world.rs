@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve_model::status::Ledger;
+use podreeve_model::status::StateAnnotation;
 
 use crate::api::Api;
 use crate::artifacts::Store;
@@ -20,7 +20,7 @@ use crate::workflows::Sample;
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 /// Far more than any run needs that is getting somewhere.
-const MOST_STEPS: u64 = 40_000;
+const MAX_STEPS: u64 = 40_000;
 
 type Action = Box<dyn FnOnce(&mut World)>;
 
@@ -39,7 +39,7 @@ pub struct World {
     pub store: Store,
     pub history: History,
     /// What another workflow has stored of its locks.
-    pub rival: Ledger,
+    pub rival: StateAnnotation,
     /// The first promise that was broken, which ends the run.
     pub broken: Option<(Promise, String)>,
     /// How often things of note have happened, which shows that a range of seeds has met them.
@@ -61,7 +61,7 @@ impl World {
             controller: Controller::default(),
             store: Store::default(),
             history: History::default(),
-            rival: Ledger::default(),
+            rival: StateAnnotation::default(),
             broken: None,
             tally: BTreeMap::new(),
             trace: traced.then(|| format!("{weather:?}\n{}\n", sample.spec)),
@@ -84,7 +84,7 @@ impl World {
         for (upset, time) in self.weather.upsets.clone() {
             self.at(time, move |world| world.upset(upset));
         }
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             let Some(((time, _), action)) = self.agenda.pop_first() else { return self.check_the_end() };
             self.clock = time;
             action(self);
@@ -92,7 +92,7 @@ impl World {
                 return;
             }
         }
-        self.breach(Promise::NothingSpins, format!("the run is still going after {MOST_STEPS} steps"));
+        self.breach(Promise::NothingSpins, format!("the run is still going after {MAX_STEPS} steps"));
     }
 
     pub fn at(&mut self, time: u64, action: impl FnOnce(&mut Self) + 'static) {

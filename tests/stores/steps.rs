@@ -1,6 +1,6 @@
 //! Local runs whose artifacts are in a test's server, and the deletion that only a cluster would start.
 
-use podreeve_engine::pod::job::{Job, Transfer};
+use podreeve_engine::pod::job::{Transfer, TransferSpec};
 use serde_json::{Value, json};
 
 use crate::harness::{Outcome, Running, Scratch, program};
@@ -59,7 +59,7 @@ impl Steps {
     fn delete(&self, run: &Outcome) {
         let artifact = serde_json::from_value(run.node("w")["outputs"]["artifacts"][0].clone()).unwrap();
         let uid = run.workflow["metadata"]["uid"].as_str().unwrap();
-        let job = Job::new(vec![Transfer { artifact, ..Transfer::default() }], false).by(uid, 0);
+        let job = TransferSpec::new(vec![Transfer { artifact, ..Transfer::default() }], false).by(uid, 0);
         let scratch = Scratch::new();
         let mut command = scratch.command(&program());
         command.env_clear().envs(pairs(&self.env).map(|(name, value)| (name, value.as_str().unwrap())));

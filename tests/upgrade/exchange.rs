@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use podreeve_engine::reconciler::{Event, Job, Subject, Warden};
+use podreeve_engine::reconciler::{Event, Reconciler, RequestKind, WorkflowRef};
 use podreeve_model::status::Phase;
 use podreeve_protocol::{
     Channel, Directive, Report, Spec, {self},
 };
 use serde_json::{Value, json};
 
-use crate::{fixture, object, surroundings};
+use crate::{fixture, object, shared_state};
 
 pub fn versions() -> Vec<PathBuf> {
     assert!(fixture(env!("CARGO_PKG_VERSION")).is_dir(), "this version has no folder");
@@ -78,22 +78,22 @@ fn a_running_workflow_goes_on_from_its_older_executors_record_and_repeats_no_ste
             events.push(Event::Report { pod_uid: text(&pod, "uid"), report: report.into() });
         }
 
-        let mut warden = Warden::new(Subject { namespace, name, uid }, now);
+        let mut reconciler = Reconciler::new(WorkflowRef { namespace, name, uid }, now);
         let (mut created, mut directives) = (Vec::<Value>::new(), Vec::new());
         while !events.is_empty() {
-            events.drain(..).for_each(|event| warden.handle(event, now));
-            let output = warden.poll(&surroundings(), now);
+            events.drain(..).for_each(|event| reconciler.handle(event, now));
+            let output = reconciler.poll(&shared_state(), now);
             directives
                 .extend(output.directives.into_iter().map(|(_, directive)| json!(directive).to_string()));
             for request in output.requests {
                 let body = || serde_json::from_slice(&request.body).unwrap();
-                match request.job {
-                    Job::CreatePod(_) => created.push(body()),
-                    Job::SaveWorkflow => {
+                match request.kind {
+                    RequestKind::CreatePod(_) => created.push(body()),
+                    RequestKind::SaveWorkflow => {
                         let next = text(&stored, "resourceVersion").parse::<u64>().unwrap() + 1;
                         stored = body();
                         stored["metadata"]["resourceVersion"] = next.to_string().into();
-                        events.push(Event::Done(Job::SaveWorkflow, Ok(stored.clone())));
+                        events.push(Event::Done(RequestKind::SaveWorkflow, Ok(stored.clone())));
                     }
                     _ => {}
                 }
@@ -103,6 +103,6 @@ fn a_running_workflow_goes_on_from_its_older_executors_record_and_repeats_no_ste
         let arguments: Vec<_> = created.iter().map(|pod| &pod["spec"]["containers"][0]["args"]).collect();
         assert_eq!(arguments, [&json!(["before", "after"])]);
         assert_eq!(directives.last(), said(&version, "<").last());
-        assert_eq!(warden.workflow().unwrap().status.phase, Some(Phase::Running));
+        assert_eq!(reconciler.workflow().unwrap().status.phase, Some(Phase::Running));
     }
 }

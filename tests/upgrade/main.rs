@@ -9,7 +9,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use podreeve_engine::pod::Delivery;
-use podreeve_engine::reconciler::Surroundings;
+use podreeve_engine::reconciler::SharedState;
 use podreeve_protocol::Channel;
 use serde_json::Value;
 
@@ -21,8 +21,8 @@ fn object(folder: &Path, name: &str) -> Value {
     serde_json::from_slice(&fs::read(folder.join(name)).unwrap()).unwrap()
 }
 
-fn surroundings() -> Surroundings {
-    Surroundings {
+fn shared_state() -> SharedState {
+    SharedState {
         config: Default::default(),
         delivery: Delivery::Image("podreeve-init".into()),
         own_image: "podreeve".into(),

@@ -7,13 +7,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use podreeve_engine::cron::{Done, Step, decide};
-use podreeve_engine::pod::Stamp;
-use podreeve_engine::reconciler::{Event, Job, PodJob, Subject, Warden};
+use podreeve_engine::cron::{CronAction, CronProgress, decide};
+use podreeve_engine::pod::AttemptInfo;
+use podreeve_engine::reconciler::{Event, PodVerb, Reconciler, RequestKind, WorkflowRef};
 use podreeve_model::status::{HOLDS, Holds, Wait, Workflow};
 use serde_json::{Value, json};
 
-use crate::{exchange, fixture, object, surroundings};
+use crate::{exchange, fixture, object, shared_state};
 
 const STATE: &str = "podreeve.dev/state";
 
@@ -64,7 +64,7 @@ fn a_stored_workflow_is_written_back_whole() {
 #[test]
 fn the_annotations_of_a_pod_and_of_holds_are_read_whole() {
     let mut stamp = object(&fixture("9d91ad9"), "stamp.json");
-    let read = json!(serde_json::from_value::<Stamp>(stamp.clone()).unwrap());
+    let read = json!(serde_json::from_value::<AttemptInfo>(stamp.clone()).unwrap());
     // It chose the pods whose Events were read, and now every pod's are.
     stamp.as_object_mut().unwrap().remove("mountsObjects");
     assert_keeps(&read, &stamp, "stamp");
@@ -80,7 +80,10 @@ fn a_cron_workflow_keeps_its_counts_and_its_interval() {
     let last: Timestamp = cron["status"]["lastScheduledTime"].as_str().unwrap().parse().unwrap();
     // Whatever was not understood would be saved anew.
     let next = last + jiff::SignedDuration::from_secs(2);
-    assert_eq!(decide(&cron, &[], &Done::default(), last, &TimeZone::UTC), Step::Rest(Some(next)));
+    assert_eq!(
+        decide(&cron, &[], &CronProgress::default(), last, &TimeZone::UTC),
+        CronAction::Rest(Some(next))
+    );
 }
 
 #[test]
@@ -122,22 +125,24 @@ fn taking_up_a_stored_workflow_neither_starts_nor_ends_a_pod() {
         let text = |field: &str| metadata[field].as_str().unwrap().to_owned();
         let [namespace, name, uid] = ["namespace", "name", "uid"].map(text);
         let now: Timestamp = text("creationTimestamp").parse().unwrap();
-        let mut warden = Warden::new(Subject { namespace, name, uid }, now);
-        warden.handle(Event::Workflow(stored["workflow"].clone()), now);
+        let mut reconciler = Reconciler::new(WorkflowRef { namespace, name, uid }, now);
+        reconciler.handle(Event::Workflow(stored["workflow"].clone()), now);
         for pod in stored["pods"].as_array().unwrap() {
-            warden.handle(Event::Pod(Arc::new(serde_json::from_value(pod.clone()).unwrap())), now);
+            reconciler.handle(Event::Pod(Arc::new(serde_json::from_value(pod.clone()).unwrap())), now);
         }
         let before = Workflow::decode(stored["workflow"].clone()).unwrap();
-        for request in warden.poll(&surroundings(), now + jiff::SignedDuration::from_secs(1)).requests {
-            let acts =
-                matches!(request.job, Job::CreatePod(_) | Job::FindPod(..) | Job::Pod(_, PodJob::Delete));
-            assert!(!acts, "{}: {:?}", before.name(), request.job);
-            if request.job == Job::SaveWorkflow {
+        for request in reconciler.poll(&shared_state(), now + jiff::SignedDuration::from_secs(1)).requests {
+            let acts = matches!(
+                request.kind,
+                RequestKind::CreatePod(_) | RequestKind::FindPod(..) | RequestKind::Pod(_, PodVerb::Delete)
+            );
+            assert!(!acts, "{}: {:?}", before.name(), request.kind);
+            if request.kind == RequestKind::SaveWorkflow {
                 let after = Workflow::decode(serde_json::from_slice(&request.body).unwrap()).unwrap();
                 let phases = |of: &Workflow| of.status.nodes.values().map(|it| it.phase).collect::<Vec<_>>();
                 assert_eq!(phases(&after), phases(&before), "{}", before.name());
             }
         }
-        assert_eq!(warden.workflow().unwrap().status.phase, before.status.phase);
+        assert_eq!(reconciler.workflow().unwrap().status.phase, before.status.phase);
     }
 }

@@ -50,10 +50,11 @@ fn run(workflow: &mut Workflow, failing: &[&str]) -> Vec<String> {
         };
         let plan = workflow::advance(workflow, &world);
         *workflow = Workflow::decode(serde_json::from_slice(&workflow.encode().unwrap()).unwrap()).unwrap();
-        answers.extend(plan.errands.into_keys().map(|errand| (errand, Answer::Absent)));
+        answers
+            .extend(plan.object_requests.into_keys().map(|object_request| (object_request, Answer::Absent)));
         // A daemon takes longer to be ready than a step takes to end.
         attempts.extend(daemons.drain(..).map(|id| {
-            let ip = format!("10.0.0.{}", workflow.ledger.epoch);
+            let ip = format!("10.0.0.{}", workflow.state.epoch);
             (
                 id,
                 Observation {

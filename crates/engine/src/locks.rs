@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use podreeve_model::status::{Claim, Ledger, Lock, Trouble, Wait};
+use podreeve_model::status::{AccessProblem, Lock, LockRequest, StateAnnotation, Wait};
 use serde_json::Value;
 
 use crate::workflow::{Grant, Grants};
@@ -27,7 +27,7 @@ struct Claimant {
 }
 
 struct Entry {
-    claim: Claim,
+    claim: LockRequest,
     /// Orders the claims of one second.
     arrival: u64,
     grant: Option<Grant>,
@@ -41,11 +41,11 @@ impl Entry {
 
 impl Locks {
     /// Takes in what a workflow has stored. Later versions must be shown after earlier ones.
-    pub fn see(&mut self, uid: &str, ledger: &Ledger) {
+    pub fn see(&mut self, uid: &str, state: &StateAnnotation) {
         let mut before =
-            self.workflows.remove(uid).filter(|before| before.epoch == ledger.epoch).unwrap_or_default();
-        let mut claimant = Claimant { epoch: ledger.epoch, entries: BTreeMap::new() };
-        for (holder, claim) in &ledger.claims {
+            self.workflows.remove(uid).filter(|before| before.epoch == state.epoch).unwrap_or_default();
+        let mut claimant = Claimant { epoch: state.epoch, entries: BTreeMap::new() };
+        for (holder, claim) in &state.claims {
             self.arrivals += 1;
             let known = before
                 .entries
@@ -100,7 +100,7 @@ impl Locks {
     }
 
     /// Its ConfigMap cannot be read just now. A size that is known stands meanwhile.
-    pub fn cannot_read(&mut self, semaphore: &Lock, trouble: Trouble, said: &str) {
+    pub fn cannot_read(&mut self, semaphore: &Lock, trouble: AccessProblem, said: &str) {
         if !matches!(self.sizes.get(semaphore), Some(Ok(_))) {
             let wait = Wait::LockUnreadable { lock: semaphore.to_string(), trouble }.with(said);
             self.sizes.insert(semaphore.clone(), Err(Grant::Waiting(wait)));
@@ -201,10 +201,13 @@ mod tests {
         let claim = |&(holder, locks, priority, held): &(&str, &[Lock], i32, bool)| {
             (
                 holder.to_owned(),
-                Claim { locks: locks.iter().cloned().collect(), priority, since: None, held, turn: 0 },
+                LockRequest { locks: locks.iter().cloned().collect(), priority, since: None, held, turn: 0 },
             )
         };
-        locks.see(uid, &Ledger { claims: claims.iter().map(claim).collect(), ..Ledger::default() });
+        locks.see(
+            uid,
+            &StateAnnotation { claims: claims.iter().map(claim).collect(), ..StateAnnotation::default() },
+        );
         granted(locks)
     }
 

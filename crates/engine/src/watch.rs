@@ -2,7 +2,7 @@
 
 use podreeve_model::manifest::{Metadata, argo_types};
 
-pub enum Change<T> {
+pub enum WatchEvent<T> {
     /// All that there are: first, and again whenever the watch has had to start over. It must stay a
     /// consistent read: a listing that missed a workflow would give its locks away.
     Listed(Vec<T>),
@@ -13,7 +13,7 @@ pub enum Change<T> {
 
 argo_types! {
     /// An object's metadata alone.
-    pub struct Stub {
+    pub struct PartialObjectMetadata {
         pub metadata: Metadata,
     }
 }

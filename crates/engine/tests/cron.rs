@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use podreeve_engine::cron::{Done, Step, decide};
+use podreeve_engine::cron::{CronAction, CronProgress, decide};
 use serde_json::{Value, json};
 
 const START: &str = "2026-01-01T00:00:30Z";
@@ -26,18 +26,18 @@ impl World {
 
     /// One look, which crashes after `steps` writes.
     fn look(&mut self, steps: usize) {
-        let mut done = Done::default();
+        let mut done = CronProgress::default();
         for _ in 0..steps {
             match decide(&self.cron, &self.workflows, &done, self.now, &TimeZone::UTC) {
-                Step::Rest(wake) => return assert!(wake.is_none_or(|wake| wake > self.now)),
-                Step::Save(patch) => json_patch::merge(&mut self.cron, &patch),
-                Step::Delete(name) => self.workflows.retain(|run| run["metadata"]["name"] != name),
-                Step::Terminate(name) => {
+                CronAction::Rest(wake) => return assert!(wake.is_none_or(|wake| wake > self.now)),
+                CronAction::Save(patch) => json_patch::merge(&mut self.cron, &patch),
+                CronAction::Delete(name) => self.workflows.retain(|run| run["metadata"]["name"] != name),
+                CronAction::Terminate(name) => {
                     let run = self.workflows.iter_mut().find(|run| run["metadata"]["name"] == name).unwrap();
                     run["spec"]["shutdown"] = "Terminate".into();
                     done.terminated.push(name);
                 }
-                Step::Create(mut run) => {
+                CronAction::Create(mut run) => {
                     let second: i64 = run["metadata"]["name"].as_str().unwrap()[2..].parse().unwrap();
                     self.created.push(second % 86_400 / 60);
                     run["metadata"]["uid"] = second.to_string().into();
@@ -148,7 +148,9 @@ fn a_bad_schedule_is_a_condition_until_it_is_mended() {
 fn a_when_that_fails_is_tried_again_at_the_next_scheduled_time() {
     let mut world = World::new(json!({"when": "{{= 60 % (now().Minute() - 1) == 0 }}"}));
     assert_eq!(world.pass(30).cron["status"]["conditions"][0]["type"], "SpecError");
-    let Step::Rest(wake) = decide(&world.cron, &[], &Done::default(), world.now, &TimeZone::UTC) else {
+    let CronAction::Rest(wake) =
+        decide(&world.cron, &[], &CronProgress::default(), world.now, &TimeZone::UTC)
+    else {
         panic!("it does not rest")
     };
     assert_eq!(wake, Some(world.now + SignedDuration::from_secs(60)));

@@ -42,7 +42,7 @@ pub struct Spec {
     pub result: bool,
     pub outputs: Vec<Output>,
     /// Files and folders to leave in the shared folder once the command has ended.
-    pub stages: Vec<Stage>,
+    pub stages: Vec<OutputArtifact>,
     /// A file that gets a copy of both standard output and standard error.
     pub log: Option<PathBuf>,
     /// The most bytes that one captured value may have.
@@ -123,7 +123,7 @@ pub struct Input {
 /// An output artifact, to be put within reach of the container that stores it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Stage {
+pub struct OutputArtifact {
     pub path: PathBuf,
     pub copy: PathBuf,
     /// Whether that container mounts the volume that holds it, so that it may need no copy.
@@ -136,16 +136,16 @@ pub struct Stage {
     pub borrowed_root: bool,
 }
 
-/// What became of a [`Stage`], or of the copy of a log. It is noted in a file beside the copy.
+/// What became of a [`OutputArtifact`], or of the copy of a log. It is noted in a file beside the copy.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Staged {
+pub enum ArtifactCopy {
     Copied,
     InVolume,
     Absent,
     Failed(String),
 }
 
-impl Staged {
+impl ArtifactCopy {
     pub fn path(copy: &Path) -> PathBuf {
         copy.with_added_extension("staged")
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::error::{Error, Outcome, excerpt, misread, suggestion};
+use super::error::{Error, Evaluated, excerpt, misread, suggestion};
 use super::limits::{Limit, MAX_DEPTH, MAX_SOURCE};
 
 /// What may follow a task's name and a dot.
@@ -93,7 +93,7 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn whole(&mut self) -> Outcome<Condition> {
+    fn whole(&mut self) -> Evaluated<Condition> {
         Limit::Source.unless(self.text.len() <= MAX_SOURCE)?;
         if self.rest.is_empty() {
             return Ok(Condition::All(Vec::new()));
@@ -102,7 +102,7 @@ impl<'a> Parser<'a> {
         if self.rest.is_empty() { Ok(condition) } else { misread(self.offset(), "expected `&&` or `||`") }
     }
 
-    fn any(&mut self, depth: usize) -> Outcome<Condition> {
+    fn any(&mut self, depth: usize) -> Evaluated<Condition> {
         let mut alternatives = Vec::new();
         loop {
             let mut parts = vec![self.operand(depth)?];
@@ -116,7 +116,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn operand(&mut self, depth: usize) -> Outcome<Condition> {
+    fn operand(&mut self, depth: usize) -> Evaluated<Condition> {
         Limit::Depth.unless(depth <= MAX_DEPTH)?;
         if self.eat("!") {
             return Ok(Condition::Not(Box::new(self.operand(depth + 1)?)));
@@ -134,7 +134,7 @@ impl<'a> Parser<'a> {
         Ok(Condition::Mention(self.mentions.len() - 1))
     }
 
-    fn result(&mut self, task: &str) -> Outcome<TaskResult> {
+    fn result(&mut self, task: &str) -> Evaluated<TaskResult> {
         let (offset, word) = (self.offset(), self.word());
         if let Some((_, result)) = RESULTS.iter().find(|(name, _)| *name == word) {
             return Ok(*result);

@@ -30,7 +30,7 @@ pub(super) enum Fault {
     Limit(Limit),
 }
 
-pub(super) type Outcome<T> = Result<T, Fault>;
+pub(super) type Evaluated<T> = Result<T, Fault>;
 
 impl Fault {
     pub fn about(self, text: &str) -> Error {
@@ -50,11 +50,11 @@ impl From<Limit> for Fault {
     }
 }
 
-pub(super) fn fail<T>(cause: impl Into<String>) -> Outcome<T> {
+pub(super) fn fail<T>(cause: impl Into<String>) -> Evaluated<T> {
     Err(Fault::Evaluation(cause.into()))
 }
 
-pub(super) fn misread<T>(offset: usize, cause: impl Into<String>) -> Outcome<T> {
+pub(super) fn misread<T>(offset: usize, cause: impl Into<String>) -> Evaluated<T> {
     Err(Fault::Syntax(offset, cause.into()))
 }
 

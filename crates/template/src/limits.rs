@@ -1,6 +1,6 @@
 //! The bounds on parsing and evaluation, and the meter that counts against them.
 
-use super::error::Outcome;
+use super::error::Evaluated;
 
 const MIB: usize = 1 << 20;
 
@@ -40,7 +40,7 @@ pub enum Limit {
 }
 
 impl Limit {
-    pub(super) fn unless(self, within: bool) -> Outcome<()> {
+    pub(super) fn unless(self, within: bool) -> Evaluated<()> {
         if within { Ok(()) } else { Err(self.into()) }
     }
 }
@@ -58,17 +58,17 @@ impl Meter {
         self.steps.min(MAX_STEPS)
     }
 
-    pub fn step(&mut self, steps: usize) -> Outcome<()> {
+    pub fn step(&mut self, steps: usize) -> Evaluated<()> {
         self.steps = self.steps.saturating_add(steps);
         Limit::Steps.unless(self.steps <= MAX_STEPS)
     }
 
     /// Pays for one pass over `bytes` of data.
-    pub fn scan(&mut self, bytes: usize) -> Outcome<()> {
+    pub fn scan(&mut self, bytes: usize) -> Evaluated<()> {
         self.step(1 + bytes / BYTES_PER_STEP)
     }
 
-    pub fn allocate(&mut self, bytes: usize) -> Outcome<()> {
+    pub fn allocate(&mut self, bytes: usize) -> Evaluated<()> {
         self.memory = self.memory.saturating_add(bytes);
         Limit::Memory.unless(self.memory <= MAX_MEMORY)?;
         self.scan(bytes)

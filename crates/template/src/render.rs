@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::error::{Error, Fault, Outcome};
+use super::error::{Error, Evaluated, Fault};
 use super::expr::Evaluator;
 use super::limits::{Limit, MAX_VALUE};
 use super::{Context, Tag, TagBody, go_json, is_argo_variable, tags};
@@ -94,7 +94,7 @@ impl<'a> Renderer<'a> {
         }
     }
 
-    fn variable(&self, name: &str) -> Outcome<String> {
+    fn variable(&self, name: &str) -> Evaluated<String> {
         match self.context.variables.get(name) {
             Some(Value::String(text)) => Ok(text),
             Some(Value::Null) => Err(Fault::Absent(name.into())),

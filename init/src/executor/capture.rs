@@ -24,12 +24,12 @@ const BUFFER: usize = 64 * 1024;
 pub struct Capture {
     /// Closing this tells the thread to finish.
     running: PipeWriter,
-    finished: oneshot::Receiver<Passed>,
+    finished: oneshot::Receiver<Relayed>,
 }
 
 /// What went through.
 #[derive(Default)]
-pub struct Passed {
+pub struct Relayed {
     pub beginning: Vec<u8>,
     /// Why the log is incomplete, if it is.
     pub log_error: Option<Errno>,
@@ -52,7 +52,7 @@ impl Capture {
             copy,
             keep,
             buffer: vec![0; BUFFER],
-            passed: Passed::default(),
+            passed: Relayed::default(),
         };
         thread::Builder::new().spawn(move || sender.send(relay.run(&finish)))?;
         Ok((Self { running, finished }, for_command))
@@ -60,7 +60,7 @@ impl Capture {
 
     /// Passes on what has been written so far. It does not wait for the end of the pipe, which a process
     /// that is no descendant may be holding open.
-    pub async fn finish(self) -> Option<Passed> {
+    pub async fn finish(self) -> Option<Relayed> {
         drop(self.running);
         self.finished.await.ok()
     }
@@ -72,11 +72,11 @@ struct Relay {
     copy: Option<File>,
     keep: usize,
     buffer: Vec<u8>,
-    passed: Passed,
+    passed: Relayed,
 }
 
 impl Relay {
-    fn run(mut self, finish: &PipeReader) -> Passed {
+    fn run(mut self, finish: &PipeReader) -> Relayed {
         loop {
             let mut either =
                 [self.output.as_fd(), finish.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));

@@ -36,15 +36,15 @@ const CONNECT_LIMIT: Duration = Duration::from_millis(1500);
 /// The controller has to ask the API server about the token, and may have many to ask about.
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(15);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
 /// A controller that has turned the token down will not soon change its mind.
-const LONGEST_PAUSE_IF_DENIED: Duration = Duration::from_secs(5);
+const MAX_PAUSE_IF_DENIED: Duration = Duration::from_secs(5);
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 const DEAD_AFTER: Duration = Duration::from_secs(15);
 
 /// What the controller has said. A directive, once heard, stands until another of its kind replaces it.
 #[derive(Default)]
-pub struct Heard {
+pub struct Directives {
     pub terminate: bool,
     pub hold: Hold,
     pub released: Option<Point>,
@@ -76,24 +76,24 @@ enum ConnectError {
 pub async fn keep(
     channel: &Channel,
     report: &watch::Sender<Report>,
-    heard: &watch::Sender<Heard>,
+    heard: &watch::Sender<Directives>,
 ) -> Infallible {
     let mut pause = FIRST_PAUSE;
     loop {
-        let mut longest = LONGEST_PAUSE;
+        let mut longest = MAX_PAUSE;
         match connect(channel).await {
             Ok(connection) => {
                 let since = Instant::now();
                 heard.send_modify(|heard| heard.failure = None);
                 converse(connection, report, heard).await;
                 // A peer that accepts and hangs up at once is backed away from like any other.
-                if since.elapsed() > LONGEST_PAUSE {
+                if since.elapsed() > MAX_PAUSE {
                     pause = FIRST_PAUSE;
                 }
             }
             Err(error) => {
                 if let ConnectError::Status(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) = error {
-                    longest = LONGEST_PAUSE_IF_DENIED;
+                    longest = MAX_PAUSE_IF_DENIED;
                 }
                 if report.borrow().record.is_some() {
                     heard.send_modify(|heard| heard.failure = Some(error.to_string()));
@@ -161,14 +161,14 @@ async fn upgrade(stream: TcpStream, authority: &str, token: &Path) -> Result<Con
 }
 
 /// Returns when the connection has ended.
-async fn converse(connection: Connection, report: &watch::Sender<Report>, heard: &watch::Sender<Heard>) {
+async fn converse(connection: Connection, report: &watch::Sender<Report>, heard: &watch::Sender<Directives>) {
     let (reader, writer) = tokio::io::split(connection);
     let mut listen = pin!(listen(reader, report, heard));
     tokio::select! {
         biased;
         _ = &mut listen => {}
         // A controller may give a directive and hang up. The write then fails, with the directive still unread.
-        _ = tell(writer, report.subscribe()) => drop(timeout(LONGEST_PAUSE, listen).await),
+        _ = tell(writer, report.subscribe()) => drop(timeout(MAX_PAUSE, listen).await),
     }
 }
 
@@ -187,7 +187,7 @@ async fn tell(mut writer: impl AsyncWrite + Unpin, mut report: watch::Receiver<R
 async fn listen(
     reader: impl AsyncRead + Unpin,
     report: &watch::Sender<Report>,
-    heard: &watch::Sender<Heard>,
+    heard: &watch::Sender<Directives>,
 ) -> io::Result<()> {
     let mut reader = BufReader::new(reader);
     loop {

@@ -10,7 +10,7 @@ use podreeve_protocol::{Record, Report, Spec};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::channel::Heard;
+use super::channel::Directives;
 use super::place;
 use super::supervisor::Supervisor;
 
@@ -25,7 +25,7 @@ pub async fn deliver(
     spec: &Spec,
     supervisor: &mut Supervisor<'_>,
     report: &watch::Sender<Report>,
-    mut heard: watch::Receiver<Heard>,
+    mut heard: watch::Receiver<Directives>,
 ) {
     let message_is_whole = write_message(&record, spec);
     report.send_modify(|report| report.record = Some(record));
@@ -50,7 +50,7 @@ pub async fn deliver(
     let _ = timeout(OFFER_LIMIT, offer).await;
 
     // The termination message is now all that the controller will have, so it should say why.
-    if let Heard { stored: false, failure, .. } = &*heard.borrow() {
+    if let Directives { stored: false, failure, .. } = &*heard.borrow() {
         let reason = failure.as_deref().unwrap_or("the controller did not confirm it");
         report.send_modify(|report| {
             if let Some(record) = &mut report.record {

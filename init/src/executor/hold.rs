@@ -8,7 +8,7 @@ use podreeve_protocol::{Held, Millis, PAUSE_FOLDER, PAUSE_VARIABLES, Point, Repo
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::channel::Heard;
+use super::channel::Directives;
 use super::now;
 
 /// Argo's pause has no end. Here no pod may linger.
@@ -20,14 +20,14 @@ const MARKER_PACE: Duration = Duration::from_millis(200);
 pub async fn wait(
     exit_code: Option<i32>,
     container: &str,
-    mut heard: watch::Receiver<Heard>,
+    mut heard: watch::Receiver<Directives>,
     report: &watch::Sender<Report>,
 ) {
     let point = Held { until: 0, exit_code }.point();
     let marker = marker(point, container);
     let pause = marker.as_ref().map(|_| now() + PAUSE_MILLIS);
     loop {
-        let Heard { hold, released, .. } = *heard.borrow_and_update();
+        let Directives { hold, released, .. } = *heard.borrow_and_update();
         let asked = match exit_code {
             None => hold.before,
             Some(0) => hold.after,

@@ -19,8 +19,8 @@ use super::arguments::{
 };
 use super::{descendants, program, signals};
 
-const MOST_PROCESSES: usize = 500;
-const LONGEST_COMMAND: usize = 300;
+const MAX_PROCESSES: usize = 500;
+const MAX_COMMAND_LENGTH: usize = 300;
 /// `/proc` counts time in hundredths of a second, on every architecture that Kubernetes has.
 const MILLIS_PER_TICK: u64 = 10;
 /// In order of preference. The last is for an image that has only busybox's own name.
@@ -50,7 +50,7 @@ pub fn processes() -> Result<Inspection, String> {
     while let Some((process, depth)) = stack.pop() {
         stack.extend(below(process.pid, depth + 1));
         match inspection.processes.len() {
-            MOST_PROCESSES => inspection.omitted += 1,
+            MAX_PROCESSES => inspection.omitted += 1,
             _ => inspection.processes.extend(describe(process, depth, signal)),
         }
     }
@@ -92,8 +92,8 @@ fn describe(process: &descendants::Process, depth: usize, signal: i32) -> Option
     let words = strings(process.pid, "cmdline").join(OsStr::new(" "));
     let command = match words.to_string_lossy().trim_end() {
         "" => format!("[{}]", field("Name:")),
-        words if words.len() > LONGEST_COMMAND => {
-            format!("{}…", &words[..words.floor_char_boundary(LONGEST_COMMAND)])
+        words if words.len() > MAX_COMMAND_LENGTH => {
+            format!("{}…", &words[..words.floor_char_boundary(MAX_COMMAND_LENGTH)])
         }
         words => words.into(),
     };

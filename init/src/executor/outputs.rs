@@ -17,7 +17,7 @@ const TOTAL_LIMIT: usize = LINE_LIMIT - 512 * 1024;
 
 /// Each reason follows the name of the file, or "standard output".
 #[derive(Debug, thiserror::Error)]
-enum Refusal {
+enum OutputError {
     #[error("does not exist")]
     Missing,
     #[error("is a directory, not a file")]
@@ -61,24 +61,24 @@ impl Values {
 
     fn file(&mut self, output: &Output) -> Captured {
         let text = match (read(&output.path, self.limit + 2), &output.default) {
-            (Err(Refusal::Missing), Some(default)) => Ok(default.clone()),
+            (Err(OutputError::Missing), Some(default)) => Ok(default.clone()),
             (bytes, _) => bytes.and_then(|bytes| self.text(bytes)),
         };
         let value = text.and_then(|text| self.admit(text));
         value.unwrap_or_else(|refusal| Captured::Unavailable(format!("{} {refusal}", output.path.display())))
     }
 
-    fn text(&self, mut bytes: Vec<u8>) -> Result<String, Refusal> {
+    fn text(&self, mut bytes: Vec<u8>) -> Result<String, OutputError> {
         bytes.pop_if(|last| *last == b'\n');
         if bytes.len() > self.limit {
-            return Err(Refusal::TooLarge(self.limit));
+            return Err(OutputError::TooLarge(self.limit));
         }
         bytes.shrink_to_fit();
-        String::from_utf8(bytes).map_err(|error| Refusal::NotText(error.utf8_error().valid_up_to()))
+        String::from_utf8(bytes).map_err(|error| OutputError::NotText(error.utf8_error().valid_up_to()))
     }
 
-    fn admit(&mut self, text: String) -> Result<Captured, Refusal> {
-        self.room = self.room.checked_sub(text.bytes().map(json_length).sum()).ok_or(Refusal::TooMuch)?;
+    fn admit(&mut self, text: String) -> Result<Captured, OutputError> {
+        self.room = self.room.checked_sub(text.bytes().map(json_length).sum()).ok_or(OutputError::TooMuch)?;
         Ok(Captured::Value(text))
     }
 }
@@ -92,15 +92,15 @@ fn json_length(byte: u8) -> usize {
 }
 
 /// At most `most` bytes of a regular file. Anything else is not even opened, as that could block.
-fn read(path: &Path, most: usize) -> Result<Vec<u8>, Refusal> {
+fn read(path: &Path, most: usize) -> Result<Vec<u8>, OutputError> {
     let refuse = |error: io::Error| match error.kind() {
-        ErrorKind::NotFound | ErrorKind::NotADirectory => Refusal::Missing,
-        _ => Refusal::Unreadable(error),
+        ErrorKind::NotFound | ErrorKind::NotADirectory => OutputError::Missing,
+        _ => OutputError::Unreadable(error),
     };
     match fs::metadata(path).map_err(refuse)?.file_type() {
         kind if kind.is_file() => {}
-        kind if kind.is_dir() => return Err(Refusal::Directory),
-        _ => return Err(Refusal::Special),
+        kind if kind.is_dir() => return Err(OutputError::Directory),
+        _ => return Err(OutputError::Special),
     }
     // A sidecar may still be running, and could put a FIFO there at this very moment.
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);

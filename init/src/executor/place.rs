@@ -17,7 +17,7 @@ const FOLDER: u32 = 0o777;
 
 /// Makes `path` a file that `fill` has written, in place of any that is there.
 pub fn replace(path: &Path, mode: u32, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-    let (draft, mut file) = Draft::beside(path, mode)?;
+    let (draft, mut file) = TempPath::beside(path, mode)?;
     fill(&mut file)?;
     // A program cannot be run while it is open for writing.
     drop(file);
@@ -27,7 +27,7 @@ pub fn replace(path: &Path, mode: u32, fill: impl FnOnce(&mut File) -> io::Resul
 /// Makes `path` a file that is locked from the moment that it has that name, and until the result is
 /// closed. Fails with `AlreadyExists` if the name is taken.
 pub fn locked(path: &Path) -> io::Result<File> {
-    let (draft, file) = Draft::beside(path, DATA)?;
+    let (draft, file) = TempPath::beside(path, DATA)?;
     file.lock()?;
     // Unlike an exclusive rename, a link is exclusive on every kind of file system.
     fs::hard_link(&draft.0, path)?;
@@ -35,9 +35,9 @@ pub fn locked(path: &Path) -> io::Result<File> {
 }
 
 /// A temporary name, which is removed when this is dropped.
-struct Draft(PathBuf);
+struct TempPath(PathBuf);
 
-impl Draft {
+impl TempPath {
     fn beside(path: &Path, mode: u32) -> io::Result<(Self, File)> {
         let folder = path.parent().unwrap_or(Path::new(""));
         DirBuilder::new().recursive(true).mode(FOLDER).create(folder)?;
@@ -48,7 +48,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for TempPath {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.0);
     }

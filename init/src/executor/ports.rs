@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use podreeve_protocol::{Port, Transport};
 
 /// More than a Service can use, and few enough for a report's line.
-const MOST: usize = 1000;
+const MAX_PORTS: usize = 1000;
 /// Where the kernel starts, by default, when it picks a port for a client.
 const EPHEMERAL: u16 = 32768;
 const LISTENING: &str = "0A";
@@ -41,7 +41,7 @@ impl Ports {
         let is_server = |port: &&Port| {
             port.transport == Transport::Tcp || port.number < EPHEMERAL || self.last_look.contains(port)
         };
-        let room = MOST - self.seen.len();
+        let room = MAX_PORTS - self.seen.len();
         let new: Vec<_> = open.difference(&self.seen).filter(is_server).take(room).copied().collect();
         self.seen.extend(new);
         self.last_look = open;

@@ -22,7 +22,7 @@ use super::http::{
 
 /// The kubelet's time limit for a probe that states none.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const MAX_PAUSE: Duration = Duration::from_millis(250);
 
 /// A readiness probe that has been checked and is ready to run.
 pub struct Readiness {
@@ -116,7 +116,7 @@ pub async fn first_unreachable(addresses: &[SocketAddr], limit: Duration) -> Opt
 
 /// A quarter of the time waited so far, so that the pace adds little to any wait, short or long.
 fn pause(began: Instant) -> Duration {
-    (began.elapsed() / 4).clamp(Duration::from_millis(10), LONGEST_PAUSE)
+    (began.elapsed() / 4).clamp(Duration::from_millis(10), MAX_PAUSE)
 }
 
 async fn connect(address: SocketAddr) -> Option<TcpStream> {

@@ -22,7 +22,7 @@ use super::{place, sys};
 const FALLBACK_PACE: Duration = Duration::from_millis(100);
 
 /// One container's view of the shared folder.
-pub struct Shared {
+pub struct SharedVolume {
     folder: PathBuf,
     name: String,
 }
@@ -42,7 +42,7 @@ pub enum SharedError {
 }
 
 /// Says that this container is running, until it is dropped.
-pub struct Lock {
+pub struct RunningLock {
     _file: File,
 }
 
@@ -50,7 +50,7 @@ pub fn is_name(name: &str) -> bool {
     !name.is_empty() && !name.starts_with('.') && !name.contains(['/', '\0'])
 }
 
-impl Shared {
+impl SharedVolume {
     /// `None` if the container has nothing to do with others.
     pub fn of(spec: &Spec) -> Result<Option<Self>, SharedError> {
         let mut awaited = spec.after.iter().chain(&spec.follow).chain(&spec.behind);
@@ -66,10 +66,10 @@ impl Shared {
         Ok(Some(Self { folder: folder.clone(), name: spec.container.clone() }))
     }
 
-    pub fn lock(&self) -> Result<Lock, SharedError> {
+    pub fn lock(&self) -> Result<RunningLock, SharedError> {
         let path = self.lock_path(&self.name);
         match place::locked(&path) {
-            Ok(file) => Ok(Lock { _file: file }),
+            Ok(file) => Ok(RunningLock { _file: file }),
             // Whatever the error, as the disk may have filled up since the first start.
             Err(_) if path.exists() => Err(SharedError::SecondStart(self.name.clone())),
             Err(error) => Err(SharedError::File(path, error)),

@@ -8,18 +8,18 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use podreeve_protocol::Spec;
 
-use super::sys::{Events, LAST_SIGNAL};
+use super::sys::{EventFd, LAST_SIGNAL};
 
 /// glibc's SIGRTMIN, which is also what container runtimes take the name to mean.
 const FIRST_REAL_TIME: i32 = 34;
 
 /// The executor has no handlers. It keeps all signals blocked, and reads them from here.
-pub struct Signals(Events);
+pub struct Signals(EventFd);
 
 impl Signals {
     pub fn open() -> io::Result<Self> {
         let pending = SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        Events::new(pending.into()).map(Self)
+        EventFd::new(pending.into()).map(Self)
     }
 
     pub async fn next(&self) -> i32 {

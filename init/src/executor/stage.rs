@@ -14,13 +14,13 @@ use std::thread;
 use nix::errno::Errno;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access};
-use podreeve_protocol::{Stage, Staged, modes};
+use podreeve_protocol::{ArtifactCopy, OutputArtifact, modes};
 use tokio::sync::oneshot;
 
 use super::{complain, place};
 
 /// Has a thread of its own, so that signals are heeded meanwhile. What is not done has no note.
-pub async fn all(stages: &[Stage]) {
+pub async fn all(stages: &[OutputArtifact]) {
     let (stages, (done, finished)) = (stages.to_vec(), oneshot::channel::<()>());
     let _ = thread::Builder::new().spawn(move || {
         stages.iter().for_each(|stage| note(&stage.copy, &one(stage)));
@@ -30,22 +30,23 @@ pub async fn all(stages: &[Stage]) {
 }
 
 /// Tells the helper what has become of `copy`.
-pub fn note(copy: &Path, staged: &Staged) {
-    let _ =
-        place::replace(&Staged::path(copy), place::DATA, |file| file.write_all(staged.to_text().as_bytes()));
+pub fn note(copy: &Path, staged: &ArtifactCopy) {
+    let _ = place::replace(&ArtifactCopy::path(copy), place::DATA, |file| {
+        file.write_all(staged.to_text().as_bytes())
+    });
 }
 
-fn one(stage: &Stage) -> Staged {
+fn one(stage: &OutputArtifact) -> ArtifactCopy {
     // The helper follows no link, so a path with one in it is copied like any other.
     let is_plain = || stage.path.ancestors().all(|part| !part.is_symlink());
     let is_readable =
         || !stage.open_up || (stage.path.ancestors().skip(1).all(lets_all_in) && is_public(&stage.path));
     if stage.in_volume && stage.path.is_absolute() && is_plain() && is_readable() {
-        return Staged::InVolume;
+        return ArtifactCopy::InVolume;
     }
     let copied = match fs::metadata(&stage.path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            return Staged::Absent;
+            return ArtifactCopy::Absent;
         }
         Err(error) => Err(at(&stage.path, error)),
         Ok(found) if !found.is_dir() && !found.is_file() => {
@@ -63,9 +64,9 @@ fn one(stage: &Stage) -> Staged {
         |reason| {
             // The disk may be full, and the note needs room.
             let _ = fs::remove_dir_all(&stage.copy).or_else(|_| fs::remove_file(&stage.copy));
-            Staged::Failed(reason)
+            ArtifactCopy::Failed(reason)
         },
-        |()| Staged::Copied,
+        |()| ArtifactCopy::Copied,
     )
 }
 
@@ -86,7 +87,7 @@ fn readable(mode: u32, found: &Metadata) -> u32 {
 }
 
 struct Copier<'a> {
-    stage: &'a Stage,
+    stage: &'a OutputArtifact,
     /// An output may hold the shared folder, and so its own copy.
     shared: &'a Path,
     /// Of the copies that have been opened up.

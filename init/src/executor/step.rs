@@ -16,14 +16,14 @@ use std::time::Duration;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::stat::Mode;
 use nix::sys::time::TimeValLike;
-use podreeve_protocol::{Captured, Cause, Record, Report, Spec, Staged};
+use podreeve_protocol::{ArtifactCopy, Captured, Cause, Record, Report, Spec};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::announce::announce;
 use super::capture::Capture;
 use super::channel::{
-    Heard, {self},
+    Directives, {self},
 };
 use super::children::{Children, SpawnError};
 use super::memory::OomKills;
@@ -33,12 +33,12 @@ use super::outputs::{
 use super::probe::{
     ProbeError, Readiness, {self},
 };
-use super::shared::{Shared, SharedError};
+use super::shared::{SharedError, SharedVolume};
 use super::signals::{
     Signals, UnknownSignal, {self},
 };
 use super::stop::{
-    Manner, Stop, {self},
+    Stop, StopPolicy, {self},
 };
 use super::supervisor::Supervisor;
 use super::{KILLED, complain, delivery, hold, inputs, now, place, stage};
@@ -48,7 +48,7 @@ const REACHABLE_LIMIT: Duration = Duration::from_secs(15);
 
 /// The executor's own failures. Each ends the step with [`Cause::Failed`].
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum StepError {
     #[error("{0}")]
     Input(String),
     #[error(transparent)]
@@ -67,10 +67,10 @@ enum Failure {
 
 struct Step<'a> {
     spec: &'a Spec,
-    shared: Option<&'a Shared>,
+    shared: Option<&'a SharedVolume>,
     children: &'a Children,
     report: &'a watch::Sender<Report>,
-    heard: &'a watch::Sender<Heard>,
+    heard: &'a watch::Sender<Directives>,
     supervisor: Supervisor<'a>,
     /// Filled in as the step goes.
     record: Record,
@@ -86,22 +86,22 @@ pub async fn run(spec: Spec, command: &[OsString], umask: Mode) -> io::Result<Re
         hold: spec.hold,
         ..Report::default()
     });
-    let heard = watch::Sender::new(Heard { hold: spec.hold, ..Heard::default() });
+    let heard = watch::Sender::new(Directives { hold: spec.hold, ..Directives::default() });
 
-    let (shared, lock) = match Shared::of(&spec) {
+    let (shared, lock) = match SharedVolume::of(&spec) {
         Ok(shared) => {
-            let lock = shared.as_ref().map(Shared::lock).transpose();
+            let lock = shared.as_ref().map(SharedVolume::lock).transpose();
             (shared, lock)
         }
         Err(error) => (None, Err(error)),
     };
     let shared = shared.as_ref();
-    let manner = Manner {
+    let stop_policy = StopPolicy {
         signal: signals::stop_signal(&spec).unwrap_or(libc::SIGTERM),
         grace: Duration::from_millis(spec.grace_millis),
     };
     let request = stop::request(&spec, shared, heard.subscribe(), Instant::now());
-    let supervisor = Supervisor::new(Signals::open()?, &children, &report, manner, request);
+    let supervisor = Supervisor::new(Signals::open()?, &children, &report, stop_policy, request);
     let mut step = Step {
         spec: &spec,
         shared,
@@ -173,18 +173,18 @@ impl Step<'_> {
         self.complete()
     }
 
-    async fn attempt(&mut self, command: &[OsString]) -> Result<(), Failure> {
+    async fn attempt(&mut self, command: &[OsString]) -> Result<(), StepError> {
         signals::stop_signal(self.spec)?;
         let channel = self.spec.channel.as_ref();
         let readiness =
             self.spec.readiness.as_ref().map(|probe| Readiness::new(probe, channel)).transpose()?;
         if let Some(script) = &self.spec.script {
             place::replace(&script.path, place::PROGRAM, |file| file.write_all(script.source.as_bytes()))
-                .map_err(|error| Failure::Script(script.path.clone(), error))?;
+                .map_err(|error| StepError::Script(script.path.clone(), error))?;
         }
         if !self.spec.inputs.is_empty() {
             let taken = self.supervisor.during(inputs::take_all(&self.spec.inputs), |it| it.stop.is_some());
-            taken.await.transpose().map_err(Failure::Input)?;
+            taken.await.transpose().map_err(StepError::Input)?;
         }
         match self.wait_for_turn().await? {
             Some(stop) => self.end_with(stop),
@@ -194,7 +194,7 @@ impl Step<'_> {
     }
 
     /// Waits for `after`, `reachable` and any hold, or returns why the command is not to start.
-    async fn wait_for_turn(&mut self) -> Result<Option<Stop>, Failure> {
+    async fn wait_for_turn(&mut self) -> Result<Option<Stop>, StepError> {
         let is_stopped = |supervisor: &Supervisor| supervisor.stop.is_some();
         if let Some(shared) = self.shared.filter(|_| !self.spec.behind.is_empty()) {
             self.supervisor.during(shared.ended(&self.spec.behind), is_stopped).await.transpose()?;
@@ -228,7 +228,7 @@ impl Step<'_> {
         self.report.send_if_modified(|report| report.held.take().is_some());
     }
 
-    async fn execute(&mut self, command: &[OsString], readiness: Option<Readiness>) -> Result<(), Failure> {
+    async fn execute(&mut self, command: &[OsString], readiness: Option<Readiness>) -> Result<(), StepError> {
         let keep = if self.spec.result { outputs::bytes_to_keep(self.spec) } else { 0 };
         let start = |log, keep| {
             let open = |path| File::options().append(true).create(true).mode(place::DATA).open(path);
@@ -236,9 +236,9 @@ impl Step<'_> {
         };
         let (own_out, own_err, copied) = (io::stdout(), io::stderr(), self.spec.log.is_some());
         let capture = (self.spec.result || copied).then(|| start(own_out.as_fd(), keep));
-        let (capture, stdout) = capture.transpose().map_err(Failure::Capture)?.unzip();
+        let (capture, stdout) = capture.transpose().map_err(StepError::Capture)?.unzip();
         let errors = copied.then(|| start(own_err.as_fd(), 0));
-        let (errors, stderr) = errors.transpose().map_err(Failure::Capture)?.unzip();
+        let (errors, stderr) = errors.transpose().map_err(StepError::Capture)?.unzip();
         // Only a record can tell of a kill for memory, so with no reader for one there is no need to look.
         let has_reader =
             self.spec.channel.is_some() || self.spec.message_path.is_some() || self.shared.is_some();
@@ -260,7 +260,7 @@ impl Step<'_> {
                 self.note(reason.to_string());
                 reason.exit_code()
             }
-            Err(error) => return Err(Failure::Spawn(error)),
+            Err(error) => return Err(StepError::Spawn(error)),
         };
         self.record.started_at = started_at;
         self.record.exit_code = Some(exit_code.into());
@@ -286,7 +286,7 @@ impl Step<'_> {
         if let (Some(error), Some(copy)) = (passed.copy_error, &self.spec.log) {
             // The disk may be full, and the note needs room.
             let _ = fs::remove_file(copy);
-            stage::note(copy, &Staged::Failed(format!("cannot copy the log: {error}")));
+            stage::note(copy, &ArtifactCopy::Failed(format!("cannot copy the log: {error}")));
         }
         Some(passed.beginning)
     }
@@ -328,7 +328,7 @@ impl Step<'_> {
         }
     }
 
-    fn fail(&mut self, failure: &Failure) {
+    fn fail(&mut self, failure: &StepError) {
         self.end_with(Stop { cause: Cause::Failed, message: Some(failure.to_string()) });
     }
 

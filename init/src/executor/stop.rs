@@ -6,8 +6,8 @@ use podreeve_protocol::{Cause, Spec};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::channel::Heard;
-use super::shared::Shared;
+use super::channel::Directives;
+use super::shared::SharedVolume;
 
 /// Why the command is to end, or is not to start.
 #[derive(Clone, Debug)]
@@ -24,7 +24,7 @@ impl From<Cause> for Stop {
 
 /// How the command is stopped.
 #[derive(Clone, Copy)]
-pub struct Manner {
+pub struct StopPolicy {
     pub signal: i32,
     pub grace: Duration,
 }
@@ -32,8 +32,8 @@ pub struct Manner {
 /// The first reason to stop that is not a signal.
 pub async fn request(
     spec: &Spec,
-    shared: Option<&Shared>,
-    mut heard: watch::Receiver<Heard>,
+    shared: Option<&SharedVolume>,
+    mut heard: watch::Receiver<Directives>,
     began: Instant,
 ) -> Stop {
     let deadline = async {

@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::children::{Child, Children};
 use super::descendants;
 use super::signals::Signals;
-use super::stop::{Manner, Stop};
+use super::stop::{Stop, StopPolicy};
 
 /// What is left when the command ends has this long from TERM to KILL, if the grace period is no shorter.
 const LEFTOVER_GRACE: Duration = Duration::from_secs(2);
@@ -27,7 +27,7 @@ pub struct Supervisor<'a> {
     signals: Signals,
     children: &'a Children,
     report: &'a watch::Sender<Report>,
-    manner: Manner,
+    stop_policy: StopPolicy,
     /// The reasons to stop that are not signals. Only the first counts.
     request: Option<Pin<Box<dyn Future<Output = Stop> + 'a>>>,
     command: Option<Child>,
@@ -48,14 +48,14 @@ impl<'a> Supervisor<'a> {
         signals: Signals,
         children: &'a Children,
         report: &'a watch::Sender<Report>,
-        manner: Manner,
+        stop_policy: StopPolicy,
         request: impl Future<Output = Stop> + 'a,
     ) -> Self {
         Self {
             signals,
             children,
             report,
-            manner,
+            stop_policy,
             request: Some(Box::pin(request)),
             command: None,
             has_children: false,
@@ -69,7 +69,7 @@ impl<'a> Supervisor<'a> {
 
     /// Takes charge of the command, and passes on the signals that came while there was none.
     pub fn watch(&mut self, command: Child) {
-        let is_stop = |signal: i32| signal == libc::SIGTERM || signal == self.manner.signal;
+        let is_stop = |signal: i32| signal == libc::SIGTERM || signal == self.stop_policy.signal;
         self.received.iter().filter(|signal| !is_stop(**signal)).for_each(|signal| command.signal(*signal));
         self.command = Some(command);
         self.has_children = true;
@@ -116,7 +116,7 @@ impl<'a> Supervisor<'a> {
     /// what is left of the kubelet's.
     pub async fn let_finish(&mut self) {
         self.until(|this| this.exit_code().is_some() || this.stop.is_some()).await;
-        let overdue = self.killed_at.unwrap_or(Instant::now() + self.manner.grace);
+        let overdue = self.killed_at.unwrap_or(Instant::now() + self.stop_policy.grace);
         let _ = timeout_at(overdue, self.until(|this| this.exit_code().is_some())).await;
     }
 
@@ -126,8 +126,8 @@ impl<'a> Supervisor<'a> {
             return true;
         };
         let (signal, grace_ends) = match (&self.stop, self.grace_ends) {
-            (Some(_), Some(grace_ends)) => (self.manner.signal, grace_ends),
-            _ => (libc::SIGTERM, Instant::now() + LEFTOVER_GRACE.min(self.manner.grace)),
+            (Some(_), Some(grace_ends)) => (self.stop_policy.signal, grace_ends),
+            _ => (libc::SIGTERM, Instant::now() + LEFTOVER_GRACE.min(self.stop_policy.grace)),
         };
         // A stopped process does nothing about a signal until it is continued.
         descendants::signal(command, &[signal, libc::SIGCONT]);
@@ -167,8 +167,8 @@ impl<'a> Supervisor<'a> {
         if self.exit_code().is_none() && !self.received.contains(&signal) {
             self.received.push(signal);
         }
-        if signal == libc::SIGTERM || signal == self.manner.signal {
-            self.killed_at.get_or_insert(Instant::now() + self.manner.grace);
+        if signal == libc::SIGTERM || signal == self.stop_policy.signal {
+            self.killed_at.get_or_insert(Instant::now() + self.stop_policy.grace);
             self.handle_stop(Cause::Signalled.into());
         } else if let Some(command) = &self.command {
             command.signal(signal);
@@ -176,7 +176,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn handle_stop(&mut self, stop: Stop) {
-        self.grace_ends.get_or_insert(Instant::now() + self.manner.grace);
+        self.grace_ends.get_or_insert(Instant::now() + self.stop_policy.grace);
         if self.exit_code().is_none() && self.stop.is_none() {
             (self.stop, self.stopped_at) = (Some(stop), Some(super::now()));
             self.report.send_if_modified(|report| {

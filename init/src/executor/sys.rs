@@ -74,9 +74,9 @@ pub fn hide_descriptors() {
 }
 
 /// A non-blocking descriptor from which the kernel's events are read.
-pub struct Events(AsyncFd<File>);
+pub struct EventFd(AsyncFd<File>);
 
-impl Events {
+impl EventFd {
     pub fn new(source: OwnedFd) -> io::Result<Self> {
         // SAFETY: the file owns its descriptor, and nothing can reach it to replace or close it.
         Ok(Self(unsafe { AsyncFd::register_with_interest(File::from(source), Interest::READABLE) }?))
@@ -95,7 +95,7 @@ impl Events {
 }
 
 /// An event whenever a name appears in `folder`.
-pub fn watch_folder(folder: &Path) -> io::Result<Events> {
+pub fn watch_folder(folder: &Path) -> io::Result<EventFd> {
     let folder = CString::new(folder.as_os_str().as_bytes())?;
     // SAFETY: the call takes only numbers.
     let descriptor = Errno::result(unsafe { libc::inotify_init1(libc::IN_NONBLOCK | libc::IN_CLOEXEC) })?;
@@ -104,7 +104,7 @@ pub fn watch_folder(folder: &Path) -> io::Result<Events> {
     let events = libc::IN_CREATE | libc::IN_MOVED_TO;
     // SAFETY: `folder` is a C string that outlives the call.
     Errno::result(unsafe { libc::inotify_add_watch(descriptor, folder.as_ptr(), events) })?;
-    Events::new(source)
+    EventFd::new(source)
 }
 
 /// A program to start, and the state that it starts in.

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use super::Log;
 use super::reader::Reader;
-use crate::cli::verb::Outcome;
+use crate::cli::verb::CommandResult;
 use crate::cli::{following, output};
 use crate::service::{
     Cluster, Watched, {self},
@@ -24,7 +24,7 @@ const SILENCE: Duration = Duration::from_secs(30);
 
 /// Returns the workflow as it was last seen, which is before its end if only a step was followed, or the
 /// reader has left.
-pub async fn follow(cluster: &Cluster, reader: &Reader<'_>, workflow: Workflow) -> Outcome<Watched> {
+pub async fn follow(cluster: &Cluster, reader: &Reader<'_>, workflow: Workflow) -> CommandResult<Watched> {
     let key = |log: &Log| (log.node.id.clone(), log.container.clone());
     let metadata = workflow.metadata.clone();
     let mut past = reader.options.logs(&workflow);
@@ -65,7 +65,12 @@ pub async fn follow(cluster: &Cluster, reader: &Reader<'_>, workflow: Workflow) 
 
 /// Prints a log until its container has ended, taking it up again whenever the stream breaks. Returns
 /// whether the pod was there to be read.
-async fn stream(cluster: &Cluster, reader: &Reader<'_>, workflow: &Metadata, log: &Log) -> Outcome<bool> {
+async fn stream(
+    cluster: &Cluster,
+    reader: &Reader<'_>,
+    workflow: &Metadata,
+    log: &Log,
+) -> CommandResult<bool> {
     let mut latest = None;
     while !output::is_closed() {
         let pod = match cluster.pod_of(workflow, &log.node).await {

@@ -14,7 +14,7 @@ use crate::cli::output;
 use crate::terminal::tree;
 
 /// A longer line is broken, so that output with no line ends cannot fill the memory.
-pub const LONGEST_LINE: u64 = 1024 * 1024;
+pub const MAX_LINE_LENGTH: u64 = 1024 * 1024;
 
 pub struct Lines<'a> {
     options: &'a Options,

@@ -14,7 +14,7 @@ use podreeve_model::text::printable;
 use regex::bytes::Regex;
 
 use self::reader::Reader;
-use super::verb::{Outcome, Place};
+use super::verb::{CommandResult, SourceFlags};
 use super::{output, targets};
 use crate::service::{Cluster, Source, Watched};
 use crate::terminal::tree;
@@ -33,7 +33,7 @@ pub struct Arguments {
     options: Options,
 
     #[command(flatten)]
-    place: Place,
+    place: SourceFlags,
 }
 
 #[derive(Default, clap::Args)]
@@ -81,7 +81,7 @@ struct Log {
     label: Option<String>,
 }
 
-pub async fn run(Arguments { name, follow, options, place }: Arguments) -> Outcome {
+pub async fn run(Arguments { name, follow, options, place }: Arguments) -> CommandResult {
     let source = place.open().await?;
     let workflow = source.workflow(&name).await?;
     let reader = Reader::new(&source, &options);
@@ -100,7 +100,7 @@ pub async fn run(Arguments { name, follow, options, place }: Arguments) -> Outco
 }
 
 /// For `--log`: every step's log, and then the workflows as they ended.
-pub async fn until_the_end(cluster: &Cluster, workflows: Vec<Workflow>) -> Outcome<Vec<Watched>> {
+pub async fn until_the_end(cluster: &Cluster, workflows: Vec<Workflow>) -> CommandResult<Vec<Watched>> {
     let (source, options) = (Source::Cluster(cluster.clone()), Options::default());
     let reader = Reader::new(&source, &options);
     let stay = async |workflow| {
@@ -113,7 +113,7 @@ pub async fn until_the_end(cluster: &Cluster, workflows: Vec<Workflow>) -> Outco
             }
             watched = watch.workflows.remove(0);
         }
-        Outcome::Ok(watched)
+        CommandResult::Ok(watched)
     };
     let ended = futures::future::try_join_all(workflows.into_iter().map(&stay)).await?;
     reader.conclude().unwrap_or_else(output::warn);

@@ -10,10 +10,10 @@ use kube::api::LogParams;
 use podreeve_engine::pod::Pod;
 use podreeve_model::status::{Workflow, short_name};
 
-use super::lines::{LONGEST_LINE, Lines, untimed};
+use super::lines::{Lines, MAX_LINE_LENGTH, untimed};
 use super::{Log, Options};
 use crate::cli::output;
-use crate::cli::verb::Outcome;
+use crate::cli::verb::CommandResult;
 use crate::service::{
     Cluster, Source, {self},
 };
@@ -47,7 +47,7 @@ impl<'a> Reader<'a> {
     }
 
     /// What each of `logs` holds just now, one after another.
-    pub async fn show_all(&self, workflow: &Workflow, logs: &[Log]) -> Outcome<()> {
+    pub async fn show_all(&self, workflow: &Workflow, logs: &[Log]) -> CommandResult<()> {
         let pods = if logs.is_empty() { Vec::new() } else { self.source.pods(workflow).await? };
         let pods: HashMap<_, _> = pods.iter().filter_map(|pod| Some((pod.node_id()?, pod))).collect();
         for log in logs.iter().take_while(|_| !output::is_closed()) {
@@ -119,7 +119,7 @@ impl<'a> Reader<'a> {
         let (mut line, mut is_new) = (Vec::new(), true);
         while !output::is_closed() {
             line.clear();
-            match (&mut stream).take(LONGEST_LINE).read_until(b'\n', &mut line).await {
+            match (&mut stream).take(MAX_LINE_LENGTH).read_until(b'\n', &mut line).await {
                 Ok(0) => break,
                 Ok(_) => self.lines.update(|count| count + 1),
                 Err(error) => return Ok(Err(cluster.unreachable(error))),
@@ -146,7 +146,7 @@ impl<'a> Reader<'a> {
     }
 
     /// For a step with no pod. An archived log has no times, so `--since` can only take it or leave it.
-    pub async fn show_archived(&self, workflow: &Workflow, log: &Log) -> Outcome<()> {
+    pub async fn show_archived(&self, workflow: &Workflow, log: &Log) -> CommandResult<()> {
         let ended_before = log.node.finished_at.zip(self.since).is_some_and(|(end, since)| end < since);
         if ended_before || log.node.host_node_name.is_empty() || self.account.borrow().is_archive_down {
             return Ok(());
@@ -170,7 +170,7 @@ impl<'a> Reader<'a> {
         let (lines, mut held) = (Lines::new(log, self.options), VecDeque::new());
         loop {
             let mut line = Vec::new();
-            if (&mut file).take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 || output::is_closed() {
+            if (&mut file).take(MAX_LINE_LENGTH).read_until(b'\n', &mut line)? == 0 || output::is_closed() {
                 return Ok(held.iter().try_for_each(|line: &Vec<u8>| lines.print(None, line))?);
             }
             held.push_back(line);
@@ -187,7 +187,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Says what could not be shown. That is an error if it was for a fault, or was all there is.
-    pub fn conclude(&self) -> Outcome<()> {
+    pub fn conclude(&self) -> CommandResult<()> {
         let Account { has_found_any, lost, alternatives, failure, .. } = self.account.take();
         let lost = match &lost[..] {
             [] => None,

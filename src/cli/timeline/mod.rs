@@ -14,7 +14,7 @@ use podreeve_engine::timeline::Timeline;
 use podreeve_model::status::Workflow;
 
 use super::output;
-use super::verb::{Outcome, Place};
+use super::verb::{CommandResult, SourceFlags};
 use crate::service::{Error, Source};
 use crate::terminal::chart;
 
@@ -28,10 +28,10 @@ pub struct Arguments {
     html: bool,
 
     #[command(flatten)]
-    place: Place,
+    place: SourceFlags,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CommandResult {
     if arguments.html && io::stdout().is_terminal() {
         return Err("--html prints a web page; send it to a file, as with `> timeline.html`".into());
     }

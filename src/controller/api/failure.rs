@@ -1,11 +1,11 @@
 //! What a failed request means: whether it may have taken effect, and whether asking again can help.
 
 use hyper::StatusCode;
-use podreeve_engine::reconciler::Failure;
-use podreeve_model::status::Trouble;
+use podreeve_engine::reconciler::RequestError;
+use podreeve_model::status::AccessProblem;
 use serde_json::Value;
 
-pub(super) fn unanswered(error: &kube::Error) -> Failure {
+pub(super) fn unanswered(error: &kube::Error) -> RequestError {
     let causes: Vec<_> =
         std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).collect();
     let message = format!(
@@ -17,18 +17,18 @@ pub(super) fn unanswered(error: &kube::Error) -> Failure {
             .downcast_ref::<std::io::Error>()
             .is_some_and(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)
     };
-    if causes.iter().any(never_sent) { Failure::Busy(message) } else { Failure::Unknown(message) }
+    if causes.iter().any(never_sent) { RequestError::Busy(message) } else { RequestError::Unknown(message) }
 }
 
 /// The object in a reply that says that all went well. A proxy's page can come with a 200 too, and
 /// must not be taken for another object, or for an empty list.
-pub(super) fn accept(reply: Value, name: Option<&str>) -> Result<Value, Failure> {
+pub(super) fn accept(reply: Value, name: Option<&str>) -> Result<Value, RequestError> {
     let named =
         if reply["kind"] == "Status" { &reply["details"]["name"] } else { &reply["metadata"]["name"] };
     match reply["kind"].is_string() && name.is_none_or(|name| named == name) {
         true => Ok(reply),
         false => {
-            Err(Failure::Unknown("the answer did not come from the API server, or was cut short".into()))
+            Err(RequestError::Unknown("the answer did not come from the API server, or was cut short".into()))
         }
     }
 }
@@ -52,7 +52,7 @@ const UNFIT: [&str; 11] = [
 /// wrong with the object that we sent is final. Admission plug-ins share their status codes, so their words must do.
 ///
 /// `name` is that of the object asked about. A create has none.
-pub fn classify(code: StatusCode, status: &Value, name: Option<&str>) -> Failure {
+pub fn classify(code: StatusCode, status: &Value, name: Option<&str>) -> RequestError {
     let message = status["message"]
         .as_str()
         .filter(|message| !message.is_empty())
@@ -60,33 +60,33 @@ pub fn classify(code: StatusCode, status: &Value, name: Option<&str>) -> Failure
     let says = |words: &[&str]| words.iter().any(|words| message.contains(words));
     let by_policy = says(&["denied request", "denied the request"]);
     match code.as_u16() {
-        429 if name.is_none() => Failure::Busy(message),
-        409 if says(&["resourcequotas"]) => Failure::Busy(message),
+        429 if name.is_none() => RequestError::Busy(message),
+        409 if says(&["resourcequotas"]) => RequestError::Busy(message),
         // A policy that calls a new object invalid has judged what the manifest says.
-        400 | 422 if by_policy && name.is_none() => Failure::Refused(message),
-        _ if by_policy => Failure::Denied(Trouble::Policy, message),
-        404 if status["kind"] == "Status" && is_absent(&status["details"], name) => Failure::NotFound,
+        400 | 422 if by_policy && name.is_none() => RequestError::Refused(message),
+        _ if by_policy => RequestError::Denied(AccessProblem::Policy, message),
+        404 if status["kind"] == "Status" && is_absent(&status["details"], name) => RequestError::NotFound,
         // An API server that is starting, or a proxy, says this of paths that it does not serve yet.
-        404 => {
-            Failure::Busy(format!("the API server does not serve this kind of object just now: {message}"))
-        }
-        409 if status["reason"] == "AlreadyExists" => Failure::AlreadyExists,
-        409 => Failure::Conflict,
-        403 if says(&["exceeded quota"]) => Failure::Denied(Trouble::Quota, message),
+        404 => RequestError::Busy(format!(
+            "the API server does not serve this kind of object just now: {message}"
+        )),
+        409 if status["reason"] == "AlreadyExists" => RequestError::AlreadyExists,
+        409 => RequestError::Conflict,
+        403 if says(&["exceeded quota"]) => RequestError::Denied(AccessProblem::Quota, message),
         // A new namespace gets its default service account a moment after it is made.
         403 if says(&["status unknown for quota", "serviceaccount \"default\" not found"]) => {
-            Failure::Busy(message)
+            RequestError::Busy(message)
         }
-        403 if name.is_none() && says(&UNFIT) => Failure::Refused(message),
-        401 | 403 => Failure::Denied(Trouble::Rights, message),
-        408 | 429 => Failure::Busy(message),
-        413 => Failure::Refused(message),
-        500 if says(&["request is too large", "larger than max"]) => Failure::Refused(message),
-        500 if says(&["failed calling webhook"]) => Failure::Denied(Trouble::Webhook, message),
-        500 if says(&["resource quota evaluation timed out"]) => Failure::Busy(message),
-        400..500 if status["kind"] == "Status" => Failure::Refused(message),
-        400..500 => Failure::Busy(message),
-        _ => Failure::Unknown(message),
+        403 if name.is_none() && says(&UNFIT) => RequestError::Refused(message),
+        401 | 403 => RequestError::Denied(AccessProblem::Rights, message),
+        408 | 429 => RequestError::Busy(message),
+        413 => RequestError::Refused(message),
+        500 if says(&["request is too large", "larger than max"]) => RequestError::Refused(message),
+        500 if says(&["failed calling webhook"]) => RequestError::Denied(AccessProblem::Webhook, message),
+        500 if says(&["resource quota evaluation timed out"]) => RequestError::Busy(message),
+        400..500 if status["kind"] == "Status" => RequestError::Refused(message),
+        400..500 => RequestError::Busy(message),
+        _ => RequestError::Unknown(message),
     }
 }
 
@@ -108,8 +108,11 @@ mod tests {
             json!({}),
             json!({"kind": "Status", "details": {"name": "x"}}),
         ] {
-            assert!(matches!(classify(StatusCode::NOT_FOUND, &page, Some("w")), Failure::Busy(_)), "{page}");
-            assert!(matches!(accept(page.clone(), Some("w")), Err(Failure::Unknown(_))), "{page}");
+            assert!(
+                matches!(classify(StatusCode::NOT_FOUND, &page, Some("w")), RequestError::Busy(_)),
+                "{page}"
+            );
+            assert!(matches!(accept(page.clone(), Some("w")), Err(RequestError::Unknown(_))), "{page}");
         }
         assert!(accept(json!({"message": "{\"items\": ["}), None).is_err());
     }

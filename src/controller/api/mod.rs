@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use http_body_util::BodyExt;
 use hyper::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use hyper::{Method, StatusCode};
-use podreeve_engine::reconciler::{Failure, REQUEST_TIMEOUT};
+use podreeve_engine::reconciler::{REQUEST_TIMEOUT, RequestError};
 use prometheus::IntCounterVec;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
@@ -16,13 +16,13 @@ use tokio::sync::Mutex;
 pub use self::failure::classify;
 use self::failure::{accept, unanswered};
 use super::namespace_semaphore::{NamespaceSemaphore, Permit};
-use super::pace::Pace;
+use super::rate_limiter::RateLimiter;
 pub use crate::kubernetes::kinds::*;
 
 /// The most requests under way at once.
-const MOST_REQUESTS: u32 = 96;
+const MAX_REQUESTS: u32 = 96;
 /// One namespace's webhooks can make each of its requests hang, and that must leave room for the others'.
-const MOST_IN_A_NAMESPACE: usize = 32;
+const MAX_REQUESTS_PER_NAMESPACE: usize = 32;
 const JSON: &str = "application/json";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
@@ -38,7 +38,7 @@ pub struct Api {
 struct Limits {
     /// Tokio's lock is fair, so those who wait for it are a queue.
     queue: Mutex<()>,
-    pace: std::sync::Mutex<Pace>,
+    rate_limiter: std::sync::Mutex<RateLimiter>,
     slots: NamespaceSemaphore,
 }
 
@@ -52,14 +52,18 @@ pub struct Collection<'a> {
 
 impl Api {
     pub fn new(client: kube::Client) -> Self {
-        Self::paced(client, Pace::unlimited(), None)
+        Self::with_rate_limit(client, RateLimiter::unlimited(), None)
     }
 
-    pub(super) fn paced(client: kube::Client, pace: Pace, errors: Option<IntCounterVec>) -> Self {
+    pub(super) fn with_rate_limit(
+        client: kube::Client,
+        rate_limiter: RateLimiter,
+        errors: Option<IntCounterVec>,
+    ) -> Self {
         let limits = Limits {
             queue: Mutex::default(),
-            pace: pace.into(),
-            slots: NamespaceSemaphore::new(MOST_REQUESTS, MOST_IN_A_NAMESPACE),
+            rate_limiter: rate_limiter.into(),
+            slots: NamespaceSemaphore::new(MAX_REQUESTS, MAX_REQUESTS_PER_NAMESPACE),
         };
         Self { client, limits: limits.into(), turn: Arc::default(), errors }
     }
@@ -71,7 +75,7 @@ impl Api {
 
     /// The same connection with slots of its own and no rate limit, for requests that must not queue behind the rest.
     pub fn apart(&self) -> Self {
-        Self::paced(self.client.clone(), Pace::unlimited(), self.errors.clone())
+        Self::with_rate_limit(self.client.clone(), RateLimiter::unlimited(), self.errors.clone())
     }
 
     pub fn client(&self) -> &kube::Client {
@@ -102,15 +106,15 @@ impl Api {
         let _turn = self.turn.lock().await;
         let slot = self.limits.slots.acquire(namespace).await;
         let _first = self.limits.queue.lock().await;
-        let take = || self.pace().take(Instant::now());
+        let take = || self.rate_limiter().take(Instant::now());
         while let Err(later) = take() {
             tokio::time::sleep_until(later.into()).await;
         }
         slot
     }
 
-    fn pace(&self) -> MutexGuard<'_, Pace> {
-        self.limits.pace.lock().unwrap_or_else(PoisonError::into_inner)
+    fn rate_limiter(&self) -> MutexGuard<'_, RateLimiter> {
+        self.limits.rate_limiter.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Waits for the requests under way, and lets no more start.
@@ -120,17 +124,17 @@ impl Api {
 }
 
 impl Collection<'_> {
-    pub async fn get(&self, name: &str) -> Result<Value, Failure> {
+    pub async fn get(&self, name: &str) -> Result<Value, RequestError> {
         self.send(Method::GET, Some(name), "", [JSON, JSON], Vec::new()).await
     }
 
-    pub async fn list(&self, fields: &str) -> Result<Value, Failure> {
+    pub async fn list(&self, fields: &str) -> Result<Value, RequestError> {
         self.send(Method::GET, None, &format!("&fieldSelector={}", escape(fields)), [JSON, JSON], Vec::new())
             .await
     }
 
     /// Whether one of the objects with these fields passes `test`. They are read a page at a time.
-    pub async fn any(&self, fields: &str, test: impl Fn(&Value) -> bool) -> Result<bool, Failure> {
+    pub async fn any(&self, fields: &str, test: impl Fn(&Value) -> bool) -> Result<bool, RequestError> {
         let mut next = String::new();
         loop {
             let query = format!("&fieldSelector={}&limit=200&continue={}", escape(fields), escape(&next));
@@ -144,7 +148,7 @@ impl Collection<'_> {
     }
 
     /// Answers with the objects' metadata alone.
-    pub async fn labelled(&self, selector: &str) -> Result<Value, Failure> {
+    pub async fn labelled(&self, selector: &str) -> Result<Value, RequestError> {
         let accepted = METADATA_ONLY.replace("Metadata;", "MetadataList;");
         self.send(
             Method::GET,
@@ -156,17 +160,17 @@ impl Collection<'_> {
         .await
     }
 
-    pub async fn create(&self, body: impl Body) -> Result<Value, Failure> {
+    pub async fn create(&self, body: impl Body) -> Result<Value, RequestError> {
         self.send(Method::POST, None, "", [JSON, JSON], body.bytes()).await
     }
 
     /// Answers with the object's metadata alone.
-    pub async fn replace(&self, name: &str, body: impl Body) -> Result<Value, Failure> {
+    pub async fn replace(&self, name: &str, body: impl Body) -> Result<Value, RequestError> {
         self.send(Method::PUT, Some(name), "&fieldValidation=Ignore", [JSON, METADATA_ONLY], body.bytes())
             .await
     }
 
-    pub async fn patch(&self, name: &str, body: impl Body) -> Result<Value, Failure> {
+    pub async fn patch(&self, name: &str, body: impl Body) -> Result<Value, RequestError> {
         self.send(
             Method::PATCH,
             Some(name),
@@ -178,7 +182,7 @@ impl Collection<'_> {
     }
 
     /// As [`Self::patch`], for custom resources, which have no strategic merge.
-    pub async fn merge(&self, name: &str, body: impl Body) -> Result<Value, Failure> {
+    pub async fn merge(&self, name: &str, body: impl Body) -> Result<Value, RequestError> {
         self.send(
             Method::PATCH,
             Some(name),
@@ -190,7 +194,7 @@ impl Collection<'_> {
     }
 
     /// Creates the object, or makes it what `body` says.
-    pub async fn apply(&self, name: &str, body: impl Body) -> Result<Value, Failure> {
+    pub async fn apply(&self, name: &str, body: impl Body) -> Result<Value, RequestError> {
         self.send(
             Method::PATCH,
             Some(name),
@@ -201,14 +205,14 @@ impl Collection<'_> {
         .await
     }
 
-    pub async fn delete(&self, name: &str, options: impl Body) -> Result<Value, Failure> {
+    pub async fn delete(&self, name: &str, options: impl Body) -> Result<Value, RequestError> {
         self.send(Method::DELETE, Some(name), "", [JSON, JSON], options.bytes()).await
     }
 
     /// Names come from manifests, and must not be able to lead anywhere but to an item of this collection.
-    fn item(&self, name: &str) -> Result<String, Failure> {
+    fn item(&self, name: &str) -> Result<String, RequestError> {
         match matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
-            true => Err(Failure::Refused(format!("{name:?} cannot be an object's name"))),
+            true => Err(RequestError::Refused(format!("{name:?} cannot be an object's name"))),
             false => Ok(format!("{}/{}", self.path, escape(name))),
         }
     }
@@ -220,7 +224,7 @@ impl Collection<'_> {
         query: &str,
         [sent, accepted]: [&str; 2],
         body: Vec<u8>,
-    ) -> Result<Value, Failure> {
+    ) -> Result<Value, RequestError> {
         let path = name.map_or_else(|| Ok(self.path.clone()), |name| self.item(name))?;
         let uri = format!("{path}?timeout={}s&fieldManager=podreeve{query}", REQUEST_TIMEOUT.as_secs());
         let request = hyper::Request::builder()
@@ -228,10 +232,10 @@ impl Collection<'_> {
             .uri(uri)
             .header(CONTENT_TYPE, sent)
             .header(ACCEPT, accepted);
-        let request = request.body(body.into()).map_err(|error| Failure::Refused(error.to_string()))?;
+        let request = request.body(body.into()).map_err(|error| RequestError::Refused(error.to_string()))?;
         let _slot = self.api.slot(&self.namespace).await;
         let timed = tokio::time::timeout(REQUEST_TIMEOUT.unsigned_abs(), self.exchange(request)).await;
-        let late = |_| Err(Failure::Unknown("the API server did not answer in time".into()));
+        let late = |_| Err(RequestError::Unknown("the API server did not answer in time".into()));
         let (status, reply) =
             timed.unwrap_or_else(late).inspect_err(|_| self.api.count_error(self.kind, "none"))?;
         if status.is_success() {
@@ -239,7 +243,7 @@ impl Collection<'_> {
         }
         let failure = classify(status, &reply, name);
         // These two are how a controller learns that something has gone or changed.
-        if failure != Failure::NotFound && status != StatusCode::CONFLICT {
+        if failure != RequestError::NotFound && status != StatusCode::CONFLICT {
             self.api.count_error(self.kind, status.as_str());
         }
         Err(failure)
@@ -248,13 +252,13 @@ impl Collection<'_> {
     async fn exchange(
         &self,
         request: hyper::Request<kube::client::Body>,
-    ) -> Result<(StatusCode, Value), Failure> {
+    ) -> Result<(StatusCode, Value), RequestError> {
         let response = self.api.client.send(request).await.map_err(|error| unanswered(&error))?;
         let (head, body) = response.into_parts();
         // One namespace's webhook can answer 429 too. With no `Retry-After`, only its own requests rest.
         let seconds = head.headers.get(RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
         if let (StatusCode::TOO_MANY_REQUESTS, Some(seconds)) = (head.status, seconds) {
-            self.api.pace().pause(Instant::now(), Duration::from_secs(seconds));
+            self.api.rate_limiter().pause(Instant::now(), Duration::from_secs(seconds));
         }
         let body = body.collect().await.map_err(|error| unanswered(&error))?.to_bytes();
         let reply = serde_json::from_slice(&body)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use podreeve_engine::reconciler::Failure;
+use podreeve_engine::reconciler::RequestError;
 use podreeve_protocol::SERVER_NAME;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
@@ -25,9 +25,9 @@ const BRIDGES: usize = 4;
 const END_OF_CERTIFICATE: &str = "-----END CERTIFICATE-----\n";
 
 #[derive(Debug, thiserror::Error)]
-pub enum AuthorityError {
+pub enum CaError {
     #[error("cannot read or create the Secret {SECRET}: {0}")]
-    Api(#[from] Failure),
+    Api(#[from] RequestError),
     #[error("the Secret {SECRET} has no readable {0}; delete it to have a new one made")]
     Malformed(&'static str),
     #[error("cannot make a certificate: {0}")]
@@ -36,7 +36,7 @@ pub enum AuthorityError {
     Tls(#[from] rustls::Error),
 }
 
-pub(super) struct Authority {
+pub(super) struct CertificateAuthority {
     /// As PEM.
     pub certificate: String,
     key: KeyPair,
@@ -44,25 +44,25 @@ pub(super) struct Authority {
     bridges: String,
 }
 
-impl Authority {
-    pub fn first() -> Result<Self, AuthorityError> {
+impl CertificateAuthority {
+    pub fn first() -> Result<Self, CaError> {
         let key = KeyPair::generate()?;
         Ok(Self { certificate: subject().self_signed(&key)?.pem(), key, bridges: String::new() })
     }
 
-    pub fn successor(&self) -> Result<Self, AuthorityError> {
+    pub fn successor(&self) -> Result<Self, CaError> {
         let next = Self::first()?;
         let bridge = subject().signed_by(&next.key, &self.issuer())?.pem();
         let older = self.bridges.split_inclusive(END_OF_CERTIFICATE).take(BRIDGES - 1);
         Ok(Self { bridges: std::iter::once(bridge.as_str()).chain(older).collect(), ..next })
     }
 
-    pub fn from_secret(secret: &Value) -> Result<Self, AuthorityError> {
+    pub fn from_secret(secret: &Value) -> Result<Self, CaError> {
         let text = |key: &'static str| {
             let bytes = secret["data"][key].as_str().and_then(|text| STANDARD.decode(text).ok());
-            bytes.and_then(|bytes| String::from_utf8(bytes).ok()).ok_or(AuthorityError::Malformed(key))
+            bytes.and_then(|bytes| String::from_utf8(bytes).ok()).ok_or(CaError::Malformed(key))
         };
-        let key = KeyPair::from_pem(&text("ca.key")?).map_err(|_| AuthorityError::Malformed("ca.key"))?;
+        let key = KeyPair::from_pem(&text("ca.key")?).map_err(|_| CaError::Malformed("ca.key"))?;
         Ok(Self { certificate: text("ca.crt")?, key, bridges: text("bridges.crt").unwrap_or_default() })
     }
 
@@ -76,7 +76,7 @@ impl Authority {
     }
 
     /// With a new key and certificate, which never leave this process.
-    pub fn server_config(&self) -> Result<Arc<ServerConfig>, AuthorityError> {
+    pub fn server_config(&self) -> Result<Arc<ServerConfig>, CaError> {
         let key = KeyPair::generate()?;
         let mut params = CertificateParams::new([SERVER_NAME.to_owned()])?;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
@@ -110,7 +110,7 @@ mod tests {
 
     use super::*;
 
-    async fn is_trusted(server: &Authority, by_pod_of: &Authority) -> bool {
+    async fn is_trusted(server: &CertificateAuthority, by_pod_of: &CertificateAuthority) -> bool {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(by_pod_of.certificate.as_bytes()).unwrap()).unwrap();
         let client = rustls::ClientConfig::builder_with_provider(crate::network::tls::provider());
@@ -126,13 +126,15 @@ mod tests {
 
     #[tokio::test]
     async fn a_pod_trusts_the_next_four_authorities_and_no_earlier_one_or_stranger() {
-        let next = |last: &Authority| Authority::from_secret(&last.successor().unwrap().to_secret()).ok();
-        let line: Vec<_> = std::iter::successors(Authority::first().ok(), next).take(7).collect();
+        let next = |last: &CertificateAuthority| {
+            CertificateAuthority::from_secret(&last.successor().unwrap().to_secret()).ok()
+        };
+        let line: Vec<_> = std::iter::successors(CertificateAuthority::first().ok(), next).take(7).collect();
         let mut trusted = Vec::new();
         for server in &line {
             trusted.push(is_trusted(server, &line[1]).await);
         }
         assert_eq!(trusted, [false, true, true, true, true, true, false]);
-        assert!(!is_trusted(&Authority::first().unwrap(), &line[1]).await);
+        assert!(!is_trusted(&CertificateAuthority::first().unwrap(), &line[1]).await);
     }
 }

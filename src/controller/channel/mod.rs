@@ -3,7 +3,7 @@
 //! Whatever runs in a pod can connect with that pod's token, so all that comes in is bounded.
 
 mod authority;
-mod custody;
+mod ca_store;
 mod session;
 
 use std::convert::Infallible;
@@ -25,14 +25,14 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-pub use self::authority::AuthorityError;
-pub use self::custody::Custody;
-use self::session::{Census, Session};
+pub use self::authority::CaError;
+pub use self::ca_store::CaStore;
+use self::session::{ConnectionCounts, Session};
 use super::api::{
     Api, {self},
 };
+use super::connection_limiter::{ConnectionLimiter, ConnectionPermit};
 use super::dispatch::Route;
-use super::gate::{Gate, Pass};
 use super::metrics::Metrics;
 
 /// From connecting to being let in.
@@ -45,11 +45,11 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_interval(Duration::from_secs(2))
     .with_retries(3);
 
-struct Door {
+struct Authenticator {
     tls: watch::Receiver<TlsAcceptor>,
     api: Api,
     routes: mpsc::Sender<Route>,
-    census: Census,
+    connection_counts: ConnectionCounts,
     metrics: Arc<Metrics>,
 }
 
@@ -60,11 +60,18 @@ pub async fn serve(
     routes: mpsc::Sender<Route>,
     metrics: Arc<Metrics>,
 ) {
-    let mut gate = Gate::new(listener, Some(metrics.refusals.with_label_values(&["closed"])));
+    let mut connection_limiter =
+        ConnectionLimiter::new(listener, Some(metrics.refusals.with_label_values(&["closed"])));
     // Token reviews have slots of their own, so that a flood of them delays no workflow's writes.
-    let door = Arc::new(Door { tls, api: api.apart(), routes, census: Census::default(), metrics });
+    let door = Arc::new(Authenticator {
+        tls,
+        api: api.apart(),
+        routes,
+        connection_counts: ConnectionCounts::default(),
+        metrics,
+    });
     loop {
-        let ((stream, pass), door) = (gate.accept().await, door.clone());
+        let ((stream, pass), door) = (connection_limiter.accept().await, door.clone());
         tokio::spawn(async move {
             // Boxed, so that the handshake's memory is given back while the session lasts.
             let greeted = tokio::time::timeout(GREETING_TIMEOUT, Box::pin(door.greet(stream, pass))).await;
@@ -77,9 +84,13 @@ pub async fn serve(
     }
 }
 
-impl Door {
+impl Authenticator {
     /// The pass is given up on return: from then on, the bounds are the pod's and not the address's.
-    async fn greet(&self, stream: TcpStream, pass: Pass) -> Option<(Session, TlsStream<TcpStream>)> {
+    async fn greet(
+        &self,
+        stream: TcpStream,
+        pass: ConnectionPermit,
+    ) -> Option<(Session, TlsStream<TcpStream>)> {
         pass.turn().await;
         stream.set_nodelay(true).ok()?;
         SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE).ok()?;
@@ -135,7 +146,7 @@ impl Door {
         let (reply, route) = oneshot::channel();
         self.routes.send((pod_uid, reply)).await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
         let (mailbox, pod) = route.await.map_err(|_| StatusCode::FORBIDDEN)?;
-        Session::new(mailbox, &pod, &self.census).ok_or(StatusCode::TOO_MANY_REQUESTS)
+        Session::new(mailbox, &pod, &self.connection_counts).ok_or(StatusCode::TOO_MANY_REQUESTS)
     }
 
     /// The UID of the pod that a token is bound to.

@@ -25,27 +25,33 @@ const CONNECTIONS_PER_CONTAINER: usize = 4;
 
 /// How many connections each pod has, by UID.
 #[derive(Clone, Default)]
-pub(super) struct Census(Arc<Mutex<HashMap<String, usize>>>);
+pub(super) struct ConnectionCounts(Arc<Mutex<HashMap<String, usize>>>);
 
 pub(super) struct Session {
     mailbox: Mailbox,
     pod_uid: String,
     containers: BTreeSet<String>,
-    census: Census,
+    connection_counts: ConnectionCounts,
     /// What has been read and is not yet a whole line.
     pub unread: Vec<u8>,
 }
 
 impl Session {
     /// `None` if the pod has too many already.
-    pub fn new(mailbox: Mailbox, pod: &Pod, census: &Census) -> Option<Self> {
+    pub fn new(mailbox: Mailbox, pod: &Pod, connection_counts: &ConnectionCounts) -> Option<Self> {
         let containers: BTreeSet<_> = pod.stamp()?.roles.into_keys().collect();
         let pod_uid = pod.metadata.uid.clone();
-        let mut counts = census.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counts = connection_counts.0.lock().unwrap_or_else(PoisonError::into_inner);
         let count = counts.get(&pod_uid).copied().unwrap_or(0);
         (count < containers.len() * CONNECTIONS_PER_CONTAINER).then(|| {
             counts.insert(pod_uid.clone(), count + 1);
-            Self { mailbox, pod_uid, containers, census: census.clone(), unread: Vec::new() }
+            Self {
+                mailbox,
+                pod_uid,
+                containers,
+                connection_counts: connection_counts.clone(),
+                unread: Vec::new(),
+            }
         })
     }
 
@@ -96,7 +102,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        let mut counts = self.census.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counts = self.connection_counts.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(count) = counts.remove(&self.pod_uid).filter(|count| *count > 1) {
             counts.insert(self.pod_uid.clone(), count - 1);
         }

@@ -6,7 +6,7 @@ use podreeve_model::status::names::{STOPPING, SUSPENDED};
 use podreeve_model::status::{Cause, Phase, Reason, Workflow, names};
 use serde_json::{Value, json};
 
-use super::chronicle::{Change, Transition};
+use super::transition_log::{Transition, TransitionKind};
 
 /// A workflow may have this many Events at once, and then one for each `REFILL`.
 const BURST: i32 = 20;
@@ -16,12 +16,12 @@ const MESSAGE_LIMIT: usize = 1024;
 
 /// How many more Events a workflow may have.
 #[derive(Default)]
-pub struct Allowance {
+pub struct EventBudget {
     /// When it will be whole again.
     whole_at: Timestamp,
 }
 
-impl Allowance {
+impl EventBudget {
     pub(super) fn take(&mut self, now: Timestamp) -> bool {
         let whole_at = self.whole_at.max(now) + REFILL;
         let granted = whole_at <= now + REFILL * BURST;
@@ -36,52 +36,55 @@ impl Allowance {
 pub fn choose(
     workflow: &Workflow,
     transitions: &[Transition],
-    allowance: &mut Allowance,
+    event_budget: &mut EventBudget,
     now: Timestamp,
 ) -> Vec<Value> {
-    let mut alike: Vec<(Kind, &Transition, usize)> = Vec::new();
-    for (kind, transition) in transitions.iter().filter_map(|it| Some((Kind::of(it)?, it))) {
+    let mut alike: Vec<(EventKind, &Transition, usize)> = Vec::new();
+    for (kind, transition) in transitions.iter().filter_map(|it| Some((EventKind::of(it)?, it))) {
         match alike.iter_mut().find(|(known, ..)| *known == kind) {
             Some((.., others)) => *others += 1,
             None => alike.push((kind, transition, 0)),
         }
     }
     alike.retain(|(_, first, _)| {
-        let certain = matches!(first.change, Change::Started | Change::Stopping | Change::Ended(..));
-        (certain && first.node.is_none()) || allowance.take(now)
+        let certain = matches!(
+            first.change,
+            TransitionKind::Started | TransitionKind::Stopping | TransitionKind::Ended(..)
+        );
+        (certain && first.node.is_none()) || event_budget.take(now)
     });
     alike.into_iter().map(|(kind, first, others)| event(workflow, &kind, first, others, now)).collect()
 }
 
 #[derive(PartialEq)]
-struct Kind {
+struct EventKind {
     /// Argo's, where it has one.
     reason: &'static str,
     warning: bool,
     cause: Option<&'static str>,
 }
 
-impl Kind {
+impl EventKind {
     /// A step that starts or succeeds has no Event, which would add half again to its writes.
     fn of(Transition { node, change, .. }: &Transition) -> Option<Self> {
         let (reason, warning) = match (node, change) {
-            (None, Change::Started) => ("WorkflowRunning", false),
-            (None, Change::Suspended) => (SUSPENDED, false),
-            (None, Change::Resumed) => ("WorkflowResumed", false),
-            (None, Change::Stopping) => (STOPPING, false),
-            (None, Change::Ended(Phase::Succeeded, _)) => ("WorkflowSucceeded", false),
-            (None, Change::Ended(_, Some(Cause::Deadline))) => ("WorkflowTimedOut", true),
-            (None, Change::Ended(..)) => ("WorkflowFailed", true),
-            (None, Change::Waits(reason)) => ("WorkflowWaiting", !is_asked_for(*reason)),
-            (Some(_), Change::Waits(reason)) => ("WorkflowNodeWaiting", !is_asked_for(*reason)),
-            (Some(_), Change::Ended(_, Some(Cause::Halted(_)))) => return None,
-            (Some(_), Change::Ended(Phase::Failed, _)) => ("WorkflowNodeFailed", true),
-            (Some(_), Change::Ended(Phase::Error, _)) => ("WorkflowNodeError", true),
+            (None, TransitionKind::Started) => ("WorkflowRunning", false),
+            (None, TransitionKind::Suspended) => (SUSPENDED, false),
+            (None, TransitionKind::Resumed) => ("WorkflowResumed", false),
+            (None, TransitionKind::Stopping) => (STOPPING, false),
+            (None, TransitionKind::Ended(Phase::Succeeded, _)) => ("WorkflowSucceeded", false),
+            (None, TransitionKind::Ended(_, Some(Cause::Deadline))) => ("WorkflowTimedOut", true),
+            (None, TransitionKind::Ended(..)) => ("WorkflowFailed", true),
+            (None, TransitionKind::Waits(reason)) => ("WorkflowWaiting", !is_asked_for(*reason)),
+            (Some(_), TransitionKind::Waits(reason)) => ("WorkflowNodeWaiting", !is_asked_for(*reason)),
+            (Some(_), TransitionKind::Ended(_, Some(Cause::Halted(_)))) => return None,
+            (Some(_), TransitionKind::Ended(Phase::Failed, _)) => ("WorkflowNodeFailed", true),
+            (Some(_), TransitionKind::Ended(Phase::Error, _)) => ("WorkflowNodeError", true),
             (Some(_), _) => return None,
         };
         let cause = match change {
-            Change::Waits(reason) => Some(reason.label()),
-            Change::Ended(_, cause) => cause.as_ref().map(Cause::label),
+            TransitionKind::Waits(reason) => Some(reason.label()),
+            TransitionKind::Ended(_, cause) => cause.as_ref().map(Cause::label),
             _ => None,
         };
         Some(Self { reason, warning, cause })
@@ -93,21 +96,23 @@ fn is_asked_for(reason: Reason) -> bool {
     matches!(reason, Reason::Backoff | Reason::Lock | Reason::Parallelism | Reason::Suspension | Reason::Hold)
 }
 
-fn event(workflow: &Workflow, kind: &Kind, first: &Transition, others: usize, now: Timestamp) -> Value {
+fn event(workflow: &Workflow, kind: &EventKind, first: &Transition, others: usize, now: Timestamp) -> Value {
     let state = match &first.change {
-        Change::Started => "Running".into(),
-        Change::Waits(_) => "Waiting".into(),
-        Change::Suspended => "Suspended".into(),
-        Change::Resumed => "Resumed".into(),
-        Change::Stopping => "Stopping".into(),
-        Change::Ended(phase, _) => phase.to_string(),
+        TransitionKind::Started => "Running".into(),
+        TransitionKind::Waits(_) => "Waiting".into(),
+        TransitionKind::Suspended => "Suspended".into(),
+        TransitionKind::Resumed => "Resumed".into(),
+        TransitionKind::Stopping => "Stopping".into(),
+        TransitionKind::Ended(phase, _) => phase.to_string(),
     };
     let mut message = match (first.node, others) {
         (None, _) => format!("Workflow {state}"),
         (Some(node), 0) => format!("{state} node {}", cut(&node.name, MESSAGE_LIMIT / 4)),
         (Some(node), _) => format!("{state} node {} and {others} more", cut(&node.name, MESSAGE_LIMIT / 4)),
     };
-    if matches!(first.change, Change::Waits(_) | Change::Ended(..)) && !first.message.is_empty() {
+    if matches!(first.change, TransitionKind::Waits(_) | TransitionKind::Ended(..))
+        && !first.message.is_empty()
+    {
         message = format!("{message}: {}", first.message);
     }
     let annotations = first.node.map(|node| {
@@ -155,21 +160,21 @@ fn cut(text: &str, limit: usize) -> &str {
 mod tests {
     use podreeve_model::status::{Node, Wait};
 
-    use super::super::chronicle::Chronicle;
+    use super::super::transition_log::TransitionLog;
     use super::*;
 
     struct Run {
         workflow: Workflow,
-        chronicle: Chronicle,
-        allowance: Allowance,
+        transition_log: TransitionLog,
+        event_budget: EventBudget,
         now: Timestamp,
     }
 
     impl Run {
         fn new() -> Self {
             let workflow = Workflow::decode(json!({"metadata": {"name": "w"}, "spec": {}})).unwrap();
-            let (chronicle, allowance) = Default::default();
-            let mut run = Self { workflow, chronicle, allowance, now: Timestamp::UNIX_EPOCH };
+            let (transition_log, event_budget) = Default::default();
+            let mut run = Self { workflow, transition_log, event_budget, now: Timestamp::UNIX_EPOCH };
             run.store();
             run
         }
@@ -188,8 +193,8 @@ mod tests {
         fn store(&mut self) -> Vec<String> {
             self.now += SignedDuration::from_secs(1);
             self.workflow.metadata.resource_version = self.now.to_string();
-            let transitions = self.chronicle.compare(&self.workflow);
-            let events = choose(&self.workflow, &transitions, &mut self.allowance, self.now);
+            let transitions = self.transition_log.compare(&self.workflow);
+            let events = choose(&self.workflow, &transitions, &mut self.event_budget, self.now);
             let words =
                 |event: &Value| ["type", "reason", "message"].map(|it| event[it].as_str().unwrap()).join(" ");
             events.iter().map(words).collect()
@@ -225,7 +230,7 @@ mod tests {
     fn a_new_leader_does_not_tell_again_what_is_stored() {
         let mut run = Run::new();
         run.fail(0);
-        run.chronicle = Chronicle::default();
+        run.transition_log = TransitionLog::default();
         assert!(run.store().is_empty() && run.store().is_empty());
     }
 

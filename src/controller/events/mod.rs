@@ -3,23 +3,23 @@
 //! No workflow waits for an Event or learns its fate. Events queue apart from all other requests,
 //! leave at a bounded rate, are never sent twice, and are dropped when the queue is full.
 
-mod chronicle;
 mod denials;
 mod event;
+mod transition_log;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use podreeve_engine::reconciler::{Denial, Subject};
+use podreeve_engine::reconciler::{Denial, WorkflowRef};
 use podreeve_model::status::Workflow;
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use self::chronicle::Chronicle;
-pub use self::chronicle::{Change, Transition};
+use self::transition_log::TransitionLog;
+pub use self::transition_log::{Transition, TransitionKind};
 use super::api::{
     Api, {self},
 };
@@ -31,13 +31,13 @@ const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
 
 /// The way to the task that sends Events.
 #[derive(Clone)]
-pub struct Outbox {
+pub struct EventQueue {
     queue: mpsc::Sender<Value>,
     dropped: Arc<AtomicUsize>,
 }
 
-impl Outbox {
-    /// Starts that task, which ends with the last `Outbox`.
+impl EventQueue {
+    /// Starts that task, which ends with the last `EventQueue`.
     pub fn open(api: &Api) -> Self {
         let ((queue, events), dropped) = (mpsc::channel(QUEUE), Arc::<AtomicUsize>::default());
         tokio::spawn(send(api.apart(), events, dropped.clone()));
@@ -67,18 +67,18 @@ async fn send(api: Api, mut events: mpsc::Receiver<Value>, dropped: Arc<AtomicUs
 }
 
 /// Speaks for one workflow.
-pub struct Herald {
-    chronicle: Chronicle,
-    allowance: event::Allowance,
+pub struct EventRecorder {
+    transition_log: TransitionLog,
+    event_budget: event::EventBudget,
     denials: denials::Denials,
-    outbox: Outbox,
+    outbox: EventQueue,
 }
 
-impl Herald {
-    pub fn new(outbox: Outbox) -> Self {
+impl EventRecorder {
+    pub fn new(outbox: EventQueue) -> Self {
         Self {
-            chronicle: Chronicle::default(),
-            allowance: event::Allowance::default(),
+            transition_log: TransitionLog::default(),
+            event_budget: event::EventBudget::default(),
             denials: Default::default(),
             outbox,
         }
@@ -86,14 +86,14 @@ impl Herald {
 
     /// Call it with each stored version. One that it has seen costs nothing. Returns what was new.
     pub fn announce<'a>(&mut self, workflow: &'a Workflow, now: Timestamp) -> Vec<Transition<'a>> {
-        let transitions = self.chronicle.compare(workflow);
+        let transitions = self.transition_log.compare(workflow);
         transitions.iter().for_each(log);
-        self.outbox.post(event::choose(workflow, &transitions, &mut self.allowance, now));
+        self.outbox.post(event::choose(workflow, &transitions, &mut self.event_budget, now));
         transitions
     }
 
     /// Call it after each poll. What it has told of lately costs nothing.
-    pub fn announce_denials(&mut self, subject: &Subject, denials: &[Denial], now: Timestamp) {
+    pub fn announce_denials(&mut self, subject: &WorkflowRef, denials: &[Denial], now: Timestamp) {
         self.outbox.post(self.denials.events(subject, denials, now));
     }
 }
@@ -108,12 +108,14 @@ pub(super) fn span(namespace: &str, workflow: &str) -> tracing::Span {
 fn log(Transition { node, change, message }: &Transition) {
     let (subject, node) = node.map_or(("the workflow", None), |node| ("a step", Some(&node.name)));
     let (what, phase, cause) = match change {
-        Change::Started => ("has started", None, None),
-        Change::Waits(reason) => ("waits", None, Some(reason.label())),
-        Change::Suspended => ("is suspended", None, None),
-        Change::Resumed => ("is resumed", None, None),
-        Change::Stopping => ("is stopping", None, None),
-        Change::Ended(phase, cause) => ("has ended", Some(phase), cause.as_ref().map(|cause| cause.label())),
+        TransitionKind::Started => ("has started", None, None),
+        TransitionKind::Waits(reason) => ("waits", None, Some(reason.label())),
+        TransitionKind::Suspended => ("is suspended", None, None),
+        TransitionKind::Resumed => ("is resumed", None, None),
+        TransitionKind::Stopping => ("is stopping", None, None),
+        TransitionKind::Ended(phase, cause) => {
+            ("has ended", Some(phase), cause.as_ref().map(|cause| cause.label()))
+        }
     };
     let (phase, detail) = (phase.map(tracing::field::display), Some(*message).filter(|it| !it.is_empty()));
     tracing::info!(node, phase, cause, detail, "{subject} {what}");

@@ -15,7 +15,7 @@ use prometheus::{
 };
 
 use self::declared::Declared;
-pub use self::share::Share;
+pub use self::share::WorkflowMetrics;
 
 const HAND_OFF_BUCKETS: [f64; 10] = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0];
 

@@ -9,9 +9,9 @@ use podreeve_model::status::{NodeType, Phase, Reason, Wait, Workflow};
 
 use super::Metrics;
 use super::hand_off::HandOff;
-use crate::controller::events::{Change, Transition};
+use crate::controller::events::{Transition, TransitionKind};
 
-pub struct Share {
+pub struct WorkflowMetrics {
     metrics: Arc<Metrics>,
     workflow_uid: String,
     /// The stored version that `counts` are of.
@@ -30,7 +30,7 @@ enum Gauge {
     Waits(Reason),
 }
 
-impl Share {
+impl WorkflowMetrics {
     /// Until its worker has had a look at it, the workflow counts as Pending.
     pub fn new(metrics: Arc<Metrics>, workflow_uid: String) -> Self {
         let (version, counts, overdue, hand_off) = (Some(String::new()), Vec::new(), 0, HandOff::default());
@@ -48,7 +48,7 @@ impl Share {
 
     /// Takes the samples out of a poll's output.
     pub fn polled(&mut self, output: &mut Output, now: Timestamp) {
-        self.hand_off.asked(output.requests.iter().map(|request| &request.job));
+        self.hand_off.asked(output.requests.iter().map(|request| &request.kind));
         self.set_overdue(output.overdue as i64);
         self.set_denials(output.denials.iter().map(|denial| denial.trouble.reason()).collect());
         for sample in output.samples.drain(..) {
@@ -65,10 +65,10 @@ impl Share {
         }
         for Transition { node, change, .. } in transitions {
             match (node, change) {
-                (None, Change::Ended(phase, _)) => {
+                (None, TransitionKind::Ended(phase, _)) => {
                     self.metrics.workflows_ended.with_label_values(&[&phase.to_string()]).inc();
                 }
-                (Some(node), Change::Ended(phase, Some(cause))) if node.kind == NodeType::Pod => {
+                (Some(node), TransitionKind::Ended(phase, Some(cause))) if node.kind == NodeType::Pod => {
                     self.metrics.attempts_ended.with_label_values(&[&phase.to_string(), cause.label()]).inc();
                 }
                 _ => {}
@@ -105,7 +105,7 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for WorkflowMetrics {
     fn drop(&mut self) {
         self.set(Vec::new());
         self.set_overdue(0);

@@ -16,9 +16,9 @@ use jiff::Timestamp;
 use oci_client::Reference;
 use oci_client::client::ClientProtocol;
 use oci_client::secrets::RegistryAuth;
-use podreeve_engine::reconciler::{Failure, ResolvedImage};
+use podreeve_engine::reconciler::{RequestError, ResolvedImage};
 use podreeve_model::config::Config;
-use podreeve_model::status::Trouble;
+use podreeve_model::status::AccessProblem;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 use tokio::time::Instant;
@@ -92,8 +92,8 @@ impl Registries {
         namespace: &str,
         image: &str,
         access: &Value,
-    ) -> Result<Value, Failure> {
-        let image: Reference = image.parse().map_err(|error| Failure::Refused(format!("{error}")))?;
+    ) -> Result<Value, RequestError> {
+        let image: Reference = image.parse().map_err(|error| RequestError::Refused(format!("{error}")))?;
         let asked = Instant::now();
         let turns = self.namespaces.entry(namespace.into(), || Semaphore::new(MAX_LOOK_UPS_IN_A_NAMESPACE));
         let _turn = turns.acquire().await;
@@ -108,7 +108,7 @@ impl Registries {
         image: &Reference,
         secrets: &PullSecrets,
         asked: Instant,
-    ) -> Result<ResolvedImage, Failure> {
+    ) -> Result<ResolvedImage, RequestError> {
         let (mut errors, mut denial) = (Vec::new(), None);
         for source in mirrors::sources(config, image) {
             let given = secrets.logins.iter().filter(|(scope, _)| covers(scope, &source.0));
@@ -132,10 +132,10 @@ impl Registries {
         let denial = denial.or(secrets.denial.as_ref().map(unread));
         let refusal = errors.iter().find(|error| matches!(error, Error::Refused(_)));
         Err(match (errors.iter().find(|error| error.may_pass()), refusal, denial) {
-            (Some(outage), _, _) => Failure::Busy(outage.to_string()),
-            (None, Some(refusal), _) => Failure::Refused(refusal.to_string()),
-            (None, None, Some(denial)) => Failure::Denied(Trouble::Rights, denial),
-            (None, None, None) => Failure::Refused(
+            (Some(outage), _, _) => RequestError::Busy(outage.to_string()),
+            (None, Some(refusal), _) => RequestError::Refused(refusal.to_string()),
+            (None, None, Some(denial)) => RequestError::Denied(AccessProblem::Rights, denial),
+            (None, None, None) => RequestError::Refused(
                 "the registry wants a login, and no pull secret has one that it takes".into(),
             ),
         })

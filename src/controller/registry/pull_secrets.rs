@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use oci_client::Reference;
 use oci_client::secrets::RegistryAuth;
-use podreeve_engine::reconciler::Failure;
+use podreeve_engine::reconciler::RequestError;
 use serde_json::Value;
 
 use crate::controller::api::{
@@ -21,12 +21,12 @@ pub struct PullSecrets {
 
 impl PullSecrets {
     /// `access` has the pod's `serviceAccountName` and `imagePullSecrets`.
-    pub async fn read(api: &Api, namespace: &str, access: &Value) -> Result<Self, Failure> {
+    pub async fn read(api: &Api, namespace: &str, access: &Value) -> Result<Self, RequestError> {
         let (mut logins, mut denial) = (Vec::new(), None);
         // A Secret that is missing, or not ours to read, is passed over: the image may be public.
         let mut optional = |result| match result {
-            Err(Failure::NotFound | Failure::Refused(_)) => Ok(Value::Null),
-            Err(Failure::Denied(_, said)) => {
+            Err(RequestError::NotFound | RequestError::Refused(_)) => Ok(Value::Null),
+            Err(RequestError::Denied(_, said)) => {
                 denial = Some(said);
                 Ok(Value::Null)
             }

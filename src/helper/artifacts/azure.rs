@@ -10,7 +10,7 @@ use reqwest::{Client, StatusCode, Url};
 
 use super::bucket::{address, retries};
 use super::client::Connector;
-use super::{Carrier, Error, token};
+use super::{ArtifactTransfer, Error, token};
 use crate::network::errors::explain;
 use crate::network::redirects::Secrets;
 
@@ -21,7 +21,7 @@ pub struct Container {
     client: Client,
 }
 
-impl Carrier {
+impl ArtifactTransfer {
     pub(super) fn azure(&self, azure: &Azure) -> Result<Container, Error> {
         let endpoint = address(&azure.endpoint)?;
         // An emulator has the account in its path.

@@ -19,7 +19,7 @@ use reqwest::Url;
 
 use super::azure::Container;
 use super::parts::Download;
-use super::{Carrier, Error};
+use super::{ArtifactTransfer, Error};
 
 #[derive(Clone)]
 pub struct Bucket {
@@ -73,7 +73,7 @@ pub fn retries() -> RetryConfig {
     RetryConfig { backoff, max_retries: 7, retry_timeout: Duration::from_secs(300) }
 }
 
-impl Carrier {
+impl ArtifactTransfer {
     pub(super) fn bucket(&self, location: &Location) -> Result<Bucket, Error> {
         if location.key().contains("//") && (location.is_key_only() || location.azure.is_some()) {
             return Err(Error::Invalid(format!(

@@ -7,21 +7,21 @@ use std::io::{
 };
 use std::time::Duration;
 
-use podreeve_engine::pod::job::Job;
+use podreeve_engine::pod::job::TransferSpec;
 use podreeve_model::manifest::{Location, SecretKey};
 
-use super::{Carrier, Error, keys};
+use super::{ArtifactTransfer, Error, keys};
 
 /// The store's client would go on trying for half a minute.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Copies the object into a temporary file, and returns that at its start. `None` if there is no such object.
 pub fn copy(location: &Location, secrets: BTreeMap<SecretKey, String>) -> Result<Option<File>, String> {
-    let carrier = Carrier::new(Job::new(Vec::new(), false), secrets)?;
-    carrier.copy(location).map_err(|error| error.about("output", location.key(), &carrier))
+    let transfer = ArtifactTransfer::new(TransferSpec::new(Vec::new(), false), secrets)?;
+    transfer.copy(location).map_err(|error| error.about("output", location.key(), &transfer))
 }
 
-impl Carrier {
+impl ArtifactTransfer {
     fn copy(&self, location: &Location) -> Result<Option<File>, Error> {
         let (bucket, key) = (self.bucket(location)?, keys::parse(location.key())?);
         let object =

@@ -9,12 +9,12 @@ use podreeve_model::manifest::Packing;
 
 use super::bucket::Bucket;
 use super::objects::SMALL_OBJECTS;
-use super::{Carrier, Error, keys, record};
+use super::{ArtifactTransfer, Error, keys, record};
 
 /// Allows for the store's clock, and for a status that holds whole seconds.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
 
-impl Carrier {
+impl ArtifactTransfer {
     /// Stops at the first failure. An artifact that has gone already is none.
     pub fn delete(&self) -> Result<(), String> {
         self.job.transfers.iter().try_for_each(|transfer| {

@@ -18,14 +18,14 @@ use super::folder::{Entry, Folder, make_parent};
 use super::unpack::{
     Item, Unpacker, {self},
 };
-use super::{Carrier, Error, handover, keys};
+use super::{ArtifactTransfer, Error, handover, keys};
 
 /// What an input is called in its draft folder.
 const CONTENT: &str = "content";
 /// Enough of a file to tell whether it is a tarball.
 const BEGINNING: u64 = 128 * 1024;
 
-impl Carrier {
+impl ArtifactTransfer {
     /// Stops at the first failure, and returns its message.
     pub fn fetch(&self) -> Result<(), String> {
         self.job.transfers.iter().try_for_each(|transfer| match self.fetch_one(transfer) {

@@ -16,7 +16,7 @@ use super::client::Connector;
 use super::token::{
     Issued, Renewing, {self},
 };
-use super::{Carrier, Error};
+use super::{ArtifactTransfer, Error};
 use crate::network::errors::{explain, hide};
 use crate::network::redirects::Secrets;
 
@@ -42,7 +42,7 @@ struct Source {
     environment_id: Option<String>,
 }
 
-impl Carrier {
+impl ArtifactTransfer {
     pub(super) fn gcs(&self, gcs: &Gcs) -> Result<GoogleCloudStorage, Error> {
         let key = self.secret(gcs.service_account_key_secret.as_ref())?;
         let own = || fs::read_to_string(env::var_os("GOOGLE_APPLICATION_CREDENTIALS")?).ok();

@@ -15,7 +15,7 @@ use podreeve_model::manifest::Git;
 use reqwest::Url;
 use tempfile::NamedTempFile;
 
-use super::{Carrier, Error};
+use super::{ArtifactTransfer, Error};
 use crate::network::errors::hide;
 
 /// The pauses between tries, in seconds.
@@ -48,7 +48,7 @@ struct Session {
     passwd: Option<NamedTempFile>,
 }
 
-impl Carrier {
+impl ArtifactTransfer {
     pub(super) fn clone_repository(&self, git: &Git, folder: &Path) -> Result<(), Error> {
         if let Some(word) = git.fetch.iter().chain([&git.revision]).find(|word| word.starts_with('-')) {
             return Err(Error::Invalid(format!("{word:?} is not a revision")));

@@ -26,7 +26,7 @@ mod web;
 use std::collections::BTreeMap;
 use std::io;
 
-use podreeve_engine::pod::job::Job;
+use podreeve_engine::pod::job::TransferSpec;
 use podreeve_model::manifest::SecretKey;
 use tokio::runtime::Runtime;
 
@@ -37,9 +37,9 @@ use crate::network::errors::{explain, hide};
 /// Enough of a store's answer to tell the cause, and little enough for a termination message.
 const MESSAGE_LIMIT: usize = 600;
 
-/// Does one [`Job`].
-pub struct Carrier {
-    job: Job,
+/// Does one [`TransferSpec`].
+pub struct ArtifactTransfer {
+    job: TransferSpec,
     secrets: BTreeMap<SecretKey, String>,
     runtime: Runtime,
     /// As against on the machine of a person who reads a log.
@@ -65,15 +65,15 @@ enum Error {
     Files(#[from] io::Error),
 }
 
-impl Carrier {
+impl ArtifactTransfer {
     pub fn from_environment() -> Result<Self, String> {
         let variable = |name: &str| std::env::var(name).ok();
-        let job = Job::from_variables(variable)?;
+        let job = TransferSpec::from_variables(variable)?;
         let secrets = job.secrets(variable, |path| std::fs::read_to_string(path).ok());
         Ok(Self { in_pod: true, ..Self::new(job, secrets)? })
     }
 
-    fn new(job: Job, secrets: BTreeMap<SecretKey, String>) -> Result<Self, String> {
+    fn new(job: TransferSpec, secrets: BTreeMap<SecretKey, String>) -> Result<Self, String> {
         crate::network::tls::install_provider();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         let runtime = runtime.map_err(|error| format!("cannot set up the event loop: {error}"))?;
@@ -107,8 +107,8 @@ impl Error {
     }
 
     /// The message for a node. The cause is at the end, so it is the middle that gives way.
-    fn about(&self, side: &str, name: &str, carrier: &Carrier) -> String {
-        let text = hide(&format!("{side} artifact {name}: {self}"), carrier.secrets.values());
+    fn about(&self, side: &str, name: &str, transfer: &ArtifactTransfer) -> String {
+        let text = hide(&format!("{side} artifact {name}: {self}"), transfer.secrets.values());
         let text = keys::as_written(&text).split_whitespace().collect::<Vec<_>>().join(" ");
         // After its code and its message, a store's XML has only identifiers.
         let text = text.split_inclusive("</Message>").next().unwrap_or_default().to_owned();
@@ -127,8 +127,8 @@ mod tests {
     #[test]
     fn a_secret_that_a_server_echoes_is_hidden() {
         let secrets = [(SecretKey::default(), "open-sesame\n".to_owned())].into();
-        let carrier = Carrier::new(Job::new(Vec::new(), false), secrets).unwrap();
-        let said = Error::Remote("open-sesame is wrong".into()).about("input", "a", &carrier);
+        let transfer = ArtifactTransfer::new(TransferSpec::new(Vec::new(), false), secrets).unwrap();
+        let said = Error::Remote("open-sesame is wrong".into()).about("input", "a", &transfer);
         assert_eq!(said, "input artifact a: [secret] is wrong");
     }
 }

@@ -16,7 +16,7 @@ use super::folder::{Entry, Folder, about};
 use super::parts::{Upload, Window};
 use super::record::{UploadRecord, key_within, with_content_type};
 use super::unpack::{Item, Unpacker};
-use super::{Carrier, Error, keys, pack};
+use super::{ArtifactTransfer, Error, keys, pack};
 
 /// This many objects of up to this size are in transit at once.
 pub(super) const SMALL_OBJECTS: usize = 16;
@@ -37,7 +37,7 @@ enum Content {
     Absent,
 }
 
-impl Carrier {
+impl ArtifactTransfer {
     /// The record comes last, so it lists only what is there.
     pub(super) fn store_folder(
         &self,

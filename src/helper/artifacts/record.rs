@@ -11,7 +11,7 @@ use podreeve_model::manifest::Location;
 use serde::{Deserialize, Serialize};
 
 use super::bucket::Bucket;
-use super::{Carrier, Error, keys};
+use super::{ArtifactTransfer, Error, keys};
 
 const VERSION: u32 = 1;
 /// In an object's metadata. Azure takes only an identifier as a name.
@@ -48,7 +48,7 @@ impl UploadRecord {
     }
 }
 
-impl Carrier {
+impl ArtifactTransfer {
     /// `None` if there is no such object.
     pub(super) fn read_record(&self, bucket: &Bucket, key: &str) -> Result<Option<UploadRecord>, Error> {
         let path = keys::parse(key)?;

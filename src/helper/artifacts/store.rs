@@ -7,15 +7,15 @@ use std::path::Path;
 
 use podreeve_engine::pod::job::{Receipt, Transfer, VOLUMES_PATH, upload_record_name};
 use podreeve_model::manifest::{Location, Packing};
-use podreeve_protocol::{Staged, modes};
+use podreeve_protocol::{ArtifactCopy, modes};
 
 use super::folder::{Entry, Folder, names_in};
 use super::parts::{STORE_FAILED, Upload};
-use super::{Carrier, Error, keys, pack};
+use super::{ArtifactTransfer, Error, keys, pack};
 
 const NOTE_LIMIT: u64 = 4096;
 
-impl Carrier {
+impl ArtifactTransfer {
     /// Stores all that can be stored, and tells of each as it goes. A store that has failed is not
     /// asked again, so that its retries are sat through once.
     pub fn store(&self, mut tell: impl FnMut(Receipt)) {
@@ -81,18 +81,18 @@ impl Carrier {
 fn find(Transfer { artifact, in_volume, staged, .. }: &Transfer) -> Result<Entry, Error> {
     let missing = || Error::Missing(artifact.path.clone());
     let staged = staged.as_deref().ok_or_else(missing)?;
-    let note = match look_up(&Staged::path(staged))? {
-        Some(Entry::File(file, _)) => Staged::from_text(io::read_to_string(file.take(NOTE_LIMIT))?),
+    let note = match look_up(&ArtifactCopy::path(staged))? {
+        Some(Entry::File(file, _)) => ArtifactCopy::from_text(io::read_to_string(file.take(NOTE_LIMIT))?),
         // A log is copied as it is written, and has a note only if that went wrong.
-        _ if artifact.path.is_empty() => Staged::Copied,
-        _ if in_volume.is_some() => Staged::InVolume,
-        _ => Staged::Failed("its container ended before it could be copied".into()),
+        _ if artifact.path.is_empty() => ArtifactCopy::Copied,
+        _ if in_volume.is_some() => ArtifactCopy::InVolume,
+        _ => ArtifactCopy::Failed("its container ended before it could be copied".into()),
     };
     let found = match (note, in_volume) {
-        (Staged::Copied, _) => look_up(staged)?,
-        (Staged::InVolume, Some(path)) => look_up(path)?,
-        (Staged::Absent | Staged::InVolume, _) => None,
-        (Staged::Failed(reason), _) => return Err(Error::Invalid(reason)),
+        (ArtifactCopy::Copied, _) => look_up(staged)?,
+        (ArtifactCopy::InVolume, Some(path)) => look_up(path)?,
+        (ArtifactCopy::Absent | ArtifactCopy::InVolume, _) => None,
+        (ArtifactCopy::Failed(reason), _) => return Err(Error::Invalid(reason)),
     };
     match found.ok_or_else(missing)? {
         Entry::Link(_) => Err(Error::Invalid("it has become a link, and links are not followed".into())),

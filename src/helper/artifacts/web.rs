@@ -8,7 +8,7 @@ use podreeve_model::manifest::HttpSource;
 use reqwest::{RequestBuilder, StatusCode};
 
 use super::client::Connector;
-use super::{Carrier, Error};
+use super::{ArtifactTransfer, Error};
 use crate::network::errors::explain;
 use crate::network::redirects::Secrets;
 
@@ -18,12 +18,12 @@ const PAUSES: [u64; 5] = [1, 2, 4, 8, 15];
 const PLAIN_HEADERS: [&str; 5] =
     ["Accept", "Accept-Encoding", "Accept-Language", "Content-Type", "User-Agent"];
 
-enum Failure {
+enum FetchError {
     Passing(String),
     Lasting(Error),
 }
 
-impl Carrier {
+impl ArtifactTransfer {
     /// Fills `file`, and leaves it ready to be read.
     pub(super) fn download(&self, source: &HttpSource, file: &mut File) -> Result<(), Error> {
         let basic = source.auth.as_ref().and_then(|auth| auth.basic_auth.clone()).unwrap_or_default();
@@ -48,23 +48,23 @@ impl Carrier {
             file.rewind()?;
             match (tried, pauses.next()) {
                 (Ok(()), _) => return Ok(()),
-                (Err(Failure::Lasting(error)), _) => return Err(error),
-                (Err(Failure::Passing(reason)), None) => return Err(Error::Remote(reason)),
-                (Err(Failure::Passing(_)), Some(pause)) => std::thread::sleep(Duration::from_secs(pause)),
+                (Err(FetchError::Lasting(error)), _) => return Err(error),
+                (Err(FetchError::Passing(reason)), None) => return Err(Error::Remote(reason)),
+                (Err(FetchError::Passing(_)), Some(pause)) => std::thread::sleep(Duration::from_secs(pause)),
             }
             file.set_len(0)?;
         }
     }
 }
 
-async fn try_once(request: RequestBuilder, file: &mut File) -> Result<(), Failure> {
+async fn try_once(request: RequestBuilder, file: &mut File) -> Result<(), FetchError> {
     // A URL may hold a signature, so messages have only its path.
     let broken = |error: reqwest::Error| match (
         error.is_builder() || error.is_redirect(),
         explain(&error.without_url()),
     ) {
-        (true, reason) => Failure::Lasting(Error::Invalid(reason)),
-        (false, reason) => Failure::Passing(reason),
+        (true, reason) => FetchError::Lasting(Error::Invalid(reason)),
+        (false, reason) => FetchError::Passing(reason),
     };
     let mut response = request.send().await.map_err(broken)?;
     let (status, path) = (response.status(), response.url().path().to_owned());
@@ -72,14 +72,16 @@ async fn try_once(request: RequestBuilder, file: &mut File) -> Result<(), Failur
     match status {
         _ if status.is_success() => {}
         StatusCode::NOT_FOUND => {
-            return Err(Failure::Lasting(Error::Missing(format!("the URL's path {path}"))));
+            return Err(FetchError::Lasting(Error::Missing(format!("the URL's path {path}"))));
         }
-        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => return Err(Failure::Passing(answer)),
-        _ if status.is_server_error() => return Err(Failure::Passing(answer)),
-        _ => return Err(Failure::Lasting(Error::Remote(answer))),
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
+            return Err(FetchError::Passing(answer));
+        }
+        _ if status.is_server_error() => return Err(FetchError::Passing(answer)),
+        _ => return Err(FetchError::Lasting(Error::Remote(answer))),
     }
     while let Some(chunk) = response.chunk().await.map_err(broken)? {
-        file.write_all(&chunk).map_err(|error| Failure::Lasting(error.into()))?;
+        file.write_all(&chunk).map_err(|error| FetchError::Lasting(error.into()))?;
     }
     Ok(())
 }

@@ -23,7 +23,7 @@ pub const CONFLICT: u16 = 409;
 const REQUEST_LIMIT: Duration = Duration::from_secs(65);
 /// Long enough for a control plane to restart.
 const PATIENCE: Duration = Duration::from_secs(120);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const MAX_PAUSE: Duration = Duration::from_secs(5);
 
 pub struct Api(kube::Client);
 
@@ -138,7 +138,7 @@ pub async fn persist<T>(mut attempt: impl AsyncFnMut(bool) -> Result<T, Error>) 
             outcome => return outcome,
         }
         sleep(pause.mul_f64(0.5 + fastrand::f64())).await;
-        (pause, doubt) = (LONGEST_PAUSE.min(pause * 2), true);
+        (pause, doubt) = (MAX_PAUSE.min(pause * 2), true);
     }
 }
 

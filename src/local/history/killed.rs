@@ -1,7 +1,7 @@
 //! Gives a run that was killed the end that it could not write itself.
 
 use jiff::Timestamp;
-use podreeve_model::status::{Phase, Verdict, Workflow, names};
+use podreeve_model::status::{Outcome, Phase, Workflow, names};
 use serde_json::{Value, json};
 
 const MESSAGE: &str = "podreeve run was killed before this had ended";
@@ -9,9 +9,9 @@ const MESSAGE: &str = "podreeve run was killed before this had ended";
 pub fn end_workflow(workflow: &mut Workflow, time: Timestamp) {
     let status = &mut workflow.status;
     for node in status.nodes.values_mut().filter(|node| !node.phase.is_finished()) {
-        node.end(Verdict::error(MESSAGE), time);
+        node.end(Outcome::error(MESSAGE), time);
     }
-    status.end(Verdict::error(MESSAGE), time);
+    status.end(Outcome::error(MESSAGE), time);
     let labels = [(names::PHASE, Phase::Error.to_string()), (names::COMPLETED, true.to_string())];
     workflow.metadata.labels.extend(labels.map(|(label, value)| (label.into(), value)));
 }

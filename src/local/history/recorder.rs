@@ -19,8 +19,8 @@ use super::{HEADER, Header, History, LogWriter, PODS, VERSION, WORKFLOW, is_live
 use crate::local::console::Console;
 
 /// When a run begins, the oldest are removed until the history is within both of these.
-const MOST_RUNS: usize = 50;
-const MOST_BYTES: u64 = 1 << 30;
+const MAX_RUNS: usize = 50;
+const MAX_BYTES: u64 = 1 << 30;
 
 pub struct Recorder {
     files: Option<Files>,
@@ -92,7 +92,7 @@ impl Files {
         (&lock)
             .write_all(&serde_json::to_vec(&Header { version: VERSION, name: workflow.name().into() })?)?;
         fs::rename(draft, folder.join(HEADER))?;
-        prune(history, MOST_RUNS, MOST_BYTES);
+        prune(history, MAX_RUNS, MAX_BYTES);
         Ok(Self { folder, pods, _lock: lock })
     }
 }

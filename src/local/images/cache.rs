@@ -47,15 +47,15 @@ impl Root {
 }
 
 /// A root that is being filled. It is removed unless it is kept.
-pub struct Draft(Root);
+pub struct PartialRoot(Root);
 
-impl Draft {
+impl PartialRoot {
     pub fn path(&self) -> PathBuf {
         self.0.path()
     }
 }
 
-impl Drop for Draft {
+impl Drop for PartialRoot {
     fn drop(&mut self) {
         let _ = folder::remove(&self.0.holder);
     }
@@ -89,15 +89,15 @@ impl Cache {
         Ok(note.persist(names.join(name_for(name))).map(drop)?)
     }
 
-    pub fn draft(&self) -> io::Result<Draft> {
+    pub fn draft(&self) -> io::Result<PartialRoot> {
         // An image may be private.
         DirBuilder::new().recursive(true).mode(0o700).create(self.0.join("roots"))?;
         let holder = self.draft_name();
         fs::create_dir_all(holder.join("files"))?;
-        Root::open(holder).map(Draft)
+        Root::open(holder).map(PartialRoot)
     }
 
-    pub fn keep(&self, draft: Draft, layers: &[String]) -> io::Result<Root> {
+    pub fn keep(&self, draft: PartialRoot, layers: &[String]) -> io::Result<Root> {
         // Or a crash of the machine could leave empty files under a name that vouches for them.
         nix::unistd::syncfs(&draft.0._lock)?;
         // If another run has been quicker, its copy serves.

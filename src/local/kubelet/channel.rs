@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufRea
 use tokio::net::{UnixListener, UnixStream};
 
 use super::prepare::Prepared;
-use super::{Change, Demand, Worker, demanded};
+use super::{DesiredState, PodChange, PodWorker, demanded};
 
 /// A socket's address holds 108 bytes, so the folder is named by a descriptor, whatever `$TMPDIR` is.
 pub fn listen(folder: &Path, name: &str) -> io::Result<UnixListener> {
@@ -23,7 +23,7 @@ pub fn listen(folder: &Path, name: &str) -> io::Result<UnixListener> {
 }
 
 /// Serves executors until it is dropped.
-pub async fn serve(listener: UnixListener, worker: &Worker, pod: &Prepared) -> Infallible {
+pub async fn serve(listener: UnixListener, worker: &PodWorker, pod: &Prepared) -> Infallible {
     let mut connections = FuturesUnordered::new();
     let mut is_listening = true;
     loop {
@@ -39,8 +39,8 @@ pub async fn serve(listener: UnixListener, worker: &Worker, pod: &Prepared) -> I
     }
 }
 
-async fn converse(mut connection: UnixStream, worker: &Worker, pod: &Prepared) -> io::Result<()> {
-    let Worker { reporter, demand, machine, .. } = worker;
+async fn converse(mut connection: UnixStream, worker: &PodWorker, pod: &Prepared) -> io::Result<()> {
+    let PodWorker { reporter, desired, machine, .. } = worker;
     let executor = connection.peer_cred()?.pid();
     let (mut visit, mut visited): (Option<BoxFuture<Point>>, _) = (None, None);
     let (reader, mut writer) = connection.split();
@@ -61,7 +61,7 @@ async fn converse(mut connection: UnixStream, worker: &Worker, pod: &Prepared) -
                     visit = Some(shell.map(move |()| held.point()).boxed());
                 }
                 let has_record = report.record.is_some();
-                let seen = reporter.send(Change::Reported(Box::new(report)));
+                let seen = reporter.send(PodChange::Reported(Box::new(report)));
                 if has_record {
                     send(&mut writer, Directive::Received).await?;
                     let _ = seen.await;
@@ -72,7 +72,7 @@ async fn converse(mut connection: UnixStream, worker: &Worker, pod: &Prepared) -
                 visit = None;
                 send(&mut writer, Directive::Release { point }).await?;
             }
-            () = demanded(demand.subscribe(), Demand::Stop), if !told_to_stop => {
+            () = demanded(desired.subscribe(), DesiredState::Stop), if !told_to_stop => {
                 told_to_stop = true;
                 send(&mut writer, Directive::Terminate).await?;
             }

@@ -11,10 +11,10 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::{Change, Demand, Machine, Worker, demanded};
+use super::{DesiredState, Machine, PodChange, PodWorker, demanded};
 use crate::local::console::Stream;
 use crate::local::folder;
-use crate::local::sandbox::{Plan, Sandbox};
+use crate::local::sandbox::{ContainerPlan, Sandbox};
 
 /// The most that a kubelet reads of a termination message.
 const MESSAGE_LIMIT: u64 = 4096;
@@ -24,7 +24,7 @@ const DELIVERY_TIME: Duration = Duration::from_secs(5);
 pub struct Container {
     pub name: String,
     pub label: String,
-    pub plan: Plan,
+    pub plan: ContainerPlan,
     /// Its root, or its working folder if it is unconfined.
     pub own_folder: PathBuf,
     pub message_file: PathBuf,
@@ -39,8 +39,8 @@ impl Container {
     /// Returns the exit code, or `None` if the container could not be started, which stops its pod.
     pub async fn run(
         &self,
-        pod: &Worker,
-        stop: watch::Receiver<Demand>,
+        pod: &PodWorker,
+        stop: watch::Receiver<DesiredState>,
         on_start: impl FnOnce(),
     ) -> Option<i32> {
         let started = match self.make_files() {
@@ -50,19 +50,19 @@ impl Container {
         let (mut sandbox, output, errors) = match started {
             Ok(started) => started,
             Err(reason) => {
-                pod.reporter.send(Change::Refused(format!("{}: {reason}", self.name)));
+                pod.reporter.send(PodChange::Refused(format!("{}: {reason}", self.name)));
                 // The others might wait for this one for ever.
-                pod.escalate(Demand::Stop);
+                pod.escalate(DesiredState::Stop);
                 return None;
             }
         };
-        pod.reporter.send(Change::Started { container: self.name.clone() });
+        pod.reporter.send(PodChange::Started { container: self.name.clone() });
         on_start();
 
         let life = async {
             tokio::select! {
                 code = self.until_overdue(&mut sandbox, stop) => if let Some(code) = code { return code },
-                () = demanded(pod.demand.subscribe(), Demand::Kill) => {}
+                () = demanded(pod.desired.subscribe(), DesiredState::Kill) => {}
             }
             sandbox.kill();
             sandbox.wait().await
@@ -76,7 +76,7 @@ impl Container {
             console.relay(&self.label, Stream::Output, output, &record),
             console.relay(&self.label, Stream::Errors, errors, &record)
         );
-        pod.reporter.send(Change::Exited { container: self.name.clone(), code, message: self.message() });
+        pod.reporter.send(PodChange::Exited { container: self.name.clone(), code, message: self.message() });
         Some(code)
     }
 
@@ -90,10 +90,10 @@ impl Container {
     }
 
     /// The exit code, or `None` once the container has been asked to stop and has not.
-    async fn until_overdue(&self, sandbox: &mut Sandbox, stop: watch::Receiver<Demand>) -> Option<i32> {
+    async fn until_overdue(&self, sandbox: &mut Sandbox, stop: watch::Receiver<DesiredState>) -> Option<i32> {
         tokio::select! {
             code = sandbox.wait() => return Some(code),
-            () = demanded(stop, Demand::Stop) => {}
+            () = demanded(stop, DesiredState::Stop) => {}
         }
         if !self.has_channel {
             sandbox.terminate();

@@ -62,14 +62,14 @@ pub struct Machine {
 
 /// What the run wants of a pod, ordered by force.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Demand {
+pub enum DesiredState {
     Run,
     Stop,
     Kill,
 }
 
 #[derive(Debug)]
-pub enum Change {
+pub enum PodChange {
     /// The pod, or one container of it, could not be started.
     Refused(String),
     Started {
@@ -87,7 +87,7 @@ pub enum Change {
 
 pub struct Event {
     pub attempt: AttemptId,
-    pub change: Change,
+    pub change: PodChange,
     /// To be dropped once the engine has seen the change.
     pub receipt: oneshot::Sender<()>,
 }
@@ -100,7 +100,7 @@ pub struct Reporter {
 
 impl Reporter {
     /// Sends at once. The result is ready once the engine has seen the change.
-    fn send(&self, change: Change) -> oneshot::Receiver<()> {
+    fn send(&self, change: PodChange) -> oneshot::Receiver<()> {
         let (receipt, seen) = oneshot::channel();
         let _ = self.events.send(Event { attempt: self.attempt.clone(), change, receipt });
         seen
@@ -108,7 +108,7 @@ impl Reporter {
 }
 
 /// One pod's life.
-pub struct Worker {
+pub struct PodWorker {
     pub machine: Arc<Machine>,
     /// Where the pod's files go. It does not exist yet.
     pub folder: PathBuf,
@@ -116,15 +116,15 @@ pub struct Worker {
     /// What the pod's output is called.
     pub label: String,
     pub reporter: Reporter,
-    pub demand: watch::Sender<Demand>,
+    pub desired: watch::Sender<DesiredState>,
 }
 
-impl Worker {
+impl PodWorker {
     pub async fn run(self, pod: Value) {
         if let Err(error) = self.try_run(pod).await {
-            self.reporter.send(Change::Refused(error.to_string()));
+            self.reporter.send(PodChange::Refused(error.to_string()));
         }
-        self.reporter.send(Change::Ended);
+        self.reporter.send(PodChange::Ended);
         // What cannot be removed now is tried again at the run's end.
         tokio::task::spawn_blocking(move || folder::remove(&self.folder));
     }
@@ -141,9 +141,9 @@ impl Worker {
     /// Runs `init` in order and then `containers` side by side. Native sidecars end last, in reverse.
     fn run_from<'a>(&'a self, init: &'a [Container], containers: &'a [Container]) -> BoxFuture<'a, ()> {
         Box::pin(async move {
-            let run = |container: &'a Container| container.run(self, self.demand.subscribe(), || {});
+            let run = |container: &'a Container| container.run(self, self.desired.subscribe(), || {});
             match init.split_first() {
-                _ if *self.demand.borrow() > Demand::Run => {}
+                _ if *self.desired.borrow() > DesiredState::Run => {}
                 None => drop(join_all(containers.iter().map(run)).await),
                 Some((first, rest)) if first.is_sidecar => {
                     self.beside(first, self.run_from(rest, containers)).await
@@ -159,10 +159,10 @@ impl Worker {
 
     /// Keeps a native sidecar running from before `rest` starts until it has ended.
     async fn beside(&self, sidecar: &Container, rest: BoxFuture<'_, ()>) {
-        let (end, started) = (watch::Sender::new(Demand::Run), tokio::sync::Notify::new());
+        let (end, started) = (watch::Sender::new(DesiredState::Run), tokio::sync::Notify::new());
         let keep = async {
             while sidecar.run(self, end.subscribe(), || started.notify_one()).await.is_some()
-                && timeout(RESTART_DELAY, demanded(end.subscribe(), Demand::Stop)).await.is_err()
+                && timeout(RESTART_DELAY, demanded(end.subscribe(), DesiredState::Stop)).await.is_err()
             {
             }
             // If it was refused, the pod is stopping, and `rest` starts nothing.
@@ -171,22 +171,22 @@ impl Worker {
         let others = async {
             started.notified().await;
             rest.await;
-            end.send_replace(Demand::Stop);
+            end.send_replace(DesiredState::Stop);
         };
         tokio::join!(keep, others);
     }
 
-    fn escalate(&self, demand: Demand) {
-        escalate(&self.demand, demand);
+    fn escalate(&self, desired: DesiredState) {
+        escalate(&self.desired, desired);
     }
 }
 
 /// A demand is never taken back.
-pub fn escalate(sender: &watch::Sender<Demand>, demand: Demand) {
-    sender.send_if_modified(|current| std::mem::replace(current, demand.max(*current)) < demand);
+pub fn escalate(sender: &watch::Sender<DesiredState>, desired: DesiredState) {
+    sender.send_if_modified(|current| std::mem::replace(current, desired.max(*current)) < desired);
 }
 
-async fn demanded(mut demand: watch::Receiver<Demand>, least: Demand) {
+async fn demanded(mut desired: watch::Receiver<DesiredState>, least: DesiredState) {
     // With no sender, the pod is being dropped, which kills it.
-    drop(demand.wait_for(|demand| *demand >= least).await);
+    drop(desired.wait_for(|desired| *desired >= least).await);
 }

@@ -18,14 +18,14 @@ use super::spec::{
     Pod, {self},
 };
 use super::volumes::{Volume, Volumes, within};
-use super::{ADDRESS, SOCKET, Worker, task, unconfined};
-use crate::local::sandbox::{Confinement, Mount, Plan};
+use super::{ADDRESS, PodWorker, SOCKET, task, unconfined};
+use crate::local::sandbox::{Confinement, ContainerPlan, Mount};
 
 pub const SOCKET_FILE: &str = "socket";
 const HOSTS_FILE: &str = "hosts";
 
 const DEFAULT_MESSAGE_PATH: &str = "/dev/termination-log";
-const LONGEST_HOSTNAME: usize = 63;
+const MAX_HOSTNAME_LENGTH: usize = 63;
 
 pub struct Prepared {
     pub init_containers: Vec<Container>,
@@ -38,7 +38,7 @@ impl Prepared {
     }
 }
 
-pub fn prepare(worker: &Worker, pod: Value) -> Result<Prepared, PodError> {
+pub fn prepare(worker: &PodWorker, pod: Value) -> Result<Prepared, PodError> {
     let pod: Pod = serde_path_to_error::deserialize(pod)
         .map_err(|error| PodError::invalid(error.path().to_string(), error.inner().to_string()))?;
     for field in ignored(&pod)? {
@@ -46,7 +46,7 @@ pub fn prepare(worker: &Worker, pod: Value) -> Result<Prepared, PodError> {
     }
     fs::create_dir(&worker.folder)?;
     let hostname = if pod.spec.hostname.is_empty() { &pod.metadata.name } else { &pod.spec.hostname };
-    let hostname = hostname[..hostname.floor_char_boundary(LONGEST_HOSTNAME)].trim_end_matches(['-', '.']);
+    let hostname = hostname[..hostname.floor_char_boundary(MAX_HOSTNAME_LENGTH)].trim_end_matches(['-', '.']);
     fs::write(worker.folder.join(HOSTS_FILE), hosts(&pod, hostname))?;
 
     let mut planner = Planner { worker, pod: &pod, hostname, volumes: BTreeMap::new() };
@@ -86,7 +86,7 @@ fn hosts(pod: &Pod, hostname: &str) -> String {
 }
 
 struct Planner<'a> {
-    worker: &'a Worker,
+    worker: &'a PodWorker,
     pod: &'a Pod,
     hostname: &'a str,
     volumes: BTreeMap<&'a str, Volume>,
@@ -94,7 +94,7 @@ struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     fn container(&mut self, index: usize, spec: &'a spec::Container) -> Result<Container, PodError> {
-        let Worker { machine, folder, label, .. } = self.worker;
+        let PodWorker { machine, folder, label, .. } = self.worker;
         let grace = self.pod.spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
         let grace = u32::try_from(grace.max(0)).unwrap_or(u32::MAX);
         let mut environment = Environment::of(self.pod, spec, &machine.objects)?;
@@ -124,7 +124,7 @@ impl<'a> Planner<'a> {
             environment.0.entry(name).or_insert(value);
         }
         let has_channel = environment.0.contains_key(&format!("{SPEC_VARIABLE}0"));
-        let mut plan = Plan {
+        let mut plan = ContainerPlan {
             arguments: Some(arguments),
             environment: environment.0,
             working_directory: absolute(or(&spec.working_dir, &base.working_dir)),
@@ -154,7 +154,7 @@ impl<'a> Planner<'a> {
         spec: &'a spec::Container,
         variables: &Environment,
     ) -> Result<Vec<Mount>, PodError> {
-        let Worker { machine, folder, .. } = self.worker;
+        let PodWorker { machine, folder, .. } = self.worker;
         let maker = Volumes {
             pod: self.pod,
             objects: &machine.objects,

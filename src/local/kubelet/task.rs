@@ -8,11 +8,11 @@ use podreeve_protocol::{SPEC_VARIABLE, Spec};
 
 use super::OWN_IMAGE;
 use super::error::PodError;
-use crate::local::sandbox::{Plan, THIS_PROGRAM};
+use crate::local::sandbox::{ContainerPlan, THIS_PROGRAM};
 
 /// Returns whether the container acts on a cluster. Then it needs the user's files and variables, as a
 /// kubeconfig's credential plugin does, and gets no sandbox: it runs nothing of the manifest's.
-pub fn adapt(plan: &mut Plan, image: &str, kube_context: Option<&str>) -> Result<bool, PodError> {
+pub fn adapt(plan: &mut ContainerPlan, image: &str, kube_context: Option<&str>) -> Result<bool, PodError> {
     let Some(arguments) = &mut plan.arguments else { return Ok(false) };
     let [_, program, subcommand, _] = &mut arguments[..] else { return Ok(false) };
     if (image, program.as_str(), subcommand.as_str()) != (OWN_IMAGE, PROGRAM_PATH, SUBCOMMAND) {

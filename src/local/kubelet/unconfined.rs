@@ -7,14 +7,14 @@ use podreeve_engine::pod::PRIVATE_PATH;
 use podreeve_protocol::{Channel, SPEC_VARIABLE, Spec, SpecError};
 
 use super::error::PodError;
-use crate::local::sandbox::{Mount, Plan};
+use crate::local::sandbox::{ContainerPlan, Mount};
 
 /// A socket's address holds 108 bytes, with its final NUL.
-const LONGEST_SOCKET_PATH: usize = 107;
+const MAX_SOCKET_PATH_LENGTH: usize = 107;
 
 /// Points the executor at where its own files really are. The user's command cannot be so told,
 /// so a volume that only it uses is refused.
-pub fn relocate(plan: &mut Plan, mounts: &[Mount], own_folder: &Path) -> Result<(), PodError> {
+pub fn relocate(plan: &mut ContainerPlan, mounts: &[Mount], own_folder: &Path) -> Result<(), PodError> {
     if plan.working_directory.parent().is_none() {
         plan.working_directory = own_folder.into();
     }
@@ -46,7 +46,7 @@ pub fn relocate(plan: &mut Plan, mounts: &[Mount], own_folder: &Path) -> Result<
         }
         if let Some(Channel::Socket { path }) = &mut spec.channel {
             relocate(path);
-            if path.as_os_str().len() > LONGEST_SOCKET_PATH {
+            if path.as_os_str().len() > MAX_SOCKET_PATH_LENGTH {
                 return Err(PodError::Unconfined("a $TMPDIR as long as this one".into()));
             }
         }

@@ -25,7 +25,7 @@ use nix::unistd::{
 use super::sys::{
     SingleThreaded, {self},
 };
-use super::{Confinement, Plan, Refusal, Stage, root};
+use super::{Confinement, ContainerPlan, SetupError, SetupStep, root};
 
 /// The exit code of a container that could not be set up, as a container runtime gives it.
 const NOT_STARTED: u8 = 128;
@@ -39,7 +39,7 @@ pub fn main() -> ExitCode {
         unistd::dup2_stdin(File::open("/dev/null")?)?;
         let mut line = String::new();
         BufReader::new(&lifeline).read_line(&mut line)?;
-        Ok((alone, lifeline, serde_json::from_str::<Plan>(&line)?))
+        Ok((alone, lifeline, serde_json::from_str::<ContainerPlan>(&line)?))
     });
     let Ok((alone, lifeline, plan)) = started else { return NOT_STARTED.into() };
 
@@ -73,11 +73,11 @@ enum Side {
     Container { ran_as_root: bool },
 }
 
-fn split(alone: &SingleThreaded, plan: &Plan) -> Result<Side, Refusal> {
+fn split(alone: &SingleThreaded, plan: &ContainerPlan) -> Result<Side, SetupError> {
     let ran_as_root = unistd::geteuid().is_root();
     match &plan.confinement {
         Some(confinement) => enter_namespaces(confinement)?,
-        None => prctl::set_child_subreaper(true).map_err(Refusal::at(Stage::Process))?,
+        None => prctl::set_child_subreaper(true).map_err(SetupError::at(SetupStep::Process))?,
     }
     let fork = || -> io::Result<Side> {
         let lock = File::open(&plan.run_folder)?;
@@ -96,37 +96,37 @@ fn split(alone: &SingleThreaded, plan: &Plan) -> Result<Side, Refusal> {
             }
         })
     };
-    fork().map_err(Refusal::at(Stage::Process))
+    fork().map_err(SetupError::at(SetupStep::Process))
 }
 
 /// The network stays the machine's, so that steps reach each other and the world as the user does.
-fn enter_namespaces(confinement: &Confinement) -> Result<(), Refusal> {
+fn enter_namespaces(confinement: &Confinement) -> Result<(), SetupError> {
     let (user, group) = (unistd::geteuid(), unistd::getegid());
     let kinds = CloneFlags::CLONE_NEWUSER
         | CloneFlags::CLONE_NEWNS
         | CloneFlags::CLONE_NEWPID
         | CloneFlags::CLONE_NEWUTS;
-    unshare(kinds).map_err(Refusal::at(Stage::Namespaces))?;
+    unshare(kinds).map_err(SetupError::at(SetupStep::Namespaces))?;
     fs::write("/proc/self/setgroups", "deny")
         .and_then(|()| fs::write("/proc/self/uid_map", format!("{} {user} 1", confinement.user)))
         .and_then(|()| fs::write("/proc/self/gid_map", format!("{} {group} 1", confinement.group)))
-        .map_err(Refusal::at(Stage::Identity))?;
-    unistd::sethostname(&confinement.hostname).map_err(Refusal::at(Stage::Hostname))
+        .map_err(SetupError::at(SetupStep::Identity))?;
+    unistd::sethostname(&confinement.hostname).map_err(SetupError::at(SetupStep::Hostname))
 }
 
-fn prepare(alone: &SingleThreaded, plan: &Plan, ran_as_root: bool) -> Result<(), Refusal> {
+fn prepare(alone: &SingleThreaded, plan: &ContainerPlan, ran_as_root: bool) -> Result<(), SetupError> {
     umask(Mode::from_bits_truncate(0o022));
     if let Some(confinement) = &plan.confinement {
         root::enter(confinement, &plan.working_directory, ran_as_root)?;
-        sys::limit_capabilities(confinement.capabilities()).map_err(Refusal::at(Stage::Privileges))?;
+        sys::limit_capabilities(confinement.capabilities()).map_err(SetupError::at(SetupStep::Privileges))?;
     }
-    let stage = Stage::WorkingDirectory(plan.working_directory.display().to_string());
-    unistd::chdir(&plan.working_directory).map_err(Refusal::at(stage))?;
+    let step = SetupStep::WorkingDirectory(plan.working_directory.display().to_string());
+    unistd::chdir(&plan.working_directory).map_err(SetupError::at(step))?;
     alone.set_variables(&plan.environment);
     Ok(())
 }
 
-fn answer(mut lifeline: &UnixStream, verdict: &Result<(), Refusal>) -> io::Result<()> {
+fn answer(mut lifeline: &UnixStream, verdict: &Result<(), SetupError>) -> io::Result<()> {
     let mut line = serde_json::to_vec(verdict)?;
     line.push(b'\n');
     lifeline.write_all(&line)

@@ -1,6 +1,6 @@
 //! Runs one container as PID 1 of its own namespaces, on an image or this machine's programs.
 //!
-//! The run starts a *keeper*, which is this program again, and sends it a [`Plan`] over a socket.
+//! The run starts a *keeper*, which is this program again, and sends it a [`ContainerPlan`] over a socket.
 //! The keeper enters new namespaces and forks; its child builds the root and becomes the executor.
 //! The socket is also a lifeline: when the run's end closes, however that happens, the keeper kills
 //! the container.
@@ -22,7 +22,7 @@ use std::process::Stdio;
 pub use keeper::main as keep;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-pub use refusal::{Refusal, Stage};
+pub use refusal::{SetupError, SetupStep};
 pub use root::{STANDARD_PATH, search_path};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -39,7 +39,7 @@ pub const THIS_PROGRAM: &str = "/proc/self/exe";
 /// One container. It does not travel in the keeper's own arguments and environment, where a step's
 /// `LD_PRELOAD` would take effect outside the sandbox.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Plan {
+pub struct ContainerPlan {
     /// The executor's arguments. With none, the sandbox is only tried.
     pub arguments: Option<Vec<String>>,
     pub environment: BTreeMap<String, String>,
@@ -88,8 +88,8 @@ pub struct Sandbox {
 
 impl Sandbox {
     /// Returns once the container is set up, with its standard output and error.
-    pub async fn start(plan: &Plan) -> Result<(Self, ChildStdout, ChildStderr), Refusal> {
-        let (mut sandbox, verdict) = Self::spawn(plan).await.map_err(Refusal::at(Stage::Process))?;
+    pub async fn start(plan: &ContainerPlan) -> Result<(Self, ChildStdout, ChildStderr), SetupError> {
+        let (mut sandbox, verdict) = Self::spawn(plan).await.map_err(SetupError::at(SetupStep::Process))?;
         if let Err(refusal) = verdict {
             sandbox.wait().await;
             return Err(refusal);
@@ -99,7 +99,7 @@ impl Sandbox {
         Ok((sandbox, output, errors))
     }
 
-    async fn spawn(plan: &Plan) -> io::Result<(Self, Result<(), Refusal>)> {
+    async fn spawn(plan: &ContainerPlan) -> io::Result<(Self, Result<(), SetupError>)> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         // In its own process group, the terminal's Ctrl-C reaches the run alone.
         let keeper = Command::new(THIS_PROGRAM)

@@ -5,7 +5,7 @@ use std::{fmt, fs, io};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Stage {
+pub enum SetupStep {
     Process,
     Namespaces,
     Identity,
@@ -19,7 +19,7 @@ pub enum Stage {
     Privileges,
 }
 
-impl fmt::Display for Stage {
+impl fmt::Display for SetupStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Process => f.write_str("start the container's process"),
@@ -38,9 +38,9 @@ impl fmt::Display for Stage {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
-#[error("cannot {stage}: {cause}")]
-pub struct Refusal {
-    stage: Stage,
+#[error("cannot {step}: {cause}")]
+pub struct SetupError {
+    step: SetupStep,
     cause: String,
     errno: Option<i32>,
 }
@@ -54,11 +54,11 @@ const SETTINGS: [(&str, &str, &str); 5] = [
     ("user.max_pid_namespaces", "0", "15000"),
 ];
 
-impl Refusal {
-    pub(super) fn at<E: Into<io::Error>>(stage: Stage) -> impl FnOnce(E) -> Self {
+impl SetupError {
+    pub(super) fn at<E: Into<io::Error>>(step: SetupStep) -> impl FnOnce(E) -> Self {
         move |error| {
             let error = error.into();
-            Self { stage, cause: error.to_string(), errno: error.raw_os_error() }
+            Self { step, cause: error.to_string(), errno: error.raw_os_error() }
         }
     }
 
@@ -73,13 +73,13 @@ impl Refusal {
         }
         // AppArmor lets the namespace be made and denies what follows, so the stage does not tell.
         let forbidding = SETTINGS.iter().find(|(name, no, _)| setting(name).is_some_and(|v| v.trim() == *no));
-        match (forbidding, &self.stage) {
+        match (forbidding, &self.step) {
             (Some((name, no, yes)), _) => {
                 format!(
                     "This machine sets {name} to {no}. Allow namespaces with `sudo sysctl -w {name}={yes}`."
                 )
             }
-            (None, Stage::Proc) => {
+            (None, SetupStep::Proc) => {
                 "Parts of /proc are masked, as they are in a container. Start the container \
                 with `--security-opt systempaths=unconfined`."
                     .into()
@@ -103,15 +103,15 @@ mod tests {
     #[test]
     fn apparmor_is_named_whichever_stage_it_denies() {
         let ubuntu = |name: &str| name.contains("apparmor").then(|| "1\n".to_owned());
-        for stage in [Stage::Namespaces, Stage::Identity, Stage::Root, Stage::Proc] {
-            let remedy = Refusal::at(stage)(Errno::EACCES).remedy_given(ubuntu);
+        for step in [SetupStep::Namespaces, SetupStep::Identity, SetupStep::Root, SetupStep::Proc] {
+            let remedy = SetupError::at(step)(Errno::EACCES).remedy_given(ubuntu);
             assert!(remedy.contains("kernel.apparmor_restrict_unprivileged_userns=0"), "{remedy}");
         }
     }
 
     #[test]
     fn a_missing_system_call_names_the_kernel_that_has_it() {
-        let remedy = Refusal::at(Stage::Bind("/usr".into()))(Errno::ENOSYS).remedy_given(|_| None);
+        let remedy = SetupError::at(SetupStep::Bind("/usr".into()))(Errno::ENOSYS).remedy_given(|_| None);
         assert!(remedy.contains("Linux 5.12"), "{remedy}");
     }
 }

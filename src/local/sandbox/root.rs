@@ -17,7 +17,7 @@ use nix::unistd::{chdir, pivot_root};
 use super::sys::{
     Tree, {self},
 };
-use super::{Confinement, Mount, Refusal, Stage, overlay};
+use super::{Confinement, Mount, SetupError, SetupStep, overlay};
 
 /// What a step sees of this machine, where it exists, all read-only.
 const SYSTEM: [&str; 11] =
@@ -59,9 +59,13 @@ fn is_system(path: &Path) -> bool {
 }
 
 /// Makes the confinement's root this process's own. Nothing else of the machine stays within reach.
-pub fn enter(confinement: &Confinement, working_directory: &Path, ran_as_root: bool) -> Result<(), Refusal> {
+pub fn enter(
+    confinement: &Confinement,
+    working_directory: &Path,
+    ran_as_root: bool,
+) -> Result<(), SetupError> {
     let root = &confinement.root;
-    lay_out(root).map_err(Refusal::at(Stage::Root))?;
+    lay_out(root).map_err(SetupError::at(SetupStep::Root))?;
 
     let wanted = confinement.mounts.iter().map(|mount| mount.target.as_path()).chain([working_directory]);
     let missing: Vec<PathBuf> = wanted.filter_map(missing_from_system).collect();
@@ -69,19 +73,21 @@ pub fn enter(confinement: &Confinement, working_directory: &Path, ran_as_root: b
     // With systemd, the resolver's settings are a link into /run.
     let resolver = fs::canonicalize(RESOLVER).ok().filter(|file| !is_system(file));
     for path in system.iter().chain(&DEVICES).map(Path::new).chain(resolver.as_deref()) {
-        expose(path, root, &missing).map_err(Refusal::at(Stage::Bind(path.display().to_string())))?;
+        expose(path, root, &missing).map_err(SetupError::at(SetupStep::Bind(path.display().to_string())))?;
     }
     // The kernel allows a new /proc only while the old one is in sight.
     let plain = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
     mount(Some("proc"), &root.join("proc"), Some("proc"), plain, None::<&str>)
-        .map_err(Refusal::at(Stage::Proc))?;
+        .map_err(SetupError::at(SetupStep::Proc))?;
     // Few steps open a terminal, so a kernel without devpts does not stop the others.
     let _ =
         mount(Some("devpts"), &root.join("dev/pts"), Some("devpts"), MsFlags::empty(), Some("ptmxmode=0666"));
 
     // An image can have a link anywhere, so what it gets of all that comes as volumes do.
     let (root, lent) = match &confinement.image {
-        Some(image) => (&overlay::mount_over(image, root).map_err(Refusal::at(Stage::Image))?, lend(root)),
+        Some(image) => {
+            (&overlay::mount_over(image, root).map_err(SetupError::at(SetupStep::Image))?, lend(root))
+        }
         None => (root, Vec::new()),
     };
 
@@ -89,27 +95,28 @@ pub fn enter(confinement: &Confinement, working_directory: &Path, ran_as_root: b
     // can lead a mount point out of the sandbox. Outer ones come first.
     let mut mounts: Vec<&Mount> = lent.iter().chain(&confinement.mounts).collect();
     mounts.sort_by_key(|mount| mount.target.components().count());
-    let stage = |mount: &Mount| Refusal::at::<io::Error>(Stage::Volume(mount.target.display().to_string()));
-    let volumes = mounts.iter().map(|mount| take(mount).map_err(stage(mount)));
+    let step =
+        |mount: &Mount| SetupError::at::<io::Error>(SetupStep::Volume(mount.target.display().to_string()));
+    let volumes = mounts.iter().map(|mount| take(mount).map_err(step(mount)));
     let volumes = volumes.collect::<Result<Vec<_>, _>>()?;
-    leave_old_root(root).map_err(Refusal::at(Stage::Root))?;
+    leave_old_root(root).map_err(SetupError::at(SetupStep::Root))?;
     let mut read_only = Vec::new();
     for (mount, (tree, is_folder)) in mounts.iter().zip(volumes) {
         let attached =
             make_mount_point(&mount.target, is_folder).and_then(|()| Ok(tree.attach(&mount.target)?));
-        attached.map_err(stage(mount))?;
+        attached.map_err(step(mount))?;
         read_only.extend(mount.read_only.then_some(mount.target.as_path()));
     }
 
-    let stage = Stage::WorkingDirectory(working_directory.display().to_string());
-    fs::create_dir_all(working_directory).map_err(Refusal::at(stage))?;
+    let step = SetupStep::WorkingDirectory(working_directory.display().to_string());
+    fs::create_dir_all(working_directory).map_err(SetupError::at(step))?;
     // Last, since a read-only volume may hold the mount point of another.
     for path in read_only.into_iter().chain(confinement.read_only_root.then_some(Path::new("/"))) {
-        let stage = Stage::Bind(path.display().to_string());
-        locate(path).and_then(sys::make_read_only).map_err(Refusal::at(stage))?;
+        let step = SetupStep::Bind(path.display().to_string());
+        locate(path).and_then(sys::make_read_only).map_err(SetupError::at(step))?;
     }
     for path in KERNEL_CONTROLS.iter().map(Path::new).filter(|path| ran_as_root && path.exists()) {
-        bind_read_only(path, path).map_err(Refusal::at(Stage::Bind(path.display().to_string())))?;
+        bind_read_only(path, path).map_err(SetupError::at(SetupStep::Bind(path.display().to_string())))?;
     }
     Ok(())
 }

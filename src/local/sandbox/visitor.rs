@@ -21,14 +21,14 @@ use tokio::process::{Child, Command};
 use super::sys::{
     SingleThreaded, {self},
 };
-use super::{Plan, THIS_PROGRAM};
+use super::{ContainerPlan, THIS_PROGRAM};
 
 /// The first argument that makes this program a visitor.
 pub const VISITOR_ARGUMENT: &str = "--internal-visitor";
 
 /// Starts a shell on `terminal`, in the container whose first process is `executor`. Dropping the
 /// result kills the shell.
-pub async fn visit(plan: &Plan, executor: i32, terminal: OwnedFd) -> io::Result<Child> {
+pub async fn visit(plan: &ContainerPlan, executor: i32, terminal: OwnedFd) -> io::Result<Child> {
     let mut visitor = Command::new(THIS_PROGRAM)
         .arg0("podreeve")
         .arg(VISITOR_ARGUMENT)
@@ -56,7 +56,7 @@ pub fn main() -> ExitCode {
 fn enter() -> io::Result<ExitCode> {
     let alone = SingleThreaded::check()?;
     sys::close_inherited(&alone);
-    let (plan, executor): (Plan, i32) = serde_json::from_reader(io::stdin().lock())?;
+    let (plan, executor): (ContainerPlan, i32) = serde_json::from_reader(io::stdin().lock())?;
     if plan.confinement.is_some() {
         // All are opened first, since the mount namespace brings another /proc.
         for namespace in

@@ -55,7 +55,7 @@ pub fn resubmit(old: &Workflow, memoized: Option<&str>, values: &Values) -> Resu
     let Status { nodes, outputs, artifact_repository_ref, .. } = std::mem::take(&mut edited.status);
     edited.metadata.annotations.retain(|key, _| !key.starts_with(OWN_PREFIX) && key != LAST_APPLIED);
     edited.metadata.labels.insert(names::RESUBMITTED_FROM.into(), old.name().into());
-    (edited.ledger, edited.metadata.finalizers) = Default::default();
+    (edited.state, edited.metadata.finalizers) = Default::default();
 
     let mut object = afresh(&edited.to_json()?);
     object["metadata"]["generateName"] = name_prefix(old).into();

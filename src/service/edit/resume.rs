@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use podreeve_model::manifest::Parameter;
-use podreeve_model::status::{Node, NodeType, Phase, Verdict, Workflow, short_name};
+use podreeve_model::status::{Node, NodeType, Outcome, Phase, Workflow, short_name};
 
 use super::{Refusal, Values};
 use crate::service::NodeSelector;
@@ -30,7 +30,7 @@ pub fn resume(
             supply(output, values, &step)?;
             declared.push(output.name.clone());
         }
-        node.end(Verdict::SUCCESS, now);
+        node.end(Outcome::SUCCESS, now);
         resumed.push(step);
     }
     match values.iter().find(|(name, _)| !declared.contains(name)) {
@@ -47,7 +47,7 @@ pub fn fail_suspended(
     now: Timestamp,
 ) -> Result<Vec<String>, Refusal> {
     let fail = |node: &mut Node| {
-        node.end(Verdict::failed(message), now);
+        node.end(Outcome::failed(message), now);
         short_name(node)
     };
     Ok(selected(workflow, Some(selector))?.into_iter().map(fail).collect())

@@ -8,7 +8,7 @@ use podreeve_model::config::Config;
 use podreeve_model::status::{StatedWait, Wait};
 use serde_json::Value;
 
-use super::watch::{Change, Stub};
+use super::watch::{PartialObjectMetadata, WatchEvent};
 use crate::managed_fields;
 
 /// On a namespace, it takes the place of `namespaceParallelism`.
@@ -20,7 +20,7 @@ const WRITE_COUNTS_FOR: SignedDuration = SignedDuration::from_mins(1);
 const FRONT: usize = 16;
 
 /// For each namespace in which Argo serves our workflows, what shows that.
-pub type Rivals = BTreeMap<String, String>;
+pub type ArgoControllers = BTreeMap<String, String>;
 
 /// Higher priority first, and then the older.
 type Rank = (Reverse<i64>, String, String);
@@ -45,7 +45,7 @@ pub struct Admission {
     /// By namespace, the workflow that Argo last wrote to, and until when that counts.
     argo_writes: BTreeMap<String, (String, Timestamp)>,
     /// As of the last review, with those writes.
-    rivals: Rivals,
+    argo_controllers: ArgoControllers,
     #[cfg(test)]
     visits: usize,
 }
@@ -66,10 +66,10 @@ struct Admitted {
 struct Waiting {
     namespace: String,
     rank: Rank,
-    /// A client has set its phase. It is let in only once its warden has stored Pending, so that it
+    /// A client has set its phase. It is let in only once its reconciler has stored Pending, so that it
     /// goes through the same start as any other.
     is_running: bool,
-    /// What its warden was last told.
+    /// What its reconciler was last told.
     reason: Option<StatedWait>,
 }
 
@@ -119,18 +119,20 @@ impl Admission {
         }
     }
 
-    pub fn see_namespaces(&mut self, change: Change<Stub>) {
-        let limit = |Stub { mut metadata }| Some((metadata.name, metadata.labels.remove(LIMIT_LABEL)?));
+    pub fn see_namespaces(&mut self, change: WatchEvent<PartialObjectMetadata>) {
+        let limit = |PartialObjectMetadata { mut metadata }| {
+            Some((metadata.name, metadata.labels.remove(LIMIT_LABEL)?))
+        };
         match change {
-            Change::Listed(all) => {
+            WatchEvent::Listed(all) => {
                 self.limits = all.into_iter().filter_map(limit).collect();
                 self.touch_all();
             }
-            Change::Applied(namespace) => {
+            WatchEvent::Applied(namespace) => {
                 self.touched.insert(namespace.metadata.name.clone(), usize::MAX);
                 self.limits.extend(limit(namespace));
             }
-            Change::Left(Stub { metadata }) => {
+            WatchEvent::Left(PartialObjectMetadata { metadata }) => {
                 self.limits.remove(&metadata.name);
                 self.touched.insert(metadata.name, usize::MAX);
             }
@@ -147,7 +149,7 @@ impl Admission {
     /// Why a workflow must wait, if it must.
     pub fn reason(&self, uid: &str) -> Option<StatedWait> {
         match self.admitted.get(uid) {
-            Some(admitted) => self.rival(&admitted.namespace),
+            Some(admitted) => self.argo_controller(&admitted.namespace),
             None => self.waiting.get(uid)?.reason.clone(),
         }
     }
@@ -158,22 +160,28 @@ impl Admission {
     }
 
     /// Lets in those that fit. Returns each workflow whose [`reason`](Self::reason) has changed.
-    pub fn review(&mut self, config: &Config, rivals: &Rivals, now: Timestamp) -> Vec<String> {
+    pub fn review(
+        &mut self,
+        config: &Config,
+        argo_controllers: &ArgoControllers,
+        now: Timestamp,
+    ) -> Vec<String> {
         self.argo_writes.retain(|_, (_, until)| *until > now);
         let writes = self.argo_writes.iter();
         let writes =
             writes.map(|(namespace, (name, _))| (namespace.clone(), format!("its write to workflow {name}")));
-        let before = std::mem::replace(&mut self.rivals, writes.chain(rivals.clone()).collect());
+        let before =
+            std::mem::replace(&mut self.argo_controllers, writes.chain(argo_controllers.clone()).collect());
         let mut changed = Vec::new();
-        if before != self.rivals {
+        if before != self.argo_controllers {
             let affected = self
                 .admitted
                 .iter()
-                .filter(|(_, it)| before.get(&it.namespace) != self.rivals.get(&it.namespace));
+                .filter(|(_, it)| before.get(&it.namespace) != self.argo_controllers.get(&it.namespace));
             changed.extend(affected.map(|(uid, _)| uid.clone()));
         }
         let settings = [config.parallelism, config.namespace_parallelism];
-        if std::mem::replace(&mut self.settings, settings) != settings || before != self.rivals {
+        if std::mem::replace(&mut self.settings, settings) != settings || before != self.argo_controllers {
             self.touch_all();
         }
         for namespace in self.touched.keys().cloned().collect::<Vec<_>>() {
@@ -236,8 +244,10 @@ impl Admission {
         Some(waiting)
     }
 
-    fn rival(&self, namespace: &str) -> Option<StatedWait> {
-        self.rivals.get(namespace).map(|sign| Wait::ArgoController.with(format_args!("{sign} shows that")))
+    fn argo_controller(&self, namespace: &str) -> Option<StatedWait> {
+        self.argo_controllers
+            .get(namespace)
+            .map(|sign| Wait::ArgoController.with(format_args!("{sign} shows that")))
     }
 
     fn overall_limit(&self) -> Option<StatedWait> {
@@ -246,7 +256,7 @@ impl Admission {
 
     /// What leaves no room for one more workflow of this namespace, even if the controller has some.
     fn obstacle(&self, namespace: &str) -> Option<StatedWait> {
-        self.rival(namespace).or_else(|| self.namespace_limit(namespace))
+        self.argo_controller(namespace).or_else(|| self.namespace_limit(namespace))
     }
 
     fn namespace_limit(&self, namespace: &str) -> Option<StatedWait> {

@@ -27,11 +27,11 @@ fn a_freed_slot_goes_to_the_highest_priority_whose_namespace_has_room() {
     ] {
         admission.see(&json!({"metadata": {"uid": uid, "namespace": namespace}, "spec": {"priority": priority}, "status": {"phase": phase}}), true);
     }
-    let mut changed = admission.review(&config, &Rivals::new(), NOW);
+    let mut changed = admission.review(&config, &ArgoControllers::new(), NOW);
     changed.sort();
     assert_eq!(changed, ["c", "d", "e"]);
     admission.forget("b");
-    admission.review(&config, &Rivals::new(), NOW);
+    admission.review(&config, &ArgoControllers::new(), NOW);
     assert_eq!(admission.reason("e"), None);
     assert!(admission.reason("c").unwrap().message.ends_with("namespaceParallelism is 1"));
     assert!(admission.reason("d").unwrap().message.ends_with("'s parallelism is 2"));
@@ -48,7 +48,7 @@ fn a_phase_that_a_client_has_set_must_be_taken_back_even_where_there_is_room() {
         ("podreeve", "Running", None),
     ] {
         admission.see(&written_by(manager, phase), false);
-        admission.review(&Config::default(), &Rivals::new(), NOW);
+        admission.review(&Config::default(), &ArgoControllers::new(), NOW);
         assert_eq!(admission.reason("a").map(|it| it.wait), expected, "{phase} by {manager}");
     }
 }
@@ -60,7 +60,7 @@ fn a_write_by_argo_counts_for_a_minute() {
     admission.see_writers(&written_by(managed_fields::ARGO_CONTROLLER, "Pending"), NOW);
     assert_eq!(admission.wake(), Some(NOW + WRITE_COUNTS_FOR));
     for (now, expected) in [(NOW, Some(Wait::ArgoController)), (NOW + WRITE_COUNTS_FOR, None)] {
-        assert_eq!(admission.review(&Config::default(), &Rivals::new(), now), ["a"]);
+        assert_eq!(admission.review(&Config::default(), &ArgoControllers::new(), now), ["a"]);
         assert_eq!(admission.reason("a").map(|it| it.wait), expected);
     }
 }
@@ -72,13 +72,13 @@ fn visits(count: usize, namespaces: usize) -> usize {
     for number in 0..count {
         let metadata = json!({"uid": format!("{number:05}"), "namespace": (number % namespaces).to_string()});
         admission.see(&json!({"metadata": metadata}), false);
-        admission.review(&config, &Rivals::new(), NOW);
+        admission.review(&config, &ArgoControllers::new(), NOW);
     }
     for number in 0..count {
         let uid = format!("{number:05}");
         assert!(admission.admitted.contains_key(&uid) && admission.admitted.len() <= 3, "{uid}");
         admission.forget(&uid);
-        admission.review(&config, &Rivals::new(), NOW);
+        admission.review(&config, &ArgoControllers::new(), NOW);
     }
     assert!(admission.namespaces.is_empty() && admission.heads.is_empty());
     admission.visits
@@ -99,7 +99,11 @@ fn a_changed_limit_reaches_the_whole_queue() {
         admission.see(&json!({"metadata": {"uid": format!("{number:02}"), "namespace": "x"}}), false);
     }
     for limit in [1, 2] {
-        admission.review(&Config { parallelism: Some(limit), ..Config::default() }, &Rivals::new(), NOW);
+        admission.review(
+            &Config { parallelism: Some(limit), ..Config::default() },
+            &ArgoControllers::new(),
+            NOW,
+        );
         assert!(admission.reason("99").unwrap().message.ends_with(&format!("parallelism is {limit}")));
     }
 }

@@ -19,13 +19,13 @@ use serde_json::{Value, json};
 /// With no `startingDeadlineSeconds`, how late a run may start. It covers a restart or a change of leader.
 const CATCH_UP: SignedDuration = SignedDuration::from_mins(5);
 /// The least that a deadline allows: nothing starts in the very instant that it is due.
-const LEAST_DEADLINE: SignedDuration = SignedDuration::from_secs(2);
+const MIN_DEADLINE: SignedDuration = SignedDuration::from_secs(2);
 pub const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(2);
 const NAME_LIMIT: usize = Kind::CronWorkflow.longest_name();
-const MARK_ANNOTATION: &str = "podreeve.dev/schedule";
+const SCHEDULE_ANNOTATION: &str = "podreeve.dev/schedule";
 
 #[derive(Debug, PartialEq)]
-pub enum Step {
+pub enum CronAction {
     /// A merge patch of the CronWorkflow.
     Save(Value),
     Create(Value),
@@ -51,7 +51,7 @@ argo_types! {
     }
 
     /// What Argo's status has no place for.
-    pub struct Mark {
+    pub struct ScheduleAnnotation {
         /// The schedule that was last in force, which is none while suspended.
         pub schedule: String,
         /// When that came into force. Intervals count from here.
@@ -76,7 +76,7 @@ impl Run {
 
 /// What has been done for this CronWorkflow since it was last at rest, and does not show in what is stored.
 #[derive(Default)]
-pub struct Done {
+pub struct CronProgress {
     pub terminated: Vec<String>,
     /// Why the API server would not have the run that is due.
     pub refusal: Option<String>,
@@ -85,7 +85,13 @@ pub struct Done {
 }
 
 /// `local` is the controller's time zone, which holds for a CronWorkflow that names none.
-pub fn decide(object: &Value, workflows: &[Value], done: &Done, now: Timestamp, local: &TimeZone) -> Step {
+pub fn decide(
+    object: &Value,
+    workflows: &[Value],
+    done: &CronProgress,
+    now: Timestamp,
+    local: &TimeZone,
+) -> CronAction {
     let stored = Cron::deserialize(object).unwrap_or_else(|_| Cron {
         metadata: Metadata::deserialize(&object["metadata"]).unwrap_or_default(),
         ..Cron::default()
@@ -94,8 +100,8 @@ pub fn decide(object: &Value, workflows: &[Value], done: &Done, now: Timestamp, 
     let stored_mark = stored
         .metadata
         .annotations
-        .get(MARK_ANNOTATION)
-        .and_then(|text| serde_json::from_str::<Mark>(text).ok());
+        .get(SCHEDULE_ANNOTATION)
+        .and_then(|text| serde_json::from_str::<ScheduleAnnotation>(text).ok());
     // A copy of a CronWorkflow has its annotations, and must not catch up on times before it was made.
     let stored_mark = stored_mark.filter(|mark| mark.origin >= stored.metadata.creation_timestamp);
     let (mut cron, mut mark) = (
@@ -119,21 +125,21 @@ pub fn decide(object: &Value, workflows: &[Value], done: &Done, now: Timestamp, 
             } else {
                 Some(whole_seconds(now))
             };
-            mark = Mark { schedule: written, origin, skipped: None };
+            mark = ScheduleAnnotation { schedule: written, origin, skipped: None };
         }
         let schedules = if mark.schedule.is_empty() { &[] } else { &schedules[..] };
-        let step =
-            Plan { object, spec: &spec, schedules, runs: &runs, done, now }.next(&mut cron, &mut mark)?;
-        Ok(surplus(&spec, &runs).filter(|_| matches!(step, Step::Rest(_))).unwrap_or(step))
+        let step = Scheduler { object, spec: &spec, schedules, runs: &runs, done, now }
+            .next(&mut cron, &mut mark)?;
+        Ok(surplus(&spec, &runs).filter(|_| matches!(step, CronAction::Rest(_))).unwrap_or(step))
     });
     cron.status.conditions.retain(|condition| condition.kind != "SpecError");
     cron.status.conditions.extend(step.as_ref().err().map(|message| condition("SpecError", message)));
     if cron.status == stored.status && stored_mark.unwrap_or_default() == mark {
-        return step.unwrap_or(Step::Rest(next_time));
+        return step.unwrap_or(CronAction::Rest(next_time));
     }
     let CronStatus { active, last_scheduled_time, conditions, succeeded, failed, phase } = cron.status;
-    Step::Save(json!({
-        "metadata": {"resourceVersion": stored.metadata.resource_version, "annotations": {MARK_ANNOTATION: json!(mark).to_string()}},
+    CronAction::Save(json!({
+        "metadata": {"resourceVersion": stored.metadata.resource_version, "annotations": {SCHEDULE_ANNOTATION: json!(mark).to_string()}},
         "status": {
             "active": active, "lastScheduledTime": last_scheduled_time, "conditions": conditions,
             "succeeded": succeeded, "failed": failed, "phase": phase,
@@ -221,7 +227,7 @@ fn take_stock(cron: &Cron, runs: &[Run]) -> CronStatus {
 }
 
 /// Deletes the oldest finished run that is past the history limits.
-fn surplus(spec: &CronWorkflowSpec, runs: &[Run]) -> Option<Step> {
+fn surplus(spec: &CronWorkflowSpec, runs: &[Run]) -> Option<CronAction> {
     let limits = [
         (true, spec.successful_jobs_history_limit.unwrap_or(3)),
         (false, spec.failed_jobs_history_limit.unwrap_or(1)),
@@ -230,7 +236,7 @@ fn surplus(spec: &CronWorkflowSpec, runs: &[Run]) -> Option<Step> {
         let kept = runs.iter().rev().filter(|run| run.metadata.deletion_timestamp.is_none());
         let finished =
             kept.filter(|run| run.phase().is_some_and(|phase| (phase == "Succeeded") == succeeded));
-        finished.skip(limit.try_into().ok()?).last().map(|run| Step::Delete(run.metadata.name.clone()))
+        finished.skip(limit.try_into().ok()?).last().map(|run| CronAction::Delete(run.metadata.name.clone()))
     })
 }
 
@@ -238,23 +244,23 @@ fn condition(kind: &str, message: &str) -> Condition {
     Condition { kind: kind.into(), status: "True".into(), message: message.into() }
 }
 
-struct Plan<'a> {
+struct Scheduler<'a> {
     object: &'a Value,
     spec: &'a CronWorkflowSpec,
     schedules: &'a [Schedule],
     runs: &'a [Run],
-    done: &'a Done,
+    done: &'a CronProgress,
     now: Timestamp,
 }
 
-impl Plan<'_> {
-    fn next(&self, cron: &mut Cron, mark: &mut Mark) -> Result<Step, String> {
+impl Scheduler<'_> {
+    fn next(&self, cron: &mut Cron, mark: &mut ScheduleAnnotation) -> Result<CronAction, String> {
         let (origin, now, policy) = (mark.origin.unwrap_or(self.now), self.now, self.spec.concurrency_policy);
         let following = |time: &Timestamp| first_after(self.schedules, origin, *time);
-        let rest = Step::Rest(following(&now));
+        let rest = CronAction::Rest(following(&now));
         let deadline =
             self.spec.starting_deadline_seconds.filter(|seconds| *seconds > 0).map(SignedDuration::from_secs);
-        let oldest = now.checked_sub(deadline.unwrap_or(CATCH_UP).max(LEAST_DEADLINE)).ok();
+        let oldest = now.checked_sub(deadline.unwrap_or(CATCH_UP).max(MIN_DEADLINE)).ok();
         let settled = [mark.origin, mark.skipped, cron.status.last_scheduled_time, oldest]
             .into_iter()
             .flatten()
@@ -270,7 +276,7 @@ impl Plan<'_> {
             self.runs.iter().filter(|run| run.phase().is_none() && run.metadata.deletion_timestamp.is_none());
         if let Some(reason) = &self.done.denial {
             cron.status.conditions = vec![condition("SubmissionError", reason)];
-            return Ok(Step::Rest(Some(now + RETRY_AFTER)));
+            return Ok(CronAction::Rest(Some(now + RETRY_AFTER)));
         } else if let Some(reason) = &self.done.refusal {
             cron.status.conditions = vec![condition("SubmissionError", reason)];
         } else if conditions::may_run(self.spec, cron, now)? {
@@ -280,9 +286,9 @@ impl Plan<'_> {
                 (ConcurrencyPolicy::Forbid, Some(_)) if deadline.is_some() => return Ok(rest),
                 (ConcurrencyPolicy::Forbid, _) if active.next().is_some() => {}
                 (ConcurrencyPolicy::Replace, Some(run)) => {
-                    return Ok(Step::Terminate(run.metadata.name.clone()));
+                    return Ok(CronAction::Terminate(run.metadata.name.clone()));
                 }
-                _ => return Ok(Step::Create(self.workflow(&cron.metadata, due))),
+                _ => return Ok(CronAction::Create(self.workflow(&cron.metadata, due))),
             }
         }
         mark.skipped = Some(due);

@@ -1,17 +1,19 @@
 //! Waits for the controller's own access to the cluster: its rights, admission policies and webhooks.
 
-use podreeve_model::status::{Reason, Trouble};
+use podreeve_model::status::{AccessProblem, Reason};
 
 use super::{Event, Finding, Topic};
 
 const UNTIL: &str = "the request succeeds. It is made again every few seconds, and uses no retry";
 
 /// Completes the finding of a request that has failed in this way, with these words.
-pub(super) fn put_off(finding: Finding, trouble: Trouble, said: &str) -> Finding {
+pub(super) fn put_off(finding: Finding, trouble: AccessProblem, said: &str) -> Finding {
     let advice = match trouble {
-        Trouble::Rights => "give the controller's service account the right that is named above",
-        Trouble::Policy => "change the policy or the webhook that is named above, or what it objects to",
-        Trouble::Quota | Trouble::Webhook | Trouble::Unavailable => {
+        AccessProblem::Rights => "give the controller's service account the right that is named above",
+        AccessProblem::Policy => {
+            "change the policy or the webhook that is named above, or what it objects to"
+        }
+        AccessProblem::Quota | AccessProblem::Webhook | AccessProblem::Unavailable => {
             "see to the webhook or the limit that is named above"
         }
     };

@@ -3,18 +3,18 @@
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::status::{Wait, names};
 
-use super::{Case, Controller, Finding, Flags, Topic};
+use super::{Controller, Diagnosis, Finding, SuggestedFlags, Topic};
 use crate::pod::ContainerStatus;
 
 /// A controller takes a second or two over anything that is due.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     pub(super) fn absent_controller(&self) -> Option<Finding> {
         let (facts, topic) = (self.facts, Topic::NoController);
         let neglect = self.neglect().filter(|(since, _)| facts.now.duration_since(*since) >= PATIENCE);
         let finding = match (facts.controller, neglect) {
-            _ if facts.flags == Flags::Local => return None,
+            _ if facts.flags == SuggestedFlags::Local => return None,
             (Controller::Absent { since }, _) => {
                 Finding::new(topic, "no controller is running: nobody renews its Lease").since(since)
             }

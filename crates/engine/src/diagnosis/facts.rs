@@ -13,7 +13,7 @@ use crate::pod::Pod;
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub now: Timestamp,
-    pub flags: Flags,
+    pub flags: SuggestedFlags,
     pub controller: Controller,
     /// The controller's setting.
     pub node_lost_seconds: Option<u32>,
@@ -26,7 +26,7 @@ pub struct Facts {
 
 /// What makes a suggested command look where this one did.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Flags {
+pub enum SuggestedFlags {
     #[default]
     Local,
     /// `--context` and `--kubeconfig`, if they were given, quoted for a shell and each after a space.
@@ -119,7 +119,7 @@ impl Hosts {
     }
 }
 
-impl Flags {
+impl SuggestedFlags {
     /// `purpose`, and the command that serves it. `None` for a local run, which no command reaches.
     pub fn suggest(&self, purpose: &str, command: &str, namespace: &str) -> Option<String> {
         match self {

@@ -3,18 +3,18 @@
 use std::collections::HashSet;
 
 use podreeve_model::manifest::Step;
-use podreeve_model::status::{Cause, Halt, Node, NodeType, Phase, names};
+use podreeve_model::status::{Cause, Node, NodeType, Phase, StopReason, names};
 use podreeve_model::text::{bytes, some};
 use podreeve_protocol::Record;
 use podreeve_template::Depends;
 
 use super::outline::in_exit_handler;
-use super::{Case, Finding, Flags, Probe, Topic};
+use super::{Diagnosis, Finding, Lookup, SuggestedFlags, Topic};
 use crate::pod::{
     ContainerStatus, Pod, {self},
 };
 
-impl<'a> Case<'a> {
+impl<'a> Diagnosis<'a> {
     pub(super) fn first_failure(&self) -> Finding {
         let failed: Vec<_> =
             self.outline.in_order().into_iter().filter(|node| node.phase.is_failure()).collect();
@@ -37,16 +37,16 @@ impl<'a> Case<'a> {
         let cut_short = (!cut_short.is_empty()).then(|| format!("cut short: {}", labels(&cut_short)));
         let status = &self.workflow.status;
         // An exit handler that fails after a stop is not why the workflow did.
-        let halted = self.halt().is_some() && cut_short.is_some();
+        let halted = self.stop_reason().is_some() && cut_short.is_some();
         match own.split_first().filter(|(first, _)| !(halted && in_exit_handler(first))) {
             Some((first, later)) => self
                 .failure_of(first)
                 .detail((!later.is_empty()).then(|| format!("failed later: {}", labels(later))))
                 .detail(cut_short),
             None => {
-                let cause = match (&status.cause, self.halt()) {
-                    (Some(Cause::Halted(Halt::Deadline)), _) => Cause::Deadline,
-                    (_, Some(Halt::Stop | Halt::Terminate)) => Cause::Stopped,
+                let cause = match (&status.cause, self.stop_reason()) {
+                    (Some(Cause::Halted(StopReason::Deadline)), _) => Cause::Deadline,
+                    (_, Some(StopReason::Stop | StopReason::Terminate)) => Cause::Stopped,
                     _ => Cause::Fault,
                 };
                 let what = if cause == Cause::Deadline {
@@ -118,7 +118,7 @@ impl<'a> Case<'a> {
             Cause::Disrupted(..) => {
                 Some("give it a retryStrategy, which covers disruptions under every policy".into())
             }
-            Cause::Deadline | Cause::Halted(Halt::Deadline) => self.look_back(),
+            Cause::Deadline | Cause::Halted(StopReason::Deadline) => self.look_back(),
             Cause::Exited { code: 126 | 127, .. } => Some("check that its image has that command".into()),
             Cause::Exited { .. }
             | Cause::Completed
@@ -152,7 +152,7 @@ impl<'a> Case<'a> {
                 finding.advise(self.suggest("run the failed steps again", &format!("podreeve retry {name}")));
         }
         let log = |pod: &Pod| {
-            Some(Probe::Log { container: culprit(pod, &cause)?.name.clone(), pod: pod.clone().into() })
+            Some(Lookup::Log { container: culprit(pod, &cause)?.name.clone(), pod: pod.clone().into() })
         };
         finding.probes.extend(pod.and_then(log));
         finding
@@ -166,8 +166,8 @@ impl<'a> Case<'a> {
         let (purpose, command) =
             ("see where the time went", format!("podreeve timeline {}", self.workflow.name()));
         match self.facts.flags {
-            Flags::Local => Some(format!("{purpose}: {command} --local")),
-            Flags::Cluster(_) => self.suggest(purpose, &command),
+            SuggestedFlags::Local => Some(format!("{purpose}: {command} --local")),
+            SuggestedFlags::Cluster(_) => self.suggest(purpose, &command),
         }
     }
 }

@@ -20,12 +20,12 @@ pub struct Finding {
     pub since: Option<Timestamp>,
     /// What will end it.
     pub until: String,
-    pub bound: Bound,
+    pub bound: Deadline,
     /// What a pod keeps from others.
     pub reserves: String,
     pub advice: Vec<String>,
     /// What is worth fetching and showing with it.
-    pub probes: Vec<Probe>,
+    pub probes: Vec<Lookup>,
 }
 
 /// In the order in which they are shown.
@@ -45,7 +45,7 @@ pub enum Topic {
 
 /// When a wait ends at the latest.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Bound {
+pub enum Deadline {
     #[default]
     Unknown,
     /// Certainly none is set.
@@ -55,7 +55,7 @@ pub enum Bound {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Probe {
+pub enum Lookup {
     Processes { pod: Box<Pod>, container: String },
     Log { pod: Box<Pod>, container: String },
 }
@@ -76,7 +76,7 @@ impl Topic {
     }
 }
 
-impl Bound {
+impl Deadline {
     /// Whichever comes first.
     pub fn min(self, other: Self) -> Self {
         match (self, other) {
@@ -113,7 +113,7 @@ impl Finding {
         Self { until: end.into(), ..self }
     }
 
-    pub fn bound(self, bound: Bound) -> Self {
+    pub fn bound(self, bound: Deadline) -> Self {
         Self { bound, ..self }
     }
 

@@ -4,20 +4,20 @@ use jiff::{SignedDuration, Timestamp};
 use podreeve_model::manifest::{
     Shutdown, {self},
 };
-use podreeve_model::status::{Halt, Node, NodeType, Phase};
+use podreeve_model::status::{Node, NodeType, Phase, StopReason};
 
 use super::outline::in_exit_handler;
-use super::{Bound, Case};
+use super::{Deadline, Diagnosis};
 use crate::pod::Pod;
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     /// The first deadline of a node, or with `None` of the workflow.
-    pub(super) fn bound(&self, node: Option<&Node>, pod: Option<&Pod>) -> Bound {
+    pub(super) fn bound(&self, node: Option<&Node>, pod: Option<&Pod>) -> Deadline {
         // An exit handler has its own clock.
         let is_exempt = node.is_some_and(in_exit_handler);
-        let whole = if is_exempt { Bound::None } else { self.workflow_deadline() };
+        let whole = if is_exempt { Deadline::None } else { self.workflow_deadline() };
         let Some(node) = node.filter(|node| node.kind == NodeType::Pod) else { return whole };
-        let Some(template) = self.outline.template(node) else { return whole.min(Bound::Unknown) };
+        let Some(template) = self.outline.template(node) else { return whole.min(Deadline::Unknown) };
 
         let retry = self.outline.holders(node).next().filter(|_| node.node_flag.retried);
         let shared = self.workflow.running_spec().and_then(|spec| spec.retry_strategy.as_ref());
@@ -41,17 +41,17 @@ impl Case<'_> {
             let (start, written) = (start?, written.filter(|written| !written.is_empty())?);
             // It cannot be read if it has a tag.
             let duration = manifest::parse_duration(written);
-            Some(duration.map_or(Bound::Unknown, |it| after(start, it, format!("its {field} fails it"))))
+            Some(duration.map_or(Deadline::Unknown, |it| after(start, it, format!("its {field} fails it"))))
         });
-        bounds.fold(whole, Bound::min)
+        bounds.fold(whole, Deadline::min)
     }
 
-    fn workflow_deadline(&self) -> Bound {
+    fn workflow_deadline(&self) -> Deadline {
         let specs = self.workflow.spec.iter().chain(self.workflow.running_spec());
         match (specs.filter_map(|spec| spec.active_deadline_seconds).next(), self.workflow.status.started_at)
         {
-            (None, _) => Bound::None,
-            (Some(_), None) => Bound::Unknown,
+            (None, _) => Deadline::None,
+            (Some(_), None) => Deadline::Unknown,
             (Some(seconds), Some(start)) => after(
                 start,
                 SignedDuration::from_secs(seconds),
@@ -61,18 +61,18 @@ impl Case<'_> {
     }
 
     /// What is ending the whole workflow, if anything is.
-    pub(super) fn halt(&self) -> Option<Halt> {
+    pub(super) fn stop_reason(&self) -> Option<StopReason> {
         match self.workflow.spec.as_ref().map_or(Shutdown::None, |spec| spec.shutdown) {
-            Shutdown::Stop => Some(Halt::Stop),
-            Shutdown::Terminate => Some(Halt::Terminate),
+            Shutdown::Stop => Some(StopReason::Stop),
+            Shutdown::Terminate => Some(StopReason::Terminate),
             Shutdown::None => {
-                matches!(self.workflow_deadline(), Bound::At(time, _) if time <= self.facts.now)
-                    .then_some(Halt::Deadline)
+                matches!(self.workflow_deadline(), Deadline::At(time, _) if time <= self.facts.now)
+                    .then_some(StopReason::Deadline)
             }
         }
     }
 }
 
-pub(super) fn after(start: Timestamp, duration: SignedDuration, outcome: impl Into<String>) -> Bound {
-    start.checked_add(duration).map_or(Bound::Unknown, |time| Bound::At(time, outcome.into()))
+pub(super) fn after(start: Timestamp, duration: SignedDuration, outcome: impl Into<String>) -> Deadline {
+    start.checked_add(duration).map_or(Deadline::Unknown, |time| Deadline::At(time, outcome.into()))
 }

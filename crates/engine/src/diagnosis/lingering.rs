@@ -37,7 +37,7 @@ impl Lingering {
 }
 
 /// Any pod, with the little more than [`Pod`] holds that it takes to judge it.
-pub struct Resident {
+pub struct ExaminedPod {
     pub pod: Pod,
     /// The Workflow or Job that it belongs to.
     pub owner: Option<Owner>,
@@ -60,15 +60,15 @@ pub enum OwnerKind {
 
 /// How an owner has ended, and when.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fate(String, Option<Timestamp>);
+pub struct OwnerOutcome(String, Option<Timestamp>);
 
 impl Owner {
     /// `found` is whatever has the owner's name now.
-    pub fn fate(&self, found: Option<&Value>) -> Option<Fate> {
+    pub fn fate(&self, found: Option<&Value>) -> Option<OwnerOutcome> {
         let Some(status) =
             found.filter(|found| found["metadata"]["uid"] == *self.uid).map(|found| &found["status"])
         else {
-            return Some(Fate("gone".into(), None));
+            return Some(OwnerOutcome("gone".into(), None));
         };
         let (word, time) = match self.kind {
             OwnerKind::Workflow => (&status["phase"], &status["finishedAt"]),
@@ -82,11 +82,11 @@ impl Owner {
         };
         let word =
             word.as_str().filter(|word| matches!(*word, "Succeeded" | "Complete" | "Failed" | "Error"))?;
-        Some(Fate(word.into(), time.as_str().and_then(|time| time.parse().ok())))
+        Some(OwnerOutcome(word.into(), time.as_str().and_then(|time| time.parse().ok())))
     }
 }
 
-impl Resident {
+impl ExaminedPod {
     pub fn read(object: &Value) -> serde_json::Result<Self> {
         let pod = Pod::deserialize(object)?;
         let owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
@@ -102,7 +102,7 @@ impl Resident {
     }
 
     /// Why it lingers, if it does, however briefly so far. `fate` is its owner's.
-    pub fn lingers(&self, fate: Option<&Fate>, facts: &Facts) -> Option<Finding> {
+    pub fn lingers(&self, fate: Option<&OwnerOutcome>, facts: &Facts) -> Option<Finding> {
         let finding = match self.pod.metadata.deletion_timestamp {
             Some(due) if due <= facts.now => self.terminating(due, facts),
             Some(_) => return None,
@@ -122,7 +122,7 @@ impl Resident {
                 Topic::Wait(podreeve_model::status::Reason::Stopping),
                 "it has been deleted, and has its grace period",
             )
-            .bound(super::Bound::At(due, "its containers are killed".into()))
+            .bound(super::Deadline::At(due, "its containers are killed".into()))
         } else if pod.status.phase == "Running" {
             Finding::new(Topic::Running, "its work has not ended").since(pod.status.start_time)
         } else {
@@ -185,17 +185,17 @@ impl Resident {
         }
     }
 
-    fn outstaying(&self, fate: Option<&Fate>, facts: &Facts) -> Option<Finding> {
+    fn outstaying(&self, fate: Option<&OwnerOutcome>, facts: &Facts) -> Option<Finding> {
         let pod = &self.pod;
         let fate = self.owner.as_ref().zip(fate);
-        let owner =
-            fate.map(|(owner, Fate(word, _))| format!("its {:?}, {}, is {word}", owner.kind, owner.name));
+        let owner = fate
+            .map(|(owner, OwnerOutcome(word, _))| format!("its {:?}, {}, is {word}", owner.kind, owner.name));
         let finding = match (self.ended_work(), owner) {
             (Some((what, since)), owner) => {
                 Finding::new(Topic::Lingering(Lingering::MainEnded), what).detail(owner).since(since)
             }
             (None, Some(owner)) => Finding::new(Topic::Lingering(Lingering::OwnerFinished), owner)
-                .since(fate.and_then(|(_, Fate(_, time))| *time)),
+                .since(fate.and_then(|(_, OwnerOutcome(_, time))| *time)),
             (None, None) => return None,
         };
         let name = &pod.metadata.name;

@@ -17,13 +17,13 @@ use std::collections::BTreeSet;
 
 use podreeve_model::status::{Node, NodeType, Phase, StatedWait, Wait, Workflow};
 
-pub use self::facts::{Controller, Event, Facts, Flags, Hosts, Pull};
-pub use self::finding::{Bound, Finding, Probe, Topic};
+pub use self::facts::{Controller, Event, Facts, Hosts, Pull, SuggestedFlags};
+pub use self::finding::{Deadline, Finding, Lookup, Topic};
 use self::outline::Outline;
 use crate::pod::Pod;
 
 /// One workflow under examination.
-struct Case<'a> {
+struct Diagnosis<'a> {
     workflow: &'a Workflow,
     outline: Outline<'a>,
     facts: &'a Facts,
@@ -31,16 +31,20 @@ struct Case<'a> {
 
 /// What a workflow waits for or, if it has failed, what failed first. The most telling comes first.
 pub fn of_workflow(workflow: &Workflow, pods: &[Pod], facts: &Facts) -> Vec<Finding> {
-    let case = Case { workflow, outline: Outline::new(workflow, pods), facts };
+    let diagnosis = Diagnosis { workflow, outline: Outline::new(workflow, pods), facts };
     let mut findings: Vec<_> =
-        case.outline.in_order().into_iter().filter_map(|node| case.step(node)).collect();
+        diagnosis.outline.in_order().into_iter().filter_map(|node| diagnosis.step(node)).collect();
     match workflow.status.phase {
-        Some(phase) if phase.is_failure() => findings.push(case.first_failure()),
+        Some(phase) if phase.is_failure() => findings.push(diagnosis.first_failure()),
         Some(phase) if phase.is_finished() => {}
         _ => findings.extend(
-            [case.unwritten().or_else(|| case.absent_controller()), case.own_wait(), case.unstarted()]
-                .into_iter()
-                .flatten(),
+            [
+                diagnosis.unwritten().or_else(|| diagnosis.absent_controller()),
+                diagnosis.own_wait(),
+                diagnosis.unstarted(),
+            ]
+            .into_iter()
+            .flatten(),
         ),
     }
     findings.sort_by_key(|finding| finding.topic);
@@ -49,14 +53,15 @@ pub fn of_workflow(workflow: &Workflow, pods: &[Pod], facts: &Facts) -> Vec<Find
 
 /// As [`of_workflow`], for the one step that has this pod.
 pub fn of_step(workflow: &Workflow, pod: &Pod, facts: &Facts) -> Vec<Finding> {
-    let case = Case { workflow, outline: Outline::new(workflow, std::slice::from_ref(pod)), facts };
-    let Some(node) = case.outline.node_of(pod) else { return Vec::new() };
-    let absent = case.unwritten().or_else(|| case.absent_controller()).filter(|_| !node.phase.is_finished());
-    let failure = node.phase.is_failure().then(|| case.failure_of(node));
-    [absent, case.step(node), failure].into_iter().flatten().collect()
+    let diagnosis = Diagnosis { workflow, outline: Outline::new(workflow, std::slice::from_ref(pod)), facts };
+    let Some(node) = diagnosis.outline.node_of(pod) else { return Vec::new() };
+    let absent =
+        diagnosis.unwritten().or_else(|| diagnosis.absent_controller()).filter(|_| !node.phase.is_finished());
+    let failure = node.phase.is_failure().then(|| diagnosis.failure_of(node));
+    [absent, diagnosis.step(node), failure].into_iter().flatten().collect()
 }
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     fn step(&self, node: &Node) -> Option<Finding> {
         let finding = match (node.kind, self.outline.pod(node)) {
             // Its steps template has the same message, and a container its pod's fate.
@@ -129,7 +134,7 @@ impl Case<'_> {
         let is_open = |scope: &&Node| {
             matches!(scope.kind, NodeType::Steps | NodeType::Dag)
                 && scope.phase == Phase::Running
-                && !self.workflow.ledger.closing.contains_key(&scope.id)
+                && !self.workflow.state.closing.contains_key(&scope.id)
         };
         for scope in self.outline.in_order().into_iter().filter(is_open) {
             let Some(template) = self.outline.template(scope) else { continue };
@@ -138,7 +143,7 @@ impl Case<'_> {
             let missing = steps.filter(|step| !known.contains(&(&scope.id, step.name.as_str())));
             finding.subjects.extend(missing.map(|step| self.outline.label_within(&scope.id, &step.name)));
         }
-        (!finding.subjects.is_empty() && self.halt().is_none()).then_some(finding)
+        (!finding.subjects.is_empty() && self.stop_reason().is_none()).then_some(finding)
     }
 }
 

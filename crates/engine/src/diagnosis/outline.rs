@@ -12,7 +12,7 @@ use podreeve_model::text::{numbered, printable};
 use crate::pod::Pod;
 
 /// Past the engine's bound on nesting, so only a status that someone has made a loop of reaches it.
-const DEEPEST: usize = 128;
+const MAX_DEPTH: usize = 128;
 
 pub struct Outline<'a> {
     workflow: &'a Workflow,
@@ -24,7 +24,7 @@ pub struct Outline<'a> {
 impl<'a> Outline<'a> {
     pub fn new(workflow: &'a Workflow, pods: &'a [Pod]) -> Self {
         let is_current = |pod: &&Pod| match pod.stamp().map(|stamp| pod.attempt(&stamp)) {
-            Some(attempt) if workflow.awaits(&workflow.ledger.attempt(&attempt.node)) => {
+            Some(attempt) if workflow.awaits(&workflow.state.attempt(&attempt.node)) => {
                 workflow.awaits(&attempt)
             }
             _ => true,
@@ -67,7 +67,7 @@ impl<'a> Outline<'a> {
     pub fn label_within(&self, boundary: &str, name: &str) -> String {
         let nodes = &self.workflow.status.nodes;
         let scopes = std::iter::successors(nodes.get(boundary), |scope| nodes.get(&scope.boundary));
-        let scopes = scopes.take(DEEPEST).filter(|scope| scope.name != self.workflow.name());
+        let scopes = scopes.take(MAX_DEPTH).filter(|scope| scope.name != self.workflow.name());
         let mut parts: Vec<_> = std::iter::once(printable(name)).chain(scopes.map(short_name)).collect();
         // Recursion can make it any length.
         if parts.len() > 4 {

@@ -3,19 +3,19 @@
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::config::NODE_LOST_SECONDS;
 use podreeve_model::status::names::STOPPING;
-use podreeve_model::status::{Halt, Node, Phase, Reason, StatedWait, Wait};
+use podreeve_model::status::{Node, Phase, Reason, StatedWait, StopReason, Wait};
 
 use super::limits::after;
 use super::outline::in_exit_handler;
-use super::{Bound, Case, Finding, Flags, Probe, Topic};
+use super::{Deadline, Diagnosis, Finding, Lookup, SuggestedFlags, Topic};
 use crate::pod::{
     Pod, Role, {self},
 };
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     /// The pod comes first, since the node's message is no newer than the controller's last write.
     pub(super) fn step_with_pod(&self, node: &Node, pod: &Pod) -> Option<Finding> {
-        let (wait, is_local) = (&node.wait, self.facts.flags == Flags::Local);
+        let (wait, is_local) = (&node.wait, self.facts.flags == SuggestedFlags::Local);
         let mut finding = match (node.phase.is_finished(), self.facts.hosts.unready_since(pod)) {
             (true, _) if pod.is_over() => return None,
             (false, _) if pod.is_over() => Finding::new(Topic::Wait(Reason::Stopping), "its pod has ended")
@@ -131,14 +131,14 @@ impl Case<'_> {
             )
         });
         let deleted = pod.and_then(|pod| pod.metadata.deletion_timestamp?.checked_sub(grace?).ok());
-        let (why, since) = match (self.halt(), self.bound(node, pod)) {
-            (Some(Halt::Stop), _) if !node.is_some_and(in_exit_handler) => {
+        let (why, since) = match (self.stop_reason(), self.bound(node, pod)) {
+            (Some(StopReason::Stop), _) if !node.is_some_and(in_exit_handler) => {
                 ("the workflow has been stopped".into(), self.announced(STOPPING))
             }
-            (Some(Halt::Terminate), _) => {
+            (Some(StopReason::Terminate), _) => {
                 ("the workflow has been terminated".into(), self.announced(STOPPING))
             }
-            (_, Bound::At(time, what)) if time <= self.facts.now => (what, Some(time)),
+            (_, Deadline::At(time, what)) if time <= self.facts.now => (what, Some(time)),
             _ if deleted.is_some() => ("its pod has been deleted".into(), deleted),
             _ => ("the steps or DAG around it has its result".to_owned(), None),
         };
@@ -150,7 +150,7 @@ impl Case<'_> {
         finding
             .detail(still_running(pod))
             .until(format!("its processes exit, or are killed {grace:#} after the stop signal"))
-            .bound(since.map_or(Bound::Unknown, |since| after(since, grace, "they are killed")))
+            .bound(since.map_or(Deadline::Unknown, |since| after(since, grace, "they are killed")))
             .advise(
                 "make the command exit on its stop signal, or lower terminationGracePeriodSeconds".to_owned(),
             )
@@ -173,7 +173,7 @@ impl Case<'_> {
             .until(format!(
                 "its containers exit, or the kubelet kills them {grace:#} after their stop signal"
             ))
-            .bound(node.finished_at.map_or(Bound::Unknown, |end| after(end, grace, "they are killed")))
+            .bound(node.finished_at.map_or(Deadline::Unknown, |end| after(end, grace, "they are killed")))
     }
 
     /// `stated` is what the controller has made of it, if it has seen it yet.
@@ -186,19 +186,19 @@ impl Case<'_> {
         let given_up = "the node is back, or the attempt is given up. A retryStrategy then starts another";
         let (until, bound) = match stated.map(|stated| &stated.wait) {
             Some(Wait::NodeNotReady { until, .. }) => {
-                (given_up, Bound::At(*until, "the attempt is given up".into()))
+                (given_up, Deadline::At(*until, "the attempt is given up".into()))
             }
             Some(Wait::NodeNotReadyButConnected { .. }) => {
-                ("the node is back, or its executor has gone", Bound::Unknown)
+                ("the node is back, or its executor has gone", Deadline::Unknown)
             }
-            Some(Wait::MostNodesNotReady { .. }) => ("half of the nodes are Ready again", Bound::Unknown),
-            Some(_) => ("the node is back, or the pod is deleted or stopped", Bound::Unknown),
+            Some(Wait::MostNodesNotReady { .. }) => ("half of the nodes are Ready again", Deadline::Unknown),
+            Some(_) => ("the node is back, or the pod is deleted or stopped", Deadline::Unknown),
             None => {
                 let known = self.facts.node_lost_seconds;
                 let patience = SignedDuration::from_secs(known.unwrap_or(NODE_LOST_SECONDS).into());
                 let caveat = if known.is_some() { "" } else { ", if nodeLostSeconds has its default" };
                 let due = |since| after(since, patience, format!("the attempt is given up{caveat}"));
-                (given_up, since.map_or(Bound::Unknown, due))
+                (given_up, since.map_or(Deadline::Unknown, due))
             }
         };
         Finding::new(
@@ -236,9 +236,9 @@ pub(super) fn still_running(pod: &Pod) -> Option<String> {
 }
 
 /// Only a container that runs under the executor can be asked. The helper holds nothing of the user's.
-fn process_probes(pod: &Pod) -> Vec<Probe> {
+fn process_probes(pod: &Pod) -> Vec<Lookup> {
     let roles = pod.stamp().unwrap_or_default().roles;
     let wrapped =
         running_containers(pod).filter(|name| roles.get(*name).is_some_and(|role| *role != Role::Helper));
-    wrapped.map(|name| Probe::Processes { pod: pod.clone().into(), container: name.clone() }).collect()
+    wrapped.map(|name| Lookup::Processes { pod: pod.clone().into(), container: name.clone() }).collect()
 }

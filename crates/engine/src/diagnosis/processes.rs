@@ -4,7 +4,7 @@ use podreeve_model::status::Reason;
 use podreeve_model::text::bytes;
 use podreeve_protocol::{Inspection, Process, ProcessState, Reaction};
 
-use super::{Finding, Probe, Topic};
+use super::{Finding, Lookup, Topic};
 use crate::pod::Role;
 
 /// The most that are shown of one container's.
@@ -66,8 +66,8 @@ fn notes(process: &Process, signal: &str) -> Vec<String> {
 ///
 /// The controller cannot tell this from a command that runs on, if the channel broke after the start.
 pub fn reconsider(finding: &mut Finding, seen: &[Option<&Inspection>]) {
-    let is_idle = |(probe, seen): (&Probe, &Option<&Inspection>)| {
-        let Probe::Processes { pod, container } = probe else { return None };
+    let is_idle = |(probe, seen): (&Lookup, &Option<&Inspection>)| {
+        let Lookup::Processes { pod, container } = probe else { return None };
         let roles = pod.stamp()?.roles;
         // Artifacts are copied within the executor, which may take any time.
         let is_main =

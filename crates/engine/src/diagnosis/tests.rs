@@ -1,11 +1,11 @@
 //! What the cluster tests cannot arrange cheaply: crowds, missing rights, and others' odd pods.
 
 use jiff::Timestamp;
-use podreeve_model::status::{Reason, Trouble, names};
+use podreeve_model::status::{AccessProblem, Reason, names};
 use podreeve_protocol::Inspection;
 use serde_json::{Value, json};
 
-use super::lingering::{Lingering, Resident};
+use super::lingering::{ExaminedPod, Lingering};
 use super::*;
 
 fn at(second: i64) -> Timestamp {
@@ -13,7 +13,7 @@ fn at(second: i64) -> Timestamp {
 }
 
 fn facts(now: i64) -> Facts {
-    Facts { now: at(now), flags: Flags::Cluster(String::new()), ..Facts::default() }
+    Facts { now: at(now), flags: SuggestedFlags::Cluster(String::new()), ..Facts::default() }
 }
 
 fn id(name: &str) -> String {
@@ -46,7 +46,7 @@ fn running(status: Value, facts: &Facts) -> Vec<Topic> {
 #[test]
 fn a_crowd_of_steps_is_a_few_findings_that_leave_none_out() {
     let quota = |step| {
-        Wait::CreateRefused { trouble: Trouble::Quota }
+        Wait::CreateRefused { trouble: AccessProblem::Quota }
             .with(format!("pods \"p{step}\" is forbidden: exceeded quota: q"))
     };
     let image = |step| Wait::kubernetes("ErrImagePull", &format!("no image {step}"));
@@ -68,10 +68,10 @@ fn the_first_deadline_bounds_a_wait_and_none_is_claimed_that_cannot_be_read() {
         of_workflow(&waiting, &[], &facts(5)).remove(0).bound
     };
     let both = json!({"name": "work", "timeout": "1h", "pendingTimeout": "90"});
-    assert_eq!(bound(both), Bound::At(at(90), "its pendingTimeout fails it".into()));
-    assert_eq!(bound(json!({"name": "work"})), Bound::None);
-    assert_eq!(bound(json!({"name": "work", "timeout": "{{inputs.parameters.limit}}"})), Bound::Unknown);
-    assert_eq!(bound(json!({"name": "another"})), Bound::Unknown);
+    assert_eq!(bound(both), Deadline::At(at(90), "its pendingTimeout fails it".into()));
+    assert_eq!(bound(json!({"name": "work"})), Deadline::None);
+    assert_eq!(bound(json!({"name": "work", "timeout": "{{inputs.parameters.limit}}"})), Deadline::Unknown);
+    assert_eq!(bound(json!({"name": "another"})), Deadline::Unknown);
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn another_pod_lingers_only_once_the_container_that_does_its_work_has_ended_for_
         };
         let all: Vec<_> = containers.iter().map(status).collect();
         let pod = json!({"spec": {"restartPolicy": policy, "containers": all}, "status": {"containerStatuses": all}});
-        let finding = Resident::read(&pod).unwrap().lingers(None, &facts(0));
+        let finding = ExaminedPod::read(&pod).unwrap().lingers(None, &facts(0));
         finding.is_some_and(|finding| finding.topic == Topic::Lingering(Lingering::MainEnded))
     };
     assert!(lingers("Never", &[("job", Some(1)), ("proxy", None)]));

@@ -2,25 +2,25 @@
 
 use jiff::Timestamp;
 use podreeve_model::status::names::SUSPENDED;
-use podreeve_model::status::{Lock, Node, StatedWait, Trouble, WHOLE_WORKFLOW, Wait, names};
+use podreeve_model::status::{AccessProblem, Lock, Node, StatedWait, WHOLE_WORKFLOW, Wait, names};
 
 use super::access::put_off;
 use super::limits::after;
-use super::{Bound, Case, Finding, Flags, Topic};
+use super::{Deadline, Diagnosis, Finding, SuggestedFlags, Topic};
 use crate::pod::Pod;
 
 pub(super) const OPEN_THE_CHANNEL: &str =
     "let its pod reach the controller's Service, on port 443, and the controller's pods, on 8443";
 
-impl Case<'_> {
+impl Diagnosis<'_> {
     /// With no `node`, it is the workflow that waits.
     pub(super) fn explain(&self, stated: &StatedWait, node: Option<&Node>, pod: Option<&Pod>) -> Finding {
         let (wait, said, bound) = (&stated.wait, stated.detail(), self.bound(node, pod));
         let new = |what: &str| Finding::new(Topic::Wait(wait.reason()), what).bound(bound.clone());
         let name = self.workflow.name();
         let resume = || match self.facts.flags {
-            Flags::Local => Some("answer the question that `podreeve run` asks".into()),
-            Flags::Cluster(_) => self.suggest("resume it", &format!("podreeve resume {name}")),
+            SuggestedFlags::Local => Some("answer the question that `podreeve run` asks".into()),
+            SuggestedFlags::Cluster(_) => self.suggest("resume it", &format!("podreeve resume {name}")),
         };
         let finding = match wait {
             Wait::Postponed { setting, limit } => {
@@ -58,13 +58,13 @@ impl Case<'_> {
             }
             Wait::Timer { until } => new("it is a suspend step")
                 .until("its duration has passed, or it is resumed")
-                .bound(Bound::At(*until, "its duration has passed".into()).min(bound.clone()))
+                .bound(Deadline::At(*until, "its duration has passed".into()).min(bound.clone()))
                 .advise(self.suggest("go on now", &format!("podreeve resume {name}"))),
             Wait::Backoff { pause } => {
                 let last = node.and_then(|retry| self.outline.attempts(retry).last());
                 let failed = last.and_then(|last| last.finished_at);
-                let due =
-                    failed.map_or(Bound::Unknown, |failed| after(failed, *pause, "the next attempt starts"));
+                let due = failed
+                    .map_or(Deadline::Unknown, |failed| after(failed, *pause, "the next attempt starts"));
                 new(&format!(
                     "its last attempt failed, and its retryStrategy waits {pause:#} before the next"
                 ))
@@ -78,10 +78,10 @@ impl Case<'_> {
                 self.locked_out(new(&format!("it needs the lock {lock}")), lock, node)
             }
 
-            Wait::CreateRefused { trouble: Trouble::Quota } => {
+            Wait::CreateRefused { trouble: AccessProblem::Quota } => {
                 self.over_quota(new("a ResourceQuota has no room for its pod"), said)
             }
-            Wait::ErrandFailed { action, trouble: Trouble::Quota } => {
+            Wait::ErrandFailed { action, trouble: AccessProblem::Quota } => {
                 self.over_quota(new(&format!("a ResourceQuota has no room to {action}")), said)
             }
             Wait::CreateRefused { trouble } | Wait::Search { trouble } => {
@@ -122,7 +122,7 @@ impl Case<'_> {
                 new(&format!("it has no command, and the entrypoint of {image} cannot yet be looked up"))
                     .detail(said.to_owned())
                     .until("a look-up succeeds. It is made again by itself, and uses no retry")
-                    .advise((*trouble == Trouble::Rights).then(|| rights.to_owned()))
+                    .advise((*trouble == AccessProblem::Rights).then(|| rights.to_owned()))
                     .advise("give it a command, or list the image in the controller's ConfigMap".to_owned())
             }
             Wait::Unscheduled | Wait::Initializing | Wait::InitContainer { .. } | Wait::Kubernetes { .. } => {
@@ -169,7 +169,7 @@ impl Case<'_> {
                 // When the hold began is not stored.
                 return new(&what)
                     .until("it is released, or the hold expires")
-                    .bound(Bound::At(*until, "the hold expires".into()).min(bound.clone()))
+                    .bound(Deadline::At(*until, "the hold expires".into()).min(bound.clone()))
                     .advise(debug("--shell").and_then(|command| self.suggest("look inside", &command)))
                     .advise(debug("--release").and_then(|command| self.suggest("let it go on", &command)));
             }
@@ -182,12 +182,12 @@ impl Case<'_> {
             Wait::Stopping => return self.stopping(node, pod),
             Wait::Closing => {
                 return new("it has its result, and is stopping what still runs in it")
-                    .bound(Bound::Unknown)
+                    .bound(Deadline::Unknown)
                     .until("those steps and daemons have ended");
             }
             Wait::Containers { step } => {
                 return new(&format!("containers of {step} may still run"))
-                    .bound(Bound::Unknown)
+                    .bound(Deadline::Unknown)
                     .until("the kubelet says that they have ended");
             }
         };
@@ -205,7 +205,7 @@ impl Case<'_> {
     }
 
     fn locked_out(&self, finding: Finding, lock: &str, node: Option<&Node>) -> Finding {
-        let claim = self.workflow.ledger.claims.get(node.map_or(WHOLE_WORKFLOW, |node| &node.id));
+        let claim = self.workflow.state.claims.get(node.map_or(WHOLE_WORKFLOW, |node| &node.id));
         let held = self.facts.holders.iter().find(|(held, _)| held.to_string() == lock);
         let (own, holders) = (&self.workflow.metadata, held.map_or(&[][..], |(_, holders)| holders));
         let others = holders.iter().filter_map(|holder| holder.split_once('/'));

@@ -8,37 +8,37 @@ use std::path::{Path, PathBuf};
 use podreeve_model::manifest::{
     Artifact, join_key, strategic_merge, {self},
 };
-use podreeve_protocol::{Input, Spec, Stage};
+use podreeve_protocol::{Input, OutputArtifact, Spec};
 use serde_json::{Value, json};
 
-use super::build::{BuildError, Delivery, Site};
+use super::build::{BuildError, Delivery, PodEnvironment};
 use super::containers::{Main, append, items, name_of, private_mount};
 use super::user::User;
 use super::{EXECUTOR_FOLDER, HELPER, INIT, MAIN, OWN_EXECUTOR_PATH, PRIVATE_PATH, PROGRAM_PATH, resources};
-use crate::pod::job::{Job, Transfer, VOLUMES_PATH, upload_record_name};
-use crate::workflow::{Attempt, Cargo};
+use crate::pod::job::{Transfer, TransferSpec, VOLUMES_PATH, upload_record_name};
+use crate::workflow::{Attempt, PodArtifacts};
 
 const INPUTS_VOLUME: &str = "podreeve-inputs";
 const SCRATCH_VOLUME: &str = "podreeve-scratch";
 
 /// What the pod's executors have to do for the helper.
 #[derive(Default)]
-pub(super) struct Duties {
+pub(super) struct ArtifactDuties {
     has_helper: bool,
     /// The container that has the inputs, and those that its executor is to take over.
     inputs: (String, Vec<Input>),
-    stages: Vec<Stage>,
+    stages: Vec<OutputArtifact>,
     logs: BTreeMap<String, PathBuf>,
 }
 
 /// The volumes of the step's that one of the two containers mounts, under [`VOLUMES_PATH`].
 #[derive(Default)]
-struct Borrowed(Vec<Value>);
+struct BorrowedVolumes(Vec<Value>);
 
 /// Where the helper is to store each thing, by the name in its receipt.
-pub(super) fn keys(cargo: &Cargo) -> BTreeMap<String, String> {
+pub(super) fn keys(artifacts: &PodArtifacts) -> BTreeMap<String, String> {
     let mut keys = BTreeMap::new();
-    for artifact in cargo.outputs.iter().chain(cargo.logs.values()) {
+    for artifact in artifacts.outputs.iter().chain(artifacts.logs.values()) {
         keys.insert(artifact.name.clone(), artifact.location().key().to_owned());
         keys.extend(artifact.upload_record().map(|key| (upload_record_name(&artifact.name), key.to_owned())));
     }
@@ -49,29 +49,30 @@ pub(super) fn add(
     pod: &mut Value,
     attempt: &Attempt,
     workflow_uid: &str,
-    site: &Site,
-) -> Result<Duties, BuildError> {
-    let cargo = &attempt.cargo;
-    if cargo.is_empty() {
-        return Ok(Duties::default());
+    site: &PodEnvironment,
+) -> Result<ArtifactDuties, BuildError> {
+    let artifacts = &attempt.artifacts;
+    if artifacts.is_empty() {
+        return Ok(ArtifactDuties::default());
     }
     if items(&pod["containers"]).any(|container| name_of(container) == HELPER) {
         return Err(BuildError::Invalid(format!("the container name {HELPER} is taken by Podreeve")));
     }
     let main = items(&pod["containers"]).position(|container| name_of(container) == MAIN).unwrap_or(0);
     let user = User::of(pod, &pod["containers"][main], site.delivery);
-    let mut duties = Duties::default();
-    if !cargo.inputs.is_empty() {
+    let mut duties = ArtifactDuties::default();
+    if !artifacts.inputs.is_empty() {
         duties.inputs = add_fetcher(pod, main, user, attempt, site)?;
     } else if matches!(site.delivery, Delivery::Image(_)) {
         // If this image cannot be pulled, that shows before the step has run.
         pod["initContainers"][0]["image"] = site.own_image.into();
     }
-    match cargo.outputs.is_empty() && cargo.logs.is_empty() {
+    match artifacts.outputs.is_empty() && artifacts.logs.is_empty() {
         true => Ok(duties),
-        false => {
-            Ok(Duties { inputs: duties.inputs, ..add_helper(pod, main, user, attempt, workflow_uid, site)? })
-        }
+        false => Ok(ArtifactDuties {
+            inputs: duties.inputs,
+            ..add_helper(pod, main, user, attempt, workflow_uid, site)?
+        }),
     }
 }
 
@@ -80,11 +81,11 @@ fn add_fetcher(
     main: usize,
     user: User,
     attempt: &Attempt,
-    site: &Site,
+    site: &PodEnvironment,
 ) -> Result<(String, Vec<Input>), BuildError> {
-    let (mut borrowed, mut mounts, mut transfers) = (Borrowed::default(), Vec::new(), Vec::new());
+    let (mut borrowed, mut mounts, mut transfers) = (BorrowedVolumes::default(), Vec::new(), Vec::new());
     let (step, mut inputs) = (&pod["containers"][main].clone(), Vec::new());
-    for (index, artifact) in attempt.cargo.inputs.iter().enumerate() {
+    for (index, artifact) in attempt.artifacts.inputs.iter().enumerate() {
         let path = absolute(artifact, step);
         if path.parent().is_none() {
             return Err(BuildError::Invalid(format!(
@@ -113,7 +114,7 @@ fn add_fetcher(
             ..Transfer::default()
         });
     }
-    let job = Job::new(transfers, user == User::Other);
+    let job = TransferSpec::new(transfers, user == User::Other);
     borrowed.0.push(json!({"name": SCRATCH_VOLUME, "mountPath": "/tmp"}));
     let mut fetcher = container(INIT, &job, borrowed, user, pod, main, site);
     let command = [PROGRAM_PATH, "artifacts", "fetch"];
@@ -142,19 +143,19 @@ fn add_helper(
     user: User,
     attempt: &Attempt,
     workflow_uid: &str,
-    site: &Site,
-) -> Result<Duties, BuildError> {
-    let mut duties = Duties { has_helper: true, ..Duties::default() };
-    let (mut borrowed, mut transfers) = (Borrowed::default(), Vec::new());
+    site: &PodEnvironment,
+) -> Result<ArtifactDuties, BuildError> {
+    let mut duties = ArtifactDuties { has_helper: true, ..ArtifactDuties::default() };
+    let (mut borrowed, mut transfers) = (BorrowedVolumes::default(), Vec::new());
     let step = &pod["containers"][main].clone();
     // Logs come first: they are small, and matter most when there is little time left.
-    for (container, artifact) in &attempt.cargo.logs {
+    for (container, artifact) in &attempt.artifacts.logs {
         let file = PathBuf::from(format!("{container}.log"));
         duties.logs.insert(container.clone(), Path::new(PRIVATE_PATH).join(&file));
         let staged = Some(borrowed.reach(&private_mount(pod, container), true).join(file));
         transfers.push(Transfer { artifact: artifact.clone(), staged, ..Transfer::default() });
     }
-    for (index, artifact) in attempt.cargo.outputs.iter().enumerate() {
+    for (index, artifact) in attempt.artifacts.outputs.iter().enumerate() {
         let (path, staged) = (absolute(artifact, step), PathBuf::from(format!("output-{index}")));
         if path.parent().is_none() {
             return Err(BuildError::Invalid(format!(
@@ -166,7 +167,7 @@ fn add_helper(
             items(&step["volumeMounts"]).map(mount_path).any(|at| at != path && at.starts_with(&path));
         let held = holder(step, &path).filter(|_| !has_inner_mount);
         let in_volume = held.map(|(mount, rest)| borrowed.reach(mount, true).join(rest));
-        duties.stages.push(Stage {
+        duties.stages.push(OutputArtifact {
             // A relative path is from the image's working directory, if the pod names none.
             path: if step["workingDir"].is_null() { artifact.path.clone().into() } else { path },
             copy: Path::new(PRIVATE_PATH).join(&staged),
@@ -177,7 +178,7 @@ fn add_helper(
         let staged = Some(borrowed.reach(&private_mount(pod, name_of(step)), true).join(staged));
         transfers.push(Transfer { artifact: artifact.clone(), in_volume, staged, ..Transfer::default() });
     }
-    let job = Job::new(transfers, false).by(workflow_uid, attempt.id.epoch);
+    let job = TransferSpec::new(transfers, false).by(workflow_uid, attempt.id.epoch);
     let mut helper = container(HELPER, &job, borrowed, user, pod, main, site);
     helper["command"] = json!([PROGRAM_PATH, "artifacts", "store"]);
     apply_patches(&mut helper, attempt, "containers", "wait");
@@ -185,7 +186,7 @@ fn add_helper(
     Ok(duties)
 }
 
-impl Duties {
+impl ArtifactDuties {
     /// Adds a container's share to its executor's instructions.
     pub fn instruct(&self, spec: &mut Spec, mains: &[Main]) {
         spec.log = self.logs.get(&spec.container).cloned();
@@ -209,13 +210,13 @@ impl Duties {
 }
 
 /// Has the helper, once it is wrapped, run the executor of its own image.
-pub(super) fn guard_helper(helper: &mut Value, site: &Site) {
+pub(super) fn guard_helper(helper: &mut Value, site: &PodEnvironment) {
     if matches!(site.delivery, Delivery::Image(_)) {
         helper["command"][0] = OWN_EXECUTOR_PATH.into();
     }
 }
 
-impl Borrowed {
+impl BorrowedVolumes {
     /// Where, under [`VOLUMES_PATH`], what the step has at `mount` will be.
     fn reach(&mut self, mount: &Value, read_only: bool) -> PathBuf {
         let same = |known: &Value| ["name", "subPath"].iter().all(|field| known[field] == mount[field]);
@@ -234,12 +235,12 @@ impl Borrowed {
 
 fn container(
     name: &str,
-    job: &Job,
-    borrowed: Borrowed,
+    job: &TransferSpec,
+    borrowed: BorrowedVolumes,
     user: User,
     pod: &mut Value,
     main: usize,
-    site: &Site,
+    site: &PodEnvironment,
 ) -> Value {
     let namespace = resources::Namespace::default();
     let resources = if name == INIT { namespace.fetcher(pod) } else { namespace.helper(pod) };

@@ -15,8 +15,8 @@ use super::containers::{
 };
 use super::task::Task;
 use super::{
-    EXECUTOR_FOLDER, EXECUTOR_PATH, FINALIZER, INIT, MAIN, SHARED_PATH, SHARED_VOLUME, STAMP_ANNOTATION,
-    Stamp, TOKEN_PATH, WATCH_LABEL, wrap,
+    ATTEMPT_ANNOTATION, AttemptInfo, EXECUTOR_FOLDER, EXECUTOR_PATH, FINALIZER, INIT, MAIN, SHARED_PATH,
+    SHARED_VOLUME, TOKEN_PATH, WATCH_LABEL, wrap,
 };
 use crate::workflow::Attempt;
 
@@ -26,7 +26,7 @@ const TOKEN_VOLUME: &str = "podreeve-token";
 const POD_LIMIT: usize = 1280 * 1024;
 
 /// Where pods run.
-pub struct Site<'a> {
+pub struct PodEnvironment<'a> {
     pub config: &'a Config,
     pub delivery: &'a Delivery,
     /// The image that holds this program, at [`PROGRAM_PATH`](super::PROGRAM_PATH).
@@ -59,7 +59,7 @@ pub enum BuildError {
     Invalid(String),
 }
 
-pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Value, BuildError> {
+pub fn build(attempt: &Attempt, workflow: &Workflow, site: &PodEnvironment) -> Result<Value, BuildError> {
     let mut containers = containers::of(&attempt.template, site.config);
     let mut spec = settings(attempt);
     if let Some(task) = Task::of(attempt, workflow) {
@@ -84,15 +84,15 @@ pub fn build(attempt: &Attempt, workflow: &Workflow, site: &Site) -> Result<Valu
     spec["restartPolicy"] = "Never".into();
     avoid_hosts(&mut spec, &attempt.avoid_hosts);
 
-    let mut stamp = Stamp {
+    let mut stamp = AttemptInfo {
         workflow_uid: workflow.metadata.uid.clone(),
         pod_name: attempt.pod_name.clone(),
         epoch: attempt.id.epoch,
         replacement: attempt.id.replacement,
-        keys: super::artifacts::keys(&attempt.cargo),
+        keys: super::artifacts::keys(&attempt.artifacts),
         executor: EXECUTOR_PATH.into(),
         tolerated: tolerated(&spec),
-        ..Stamp::default()
+        ..AttemptInfo::default()
     };
     let duties = super::artifacts::add(&mut spec, attempt, &workflow.metadata.uid, site)?;
     for main in containers.mains.iter().filter(|main| main.script.is_some()) {
@@ -183,14 +183,14 @@ fn patches(attempt: &Attempt) -> Result<Vec<Value>, BuildError> {
 }
 
 /// The node's own copy of the executor, if the pod is to use that. One with artifacts has `init` anyway.
-fn host_executor<'a>(attempt: &Attempt, site: &Site<'a>) -> Option<&'a str> {
+fn host_executor<'a>(attempt: &Attempt, site: &PodEnvironment<'a>) -> Option<&'a str> {
     let path = site.config.executor_host_path.as_str();
-    (!path.is_empty() && matches!(site.delivery, Delivery::Image(_)) && attempt.cargo.is_empty())
+    (!path.is_empty() && matches!(site.delivery, Delivery::Image(_)) && attempt.artifacts.is_empty())
         .then_some(path)
 }
 
 /// Puts our init container first, with whatever a patch has said of it.
-fn place_installer(spec: &mut Value, site: &Site, node_has_executor: bool) {
+fn place_installer(spec: &mut Value, site: &PodEnvironment, node_has_executor: bool) {
     let (patched, others): (Vec<_>, Vec<_>) =
         items(&spec["initContainers"]).cloned().partition(|init| name_of(init) == INIT);
     let installer = match site.delivery {
@@ -241,7 +241,12 @@ fn add_mounted_volumes(spec: &mut Value, attempt: &Attempt) -> Result<(), BuildE
     Ok(())
 }
 
-fn add_own_volumes(spec: &mut Value, site: &Site, stamp: &Stamp, host_executor: Option<&str>) {
+fn add_own_volumes(
+    spec: &mut Value,
+    site: &PodEnvironment,
+    stamp: &AttemptInfo,
+    host_executor: Option<&str>,
+) {
     let mut volumes = vec![json!({"name": SHARED_VOLUME, "emptyDir": {}})];
     let mut mounts = vec![json!({"name": SHARED_VOLUME, "mountPath": SHARED_PATH})];
     let mut installers = Vec::new();
@@ -274,9 +279,11 @@ fn add_own_volumes(spec: &mut Value, site: &Site, stamp: &Stamp, host_executor: 
 }
 
 /// A stamp with the keys of a thousand artifacts is too long for a variable, and has only its annotation.
-fn add_identity(spec: &mut Value, stamp: &Stamp, attempt: &Attempt) {
-    let variables =
-        [(super::STAMP_VARIABLE, json!(stamp).to_string()), (super::NODE_VARIABLE, attempt.id.node.clone())];
+fn add_identity(spec: &mut Value, stamp: &AttemptInfo, attempt: &Attempt) {
+    let variables = [
+        (super::ATTEMPT_VARIABLE, json!(stamp).to_string()),
+        (super::NODE_VARIABLE, attempt.id.node.clone()),
+    ];
     let fitting = variables.into_iter().filter(|(_, value)| value.len() < wrap::STRING_LIMIT / 2);
     if let Some(last) = spec["containers"].as_array_mut().and_then(|all| all.last_mut()) {
         append(&mut last["env"], fitting.map(|(name, value)| json!({"name": name, "value": value})));
@@ -286,8 +293,8 @@ fn add_identity(spec: &mut Value, stamp: &Stamp, attempt: &Attempt) {
 fn metadata(
     attempt: &Attempt,
     workflow: &Workflow,
-    site: &Site,
-    stamp: &Stamp,
+    site: &PodEnvironment,
+    stamp: &AttemptInfo,
     mains: &[containers::Main],
 ) -> Value {
     let given = [&attempt.workflow.pod_metadata, &attempt.template.metadata];
@@ -298,7 +305,7 @@ fn metadata(
     annotations.entry(super::DEFAULT_CONTAINER.into()).or_insert_with(|| default.into());
     annotations.insert(names::NODE_NAME.into(), attempt.node_name.clone());
     annotations.insert(names::NODE_ID.into(), attempt.id.node.clone());
-    annotations.insert(STAMP_ANNOTATION.into(), json!(stamp).to_string());
+    annotations.insert(ATTEMPT_ANNOTATION.into(), json!(stamp).to_string());
     labels.insert(names::WORKFLOW.into(), workflow.name().into());
     labels.insert(names::COMPLETED.into(), "false".into());
     labels.insert(WATCH_LABEL.into(), workflow.metadata.uid.clone());

@@ -12,7 +12,7 @@ use super::containers::{
 };
 use super::task::digest;
 use super::{MAIN, OWN_EXECUTOR_PATH, PROGRAM_PATH, Pod, resources};
-use crate::pod::job::{Job, Transfer};
+use crate::pod::job::{Transfer, TransferSpec};
 
 /// The kubelet ends it then, even if no controller runs.
 pub const DEADLINE_SECONDS: u64 = 900;
@@ -25,11 +25,11 @@ pub fn build(workflow: &Workflow, garbage: &Garbage, config: &Config, image: &st
         Transfer { artifact: artifact.clone(), started_at, finished_at, ..Transfer::default() }
     };
     // Completing began the next epoch. What a retry uploads in that one is not this pod's to delete.
-    let epoch = workflow.ledger.epoch.saturating_sub(workflow.status.is_finished().into());
-    let job =
-        Job::new(garbage.artifacts.iter().map(transfer).collect(), false).by(&workflow.metadata.uid, epoch);
+    let epoch = workflow.state.epoch.saturating_sub(workflow.status.is_finished().into());
+    let job = TransferSpec::new(garbage.artifacts.iter().map(transfer).collect(), false)
+        .by(&workflow.metadata.uid, epoch);
     let (variables, (volumes, mounts)) = (job.variables(), job.secret_volumes(MAIN));
-    let identity = digest(&json!([workflow.metadata.uid, workflow.ledger.epoch, variables]).to_string(), 10);
+    let identity = digest(&json!([workflow.metadata.uid, workflow.state.epoch, variables]).to_string(), 10);
 
     let mut container = json!({
         "name": MAIN,

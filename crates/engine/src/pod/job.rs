@@ -29,7 +29,7 @@ const UPLOAD_RECORD_PREFIX: &str = ".podreeve-upload-";
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Job {
+pub struct TransferSpec {
     pub transfers: Vec<Transfer>,
     /// Whether the step may run as another user, so that its inputs are opened to all.
     pub open_up: bool,
@@ -68,7 +68,7 @@ pub enum Receipt {
     Failed(String),
 }
 
-impl Job {
+impl TransferSpec {
     pub fn new(transfers: Vec<Transfer>, open_up: bool) -> Self {
         let locations: Vec<_> = transfers.iter().map(|transfer| transfer.artifact.location()).collect();
         let secrets: BTreeSet<_> = locations.iter().flat_map(|location| location.secrets()).collect();

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
-use podreeve_model::status::{Cause, Verdict, Wait};
+use podreeve_model::status::{Cause, Outcome, Wait};
 use podreeve_protocol::{
     Held, Record, Report, {self},
 };
 
 use super::job::Receipt;
-use super::{ContainerStatus, Pod, Reports, Role, Stamp, Terminated, task};
+use super::{AttemptInfo, ContainerStatus, Pod, Reports, Role, Terminated, task};
 
 /// One container that runs under the executor.
 pub(super) struct Member<'a> {
@@ -63,14 +63,14 @@ impl<'a> Member<'a> {
         }
     }
 
-    pub fn is_ready(&self, stamp: &Stamp) -> bool {
+    pub fn is_ready(&self, stamp: &AttemptInfo) -> bool {
         let reported =
             self.report.is_some_and(|report| report.ready) && !stamp.kubelet_probed.contains(self.name);
         !self.is_over() && (reported || self.status.is_some_and(|status| status.ready))
     }
 
     /// Whether its record shows an end that nothing outside had a hand in.
-    pub fn is_ordinary(&self, stamp: &Stamp) -> bool {
+    pub fn is_ordinary(&self, stamp: &AttemptInfo) -> bool {
         use podreeve_protocol::Cause::{Exited, OutOfMemory, Skipped};
         let own = |record: &Record| {
             matches!(record.cause, Exited | OutOfMemory | Skipped) && record.signals.is_empty()
@@ -85,10 +85,10 @@ impl<'a> Member<'a> {
     }
 
     /// How it ended, if it has, taken by itself.
-    pub fn own_verdict(&self) -> Option<Verdict> {
+    pub fn own_verdict(&self) -> Option<Outcome> {
         let container = self.name.to_owned();
         let exited = |code, detail: &str| Cause::Exited { container: container.clone(), code }.with(detail);
-        let fault = |words: &str| Verdict::error(format!("{container}: {words}"));
+        let fault = |words: &str| Outcome::error(format!("{container}: {words}"));
         let Some(record) = &self.record else {
             let Terminated { exit_code: code, reason, message, .. } = self.terminated()?;
             return Some(match reason.as_str() {
@@ -108,7 +108,7 @@ impl<'a> Member<'a> {
         };
         let message = task::reason(record).or(record.message.as_deref()).unwrap_or_default();
         Some(match (record.cause, record.exit_code) {
-            (podreeve_protocol::Cause::Exited, Some(0)) => Verdict::SUCCESS,
+            (podreeve_protocol::Cause::Exited, Some(0)) => Outcome::SUCCESS,
             (podreeve_protocol::Cause::Exited | podreeve_protocol::Cause::Followed, Some(code)) => {
                 exited(code, message)
             }
@@ -141,15 +141,15 @@ impl<'a> Member<'a> {
     }
 
     /// Only the helper's record shows that the artifacts are stored. It may finish after a stop.
-    pub fn helper_failure(&self) -> Option<Verdict> {
-        let unstored = |why: &str| Some(Verdict::error(format!("the artifacts were not stored: {why}")));
+    pub fn helper_failure(&self) -> Option<Outcome> {
+        let unstored = |why: &str| Some(Outcome::error(format!("the artifacts were not stored: {why}")));
         let record = self.record.as_deref();
         if let Some(failure) = record.and_then(|record| Receipt::all(record).find_map(Receipt::failure)) {
-            return Some(Verdict::error(failure));
+            return Some(Outcome::error(failure));
         }
         match (self.own_verdict(), self.status.and_then(ContainerStatus::obstacle)) {
             _ if record.is_some_and(|record| record.exit_code == Some(0)) => None,
-            (Some(stopped @ Verdict { cause: Cause::Stopped, .. }), _) => Some(stopped),
+            (Some(stopped @ Outcome { cause: Cause::Stopped, .. }), _) => Some(stopped),
             (Some(verdict), _) => unstored(&verdict.message),
             (None, Some(wait)) => unstored(&format!("{}: {}", wait.reason, wait.message)),
             (None, None) => unstored("the pod ended first"),
@@ -157,7 +157,7 @@ impl<'a> Member<'a> {
     }
 
     /// A sidecar is expected to die of the signal that ends it. Any other failure is its step's.
-    pub fn sidecar_failure(&self) -> Option<Verdict> {
+    pub fn sidecar_failure(&self) -> Option<Outcome> {
         let followed =
             self.record.as_ref().is_some_and(|record| record.cause == podreeve_protocol::Cause::Followed);
         match self.exit_code() {

@@ -20,7 +20,7 @@ use podreeve_model::manifest::argo_types;
 use podreeve_protocol::Report;
 use serde::{Deserialize, Serialize};
 
-pub use self::build::{BuildError, Delivery, Site, build};
+pub use self::build::{BuildError, Delivery, PodEnvironment, build};
 pub use self::observe::{Evidence, observe, waiting_reason};
 pub use self::view::*;
 
@@ -49,9 +49,9 @@ pub const FINALIZER: &str = "podreeve.dev/outcome";
 /// On a pod for as long as the controller has business with it. Its value is the workflow's UID.
 pub const WATCH_LABEL: &str = "podreeve.dev/watched-for";
 pub const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
-const STAMP_ANNOTATION: &str = "podreeve.dev/attempt";
+const ATTEMPT_ANNOTATION: &str = "podreeve.dev/attempt";
 /// The stamp and the node's id once more, in the last container. The executor passes no variable with this prefix on.
-const STAMP_VARIABLE: &str = "PODREEVE_SPEC_ATTEMPT";
+const ATTEMPT_VARIABLE: &str = "PODREEVE_SPEC_ATTEMPT";
 const NODE_VARIABLE: &str = "PODREEVE_SPEC_NODE";
 
 /// The latest report of each of a pod's containers.
@@ -59,7 +59,7 @@ pub type Reports = BTreeMap<String, Report>;
 
 argo_types! {
     /// What [`build`] knew and [`observe`] needs. It travels in an annotation on the pod.
-    pub struct Stamp {
+    pub struct AttemptInfo {
         pub workflow_uid: String,
         pub pod_name: String,
         pub epoch: u32,

@@ -2,14 +2,14 @@
 //!
 //! This is a total function: a report that is missing is an outcome, never a reason to wait.
 
-use podreeve_model::status::{Cause, Disruption, StatedWait, Verdict, Wait};
+use podreeve_model::status::{Cause, Disruption, Outcome, StatedWait, Wait};
 use podreeve_protocol::{
     Record, {self},
 };
 
 use super::job::Receipt;
 use super::member::Member;
-use super::{ContainerStatus, MAIN, Pod, Reports, Role, Stamp, Terminated, task};
+use super::{AttemptInfo, ContainerStatus, MAIN, Pod, Reports, Role, Terminated, task};
 use crate::workflow::{Collected, Ending, Observation, PORT_LIMIT, State};
 
 /// What is known of a pod beyond its own status.
@@ -85,16 +85,16 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
 
 /// Whether a container that the pod's status does not show as started never was. Only a kubelet that has had
 /// the pod throughout can vouch for that. One that restarts may reject a running pod, and forget its containers.
-fn shows_every_start(pod: &Pod, stamp: &Stamp, disruption: Option<&Verdict>) -> bool {
+fn shows_every_start(pod: &Pod, stamp: &AttemptInfo, disruption: Option<&Outcome>) -> bool {
     let is_forgotten =
-        |it: &Verdict| matches!(it.cause, Cause::Disrupted(Disruption::NodeLost | Disruption::Rejected));
+        |it: &Outcome| matches!(it.cause, Cause::Disrupted(Disruption::NodeLost | Disruption::Rejected));
     let mut mains = stamp.roles.iter().filter(|(_, role)| **role == Role::Main);
     let has_statuses = pod.spec.node_name.is_empty() || mains.all(|(name, _)| pod.container(name).is_some());
     pod.is_over() && has_statuses && !disruption.is_some_and(is_forgotten)
 }
 
 /// The values in the main container's record, and the artifacts in the helper's.
-fn collected(stamp: &Stamp, main: Option<&Record>, helper: Option<&Member>) -> Option<Collected> {
+fn collected(stamp: &AttemptInfo, main: Option<&Record>, helper: Option<&Member>) -> Option<Collected> {
     let storing = helper.is_some_and(|helper| !helper.is_over());
     let helper = helper.and_then(|helper| helper.record.as_deref());
     main.or(helper)?;
@@ -111,11 +111,11 @@ fn collected(stamp: &Stamp, main: Option<&Record>, helper: Option<&Member>) -> O
 /// How the attempt ended, if it has.
 fn verdict(
     pod: &Pod,
-    stamp: &Stamp,
+    stamp: &AttemptInfo,
     members: &[Member],
-    disruption: Option<&Verdict>,
+    disruption: Option<&Outcome>,
     alive: bool,
-) -> Option<Verdict> {
+) -> Option<Outcome> {
     let of = |role| members.iter().filter(move |member| member.role == role);
     let ended_alone = of(Role::Main).all(|main| main.is_ordinary(stamp));
     if alive {
@@ -138,7 +138,7 @@ fn verdict(
     }
     let helper_failure = of(Role::Helper).find_map(Member::helper_failure);
     let cut_short =
-        helper_failure.is_some() && of(Role::Main).all(|main| main.own_verdict() == Some(Verdict::SUCCESS));
+        helper_failure.is_some() && of(Role::Main).all(|main| main.own_verdict() == Some(Outcome::SUCCESS));
     if let Some(disruption) = disruption.filter(|_| !ended_alone || cut_short) {
         return Some(disruption.clone());
     }
@@ -156,12 +156,12 @@ fn verdict(
     let complete = of(Role::Main).next().is_some() && of(Role::Main).all(|main| main.own_verdict().is_some());
     Some(match failure.or_else(|| failed_init(pod)).or(helper_failure).or_else(sidecar_failure) {
         Some(failure) => failure,
-        None if complete => Verdict::SUCCESS,
-        None => Verdict::error(format!("the pod ended before its command did: {}", pod.status.message)),
+        None if complete => Outcome::SUCCESS,
+        None => Outcome::error(format!("the pod ended before its command did: {}", pod.status.message)),
     })
 }
 
-fn failed_init(pod: &Pod) -> Option<Verdict> {
+fn failed_init(pod: &Pod) -> Option<Outcome> {
     let plain = pod.spec.init_containers.iter().filter(|init| init.restart_policy != "Always");
     plain.filter_map(|init| pod.container(&init.name)).find_map(|status| {
         let Terminated { exit_code, reason, message, .. } =
@@ -177,12 +177,12 @@ fn failed_init(pod: &Pod) -> Option<Verdict> {
             None => message.clone(),
         };
         let words = format!("{}: {reason} (exit code {exit_code}): {}", status.name, message.trim());
-        Some(Verdict::error(words.trim_end_matches([':', ' ']).to_owned()))
+        Some(Outcome::error(words.trim_end_matches([':', ' ']).to_owned()))
     })
 }
 
 /// What is ending the pod from outside, if anything is.
-fn disruption(pod: &Pod, evidence: Evidence) -> Option<Verdict> {
+fn disruption(pod: &Pod, evidence: Evidence) -> Option<Outcome> {
     let target = pod.condition("DisruptionTarget").filter(|condition| condition.status == "True");
     let (why, said) = target.map_or(("", ""), |target| (&target.reason, &target.message));
     let (reason, message) = (pod.status.reason.as_str(), pod.status.message.as_str());
@@ -229,7 +229,7 @@ mod tests {
     #[test]
     fn a_receipt_cannot_choose_a_key_or_add_an_artifact() {
         let stamp = json!({"roles": {super::super::HELPER: "helper"}, "keys": {"out": "mine/out.tgz"}});
-        let pod = json!({"metadata": {"annotations": {super::super::STAMP_ANNOTATION: stamp.to_string()}}});
+        let pod = json!({"metadata": {"annotations": {super::super::ATTEMPT_ANNOTATION: stamp.to_string()}}});
         let receipts =
             ["out", "extra"].map(|name| json!({"stored": {"name": name, "key": "theirs"}}).to_string());
         let mut record: Record = serde_json::from_value(json!({"cause": "exited", "finishedAt": 0})).unwrap();
@@ -245,7 +245,7 @@ mod tests {
         let stamp = json!({"roles": {MAIN: "main"}}).to_string();
         let main = json!({"name": MAIN, "containerID": "1", "state": {"terminated": {"exitCode": 137}}});
         let state = |status| {
-            let pod = json!({"metadata": {"annotations": {super::super::STAMP_ANNOTATION: stamp}}, "status": status});
+            let pod = json!({"metadata": {"annotations": {super::super::ATTEMPT_ANNOTATION: stamp}}, "status": status});
             observe(&serde_json::from_value(pod).unwrap(), (&Reports::new()).into()).state
         };
         assert!(matches!(
@@ -255,7 +255,7 @@ mod tests {
         assert!(matches!(
             state(json!({"phase": "Failed", "reason": "Evicted", "containerStatuses": [main]})),
             State::Ended(Ending {
-                verdict: Verdict { cause: Cause::Disrupted(Disruption::Evicted), .. },
+                verdict: Outcome { cause: Cause::Disrupted(Disruption::Evicted), .. },
                 ..
             })
         ));

@@ -10,7 +10,7 @@ use podreeve_protocol::{Captured, Output, Record};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::build::Site;
+use super::build::PodEnvironment;
 use super::containers::{
     Main, SCRIPT_PATH, append, {self},
 };
@@ -78,7 +78,7 @@ impl Task {
     }
 
     /// `pod` is the pod's spec so far.
-    pub(super) fn container(&self, pod: &Value, site: &Site) -> (Main, Value) {
+    pub(super) fn container(&self, pod: &Value, site: &PodEnvironment) -> (Main, Value) {
         let mut container = json!({
             "name": MAIN,
             "imagePullPolicy": "IfNotPresent",

@@ -6,7 +6,7 @@ use podreeve_model::status::{AttemptId, names};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{NODE_VARIABLE, STAMP_ANNOTATION, STAMP_VARIABLE, Stamp};
+use super::{ATTEMPT_ANNOTATION, ATTEMPT_VARIABLE, AttemptInfo, NODE_VARIABLE};
 
 argo_types! {
     pub struct Pod {
@@ -107,7 +107,7 @@ pub struct OwnVariables(Vec<Variable>);
 impl From<Vec<Variable>> for OwnVariables {
     fn from(all: Vec<Variable>) -> Self {
         let mut own: Vec<_> =
-            all.into_iter().filter(|it| [STAMP_VARIABLE, NODE_VARIABLE].contains(&&*it.name)).collect();
+            all.into_iter().filter(|it| [ATTEMPT_VARIABLE, NODE_VARIABLE].contains(&&*it.name)).collect();
         own.shrink_to_fit();
         Self(own)
     }
@@ -133,7 +133,7 @@ impl Toleration {
 
 impl Pod {
     /// Its toleration of a taint, unless that is only the one that every pod is given.
-    pub fn own_toleration(&self, taint: &str, stamp: &Stamp) -> Option<&Toleration> {
+    pub fn own_toleration(&self, taint: &str, stamp: &AttemptInfo) -> Option<&Toleration> {
         let first = self.spec.tolerations.iter().find(|toleration| toleration.covers(taint));
         first.filter(|it| {
             it.toleration_seconds != Some(DEFAULT_TOLERATION_SECONDS) || stamp.tolerated.contains(taint)
@@ -141,8 +141,8 @@ impl Pod {
     }
 
     /// `None` for a pod that is not one of ours.
-    pub fn stamp(&self) -> Option<Stamp> {
-        serde_json::from_str(self.identity(STAMP_VARIABLE, STAMP_ANNOTATION)?).ok()
+    pub fn stamp(&self) -> Option<AttemptInfo> {
+        serde_json::from_str(self.identity(ATTEMPT_VARIABLE, ATTEMPT_ANNOTATION)?).ok()
     }
 
     /// The id of the node that it runs.
@@ -158,7 +158,7 @@ impl Pod {
     }
 
     /// The attempt that it runs, given its stamp.
-    pub fn attempt(&self, stamp: &Stamp) -> AttemptId {
+    pub fn attempt(&self, stamp: &AttemptInfo) -> AttemptId {
         let node = self.node_id().unwrap_or_default().to_owned();
         AttemptId { node, epoch: stamp.epoch, replacement: stamp.replacement }
     }

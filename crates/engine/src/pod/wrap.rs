@@ -4,11 +4,11 @@ use podreeve_protocol::{Hold, Output, PAUSE_FOLDER, PAUSE_VARIABLES, Script, Spe
 use serde_json::{Value, json};
 
 use super::artifacts::{
-    Duties, {self},
+    ArtifactDuties, {self},
 };
-use super::build::{BuildError, Delivery, Site};
+use super::build::{BuildError, Delivery, PodEnvironment};
 use super::containers::{Main, SCRIPT_PATH, append, items, name_of, strings};
-use super::{DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, INIT, MAIN, Role, SHARED_PATH, Stamp, probe};
+use super::{AttemptInfo, DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, INIT, MAIN, Role, SHARED_PATH, probe};
 use crate::workflow::Attempt;
 
 /// The kernel's bound on one argument or one `NAME=value`, with its closing NUL.
@@ -23,11 +23,11 @@ const PAUSE_VOLUME: &str = "podreeve-pause";
 pub(super) fn wrap_all(
     pod: &mut Value,
     mains: &[Main],
-    duties: &Duties,
+    duties: &ArtifactDuties,
     hold: Hold,
     attempt: &Attempt,
-    site: &Site,
-    stamp: &mut Stamp,
+    site: &PodEnvironment,
+    stamp: &mut AttemptInfo,
 ) -> Result<(), BuildError> {
     let count = items(&pod["initContainers"]).count() + items(&pod["containers"]).count();
     let grace = pod["terminationGracePeriodSeconds"].as_i64().unwrap_or(DEFAULT_GRACE_SECONDS);
@@ -108,7 +108,7 @@ fn add_argo_variables(container: &mut Value, attempt: &Attempt) {
 
 /// Argo's pause is ended by a file in its own folder, which must be writable whoever the user is.
 /// Returns whether the container has been given that folder.
-fn add_pause_folder(container: &mut Value, site: &Site) -> bool {
+fn add_pause_folder(container: &mut Value, site: &PodEnvironment) -> bool {
     let pauses =
         items(&container["env"]).any(|set| PAUSE_VARIABLES.iter().any(|(_, name)| set["name"] == *name));
     let is_taken = items(&container["volumeMounts"]).any(|mount| mount["mountPath"] == PAUSE_FOLDER);
@@ -136,7 +136,12 @@ fn instruct_main(spec: &mut Spec, main: &Main, attempt: &Attempt) {
     }
 }
 
-fn wrap(container: &mut Value, mut spec: Spec, site: &Site, access: &Value) -> Result<(), BuildError> {
+fn wrap(
+    container: &mut Value,
+    mut spec: Spec,
+    site: &PodEnvironment,
+    access: &Value,
+) -> Result<(), BuildError> {
     let image = container["image"].as_str().unwrap_or_default().to_owned();
     let known = site.config.images.get(&image).or(site.images.get(&image));
     let (mut command, mut args) = (strings(&container["command"]), strings(&container["args"]));

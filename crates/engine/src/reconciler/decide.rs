@@ -6,8 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 use podreeve_model::status::{AttemptId, Workflow};
 use serde_json::Value;
 
-use super::store::{Held, version_of};
-use super::{Failure, Job, Round, Warden};
+use super::store::{StoredWorkflow, version_of};
+use super::{Poll, Reconciler, RequestError, RequestKind};
 use crate::workflow::{
     Plan, World, {self},
 };
@@ -22,28 +22,31 @@ const PACE_PER_STEP: SignedDuration = SignedDuration::from_nanos(200);
 const UNPACED_STEPS: usize = 1_000_000;
 const UNPACED_NODES: usize = 200;
 
-impl Warden {
+impl Reconciler {
     /// Runs the engine, and writes its result if that cannot wait.
-    pub(super) fn decide(&mut self, round: &mut Round) {
+    pub(super) fn decide(&mut self, round: &mut Poll) {
         let (store, now) = (&mut self.store, round.now);
-        let Held::Stored(stored) = &store.held else {
-            self.errands.clear();
+        let StoredWorkflow::Stored(stored) = &store.held else {
+            self.object_requests.clear();
             self.kept.wanted.clear();
-            self.jobs.refresh(&Job::SaveWorkflow);
+            self.requests.refresh(&RequestKind::SaveWorkflow);
             return;
         };
         if store.saving.is_some() {
             return;
         }
         let timer = store.engine_wake.into_iter().chain(store.save_by).min();
-        let earliest =
-            self.jobs.resting_until(&Job::SaveWorkflow).unwrap_or(Timestamp::MIN).max(store.paced_until);
+        let earliest = self
+            .requests
+            .resting_until(&RequestKind::SaveWorkflow)
+            .unwrap_or(Timestamp::MIN)
+            .max(store.paced_until);
         let due = if self.dirty { Some(earliest) } else { timer.map(|timer| timer.max(earliest)) };
         if due.is_none_or(|due| due > now) {
             return round.wake_at(due);
         }
         self.dirty = false;
-        let (config, queued) = (&round.surroundings.config, self.queued.as_ref());
+        let (config, queued) = (&round.shared_state.config, self.queued.as_ref());
         let world = World {
             now,
             config,
@@ -65,7 +68,7 @@ impl Warden {
                         plan.urgent || store.abort.is_some() || store.save_by.is_some_and(|by| by <= now);
                     match (pressing && next != **stored).then(|| next.encode()).transpose() {
                         Ok(body) => break (next, plan, body),
-                        Err(error) => next.ledger.aborted.unwrap_or_else(|| error.to_string()),
+                        Err(error) => next.state.aborted.unwrap_or_else(|| error.to_string()),
                     }
                 }
                 Err(_) => {
@@ -95,19 +98,19 @@ impl Warden {
         let is_up =
             |attempt: &AttemptId| next.status.nodes.get(&attempt.node).is_some_and(|node| node.daemoned);
         let (changed, closes) =
-            (body.is_some() || next != **stored, next.ledger.closing != stored.ledger.closing);
+            (body.is_some() || next != **stored, next.state.closing != stored.state.closing);
         if !closes && !plan.stop.iter().any(is_up) {
             self.want_stopped(&plan);
         }
         let store = &mut self.store;
         match body {
             Some(body) => {
-                self.jobs.ask(Job::SaveWorkflow, now, || body);
+                self.requests.ask(RequestKind::SaveWorkflow, now, || body);
                 (store.saving, store.save_by) = (Some((next, plan)), None);
             }
             None => {
                 if !changed {
-                    self.jobs.denied.remove(&Job::SaveWorkflow);
+                    self.requests.denied.remove(&RequestKind::SaveWorkflow);
                 }
                 store.save_by = changed.then(|| store.save_by.unwrap_or(now + LAZY));
                 round.wake_at(store.engine_wake.into_iter().chain(store.save_by).min());
@@ -136,40 +139,43 @@ impl Warden {
             (self.store.abort, self.dirty) = (Some(reason), true);
         }
         plan.seek.into_iter().for_each(|attempt| self.seek(attempt));
-        if plan.errands.is_empty() {
+        if plan.object_requests.is_empty() {
             self.answers.clear();
         }
-        (self.errands, self.kept.wanted) = (plan.errands, plan.kept);
+        (self.object_requests, self.kept.wanted) = (plan.object_requests, plan.kept);
         self.samples.extend(plan.samples);
     }
 
-    pub(super) fn workflow_saved(&mut self, result: Result<Value, Failure>, now: Timestamp) {
+    pub(super) fn workflow_saved(&mut self, result: Result<Value, RequestError>, now: Timestamp) {
         let Some((mut next, plan)) = self.store.saving.take() else { return };
         match result {
             Ok(saved) => {
-                self.jobs.refresh(&Job::SaveWorkflow);
+                self.requests.refresh(&RequestKind::SaveWorkflow);
                 next.metadata.resource_version =
                     saved["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
                 (self.store.version, self.store.abort) = (version_of(&saved), None);
-                self.rival_write_until = Timestamp::MIN;
-                let before = self.store.hold(Held::Stored(next.into()));
-                let before = if let Held::Stored(before) = &before { Some(&**before) } else { None };
+                self.earlier_write_until = Timestamp::MIN;
+                let before = self.store.hold(StoredWorkflow::Stored(next.into()));
+                let before =
+                    if let StoredWorkflow::Stored(before) = &before { Some(&**before) } else { None };
                 self.follow(plan, before);
                 self.forget_podless();
                 self.pods.touch_all();
             }
             Err(failure) => {
-                self.jobs.rest(&Job::SaveWorkflow, now);
+                self.requests.rest(&RequestKind::SaveWorkflow, now);
                 // Even a change that only shows progress is due by now.
                 (self.store.save_by, self.dirty) = (Some(now), true);
                 match failure {
-                    Failure::Conflict | Failure::NotFound | Failure::AlreadyExists => {
+                    RequestError::Conflict | RequestError::NotFound | RequestError::AlreadyExists => {
                         self.store.want_read();
                     }
-                    Failure::Busy(reason) | Failure::Denied(_, reason) | Failure::Unknown(reason) => {
+                    RequestError::Busy(reason)
+                    | RequestError::Denied(_, reason)
+                    | RequestError::Unknown(reason) => {
                         tracing::warn!(reason, "cannot save the workflow yet")
                     }
-                    Failure::Refused(reason) => {
+                    RequestError::Refused(reason) => {
                         tracing::error!(reason, "the API server refuses the workflow");
                         self.store
                             .abort

@@ -2,13 +2,13 @@
 
 use podreeve_protocol::Directive;
 
-use super::pods::Tracked;
-use super::{Round, Warden};
+use super::pods::TrackedPod;
+use super::{Poll, Reconciler};
 use crate::pod::Role;
 
-impl Warden {
+impl Reconciler {
     /// An executor reports the hold that it has, so it is told only of a difference.
-    pub(super) fn direct_holds(&self, tracked: &mut Tracked, round: &mut Round) {
+    pub(super) fn direct_holds(&self, tracked: &mut TrackedPod, round: &mut Poll) {
         let (Some(workflow), Ok(holds)) = (self.workflow(), &self.holds) else { return };
         let wanted = holds.on(workflow, &tracked.attempt);
         let mut directives = Vec::new();

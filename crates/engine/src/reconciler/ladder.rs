@@ -10,8 +10,8 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::pods::Tracked;
-use super::{PodJob, Warden};
+use super::pods::TrackedPod;
+use super::{PodVerb, Reconciler};
 use crate::pod::{ContainerStatus, INIT, Pod};
 
 /// How long an executor has to acknowledge a directive.
@@ -20,38 +20,38 @@ const ACKNOWLEDGE: SignedDuration = SignedDuration::from_secs(1);
 const KUBELET_LAG: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Debug, PartialEq)]
-enum Rung {
+enum StopAction {
     /// The executors are seeing to it. If the pod is still there then, they have failed to.
     Wait(Timestamp),
     Deadline,
     Delete,
 }
 
-impl Warden {
-    pub(super) fn climb_ladder(&mut self, tracked: &mut Tracked, now: Timestamp) -> Option<Timestamp> {
+impl Reconciler {
+    pub(super) fn climb_ladder(&mut self, tracked: &mut TrackedPod, now: Timestamp) -> Option<Timestamp> {
         let (pod, since) = (tracked.pod.clone(), *tracked.stopping_since.get_or_insert(now));
         // The kubelet is at it already, and past that there is only the bound on lost nodes.
         if pod.is_over() || pod.is_deleted() {
             return None;
         }
         let has_deadline = pod.spec.active_deadline_seconds == Some(1);
-        let means = match (rung(tracked, since), tracked.refused) {
-            (Rung::Delete, _) if has_deadline => PodJob::Delete,
+        let means = match (action(tracked, since), tracked.refused) {
+            (StopAction::Delete, _) if has_deadline => PodVerb::Delete,
             _ if has_deadline => return None,
-            (Rung::Wait(until), _) if until > now => return Some(until),
-            (_, Some(PodJob::Patch)) => PodJob::Delete,
-            (Rung::Delete, None) => PodJob::Delete,
-            _ => PodJob::Patch,
+            (StopAction::Wait(until), _) if until > now => return Some(until),
+            (_, Some(PodVerb::Patch)) => PodVerb::Delete,
+            (StopAction::Delete, None) => PodVerb::Delete,
+            _ => PodVerb::Patch,
         };
-        if means == PodJob::Patch {
+        if means == PodVerb::Patch {
             return self.patch(&pod, json!({"spec": {"activeDeadlineSeconds": 1}}), now);
         }
         // If what we hold is out of date, it may have logs by now.
         let seen = json!({"uid": pod.metadata.uid, "resourceVersion": pod.metadata.resource_version});
-        self.ask_of(&pod, PodJob::Delete, json!({"preconditions": seen}), now)
+        self.ask_of(&pod, PodVerb::Delete, json!({"preconditions": seen}), now)
     }
 
-    pub(super) fn note_overdue(&mut self, tracked: &Tracked, now: Timestamp) {
+    pub(super) fn note_overdue(&mut self, tracked: &TrackedPod, now: Timestamp) {
         let (pod, uid) = (&tracked.pod, &tracked.pod.metadata.uid);
         match tracked.stopping_since.filter(|_| !pod.is_over()).map(|since| bound(pod, since)) {
             Some(bound) if bound > now => drop(self.pods.timers.insert((bound, uid.clone()))),
@@ -69,7 +69,7 @@ fn bound(pod: &Pod, since: Timestamp) -> Timestamp {
     since + SignedDuration::from_secs(pod.grace_seconds().clamp(0, i32::MAX.into())) + KUBELET_LAG
 }
 
-fn rung(tracked: &Tracked, since: Timestamp) -> Rung {
+fn action(tracked: &TrackedPod, since: Timestamp) -> StopAction {
     let (pod, reports) = (&tracked.pod, &tracked.reports);
     let created = |name: &str| {
         reports.contains_key(name) || pod.container(name).is_some_and(ContainerStatus::was_created)
@@ -84,17 +84,17 @@ fn rung(tracked: &Tracked, since: Timestamp) -> Rung {
         let stuck = pod.statuses().all(|status| !status.was_created())
             || pod.statuses().any(|status| status.obstacle().is_some());
         // Otherwise its command may have started a moment ago, with logs to keep.
-        return if stuck { Rung::Delete } else { Rung::Deadline };
+        return if stuck { StopAction::Delete } else { StopAction::Deadline };
     }
     let remaining: Vec<_> =
         pod.spec.containers.iter().map(|container| &container.name).filter(|name| !ended(name)).collect();
     // Native sidecars would get their own grace period only after the others had had theirs.
     let native = pod.spec.init_containers.iter().any(|init| init.restart_policy == "Always");
     if remaining.iter().any(|name| native || !tracked.stamp.roles.contains_key(*name) || !created(name)) {
-        return Rung::Deadline;
+        return StopAction::Deadline;
     }
     match remaining.iter().all(|name| reports.get(*name).is_some_and(|report| report.stopping)) {
-        true => Rung::Wait(bound(pod, since)),
-        false => Rung::Wait(since + ACKNOWLEDGE),
+        true => StopAction::Wait(bound(pod, since)),
+        false => StopAction::Wait(since + ACKNOWLEDGE),
     }
 }

@@ -1,21 +1,21 @@
-//! What goes into a [`Warden`](super::Warden), and what comes out.
+//! What goes into a [`Reconciler`](super::Reconciler), and what comes out.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use podreeve_model::config::Config;
-use podreeve_model::status::{AttemptId, StatedWait, Trouble};
+use podreeve_model::status::{AccessProblem, AttemptId, StatedWait};
 use podreeve_protocol::{Channel, Directive, Report};
 use serde_json::Value;
 
 use super::UnreadyNodes;
 use crate::pod::{Delivery, Pod};
-use crate::workflow::{ErrandId, Grants, ObjectKind, Sample};
+use crate::workflow::{Grants, ObjectKind, ObjectRequest, Sample};
 
-/// The workflow that a warden looks after.
+/// The workflow that a reconciler looks after.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Subject {
+pub struct WorkflowRef {
     pub namespace: String,
     pub name: String,
     pub uid: String,
@@ -23,7 +23,7 @@ pub struct Subject {
 
 /// What is the same for all workflows.
 #[derive(Clone, Debug)]
-pub struct Surroundings {
+pub struct SharedState {
     pub config: Arc<Config>,
     pub delivery: Delivery,
     pub own_image: String,
@@ -66,9 +66,9 @@ pub enum Event {
         report: Box<Report>,
     },
     Disconnected(Executor),
-    SurroundingsChanged,
+    SharedStateChanged,
     /// Every [`Request`] gets exactly one of these.
-    Done(Job, Result<Value, Failure>),
+    Done(RequestKind, Result<Value, RequestError>),
 }
 
 #[derive(Debug, Default)]
@@ -91,7 +91,7 @@ pub struct Denial {
     pub pod: Option<PodRef>,
     /// The version of the object that we could not change.
     pub resource_version: String,
-    pub trouble: Trouble,
+    pub trouble: AccessProblem,
     pub message: String,
 }
 
@@ -103,14 +103,14 @@ pub struct Executor {
 
 #[derive(Clone, Debug)]
 pub struct Request {
-    pub job: Job,
+    pub kind: RequestKind,
     /// JSON, or nothing.
     pub body: Vec<u8>,
 }
 
-/// What a request does. A warden has at most one of each under way.
+/// What a request does. A reconciler has at most one of each under way.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Job {
+pub enum RequestKind {
     /// A live read.
     ReadWorkflow,
     /// An update, which the resource version in its body makes conditional. Answered with at least the metadata.
@@ -118,8 +118,8 @@ pub enum Job {
     CreatePod(AttemptId),
     /// A live read of whichever pod has the attempt's name.
     FindPod(AttemptId, String),
-    Pod(PodRef, PodJob),
-    Errand(ErrandId),
+    Pod(PodRef, PodVerb),
+    Object(ObjectRequest),
     /// Answered with a [`ResolvedImage`](super::ResolvedImage). The body holds the pod's
     /// `serviceAccountName` and `imagePullSecrets`.
     LookUpImage(String),
@@ -132,7 +132,7 @@ pub struct PodRef {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum PodJob {
+pub enum PodVerb {
     /// A live read.
     Read,
     /// The body is a strategic merge patch.
@@ -142,7 +142,7 @@ pub enum PodJob {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Failure {
+pub enum RequestError {
     #[error("not found")]
     NotFound,
     #[error("it exists already")]
@@ -154,7 +154,7 @@ pub enum Failure {
     Busy(String),
     /// It was not done, and will be once the cluster lets us. Nothing is wrong with what we sent.
     #[error("{1}")]
-    Denied(Trouble, String),
+    Denied(AccessProblem, String),
     /// It may have been done, and may yet be until its time-out has passed.
     #[error("{0}")]
     Unknown(String),
@@ -163,10 +163,10 @@ pub enum Failure {
     Refused(String),
 }
 
-impl Failure {
+impl RequestError {
     /// What a wait that follows from it is a wait for.
-    pub fn trouble(&self) -> Trouble {
-        if let Self::Denied(trouble, _) = self { *trouble } else { Trouble::Unavailable }
+    pub fn trouble(&self) -> AccessProblem {
+        if let Self::Denied(trouble, _) = self { *trouble } else { AccessProblem::Unavailable }
     }
 }
 

@@ -7,8 +7,8 @@ use podreeve_model::config::NODE_LOST_SECONDS;
 use podreeve_model::status::Wait;
 use serde_json::Value;
 
-use super::Surroundings;
-use super::pods::Tracked;
+use super::SharedState;
+use super::pods::TrackedPod;
 use crate::pod::{NOT_READY_TAINT, UNREACHABLE_TAINT, unready_since};
 
 /// The cluster's nodes that are not Ready.
@@ -86,21 +86,21 @@ impl UnreadyNodes {
 
 /// What becomes of a pod, as things stand.
 #[derive(Default)]
-pub(super) struct Prospect {
+pub(super) struct NodeLossDecision {
     /// When it counts as lost, and why.
     pub loss: Option<(Timestamp, String)>,
     /// What its step says, if its node is not Ready.
     pub wait: Option<Wait>,
 }
 
-impl Tracked {
-    pub(super) fn prospect(&self, surroundings: &Surroundings) -> Prospect {
-        let (pod, nodes) = (&self.pod, &surroundings.unready_nodes);
+impl TrackedPod {
+    pub(super) fn prospect(&self, shared_state: &SharedState) -> NodeLossDecision {
+        let (pod, nodes) = (&self.pod, &shared_state.unready_nodes);
         let (node, unready) = (&pod.spec.node_name, nodes.by_name.get(&pod.spec.node_name));
         if pod.is_over() || (unready.is_none() && !pod.is_deleted()) {
-            return Prospect::default();
+            return NodeLossDecision::default();
         }
-        let kept = |wait| Prospect { loss: None, wait: unready.map(|_| wait) };
+        let kept = |wait| NodeLossDecision { loss: None, wait: unready.map(|_| wait) };
         // It runs, whatever its kubelet does, and a retry would run beside it.
         let Some(disconnected) = self.disconnected_since else {
             return kept(Wait::NodeNotReadyButConnected { node: node.clone() });
@@ -108,7 +108,7 @@ impl Tracked {
         if nodes.are_most && unready.is_some() {
             return kept(Wait::MostNodesNotReady { node: node.clone() });
         }
-        let seconds = i64::from(surroundings.config.node_lost_seconds.unwrap_or(NODE_LOST_SECONDS));
+        let seconds = i64::from(shared_state.config.node_lost_seconds.unwrap_or(NODE_LOST_SECONDS));
         let after = |time: Timestamp, seconds| {
             time.checked_add(SignedDuration::from_secs(seconds)).unwrap_or(Timestamp::MAX)
         };
@@ -134,7 +134,7 @@ impl Tracked {
             .as_ref()
             .filter(|_| unready.is_some())
             .map(|(time, _)| podreeve_model::status::whole_seconds(*time));
-        Prospect { wait: until.map(|until| Wait::NodeNotReady { node: node.clone(), until }), loss }
+        NodeLossDecision { wait: until.map(|until| Wait::NodeNotReady { node: node.clone(), until }), loss }
     }
 }
 

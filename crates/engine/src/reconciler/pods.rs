@@ -7,9 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use podreeve_model::status::{AttemptId, StatedWait};
 use podreeve_protocol::{Directive, Report};
 
-use super::{Executor, PodJob, Round, Warden, version};
+use super::{Executor, PodVerb, Poll, Reconciler, version};
 use crate::pod::{
-    Evidence, Pod, Reports, Role, Stamp, WATCH_LABEL, {self},
+    AttemptInfo, Evidence, Pod, Reports, Role, WATCH_LABEL, {self},
 };
 use crate::workflow::State;
 
@@ -19,9 +19,9 @@ const SILENCE: SignedDuration = SignedDuration::from_secs(10);
 const SETUP_PATIENCE: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Default)]
-pub(super) struct Pods {
+pub(super) struct TrackedPods {
     /// By UID. A map has room for eleven from its first entry on, hence the box.
-    pub all: BTreeMap<String, Box<Tracked>>,
+    pub all: BTreeMap<String, Box<TrackedPod>>,
     pub by_attempt: BTreeMap<AttemptId, String>,
     /// Those whose observation is out of date, and those that may need something done.
     unobserved: BTreeSet<String>,
@@ -36,9 +36,9 @@ pub(super) struct Pods {
     pub nodes_have_changed: bool,
 }
 
-pub(super) struct Tracked {
+pub(super) struct TrackedPod {
     pub pod: Arc<Pod>,
-    pub stamp: Stamp,
+    pub stamp: AttemptInfo,
     pub attempt: AttemptId,
     pub reports: Reports,
     /// What each executor has been told since it last reported.
@@ -46,13 +46,13 @@ pub(super) struct Tracked {
     pub presence: Presence,
     /// The containers whose executors are connected.
     connected: BTreeSet<String>,
-    /// Since when none is, as far as this warden can tell.
+    /// Since when none is, as far as this reconciler can tell.
     pub disconnected_since: Option<Timestamp>,
     pub lost: Option<String>,
     /// When it was first to be ended.
     pub stopping_since: Option<Timestamp>,
     /// The means of stopping it that the cluster has last refused.
-    pub refused: Option<PodJob>,
+    pub refused: Option<PodVerb>,
     /// The read of the workflow that will tell whether this pod, which we did not expect, is wanted.
     pub checked_by: Option<u64>,
     /// The latest word of its Events on what keeps it from being set up.
@@ -69,7 +69,7 @@ pub(super) enum Presence {
     Gone,
 }
 
-impl Pods {
+impl TrackedPods {
     pub fn is_empty(&self) -> bool {
         self.all.is_empty()
     }
@@ -135,8 +135,8 @@ impl Pods {
     }
 }
 
-impl Tracked {
-    pub fn tell(&mut self, container: &str, directive: Directive, round: &mut Round) {
+impl TrackedPod {
+    pub fn tell(&mut self, container: &str, directive: Directive, round: &mut Poll) {
         let told = self.told.entry(container.to_owned()).or_default();
         if !told.contains(&directive) {
             told.push(directive);
@@ -156,7 +156,7 @@ impl Tracked {
     }
 }
 
-impl Warden {
+impl Reconciler {
     /// The attempt that a pod runs, if the pod is this workflow's.
     pub(super) fn attempt_of(&self, pod: &Pod) -> Option<AttemptId> {
         pod.stamp().filter(|stamp| stamp.workflow_uid == self.subject.uid).map(|stamp| pod.attempt(&stamp))
@@ -190,7 +190,7 @@ impl Warden {
         let presence =
             if pod.metadata.labels.contains_key(WATCH_LABEL) { Presence::Watched } else { Presence::Missed };
         let (reports, told, lost, stopping_since, refused, checked_by, setup) = Default::default();
-        let tracked = Tracked {
+        let tracked = TrackedPod {
             pod,
             stamp,
             attempt,
@@ -209,14 +209,14 @@ impl Warden {
         self.pods.all.insert(uid, tracked.into());
     }
 
-    pub(super) fn observe_pods(&mut self, round: &Round) {
+    pub(super) fn observe_pods(&mut self, round: &Poll) {
         while let Some((_, uid)) = self.pods.timers.first().filter(|(time, _)| *time <= round.now).cloned() {
             self.pods.timers.pop_first();
             self.pods.touch(&uid);
         }
         if std::mem::take(&mut self.pods.nodes_have_changed) {
-            let is_concerned = |tracked: &Tracked| {
-                round.surroundings.unready_nodes.contains(&tracked.pod.spec.node_name)
+            let is_concerned = |tracked: &TrackedPod| {
+                round.shared_state.unready_nodes.contains(&tracked.pod.spec.node_name)
                     || tracked.pod.is_deleted()
                     || self.observations.get(&tracked.attempt).is_some_and(|seen| seen.node_wait.is_some())
             };
@@ -231,7 +231,7 @@ impl Warden {
             let Some(tracked) = self.pods.all.get_mut(&uid) else { continue };
             tracked.disconnected_since =
                 tracked.connected.is_empty().then(|| tracked.disconnected_since.unwrap_or(round.now));
-            let prospect = tracked.prospect(round.surroundings);
+            let prospect = tracked.prospect(round.shared_state);
             if let Some((_, why)) = prospect.loss.filter(|(time, _)| *time <= round.now) {
                 tracked.lost.get_or_insert(why);
             }

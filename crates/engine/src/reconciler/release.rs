@@ -9,52 +9,52 @@ use podreeve_model::manifest::{
 use podreeve_model::status::{Phase, Workflow, names};
 use serde_json::{Value, json};
 
-use super::pods::Tracked;
+use super::pods::TrackedPod;
 use super::tend::is_held;
-use super::{Job, PodJob, Warden};
+use super::{PodVerb, Reconciler, RequestKind};
 use crate::pod::{FINALIZER, Pod, WATCH_LABEL};
 
 /// Argo's default, which gives log collectors a moment.
 const GC_DELAY: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum PodGcDecision {
     Keep,
     /// It hangs on how the workflow ends.
     Undecided,
     DeleteAt(Timestamp),
 }
 
-impl Warden {
+impl Reconciler {
     /// Whether a spent pod is past needing to be stopped or waited for.
-    pub(super) fn may_release(&self, tracked: &Tracked) -> bool {
+    pub(super) fn may_release(&self, tracked: &TrackedPod) -> bool {
         tracked.pod.is_over() || tracked.lost.is_some()
     }
 
-    pub(super) fn release(&mut self, tracked: &Tracked, now: Timestamp) -> Option<Timestamp> {
+    pub(super) fn release(&mut self, tracked: &TrackedPod, now: Timestamp) -> Option<Timestamp> {
         let pod = &tracked.pod;
         let delete = json!({"preconditions": {"uid": pod.metadata.uid}});
         // No kubelet will confirm that it has gone, so it is not given the chance.
         if tracked.lost.is_some() && !pod.is_over() && pod.metadata.deletion_grace_period_seconds != Some(0) {
             return self.ask_of(
                 pod,
-                PodJob::Delete,
+                PodVerb::Delete,
                 json!({"preconditions": delete["preconditions"], "gracePeriodSeconds": 0}),
                 now,
             );
         }
         // While the pod has its name, a create that is under way or of unknown fate cannot make a second one.
-        if self.jobs.is_running(&Job::CreatePod(tracked.attempt.clone())) {
+        if self.requests.is_running(&RequestKind::CreatePod(tracked.attempt.clone())) {
             return None;
         }
         if now < self.doubt_until {
             return Some(self.doubt_until);
         }
-        let fate = self.workflow().map_or(Fate::Keep, |workflow| fate(workflow, tracked));
+        let fate = self.workflow().map_or(PodGcDecision::Keep, |workflow| fate(workflow, tracked));
         // The label keeps it in the watch, so that its deletion survives a restart of ours.
-        let watched = if fate == Fate::Keep { Value::Null } else { self.subject.uid.clone().into() };
+        let watched = if fate == PodGcDecision::Keep { Value::Null } else { self.subject.uid.clone().into() };
         if pod.metadata.finalizers.iter().any(|name| name == FINALIZER)
-            || (fate == Fate::Keep && is_held(pod))
+            || (fate == PodGcDecision::Keep && is_held(pod))
         {
             let labels = json!({names::COMPLETED: "true", WATCH_LABEL: watched});
             return self.patch(
@@ -64,19 +64,19 @@ impl Warden {
             );
         }
         match fate {
-            Fate::Keep | Fate::Undecided => None,
-            Fate::DeleteAt(time) if time > now => Some(time),
-            Fate::DeleteAt(_) => self.ask_of(pod, PodJob::Delete, delete, now),
+            PodGcDecision::Keep | PodGcDecision::Undecided => None,
+            PodGcDecision::DeleteAt(time) if time > now => Some(time),
+            PodGcDecision::DeleteAt(_) => self.ask_of(pod, PodVerb::Delete, delete, now),
         }
     }
 }
 
-fn fate(workflow: &Workflow, tracked: &Tracked) -> Fate {
+fn fate(workflow: &Workflow, tracked: &TrackedPod) -> PodGcDecision {
     let gc = workflow.running_spec().and_then(|spec| spec.pod_gc.as_ref());
     let Some(gc) =
         gc.filter(|gc| !tracked.pod.is_deleted() && selects(gc.label_selector.as_ref(), &tracked.pod))
     else {
-        return Fate::Keep;
+        return PodGcDecision::Keep;
     };
     let node = workflow.status.nodes.get(&tracked.attempt.node);
     let (of_pod, of_workflow) = (
@@ -84,11 +84,11 @@ fn fate(workflow: &Workflow, tracked: &Tracked) -> Fate {
         (workflow.status.phase, workflow.status.finished_at),
     );
     let ((phase, finished_at), needs_success) = match gc.strategy {
-        PodGcStrategy::None => return Fate::Keep,
+        PodGcStrategy::None => return PodGcDecision::Keep,
         PodGcStrategy::OnWorkflowCompletion | PodGcStrategy::OnWorkflowSuccess
             if !workflow.status.is_finished() =>
         {
-            return Fate::Undecided;
+            return PodGcDecision::Undecided;
         }
         PodGcStrategy::OnWorkflowCompletion => (of_workflow, false),
         PodGcStrategy::OnWorkflowSuccess => (of_workflow, true),
@@ -96,10 +96,10 @@ fn fate(workflow: &Workflow, tracked: &Tracked) -> Fate {
         PodGcStrategy::OnPodSuccess => (of_pod.unwrap_or_default(), true),
     };
     if needs_success && phase != Some(Phase::Succeeded) {
-        return Fate::Keep;
+        return PodGcDecision::Keep;
     }
     let delay = manifest::parse_duration(&gc.delete_delay_duration).unwrap_or(GC_DELAY);
-    finished_at.unwrap_or_default().checked_add(delay).map_or(Fate::Keep, Fate::DeleteAt)
+    finished_at.unwrap_or_default().checked_add(delay).map_or(PodGcDecision::Keep, PodGcDecision::DeleteAt)
 }
 
 /// A selector that cannot be read selects nothing, so that no pod is deleted by mistake.

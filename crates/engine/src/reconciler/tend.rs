@@ -5,8 +5,8 @@ use podreeve_protocol::Directive;
 use serde_json::{Value, json};
 
 use super::launch::parse_pod;
-use super::pods::{Presence, Tracked};
-use super::{Failure, Job, PodJob, PodRef, Round, Warden, json_body, version};
+use super::pods::{Presence, TrackedPod};
+use super::{PodRef, PodVerb, Poll, Reconciler, RequestError, RequestKind, json_body, version};
 use crate::pod::{
     Pod, WATCH_LABEL, {self},
 };
@@ -14,13 +14,13 @@ use crate::pod::{
 /// A stop can bring a pod's loss forward into the past, and the next poll is to see that.
 const SOON: SignedDuration = SignedDuration::from_millis(1);
 
-impl Warden {
-    pub(super) fn tend_pods(&mut self, round: &mut Round) {
+impl Reconciler {
+    pub(super) fn tend_pods(&mut self, round: &mut Poll) {
         // Directives cost nothing, so a stop reaches every pod however many requests are under way.
         for uid in std::mem::take(&mut self.pods.untended) {
             self.look_at(uid, round);
         }
-        while self.jobs.has_room_to_tend()
+        while self.requests.has_room_to_tend()
             && let Some(uid) = self.pods.backlog.pop_first()
         {
             self.look_at(uid, round);
@@ -28,7 +28,7 @@ impl Warden {
         round.wake_at(self.pods.timers.first().map(|(time, _)| *time));
     }
 
-    fn look_at(&mut self, uid: String, round: &mut Round) {
+    fn look_at(&mut self, uid: String, round: &mut Poll) {
         self.pods.backlog.remove(&uid);
         let Some(mut tracked) = self.pods.all.remove(&uid) else { return };
         let spent = self.is_spent(&mut tracked);
@@ -43,9 +43,9 @@ impl Warden {
         if spent && released {
             return self.forget(&tracked);
         }
-        if self.jobs.has_room_to_tend() {
+        if self.requests.has_room_to_tend() {
             let again = self.tend(&mut tracked, spent, round);
-            let loss = tracked.prospect(round.surroundings).loss.filter(|_| tracked.lost.is_none());
+            let loss = tracked.prospect(round.shared_state).loss.filter(|_| tracked.lost.is_none());
             let due = tracked.pod.metadata.deletion_timestamp.filter(|due| *due > round.now);
             let times = [again, loss.map(|(time, _)| time.max(round.now + SOON)), due];
             self.pods.timers.extend(times.into_iter().flatten().min().map(|time| (time, uid.clone())));
@@ -57,13 +57,17 @@ impl Warden {
     }
 
     /// Does what a pod needs next, and says when to look at it again.
-    fn tend(&mut self, tracked: &mut Tracked, spent: bool, round: &Round) -> Option<Timestamp> {
+    fn tend(&mut self, tracked: &mut TrackedPod, spent: bool, round: &Poll) -> Option<Timestamp> {
         let (pod, now) = (tracked.pod.clone(), round.now);
         match tracked.presence {
             Presence::Gone => None,
             // Our own patch has taken it out of the watch, most likely, and the reply will say so.
-            Presence::Missed if self.jobs.is_running(&Job::Pod(PodRef::of(&pod), PodJob::Patch)) => None,
-            Presence::Missed => self.ask_of(&pod, PodJob::Read, Value::Null, now),
+            Presence::Missed
+                if self.requests.is_running(&RequestKind::Pod(PodRef::of(&pod), PodVerb::Patch)) =>
+            {
+                None
+            }
+            Presence::Missed => self.ask_of(&pod, PodVerb::Read, Value::Null, now),
             Presence::Watched if spent && self.may_release(tracked) => self.release(tracked, now),
             // Someone has taken the label off.
             Presence::Watched if !pod.metadata.labels.contains_key(WATCH_LABEL) => {
@@ -78,10 +82,10 @@ impl Warden {
 
     /// Whether the stored workflow has no more need of the pod. Our copy could be older than the
     /// pod, so anything short of proof is checked with a live read.
-    fn is_spent(&mut self, tracked: &mut Tracked) -> bool {
+    fn is_spent(&mut self, tracked: &mut TrackedPod) -> bool {
         let attempt = &tracked.attempt;
         let Some(workflow) = self.store.workflow() else { return self.store.is_gone() };
-        let current = workflow.ledger.attempt(&attempt.node);
+        let current = workflow.state.attempt(&attempt.node);
         let finished = workflow.status.nodes.get(&attempt.node).is_some_and(|node| node.phase.is_finished());
         if workflow.awaits(attempt) {
             return false;
@@ -94,7 +98,7 @@ impl Warden {
             }
     }
 
-    fn direct(&self, tracked: &mut Tracked, spent: bool, round: &mut Round) {
+    fn direct(&self, tracked: &mut TrackedPod, spent: bool, round: &mut Poll) {
         let node = self.workflow().and_then(|workflow| workflow.status.nodes.get(&tracked.attempt.node));
         let outputs = node.and_then(|node| node.outputs.as_deref());
         let is_stored = |container: &str| {
@@ -117,7 +121,7 @@ impl Warden {
         }
     }
 
-    fn forget(&mut self, tracked: &Tracked) {
+    fn forget(&mut self, tracked: &TrackedPod) {
         let metadata = &tracked.pod.metadata;
         let last =
             if tracked.presence == Presence::Gone { u128::MAX } else { version(&metadata.resource_version) };
@@ -127,20 +131,20 @@ impl Warden {
         if self.observations.remove(&tracked.attempt).is_some_and(|seen| seen.alive) {
             self.dirty = true;
         }
-        for action in [PodJob::Read, PodJob::Patch, PodJob::Delete] {
-            self.jobs.refresh(&Job::Pod(PodRef::of(&tracked.pod), action));
+        for action in [PodVerb::Read, PodVerb::Patch, PodVerb::Delete] {
+            self.requests.refresh(&RequestKind::Pod(PodRef::of(&tracked.pod), action));
         }
     }
 
     pub(super) fn ask_of(
         &mut self,
         pod: &Pod,
-        action: PodJob,
+        action: PodVerb,
         body: Value,
         now: Timestamp,
     ) -> Option<Timestamp> {
-        self.jobs
-            .ask(Job::Pod(PodRef::of(pod), action), now, || {
+        self.requests
+            .ask(RequestKind::Pod(PodRef::of(pod), action), now, || {
                 if body.is_null() { Vec::new() } else { json_body(body) }
             })
             .again()
@@ -149,43 +153,43 @@ impl Warden {
     /// The UID keeps a patch from landing on a later pod of the same name.
     pub(super) fn patch(&mut self, pod: &Pod, mut patch: Value, now: Timestamp) -> Option<Timestamp> {
         patch["metadata"]["uid"] = pod.metadata.uid.clone().into();
-        self.ask_of(pod, PodJob::Patch, patch, now)
+        self.ask_of(pod, PodVerb::Patch, patch, now)
     }
 
-    pub(super) fn pod_job_done(
+    pub(super) fn pod_request_done(
         &mut self,
         target: &PodRef,
-        action: PodJob,
-        result: Result<Value, Failure>,
+        action: PodVerb,
+        result: Result<Value, RequestError>,
         now: Timestamp,
     ) {
-        let job = Job::Pod(target.clone(), action);
+        let kind = RequestKind::Pod(target.clone(), action);
         let Some(tracked) = self.pods.all.get_mut(&target.uid) else { return };
         // Even after a success: what we hold of the pod may not show it yet.
-        if result.is_err() || action == PodJob::Delete {
-            self.jobs.rest(&job, now);
+        if result.is_err() || action == PodVerb::Delete {
+            self.requests.rest(&kind, now);
         }
-        if result.is_ok() && action == PodJob::Delete {
-            self.jobs.refresh(&Job::Pod(target.clone(), PodJob::Patch));
+        if result.is_ok() && action == PodVerb::Delete {
+            self.requests.refresh(&RequestKind::Pod(target.clone(), PodVerb::Patch));
         }
         let mut seen = None;
         match (action, result) {
             (_, Ok(pod)) if pod["metadata"]["uid"] == *target.uid => {
-                if action == PodJob::Read && tracked.presence == Presence::Missed {
+                if action == PodVerb::Read && tracked.presence == Presence::Missed {
                     tracked.presence = Presence::Watched;
                 }
                 seen = parse_pod(pod).ok();
             }
-            (PodJob::Read, Ok(_)) | (_, Err(Failure::NotFound)) => tracked.presence = Presence::Gone,
+            (PodVerb::Read, Ok(_)) | (_, Err(RequestError::NotFound)) => tracked.presence = Presence::Gone,
             (_, Ok(_)) => {}
             (_, Err(failure)) => {
                 tracing::warn!(pod = target.name, ?action, %failure, "a request failed");
-                let is_refused = matches!(failure, Failure::Refused(_) | Failure::Denied(..));
-                if is_refused && action != PodJob::Read && tracked.stopping_since.is_some() {
+                let is_refused = matches!(failure, RequestError::Refused(_) | RequestError::Denied(..));
+                if is_refused && action != PodVerb::Read && tracked.stopping_since.is_some() {
                     tracked.refused = Some(action);
                 }
                 // The name may be another pod's by now.
-                if matches!(failure, Failure::Conflict | Failure::Refused(_))
+                if matches!(failure, RequestError::Conflict | RequestError::Refused(_))
                     && tracked.presence == Presence::Watched
                 {
                     tracked.presence = Presence::Missed;

@@ -71,7 +71,7 @@ pub(super) fn spans(node: &Node, pod: Option<&Pod>, facts: &Facts) -> Vec<Span> 
         _ if node.kind == NodeType::Suspend => vec![(Stage::Suspended, start)],
         None => vec![(if has_had_pod { Stage::Unknown } else { Stage::Queued }, start)],
         Some(pod) => {
-            let ends = pod.statuses().filter_map(|status| Life::of(status).ended);
+            let ends = pod.statuses().filter_map(|status| ContainerTimes::of(status).ended);
             end = if pod.is_over() { ends.max().unwrap_or(end) } else { facts.now };
             let marks = marks(pod, facts);
             start = marks.first().map_or(start, |(_, first)| sharpened(start, *first));
@@ -112,7 +112,7 @@ fn marks(pod: &Pod, facts: &Facts) -> Vec<(Stage, Timestamp)> {
         Some(roles) => roles.get(&status.name) == Some(&Role::Main),
         None => status.name == MAIN,
     };
-    let mains: Vec<_> = pod.statuses().filter(is_main).map(Life::of).collect();
+    let mains: Vec<_> = pod.statuses().filter(is_main).map(ContainerTimes::of).collect();
     let started = mains.iter().filter_map(|main| main.started).min();
     let mut pulls = facts.pulls(pod);
     // A sidecar's image is pulled while the command runs.
@@ -133,13 +133,13 @@ fn marks(pod: &Pod, facts: &Facts) -> Vec<(Stage, Timestamp)> {
 }
 
 /// One container's times: its command's if the executor has left a record, and else the kubelet's.
-struct Life {
+struct ContainerTimes {
     started: Option<Timestamp>,
     stopped: Option<Timestamp>,
     ended: Option<Timestamp>,
 }
 
-impl Life {
+impl ContainerTimes {
     fn of(status: &ContainerStatus) -> Self {
         let time = |millis: Millis| Timestamp::from_millisecond(millis).ok();
         let end = status.terminated().filter(|_| status.was_created());

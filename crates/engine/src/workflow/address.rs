@@ -10,7 +10,7 @@ use podreeve_protocol::{Port, Transport};
 use serde_json::{Value, json};
 
 use super::tree::is_within;
-use super::{Answer, ErrandId, ObjectKind, PORT_LIMIT, Pass, Snag, Verb, after};
+use super::{Answer, ObjectKind, ObjectRequest, PORT_LIMIT, Pass, Verb, WaitOrError, after};
 
 /// Set to "false" on a template, it leaves the daemon with its pod's IP.
 const STABLE_ADDRESS: &str = "podreeve.dev/stable-address";
@@ -19,17 +19,22 @@ const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
 
 impl Pass<'_> {
     /// Gives the node that stands for a daemon its address. `pods` are the Pod nodes that are up.
-    pub(super) fn front(&mut self, id: &str, template: &Template, pods: &[NodeId]) -> Result<(), Snag> {
+    pub(super) fn front(
+        &mut self,
+        id: &str,
+        template: &Template,
+        pods: &[NodeId],
+    ) -> Result<(), WaitOrError> {
         let own_ip = pods.first().map(|pod| self.node(pod).pod_ip.clone());
         if !self.world.has_services || template.annotation(STABLE_ADDRESS) == Some("false") {
             self.show_address(id, own_ip);
             return Ok(());
         }
-        if pods.is_empty() && !self.workflow.ledger.addresses.contains_key(id) {
+        if pods.is_empty() && !self.workflow.state.addresses.contains_key(id) {
             return Ok(());
         }
-        let now = self.stamp();
-        let before = self.workflow.ledger.addresses.get(id).cloned();
+        let now = self.now_in_seconds();
+        let before = self.workflow.state.addresses.get(id).cloned();
         let mut address = before.clone().unwrap_or(Address { since: Some(now), ..Address::default() });
         let routed =
             if address.fallback.is_some() { Ok(()) } else { self.route(id, template, pods, &mut address) };
@@ -37,7 +42,7 @@ impl Pass<'_> {
             (Some(_), _) => own_ip,
             (None, Ok(())) => Some(address.ip.clone()),
             // One more port or one more replica is no reason to hold up its dependants.
-            (None, Err(Snag::Wait(_))) if self.node(id).daemoned => Some(address.ip.clone()),
+            (None, Err(WaitOrError::Wait(_))) if self.node(id).daemoned => Some(address.ip.clone()),
             (None, Err(_)) => None,
         };
         match (&address.fallback, &routed) {
@@ -48,15 +53,15 @@ impl Pass<'_> {
                 node.message =
                     abridged(format!("its address is its pod's own, and will change with it: {reason}"));
             }
-            (None, Err(Snag::Wait(reason))) if ip.is_none() => self.explain(id, Some(reason.clone())),
+            (None, Err(WaitOrError::Wait(reason))) if ip.is_none() => self.explain(id, Some(reason.clone())),
             (None, _) => {}
         }
         if before.as_ref() != Some(&address) {
-            self.workflow.ledger.addresses.insert(id.to_owned(), address);
+            self.workflow.state.addresses.insert(id.to_owned(), address);
             self.mark_moved();
         }
         self.show_address(id, ip.filter(|_| !pods.is_empty()));
-        routed.or_else(|snag| if matches!(snag, Snag::Wait(_)) { Ok(()) } else { Err(snag) })
+        routed.or_else(|snag| if matches!(snag, WaitOrError::Wait(_)) { Ok(()) } else { Err(snag) })
     }
 
     /// A node is up while it has an address to give, and keeps the last that it had.
@@ -77,10 +82,10 @@ impl Pass<'_> {
         template: &Template,
         pods: &[NodeId],
         address: &mut Address,
-    ) -> Result<(), Snag> {
+    ) -> Result<(), WaitOrError> {
         // The IPs come from the pods, since a status can be edited to lead anywhere.
         let seen =
-            || pods.iter().filter_map(|pod| self.world.attempts.get(&self.workflow.ledger.attempt(pod)));
+            || pods.iter().filter_map(|pod| self.world.attempts.get(&self.workflow.state.attempt(pod)));
         let mut open = address.wanted.open.clone();
         for port in seen().flat_map(|pod| &pod.ports) {
             open.extend((open.len() < PORT_LIMIT).then_some(port));
@@ -96,37 +101,46 @@ impl Pass<'_> {
             return Ok(());
         }
         let outcome = match address.wanted.ports.is_empty() {
-            true => Err(Snag::Wait(Wait::Port.into())),
+            true => Err(WaitOrError::Wait(Wait::Port.into())),
             false => self.apply_service(id, address),
         };
-        let mut answers = self.plan.errands.keys().filter(|errand| errand.name == self.service_name(id));
-        let stuck = answers.any(|errand| matches!(self.world.answers.get(errand), Some(Answer::Waiting(..))));
+        let mut answers = self
+            .plan
+            .object_requests
+            .keys()
+            .filter(|object_request| object_request.name == self.service_name(id));
+        let stuck = answers.any(|object_request| {
+            matches!(self.world.answers.get(object_request), Some(Answer::Waiting(..)))
+        });
         address.fallback = match &outcome {
             _ if !self.node(id).pod_ip.is_empty() => return outcome, // its address has been given out
             Ok(()) => None,
-            Err(Snag::Fault(reason)) => Some(reason.clone()),
-            Err(Snag::Wait(_)) if !stuck && !address.wanted.ports.is_empty() => None,
-            Err(Snag::Wait(_)) if !self.has_come(after(address.since, PATIENCE)) => None,
-            Err(Snag::Wait(reason)) if stuck => Some(reason.to_string()),
-            Err(Snag::Wait(_)) => Some(format!("it declares no port, and opened none within {PATIENCE:#}")),
+            Err(WaitOrError::Fault(reason)) => Some(reason.clone()),
+            Err(WaitOrError::Wait(_)) if !stuck && !address.wanted.ports.is_empty() => None,
+            Err(WaitOrError::Wait(_)) if !self.has_come(after(address.since, PATIENCE)) => None,
+            Err(WaitOrError::Wait(reason)) if stuck => Some(reason.to_string()),
+            Err(WaitOrError::Wait(_)) => {
+                Some(format!("it declares no port, and opened none within {PATIENCE:#}"))
+            }
         };
         if address.fallback.is_some() { Ok(()) } else { outcome }
     }
 
-    fn apply_service(&mut self, id: &str, address: &mut Address) -> Result<(), Snag> {
-        let (errand, service) = self.service(id, address);
-        let service = self.ask(errand, service)?.unwrap_or(&Value::Null);
+    fn apply_service(&mut self, id: &str, address: &mut Address) -> Result<(), WaitOrError> {
+        let (object_request, service) = self.service(id, address);
+        let service = self.ask(object_request, service)?.unwrap_or(&Value::Null);
         let ip = service["spec"]["clusterIP"].as_str().filter(|ip| ip.parse::<IpAddr>().is_ok());
-        let ip =
-            ip.ok_or_else(|| Snag::Fault(format!("Service {} has no cluster IP", self.service_name(id))))?;
+        let ip = ip.ok_or_else(|| {
+            WaitOrError::Fault(format!("Service {} has no cluster IP", self.service_name(id)))
+        })?;
         let applied = Address { ip: ip.into(), applied: true, ..address.clone() };
-        let (errand, slice) = self.slice(id, &applied);
-        self.ask(errand, slice)?;
+        let (object_request, slice) = self.slice(id, &applied);
+        self.ask(object_request, slice)?;
         *address = applied;
         Ok(())
     }
 
-    fn service(&self, id: &str, address: &Address) -> (ErrandId, Value) {
+    fn service(&self, id: &str, address: &Address) -> (ObjectRequest, Value) {
         // The empty selector takes the place of one that someone has added, which would lead to other pods.
         let mut spec = json!({"ports": ports(address), "selector": {}});
         // Steps have been given this address, so a Service that is made again must have it.
@@ -137,7 +151,7 @@ impl Pass<'_> {
         self.application(id, address, ObjectKind::Service, service)
     }
 
-    fn slice(&self, id: &str, address: &Address) -> (ErrandId, Value) {
+    fn slice(&self, id: &str, address: &Address) -> (ObjectRequest, Value) {
         let endpoint = |pod| json!({"addresses": [pod], "conditions": {"ready": true}});
         let labels = json!({
             "kubernetes.io/service-name": self.service_name(id),
@@ -160,12 +174,12 @@ impl Pass<'_> {
         address: &Address,
         kind: ObjectKind,
         mut object: Value,
-    ) -> (ErrandId, Value) {
+    ) -> (ObjectRequest, Value) {
         let name = self.service_name(id);
         let mut metadata = self.owned_metadata(&name);
         metadata["annotations"] = json!({names::NODE_NAME: self.node(id).name});
         json_patch::merge(&mut object["metadata"], &metadata);
-        (ErrandId { verb: Verb::Apply(address.revision), kind, name }, object)
+        (ObjectRequest { verb: Verb::Apply(address.revision), kind, name }, object)
     }
 
     /// A Service's name is short and has no dots, so it cannot be made of the workflow's.
@@ -178,26 +192,26 @@ impl Pass<'_> {
         let within = |id: &&NodeId| {
             self.workflow.status.nodes.get(*id).is_none_or(|node| is_within(&node.name, scope))
         };
-        let ids: Vec<_> = self.workflow.ledger.addresses.keys().filter(within).cloned().collect();
-        let has_service = ids.iter().any(|id| !self.workflow.ledger.addresses[id].ip.is_empty());
+        let ids: Vec<_> = self.workflow.state.addresses.keys().filter(within).cloned().collect();
+        let has_service = ids.iter().any(|id| !self.workflow.state.addresses[id].ip.is_empty());
         let names: Vec<_> = ids.iter().map(|id| self.service_name(id)).collect();
         let objects = names.iter().flat_map(|name| {
             [ObjectKind::Service, ObjectKind::EndpointSlice].map(|kind| (kind, name.clone()))
         });
-        match self.all_errands(objects.map(|(kind, name)| (Verb::Delete, kind, name, Value::Null))) {
+        match self.all_object_requests(objects.map(|(kind, name)| (Verb::Delete, kind, name, Value::Null))) {
             // One that we may not delete, we could not have created.
-            Err(Snag::Wait(stated)) if has_service || stated.wait.reason() != Reason::Access => {
+            Err(WaitOrError::Wait(stated)) if has_service || stated.wait.reason() != Reason::Access => {
                 return Err(stated);
             }
-            Ok(()) | Err(_) => self.workflow.ledger.addresses.retain(|id, _| !ids.contains(id)),
+            Ok(()) | Err(_) => self.workflow.state.addresses.retain(|id, _| !ids.contains(id)),
         }
         Ok(())
     }
 
     /// What a pod that has been told of a daemon's address must reach before its command starts:
     /// the pod's node may not have programmed the Service yet.
-    pub(super) fn addresses_in(&self, told: &impl serde::Serialize) -> Result<Vec<SocketAddr>, Snag> {
-        let addresses = &self.workflow.ledger.addresses;
+    pub(super) fn addresses_in(&self, told: &impl serde::Serialize) -> Result<Vec<SocketAddr>, WaitOrError> {
+        let addresses = &self.workflow.state.addresses;
         let text = if addresses.is_empty() { String::new() } else { serde_json::to_string(told)? };
         let mut reachable = Vec::new();
         for address in addresses.values().filter(|address| address.fallback.is_none()) {

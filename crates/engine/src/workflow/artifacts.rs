@@ -12,9 +12,9 @@ use podreeve_template::{
 };
 use serde_json::Value;
 
-use super::call::{Bound, Call};
+use super::call::{BoundCall, Call};
 use super::variables::{Env, Locals, Scope};
-use super::{Cargo, Pass, Snag};
+use super::{Pass, PodArtifacts, WaitOrError};
 use crate::pod::job::{upload_record_key, upload_record_name};
 
 impl Pass<'_> {
@@ -24,7 +24,7 @@ impl Pass<'_> {
         call: Call,
         template: &Template,
         locals: &mut Locals,
-    ) -> Result<Vec<Artifact>, Snag> {
+    ) -> Result<Vec<Artifact>, WaitOrError> {
         self.name_output_paths(call, template, locals);
         let (locals, env) = (&*locals, Env::values(locals, call.inline_env()));
         let bind = |declared: &Artifact| {
@@ -40,10 +40,11 @@ impl Pass<'_> {
                 }
                 None if own.has_location() => descend(Artifact { artifact_gc: None, ..own }),
                 None if own.optional => Ok(own),
-                None => Err(Snag::Fault("no artifact was supplied".into())),
+                None => Err(WaitOrError::Fault("no artifact was supplied".into())),
             }
         };
-        let within = |input: &Artifact, snag: Snag| snag.within(&format!("inputs.artifacts.{}", input.name));
+        let within =
+            |input: &Artifact, snag: WaitOrError| snag.within(&format!("inputs.artifacts.{}", input.name));
         template
             .inputs
             .artifacts
@@ -64,7 +65,12 @@ impl Pass<'_> {
     }
 
     /// What the pod of node `id` fetches and stores. `template` has its tags replaced.
-    pub(super) fn cargo(&self, id: &str, template: &Template, scope: &Scope) -> Result<Cargo, Snag> {
+    pub(super) fn artifacts(
+        &self,
+        id: &str,
+        template: &Template,
+        scope: &Scope,
+    ) -> Result<PodArtifacts, WaitOrError> {
         let locate = |artifact: Artifact, home: Option<&Location>| {
             let own = artifact.location();
             if !own.is_key_only() {
@@ -76,35 +82,36 @@ impl Pass<'_> {
                     self.repository().map_err(|snag| snag.within(&format!("artifact {}", artifact.name)))?
                 }
             };
-            Ok::<_, Snag>(artifact.at(home.with_key(own.key())))
+            Ok::<_, WaitOrError>(artifact.at(home.with_key(own.key())))
         };
         // An input's key is most likely an earlier step's, and those are the repository's.
         let fallback = template.archive_location.as_ref().filter(|_| self.repository().is_err());
         let inputs = self.node(id).inputs.iter().flat_map(|inputs| &inputs.artifacts);
         let inputs = inputs.filter(|input| input.has_location()).map(|input| locate(input.clone(), fallback));
-        let mut cargo = Cargo { inputs: inputs.collect::<Result<_, _>>()?, ..Cargo::default() };
+        let mut artifacts =
+            PodArtifacts { inputs: inputs.collect::<Result<_, _>>()?, ..PodArtifacts::default() };
         for (container, artifact) in self.destinations(template, scope)? {
             let artifact = Artifact { artifact_gc: None, ..locate(artifact, None)? };
             match container {
-                Some(container) => drop(cargo.logs.insert(container, artifact)),
+                Some(container) => drop(artifacts.logs.insert(container, artifact)),
                 None if artifact.packing() == Some(Packing::None) => {
                     let record =
                         upload_record_key(&self.workflow.metadata.uid, id, artifact.location().key());
-                    cargo.outputs.push(artifact.with_upload_record(record));
+                    artifacts.outputs.push(artifact.with_upload_record(record));
                 }
-                None => cargo.outputs.push(artifact),
+                None => artifacts.outputs.push(artifact),
             }
         }
-        Ok(cargo)
+        Ok(artifacts)
     }
 
     /// The outputs that a pod has stored, given their keys by name.
     pub(super) fn stored_artifacts(
         &self,
         call: Call,
-        bound: &Bound,
+        bound: &BoundCall,
         keys: &BTreeMap<String, String>,
-    ) -> Result<Vec<Artifact>, Snag> {
+    ) -> Result<Vec<Artifact>, WaitOrError> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
@@ -132,16 +139,17 @@ impl Pass<'_> {
         &self,
         template: &Template,
         scope: &Scope,
-    ) -> Result<Vec<(Option<String>, Artifact)>, Snag> {
+    ) -> Result<Vec<(Option<String>, Artifact)>, WaitOrError> {
         let written = template.archive_location.clone().unwrap_or_default();
-        let home = || -> Result<Location, Snag> {
+        let home = || -> Result<Location, WaitOrError> {
             let repository = self.repository();
             let key = match (written.key(), &repository) {
                 ("", Ok(repository)) => scope.render(repository.key()),
                 ("", Err(_)) => scope.render(podreeve_model::manifest::DEFAULT_KEY_FORMAT),
                 (key, _) => Ok(key.to_owned()),
             };
-            let key = key.map_err(|error| Snag::from(error).within("the artifact repository's keyFormat"))?;
+            let key =
+                key.map_err(|error| WaitOrError::from(error).within("the artifact repository's keyFormat"))?;
             Ok(if written.has_bucket() { written.clone() } else { repository?.key_only() }.with_key(&key))
         };
         let outputs = template.outputs.artifacts.iter().map(|output| (None, output.clone()));
@@ -191,9 +199,9 @@ impl Pass<'_> {
 }
 
 /// The output artifacts of a steps or DAG template.
-pub(super) fn of_scope(template: &Template, scope: &Scope) -> Result<Vec<Artifact>, Snag> {
+pub(super) fn of_scope(template: &Template, scope: &Scope) -> Result<Vec<Artifact>, WaitOrError> {
     let output = |declared: &Artifact| {
-        let within = |snag: Snag| snag.within(&format!("outputs.artifacts.{}", declared.name));
+        let within = |snag: WaitOrError| snag.within(&format!("outputs.artifacts.{}", declared.name));
         resolve(declared, scope).map_err(within).transpose()
     };
     template.outputs.artifacts.iter().filter_map(output).collect()
@@ -206,7 +214,7 @@ pub(super) fn variable(outputs: Option<&Outputs>, name: &str) -> Option<Value> {
 
 /// An argument, or a scope's output, with the location that it refers to. `None` if that is missing,
 /// and may be.
-fn resolve(written: &Artifact, scope: &Scope) -> Result<Option<Artifact>, Snag> {
+fn resolve(written: &Artifact, scope: &Scope) -> Result<Option<Artifact>, WaitOrError> {
     let plain = Artifact { from: String::new(), from_expression: String::new(), ..written.clone() };
     let (source, found) = match (written.from.trim(), written.from_expression.as_str()) {
         ("", "") => return descend(scope.render_all(&plain)?).map(Some),
@@ -217,13 +225,13 @@ fn resolve(written: &Artifact, scope: &Scope) -> Result<Option<Artifact>, Snag> 
         Ok(found @ Value::Object(_)) => serde_json::from_value(found)?,
         Ok(Value::Null) | Err(_) if written.optional => return Ok(None),
         Ok(Value::Null) => {
-            return Err(Snag::Fault(format!("unable to resolve {source}: there is no such artifact")));
+            return Err(WaitOrError::Fault(format!("unable to resolve {source}: there is no such artifact")));
         }
-        Ok(_) => return Err(Snag::Fault(format!("{source} is not an artifact"))),
+        Ok(_) => return Err(WaitOrError::Fault(format!("{source} is not an artifact"))),
         Err(error) => return Err(error.into()),
     };
     if found.deleted {
-        return Err(Snag::Fault(format!("unable to resolve {source}: artifactGC has deleted it")));
+        return Err(WaitOrError::Fault(format!("unable to resolve {source}: artifactGC has deleted it")));
     }
     let own: Artifact = scope.render_all(&plain)?;
     descend(own.referring_to(&found)).map(Some)
@@ -239,7 +247,7 @@ fn look_up(from: &str, scope: &Scope) -> Result<Value, podreeve_template::Error>
 }
 
 /// Moves the artifact's `subPath` into its location.
-fn descend(mut artifact: Artifact) -> Result<Artifact, Snag> {
+fn descend(mut artifact: Artifact) -> Result<Artifact, WaitOrError> {
     let (sub_path, mut location) = (std::mem::take(&mut artifact.sub_path), artifact.location());
     if sub_path.is_empty() || !artifact.has_location() {
         return Ok(artifact);
@@ -248,7 +256,7 @@ fn descend(mut artifact: Artifact) -> Result<Artifact, Snag> {
         let (address, query) = http.url.split_at(http.url.find(['?', '#']).unwrap_or(http.url.len()));
         http.url = format!("{}/{}{query}", address.trim_end_matches('/'), sub_path.trim_start_matches('/'));
     } else if location.key().is_empty() {
-        return Err(Snag::Fault("subPath needs an artifact with a key or a URL".into()));
+        return Err(WaitOrError::Fault("subPath needs an artifact with a key or a URL".into()));
     }
     let key = join_key(location.key(), &sub_path);
     if artifact.artifact_gc.is_some() {

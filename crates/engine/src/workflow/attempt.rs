@@ -7,9 +7,9 @@ use podreeve_model::manifest::{Arguments, Object, Template, WorkflowSpec};
 use podreeve_model::status::names;
 use serde_json::Value;
 
-use super::call::{Bound, Call};
+use super::call::{BoundCall, Call};
 use super::variables::{Env, Scope};
-use super::{Attempt, Pass, Snag};
+use super::{Attempt, Pass, WaitOrError};
 
 const FIXED_SIZE: usize = size_of::<Attempt>() + size_of::<Template>() + size_of::<WorkflowSpec>();
 
@@ -37,20 +37,20 @@ impl Pass<'_> {
         &self,
         id: &str,
         call: Call,
-        bound: &Bound,
+        bound: &BoundCall,
         limit: Option<Timestamp>,
-    ) -> Result<Attempt, Snag> {
+    ) -> Result<Attempt, WaitOrError> {
         let (env, rendered) = (call.body_env(bound), self.budget.rendered());
         let scope = self.variables(Some(&env), call.name);
         let mut template = scope.render_all(&body(&bound.template))?;
-        let cargo = self.cargo(id, &template, &scope)?;
+        let artifacts = self.artifacts(id, &template, &scope)?;
 
         // The workflow's settings can read this template's inputs, and the steps before it.
         let outer = Env::values(&bound.locals, call.env);
         let outer = self.variables(Some(&outer), call.name);
         let mut volumes = BTreeMap::new();
         for volume in self.spec.volumes.iter().chain(&self.workflow.status.persistent_volume_claims) {
-            let rendered = outer.render_all(volume).map_err(Snag::into_message);
+            let rendered = outer.render_all(volume).map_err(WaitOrError::into_message);
             volumes.insert(volume_name(volume, &outer), rendered);
         }
         for volume in std::mem::take(&mut template.volumes) {
@@ -63,12 +63,12 @@ impl Pass<'_> {
         let left =
             [limit, call.control.deadline].into_iter().flatten().map(|at| at.duration_since(self.world.now));
         Ok(Attempt {
-            id: self.workflow.ledger.attempt(id),
+            id: self.workflow.state.attempt(id),
             node_name: call.name.to_owned(),
             pod_name: names::pod_name(self.workflow.name(), self.node(id)),
             workflow: outer.render_all(&pod_settings(&self.spec))?.into(),
             volumes,
-            cargo,
+            artifacts,
             capture_result: wants_result(call, &template),
             exit_handler: call.control.exit_handler,
             avoid_hosts: call.retry.map(|retry| retry.avoid_hosts.clone()).unwrap_or_default(),

@@ -62,7 +62,7 @@ pub(super) enum Limit {
 #[derive(Debug, Default)]
 pub(super) struct Budget {
     steps: Cell<usize>,
-    /// The bytes, outside the nodes, that last until the pass ends: items, attempts, errands and samples.
+    /// The bytes, outside the nodes, that last until the pass ends: items, attempts, object requests and samples.
     prepared: Cell<usize>,
     /// The bytes rendered for the step at hand.
     rendered: Cell<usize>,
@@ -132,7 +132,7 @@ impl Budget {
 impl Pass<'_> {
     /// Whether the walk is to be given up. The walk that then ends the workflow is not.
     pub(super) fn is_over_budget(&self) -> bool {
-        self.budget.exceeded().is_some() && self.workflow.ledger.aborted.is_none()
+        self.budget.exceeded().is_some() && self.workflow.state.aborted.is_none()
     }
 
     /// Adds the expressions of the step at hand to the run's count. It is called for what happens once to
@@ -140,7 +140,7 @@ impl Pass<'_> {
     pub(super) fn record_evaluation(&mut self) {
         let steps = self.budget.evaluated.take();
         if steps >= COSTLY_STEPS {
-            let total = &mut self.workflow.ledger.evaluation_steps;
+            let total = &mut self.workflow.state.evaluation_steps;
             *total = total.saturating_add(steps);
             self.budget.require(Limit::RunSteps, *total <= MAX_RUN_STEPS);
         }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use podreeve_model::manifest::{Arguments, REPLICAS, Synchronization, Template, TemplateKind};
-use podreeve_model::status::{LockWait, Node, NodeFlag, NodeId, NodeType, Phase, StatedWait, Verdict, names};
+use podreeve_model::status::{LockWait, Node, NodeFlag, NodeId, NodeType, Outcome, Phase, StatedWait, names};
 
 use super::control::Control;
 use super::frame::Frame;
-use super::library::{Callee, Origin};
-use super::tree::Place;
+use super::library::{Callee, TemplateOwner};
+use super::tree::NodePosition;
 use super::variables::{Env, Locals};
-use super::{Pass, Snag};
+use super::{Pass, WaitOrError};
 
 /// Argo's bound on recursion.
 pub(super) const DEPTH_LIMIT: usize = 100;
@@ -32,14 +32,14 @@ pub(super) struct Call<'a> {
     pub control: &'a Control,
     pub flag: NodeFlag,
     /// Set if this is one attempt under a Retry node.
-    pub retry: Option<&'a Retrial>,
+    pub retry: Option<&'a RetryContext>,
     /// Whether this is one of a daemon's replicas.
     pub replica: bool,
 }
 
 /// What an attempt knows of those before it.
 #[derive(Default)]
-pub(super) struct Retrial {
+pub(super) struct RetryContext {
     pub variables: Locals,
     pub avoid_hosts: Vec<String>,
     /// The end of the strategy's `maxDuration`.
@@ -52,7 +52,7 @@ pub(super) enum Progress {
     /// It has no node yet, for this reason.
     Held(StatedWait),
     /// It has no node and will get none.
-    Dropped(Verdict),
+    Dropped(Outcome),
     Running,
     /// It is a daemon, and is up.
     Serving,
@@ -70,10 +70,10 @@ impl Progress {
 }
 
 /// A call with its template found and its inputs bound.
-pub(super) struct Bound {
+pub(super) struct BoundCall {
     pub template: Arc<Template>,
     /// Where the template's own calls are looked up.
-    pub origin: Origin,
+    pub origin: TemplateOwner,
     /// The variables that are the template's own.
     pub locals: Locals,
     /// The call's node, if it is yet to be added.
@@ -90,8 +90,12 @@ impl<'a> Call<'a> {
         self.retry.is_none() && !self.replica
     }
 
-    pub fn place(&self) -> Place<'a> {
-        Place { name: self.name, boundary: self.frame().map_or("", |frame| &frame.id), parents: self.parents }
+    pub fn place(&self) -> NodePosition<'a> {
+        NodePosition {
+            name: self.name,
+            boundary: self.frame().map_or("", |frame| &frame.id),
+            parents: self.parents,
+        }
     }
 
     /// An inline template is written inside its caller, and sees the caller's variables too.
@@ -100,7 +104,7 @@ impl<'a> Call<'a> {
     }
 
     /// The variables of the template's body.
-    pub fn body_env(&self, bound: &'a Bound) -> Env<'a> {
+    pub fn body_env(&self, bound: &'a BoundCall) -> Env<'a> {
         Env::values(&bound.locals, self.inline_env())
     }
 }
@@ -111,7 +115,7 @@ impl Pass<'_> {
             return Progress::Running;
         }
         let known = match self.find(call.name) {
-            Some(node) if node.phase.is_finished() && self.workflow.ledger.uncached.is_empty() => {
+            Some(node) if node.phase.is_finished() && self.workflow.state.uncached.is_empty() => {
                 return Progress::of(node);
             }
             Some(node) if node.phase.is_finished() => return self.progress(call.name),
@@ -119,8 +123,8 @@ impl Pass<'_> {
             None => None,
         };
         if known.is_none() {
-            if let Some(reason) = &self.workflow.ledger.aborted {
-                return Progress::Dropped(Verdict::error(reason));
+            if let Some(reason) = &self.workflow.state.aborted {
+                return Progress::Dropped(Outcome::error(reason));
             }
             if let Some(hindered) = self.hindrance(call.frame(), call.control) {
                 return hindered;
@@ -128,10 +132,10 @@ impl Pass<'_> {
         }
         let snag = self.run(call).err();
         match (snag, known.or_else(|| self.find_id(call.name))) {
-            (Some(Snag::Wait(reason)), None) => return Progress::Held(reason),
-            (Some(Snag::Wait(reason)), Some(id)) => self.explain(&id, Some(reason)),
-            (Some(Snag::Fault(message)), Some(id)) => self.finish(&id, Verdict::error(message)),
-            (Some(Snag::Fault(message)), None) => self.skip(call, Verdict::error(message)),
+            (Some(WaitOrError::Wait(reason)), None) => return Progress::Held(reason),
+            (Some(WaitOrError::Wait(reason)), Some(id)) => self.explain(&id, Some(reason)),
+            (Some(WaitOrError::Fault(message)), Some(id)) => self.finish(&id, Outcome::error(message)),
+            (Some(WaitOrError::Fault(message)), None) => self.skip(call, Outcome::error(message)),
             (None, Some(id)) => self.update_index(&id),
             (None, None) => {}
         }
@@ -148,12 +152,12 @@ impl Pass<'_> {
     }
 
     /// Gives a call a node that does not run.
-    pub(super) fn skip(&mut self, call: Call, verdict: Verdict) {
+    pub(super) fn skip(&mut self, call: Call, verdict: Outcome) {
         let draft = self.draft(call).unwrap_or_default();
         self.add_unrun(call.place(), verdict, draft);
     }
 
-    fn run(&mut self, call: Call) -> Result<(), Snag> {
+    fn run(&mut self, call: Call) -> Result<(), WaitOrError> {
         let mut bound = self.bind(call)?;
         let id = match bound.draft.take() {
             Some(draft) => self.add(call.place(), draft),
@@ -169,9 +173,9 @@ impl Pass<'_> {
         ran
     }
 
-    fn run_node(&mut self, id: &NodeId, call: Call, bound: &Bound) -> Result<(), Snag> {
+    fn run_node(&mut self, id: &NodeId, call: Call, bound: &BoundCall) -> Result<(), WaitOrError> {
         if self.node(id).memoization_status.as_ref().is_some_and(|memo| memo.hit) {
-            self.finish(id, Verdict::SUCCESS);
+            self.finish(id, Outcome::SUCCESS);
             return Ok(());
         }
         // That includes a node that `argo retry` has reopened, whose locks were given up.
@@ -186,30 +190,30 @@ impl Pass<'_> {
             NodeType::TaskGroup => self.replicas(id, call, bound),
             NodeType::Pod => self.pod(id, call, bound),
             NodeType::Suspend => self.suspend(id, call, bound),
-            other => Err(Snag::Fault(format!("a node of type {other:?} is in this step's place"))),
+            other => Err(WaitOrError::Fault(format!("a node of type {other:?} is in this step's place"))),
         }
     }
 
     /// Finds a call's template and inputs. Once its node exists, both come from there.
-    pub(super) fn bind(&mut self, call: Call) -> Result<Bound, Snag> {
+    pub(super) fn bind(&mut self, call: Call) -> Result<BoundCall, WaitOrError> {
         if call.control.depth >= DEPTH_LIMIT {
-            return Err(Snag::Fault(format!(
+            return Err(WaitOrError::Fault(format!(
                 "Maximum recursion depth exceeded: templates may nest {DEPTH_LIMIT} deep"
             )));
         }
         if let Some(node) = self.find(call.name) {
-            let (template, origin) = self.template_of(call.callee, node, Origin::of(call.frame()))?;
+            let (template, origin) = self.template_of(call.callee, node, TemplateOwner::of(call.frame()))?;
             self.budget.scan(super::index::size(node));
             let mut locals = self.own_variables(call, &template, node);
             locals.set_inputs(node.inputs.as_deref());
             self.name_output_paths(call, &template, &mut locals);
-            return Ok(Bound { template, origin, locals, draft: None });
+            return Ok(BoundCall { template, origin, locals, draft: None });
         }
         let mut node = self.draft(call)?;
         if let Some(reference) = &node.template_ref {
             self.store_late_reference(reference)?;
         }
-        let (template, origin) = self.template_of(call.callee, &node, Origin::of(call.frame()))?;
+        let (template, origin) = self.template_of(call.callee, &node, TemplateOwner::of(call.frame()))?;
         let retried = call.retry.is_none() && self.retry_strategy(&template).is_some();
         (node.kind, node.phase) = match template.kind() {
             _ if retried => (NodeType::Retry, Phase::Running),
@@ -224,9 +228,11 @@ impl Pass<'_> {
                 | TemplateKind::Http,
             ) => (NodeType::Pod, Phase::Pending),
             Some(kind @ (TemplateKind::Data | TemplateKind::Plugin)) => {
-                return Err(Snag::Fault(format!("{} templates are not supported", kind.field())));
+                return Err(WaitOrError::Fault(format!("{} templates are not supported", kind.field())));
             }
-            None => return Err(Snag::Fault(format!("template {:?} has nothing to run", template.name))),
+            None => {
+                return Err(WaitOrError::Fault(format!("template {:?} has nothing to run", template.name)));
+            }
         };
         let mut locals = self.own_variables(call, &template, &node);
         node.inputs = self.bind_inputs(call, &template, &mut locals)?.map(Box::new);
@@ -237,7 +243,7 @@ impl Pass<'_> {
         let whole = call.is_whole();
         if whole && super::replicas::count(&template, &self.variables(Some(&env), call.name))? > 1 {
             if !self.world.has_services {
-                return Err(Snag::Fault(format!("{REPLICAS}: more than one replica needs a cluster")));
+                return Err(WaitOrError::Fault(format!("{REPLICAS}: more than one replica needs a cluster")));
             }
             (node.kind, node.phase) = (NodeType::TaskGroup, Phase::Running);
         }
@@ -247,14 +253,14 @@ impl Pass<'_> {
         if whole && template.synchronization.as_ref().is_some_and(Synchronization::has_locks) {
             (node.phase, node.synchronization_status) = (Phase::Pending, Some(LockWait::default()));
         }
-        Ok(Bound { template, origin, locals, draft: Some(node) })
+        Ok(BoundCall { template, origin, locals, draft: Some(node) })
     }
 
     /// A node that says which template the call names.
-    pub(super) fn draft(&self, call: Call) -> Result<Node, Snag> {
+    pub(super) fn draft(&self, call: Call) -> Result<Node, WaitOrError> {
         let scope = self.variables(call.env, call.name);
         let mut node = Node {
-            template_scope: Origin::of(call.frame()).scope(self.workflow.name()),
+            template_scope: TemplateOwner::of(call.frame()).scope(self.workflow.name()),
             node_flag: call.flag,
             ..Node::default()
         };

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use podreeve_model::status::{Halt, Node, NodeId, NodeType, StatedWait, Verdict, Wait};
+use podreeve_model::status::{Node, NodeId, NodeType, Outcome, StatedWait, StopReason, Wait};
 
 use super::Pass;
 use super::call::Progress;
@@ -13,7 +13,7 @@ use super::frame::Frame;
 #[derive(Clone, Debug, Default)]
 pub(super) struct Control {
     /// Nothing starts, and what runs is ended.
-    pub halt: Option<Halt>,
+    pub stop_reason: Option<StopReason>,
     /// Nothing starts yet, for this reason.
     pub hold: Option<StatedWait>,
     /// When the workflow's own deadline will halt it.
@@ -23,8 +23,8 @@ pub(super) struct Control {
 }
 
 impl Control {
-    pub fn halted(&self, halt: Halt) -> Self {
-        Self { halt: self.halt.or(Some(halt)), ..self.clone() }
+    pub fn halted(&self, stop_reason: StopReason) -> Self {
+        Self { stop_reason: self.stop_reason.or(Some(stop_reason)), ..self.clone() }
     }
 
     pub fn held(&self, reason: Option<StatedWait>) -> Self {
@@ -34,8 +34,8 @@ impl Control {
     /// An exit handler has its own clock, and only Terminate stops it.
     pub fn for_exit_handler(&self) -> Self {
         Self {
-            halt: self.halt.filter(|halt| *halt == Halt::Terminate),
-            hold: self.hold.clone().filter(|_| self.halt.is_none()),
+            stop_reason: self.stop_reason.filter(|stop_reason| *stop_reason == StopReason::Terminate),
+            hold: self.hold.clone().filter(|_| self.stop_reason.is_none()),
             deadline: None,
             exit_handler: true,
             depth: self.depth,
@@ -46,19 +46,19 @@ impl Control {
 /// Counts for `parallelism` and `failFast`. A slot that is freed shows in the next walk, so that
 /// slots go to the calls that are written first.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Tally {
+pub(super) struct ActiveCounts {
     pods: usize,
-    scopes: HashMap<NodeId, ScopeTally>,
+    scopes: HashMap<NodeId, ScopeCounts>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct ScopeTally {
+pub(super) struct ScopeCounts {
     active: usize,
     failed: bool,
     pub has_daemons: bool,
 }
 
-impl Tally {
+impl ActiveCounts {
     /// Takes back the slot of a node that ends in the walk that added it. No call before it has lacked that slot.
     pub fn release(&mut self, node: &Node) {
         if let Some(scope) = self.scopes.get_mut(&node.boundary).filter(|_| holds_slot(node)) {
@@ -81,7 +81,7 @@ impl Tally {
         }
     }
 
-    pub fn scope(&self, id: &str) -> ScopeTally {
+    pub fn scope(&self, id: &str) -> ScopeCounts {
         self.scopes.get(id).copied().unwrap_or_default()
     }
 }
@@ -96,8 +96,8 @@ fn holds_slot(node: &Node) -> bool {
 impl Pass<'_> {
     /// What keeps a new node from starting in `frame`, if anything does.
     pub(super) fn hindrance(&self, frame: Option<&Frame>, control: &Control) -> Option<Progress> {
-        if let Some(halt) = control.halt {
-            return Some(Progress::Dropped(halt.verdict()));
+        if let Some(stop_reason) = control.stop_reason {
+            return Some(Progress::Dropped(stop_reason.verdict()));
         }
         if let Some(reason) = &control.hold {
             return Some(Progress::Held(reason.clone()));
@@ -108,20 +108,20 @@ impl Pass<'_> {
         let reached =
             |limit: Option<i64>, count: usize| limit.filter(|limit| (1..=count as i64).contains(limit));
         if let Some(frame) = frame
-            && let Some(limit) = reached(frame.template.parallelism, self.tally.scope(&frame.id).active)
+            && let Some(limit) = reached(frame.template.parallelism, self.counts.scope(&frame.id).active)
         {
             return Some(Progress::Held(Wait::TemplateSlot { limit }.into()));
         }
         let own = self.workflow.spec.as_ref().ok().and_then(|spec| spec.parallelism);
-        let limit = reached(own.or(self.spec.parallelism), self.tally.pods)?;
+        let limit = reached(own.or(self.spec.parallelism), self.counts.pods)?;
         Some(Progress::Held(Wait::WorkflowSlot { limit }.into()))
     }
 
     /// As [`Self::hindrance`], for a step or a task, which `failFast` can drop too.
     pub(super) fn step_hindrance(&self, frame: &Frame, control: &Control) -> Option<Progress> {
-        if frame.template.fail_fast == Some(true) && self.tally.scope(&frame.id).failed {
+        if frame.template.fail_fast == Some(true) && self.counts.scope(&frame.id).failed {
             let message = "template has failed or errored children and failFast enabled";
-            return Some(Progress::Dropped(Verdict::failed(message)));
+            return Some(Progress::Dropped(Outcome::failed(message)));
         }
         self.hindrance(Some(frame), control)
     }

@@ -6,7 +6,7 @@ use std::slice;
 
 use jiff::Timestamp;
 use podreeve_model::manifest::Dag;
-use podreeve_model::status::{Node, NodeId, NodeType, Phase, StatedWait, Verdict};
+use podreeve_model::status::{Node, NodeId, NodeType, Outcome, Phase, StatedWait};
 use podreeve_template::TaskResult;
 
 use super::control::Control;
@@ -14,9 +14,9 @@ use super::frame::Frame;
 use super::graph::Graph;
 use super::group::{Group, Members};
 use super::hooks::Hooks;
-use super::scope::{Summary, Turn, has_conditional_hook, tolerates};
+use super::scope::{Invocation, Summary, has_conditional_hook, tolerates};
 use super::variables::Env;
-use super::{Pass, Snag};
+use super::{Pass, WaitOrError};
 
 /// As in Argo, each node that comes last in a task gets an edge to each task that depends on it. Where that
 /// makes more than this many edges, to more than this many tasks, the task's own node gets the edges.
@@ -27,7 +27,7 @@ const FEW_DEPENDANTS: usize = 10;
 #[derive(Debug)]
 pub(super) struct Tasks {
     graph: Graph,
-    standings: Vec<Standing>,
+    standings: Vec<TaskState>,
     /// Those that are under way, or that come after one whose standing has changed.
     due: BTreeSet<usize>,
     /// Those that are to run, and have been kept from starting.
@@ -36,7 +36,7 @@ pub(super) struct Tasks {
 
 /// What a task's dependants need to know of it.
 #[derive(Clone, Debug, Default)]
-struct Standing {
+struct TaskState {
     /// Its node, once that and its hooks are out of the way.
     settled: Option<NodeId>,
     /// Its own failure or, if it did not run, that of a task before it.
@@ -51,7 +51,7 @@ struct Standing {
     all_failed: OnceCell<bool>,
 }
 
-impl Standing {
+impl TaskState {
     fn is_like(&self, other: &Self) -> bool {
         (&self.settled, self.failure, self.phase, &self.daemon_down)
             == (&other.settled, other.failure, other.phase, &other.daemon_down)
@@ -67,13 +67,13 @@ impl Pass<'_> {
         env: &Env,
         control: &Control,
         known: &mut Option<Tasks>,
-    ) -> Result<(Summary, Option<Verdict>), Snag> {
+    ) -> Result<(Summary, Option<Outcome>), WaitOrError> {
         let Tasks { graph, standings, due, unstarted } = match known {
             Some(tasks) => tasks,
             None => {
                 let graph = Graph::new(dag, &self.variables(Some(env), frame.name).render(&dag.target)?)?;
                 let (standings, due) =
-                    (vec![Standing::default(); dag.tasks.len()], (0..graph.order.len()).collect());
+                    (vec![TaskState::default(); dag.tasks.len()], (0..graph.order.len()).collect());
                 known.insert(Tasks { graph, standings, due, unstarted: BTreeSet::new() })
             }
         };
@@ -93,7 +93,7 @@ impl Pass<'_> {
             unstarted.remove(&place);
             let at = graph.order[place];
             let (task, name) = (&dag.tasks[at], format!("{}.{}", frame.name, dag.tasks[at].name));
-            let turn = Turn { frame, step: task, name: &name, env, parents: &[], control };
+            let turn = Invocation { frame, step: task, name: &name, env, parents: &[], control };
             let (standing, own) = self.task(turn, dag, graph, standings, at);
             if !own.is_empty() && standing.daemon_down.is_none() && self.find(&name).is_none() {
                 // No slot that an earlier task lacked comes free within a walk, so the rest would fare alike.
@@ -116,19 +116,19 @@ impl Pass<'_> {
         let verdict = self.dag_failure(dag, graph, standings).or(all.dropped.clone());
         let complete = graph.order.iter().all(|&task| standings[task].settled.is_some());
         let fallback =
-            if complete { Verdict::SUCCESS } else { Verdict::error("its tasks depend on one another") };
+            if complete { Outcome::SUCCESS } else { Outcome::error("its tasks depend on one another") };
         Ok((all, Some(verdict.unwrap_or(fallback))))
     }
 
     /// Brings one task up to date, and starts it if those that it depends on allow that.
     fn task(
         &mut self,
-        turn: Turn,
+        turn: Invocation,
         dag: &Dag,
         graph: &Graph,
-        standings: &[Standing],
+        standings: &[TaskState],
         at: usize,
-    ) -> (Standing, Summary) {
+    ) -> (TaskState, Summary) {
         let needs = || graph.needs[at].iter().map(|&need| &standings[need]);
         // The last is the likeliest to be unsettled.
         let is_early = needs().rev().any(|need| need.settled.is_none());
@@ -148,9 +148,9 @@ impl Pass<'_> {
         let daemon_down = needs().find_map(|need| need.daemon_down.clone());
         let inherited = needs().find_map(|need| need.failure);
         let control = turn.control.held(daemon_down.clone());
-        let turn = Turn { parents: &parents, control: &control, ..turn };
+        let turn = Invocation { parents: &parents, control: &control, ..turn };
         if !parents.is_empty() && !self.is_wanted(dag, graph, at, standings) {
-            self.skip(turn.call(), Verdict::new(Phase::Omitted, "omitted: depends condition not met"));
+            self.skip(turn.call(), Outcome::new(Phase::Omitted, "omitted: depends condition not met"));
         }
         let mut own = if turn.step.loops() { self.task_group(turn) } else { self.take_turn(turn) };
         own.absorb(self.step_hooks(turn, Hooks::All));
@@ -158,7 +158,7 @@ impl Pass<'_> {
         // After a retry, a task may have ended long before one that it depends on. What follows it may
         // read that one too, and must wait.
         let is_overtaken = daemon_down.is_none() && is_early;
-        let standing = Standing {
+        let standing = TaskState {
             settled: node.filter(|_| !is_overtaken).map(|node| node.id.clone()),
             failure: node.and_then(|node| match node.phase {
                 phase if phase.is_passed_over() => inherited,
@@ -166,12 +166,12 @@ impl Pass<'_> {
             }),
             phase: node.map(|node| (node.phase, node.daemoned)),
             daemon_down: own.daemon_down.clone().or(daemon_down),
-            ..Standing::default()
+            ..TaskState::default()
         };
         (standing, own)
     }
 
-    fn parents_after<'s>(&self, task: &'s Standing, dependants: usize) -> &'s [NodeId] {
+    fn parents_after<'s>(&self, task: &'s TaskState, dependants: usize) -> &'s [NodeId] {
         let Some(id) = &task.settled else { return &[] };
         task.parents.get_or_init(|| match self.outbound(id) {
             last if last.len() > 1 && dependants > FEW_DEPENDANTS && last.len() * dependants > MAX_EDGES => {
@@ -182,21 +182,21 @@ impl Pass<'_> {
     }
 
     /// A DAG fails if a failure reaches one of its targets, with no task that ran in between.
-    fn dag_failure(&self, dag: &Dag, graph: &Graph, standings: &[Standing]) -> Option<Verdict> {
+    fn dag_failure(&self, dag: &Dag, graph: &Graph, standings: &[TaskState]) -> Option<Outcome> {
         let counts =
             |&task: &usize| standings[task].failure.is_some_and(|phase| !tolerates(&dag.tasks[task], phase));
         let mut task = graph.targets.iter().copied().find(counts)?;
         loop {
             let node = self.node(standings[task].settled.as_ref()?);
             if node.phase.is_failure() {
-                return Some(Verdict::child_failed(node.phase, &node.id));
+                return Some(Outcome::child_failed(node.phase, &node.id));
             }
             task = graph.needs[task].iter().copied().find(|&need| standings[need].failure.is_some())?;
         }
     }
 
     /// Whether a task whose dependencies are all settled is to run.
-    fn is_wanted(&self, dag: &Dag, graph: &Graph, task: usize, standings: &[Standing]) -> bool {
+    fn is_wanted(&self, dag: &Dag, graph: &Graph, task: usize, standings: &[TaskState]) -> bool {
         let node = |task: usize| standings[task].settled.as_ref().map(|id| self.node(id));
         let Some(depends) = &graph.depends[task] else {
             let allows = |need: usize, node: &Node| {
@@ -231,11 +231,11 @@ impl Pass<'_> {
     }
 
     /// A task with a loop: a TaskGroup node that holds one node for each item.
-    fn task_group(&mut self, turn: Turn) -> Summary {
+    fn task_group(&mut self, turn: Invocation) -> Summary {
         let mut summary = Summary::default();
         let began = match self.find(turn.name) {
             Some(node) if node.kind != NodeType::TaskGroup => return summary,
-            Some(node) if node.phase.is_finished() && !self.tally.scope(&turn.frame.id).has_daemons => {
+            Some(node) if node.phase.is_finished() && !self.counts.scope(&turn.frame.id).has_daemons => {
                 return summary;
             }
             Some(node) => node.started_at.unwrap_or_default(),
@@ -244,20 +244,20 @@ impl Pass<'_> {
                     summary.count(hindered);
                     return summary;
                 }
-                None => self.stamp(),
+                None => self.now_in_seconds(),
             },
         };
         let cached = self.find_id(turn.name).and_then(|id| self.groups.remove_entry(&id));
         let Some((id, mut members)) = cached.or_else(|| self.expand_task(turn, began)) else {
             return summary;
         };
-        let Turn { frame, env, control, step, .. } = turn;
+        let Invocation { frame, env, control, step, .. } = turn;
         let group = Group { frame, id: &id, steps: slice::from_ref(step), env, control };
         let summary = self.visit_members(&group, &mut members, Hooks::Exit);
         if summary.is_settled() {
             let failure =
-                members.failures.values().next_back().map(|it| Verdict::child_failed(it.phase, &it.node));
-            self.finish(&id, failure.or(summary.dropped.clone()).unwrap_or(Verdict::SUCCESS));
+                members.failures.values().next_back().map(|it| Outcome::child_failed(it.phase, &it.node));
+            self.finish(&id, failure.or(summary.dropped.clone()).unwrap_or(Outcome::SUCCESS));
         } else {
             self.explain(&id, summary.held.clone());
         }
@@ -266,11 +266,11 @@ impl Pass<'_> {
     }
 
     /// A loop's TaskGroup node and its members. With no items, the task has ended.
-    fn expand_task(&mut self, turn: Turn, began: Timestamp) -> Option<(NodeId, Members)> {
+    fn expand_task(&mut self, turn: Invocation, began: Timestamp) -> Option<(NodeId, Members)> {
         let items = match self.items(turn.step, turn.name, turn.env, began) {
-            Ok(items) if items.is_empty() => Err(Verdict::new(Phase::Skipped, "Skipped, empty params")),
+            Ok(items) if items.is_empty() => Err(Outcome::new(Phase::Skipped, "Skipped, empty params")),
             Ok(items) => Ok(items),
-            Err(snag) => Err(Verdict::error(snag.into_message())),
+            Err(snag) => Err(Outcome::error(snag.into_message())),
         };
         let (id, items) = match (self.find_id(turn.name), items) {
             (Some(id), Ok(items)) => (id, items),

@@ -11,20 +11,20 @@ use podreeve_template::{
 use serde_json::Value;
 
 use super::budget::size_in_memory;
-use super::call::Bound;
-use super::library::Origin;
+use super::call::BoundCall;
+use super::library::TemplateOwner;
 
 pub(super) struct Frame<'a> {
     pub id: NodeId,
     pub name: &'a str,
     pub template: &'a Template,
-    pub origin: &'a Origin,
-    lookup: &'a Lookup,
+    pub origin: &'a TemplateOwner,
+    lookup: &'a StepIndex,
 }
 
 /// What is worked out from the template alone.
 #[derive(Debug)]
-pub(super) struct Lookup {
+pub(super) struct StepIndex {
     /// Each step's group, which a task does not have, and its place there.
     steps: HashMap<String, (Option<usize>, usize)>,
     references: OnceCell<Vec<String>>,
@@ -32,7 +32,7 @@ pub(super) struct Lookup {
     pub scanned: Cell<usize>,
 }
 
-impl Lookup {
+impl StepIndex {
     pub fn new(template: &Template) -> Self {
         let groups = template.steps.iter().flatten().enumerate().map(|(group, steps)| (Some(group), steps));
         let lists = groups.chain(template.dag.iter().map(|dag| (None, &dag.tasks)));
@@ -44,7 +44,7 @@ impl Lookup {
 }
 
 impl<'a> Frame<'a> {
-    pub fn new(id: &str, name: &'a str, bound: &'a Bound, lookup: &'a Lookup) -> Self {
+    pub fn new(id: &str, name: &'a str, bound: &'a BoundCall, lookup: &'a StepIndex) -> Self {
         Self { id: id.to_owned(), name, template: &bound.template, origin: &bound.origin, lookup }
     }
 

@@ -40,7 +40,7 @@ const STRFTIME: &str = "aAbBcdHIjmMpSUwWxXyYzZ";
 /// One entry of `workflow.failures`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Failure<'a> {
+struct FailureEntry<'a> {
     display_name: &'a str,
     message: &'a str,
     template_name: &'a str,
@@ -141,7 +141,7 @@ impl Pass<'_> {
         failed.sort_by_key(|node| (node.finished_at, std::cmp::Reverse(node.name.len()), &node.name));
         let failures: Vec<_> = failed
             .into_iter()
-            .map(|node| Failure {
+            .map(|node| FailureEntry {
                 display_name: &node.display_name,
                 message: &node.message,
                 template_name: node.template(),

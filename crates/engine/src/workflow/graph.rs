@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use podreeve_model::manifest::{Dag, Step};
 use podreeve_template::Depends;
 
-use super::Snag;
+use super::WaitOrError;
 
 /// A task is known by its place among the DAG's tasks.
 #[derive(Debug)]
@@ -21,12 +21,12 @@ pub(super) struct Graph {
 }
 
 impl Graph {
-    pub fn new(dag: &Dag, target: &str) -> Result<Self, Snag> {
+    pub fn new(dag: &Dag, target: &str) -> Result<Self, WaitOrError> {
         let tasks = &dag.tasks;
         let index: HashMap<_, _> =
             tasks.iter().enumerate().map(|(at, task)| (task.name.clone(), at)).collect();
         let look_up = |name: &str| {
-            index.get(name).copied().ok_or_else(|| Snag::Fault(format!("there is no task {name:?}")))
+            index.get(name).copied().ok_or_else(|| WaitOrError::Fault(format!("there is no task {name:?}")))
         };
         let parse = |task: &Step| {
             (!task.depends.trim().is_empty()).then(|| Depends::parse(&task.depends)).transpose()

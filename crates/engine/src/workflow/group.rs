@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::slice;
 
 use podreeve_model::manifest::Step;
-use podreeve_model::status::{NodeId, Phase, Verdict};
+use podreeve_model::status::{NodeId, Outcome, Phase};
 
 use super::Pass;
 use super::control::Control;
 use super::frame::Frame;
 use super::hooks::Hooks;
 use super::item::Item;
-use super::scope::{Summary, Turn, has_conditional_hook};
+use super::scope::{Invocation, Summary, has_conditional_hook};
 use super::variables::{Env, Locals};
 
 /// One StepGroup or TaskGroup node.
@@ -45,11 +45,11 @@ pub(super) enum Part {
 pub(super) struct Members {
     started: BTreeMap<usize, Member>,
     unstarted: BTreeMap<usize, Member>,
-    pub failures: BTreeMap<usize, Failure>,
+    pub failures: BTreeMap<usize, FailedMember>,
 }
 
 #[derive(Debug)]
-pub(super) struct Failure {
+pub(super) struct FailedMember {
     pub step: usize,
     pub phase: Phase,
     pub node: NodeId,
@@ -93,7 +93,7 @@ impl Pass<'_> {
             };
             let own = self.with_turn(group, &member, |pass, turn| {
                 if matches!(member.part, Part::Empty) && pass.find(turn.name).is_none() {
-                    pass.skip(turn.call(), Verdict::new(Phase::Skipped, "Skipped, empty params"));
+                    pass.skip(turn.call(), Outcome::new(Phase::Skipped, "Skipped, empty params"));
                 }
                 let mut own = pass.take_turn(turn);
                 own.absorb(pass.step_hooks(turn, hooks));
@@ -102,7 +102,8 @@ impl Pass<'_> {
             match self.find(&member.name) {
                 Some(node) => {
                     if node.phase.is_failure() {
-                        let failure = Failure { step: member.step, phase: node.phase, node: node.id.clone() };
+                        let failure =
+                            FailedMember { step: member.step, phase: node.phase, node: node.id.clone() };
                         members.failures.insert(at, failure);
                     }
                     if !own.is_empty() || has_conditional_hook(&group.steps[member.step]) {
@@ -123,7 +124,7 @@ impl Pass<'_> {
         &mut self,
         group: &Group,
         member: &Member,
-        act: impl FnOnce(&mut Self, Turn) -> T,
+        act: impl FnOnce(&mut Self, Invocation) -> T,
     ) -> T {
         let item = match &member.part {
             Part::Item(item) => item.variables(),
@@ -133,7 +134,14 @@ impl Pass<'_> {
         let (frame, control, parents) = (group.frame, group.control, slice::from_ref(group.id));
         act(
             self,
-            Turn { frame, step: &group.steps[member.step], name: &member.name, env: &env, parents, control },
+            Invocation {
+                frame,
+                step: &group.steps[member.step],
+                name: &member.name,
+                env: &env,
+                parents,
+                control,
+            },
         )
     }
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::slice;
 
 use podreeve_model::manifest::{EXIT_HOOK, Hook};
-use podreeve_model::status::{NodeFlag, NodeId, Phase, StatedWait, Verdict, Wait};
+use podreeve_model::status::{NodeFlag, NodeId, Outcome, Phase, StatedWait, Wait};
 
 use super::Pass;
 use super::call::{Call, Progress};
 use super::control::Control;
 use super::frame::Frame;
 use super::library::Callee;
-use super::scope::{Summary, Turn};
+use super::scope::{Invocation, Summary};
 use super::tree::is_within;
 use super::variables::Env;
 
@@ -23,7 +23,7 @@ pub(super) enum Hooks {
 
 /// The node that hooks hang on.
 #[derive(Clone, Copy)]
-pub(super) struct Anchor<'a> {
+pub(super) struct HookOwner<'a> {
     pub name: &'a str,
     pub parents: &'a [NodeId],
     pub finished: bool,
@@ -33,7 +33,7 @@ pub(super) struct Anchor<'a> {
 }
 
 impl Pass<'_> {
-    pub(super) fn step_hooks(&mut self, turn: Turn, which: Hooks) -> Summary {
+    pub(super) fn step_hooks(&mut self, turn: Invocation, which: Hooks) -> Summary {
         let mut summary = Summary::default();
         let step = turn.step;
         if step.hooks.is_empty() && step.on_exit.is_empty() {
@@ -44,7 +44,7 @@ impl Pass<'_> {
         };
         let (id, phase) = (node.id.clone(), node.phase);
         let env = Env::hooked(turn.frame, &step.name, turn.name, turn.env);
-        let anchor = Anchor {
+        let anchor = HookOwner {
             name: turn.name,
             parents: slice::from_ref(&id),
             finished: phase.is_finished(),
@@ -67,7 +67,7 @@ impl Pass<'_> {
         Summary { dropped: None, ..summary }
     }
 
-    pub(super) fn lifecycle_hooks(&mut self, anchor: Anchor, hooks: &BTreeMap<String, Hook>) -> Summary {
+    pub(super) fn lifecycle_hooks(&mut self, anchor: HookOwner, hooks: &BTreeMap<String, Hook>) -> Summary {
         let mut summary = Summary::default();
         for (name, hook) in hooks.iter().filter(|(name, _)| *name != EXIT_HOOK) {
             if self.is_over_budget() {
@@ -80,16 +80,16 @@ impl Pass<'_> {
 
     /// Runs the handler of a node that has ended, once the containers in that node have too.
     /// With `literal`, its arguments are values already.
-    pub(super) fn exit_hook(&mut self, anchor: Anchor, hook: &Hook, literal: bool) -> Progress {
+    pub(super) fn exit_hook(&mut self, anchor: HookOwner, hook: &Hook, literal: bool) -> Progress {
         let name = format!("{}.onExit", anchor.name);
         let mut control = anchor.control.for_exit_handler();
         if self.find(&name).is_none() {
             control = control.held(self.lingering(anchor.name));
         }
-        self.hook(&name, Anchor { control: &control, ..anchor }, hook, literal)
+        self.hook(&name, HookOwner { control: &control, ..anchor }, hook, literal)
     }
 
-    fn hook(&mut self, name: &str, anchor: Anchor, hook: &Hook, literal: bool) -> Progress {
+    fn hook(&mut self, name: &str, anchor: HookOwner, hook: &Hook, literal: bool) -> Progress {
         self.budget.next_step();
         let control = self.until_up(name, anchor.control);
         let call = Call {
@@ -108,7 +108,7 @@ impl Pass<'_> {
             match self.variables(Some(anchor.env), name).holds(&hook.expression) {
                 Ok(true) => {}
                 Err(error) if anchor.finished => {
-                    self.skip(call, Verdict::error(format!("expression: {error}")))
+                    self.skip(call, Outcome::error(format!("expression: {error}")))
                 }
                 // It may read an output that is still to come.
                 Ok(false) | Err(_) => return Progress::Finished(Phase::Skipped),

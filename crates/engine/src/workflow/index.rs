@@ -7,7 +7,7 @@ use podreeve_model::status::{Node, NodeId, NodeType, Nodes, Phase, Status};
 
 use super::budget::size_as_json;
 use super::call::DEPTH_LIMIT;
-use super::control::Tally;
+use super::control::ActiveCounts;
 
 /// What each counts as besides its text. They take more room in memory than as JSON.
 const NODE_BYTES: usize = 200;
@@ -20,18 +20,18 @@ pub(super) struct Index {
     /// The nodes that were unfinished when last seen, each with the size at which it is counted.
     unfinished: HashMap<NodeId, usize>,
     /// Of all the others.
-    finished: Tally,
+    finished: ActiveCounts,
     /// The size of all nodes, with their edges.
     pub bytes: usize,
     pub disrupted: BTreeSet<NodeId>,
     /// For each steps or DAG node, and under the empty id for the workflow.
-    progress: HashMap<NodeId, Pods>,
+    progress: HashMap<NodeId, Progress>,
     /// What `progress` has yet to take in, by the pods' boundary.
-    unshown: HashMap<NodeId, Pods>,
+    unshown: HashMap<NodeId, Progress>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Pods {
+struct Progress {
     succeeded: usize,
     known: usize,
 }
@@ -47,7 +47,7 @@ impl Index {
         let size = size(node);
         self.bytes += size;
         self.add_edges(node.children.len() + node.outbound_nodes.len());
-        self.count_pod(node, Pods { succeeded: 0, known: 1 });
+        self.count_pod(node, Progress { succeeded: 0, known: 1 });
         if node.phase.is_finished() {
             self.retire(id, node);
         } else {
@@ -78,11 +78,11 @@ impl Index {
             self.disrupted.insert(id.to_owned());
         }
         if node.phase == Phase::Succeeded {
-            self.count_pod(node, Pods { succeeded: 1, known: 0 });
+            self.count_pod(node, Progress { succeeded: 1, known: 0 });
         }
     }
 
-    fn count_pod(&mut self, node: &mut Node, change: Pods) {
+    fn count_pod(&mut self, node: &mut Node, change: Progress) {
         if matches!(node.kind, NodeType::Pod | NodeType::Suspend) {
             node.progress.replace_range(.., if change.succeeded > 0 { "1/1" } else { "0/1" });
             self.unshown.entry(node.boundary.clone()).or_default().add(change);
@@ -90,16 +90,16 @@ impl Index {
     }
 
     /// The counts as they stand. A driver may have ended a Suspend node since the last pass.
-    pub fn tally(&mut self, nodes: &mut Nodes) -> Tally {
-        let (mut tally, mut ended) = (self.finished.clone(), Vec::new());
+    pub fn counts(&mut self, nodes: &mut Nodes) -> ActiveCounts {
+        let (mut counts, mut ended) = (self.finished.clone(), Vec::new());
         for (id, node) in self.unfinished.keys().filter_map(|id| nodes.get_key_value(id)) {
-            tally.count(node);
+            counts.count(node);
             ended.extend(node.phase.is_finished().then(|| id.clone()));
         }
         for id in ended {
             nodes.get_mut(&id).map(|node| self.update(&id, node));
         }
-        tally
+        counts
     }
 
     pub fn unfinished(&self) -> usize {
@@ -120,14 +120,14 @@ impl Index {
             }
         }
         for id in changed {
-            let Pods { succeeded, known } = self.progress[&id];
+            let Progress { succeeded, known } = self.progress[&id];
             *status.nodes.get_mut(&id).map_or(&mut status.progress, |node| &mut node.progress) =
                 format!("{succeeded}/{known}");
         }
     }
 }
 
-impl Pods {
+impl Progress {
     fn add(&mut self, other: Self) {
         self.succeeded += other.succeeded;
         self.known += other.known;

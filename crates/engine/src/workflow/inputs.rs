@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::call::Call;
 use super::variables::{Env, Locals};
-use super::{ObjectKind, Pass, Snag, Verb};
+use super::{ObjectKind, Pass, Verb, WaitOrError};
 
 impl Pass<'_> {
     /// The inputs as the node holds them. Their values are added to `locals`.
@@ -18,7 +18,7 @@ impl Pass<'_> {
         call: Call,
         template: &Template,
         locals: &mut Locals,
-    ) -> Result<Option<Arguments>, Snag> {
+    ) -> Result<Option<Arguments>, WaitOrError> {
         let mut inputs = template.inputs.clone();
         let place = |input: &Parameter| format!("inputs.parameters.{}", input.name);
         let (mut passed, mut open) = (Vec::new(), Vec::new());
@@ -54,7 +54,12 @@ impl Pass<'_> {
     }
 
     /// The value that the caller gives, if it gives one.
-    fn argument(&mut self, call: Call, input: &Parameter, locals: &Locals) -> Result<Option<String>, Snag> {
+    fn argument(
+        &mut self,
+        call: Call,
+        input: &Parameter,
+        locals: &Locals,
+    ) -> Result<Option<String>, WaitOrError> {
         let Some(argument) = manifest::parameter(&call.arguments.parameters, &input.name) else {
             return Ok(None);
         };
@@ -76,7 +81,7 @@ impl Pass<'_> {
         }
     }
 
-    fn own_value(&mut self, call: Call, input: &Parameter, locals: &Locals) -> Result<String, Snag> {
+    fn own_value(&mut self, call: Call, input: &Parameter, locals: &Locals) -> Result<String, WaitOrError> {
         let env = Env::values(locals, call.inline_env());
         let scope = self.variables(Some(&env), &format!("{}:{}", call.name, input.name));
         let source = input.value_from.as_deref().filter(|source| source.config_map_key_ref.is_some());
@@ -88,16 +93,16 @@ impl Pass<'_> {
                 let source = scope.render_all(&source)?;
                 self.config_map_value(&source)
             }
-            (None, None, None) => Err(Snag::Fault("no value was supplied".into())),
+            (None, None, None) => Err(WaitOrError::Fault("no value was supplied".into())),
         }
     }
 
     /// The value of a `configMapKeyRef` whose tags are replaced.
-    pub(super) fn config_map_value(&mut self, source: &ValueFrom) -> Result<String, Snag> {
+    pub(super) fn config_map_value(&mut self, source: &ValueFrom) -> Result<String, WaitOrError> {
         let reference = source.config_map_key_ref.clone().unwrap_or_default();
         let (name, key) = (&reference.name, &reference.key);
         // The label is its owner's consent to be read with the controller's rights.
-        let found = match self.errand(Verb::Read, ObjectKind::ConfigMap, name, Value::Null)? {
+        let found = match self.object_request(Verb::Read, ObjectKind::ConfigMap, name, Value::Null)? {
             None => Err(format!("ConfigMap {name:?} does not exist")),
             Some(map) if map["metadata"]["labels"][names::CONFIG_MAP_TYPE] != "Parameter" => {
                 Err(format!("ConfigMap {name:?} needs the label {}: Parameter", names::CONFIG_MAP_TYPE))
@@ -107,6 +112,6 @@ impl Pass<'_> {
             }
         };
         let default = source.default.as_deref().or(reference.optional.then_some(""));
-        found.or_else(|reason| default.ok_or(Snag::Fault(reason))).map(str::to_owned)
+        found.or_else(|reason| default.ok_or(WaitOrError::Fault(reason))).map(str::to_owned)
     }
 }

@@ -11,7 +11,7 @@ use podreeve_model::status::Node;
 use serde_json::Value;
 
 use super::frame::Frame;
-use super::{ObjectKind, Pass, Snag, Verb};
+use super::{ObjectKind, Pass, Verb, WaitOrError};
 
 /// Templates with the workflow's `templateDefaults` applied, by their key.
 pub(super) type Cache = RefCell<HashMap<String, Arc<Template>>>;
@@ -40,13 +40,13 @@ impl<'a> Callee<'a> {
 
 /// The object in which a template's name is looked up.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Origin {
+pub(super) enum TemplateOwner {
     Workflow,
     Namespaced(String),
     Cluster(String),
 }
 
-impl Origin {
+impl TemplateOwner {
     pub fn of(frame: Option<&Frame>) -> Self {
         frame.map_or(Self::Workflow, |frame| frame.origin.clone())
     }
@@ -96,15 +96,15 @@ impl Pass<'_> {
         &self,
         callee: Callee,
         node: &Node,
-        caller: Origin,
-    ) -> Result<(Arc<Template>, Origin), Snag> {
+        caller: TemplateOwner,
+    ) -> Result<(Arc<Template>, TemplateOwner), WaitOrError> {
         let (origin, name) = match (callee, &node.template_ref) {
             (Callee::Inline(template), _) => {
                 self.budget.scan(super::budget::size_as_json(template));
                 return Ok((self.with_defaults(template)?, caller));
             }
             (_, Some(reference)) => {
-                (Origin::named(&reference.name, reference.cluster_scope), &reference.template)
+                (TemplateOwner::named(&reference.name, reference.cluster_scope), &reference.template)
             }
             (_, None) => (caller, &node.template_name),
         };
@@ -113,35 +113,37 @@ impl Pass<'_> {
             return Ok((template.clone(), origin));
         }
         let written = match origin {
-            Origin::Workflow => self.spec.templates.iter().find(|template| template.name == *name),
+            TemplateOwner::Workflow => self.spec.templates.iter().find(|template| template.name == *name),
             _ => self.workflow.status.stored_templates.get(&key).map(|template| &**template),
         };
-        let missing = || Snag::Fault(format!("template {name:?} not found in {}", origin.describe()));
+        let missing = || WaitOrError::Fault(format!("template {name:?} not found in {}", origin.describe()));
         let written = written.ok_or_else(missing)?;
         // Validation could not follow a name that is worked out at run time. Other faults show when
         // the template runs, but a field that we lack would go unnoticed.
-        if origin != Origin::Workflow
+        if origin != TemplateOwner::Workflow
             && let Some(problem) = manifest::unsupported_in(written).first()
         {
-            return Err(Snag::Fault(format!("{}: {problem}", origin.describe())));
+            return Err(WaitOrError::Fault(format!("{}: {problem}", origin.describe())));
         }
         let template = self.with_defaults(written)?;
         self.templates.borrow_mut().insert(key, template.clone());
         Ok((template, origin))
     }
 
-    fn with_defaults(&self, template: &Template) -> Result<Arc<Template>, Snag> {
+    fn with_defaults(&self, template: &Template) -> Result<Arc<Template>, WaitOrError> {
         match &self.spec.template_defaults {
-            Some(defaults) => manifest::with_defaults(template, defaults).map(Arc::new).map_err(Snag::Fault),
+            Some(defaults) => {
+                manifest::with_defaults(template, defaults).map(Arc::new).map_err(WaitOrError::Fault)
+            }
             None => Ok(Arc::new(template.clone())),
         }
     }
 
     /// The spec of a WorkflowTemplate or a ClusterWorkflowTemplate, if it exists.
-    pub(super) fn fetch(&mut self, origin: &Origin) -> Result<Option<WorkflowSpec>, Snag> {
+    pub(super) fn fetch(&mut self, origin: &TemplateOwner) -> Result<Option<WorkflowSpec>, WaitOrError> {
         let Some((_, kind, name)) = origin.object() else { return Ok(None) };
-        let Some(object) = self.errand(Verb::Read, kind, name, Value::Null)? else { return Ok(None) };
-        let unreadable = |error| Snag::Fault(format!("{} cannot be read: {error}", origin.describe()));
+        let Some(object) = self.object_request(Verb::Read, kind, name, Value::Null)? else { return Ok(None) };
+        let unreadable = |error| WaitOrError::Fault(format!("{} cannot be read: {error}", origin.describe()));
         super::start::refuse(&manifest::unknown_fields::<WorkflowSpec>(&object["spec"], "spec"))
             .map_err(|snag| snag.within(&origin.describe()))?;
         manifest::read_spec(&object["spec"]).map(Some).map_err(unreadable)
@@ -149,10 +151,12 @@ impl Pass<'_> {
 
     /// Follows every reference in `spec` whose object is named outright. What is missing is left
     /// for validation to report.
-    pub(super) fn reach(&mut self, spec: &WorkflowSpec) -> Result<Reached, Snag> {
+    pub(super) fn reach(&mut self, spec: &WorkflowSpec) -> Result<Reached, WaitOrError> {
         let mut pending = Vec::new();
-        spec.templates.iter().for_each(|template| calls_of(template, &Origin::Workflow, &mut pending));
-        spec.hooks.values().for_each(|hook| note(Callee::of_hook(hook), &Origin::Workflow, &mut pending));
+        spec.templates.iter().for_each(|template| calls_of(template, &TemplateOwner::Workflow, &mut pending));
+        spec.hooks
+            .values()
+            .for_each(|hook| note(Callee::of_hook(hook), &TemplateOwner::Workflow, &mut pending));
         let (mut reached, mut seen, mut wait) = (Reached::default(), BTreeSet::new(), None);
         while let Some((origin, name)) = pending.pop() {
             let Some((kind, _, object)) = origin.object() else { continue };
@@ -164,7 +168,7 @@ impl Pass<'_> {
                 match self.fetch(&origin) {
                     Ok(spec) => reached.objects.extend(spec.map(|spec| (object.clone(), Arc::new(spec)))),
                     // Carry on, so that the other objects are read side by side.
-                    Err(snag @ Snag::Wait(_)) => wait = Some(snag),
+                    Err(snag @ WaitOrError::Wait(_)) => wait = Some(snag),
                     Err(fault) => return Err(fault),
                 }
             }
@@ -185,8 +189,8 @@ impl Pass<'_> {
     }
 
     /// Stores the templates behind a reference whose object was not known at the start.
-    pub(super) fn store_late_reference(&mut self, reference: &TemplateRef) -> Result<(), Snag> {
-        let key = Origin::named(&reference.name, reference.cluster_scope).key(&reference.template);
+    pub(super) fn store_late_reference(&mut self, reference: &TemplateRef) -> Result<(), WaitOrError> {
+        let key = TemplateOwner::named(&reference.name, reference.cluster_scope).key(&reference.template);
         if self.workflow.status.stored_templates.contains_key(&key) {
             return Ok(());
         }
@@ -203,7 +207,11 @@ impl Pass<'_> {
     }
 }
 
-pub(super) fn calls_of(template: &Template, origin: &Origin, found: &mut Vec<(Origin, String)>) {
+pub(super) fn calls_of(
+    template: &Template,
+    origin: &TemplateOwner,
+    found: &mut Vec<(TemplateOwner, String)>,
+) {
     for step in template.calls() {
         note(Callee::of_step(step), origin, found);
         step.hooks.values().for_each(|hook| note(Callee::of_hook(hook), origin, found));
@@ -211,11 +219,13 @@ pub(super) fn calls_of(template: &Template, origin: &Origin, found: &mut Vec<(Or
     }
 }
 
-pub(super) fn note(callee: Callee, origin: &Origin, found: &mut Vec<(Origin, String)>) {
+pub(super) fn note(callee: Callee, origin: &TemplateOwner, found: &mut Vec<(TemplateOwner, String)>) {
     match callee {
         Callee::Local("") => {}
         Callee::Local(name) => found.push((origin.clone(), name.to_owned())),
-        Callee::Reference(to) => found.push((Origin::named(&to.name, to.cluster_scope), to.template.clone())),
+        Callee::Reference(to) => {
+            found.push((TemplateOwner::named(&to.name, to.cluster_scope), to.template.clone()))
+        }
         Callee::Inline(template) => calls_of(template, origin, found),
     }
 }

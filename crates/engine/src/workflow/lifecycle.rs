@@ -2,16 +2,16 @@
 
 use jiff::SignedDuration;
 use podreeve_model::manifest::{EXIT_HOOK, Hook, Shutdown, VolumeClaimGcStrategy};
-use podreeve_model::status::{Halt, NodeFlag, Phase, StatedWait, Verdict, Wait, names};
+use podreeve_model::status::{NodeFlag, Outcome, Phase, StatedWait, StopReason, Wait, names};
 use serde_json::Value;
 
 use super::call::{Call, Progress};
 use super::control::Control;
-use super::hooks::Anchor;
+use super::hooks::HookOwner;
 use super::library::Callee;
 use super::tree::is_within;
 use super::variables::{Env, Locals};
-use super::{ObjectKind, Pass, Snag, Verb, after};
+use super::{ObjectKind, Pass, Verb, WaitOrError, after};
 
 impl Pass<'_> {
     pub(super) fn workflow(&mut self) {
@@ -20,14 +20,14 @@ impl Pass<'_> {
             self.plan.urgent |= self.workflow.status.phase.replace(Phase::Pending) == Some(Phase::Running);
         }
         let started = self.workflow.status.phase == Some(Phase::Running);
-        let ended = match (&self.workflow.ledger.aborted, &self.workflow.spec) {
-            (Some(reason), _) => Ok(Verdict::error(reason)),
-            (None, Err(reason)) if started => Ok(Verdict::error(format!("invalid spec: {reason}"))),
+        let ended = match (&self.workflow.state.aborted, &self.workflow.spec) {
+            (Some(reason), _) => Ok(Outcome::error(reason)),
+            (None, Err(reason)) if started => Ok(Outcome::error(format!("invalid spec: {reason}"))),
             (None, _) if started => self.run_unless_changed(),
             (None, _) => match self.start() {
                 Ok(()) => self.run_to_end(),
-                Err(Stall::Wait(reason)) => Err(Some(reason)),
-                Err(Stall::Refusal(verdict)) => Ok(verdict),
+                Err(StartBlocker::Wait(reason)) => Err(Some(reason)),
+                Err(StartBlocker::Refusal(verdict)) => Ok(verdict),
             },
         };
         if self.is_over_budget() {
@@ -42,35 +42,35 @@ impl Pass<'_> {
         }
     }
 
-    fn start(&mut self) -> Result<(), Stall> {
+    fn start(&mut self) -> Result<(), StartBlocker> {
         if let Some(reason) = self.world.queued {
             // Not even its exit handler may run out of turn.
             let is_stopped = self.shutdown() != Shutdown::None;
             return Err(if is_stopped {
-                Stall::Refusal(self.stopped())
+                StartBlocker::Refusal(self.stopped())
             } else {
-                Stall::Wait(reason.clone())
+                StartBlocker::Wait(reason.clone())
             });
         }
-        let invalid = |message| Verdict::failed(format!("invalid spec: {message}"));
+        let invalid = |message| Outcome::failed(format!("invalid spec: {message}"));
         // A stop does not wait for access that may never come.
-        let stall = |pass: &Self, snag, verdict: fn(String) -> Verdict| match snag {
-            Snag::Wait(stated) if pass.shutdown() != Shutdown::None && !stated.wait.is_routine() => {
-                Stall::Refusal(pass.stopped())
+        let stall = |pass: &Self, snag, verdict: fn(String) -> Outcome| match snag {
+            WaitOrError::Wait(stated) if pass.shutdown() != Shutdown::None && !stated.wait.is_routine() => {
+                StartBlocker::Refusal(pass.stopped())
             }
-            snag => Stall::from(snag, verdict),
+            snag => StartBlocker::from(snag, verdict),
         };
-        self.check_restrictions().map_err(|snag| stall(self, snag, Verdict::error))?;
+        self.check_restrictions().map_err(|snag| stall(self, snag, Outcome::error))?;
         self.check_name().and_then(|()| self.settle_spec()).map_err(|snag| stall(self, snag, invalid))?;
         let settled = self.settle_repository().and_then(|()| self.take_workflow_locks());
         match settled.and_then(|()| self.create_shared_objects()) {
-            Err(Snag::Wait(_)) if self.shutdown() != Shutdown::None => {
-                return Err(Stall::Refusal(self.stopped()));
+            Err(WaitOrError::Wait(_)) if self.shutdown() != Shutdown::None => {
+                return Err(StartBlocker::Refusal(self.stopped()));
             }
-            created => created.map_err(|snag| Stall::from(snag, Verdict::error))?,
+            created => created.map_err(|snag| StartBlocker::from(snag, Outcome::error))?,
         }
         self.reopen();
-        let now = self.stamp();
+        let now = self.now_in_seconds();
         let status = &mut self.workflow.status;
         (status.phase, status.finished_at) = (Some(Phase::Running), None);
         status.started_at.get_or_insert(now);
@@ -79,21 +79,21 @@ impl Pass<'_> {
     }
 
     /// Steps come from the stored spec, so they need not wait for the template to be read. The verdict does.
-    fn run_unless_changed(&mut self) -> Result<Verdict, Option<StatedWait>> {
+    fn run_unless_changed(&mut self) -> Result<Outcome, Option<StatedWait>> {
         match self.check_unchanged() {
             Ok(()) => self.run_to_end(),
-            Err(Snag::Wait(reason)) => self.run_to_end().and(Err(Some(reason))),
-            Err(Snag::Fault(reason)) => {
-                self.workflow.ledger.aborted = Some(reason.clone());
+            Err(WaitOrError::Wait(reason)) => self.run_to_end().and(Err(Some(reason))),
+            Err(WaitOrError::Fault(reason)) => {
+                self.workflow.state.aborted = Some(reason.clone());
                 self.mark_moved();
-                Ok(Verdict::error(reason))
+                Ok(Outcome::error(reason))
             }
         }
     }
 
     /// The workflow's verdict once its entrypoint, hooks and exit handler have ended. Until then,
     /// the reason that something has not started, if there is one.
-    fn run_to_end(&mut self) -> Result<Verdict, Option<StatedWait>> {
+    fn run_to_end(&mut self) -> Result<Outcome, Option<StatedWait>> {
         let (spec, name) = (self.spec.clone(), self.workflow.name().to_owned());
         let control = self.control();
         let root_control = self.until_up(&name, &control);
@@ -114,11 +114,11 @@ impl Pass<'_> {
             Progress::Running | Progress::Serving => None,
             Progress::Dropped(verdict) => Some(verdict),
             Progress::Finished(phase) if phase.is_failure() => Some(self.node(&name).verdict()),
-            Progress::Finished(_) => Some(Verdict::SUCCESS),
+            Progress::Finished(_) => Some(Outcome::SUCCESS),
         };
-        let verdict = verdict.map(|verdict| match control.halt {
-            Some(Halt::Stop | Halt::Terminate) if verdict.phase.is_failure() => self.stopped(),
-            Some(halt) if verdict.phase.is_failure() => halt.verdict(),
+        let verdict = verdict.map(|verdict| match control.stop_reason {
+            Some(StopReason::Stop | StopReason::Terminate) if verdict.phase.is_failure() => self.stopped(),
+            Some(stop_reason) if verdict.phase.is_failure() => stop_reason.verdict(),
             _ => verdict,
         });
         self.outcome = verdict.as_ref().map(|verdict| verdict.phase);
@@ -126,14 +126,20 @@ impl Pass<'_> {
         let (no_locals, parents) = (Locals::default(), [name.clone()]);
         let env = Env::values(&no_locals, None);
         let finished = verdict.is_some();
-        let anchor =
-            Anchor { name: &name, parents: &parents, finished, caller: None, env: &env, control: &control };
+        let anchor = HookOwner {
+            name: &name,
+            parents: &parents,
+            finished,
+            caller: None,
+            env: &env,
+            control: &control,
+        };
         let hooks = self.lifecycle_hooks(anchor, &spec.hooks);
         let Some(verdict) = verdict.filter(|_| hooks.is_settled() && !hooks.serving) else {
             return Err(hooks.held.or(control.hold));
         };
         let exit_handler = self.exit_handler_name();
-        self.abandon(|node| !is_within(node, &exit_handler), &Halt::ScopeEnded.verdict());
+        self.abandon(|node| !is_within(node, &exit_handler), &StopReason::ScopeEnded.verdict());
 
         let on_exit =
             Hook { template: spec.on_exit.clone(), arguments: spec.arguments.clone(), ..Hook::default() };
@@ -141,7 +147,7 @@ impl Pass<'_> {
         let Some(hook) = literal.then_some(&on_exit).or(spec.hooks.get(EXIT_HOOK)) else {
             return Ok(verdict);
         };
-        match self.exit_hook(Anchor { parents: &[], ..anchor }, hook, literal) {
+        match self.exit_hook(HookOwner { parents: &[], ..anchor }, hook, literal) {
             Progress::Held(reason) => Err(Some(reason)),
             Progress::Running | Progress::Serving => Err(None),
             Progress::Finished(phase) if phase.is_failure() && !verdict.phase.is_failure() => {
@@ -158,28 +164,31 @@ impl Pass<'_> {
         let seconds = own.active_deadline_seconds.or(self.spec.active_deadline_seconds);
         let deadline =
             seconds.map(|seconds| after(self.workflow.status.started_at, SignedDuration::from_secs(seconds)));
-        let halt = match self.shutdown() {
-            Shutdown::Terminate => Some(Halt::Terminate),
-            Shutdown::Stop => Some(Halt::Stop),
-            Shutdown::None => deadline.filter(|deadline| self.has_come(*deadline)).map(|_| Halt::Deadline),
+        let stop_reason = match self.shutdown() {
+            Shutdown::Terminate => Some(StopReason::Terminate),
+            Shutdown::Stop => Some(StopReason::Stop),
+            Shutdown::None => {
+                deadline.filter(|deadline| self.has_come(*deadline)).map(|_| StopReason::Deadline)
+            }
         };
-        let hold = (own.suspend == Some(true) && halt.is_none()).then(|| Wait::WorkflowSuspended.into());
-        let hold = hold.or(self.world.queued.filter(|_| halt.is_none()).cloned());
-        Control { halt, hold, deadline, ..Control::default() }
+        let hold =
+            (own.suspend == Some(true) && stop_reason.is_none()).then(|| Wait::WorkflowSuspended.into());
+        let hold = hold.or(self.world.queued.filter(|_| stop_reason.is_none()).cloned());
+        Control { stop_reason, hold, deadline, ..Control::default() }
     }
 
     fn shutdown(&self) -> Shutdown {
         self.workflow.spec.as_ref().map_or(Shutdown::None, |spec| spec.shutdown)
     }
 
-    fn stopped(&self) -> Verdict {
-        Verdict::failed(format!("Stopped with strategy '{:?}'", self.shutdown()))
+    fn stopped(&self) -> Outcome {
+        Outcome::failed(format!("Stopped with strategy '{:?}'", self.shutdown()))
     }
 
     /// An entrypoint or a hook that is a daemon has nobody to serve, so it ends once it is up.
     pub(super) fn until_up(&self, name: &str, control: &Control) -> Control {
         let up = self.find(name).is_some_and(|node| !node.pod_ip.is_empty());
-        if up { control.halted(Halt::ScopeEnded) } else { control.clone() }
+        if up { control.halted(StopReason::ScopeEnded) } else { control.clone() }
     }
 
     pub(super) fn exit_handler_name(&self) -> String {
@@ -187,7 +196,7 @@ impl Pass<'_> {
     }
 
     /// Ends the unfinished nodes that no walk will reach, such as those of a step that was edited away.
-    fn abandon(&mut self, chosen: impl Fn(&str) -> bool, verdict: &Verdict) {
+    fn abandon(&mut self, chosen: impl Fn(&str) -> bool, verdict: &Outcome) {
         let nodes = self.workflow.status.nodes.values();
         let open = nodes.filter(|node| !node.phase.is_finished() && chosen(&node.name));
         for id in open.map(|node| node.id.clone()).collect::<Vec<_>>() {
@@ -196,8 +205,8 @@ impl Pass<'_> {
     }
 
     /// Waits until nothing of the workflow runs, and deletes what it shared.
-    fn wind_up(&mut self, verdict: &Verdict) -> Result<(), StatedWait> {
-        self.abandon(|_| true, &Verdict::error("the workflow has ended"));
+    fn wind_up(&mut self, verdict: &Outcome) -> Result<(), StatedWait> {
+        self.abandon(|_| true, &Outcome::error("the workflow has ended"));
         if let Some(reason) = self.lingering(self.workflow.name()) {
             return Err(reason);
         }
@@ -213,26 +222,27 @@ impl Pass<'_> {
         if self.spec.pod_disruption_budget.is_some() && self.workflow.status.phase == Some(Phase::Running) {
             doomed.push((ObjectKind::PodDisruptionBudget, self.workflow.name().to_owned()));
         }
-        match self.all_errands(doomed.into_iter().map(|(kind, name)| (Verb::Delete, kind, name, Value::Null)))
-        {
-            Err(Snag::Wait(reason)) => return Err(reason),
+        match self.all_object_requests(
+            doomed.into_iter().map(|(kind, name)| (Verb::Delete, kind, name, Value::Null)),
+        ) {
+            Err(WaitOrError::Wait(reason)) => return Err(reason),
             // They still go with the workflow, which owns them.
-            Err(Snag::Fault(reason)) => self.workflow.status.set_condition("SpecWarning", reason),
+            Err(WaitOrError::Fault(reason)) => self.workflow.status.set_condition("SpecWarning", reason),
             Ok(()) if collect => self.workflow.status.persistent_volume_claims.clear(),
             Ok(()) => {}
         }
         Ok(())
     }
 
-    fn complete(&mut self, verdict: Verdict) {
-        let now = self.stamp();
+    fn complete(&mut self, verdict: Outcome) {
+        let now = self.now_in_seconds();
         self.workflow.status.end(verdict, now);
         self.show_phase();
         let workflow = &mut *self.workflow;
         workflow.status.started_at.get_or_insert(now);
         workflow.status.set_condition("Completed", String::new());
-        workflow.ledger =
-            podreeve_model::status::Ledger { epoch: workflow.ledger.epoch + 1, ..Default::default() };
+        workflow.state =
+            podreeve_model::status::StateAnnotation { epoch: workflow.state.epoch + 1, ..Default::default() };
         self.mark_moved();
     }
 
@@ -246,16 +256,16 @@ impl Pass<'_> {
 }
 
 /// Why a workflow has not started.
-enum Stall {
+enum StartBlocker {
     Wait(StatedWait),
-    Refusal(Verdict),
+    Refusal(Outcome),
 }
 
-impl Stall {
-    fn from(snag: Snag, verdict: impl Fn(String) -> Verdict) -> Self {
+impl StartBlocker {
+    fn from(snag: WaitOrError, verdict: impl Fn(String) -> Outcome) -> Self {
         match snag {
-            Snag::Wait(reason) => Self::Wait(reason),
-            Snag::Fault(message) => Self::Refusal(verdict(message)),
+            WaitOrError::Wait(reason) => Self::Wait(reason),
+            WaitOrError::Fault(message) => Self::Refusal(verdict(message)),
         }
     }
 }

@@ -4,19 +4,19 @@ use std::collections::BTreeSet;
 
 use podreeve_model::manifest::Synchronization;
 use podreeve_model::status::{
-    Claim, Lock, LockWait, NodeType, Phase, TIMEOUT, Verdict, WHOLE_WORKFLOW, Wait, lock_summary,
+    Lock, LockRequest, LockWait, NodeType, Outcome, Phase, TIMEOUT, WHOLE_WORKFLOW, Wait, lock_summary,
 };
 
-use super::call::{Bound, Call, Progress};
+use super::call::{BoundCall, Call, Progress};
 use super::variables::Scope;
-use super::{Grant, Pass, Snag, after};
+use super::{Grant, Pass, WaitOrError, after};
 
 /// The most claims that a workflow has waiting for the same locks. Its other nodes queue behind
 /// those, which keeps a wide fan-out's claims from outgrowing their annotation.
 const WAITING_LIMIT: usize = 32;
 
 impl Pass<'_> {
-    pub(super) fn take_workflow_locks(&mut self) -> Result<(), Snag> {
+    pub(super) fn take_workflow_locks(&mut self) -> Result<(), WaitOrError> {
         let Some(written) = self.spec.synchronization.clone() else { return Ok(()) };
         let locks = self.locks(&written, &self.variables(None, WHOLE_WORKFLOW))?;
         self.claim(WHOLE_WORKFLOW, locks)
@@ -24,11 +24,16 @@ impl Pass<'_> {
 
     pub(super) fn has_locks(&self, id: &str) -> bool {
         self.node(id).synchronization_status.is_none()
-            && self.workflow.ledger.claims.get(id).is_some_and(|claim| claim.held)
+            && self.workflow.state.claims.get(id).is_some_and(|claim| claim.held)
     }
 
     /// Lets a node that waits for its template's locks go on, if it now may. Returns whether it did.
-    pub(super) fn take_locks(&mut self, id: &str, call: Call, bound: &Bound) -> Result<bool, Snag> {
+    pub(super) fn take_locks(
+        &mut self,
+        id: &str,
+        call: Call,
+        bound: &BoundCall,
+    ) -> Result<bool, WaitOrError> {
         let env = call.body_env(bound);
         let scope = self.variables(Some(&env), call.name);
         let locks = self.locks(&bound.template.synchronization.clone().unwrap_or_default(), &scope)?;
@@ -37,8 +42,11 @@ impl Pass<'_> {
             .filter(|_| self.node(id).kind == NodeType::Pod);
         let timed_out =
             timeout.is_some_and(|timeout| self.has_come(after(self.node(id).started_at, timeout)));
-        if let Some(verdict) =
-            call.control.halt.map(|halt| halt.verdict()).or(timed_out.then(|| Verdict::timed_out(TIMEOUT)))
+        if let Some(verdict) = call
+            .control
+            .stop_reason
+            .map(|stop_reason| stop_reason.verdict())
+            .or(timed_out.then(|| Outcome::timed_out(TIMEOUT)))
         {
             self.finish(id, verdict);
             return Ok(false);
@@ -48,30 +56,30 @@ impl Pass<'_> {
         // It holds no slot while it waits for a lock, and no lock while it waits for a slot. Either
         // could be what the holder of the other needs.
         if let Some(Progress::Held(reason)) = self.hindrance(call.frame(), call.control) {
-            if self.workflow.ledger.claims.contains_key(id) {
+            if self.workflow.state.claims.contains_key(id) {
                 self.claim(id, locks)?;
-                self.workflow.ledger.claims.remove(id);
-                self.workflow.ledger.turns += 1;
+                self.workflow.state.claims.remove(id);
+                self.workflow.state.turns += 1;
             }
-            return Err(Snag::Wait(reason));
+            return Err(WaitOrError::Wait(reason));
         }
         self.claim(id, locks)?;
         let node = self.node_mut(id);
         node.synchronization_status = None;
         node.set_wait(None);
         node.phase = if node.kind == NodeType::Pod { Phase::Pending } else { Phase::Running };
-        self.tally.count(&self.workflow.status.nodes[id]);
+        self.counts.count(&self.workflow.status.nodes[id]);
         self.mark_moved();
         Ok(true)
     }
 
-    fn locks(&self, written: &Synchronization, scope: &Scope) -> Result<BTreeSet<Lock>, Snag> {
+    fn locks(&self, written: &Synchronization, scope: &Scope) -> Result<BTreeSet<Lock>, WaitOrError> {
         let wanted = scope.render_all(written).map_err(|snag| snag.within("synchronization"))?;
         let own = &self.workflow.metadata.namespace;
         let allowed = |namespace: String| match namespace {
             _ if namespace.is_empty() => Ok(own.clone()),
             _ if self.world.config.allows_lock(own, &namespace) => Ok(namespace),
-            _ => Err(Snag::Fault(format!(
+            _ => Err(WaitOrError::Fault(format!(
                 "synchronization: the lock is in namespace {namespace}, which is neither the workflow's own \
                  nor listed under sharedLockNamespaces in the controller's ConfigMap"
             ))),
@@ -92,34 +100,34 @@ impl Pass<'_> {
     }
 
     /// `Ok` once `holder` has the locks.
-    fn claim(&mut self, holder: &str, locks: BTreeSet<Lock>) -> Result<(), Snag> {
+    fn claim(&mut self, holder: &str, locks: BTreeSet<Lock>) -> Result<(), WaitOrError> {
         let Some(first) = locks.first() else { return Ok(()) };
         let queued = Wait::LockClaimed { lock: first.to_string() }.into();
-        let (since, priority) = (Some(self.stamp()), self.spec.priority.unwrap_or(0));
-        let ledger = &mut self.workflow.ledger;
-        let turn = ledger.claims.get(holder).map_or(ledger.turns, |claim| claim.turn);
-        let grant = self.world.grants.get(&(ledger.epoch, holder.to_owned(), turn));
-        match (ledger.claims.get_mut(holder), grant) {
+        let (since, priority) = (Some(self.now_in_seconds()), self.spec.priority.unwrap_or(0));
+        let state = &mut self.workflow.state;
+        let turn = state.claims.get(holder).map_or(state.turns, |claim| claim.turn);
+        let grant = self.world.grants.get(&(state.epoch, holder.to_owned(), turn));
+        match (state.claims.get_mut(holder), grant) {
             (Some(claim), _) if claim.held => Ok(()),
             (Some(claim), Some(Grant::Granted)) => {
                 claim.held = true;
                 self.mark_moved();
                 Ok(())
             }
-            (Some(_), Some(Grant::Refused(reason))) => Err(Snag::Fault(reason.clone())),
-            (Some(_), Some(Grant::Waiting(reason))) => Err(Snag::Wait(reason.clone())),
-            (Some(_), None) => Err(Snag::Wait(queued)),
+            (Some(_), Some(Grant::Refused(reason))) => Err(WaitOrError::Fault(reason.clone())),
+            (Some(_), Some(Grant::Waiting(reason))) => Err(WaitOrError::Wait(reason.clone())),
+            (Some(_), None) => Err(WaitOrError::Wait(queued)),
             (None, _) => {
-                if ledger.claims.values().filter(|claim| !claim.held && claim.locks == locks).count()
+                if state.claims.values().filter(|claim| !claim.held && claim.locks == locks).count()
                     < WAITING_LIMIT
                 {
                     self.budget.prepare(super::budget::size_as_json(&locks));
-                    ledger
+                    state
                         .claims
-                        .insert(holder.to_owned(), Claim { locks, priority, since, held: false, turn });
+                        .insert(holder.to_owned(), LockRequest { locks, priority, since, held: false, turn });
                     self.plan.urgent = true;
                 }
-                Err(Snag::Wait(queued))
+                Err(WaitOrError::Wait(queued))
             }
         }
     }
@@ -127,16 +135,19 @@ impl Pass<'_> {
     /// Gives up the locks of nodes that have ended, whoever ended them, and shows the rest. A node can end
     /// before its sidecars do, or on a record that its step has forged, so a holder waits for its containers.
     pub(super) fn release_locks(&mut self) {
-        let is_spent = |(holder, claim): &(&String, &Claim)| match self.workflow.status.nodes.get(*holder) {
-            Some(node) => node.phase.is_finished() && !(claim.held && self.lingering(&node.name).is_some()),
-            None => *holder != WHOLE_WORKFLOW,
-        };
-        let claims = self.workflow.ledger.claims.iter();
+        let is_spent =
+            |(holder, claim): &(&String, &LockRequest)| match self.workflow.status.nodes.get(*holder) {
+                Some(node) => {
+                    node.phase.is_finished() && !(claim.held && self.lingering(&node.name).is_some())
+                }
+                None => *holder != WHOLE_WORKFLOW,
+            };
+        let claims = self.workflow.state.claims.iter();
         let spent: Vec<_> = claims.filter(is_spent).map(|(holder, _)| holder.clone()).collect();
         let workflow = &mut *self.workflow;
-        spent.iter().for_each(|holder| drop(workflow.ledger.claims.remove(holder)));
+        spent.iter().for_each(|holder| drop(workflow.state.claims.remove(holder)));
         workflow.status.synchronization =
-            lock_summary(&workflow.metadata.namespace, &workflow.metadata.name, &workflow.ledger.claims);
+            lock_summary(&workflow.metadata.namespace, &workflow.metadata.name, &workflow.state.claims);
         if !spent.is_empty() {
             self.mark_moved();
         }

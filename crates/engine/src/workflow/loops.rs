@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::budget::{Budget, COSTLY_STEPS};
 use super::item::Item;
 use super::variables::{Env, Scope};
-use super::{Pass, Snag};
+use super::{Pass, WaitOrError};
 
 /// Variables that can change while a loop is under way.
 const VOLATILE: [&str; 4] =
@@ -25,8 +25,8 @@ impl Pass<'_> {
         name: &str,
         env: &Env,
         began: Timestamp,
-    ) -> Result<Vec<Item>, Snag> {
-        if let Some(pinned) = self.workflow.ledger.loops.get(name) {
+    ) -> Result<Vec<Item>, WaitOrError> {
+        if let Some(pinned) = self.workflow.state.loops.get(name) {
             return Ok(pinned.iter().cloned().map(Item).collect());
         }
         self.budget.next_step();
@@ -39,14 +39,14 @@ impl Pass<'_> {
         let written = serde_json::to_string(&(&step.with_items, &step.with_param, &step.with_sequence))?;
         let fits = || {
             let stored =
-                self.workflow.ledger.loops.iter().flat_map(|(name, items)| items.iter().chain([name]));
+                self.workflow.state.loops.iter().flat_map(|(name, items)| items.iter().chain([name]));
             let all = stored.chain(items.iter().map(|item| &item.0));
             name.len() + all.map(|text| text.len() + 1).sum::<usize>() <= STORED_ITEMS
         };
         let is_costly = self.budget.steps() - before >= COSTLY_STEPS;
         if VOLATILE.iter().any(|name| written.contains(name)) || (is_costly && fits()) {
             self.workflow
-                .ledger
+                .state
                 .loops
                 .insert(name.to_owned(), items.iter().map(|item| item.0.clone()).collect());
             self.plan.urgent = true;
@@ -55,18 +55,21 @@ impl Pass<'_> {
     }
 }
 
-fn expand(step: &Step, scope: &Scope, budget: &Budget) -> Result<Vec<Item>, Snag> {
+fn expand(step: &Step, scope: &Scope, budget: &Budget) -> Result<Vec<Item>, WaitOrError> {
     let items = if let Some(sequence) = &step.with_sequence {
         count(sequence, scope, budget).map_err(|snag| snag.within("withSequence"))?
     } else if step.with_param.is_empty() {
         let items = scope.render_all(&step.with_items).map_err(|snag| snag.within("withItems"))?;
         items.into_iter().map(Item::from).collect()
     } else {
-        let text = scope.render(&step.with_param).map_err(|error| Snag::from(error).within("withParam"))?;
+        let text =
+            scope.render(&step.with_param).map_err(|error| WaitOrError::from(error).within("withParam"))?;
         within_limit(Item::count(&text) as u64)?;
         Item::list(&text).map_err(|error| {
             let start = &text[..text.floor_char_boundary(200)];
-            Snag::Fault(format!("withParam value could not be parsed as a JSON list: {start}: {error}"))
+            WaitOrError::Fault(format!(
+                "withParam value could not be parsed as a JSON list: {start}: {error}"
+            ))
         })?
     };
     within_limit(items.len() as u64)?;
@@ -75,20 +78,22 @@ fn expand(step: &Step, scope: &Scope, budget: &Budget) -> Result<Vec<Item>, Snag
     Ok(items)
 }
 
-fn within_limit(count: u64) -> Result<(), Snag> {
+fn within_limit(count: u64) -> Result<(), WaitOrError> {
     match count > FAN_OUT_LIMIT as u64 {
-        true => Err(Snag::Fault(format!("the loop has {count} items, past the limit of {FAN_OUT_LIMIT}"))),
+        true => {
+            Err(WaitOrError::Fault(format!("the loop has {count} items, past the limit of {FAN_OUT_LIMIT}")))
+        }
         false => Ok(()),
     }
 }
 
-fn count(sequence: &Sequence, scope: &Scope, budget: &Budget) -> Result<Vec<Item>, Snag> {
+fn count(sequence: &Sequence, scope: &Scope, budget: &Budget) -> Result<Vec<Item>, WaitOrError> {
     let start: i64 = scope.number("start", sequence.start.as_deref())?.unwrap_or(0);
     let end: Option<i64> = scope.number("end", sequence.end.as_deref())?;
     let (length, stride) = match (end, scope.number::<u64>("count", sequence.count.as_deref())?) {
         (Some(end), _) => (start.abs_diff(end).saturating_add(1), if end < start { -1 } else { 1 }),
         (None, Some(count)) => (count, 1),
-        (None, None) => return Err(Snag::Fault("it needs a count or an end".into())),
+        (None, None) => return Err(WaitOrError::Fault("it needs a count or an end".into())),
     };
     within_limit(length)?;
     let format = scope.render(&sequence.format)?;
@@ -102,12 +107,13 @@ fn count(sequence: &Sequence, scope: &Scope, budget: &Budget) -> Result<Vec<Item
 }
 
 /// Go's `Sprintf`, for one whole number.
-fn format_number(format: &str, number: i64) -> Result<String, Snag> {
+fn format_number(format: &str, number: i64) -> Result<String, WaitOrError> {
     let mut text = String::new();
     let mut rest = format;
     while let Some((before, directive)) = rest.split_once('%') {
-        let unsupported =
-            || Snag::Fault(format!("format {format:?} needs a verb for a number, such as %d, %03d or %x"));
+        let unsupported = || {
+            WaitOrError::Fault(format!("format {format:?} needs a verb for a number, such as %d, %03d or %x"))
+        };
         let at =
             directive.find(|c: char| !c.is_ascii_digit() && !"+-.".contains(c)).ok_or_else(unsupported)?;
         let (flags, size) = directive[..at].split_at(directive.find(|c| !"+-0".contains(c)).unwrap_or(at));

@@ -6,7 +6,7 @@ use podreeve_model::status::{Memoization, Node, names};
 use serde_json::{Value, json};
 
 use super::variables::Env;
-use super::{Answer, ErrandId, ObjectKind, Pass, Snag, Verb, after};
+use super::{Answer, ObjectKind, ObjectRequest, Pass, Verb, WaitOrError, after};
 
 /// How long a step's dependants wait for a cache that cannot be written just now.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
@@ -31,7 +31,7 @@ impl Pass<'_> {
         env: &Env,
         name: &str,
         node: &mut Node,
-    ) -> Result<(), Snag> {
+    ) -> Result<(), WaitOrError> {
         let scope = self.variables(Some(env), name);
         let (key, cache_name) = (scope.render(&written.key)?, scope.render(&written.cache.config_map.name)?);
         let max_age = scope.duration("maxAge", Some(&written.max_age))?;
@@ -39,13 +39,13 @@ impl Pass<'_> {
             || key.len() > 253
             || !key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         {
-            return Err(Snag::Fault(format!(
+            return Err(WaitOrError::Fault(format!(
                 "invalid cache key {key:?}: use up to 253 letters, digits, `-`, `_` and `.`"
             )));
         }
-        let cache = self.errand(Verb::Read, ObjectKind::ConfigMap, &cache_name, Value::Null)?;
+        let cache = self.object_request(Verb::Read, ObjectKind::ConfigMap, &cache_name, Value::Null)?;
         if cache.is_some_and(|cache| cache["metadata"]["labels"][names::CONFIG_MAP_TYPE] != "Cache") {
-            return Err(Snag::Fault(format!(
+            return Err(WaitOrError::Fault(format!(
                 "ConfigMap {cache_name:?} needs the label {}: Cache",
                 names::CONFIG_MAP_TYPE
             )));
@@ -77,7 +77,7 @@ impl Pass<'_> {
     pub(super) fn remember(&mut self, id: &str) -> bool {
         let node = self.node(id);
         let Some(memo) =
-            node.memoization_status.clone().filter(|_| self.workflow.ledger.uncached.contains(id))
+            node.memoization_status.clone().filter(|_| self.workflow.state.uncached.contains(id))
         else {
             return true;
         };
@@ -93,15 +93,15 @@ impl Pass<'_> {
             "metadata": {"name": memo.cache_name, "labels": {names::CONFIG_MAP_TYPE: "Cache"}},
             "data": {&memo.key: json!(entry).to_string()},
         });
-        let errand = ErrandId {
+        let object_request = ObjectRequest {
             verb: Verb::Merge(names::hash(id)),
             kind: ObjectKind::ConfigMap,
             name: memo.cache_name,
         };
-        let stuck = matches!(self.world.answers.get(&errand), Some(Answer::Waiting(..)));
-        match self.ask(errand, cache) {
+        let stuck = matches!(self.world.answers.get(&object_request), Some(Answer::Waiting(..)));
+        match self.ask(object_request, cache) {
             Ok(_) => {}
-            Err(Snag::Wait(_)) if !stuck || !self.has_come(after(time, PATIENCE)) => return false,
+            Err(WaitOrError::Wait(_)) if !stuck || !self.has_come(after(time, PATIENCE)) => return false,
             // A full cache costs the next run some time, and this one nothing.
             Err(snag) => {
                 let reason = snag.into_message();
@@ -110,7 +110,7 @@ impl Pass<'_> {
                 self.workflow.status.set_condition("MemoizationError", message);
             }
         }
-        self.workflow.ledger.uncached.remove(id);
+        self.workflow.state.uncached.remove(id);
         self.mark_moved();
         true
     }

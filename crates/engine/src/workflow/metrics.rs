@@ -8,7 +8,7 @@ use podreeve_template::{
 };
 
 use super::variables::{Env, Locals, Scope};
-use super::{Measure, Pass, Sample, Snag};
+use super::{Measure, Pass, Sample, WaitOrError};
 
 impl Pass<'_> {
     /// Measures a node that was unfinished when this walk came to it.
@@ -78,13 +78,13 @@ impl Pass<'_> {
 }
 
 /// `None` if its `when` is false. `running` is the start of what is measured, unless that has ended.
-fn sample(metric: &Metric, scope: &Scope, running: Option<Timestamp>) -> Result<Option<Sample>, Snag> {
+fn sample(metric: &Metric, scope: &Scope, running: Option<Timestamp>) -> Result<Option<Sample>, WaitOrError> {
     if !scope.when(&scope.render(&metric.when)?)? {
         return Ok(None);
     }
     let number = |text: &str| {
         let number = scope.number::<f64>("value", Some(text))?.filter(|number| number.is_finite());
-        number.ok_or_else(|| Snag::Fault("its value is not a number".into()))
+        number.ok_or_else(|| WaitOrError::Fault("its value is not a number".into()))
     };
     let is_duration = |text: &str| {
         matches!(
@@ -96,7 +96,7 @@ fn sample(metric: &Metric, scope: &Scope, running: Option<Timestamp>) -> Result<
         (_, Some(gauge), _, Some(started)) if is_duration(&gauge.value) => Measure::Running(started),
         (_, _, _, Some(_)) => return Ok(None),
         (Some(counter), _, _, None) => match number(&counter.value)? {
-            step if step < 0.0 => return Err(Snag::Fault("a counter cannot go down".into())),
+            step if step < 0.0 => return Err(WaitOrError::Fault("a counter cannot go down".into())),
             step => Measure::Count(step),
         },
         (_, Some(gauge), _, None) => match gauge.operation {
@@ -108,16 +108,16 @@ fn sample(metric: &Metric, scope: &Scope, running: Option<Timestamp>) -> Result<
             Measure::Observe(number(&histogram.value)?, histogram.buckets.clone())
         }
         (None, None, None, None) => {
-            return Err(Snag::Fault("it needs `counter`, `gauge` or `histogram`".into()));
+            return Err(WaitOrError::Fault("it needs `counter`, `gauge` or `histogram`".into()));
         }
     };
     let label = |label: &podreeve_model::manifest::MetricLabel| {
         Ok((scope.render(&label.key)?, scope.render(&label.value)?))
     };
-    let labels = metric.labels.iter().map(label).collect::<Result<_, Snag>>()?;
+    let labels = metric.labels.iter().map(label).collect::<Result<_, WaitOrError>>()?;
     let sample = Sample { name: scope.render(&metric.name)?, help: metric.help.clone(), labels, measure };
     if let Some(name) = sample.labels.keys().chain([&sample.name]).find(|name| !is_metric_name(name)) {
-        return Err(Snag::Fault(format!("{name:?} is not a valid name")));
+        return Err(WaitOrError::Fault(format!("{name:?} is not a valid name")));
     }
     Ok(Some(sample))
 }

@@ -69,7 +69,7 @@ pub struct Cache {
     index: Option<index::Index>,
     templates: library::Cache,
     groups: HashMap<NodeId, group::Members>,
-    scopes: HashMap<NodeId, scope::Known>,
+    scopes: HashMap<NodeId, scope::ScopeCache>,
 }
 
 /// As [`advance`], for a driver that keeps one workflow in memory, and changes none of its nodes but to end
@@ -100,7 +100,7 @@ pub fn advance_cached(
 
 /// Makes a workflow that cannot go on end as an Error, once its pods have.
 pub fn abort(workflow: &mut Workflow, reason: String) {
-    workflow.ledger.aborted.get_or_insert(abridged(reason));
+    workflow.state.aborted.get_or_insert(abridged(reason));
 }
 
 /// The state of one call of [`advance`].
@@ -114,8 +114,8 @@ struct Pass<'a> {
     templates: library::Cache,
     index: index::Index,
     groups: HashMap<NodeId, group::Members>,
-    scopes: HashMap<NodeId, scope::Known>,
-    tally: control::Tally,
+    scopes: HashMap<NodeId, scope::ScopeCache>,
+    counts: control::ActiveCounts,
     budget: budget::Budget,
     is_interrupted: &'a dyn Fn() -> bool,
     /// The nodes that this pass has added, each with the number of its walk.
@@ -129,26 +129,26 @@ struct Pass<'a> {
 
 /// Why something cannot be done.
 #[derive(Debug)]
-enum Snag {
-    /// Not yet: an errand is under way.
+enum WaitOrError {
+    /// Not yet: an object request is under way.
     Wait(StatedWait),
     /// Not at all.
     Fault(String),
 }
 
-impl From<podreeve_template::Error> for Snag {
+impl From<podreeve_template::Error> for WaitOrError {
     fn from(error: podreeve_template::Error) -> Self {
         Self::Fault(error.to_string())
     }
 }
 
-impl From<serde_json::Error> for Snag {
+impl From<serde_json::Error> for WaitOrError {
     fn from(error: serde_json::Error) -> Self {
         Self::Fault(error.to_string())
     }
 }
 
-impl Snag {
+impl WaitOrError {
     fn into_message(self) -> String {
         let (Self::Fault(message) | Self::Wait(StatedWait { message, .. })) = self;
         message
@@ -184,7 +184,7 @@ impl<'a> Pass<'a> {
             plan: Plan::default(),
             launches: BTreeMap::new(),
             templates: cache.templates,
-            tally: control::Tally::default(),
+            counts: control::ActiveCounts::default(),
             outcome: None,
             moved: false,
         }
@@ -197,7 +197,7 @@ impl<'a> Pass<'a> {
             samples: std::mem::take(&mut self.plan.samples),
             ..Plan::default()
         };
-        self.tally = self.index.tally(&mut self.workflow.status.nodes);
+        self.counts = self.index.counts(&mut self.workflow.status.nodes);
         self.budget.step(self.index.unfinished());
         self.walks += 1;
         self.moved = false;
@@ -206,7 +206,7 @@ impl<'a> Pass<'a> {
     /// Starts the counts afresh, after nodes have been removed or reopened.
     fn reindex(&mut self) {
         self.index = index::Index::of(&mut self.workflow.status.nodes);
-        self.tally = self.index.tally(&mut self.workflow.status.nodes);
+        self.counts = self.index.counts(&mut self.workflow.status.nodes);
         self.groups.clear();
         self.scopes.clear();
         self.templates.take();
@@ -221,7 +221,7 @@ impl<'a> Pass<'a> {
             node.children.retain(|id| !added.contains_key(id));
             node.outbound_nodes.retain(|id| !added.contains_key(id));
         }
-        self.workflow.ledger.loops.clear();
+        self.workflow.state.loops.clear();
         self.launches.clear();
         self.plan.steps += std::mem::take(&mut self.budget).steps();
         abort(self.workflow, limit.to_string());
@@ -249,7 +249,7 @@ impl<'a> Pass<'a> {
         self.plan.urgent = true;
     }
 
-    fn stamp(&self) -> Timestamp {
+    fn now_in_seconds(&self) -> Timestamp {
         whole_seconds(self.world.now)
     }
 

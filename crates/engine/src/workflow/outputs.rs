@@ -8,22 +8,22 @@ use podreeve_template;
 
 use super::frame::Frame;
 use super::variables::{Env, Scope};
-use super::{Collected, Pass, Snag};
+use super::{Collected, Pass, WaitOrError};
 
 /// The outputs of a pod, and the first reason that they are not complete.
-pub(super) struct Harvest {
+pub(super) struct CollectedOutputs {
     pub outputs: Outputs,
     pub lack: Option<String>,
 }
 
 /// Joins what the executor sent with what its node holds from an earlier, fuller report.
-pub(super) fn harvest(
+pub(super) fn collect_outputs(
     template: &Template,
     scope: &Scope,
     wants_result: bool,
     collected: &Collected,
     stored: Option<&Outputs>,
-) -> Result<Harvest, Snag> {
+) -> Result<CollectedOutputs, WaitOrError> {
     let mut lack = None;
     let mut take = |what: String, captured: Option<&Captured>, stored: Option<&str>| {
         let reason = match (captured, stored) {
@@ -55,15 +55,15 @@ pub(super) fn harvest(
         }
         outputs.parameters.push(output);
     }
-    Ok(Harvest { outputs, lack })
+    Ok(CollectedOutputs { outputs, lack })
 }
 
 impl Pass<'_> {
     /// The outputs of a steps or DAG template that has succeeded.
-    pub(super) fn scope_outputs(&self, frame: &Frame, env: &Env) -> Result<Option<Outputs>, Snag> {
+    pub(super) fn scope_outputs(&self, frame: &Frame, env: &Env) -> Result<Option<Outputs>, WaitOrError> {
         let scope = self.variables(Some(env), frame.name);
         let output = |declared: &Parameter| {
-            let within = |snag: Snag| snag.within(&format!("outputs.parameters.{}", declared.name));
+            let within = |snag: WaitOrError| snag.within(&format!("outputs.parameters.{}", declared.name));
             let value = derive(declared, &scope).map_err(within)?;
             Ok(Parameter {
                 global_name: scope.render(&declared.global_name)?,
@@ -71,14 +71,14 @@ impl Pass<'_> {
             })
         };
         let parameters: Vec<_> =
-            frame.template.outputs.parameters.iter().map(output).collect::<Result<_, Snag>>()?;
+            frame.template.outputs.parameters.iter().map(output).collect::<Result<_, WaitOrError>>()?;
         let artifacts = super::artifacts::of_scope(frame.template, &scope)?;
         let outputs = Outputs { parameters, artifacts, ..Outputs::default() };
         Ok(Some(outputs).filter(|outputs| *outputs != Outputs::default()))
     }
 }
 
-fn derive(declared: &Parameter, scope: &Scope) -> Result<String, Snag> {
+fn derive(declared: &Parameter, scope: &Scope) -> Result<String, WaitOrError> {
     let Some(source) = &declared.value_from else {
         return Ok(scope.render(declared.value.as_deref().unwrap_or_default())?);
     };

@@ -3,14 +3,14 @@
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::manifest::{ContainerSet, Outputs, Template};
 use podreeve_model::status::{
-    Cause, Node, NodeType, PENDING_TIMEOUT, Phase, StatedWait, TIMEOUT, Verdict, Wait,
+    Cause, Node, NodeType, Outcome, PENDING_TIMEOUT, Phase, StatedWait, TIMEOUT, Wait,
 };
 use serde_json::Value;
 
-use super::call::{Bound, Call};
-use super::outputs::harvest;
-use super::tree::Place;
-use super::{Collected, Ending, Observation, Pass, Snag, State, after};
+use super::call::{BoundCall, Call};
+use super::outputs::collect_outputs;
+use super::tree::NodePosition;
+use super::{Collected, Ending, Observation, Pass, State, WaitOrError, after};
 
 /// How often a pod that was disrupted before it ran anything is replaced, with no retry used.
 const REPLACEMENTS: u32 = 3;
@@ -21,24 +21,24 @@ const ARTIFACTS_WITHHELD: &str = "the list of stored artifacts is too large for 
                                   and the executor could not reach the controller";
 
 /// One of a pod's deadlines, and how it ends if that passes.
-struct Limit {
+struct PodDeadline {
     at: Timestamp,
-    verdict: Verdict,
+    verdict: Outcome,
     /// Whether it still holds once the command runs.
     lasts: bool,
 }
 
 impl Pass<'_> {
-    pub(super) fn pod(&mut self, id: &str, call: Call, bound: &Bound) -> Result<(), Snag> {
-        let attempt = self.workflow.ledger.attempt(id);
+    pub(super) fn pod(&mut self, id: &str, call: Call, bound: &BoundCall) -> Result<(), WaitOrError> {
+        let attempt = self.workflow.state.attempt(id);
         let observation = self.world.attempts.get(&attempt);
         let limits = self.limits(id, call, bound, observation)?;
         let limit = limits.iter().min_by_key(|limit| limit.at);
         let daemon = bound.template.daemon == Some(true);
         // The verdict that goes with the wish to end it, if there is such a wish.
-        let stop = match (call.control.halt, limit) {
-            (Some(_), _) if daemon => Some(Verdict::SUCCESS),
-            (Some(halt), _) => Some(halt.verdict()),
+        let stop = match (call.control.stop_reason, limit) {
+            (Some(_), _) if daemon => Some(Outcome::SUCCESS),
+            (Some(stop_reason), _) => Some(stop_reason.verdict()),
             (None, Some(limit)) if self.has_come(limit.at) => Some(limit.verdict.clone()),
             (None, _) => None,
         };
@@ -106,9 +106,9 @@ impl Pass<'_> {
         &self,
         id: &str,
         call: Call,
-        bound: &Bound,
+        bound: &BoundCall,
         observation: Option<&Observation>,
-    ) -> Result<Vec<Limit>, Snag> {
+    ) -> Result<Vec<PodDeadline>, WaitOrError> {
         let (node, template, env) = (self.node(id), &bound.template, call.body_env(bound));
         let scope = self.variables(Some(&env), call.name);
         // A pod that is ended for pending too long has still never started, and its limit must stand.
@@ -118,17 +118,17 @@ impl Pass<'_> {
             State::Ended(ending) => !ending.ran || ending.exit_code.is_none(),
         };
         // A resource template's pod may be replaced long after the step's start.
-        let resumed = template.resource.is_some() && self.workflow.ledger.attempt(id).replacement > 0;
+        let resumed = template.resource.is_some() && self.workflow.state.attempt(id).replacement > 0;
         let pending = node.phase == Phase::Pending && observation.is_none_or(unstarted) && !resumed;
-        let limit = |at, message: &str| Limit { at, verdict: Verdict::timed_out(message), lasts: true };
+        let limit = |at, message: &str| PodDeadline { at, verdict: Outcome::timed_out(message), lasts: true };
         let too_long = Cause::Deadline.to_string();
 
         let timeout = scope.duration("timeout", Some(&template.timeout))?;
         let timeout = timeout
             .map(|time| limit(after(node.started_at, time), if pending { TIMEOUT } else { &too_long }));
         let waited = scope.duration("pendingTimeout", Some(&template.pending_timeout))?.filter(|_| pending);
-        let waited =
-            waited.map(|time| Limit { lasts: false, ..limit(after(node.started_at, time), PENDING_TIMEOUT) });
+        let waited = waited
+            .map(|time| PodDeadline { lasts: false, ..limit(after(node.started_at, time), PENDING_TIMEOUT) });
         let admitted = observation.and_then(|observation| observation.admitted_at);
         let active = active_deadline(template, &scope)?.filter(|_| admitted.is_some());
         let active = active.map(|time| limit(after(admitted, time), &too_long));
@@ -140,18 +140,18 @@ impl Pass<'_> {
         &mut self,
         id: &str,
         call: Call,
-        bound: &Bound,
+        bound: &BoundCall,
         observation: &Observation,
         ending: &Ending,
-        stop: Option<Verdict>,
-    ) -> Result<(), Snag> {
+        stop: Option<Outcome>,
+    ) -> Result<(), WaitOrError> {
         let never_ran = !ending.ran && self.node(id).phase == Phase::Pending;
         let (allowed, which) = match bound.template.resource {
             Some(_) => (RESOURCE_REPLACEMENTS, "its pod"),
             None => (if never_ran { REPLACEMENTS } else { 0 }, "a pod that never ran"),
         };
         if ending.verdict.cause.is_disruption() && allowed > 0 && stop.is_none() {
-            let replaced = self.workflow.ledger.replaced.entry(id.to_owned()).or_default();
+            let replaced = self.workflow.state.replaced.entry(id.to_owned()).or_default();
             if *replaced < allowed {
                 *replaced += 1;
                 let node = self.node_mut(id);
@@ -172,10 +172,10 @@ impl Pass<'_> {
         let verdict = match (&ending.verdict.cause, stop, lack) {
             (_, Some(verdict), _) if daemon => verdict,
             (Cause::Completed, _, _) if daemon => {
-                Verdict::failed("the daemon exited, with code 0, though it was not asked to")
+                Outcome::failed("the daemon exited, with code 0, though it was not asked to")
             }
-            (Cause::Completed, _, None) => Verdict::SUCCESS,
-            (Cause::Completed, _, Some(lack)) => Verdict::error(lack),
+            (Cause::Completed, _, None) => Outcome::SUCCESS,
+            (Cause::Completed, _, Some(lack)) => Outcome::error(lack),
             (Cause::Stopped | Cause::Deadline | Cause::Disrupted(..), Some(verdict), _) => verdict,
             _ => ending.verdict.clone(),
         };
@@ -197,29 +197,34 @@ impl Pass<'_> {
         &mut self,
         id: &str,
         call: Call,
-        bound: &Bound,
+        bound: &BoundCall,
         collected: &Collected,
-    ) -> Result<Option<String>, Snag> {
+    ) -> Result<Option<String>, WaitOrError> {
         let env = call.body_env(bound);
         let scope = self.variables(Some(&env), call.name);
         let wants_result = super::attempt::wants_result(call, &bound.template);
-        let mut harvest =
-            harvest(&bound.template, &scope, wants_result, collected, self.node(id).outputs.as_deref())?;
-        harvest.outputs.artifacts = match self.node(id).outputs.as_deref() {
+        let mut taken = collect_outputs(
+            &bound.template,
+            &scope,
+            wants_result,
+            collected,
+            self.node(id).outputs.as_deref(),
+        )?;
+        taken.outputs.artifacts = match self.node(id).outputs.as_deref() {
             // The termination message may hold less than an earlier report did.
             Some(stored) if !stored.artifacts.is_empty() => stored.artifacts.clone(),
             _ if collected.artifacts_withheld => {
-                harvest.lack.get_or_insert(ARTIFACTS_WITHHELD.into());
+                taken.lack.get_or_insert(ARTIFACTS_WITHHELD.into());
                 Vec::new()
             }
             _ => self.stored_artifacts(call, bound, &collected.artifacts)?,
         };
-        for rule in harvest.outputs.artifacts.iter().filter_map(|artifact| artifact.artifact_gc.as_ref()) {
+        for rule in taken.outputs.artifacts.iter().filter_map(|artifact| artifact.artifact_gc.as_ref()) {
             self.workflow.expect_garbage(rule.strategy);
         }
         self.node_mut(id).outputs =
-            Some(harvest.outputs).filter(|outputs| *outputs != Outputs::default()).map(Box::new);
-        Ok(harvest.lack)
+            Some(taken.outputs).filter(|outputs| *outputs != Outputs::default()).map(Box::new);
+        Ok(taken.lack)
     }
 
     /// Gives each container of a set a node, linked as they depend on one another.
@@ -238,7 +243,7 @@ impl Pass<'_> {
                 let needs: Vec<_> = needs.collect();
                 let parents = if needs.is_empty() { vec![pod.to_owned()] } else { Vec::new() };
                 let draft = Node { kind: NodeType::Container, ..Node::default() };
-                let id = self.add(Place { name: &name, boundary: pod, parents: &parents }, draft);
+                let id = self.add(NodePosition { name: &name, boundary: pod, parents: &parents }, draft);
                 links.extend(needs.into_iter().map(|need| (need, id.clone())));
                 id
             });
@@ -265,7 +270,7 @@ impl Pass<'_> {
 pub(super) fn active_deadline(
     template: &Template,
     scope: &super::variables::Scope,
-) -> Result<Option<SignedDuration>, Snag> {
+) -> Result<Option<SignedDuration>, WaitOrError> {
     let seconds =
         scope.number::<i64>("activeDeadlineSeconds", template.active_deadline_seconds.as_deref())?;
     Ok(seconds.filter(|seconds| *seconds > 0).map(SignedDuration::from_secs))

@@ -3,30 +3,33 @@
 use std::slice;
 
 use podreeve_model::manifest::{REPLICAS, REPLICAS_LIMIT, Template};
-use podreeve_model::status::{Halt, NodeId, Phase, Verdict, Wait};
+use podreeve_model::status::{NodeId, Outcome, Phase, StopReason, Wait};
 
-use super::call::{Bound, Call};
+use super::call::{BoundCall, Call};
 use super::scope::Summary;
 use super::variables::Scope;
-use super::{Pass, Snag};
+use super::{Pass, WaitOrError};
 
-pub(super) fn count(template: &Template, scope: &Scope) -> Result<usize, Snag> {
+pub(super) fn count(template: &Template, scope: &Scope) -> Result<usize, WaitOrError> {
     match scope.number(REPLICAS, template.annotation(REPLICAS).filter(|_| template.daemon == Some(true)))? {
         None => Ok(1),
         Some(count @ 1..=REPLICAS_LIMIT) => Ok(count),
         Some(count) => {
-            Err(Snag::Fault(format!("{REPLICAS} is {count}, and must be from 1 to {REPLICAS_LIMIT}")))
+            Err(WaitOrError::Fault(format!("{REPLICAS} is {count}, and must be from 1 to {REPLICAS_LIMIT}")))
         }
     }
 }
 
 impl Pass<'_> {
-    pub(super) fn replicas(&mut self, id: &NodeId, call: Call, bound: &Bound) -> Result<(), Snag> {
+    pub(super) fn replicas(&mut self, id: &NodeId, call: Call, bound: &BoundCall) -> Result<(), WaitOrError> {
         let env = call.body_env(bound);
         let count = count(&bound.template, &self.variables(Some(&env), call.name))?;
-        let closing = self.workflow.ledger.closing.get(id).cloned();
-        let control =
-            if closing.is_some() { call.control.halted(Halt::ScopeEnded) } else { call.control.clone() };
+        let closing = self.workflow.state.closing.get(id).cloned();
+        let control = if closing.is_some() {
+            call.control.halted(StopReason::ScopeEnded)
+        } else {
+            call.control.clone()
+        };
         let (mut summary, mut up, mut failure) = (Summary::default(), Vec::new(), None);
         let mut expected = count;
         for number in 0..count {
@@ -45,16 +48,16 @@ impl Pass<'_> {
             expected -= usize::from(replica.phase == Phase::Succeeded);
             if replica.phase.is_failure() {
                 failure.get_or_insert_with(|| {
-                    Verdict::new(replica.phase, format!("replica {number}: {}", replica.message))
+                    Outcome::new(replica.phase, format!("replica {number}: {}", replica.message))
                 });
             }
         }
         if summary.is_settled() && !summary.serving {
-            self.finish(id, closing.or(failure).unwrap_or(Verdict::SUCCESS));
+            self.finish(id, closing.or(failure).unwrap_or(Outcome::SUCCESS));
             return Ok(());
         }
         if let (None, Some(verdict)) = (closing, failure) {
-            self.workflow.ledger.closing.insert(id.clone(), verdict);
+            self.workflow.state.closing.insert(id.clone(), verdict);
             self.mark_moved();
         }
         // Its dependants start when all are up. From then on, one is enough.
@@ -63,6 +66,6 @@ impl Pass<'_> {
             up.clear();
         }
         self.explain(id, summary.held.or(missing));
-        if control.halt.is_some() { Ok(()) } else { self.front(id, &bound.template, &up) }
+        if control.stop_reason.is_some() { Ok(()) } else { self.front(id, &bound.template, &up) }
     }
 }

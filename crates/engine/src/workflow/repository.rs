@@ -8,8 +8,8 @@ use podreeve_model::manifest::{
 use podreeve_model::status::{ChosenRepository, Node};
 use serde_json::Value;
 
-use super::library::{Callee, Origin, calls_of, note};
-use super::{ObjectKind, Pass, Snag, Verb};
+use super::library::{Callee, TemplateOwner, calls_of, note};
+use super::{ObjectKind, Pass, Verb, WaitOrError};
 
 const CONFIG_MAP: &str = "artifact-repositories";
 const DEFAULT_KEY_ANNOTATION: &str = "workflows.argoproj.io/default-artifact-repository";
@@ -18,7 +18,7 @@ const LOCAL_KEY_FORMAT: &str = "{{workflow.name}}/{{pod.name}}";
 
 impl Pass<'_> {
     /// Stores the repository in the status, and refuses a workflow that needs one and has none.
-    pub(super) fn settle_repository(&mut self) -> Result<(), Snag> {
+    pub(super) fn settle_repository(&mut self) -> Result<(), WaitOrError> {
         if self.workflow.status.artifact_repository_ref.is_none() {
             self.workflow.status.artifact_repository_ref = Some(self.choose_repository()?);
             self.plan.urgent = true;
@@ -28,18 +28,20 @@ impl Pass<'_> {
     }
 
     /// The repository's store, whose key is the format for keys. In a local run it has no bucket.
-    pub(super) fn repository(&self) -> Result<Location, Snag> {
+    pub(super) fn repository(&self) -> Result<Location, WaitOrError> {
         let chosen = self.workflow.status.artifact_repository_ref.as_ref();
         let stored = chosen.map(|chosen| chosen.artifact_repository.location()).transpose();
         match stored.map(Option::flatten) {
             Ok(Some(location)) if self.world.config.keeps_artifacts_locally => Ok(location.key_only()),
             _ if self.world.config.keeps_artifacts_locally => Ok(Location::of_key(LOCAL_KEY_FORMAT.into())),
             Ok(Some(location)) => Ok(location),
-            Ok(None) => Err(Snag::Fault(format!(
+            Ok(None) => Err(WaitOrError::Fault(format!(
                 "there is no artifact repository; set artifactRepository in the controller's ConfigMap, \
                  or create the ConfigMap {CONFIG_MAP} in this namespace"
             ))),
-            Err(reason) => Err(Snag::Fault(format!("the artifact repository cannot be used: {reason}"))),
+            Err(reason) => {
+                Err(WaitOrError::Fault(format!("the artifact repository cannot be used: {reason}")))
+            }
         }
     }
 
@@ -51,14 +53,15 @@ impl Pass<'_> {
         template.http.is_none() && (always || own.or(self.spec.archive_logs) == Some(true))
     }
 
-    fn choose_repository(&mut self) -> Result<ChosenRepository, Snag> {
+    fn choose_repository(&mut self) -> Result<ChosenRepository, WaitOrError> {
         let asked = self.variables(None, CONFIG_MAP).render_all(&self.spec.artifact_repository_ref)?;
         let reference = asked.clone().unwrap_or_default();
         let name = if reference.config_map.is_empty() { CONFIG_MAP } else { &reference.config_map };
-        let map = self.errand(Verb::Read, ObjectKind::ConfigMap, name, Value::Null)?;
+        let map = self.object_request(Verb::Read, ObjectKind::ConfigMap, name, Value::Null)?;
         let annotated = map.and_then(|map| map["metadata"]["annotations"][DEFAULT_KEY_ANNOTATION].as_str());
         let key = Some(reference.key.as_str()).filter(|key| !key.is_empty()).or(annotated);
-        let fault = |reason: &str| Snag::Fault(format!("artifact repository: ConfigMap {name:?} {reason}"));
+        let fault =
+            |reason: &str| WaitOrError::Fault(format!("artifact repository: ConfigMap {name:?} {reason}"));
         let (map, key) = match (map, key) {
             (Some(map), Some(key)) => (map, key),
             (None, _) if asked.is_some() && !self.world.config.keeps_artifacts_locally => {
@@ -100,7 +103,7 @@ impl Pass<'_> {
         let (mut pending, mut seen) = (Vec::new(), BTreeSet::new());
         let roots = [&self.spec.entrypoint, &self.spec.on_exit].map(|name| Callee::Local(name));
         for callee in roots.into_iter().chain(self.spec.hooks.values().map(Callee::of_hook)) {
-            note(callee, &Origin::Workflow, &mut pending);
+            note(callee, &TemplateOwner::Workflow, &mut pending);
         }
         while let Some((origin, name)) = pending.pop() {
             let node = Node { template_name: name.clone(), ..Node::default() };

@@ -6,8 +6,8 @@ use podreeve_model::manifest::{
 };
 use serde_json::{Value, json};
 
-use super::library::Origin;
-use super::{Pass, Snag};
+use super::library::TemplateOwner;
+use super::{Pass, WaitOrError};
 
 /// The fields that Argo 4 lets such a workflow set.
 const ALLOWED: [&str; 14] = [
@@ -31,21 +31,21 @@ const ALLOWED_IN_ARTIFACT_GC: [&str; 2] = ["forceFinalizerRemoval", "strategy"];
 
 impl Pass<'_> {
     /// Refuses a workflow that is about to start, if it sets what it may not.
-    pub(super) fn check_restrictions(&mut self) -> Result<(), Snag> {
+    pub(super) fn check_restrictions(&mut self) -> Result<(), WaitOrError> {
         let mode = self.world.config.workflow_restrictions.template_referencing;
         if mode == TemplateReferencing::Unrestricted {
             return Ok(());
         }
-        let own = self.workflow.spec.clone().map_err(Snag::Fault)?;
-        // Whoever creates a workflow can give it a status, but not a ledger, which must have its UID.
-        if self.workflow.ledger.epoch == 0 && self.workflow.ledger.claims.is_empty() {
+        let own = self.workflow.spec.clone().map_err(WaitOrError::Fault)?;
+        // Whoever creates a workflow can give it a status, but not a state annotation, which must have its UID.
+        if self.workflow.state.epoch == 0 && self.workflow.state.claims.is_empty() {
             let status = &mut self.workflow.status;
             (status.stored_workflow_template_spec, status.artifact_repository_ref) = (None, None);
             status.stored_templates.clear();
             self.spec = own.clone();
         }
         let refusal =
-            |what| Snag::Fault(format!("the controller's templateReferencing is {mode:?}, so {what}"));
+            |what| WaitOrError::Fault(format!("the controller's templateReferencing is {mode:?}, so {what}"));
         if own.workflow_template_ref.is_none() {
             return Err(refusal("a workflow must use workflowTemplateRef".into()));
         }
@@ -59,7 +59,7 @@ impl Pass<'_> {
     }
 
     /// Under `Secure`, fails if the spec that runs is no longer what its template and the defaults give.
-    pub(super) fn check_unchanged(&mut self) -> Result<(), Snag> {
+    pub(super) fn check_unchanged(&mut self) -> Result<(), WaitOrError> {
         let config = self.world.config;
         let own = self.workflow.spec.clone().unwrap_or_default();
         let (TemplateReferencing::Secure, Some(reference)) =
@@ -67,13 +67,13 @@ impl Pass<'_> {
         else {
             return Ok(());
         };
-        let origin = Origin::named(&reference.name, reference.cluster_scope);
+        let origin = TemplateOwner::named(&reference.name, reference.cluster_scope);
         let defaults = config.workflow_defaults.as_ref().map(|defaults| &defaults.spec);
         let joined =
             self.fetch(&origin)?.and_then(|base| manifest::join_specs(&own, Some(&base), defaults).ok());
         match joined.is_some_and(|joined| fixed_part(joined) == fixed_part(WorkflowSpec::clone(&self.spec))) {
             true => Ok(()),
-            false => Err(Snag::Fault(format!(
+            false => Err(WaitOrError::Fault(format!(
                 "the controller's templateReferencing is Secure, and {}, the workflow's spec or \
                  workflowDefaults has changed since the workflow started",
                 origin.describe()

@@ -4,12 +4,12 @@ use std::slice;
 
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::manifest::{Backoff, RetryPolicy, RetryStrategy, Template};
-use podreeve_model::status::{Node, NodeFlag, NodeId, NodeType, Phase, Verdict, Wait};
+use podreeve_model::status::{Node, NodeFlag, NodeId, NodeType, Outcome, Phase, Wait};
 use serde_json::Value;
 
-use super::call::{Bound, Call, DEPTH_LIMIT, Progress, Retrial};
+use super::call::{BoundCall, Call, DEPTH_LIMIT, Progress, RetryContext};
 use super::variables::{Env, Locals, Scope};
-use super::{Pass, Snag, after};
+use super::{Pass, WaitOrError, after};
 
 /// After this many attempts, one that failed at once is followed by a pause.
 const UNPAUSED: usize = 100;
@@ -29,7 +29,7 @@ const TRANSIENT: [&str; 8] = [
 enum Decision {
     Retry,
     Backoff(SignedDuration, Timestamp),
-    GiveUp(Verdict),
+    GiveUp(Outcome),
 }
 
 /// `retries` and `lastRetry.*`.
@@ -50,7 +50,7 @@ impl Pass<'_> {
         template.retry_strategy.as_ref().or(self.spec.retry_strategy.as_ref())
     }
 
-    pub(super) fn retry(&mut self, id: &NodeId, call: Call, bound: &Bound) -> Result<(), Snag> {
+    pub(super) fn retry(&mut self, id: &NodeId, call: Call, bound: &BoundCall) -> Result<(), WaitOrError> {
         let strategy = self.retry_strategy(&bound.template).cloned().unwrap_or_default();
         let name_of = |number: usize| format!("{}({number})", call.name);
         let mut attempts: Vec<NodeId> = (0..).map_while(|number| self.find_id(&name_of(number))).collect();
@@ -64,11 +64,11 @@ impl Pass<'_> {
             let current = attempts.pop_if(|last| !self.node(last).phase.is_finished());
             if let (None, Some(last)) = (&current, attempts.last()) {
                 let last = self.node(last);
-                let decision = match (last.phase.is_failure(), call.control.halt) {
-                    (false, _) => Decision::GiveUp(Verdict::new(last.phase, "")),
+                let decision = match (last.phase.is_failure(), call.control.stop_reason) {
+                    (false, _) => Decision::GiveUp(Outcome::new(last.phase, "")),
                     // A daemon was being replaced when it was asked to end, and that end is no failure.
                     (true, Some(_)) if !self.node(id).pod_ip.is_empty() => {
-                        self.finish(id, Verdict::SUCCESS);
+                        self.finish(id, Outcome::SUCCESS);
                         return Ok(());
                     }
                     (true, Some(_)) => Decision::GiveUp(last.verdict()),
@@ -102,7 +102,7 @@ impl Pass<'_> {
             let hosts = attempts.iter().map(|attempt| self.node(attempt).host_node_name.clone());
             let avoid =
                 strategy.affinity.as_ref().is_some_and(|affinity| affinity.node_anti_affinity.is_some());
-            let retrial = Retrial {
+            let retry_context = RetryContext {
                 variables: variables(attempts.len(), attempts.last().map(|last| self.node(last))),
                 avoid_hosts: hosts.filter(|host| avoid && !host.is_empty()).collect(),
                 deadline,
@@ -113,7 +113,7 @@ impl Pass<'_> {
                 name: &name,
                 parents: slice::from_ref(id),
                 flag,
-                retry: Some(&retrial),
+                retry: Some(&retry_context),
                 ..call
             });
 
@@ -152,7 +152,7 @@ impl Pass<'_> {
     }
 
     /// Ends a Retry node as its last attempt ended.
-    fn give_up(&mut self, id: &str, last: &str, verdict: Verdict) {
+    fn give_up(&mut self, id: &str, last: &str, verdict: Outcome) {
         let last = self.node(last);
         let (outputs, host) = (last.outputs.clone(), last.host_node_name.clone());
         let node = self.node_mut(id);
@@ -161,11 +161,17 @@ impl Pass<'_> {
     }
 
     /// A daemon's Retry node is up while its attempt is.
-    fn serve(&mut self, id: &str, call: Call, bound: &Bound, attempt: Option<NodeId>) -> Result<(), Snag> {
+    fn serve(
+        &mut self,
+        id: &str,
+        call: Call,
+        bound: &BoundCall,
+        attempt: Option<NodeId>,
+    ) -> Result<(), WaitOrError> {
         let up = attempt.filter(|attempt| self.node(attempt).daemoned);
         if call.replica {
             self.show_address(id, up.map(|attempt| self.node(&attempt).pod_ip.clone()));
-        } else if bound.template.daemon == Some(true) && call.control.halt.is_none() {
+        } else if bound.template.daemon == Some(true) && call.control.stop_reason.is_none() {
             self.front(id, &bound.template, up.as_slice())?;
         }
         Ok(())
@@ -180,12 +186,12 @@ fn decide(
     disrupted: bool,
     tried: usize,
     deadline: Option<Timestamp>,
-) -> Result<Decision, Snag> {
+) -> Result<Decision, WaitOrError> {
     let policy = match scope.render(&strategy.retry_policy)?.as_str() {
         "" if strategy.expression.is_empty() => RetryPolicy::OnFailure,
         "" => RetryPolicy::Always,
         name => serde_json::from_value(Value::from(name))
-            .map_err(|error| Snag::from(error).within("retryPolicy"))?,
+            .map_err(|error| WaitOrError::from(error).within("retryPolicy"))?,
     };
     let covered = match policy {
         RetryPolicy::Always => true,
@@ -195,7 +201,7 @@ fn decide(
             TRANSIENT.iter().any(|words| last.message.to_lowercase().contains(words))
         }
     };
-    let give_up = |message: &str| Decision::GiveUp(Verdict::new(last.phase, message));
+    let give_up = |message: &str| Decision::GiveUp(Outcome::new(last.phase, message));
     // Unlike Argo, every policy covers a disruption: the step did nothing wrong.
     if !covered && !disrupted {
         return Ok(Decision::GiveUp(last.verdict()));
@@ -220,7 +226,7 @@ fn decide(
     })
 }
 
-fn wait(backoff: &Backoff, scope: &Scope, tried: usize) -> Result<SignedDuration, Snag> {
+fn wait(backoff: &Backoff, scope: &Scope, tried: usize) -> Result<SignedDuration, WaitOrError> {
     let base = scope.duration("backoff.duration", backoff.duration.as_deref())?.unwrap_or_default();
     let factor =
         scope.number::<f64>("backoff.factor", backoff.factor.as_deref())?.filter(|factor| *factor > 0.0);

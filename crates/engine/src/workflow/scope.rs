@@ -1,18 +1,18 @@
 //! What steps and DAG templates share: they call other templates, and end only after all of those.
 
 use podreeve_model::manifest::Step;
-use podreeve_model::status::{Halt, NodeFlag, NodeId, Phase, StatedWait, Verdict, Wait, abridged};
+use podreeve_model::status::{NodeFlag, NodeId, Outcome, Phase, StatedWait, StopReason, Wait, abridged};
 
-use super::call::{Bound, Call, Progress};
+use super::call::{BoundCall, Call, Progress};
 use super::control::Control;
 use super::dag::Tasks;
-use super::frame::{Frame, Lookup};
+use super::frame::{Frame, StepIndex};
 use super::library::Callee;
 use super::tree::is_within;
 use super::variables::Env;
-use super::{Pass, Snag};
+use super::{Pass, WaitOrError};
 
-/// Roughly what [`Known`] holds for each step.
+/// Roughly what [`ScopeCache`] holds for each step.
 const KNOWN_STEP_BYTES: usize = 400;
 
 /// Where a set of calls stands.
@@ -24,11 +24,11 @@ pub(super) struct Summary {
     /// Why something has not started.
     pub held: Option<StatedWait>,
     /// Why something will never start.
-    pub dropped: Option<Verdict>,
+    pub dropped: Option<Outcome>,
     /// A daemon that was up, and is being replaced.
     pub daemon_down: Option<StatedWait>,
     /// A daemon that was up, and has failed for good.
-    pub daemon_failed: Option<Verdict>,
+    pub daemon_failed: Option<Outcome>,
 }
 
 impl Summary {
@@ -65,8 +65,8 @@ impl Summary {
 
 /// What earlier walks have worked out about one running steps or DAG node.
 #[derive(Debug)]
-pub(super) struct Known {
-    lookup: Lookup,
+pub(super) struct ScopeCache {
+    lookup: StepIndex,
     /// How many of its step groups have succeeded.
     groups_done: usize,
     tasks: Option<Tasks>,
@@ -74,7 +74,7 @@ pub(super) struct Known {
 
 /// One step, or one item of a step's loop.
 #[derive(Clone, Copy)]
-pub(super) struct Turn<'a> {
+pub(super) struct Invocation<'a> {
     pub frame: &'a Frame<'a>,
     pub step: &'a Step,
     /// The name of its node.
@@ -84,7 +84,7 @@ pub(super) struct Turn<'a> {
     pub control: &'a Control,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> Invocation<'a> {
     pub fn call(self) -> Call<'a> {
         Call {
             name: self.name,
@@ -113,13 +113,13 @@ pub(super) fn tolerates(step: &Step, phase: Phase) -> bool {
 }
 
 impl Pass<'_> {
-    pub(super) fn scope(&mut self, id: &str, call: Call, bound: &Bound) -> Result<(), Snag> {
+    pub(super) fn scope(&mut self, id: &str, call: Call, bound: &BoundCall) -> Result<(), WaitOrError> {
         let mut known = self.scopes.remove(id).unwrap_or_else(|| {
             let size = |step: &Step| KNOWN_STEP_BYTES + 8 * step.depends.len() + 16 * step.dependencies.len();
             let bytes = bound.template.calls().map(size).sum();
             self.budget.prepare(bytes);
             self.budget.scan(bytes);
-            Known { lookup: Lookup::new(&bound.template), groups_done: 0, tasks: None }
+            ScopeCache { lookup: StepIndex::new(&bound.template), groups_done: 0, tasks: None }
         });
         let ran = self.run_scope(id, call, bound, &mut known);
         self.budget.scan(known.lookup.scanned.take());
@@ -129,13 +129,22 @@ impl Pass<'_> {
         ran
     }
 
-    fn run_scope(&mut self, id: &str, call: Call, bound: &Bound, known: &mut Known) -> Result<(), Snag> {
+    fn run_scope(
+        &mut self,
+        id: &str,
+        call: Call,
+        bound: &BoundCall,
+        known: &mut ScopeCache,
+    ) -> Result<(), WaitOrError> {
         let frame = Frame::new(id, call.name, bound, &known.lookup);
         let body = call.body_env(bound);
         let env = Env::siblings(&frame, &body);
-        let closing = self.workflow.ledger.closing.get(id).cloned();
-        let mut control =
-            if closing.is_some() { call.control.halted(Halt::ScopeEnded) } else { call.control.clone() };
+        let closing = self.workflow.state.closing.get(id).cloned();
+        let mut control = if closing.is_some() {
+            call.control.halted(StopReason::ScopeEnded)
+        } else {
+            call.control.clone()
+        };
         control.depth += 1;
         let (summary, verdict) = match &bound.template.dag {
             Some(dag) => self.dag(&frame, dag, &env, &control, &mut known.tasks)?,
@@ -150,14 +159,14 @@ impl Pass<'_> {
             // Stored, so that a daemon which ends from now on is not taken for one to replace.
             Some(verdict) if open => {
                 self.workflow
-                    .ledger
+                    .state
                     .closing
-                    .insert(id.to_owned(), Verdict { message: abridged(verdict.message), ..verdict });
+                    .insert(id.to_owned(), Outcome { message: abridged(verdict.message), ..verdict });
                 self.mark_moved();
             }
             Some(verdict) => {
-                self.close_addresses(call.name).map_err(Snag::Wait)?;
-                self.workflow.ledger.loops.retain(|name, _| !is_within(name, call.name));
+                self.close_addresses(call.name).map_err(WaitOrError::Wait)?;
+                self.workflow.state.loops.retain(|name, _| !is_within(name, call.name));
                 if verdict.phase == Phase::Succeeded {
                     self.node_mut(id).outputs = self.scope_outputs(&frame, &env)?.map(Box::new);
                 }
@@ -168,7 +177,7 @@ impl Pass<'_> {
     }
 
     /// Runs a step, if its `when` holds. Its hooks are the caller's to run.
-    pub(super) fn take_turn(&mut self, turn: Turn) -> Summary {
+    pub(super) fn take_turn(&mut self, turn: Invocation) -> Summary {
         let mut summary = Summary::default();
         self.budget.next_step();
         if self.find(turn.name).is_none() {
@@ -178,8 +187,8 @@ impl Pass<'_> {
             }
             match self.skip_reason(turn) {
                 Ok(None) => {}
-                Ok(Some(reason)) => self.skip(turn.call(), Verdict::new(Phase::Skipped, reason)),
-                Err(message) => self.skip(turn.call(), Verdict::error(message)),
+                Ok(Some(reason)) => self.skip(turn.call(), Outcome::new(Phase::Skipped, reason)),
+                Err(message) => self.skip(turn.call(), Outcome::error(message)),
             }
         }
         summary.count(self.call(turn.call()));
@@ -190,14 +199,14 @@ impl Pass<'_> {
                 summary.daemon_down = Some(Wait::DaemonDown { daemon: name.clone() }.into());
             } else if !tolerates(turn.step, daemon.phase) {
                 summary.daemon_failed =
-                    Some(Verdict::failed(format!("daemon {name} failed: {}", daemon.message)));
+                    Some(Outcome::failed(format!("daemon {name} failed: {}", daemon.message)));
             }
         }
         summary
     }
 
     /// Why the step's `when` keeps it from running, if it does.
-    pub(super) fn skip_reason(&self, turn: Turn) -> Result<Option<String>, String> {
+    pub(super) fn skip_reason(&self, turn: Invocation) -> Result<Option<String>, String> {
         let invalid = |error| format!("when: {error}");
         let scope = self.variables(Some(turn.env), turn.name);
         let when = scope.render(&turn.step.when).map_err(invalid)?;

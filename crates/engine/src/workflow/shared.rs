@@ -6,11 +6,11 @@ use podreeve_model::manifest::{
 use podreeve_model::status::names;
 use serde_json::{Value, json};
 
-use super::{ObjectKind, Pass, Snag, Verb};
+use super::{ObjectKind, Pass, Verb, WaitOrError};
 
 impl Pass<'_> {
     /// Creates the workflow's claims and its disruption budget.
-    pub(super) fn create_shared_objects(&mut self) -> Result<(), Snag> {
+    pub(super) fn create_shared_objects(&mut self) -> Result<(), WaitOrError> {
         let workflow = self.workflow.name().to_owned();
         let scope = self.variables(None, &workflow);
         let claims = scope
@@ -39,7 +39,9 @@ impl Pass<'_> {
             let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec});
             objects.push((ObjectKind::PodDisruptionBudget, workflow, budget));
         }
-        self.all_errands(objects.into_iter().map(|(kind, name, body)| (Verb::Create, kind, name, body)))?;
+        self.all_object_requests(
+            objects.into_iter().map(|(kind, name, body)| (Verb::Create, kind, name, body)),
+        )?;
         self.workflow.status.persistent_volume_claims = volumes;
         Ok(())
     }

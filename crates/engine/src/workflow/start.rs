@@ -8,37 +8,37 @@ use podreeve_model::manifest::{
 use podreeve_model::status::names;
 use podreeve_template;
 
-use super::library::Origin;
-use super::{Pass, Snag};
+use super::library::TemplateOwner;
+use super::{Pass, WaitOrError};
 
 /// More would make a message that nobody reads; `podreeve lint` shows them all.
 const PROBLEMS_SHOWN: usize = 5;
 
 impl Pass<'_> {
     /// Joins the spec with its template and the defaults, and stores whatever could change under it.
-    pub(super) fn settle_spec(&mut self) -> Result<(), Snag> {
-        let (status, ledger) = (&self.workflow.status, &self.workflow.ledger);
-        let retried = ledger.epoch > 0 && !status.nodes.is_empty();
-        if retried || status.stored_workflow_template_spec.is_some() || !ledger.claims.is_empty() {
+    pub(super) fn settle_spec(&mut self) -> Result<(), WaitOrError> {
+        let (status, state) = (&self.workflow.status, &self.workflow.state);
+        let retried = state.epoch > 0 && !status.nodes.is_empty();
+        if retried || status.stored_workflow_template_spec.is_some() || !state.claims.is_empty() {
             return Ok(());
         }
         let (_, problems) = manifest::decode_spec(self.workflow.written_spec());
         refuse(&problems)?;
-        let own = self.workflow.spec.clone().map_err(Snag::Fault)?;
+        let own = self.workflow.spec.clone().map_err(WaitOrError::Fault)?;
 
         let mut base = None;
         if let Some(reference) = &own.workflow_template_ref {
-            let origin = Origin::named(&reference.name, reference.cluster_scope);
+            let origin = TemplateOwner::named(&reference.name, reference.cluster_scope);
             base = Some(
                 self.fetch(&origin)?
-                    .ok_or_else(|| Snag::Fault(format!("{} not found", origin.describe())))?,
+                    .ok_or_else(|| WaitOrError::Fault(format!("{} not found", origin.describe())))?,
             );
         }
         let defaults = self.world.config.workflow_defaults.as_ref();
         let spec = match (&base, defaults) {
             (None, None) => WorkflowSpec::clone(&own),
             _ => manifest::join_specs(&own, base.as_ref(), defaults.map(|defaults| &defaults.spec))
-                .map_err(Snag::Fault)?,
+                .map_err(WaitOrError::Fault)?,
         };
         self.spec = Arc::new(spec);
         self.settle_parameters()?;
@@ -56,7 +56,7 @@ impl Pass<'_> {
     }
 
     /// Gives each of the workflow's parameters the value that it keeps for the whole run.
-    fn settle_parameters(&mut self) -> Result<(), Snag> {
+    fn settle_parameters(&mut self) -> Result<(), WaitOrError> {
         for index in 0..self.spec.arguments.parameters.len() {
             let parameter = self.spec.arguments.parameters[index].clone();
             let scope = self.variables(None, &parameter.name);
@@ -88,7 +88,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn settle_metadata(&mut self, own: &WorkflowSpec) -> Result<(), Snag> {
+    fn settle_metadata(&mut self, own: &WorkflowSpec) -> Result<(), WaitOrError> {
         let metadata = &mut self.workflow.metadata;
         if let Some(defaults) = &self.world.config.workflow_defaults {
             let (labels, annotations) =
@@ -110,7 +110,7 @@ impl Pass<'_> {
         }
         let Some(extra) = self.spec.workflow_metadata.clone() else { return Ok(()) };
         let scope = self.variables(None, "workflowMetadata");
-        let within = |snag: Snag| snag.within("workflowMetadata");
+        let within = |snag: WaitOrError| snag.within("workflowMetadata");
         let mut labels = scope.render_all(&extra.labels).map_err(within)?;
         let annotations = scope.render_all(&extra.annotations).map_err(within)?;
         for (key, from) in extra.labels_from {
@@ -121,11 +121,11 @@ impl Pass<'_> {
             );
         }
         if let Some((key, value)) = labels.iter().find(|(_, value)| !is_label_value(value)) {
-            return Err(within(Snag::Fault(format!("label {key} cannot have the value {value:?}"))));
+            return Err(within(WaitOrError::Fault(format!("label {key} cannot have the value {value:?}"))));
         }
         if labels.get(names::INSTANCE_ID).is_some_and(|id| *id != self.world.config.instance_id) {
             let reason = format!("label {} would hand it to another controller", names::INSTANCE_ID);
-            return Err(within(Snag::Fault(reason)));
+            return Err(within(WaitOrError::Fault(reason)));
         }
         self.workflow.metadata.labels.extend(labels);
         self.workflow.metadata.annotations.extend(annotations);
@@ -133,10 +133,10 @@ impl Pass<'_> {
     }
 
     /// A workflow's name becomes the value of its pods' label.
-    pub(super) fn check_name(&self) -> Result<(), Snag> {
+    pub(super) fn check_name(&self) -> Result<(), WaitOrError> {
         match is_label_value(self.workflow.name()) {
             true => Ok(()),
-            false => Err(Snag::Fault(format!(
+            false => Err(WaitOrError::Fault(format!(
                 "metadata.name: {:?} is not a workflow's name, which has at most 63 of a-z, 0-9, - and ., and a letter or a digit at each end",
                 self.workflow.name()
             ))),
@@ -151,9 +151,9 @@ fn is_label_value(text: &str) -> bool {
         || (text.len() <= 63 && inside && text.starts_with(alphanumeric) && text.ends_with(alphanumeric))
 }
 
-pub(super) fn refuse(problems: &[Problem]) -> Result<(), Snag> {
+pub(super) fn refuse(problems: &[Problem]) -> Result<(), WaitOrError> {
     let fatal: Vec<_> = problems.iter().filter(|problem| problem.kind.refuses_run()).cloned().collect();
-    if fatal.is_empty() { Ok(()) } else { Err(Snag::Fault(list(&fatal))) }
+    if fatal.is_empty() { Ok(()) } else { Err(WaitOrError::Fault(list(&fatal))) }
 }
 
 fn list(problems: &[Problem]) -> String {

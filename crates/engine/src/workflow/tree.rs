@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use podreeve_model::status::{Node, NodeId, NodeType, Phase, StatedWait, Verdict, names};
+use podreeve_model::status::{Node, NodeId, NodeType, Outcome, Phase, StatedWait, names};
 
 use super::Pass;
 
@@ -11,7 +11,7 @@ const LOOK_UP: usize = 8;
 
 /// Where a new node goes.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct NodePosition<'a> {
     pub name: &'a str,
     /// The steps or DAG node that it belongs to, if any.
     pub boundary: &'a str,
@@ -49,7 +49,7 @@ impl Pass<'_> {
     }
 
     /// Adds a node, which needs only its kind, its phase and what is particular to it.
-    pub(super) fn add(&mut self, place: Place, mut node: Node) -> NodeId {
+    pub(super) fn add(&mut self, place: NodePosition, mut node: Node) -> NodeId {
         let id = self.id_for(place.name);
         node.id.clone_from(&id);
         node.name = place.name.to_owned();
@@ -57,9 +57,9 @@ impl Pass<'_> {
             node.display_name = self.display_name(place).to_owned();
         }
         node.boundary = place.boundary.to_owned();
-        node.started_at = Some(self.stamp());
-        node.finished_at = node.phase.is_finished().then(|| self.stamp());
-        self.tally.count(&node);
+        node.started_at = Some(self.now_in_seconds());
+        node.finished_at = node.phase.is_finished().then(|| self.now_in_seconds());
+        self.counts.count(&node);
         self.index.insert(&id, &mut node);
         self.index.add_edges(place.parents.len());
         self.budget.step(LOOK_UP * place.parents.len());
@@ -96,13 +96,13 @@ impl Pass<'_> {
     }
 
     /// Adds the node of a step that does not run.
-    pub(super) fn add_unrun(&mut self, place: Place, verdict: Verdict, mut node: Node) -> NodeId {
+    pub(super) fn add_unrun(&mut self, place: NodePosition, verdict: Outcome, mut node: Node) -> NodeId {
         node.end(verdict, self.world.now);
         self.add(place, Node { kind: NodeType::Skipped, ..node })
     }
 
     /// The node's name within its boundary, less its step group.
-    fn display_name<'n>(&self, place: Place<'n>) -> &'n str {
+    fn display_name<'n>(&self, place: NodePosition<'n>) -> &'n str {
         let boundary = self.workflow.status.nodes.get(place.boundary);
         let Some(rest) = boundary.and_then(|boundary| place.name.strip_prefix(&boundary.name)) else {
             return place.name;
@@ -112,23 +112,23 @@ impl Pass<'_> {
 
     /// Ends a node. One that has ended stays as it is. So does any once the budget is spent, since its
     /// verdict may come of a tag that was not replaced.
-    pub(super) fn finish(&mut self, id: &str, verdict: Verdict) {
-        let now = self.stamp();
+    pub(super) fn finish(&mut self, id: &str, verdict: Outcome) {
+        let now = self.now_in_seconds();
         if self.node(id).phase.is_finished() || self.is_over_budget() {
             return;
         }
         if self.added.get(id) == Some(&self.walks) {
-            self.tally.release(&self.workflow.status.nodes[id]);
+            self.counts.release(&self.workflow.status.nodes[id]);
         }
         let node = self.node_mut(id);
         node.end(verdict, now);
         node.synchronization_status = None;
         if node.phase == Phase::Succeeded && node.memoization_status.as_ref().is_some_and(|memo| !memo.hit) {
-            self.workflow.ledger.uncached.insert(id.to_owned());
+            self.workflow.state.uncached.insert(id.to_owned());
         }
-        self.tally.count(&self.workflow.status.nodes[id]);
-        self.workflow.ledger.replaced.remove(id);
-        self.workflow.ledger.closing.remove(id);
+        self.counts.count(&self.workflow.status.nodes[id]);
+        self.workflow.state.replaced.remove(id);
+        self.workflow.state.closing.remove(id);
         self.export_globals(id);
         self.update_index(id);
         self.record_evaluation();

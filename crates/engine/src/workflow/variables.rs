@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use super::budget::size_in_memory;
 use super::frame::Frame;
-use super::{Pass, Snag};
+use super::{Pass, WaitOrError};
 
 /// Variables whose values are known up front.
 #[derive(Clone, Debug, Default)]
@@ -141,7 +141,7 @@ impl<'a> Scope<'a> {
     }
 
     /// A copy of `value` with the tags in all of its strings replaced.
-    pub fn render_all<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<T, Snag> {
+    pub fn render_all<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<T, WaitOrError> {
         self.check_budget("{{…}}")?;
         let mut json = serde_json::to_value(value)?;
         let rendered = podreeve_template::render_json(&mut json, self.context());
@@ -160,12 +160,16 @@ impl<'a> Scope<'a> {
     }
 
     /// A field that holds a duration, if it is filled in.
-    pub fn duration(&self, field: &str, text: Option<&str>) -> Result<Option<SignedDuration>, Snag> {
+    pub fn duration(&self, field: &str, text: Option<&str>) -> Result<Option<SignedDuration>, WaitOrError> {
         self.parse(field, text, manifest::parse_duration)
     }
 
     /// A field that holds a number, if it is filled in.
-    pub fn number<T: std::str::FromStr>(&self, field: &str, text: Option<&str>) -> Result<Option<T>, Snag> {
+    pub fn number<T: std::str::FromStr>(
+        &self,
+        field: &str,
+        text: Option<&str>,
+    ) -> Result<Option<T>, WaitOrError> {
         self.parse(field, text, |text| {
             text.parse().map_err(|_| format!("{text:?} is not a number that fits here"))
         })
@@ -176,10 +180,11 @@ impl<'a> Scope<'a> {
         field: &str,
         text: Option<&str>,
         parse: impl Fn(&str) -> Result<T, String>,
-    ) -> Result<Option<T>, Snag> {
-        let text = self.render(text.unwrap_or_default()).map_err(|error| Snag::from(error).within(field))?;
+    ) -> Result<Option<T>, WaitOrError> {
+        let text =
+            self.render(text.unwrap_or_default()).map_err(|error| WaitOrError::from(error).within(field))?;
         let text = Some(text.trim()).filter(|text| !text.is_empty());
-        text.map(parse).transpose().map_err(|message| Snag::Fault(message).within(field))
+        text.map(parse).transpose().map_err(|message| WaitOrError::Fault(message).within(field))
     }
 
     fn sources(&self) -> impl Iterator<Item = Source<'a>> {

@@ -10,7 +10,7 @@ use std::net::SocketAddr;
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::config::Config;
 use podreeve_model::manifest::{Artifact, Object, Template, WorkflowSpec};
-use podreeve_model::status::{AttemptId, NodeId, StatedWait, Trouble, Verdict, Wait};
+use podreeve_model::status::{AccessProblem, AttemptId, NodeId, Outcome, StatedWait, Wait};
 use podreeve_protocol::{Captured, Port};
 use serde_json::Value;
 
@@ -23,9 +23,9 @@ pub struct World<'a> {
     /// Every attempt that the driver has taken on, at least until its pod has no running container
     /// and its node has finished.
     pub attempts: &'a BTreeMap<AttemptId, Observation>,
-    /// The answers to earlier plans' errands. A driver forgets them once a plan has no errands, so
+    /// The answers to earlier plans' object requests. A driver forgets them once a plan has no object requests, so
     /// that a later step reads a ConfigMap afresh.
-    pub answers: &'a BTreeMap<ErrandId, Answer>,
+    pub answers: &'a BTreeMap<ObjectRequest, Answer>,
     /// The answers to the stored workflow's claims for locks.
     pub grants: &'a Grants,
     /// Why the workflow may not start yet, whatever its phase says. [`Wait::ArgoController`] holds its steps too.
@@ -46,9 +46,9 @@ pub struct Plan {
     /// workflow no longer [awaits](podreeve_model::status::Workflow::awaits).
     pub stop: BTreeSet<AttemptId>,
     /// Each is asked again until it has an answer other than [`Answer::Waiting`].
-    pub errands: BTreeMap<ErrandId, Value>,
-    /// Errands that have been done, and are to be done again if their object is changed or deleted.
-    pub kept: BTreeMap<ErrandId, Value>,
+    pub object_requests: BTreeMap<ObjectRequest, Value>,
+    /// Object requests that have been done, and are to be done again if their object is changed or deleted.
+    pub kept: BTreeMap<ObjectRequest, Value>,
     /// The Suspend nodes that only a client can end.
     pub resumable: Vec<NodeId>,
     /// For the manifest's `metrics`. Those of something that has ended are given once.
@@ -73,7 +73,7 @@ pub struct Attempt {
     pub workflow: Box<WorkflowSpec>,
     /// The volumes that the pod may mount, by name, or why one cannot be had.
     pub volumes: BTreeMap<String, Result<Object, String>>,
-    pub cargo: Cargo,
+    pub artifacts: PodArtifacts,
     pub capture_result: bool,
     pub exit_handler: bool,
     /// The nodes on which earlier attempts failed, if the retry strategy avoids them.
@@ -88,14 +88,14 @@ pub struct Attempt {
 
 /// A pod's artifacts, each with its whole location.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Cargo {
+pub struct PodArtifacts {
     pub inputs: Vec<Artifact>,
     pub outputs: Vec<Artifact>,
     /// By their containers' names.
     pub logs: BTreeMap<String, Artifact>,
 }
 
-impl Cargo {
+impl PodArtifacts {
     pub fn is_empty(&self) -> bool {
         self.inputs.is_empty() && self.outputs.is_empty() && self.logs.is_empty()
     }
@@ -144,7 +144,7 @@ impl Default for State {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ending {
-    pub verdict: Verdict,
+    pub verdict: Outcome,
     /// The main container's.
     pub exit_code: Option<i32>,
     /// False only if it is certain that no command of the user's was started.
@@ -170,7 +170,7 @@ impl Observation {
     }
 
     /// The end of an attempt that has no pod.
-    pub fn ended(verdict: impl Into<Verdict>, ran: bool) -> Self {
+    pub fn ended(verdict: impl Into<Outcome>, ran: bool) -> Self {
         Self {
             state: State::Ended(Ending { verdict: verdict.into(), exit_code: None, ran }),
             ..Self::default()
@@ -181,7 +181,7 @@ impl Observation {
 /// Something to do to one object in the workflow's namespace. In a [`Plan`], it comes with the
 /// object if it is one to create.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ErrandId {
+pub struct ObjectRequest {
     pub verb: Verb,
     pub kind: ObjectKind,
     pub name: String,
@@ -211,7 +211,7 @@ pub enum ObjectKind {
     EndpointSlice,
 }
 
-impl fmt::Display for ErrandId {
+impl fmt::Display for ObjectRequest {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verb = match self.verb {
             Verb::Read => "read",
@@ -228,11 +228,11 @@ pub enum Answer {
     Found(Value),
     Absent,
     /// It failed for a reason that may pass, and the driver will try again.
-    Waiting(Trouble, String),
+    Waiting(AccessProblem, String),
     Refused(String),
 }
 
-/// By the ledger's epoch, and the claim's holder and turn.
+/// By the state annotation's epoch, and the claim's holder and turn.
 pub type Grants = BTreeMap<(u32, String, u32), Grant>;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use podreeve_engine::workflow::{
-    Answer, Cache, ErrandId, ObjectKind, Observation, Plan, Verb, World, advance_cached,
+    Answer, Cache, ObjectKind, ObjectRequest, Observation, Plan, Verb, World, advance_cached,
 };
 use podreeve_model::config::Config;
-use podreeve_model::status::{AttemptId, Node, Phase, Verdict, Workflow};
+use podreeve_model::status::{AttemptId, Node, Outcome, Phase, Workflow};
 use serde_json::{Value, json};
 
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -67,8 +67,11 @@ impl Run {
     }
 
     pub fn pass(&mut self, is_interrupted: &dyn Fn() -> bool) -> Plan {
-        let repositories =
-            ErrandId { verb: Verb::Read, kind: ObjectKind::ConfigMap, name: "artifact-repositories".into() };
+        let repositories = ObjectRequest {
+            verb: Verb::Read,
+            kind: ObjectKind::ConfigMap,
+            name: "artifact-repositories".into(),
+        };
         let world = World {
             now: NOW,
             config: &Config::default(),
@@ -79,7 +82,7 @@ impl Run {
             has_services: false,
         };
         let plan = advance_cached(&mut self.workflow, &world, &mut self.cache, is_interrupted);
-        let succeed = |id: &AttemptId| (id.clone(), Observation::ended(Verdict::SUCCESS, true));
+        let succeed = |id: &AttemptId| (id.clone(), Observation::ended(Outcome::SUCCESS, true));
         self.attempts = plan.launch.iter().map(|attempt| succeed(&attempt.id)).collect();
         self.steps += plan.steps;
         self.pods += plan.launch.len();

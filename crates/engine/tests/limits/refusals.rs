@@ -124,6 +124,6 @@ fn a_small_workflow_that_may_be_costly_is_polled_off_the_shared_threads() {
     let plain = json!({"container": {"image": "busybox", "command": ["true"]}});
     let computed = json!({"container": {"image": "busybox", "command": ["echo", "{{= 1 }}"]}});
     let recursive = json!({"dag": {"tasks": [{"name": "a", "template": "main"}]}});
-    let may_be_slow = |main| crate::stored::warden_of(object(main, &[])).may_be_slow();
+    let may_be_slow = |main| crate::stored::reconciler_of(object(main, &[])).may_be_slow();
     assert_eq!([plain, computed, recursive].map(may_be_slow), [false, true, true]);
 }

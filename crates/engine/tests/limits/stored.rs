@@ -4,22 +4,25 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 use podreeve_engine::pod::Delivery;
-use podreeve_engine::reconciler::{Event, Failure, Job, PodJob, Subject, Surroundings, Warden};
+use podreeve_engine::reconciler::{
+    Event, PodVerb, Reconciler, RequestError, RequestKind, SharedState, WorkflowRef,
+};
 use podreeve_model::status::{NodeType, Phase, Workflow};
 use podreeve_protocol::Channel;
 use serde_json::{Value, json};
 
 use crate::harness::{LARGE, NOW, Run, object, repeat};
 
-pub fn warden_of(object: Value) -> Warden {
-    let mut warden = Warden::new(Subject { namespace: "n".into(), name: "w".into(), uid: "1".into() }, NOW);
-    warden.handle(Event::Workflow(object), NOW);
-    warden
+pub fn reconciler_of(object: Value) -> Reconciler {
+    let mut reconciler =
+        Reconciler::new(WorkflowRef { namespace: "n".into(), name: "w".into(), uid: "1".into() }, NOW);
+    reconciler.handle(Event::Workflow(object), NOW);
+    reconciler
 }
 
-/// Polls, and answers each write of the workflow and each errand. Returns the other requests' jobs and bodies.
-fn settle(warden: &mut Warden, version: &mut u32) -> Vec<(Job, Value)> {
-    let surroundings = Surroundings {
+/// Polls, and answers each write of the workflow and each object request. Returns the other requests' jobs and bodies.
+fn settle(reconciler: &mut Reconciler, version: &mut u32) -> Vec<(RequestKind, Value)> {
+    let shared_state = SharedState {
         config: Default::default(),
         delivery: Delivery::Image("podreeve-init".into()),
         own_image: "podreeve".into(),
@@ -30,12 +33,14 @@ fn settle(warden: &mut Warden, version: &mut u32) -> Vec<(Job, Value)> {
     for _ in 0..20 {
         *version += 1;
         let now = NOW + SignedDuration::from_secs((*version).into());
-        for request in warden.poll(&surroundings, now).requests {
+        for request in reconciler.poll(&shared_state, now).requests {
             let saved = json!({"metadata": {"resourceVersion": version.to_string()}});
-            match request.job {
-                Job::SaveWorkflow => warden.handle(Event::Done(request.job, Ok(saved)), now),
-                Job::Errand(_) => warden.handle(Event::Done(request.job, Err(Failure::NotFound)), now),
-                job => others.push((job, serde_json::from_slice(&request.body).unwrap_or_default())),
+            match request.kind {
+                RequestKind::SaveWorkflow => reconciler.handle(Event::Done(request.kind, Ok(saved)), now),
+                RequestKind::Object(_) => {
+                    reconciler.handle(Event::Done(request.kind, Err(RequestError::NotFound)), now)
+                }
+                kind => others.push((kind, serde_json::from_slice(&request.body).unwrap_or_default())),
             }
         }
     }
@@ -69,28 +74,31 @@ fn nodes_that_lead_to_one_another_are_walked_once() {
 
 #[test]
 fn a_workflow_that_the_engine_cannot_end_is_ended_without_it() {
-    let (mut warden, mut version) =
-        (warden_of(object(json!({"steps": [[{"name": "a", "template": "pod"}]]}), &[])), 1);
-    let (create, mut pod) = settle(&mut warden, &mut version).pop().unwrap();
-    assert!(matches!(create, Job::CreatePod(_)), "{create:?}");
+    let (mut reconciler, mut version) =
+        (reconciler_of(object(json!({"steps": [[{"name": "a", "template": "pod"}]]}), &[])), 1);
+    let (create, mut pod) = settle(&mut reconciler, &mut version).pop().unwrap();
+    assert!(matches!(create, RequestKind::CreatePod(_)), "{create:?}");
     (pod["metadata"]["uid"], pod["metadata"]["resourceVersion"]) = ("p".into(), "1".into());
     pod["status"] = json!({"phase": "Pending"});
-    warden.handle(Event::Done(create, Ok(pod.clone())), NOW);
+    reconciler.handle(Event::Done(create, Ok(pod.clone())), NOW);
 
     // The engine takes a node's id for its key, also while it ends a workflow.
-    let mut edited = warden.workflow().unwrap().to_json().unwrap();
+    let mut edited = reconciler.workflow().unwrap().to_json().unwrap();
     version += 1;
     edited["metadata"]["resourceVersion"] = version.to_string().into();
     edited["status"]["nodes"]["w"]["id"] = "elsewhere".into();
-    warden.handle(Event::Workflow(edited), NOW);
-    let requests = settle(&mut warden, &mut version);
-    assert!(requests.iter().any(|(job, _)| matches!(job, Job::Pod(_, PodJob::Delete))), "{requests:?}");
-    assert_eq!(warden.workflow().unwrap().status.phase, Some(Phase::Running));
+    reconciler.handle(Event::Workflow(edited), NOW);
+    let requests = settle(&mut reconciler, &mut version);
+    assert!(
+        requests.iter().any(|(kind, _)| matches!(kind, RequestKind::Pod(_, PodVerb::Delete))),
+        "{requests:?}"
+    );
+    assert_eq!(reconciler.workflow().unwrap().status.phase, Some(Phase::Running));
 
     (pod["status"]["phase"], pod["metadata"]["resourceVersion"]) = ("Failed".into(), "2".into());
-    warden.handle(Event::Pod(Arc::new(serde_json::from_value(pod).unwrap())), NOW);
-    settle(&mut warden, &mut version);
-    let Workflow { status, metadata, .. } = warden.workflow().unwrap();
+    reconciler.handle(Event::Pod(Arc::new(serde_json::from_value(pod).unwrap())), NOW);
+    settle(&mut reconciler, &mut version);
+    let Workflow { status, metadata, .. } = reconciler.workflow().unwrap();
     assert_eq!(
         (status.phase, &*metadata.labels["workflows.argoproj.io/completed"]),
         (Some(Phase::Error), "true")
@@ -106,9 +114,9 @@ fn pods_that_wait_to_be_created_share_a_limit_over_all_passes() {
     };
     let large = json!({"name": "large", "container": {"image": "busybox", "command": ["echo", LARGE]}});
     let main = json!({"steps": [[{"name": "a", "template": "a"}, {"name": "b", "template": "b"}]]});
-    let mut warden = warden_of(object(main, &[branch("a", "0"), branch("b", "5"), large]));
-    settle(&mut warden, &mut 1);
-    let aborted = warden.workflow().unwrap().ledger.aborted.clone().unwrap_or_default();
+    let mut reconciler = reconciler_of(object(main, &[branch("a", "0"), branch("b", "5"), large]));
+    settle(&mut reconciler, &mut 1);
+    let aborted = reconciler.workflow().unwrap().state.aborted.clone().unwrap_or_default();
     assert!(aborted.contains("past the limit of 128 MiB"), "{aborted:?}");
 }
 
@@ -116,9 +124,9 @@ fn pods_that_wait_to_be_created_share_a_limit_over_all_passes() {
 fn a_workflow_too_large_to_store_with_any_status_still_ends() {
     let mut large = object(json!({"suspend": {}}), &[]);
     large["spec"]["arguments"]["parameters"][0]["value"] = "x".repeat(1_400_000).into();
-    let mut warden = warden_of(large);
-    settle(&mut warden, &mut 1);
-    let status = &warden.workflow().unwrap().status;
+    let mut reconciler = reconciler_of(large);
+    settle(&mut reconciler, &mut 1);
+    let status = &reconciler.workflow().unwrap().status;
     assert!(
         status.phase == Some(Phase::Error) && status.message.contains("past the limit"),
         "{}",

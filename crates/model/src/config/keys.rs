@@ -34,9 +34,9 @@ const HARMLESS: [&str; 21] = [
 ];
 
 /// A key or a field, whether its value asks for something that Podreeve does not do, and what that is.
-type Refusal = (&'static str, fn(&Value) -> bool, &'static str);
+type RefusedKey = (&'static str, fn(&Value) -> bool, &'static str);
 
-const REFUSED: [Refusal; 14] = [
+const REFUSED: [RefusedKey; 14] = [
     ("disableAgentPodCreation", is_set, "Podreeve would still run http templates, each in a pod"),
     ("initialDelay", is_set, "Podreeve does not delay a workflow's start"),
     ("kubeConfig", is_set, "a workflow's pods use their own cluster and service account"),

@@ -1,6 +1,6 @@
 //! JSON to typed specs, with every wrong type and unknown field, not only the first.
 //!
-//! The types are their own schema. A type is first deserialized from a [`Probe`], which notes what
+//! The types are their own schema. A type is first deserialized from a [`CheckingDeserializer`], which notes what
 //! does not fit and mends it in place; the mended value then decodes without fail.
 
 use std::iter::Enumerate;
@@ -32,8 +32,8 @@ pub fn read_spec(spec: &Value) -> Result<WorkflowSpec, String> {
 /// The fields of `value` that a `T` does not have. Their paths begin with `within`, unless that is empty.
 pub fn unknown_fields<T: DeserializeOwned>(value: &Value, within: &str) -> Vec<Problem> {
     let path = if within.is_empty() { Path::default() } else { Path::of(within) };
-    let mut notes = Notes { path, problems: Vec::new() };
-    Probe { value: &mut value.clone(), notes: &mut notes }.check::<T>();
+    let mut notes = DecodeProblems { path, problems: Vec::new() };
+    CheckingDeserializer { value: &mut value.clone(), notes: &mut notes }.check::<T>();
     notes.problems.retain(|problem| problem.kind == ProblemKind::UnknownField);
     notes.problems
 }
@@ -41,8 +41,8 @@ pub fn unknown_fields<T: DeserializeOwned>(value: &Value, within: &str) -> Vec<P
 /// Decodes the value at `path`, with an empty value in place of each that has the wrong type.
 pub(super) fn decode<T: DeserializeOwned>(value: &Value, path: Path) -> (Option<T>, Vec<Problem>) {
     let mut value = value.clone();
-    let mut notes = Notes { path, problems: Vec::new() };
-    Probe { value: &mut value, notes: &mut notes }.check::<T>();
+    let mut notes = DecodeProblems { path, problems: Vec::new() };
+    CheckingDeserializer { value: &mut value, notes: &mut notes }.check::<T>();
     let decoded = serde_json::from_value(value).map_err(|error| {
         if notes.problems.iter().all(|problem| problem.kind != ProblemKind::Invalid) {
             notes.add(ProblemKind::Invalid, error.to_string());
@@ -51,17 +51,17 @@ pub(super) fn decode<T: DeserializeOwned>(value: &Value, path: Path) -> (Option<
     (decoded.ok(), notes.problems)
 }
 
-struct Notes {
+struct DecodeProblems {
     path: Path,
     problems: Vec<Problem>,
 }
 
-impl Notes {
+impl DecodeProblems {
     fn add(&mut self, kind: ProblemKind, message: String) -> &mut Problem {
         self.problems.push_mut(Problem::new(kind, self.path.clone(), message))
     }
 
-    /// After a failure the path is left as it was there, for [`Probe::check`] to report.
+    /// After a failure the path is left as it was there, for [`CheckingDeserializer::check`] to report.
     fn within<T>(
         &mut self,
         segment: Segment,
@@ -74,15 +74,15 @@ impl Notes {
     }
 }
 
-pub(super) struct Probe<'a> {
+pub(super) struct CheckingDeserializer<'a> {
     value: &'a mut Value,
-    notes: &'a mut Notes,
+    notes: &'a mut DecodeProblems,
 }
 
-impl Probe<'_> {
+impl CheckingDeserializer<'_> {
     pub(super) fn check<T: DeserializeOwned>(self) {
         let depth = self.notes.path.0.len();
-        if let Err(error) = T::deserialize(Probe { value: self.value, notes: self.notes }) {
+        if let Err(error) = T::deserialize(CheckingDeserializer { value: self.value, notes: self.notes }) {
             self.notes.add(ProblemKind::Invalid, error.to_string());
             self.notes.path.0.truncate(depth);
         }
@@ -142,7 +142,7 @@ impl Probe<'_> {
     }
 }
 
-impl<'de> Deserializer<'de> for Probe<'_> {
+impl<'de> Deserializer<'de> for CheckingDeserializer<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -251,7 +251,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
 
 struct Items<'a> {
     items: Enumerate<slice::IterMut<'a, Value>>,
-    notes: &'a mut Notes,
+    notes: &'a mut DecodeProblems,
 }
 
 impl<'de> de::SeqAccess<'de> for Items<'_> {
@@ -259,8 +259,9 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
         let Some((index, value)) = self.items.next() else { return Ok(None) };
-        self.notes
-            .within(Segment::item(index, value), |notes| seed.deserialize(Probe { value, notes }).map(Some))
+        self.notes.within(Segment::item(index, value), |notes| {
+            seed.deserialize(CheckingDeserializer { value, notes }).map(Some)
+        })
     }
 }
 
@@ -268,7 +269,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
 struct Struct {
     name: &'static str,
     fields: &'static [&'static str],
-    extra: Option<(&'static str, fragments::Check)>,
+    extra: Option<(&'static str, fragments::TypeCheck)>,
 }
 
 struct Fields<'a> {
@@ -276,7 +277,7 @@ struct Fields<'a> {
     of: Option<Struct>,
     entries: Option<map::IterMut<'a>>,
     next: Option<(&'a String, &'a mut Value)>,
-    notes: &'a mut Notes,
+    notes: &'a mut DecodeProblems,
 }
 
 impl<'de> de::MapAccess<'de> for Fields<'_> {
@@ -290,7 +291,9 @@ impl<'de> de::MapAccess<'de> for Fields<'_> {
             };
             self.notes.path.0.push(Segment::Field(key.clone()));
             match of.extra {
-                Some((extra, check)) if extra == key => check(Probe { value, notes: self.notes }),
+                Some((extra, check)) if extra == key => {
+                    check(CheckingDeserializer { value, notes: self.notes })
+                }
                 _ => {
                     let known = of.fields.iter().copied().chain(of.extra.map(|(extra, _)| extra));
                     let message = format!("unknown field {}", Quoted(key));
@@ -307,9 +310,9 @@ impl<'de> de::MapAccess<'de> for Fields<'_> {
         let fragment = self.of.and_then(|of| fragments::check_for(of.name, key));
         self.notes.within(Segment::Field(key.clone()), |notes| {
             if let Some(check) = fragment {
-                check(Probe { value, notes });
+                check(CheckingDeserializer { value, notes });
             }
-            seed.deserialize(Probe { value, notes })
+            seed.deserialize(CheckingDeserializer { value, notes })
         })
     }
 }

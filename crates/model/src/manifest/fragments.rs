@@ -8,16 +8,16 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use regex::Regex;
 use serde::de::DeserializeOwned;
 
-use super::decode::Probe;
+use super::decode::CheckingDeserializer;
 
-pub(super) type Check = fn(Probe<'_>);
+pub(super) type TypeCheck = fn(CheckingDeserializer<'_>);
 
-fn fits<T: DeserializeOwned>(probe: Probe<'_>) {
+fn fits<T: DeserializeOwned>(probe: CheckingDeserializer<'_>) {
     probe.check::<Option<T>>();
 }
 
 /// The check for a field of one of Argo's types that is carried as JSON.
-pub(super) fn check_for(parent: &str, field: &str) -> Option<Check> {
+pub(super) fn check_for(parent: &str, field: &str) -> Option<TypeCheck> {
     Some(match (parent, field) {
         ("Template", "container" | "script") => fits::<core::Container>,
         ("Template", "initContainers" | "sidecars") | ("ContainerSet", "containers") => {
@@ -47,7 +47,7 @@ pub(super) fn check_for(parent: &str, field: &str) -> Option<Check> {
 }
 
 /// The field that Argo adds to a Kubernetes type when that stands in the field `within`.
-pub(super) fn argos_own_field(kubernetes_type: &str, within: &str) -> Option<(&'static str, Check)> {
+pub(super) fn argos_own_field(kubernetes_type: &str, within: &str) -> Option<(&'static str, TypeCheck)> {
     match (kubernetes_type, within) {
         ("Container", "script") => Some(("source", fits::<String>)),
         ("Container", "initContainers" | "sidecars") => Some(("mirrorVolumeMounts", fits::<bool>)),

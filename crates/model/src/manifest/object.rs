@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::decode::decode;
 use super::problem::Quoted;
-use super::validate::{Stage, Subject, Verdict, missing_object, validate, validate_cron};
+use super::validate::{SpecAndPath, SubmitState, Validation, missing_object, validate, validate_cron};
 use super::{
     API_VERSION, CronWorkflowSpec, Kind, Path, Problem, ProblemKind, Templates, WorkflowSpec, argo_types,
     join_specs,
@@ -48,7 +48,7 @@ pub(super) fn decode_object(object: &Value) -> (Option<WorkflowSpec>, Vec<Proble
     (object.map(|object| object.spec), problems)
 }
 
-pub(super) fn check(kind: Kind, object: &Value, templates: &Templates, options: CheckOptions) -> Verdict {
+pub(super) fn check(kind: Kind, object: &Value, templates: &Templates, options: CheckOptions) -> Validation {
     let (spec, mut problems, mut found, path, metadata) = if kind == Kind::CronWorkflow {
         let (cron, problems) = decode::<CronObject>(object, Path::default());
         let found = cron.as_ref().map(|cron| validate_cron(&cron.spec)).unwrap_or_default();
@@ -59,20 +59,20 @@ pub(super) fn check(kind: Kind, object: &Value, templates: &Templates, options: 
         (spec, problems, Vec::new(), Path::of("spec"), &object["metadata"])
     };
     let stage = match kind {
-        _ if options.submitting => Stage::Submitted,
-        Kind::CronWorkflow => Stage::Submitted,
-        Kind::Workflow => Stage::Unsubmitted,
-        Kind::WorkflowTemplate | Kind::ClusterWorkflowTemplate => Stage::Template,
+        _ if options.submitting => SubmitState::Submitted,
+        Kind::CronWorkflow => SubmitState::Submitted,
+        Kind::Workflow => SubmitState::Unsubmitted,
+        Kind::WorkflowTemplate | Kind::ClusterWorkflowTemplate => SubmitState::Template,
     };
     let mut reached = Vec::new();
     match spec.map(|spec| join(&spec, &path, templates, options.defaults)) {
         None => {}
         Some(Err(problem)) => found.push(*problem),
         Some(Ok(spec)) => {
-            let verdict =
-                validate(&Subject { spec: &spec, path, stage, metadata: Some(metadata) }, templates);
-            found.extend(verdict.problems);
-            reached = verdict.reached;
+            let validation =
+                validate(&SpecAndPath { spec: &spec, path, stage, metadata: Some(metadata) }, templates);
+            found.extend(validation.problems);
+            reached = validation.reached;
             reached
                 .extend(spec.workflow_template_ref.map(|it| (Kind::of_template(it.cluster_scope), it.name)));
         }
@@ -95,7 +95,7 @@ pub(super) fn check(kind: Kind, object: &Value, templates: &Templates, options: 
         problems[PROBLEM_LIMIT] = Problem::new(problems[PROBLEM_LIMIT].kind, Path::default(), message);
         problems.truncate(PROBLEM_LIMIT + 1);
     }
-    Verdict { problems, reached }
+    Validation { problems, reached }
 }
 
 fn join(

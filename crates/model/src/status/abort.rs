@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{EncodeError, Ledger, Status, Verdict, Wait, Workflow, abridged, names};
+use super::{EncodeError, Outcome, StateAnnotation, Status, Wait, Workflow, abridged, names};
 
 impl Workflow {
     /// This workflow on its way to being an Error, and its encoding if it has changed. With its nodes ended, it awaits
@@ -14,9 +14,9 @@ impl Workflow {
         now: Timestamp,
     ) -> Result<(Workflow, Option<Vec<u8>>), EncodeError> {
         let mut next = self.clone();
-        let reason = next.ledger.aborted.get_or_insert_with(|| abridged(reason.into())).clone();
+        let reason = next.state.aborted.get_or_insert_with(|| abridged(reason.into())).clone();
         for node in next.status.nodes.values_mut().filter(|node| !node.phase.is_finished()) {
-            node.end(Verdict::error("the workflow has ended"), now);
+            node.end(Outcome::error("the workflow has ended"), now);
         }
         let conclude = |next: &mut Workflow| match has_containers {
             true => next.status.set_wait(Some(Wait::Stopping.with(&reason))),
@@ -32,7 +32,11 @@ impl Workflow {
         // The record is given up, so that the end can be stored. The API server has taken the rest before.
         next.status =
             Status { phase: self.status.phase, started_at: self.status.started_at, ..Status::default() };
-        next.ledger = Ledger { epoch: self.ledger.epoch, aborted: Some(reason.clone()), ..Ledger::default() };
+        next.state = StateAnnotation {
+            epoch: self.state.epoch,
+            aborted: Some(reason.clone()),
+            ..StateAnnotation::default()
+        };
         conclude(&mut next);
         let body = serde_json::to_vec(&next.to_json()?)?;
         Ok((next, Some(body)))
@@ -40,12 +44,13 @@ impl Workflow {
 }
 
 fn complete(workflow: &mut Workflow, reason: &str, now: Timestamp) {
-    let verdict = Verdict::error(reason);
+    let verdict = Outcome::error(reason);
     workflow.metadata.labels.insert(names::PHASE.into(), verdict.phase.to_string());
     workflow.metadata.labels.insert(names::COMPLETED.into(), true.to_string());
     workflow.status.end(verdict, now);
     workflow.status.started_at = workflow.status.started_at.or(workflow.status.finished_at);
     workflow.status.set_condition("Completed", String::new());
-    workflow.ledger = Ledger { epoch: workflow.ledger.epoch.saturating_add(1), ..Ledger::default() };
+    workflow.state =
+        StateAnnotation { epoch: workflow.state.epoch.saturating_add(1), ..StateAnnotation::default() };
     workflow.mark_expiry();
 }

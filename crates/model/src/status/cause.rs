@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Halt, Phase};
+use super::{Phase, StopReason};
 
 /// The messages of an attempt whose `timeout` or `pendingTimeout` passed before its command started.
 pub const TIMEOUT: &str = "timeout";
@@ -34,7 +34,7 @@ pub enum Cause {
     /// The executor was asked to end the command.
     Stopped,
     /// The workflow cut the node short.
-    Halted(Halt),
+    Halted(StopReason),
     /// A node in it has failed.
     ChildFailed,
     /// Anything else, as when the command was never tried. The message says what.
@@ -58,14 +58,14 @@ pub enum Disruption {
 
 /// How a node or a workflow ends.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Verdict {
+pub struct Outcome {
     pub phase: Phase,
     pub message: String,
     #[serde(default)]
     pub cause: Cause,
 }
 
-impl Verdict {
+impl Outcome {
     pub const SUCCESS: Self =
         Self { phase: Phase::Succeeded, message: String::new(), cause: Cause::Completed };
 
@@ -92,7 +92,7 @@ impl Verdict {
     }
 }
 
-impl From<Cause> for Verdict {
+impl From<Cause> for Outcome {
     fn from(cause: Cause) -> Self {
         cause.with("")
     }
@@ -100,9 +100,9 @@ impl From<Cause> for Verdict {
 
 impl Cause {
     /// The verdict whose message goes on with `detail`, such as what Kubernetes said.
-    pub fn with(self, detail: &str) -> Verdict {
+    pub fn with(self, detail: &str) -> Outcome {
         let message = if detail.is_empty() { self.to_string() } else { format!("{self}: {detail}") };
-        Verdict { phase: self.phase(), message, cause: self }
+        Outcome { phase: self.phase(), message, cause: self }
     }
 
     /// What `podreeve why`, `podreeve timeline`, the metrics and the controller's log call it.
@@ -113,7 +113,7 @@ impl Cause {
             Self::OutOfMemory { .. } => "out-of-memory",
             Self::Disrupted(Disruption::NodeLost) => "node-lost",
             Self::Disrupted(_) => "disrupted",
-            Self::Deadline | Self::Halted(Halt::Deadline) => "deadline",
+            Self::Deadline | Self::Halted(StopReason::Deadline) => "deadline",
             Self::Stopped | Self::Halted(_) => "stopped",
             Self::ChildFailed | Self::Fault => "fault",
         }
@@ -156,10 +156,10 @@ impl fmt::Display for Cause {
             Self::Deadline => "Pod was active on the node longer than the specified deadline",
             Self::Stopped => "stopped",
             // Argo has two spaces here.
-            Self::Halted(Halt::Stop) => "workflow shutdown with strategy:  Stop",
-            Self::Halted(Halt::Terminate) => "workflow shutdown with strategy:  Terminate",
-            Self::Halted(Halt::Deadline) => "Step exceeded its deadline",
-            Self::Halted(Halt::ScopeEnded) => "stopped, since its scope has ended",
+            Self::Halted(StopReason::Stop) => "workflow shutdown with strategy:  Stop",
+            Self::Halted(StopReason::Terminate) => "workflow shutdown with strategy:  Terminate",
+            Self::Halted(StopReason::Deadline) => "Step exceeded its deadline",
+            Self::Halted(StopReason::ScopeEnded) => "stopped, since its scope has ended",
             Self::ChildFailed => "a child failed",
             Self::Fault => "failed",
         })

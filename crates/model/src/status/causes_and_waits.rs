@@ -13,13 +13,13 @@ use super::{Cause, Node, NodeId, NodeType, Phase, Status, WHOLE_WORKFLOW, Wait};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct CausesAndWaits {
-    causes: Vec<Shared>,
-    waits: Vec<Shared>,
+    causes: Vec<NodesWith>,
+    waits: Vec<NodesWith>,
 }
 
 /// One value, and all the nodes that have it.
 #[derive(Serialize, Deserialize)]
-struct Shared {
+struct NodesWith {
     value: Value,
     nodes: Vec<NodeId>,
 }
@@ -57,16 +57,16 @@ fn assumed_wait(node: &Node) -> Option<Wait> {
     (node.kind == NodeType::Pod && node.phase == Phase::Pending && is_stated).then_some(Wait::Uncreated)
 }
 
-fn group<'a, T: Ord + Serialize + 'a>(all: impl Iterator<Item = (&'a str, &'a Option<T>)>) -> Vec<Shared> {
+fn group<'a, T: Ord + Serialize + 'a>(all: impl Iterator<Item = (&'a str, &'a Option<T>)>) -> Vec<NodesWith> {
     let mut groups: BTreeMap<&T, Vec<NodeId>> = BTreeMap::new();
     for (id, value) in all.filter_map(|(id, value)| Some((id, value.as_ref()?))) {
         groups.entry(value).or_default().push(id.to_owned());
     }
-    groups.into_iter().map(|(value, nodes)| Shared { value: json!(value), nodes }).collect()
+    groups.into_iter().map(|(value, nodes)| NodesWith { value: json!(value), nodes }).collect()
 }
 
 /// A value that only a later Podreeve knows is passed over, and its nodes still have their messages.
-fn by_node<T: Clone + DeserializeOwned>(groups: &[Shared]) -> BTreeMap<&str, T> {
+fn by_node<T: Clone + DeserializeOwned>(groups: &[NodesWith]) -> BTreeMap<&str, T> {
     let known = groups.iter().filter_map(|shared| Some((T::deserialize(&shared.value).ok()?, &shared.nodes)));
     known.flat_map(|(value, nodes)| nodes.iter().map(move |id| (id.as_str(), value.clone()))).collect()
 }
@@ -74,10 +74,10 @@ fn by_node<T: Clone + DeserializeOwned>(groups: &[Shared]) -> BTreeMap<&str, T> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::status::{Disruption, Verdict, Workflow};
+    use crate::status::{Disruption, Outcome, Workflow};
 
     /// A workflow with nodes that have ended or wait in these ways, as it is stored.
-    fn stored(ends: &[Verdict], waits: &[Wait]) -> Value {
+    fn stored(ends: &[Outcome], waits: &[Wait]) -> Value {
         let mut workflow = Workflow::decode(json!({"metadata": {"name": "w", "uid": "1"}})).unwrap();
         for (number, verdict) in ends.iter().enumerate() {
             workflow
@@ -103,7 +103,7 @@ mod tests {
     #[test]
     fn a_message_decides_nothing_whatever_it_says() {
         let deleted = Cause::Disrupted(Disruption::Deleted);
-        let mut object = stored(&[deleted.clone().into(), Verdict::error("pod deleted")], &[Wait::Resume]);
+        let mut object = stored(&[deleted.clone().into(), Outcome::error("pod deleted")], &[Wait::Resume]);
         for reworded in ["end-0", "wait-0"] {
             object["status"]["nodes"][reworded]["message"] = "stopping".into();
         }

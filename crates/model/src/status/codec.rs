@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::causes_and_waits::CausesAndWaits;
-use super::{Ledger, Nodes, Status, Workflow, migration};
+use super::{Nodes, StateAnnotation, Status, Workflow, migration};
 use crate::manifest::{Metadata, Object, WorkflowSpec};
 
 /// Argo's clients refuse to write back more than this.
@@ -25,20 +25,20 @@ const RESERVE: usize = 24 * 1024;
 /// The API server's work grows with the number of fields, so a large tree is compressed though it would fit.
 const PLAIN_NODES: usize = 500;
 /// All of an object's annotations share 256 KiB.
-const LEDGER_LIMIT: usize = 192 * 1024;
-const PLAIN_LEDGER: usize = 4096;
+const STATE_LIMIT: usize = 192 * 1024;
+const PLAIN_STATE: usize = 4096;
 /// Compression hides a thousandfold growth, so these bound what an edited object can make us hold.
 const INFLATED_NODES: usize = 64 * 1024 * 1024;
-const INFLATED_LEDGER: usize = 8 * 1024 * 1024;
+const INFLATED_STATE: usize = 8 * 1024 * 1024;
 /// What the nodes of a workflow that goes on may take. The rest is room for the words that end them.
 pub const NODES_SIZE_LIMIT: usize = INFLATED_NODES / 4 * 3;
 /// Three bytes of JSON can stand for hundreds in memory, so values are counted before they are read.
 /// These are above what the engine makes: the outermost object's fields, all objects, and all values.
 const INFLATED_COUNTS: [(usize, &str); 3] = [(100_000, "nodes"), (750_000, "objects"), (5_000_000, "values")];
 
-const LEDGER_ANNOTATION: &str = "podreeve.dev/state";
+const STATE_ANNOTATION: &str = "podreeve.dev/state";
 /// It changes only when an earlier Podreeve would misread the state. One that drops a field does not.
-const LEDGER_VERSION: u32 = 1;
+const STATE_VERSION: u32 = 1;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
@@ -60,9 +60,9 @@ pub enum EncodeError {
     Compression(#[from] io::Error),
 }
 
-/// The ledger's annotation. `argo resubmit` copies annotations, hence the UID.
+/// The state annotation. `argo resubmit` copies annotations, hence the UID.
 #[derive(Serialize, Deserialize)]
-struct Stamped<T> {
+struct Versioned<T> {
     version: u32,
     uid: String,
     #[serde(flatten)]
@@ -71,9 +71,9 @@ struct Stamped<T> {
 
 /// What the annotation holds.
 #[derive(Default, Serialize)]
-struct State<L> {
+struct StoredState<L> {
     #[serde(flatten)]
-    ledger: L,
+    state: L,
     /// `None` if 9d91ad9 wrote it.
     #[serde(flatten)]
     causes_and_waits: Option<CausesAndWaits>,
@@ -114,18 +114,19 @@ impl Workflow {
             metadata.remove("managedFields"); // the server keeps its own when a write has none
         }
         let mut metadata: Metadata = read("metadata", source.get("metadata").unwrap_or(&Value::Null))?;
-        let State { mut ledger, causes_and_waits } = match metadata.annotations.remove(LEDGER_ANNOTATION) {
+        let StoredState { mut state, causes_and_waits } = match metadata.annotations.remove(STATE_ANNOTATION)
+        {
             Some(text) => decode_state(&text, &metadata.uid)?,
-            None => State::default(),
+            None => StoredState::default(),
         };
         match causes_and_waits {
             Some(stored) => stored.apply(&mut status),
-            None => migration::read_messages(&mut status, &mut ledger),
+            None => migration::read_messages(&mut status, &mut state),
         }
-        Ok(Self { metadata, spec: decode_spec(&source), status, ledger, source: Arc::new(source) })
+        Ok(Self { metadata, spec: decode_spec(&source), status, state, source: Arc::new(source) })
     }
 
-    /// As [`Self::decode`], but a ledger or a status that someone has damaged is left out, so that
+    /// As [`Self::decode`], but a state annotation or a status that someone has damaged is left out, so that
     /// the workflow can at least be ended. The damage is the second value.
     pub fn decode_or_salvage(mut object: Value) -> Result<(Self, Option<DecodeError>), DecodeError> {
         let damage = match Self::decode(object.clone()) {
@@ -133,7 +134,7 @@ impl Workflow {
             other => return other.map(|workflow| (workflow, None)),
         };
         if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
-            annotations.remove(LEDGER_ANNOTATION);
+            annotations.remove(STATE_ANNOTATION);
         }
         let salvaged = Self::decode(object.clone()).or_else(|_| {
             object.get_mut("status").map(Value::take);
@@ -145,7 +146,7 @@ impl Workflow {
     /// The whole object, as JSON that fits the API server and Argo's clients.
     pub fn encode(&self) -> Result<Vec<u8>, EncodeError> {
         // The end must be stored, even if clients cannot rewrite it.
-        let (limit, inflated) = match self.ledger.aborted.is_some() || self.status.is_finished() {
+        let (limit, inflated) = match self.state.aborted.is_some() || self.status.is_finished() {
             true => (SIZE_LIMIT + SIZE_LIMIT / 4, INFLATED_NODES),
             false => (SIZE_LIMIT - RESERVE, NODES_SIZE_LIMIT),
         };
@@ -178,10 +179,13 @@ impl Workflow {
 
     fn written_metadata(&self) -> Result<Object, EncodeError> {
         let mut annotations = self.metadata.annotations.clone();
-        if self.ledger != Ledger::default() || self.status.phase.is_some() || !self.status.nodes.is_empty() {
+        if self.state != StateAnnotation::default()
+            || self.status.phase.is_some()
+            || !self.status.nodes.is_empty()
+        {
             let state =
-                State { ledger: &self.ledger, causes_and_waits: Some(CausesAndWaits::of(&self.status)) };
-            annotations.insert(LEDGER_ANNOTATION.into(), encode_state(state, &self.metadata.uid)?);
+                StoredState { state: &self.state, causes_and_waits: Some(CausesAndWaits::of(&self.status)) };
+            annotations.insert(STATE_ANNOTATION.into(), encode_state(state, &self.metadata.uid)?);
         }
         let mut metadata =
             self.source.get("metadata").and_then(Value::as_object).cloned().unwrap_or_default();
@@ -198,14 +202,14 @@ impl Workflow {
     }
 }
 
-impl Ledger {
-    /// The ledger of a Workflow object, without the cost of reading the rest. It is empty if it is damaged.
+impl StateAnnotation {
+    /// The state annotation of a Workflow object, without the cost of reading the rest. It is empty if it is damaged.
     pub fn of(object: &Value) -> Self {
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let metadata = &object["metadata"];
-        let stamped = text(&metadata["annotations"][LEDGER_ANNOTATION]).zip(text(&metadata["uid"]));
-        stamped
-            .and_then(|(text, uid)| decode_state(&text, &uid).ok().map(|state| state.ledger))
+        let versioned = text(&metadata["annotations"][STATE_ANNOTATION]).zip(text(&metadata["uid"]));
+        versioned
+            .and_then(|(text, uid)| decode_state(&text, &uid).ok().map(|state| state.state))
             .unwrap_or_default()
     }
 }
@@ -215,29 +219,29 @@ pub(super) fn decode_spec(source: &Object) -> Result<Arc<WorkflowSpec>, String> 
     crate::manifest::read_spec(spec).map(Arc::new)
 }
 
-fn decode_state(text: &str, uid: &str) -> Result<State<Ledger>, DecodeError> {
+fn decode_state(text: &str, uid: &str) -> Result<StoredState<StateAnnotation>, DecodeError> {
     const PART: &str = "podreeve.dev/state annotation";
-    let stamped: Stamped<Value> = match text.starts_with('{') {
+    let versioned: Versioned<Value> = match text.starts_with('{') {
         true => serde_json::from_str(text).map_err(|error| malformed(PART, error))?,
-        false => inflate(PART, text, INFLATED_LEDGER)?,
+        false => inflate(PART, text, INFLATED_STATE)?,
     };
-    match stamped {
-        Stamped { uid: owner, .. } if owner != uid => Ok(State::default()),
-        Stamped { version, .. } if version > LEDGER_VERSION => Err(DecodeError::Version(version)),
-        Stamped { state, .. } => Ok(State {
-            ledger: read(PART, &state)?,
+    match versioned {
+        Versioned { uid: owner, .. } if owner != uid => Ok(StoredState::default()),
+        Versioned { version, .. } if version > STATE_VERSION => Err(DecodeError::Version(version)),
+        Versioned { state, .. } => Ok(StoredState {
+            state: read(PART, &state)?,
             causes_and_waits: CausesAndWaits::deserialize(&state).ok(),
         }),
     }
 }
 
-fn encode_state(state: State<&Ledger>, uid: &str) -> Result<String, EncodeError> {
+fn encode_state(state: StoredState<&StateAnnotation>, uid: &str) -> Result<String, EncodeError> {
     const PART: &str = "state annotation";
-    let plain = serde_json::to_string(&Stamped { version: LEDGER_VERSION, uid: uid.into(), state })?;
+    let plain = serde_json::to_string(&Versioned { version: STATE_VERSION, uid: uid.into(), state })?;
     let text =
-        if plain.len() <= PLAIN_LEDGER { plain } else { deflate(PART, plain.as_bytes(), INFLATED_LEDGER)? };
+        if plain.len() <= PLAIN_STATE { plain } else { deflate(PART, plain.as_bytes(), INFLATED_STATE)? };
     match text.len() {
-        size if size > LEDGER_LIMIT => Err(EncodeError::TooLarge { part: PART, size, limit: LEDGER_LIMIT }),
+        size if size > STATE_LIMIT => Err(EncodeError::TooLarge { part: PART, size, limit: STATE_LIMIT }),
         _ => Ok(text),
     }
 }
@@ -311,7 +315,7 @@ mod tests {
             Workflow::decode(json!({"metadata": metadata, "spec": {"fromTheFuture": 2}})).unwrap();
         let node = |n| (format!("w-{n}"), Node { id: format!("w-{n}"), name: name(), ..Node::default() });
         workflow.status.nodes = (0..nodes).map(node).collect();
-        workflow.ledger.epoch = 3;
+        workflow.state.epoch = 3;
         workflow
     }
 
@@ -335,7 +339,7 @@ mod tests {
                 object["status"]["compressedNodes"].is_string() && object["status"].get("nodes").is_none()
             );
             let after = Workflow::decode(object).unwrap();
-            assert_eq!((after.status, after.ledger), (before.status, before.ledger));
+            assert_eq!((after.status, after.state), (before.status, before.state));
         }
     }
 
@@ -347,14 +351,14 @@ mod tests {
     }
 
     #[test]
-    fn a_ledger_that_would_swell_is_neither_read_nor_written() {
-        let swollen = json!({"version": 1, "uid": "1", "aborted": "x".repeat(INFLATED_LEDGER)}).to_string();
-        let annotations = json!({LEDGER_ANNOTATION: deflate("", swollen.as_bytes(), usize::MAX).unwrap()});
+    fn a_state_annotation_that_would_swell_is_neither_read_nor_written() {
+        let swollen = json!({"version": 1, "uid": "1", "aborted": "x".repeat(INFLATED_STATE)}).to_string();
+        let annotations = json!({STATE_ANNOTATION: deflate("", swollen.as_bytes(), usize::MAX).unwrap()});
         let error =
             Workflow::decode(json!({"metadata": {"uid": "1", "annotations": annotations}})).unwrap_err();
         assert!(error.to_string().ends_with("it holds more than 8388608 bytes"), "{error}");
         let mut workflow = workflow(0, String::new);
-        workflow.ledger.aborted = Some(swollen);
+        workflow.state.aborted = Some(swollen);
         assert!(matches!(workflow.encode(), Err(EncodeError::TooBulky { .. })));
     }
 
@@ -367,15 +371,15 @@ mod tests {
     }
 
     #[test]
-    fn a_ledger_copied_from_another_workflow_is_ignored() {
+    fn a_state_annotation_copied_from_another_workflow_is_ignored() {
         let mut object = written(&workflow(0, String::new));
         object["metadata"]["uid"] = "2".into();
-        assert_eq!(Workflow::decode(object).unwrap().ledger, Ledger::default());
+        assert_eq!(Workflow::decode(object).unwrap().state, StateAnnotation::default());
     }
 
     #[test]
-    fn a_later_versions_ledger_is_refused() {
-        let annotations = json!({LEDGER_ANNOTATION: r#"{"version": 2, "uid": "1"}"#});
+    fn a_later_versions_state_annotation_is_refused() {
+        let annotations = json!({STATE_ANNOTATION: r#"{"version": 2, "uid": "1"}"#});
         let object = json!({"metadata": {"uid": "1", "annotations": annotations}});
         assert!(matches!(Workflow::decode(object), Err(DecodeError::Version(2))));
     }

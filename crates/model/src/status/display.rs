@@ -7,9 +7,9 @@ use crate::text::printable;
 
 /// A node's name as people see it. An item can be of any length, so a long one is cut.
 pub fn short_name(node: &Node) -> String {
-    const LONGEST: usize = 60;
+    const MAX_LENGTH: usize = 60;
     let name = printable(if node.display_name.is_empty() { &node.name } else { &node.display_name });
-    match name.char_indices().nth(LONGEST) {
+    match name.char_indices().nth(MAX_LENGTH) {
         Some((end, _)) => format!("{}…", &name[..end]),
         None => name,
     }

@@ -101,7 +101,7 @@ impl Holds {
             if let Some(point) =
                 node.held_at().filter(|point| cases.iter().any(|when| when.point() == *point))
             {
-                self.released.insert(Release { node: node.id.clone(), epoch: workflow.ledger.epoch, point });
+                self.released.insert(Release { node: node.id.clone(), epoch: workflow.state.epoch, point });
                 freed.push(node);
             }
         }
@@ -113,7 +113,7 @@ impl Holds {
         self.holds.retain(|rule| rule.until > now);
         self.released.retain(|release| {
             let node = workflow.status.nodes.get(&release.node);
-            release.epoch == workflow.ledger.epoch && node.is_some_and(|node| !node.phase.is_finished())
+            release.epoch == workflow.state.epoch && node.is_some_and(|node| !node.phase.is_finished())
         });
     }
 }
@@ -184,7 +184,7 @@ mod tests {
     }
 
     fn held(holds: &Holds, workflow: &Workflow) -> String {
-        let is_held = |id: &&str| holds.on(workflow, &workflow.ledger.attempt(id)).before.is_some();
+        let is_held = |id: &&str| holds.on(workflow, &workflow.state.attempt(id)).before.is_some();
         ["a", "b", "c"].into_iter().filter(is_held).collect()
     }
 
@@ -210,7 +210,7 @@ mod tests {
         assert_eq!(holds.release(&workflow, "a", &When::ALL).len(), 1);
         assert_eq!(held(&holds, &workflow), "bc");
         // As after `argo retry`.
-        workflow.ledger.epoch += 1;
+        workflow.state.epoch += 1;
         assert_eq!(held(&holds, &workflow), "abc");
         holds.tidy(&workflow, Timestamp::MAX);
         assert_eq!(holds.to_annotation(), None);

@@ -29,7 +29,7 @@ pub enum Lock {
 
 argo_types! {
     /// Locks that are granted all at once or not at all, so that no two claims can each hold half.
-    pub struct Claim {
+    pub struct LockRequest {
         pub locks: BTreeSet<Lock>,
         pub priority: i32,
         pub since: Option<Timestamp>,
@@ -59,7 +59,7 @@ impl fmt::Display for Lock {
 }
 
 /// `status.synchronization`. It is only written: the claims are what counts.
-pub fn summary(namespace: &str, workflow: &str, claims: &BTreeMap<String, Claim>) -> Option<Value> {
+pub fn summary(namespace: &str, workflow: &str, claims: &BTreeMap<String, LockRequest>) -> Option<Value> {
     let mut holders: BTreeMap<(&Lock, bool), Vec<String>> = BTreeMap::new();
     for (holder, claim) in claims {
         let key = format!("{namespace}/{workflow}/{holder}");

@@ -18,7 +18,7 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use crate::status::{Node, Status, Verdict, Wait};
+    use crate::status::{Node, Outcome, Status, Wait};
 
     #[test]
     fn a_long_message_says_how_much_of_it_is_left_out() {
@@ -34,9 +34,9 @@ mod tests {
         let long = || "x".repeat(100_000);
         let (mut nodes, mut statuses) = <([Node; 2], [Status; 2])>::default();
         nodes[0].set_wait(Some(Wait::Stopping.with(long())));
-        nodes[1].end(Verdict::error(long()), Timestamp::UNIX_EPOCH);
+        nodes[1].end(Outcome::error(long()), Timestamp::UNIX_EPOCH);
         statuses[0].set_wait(Some(Wait::Stopping.with(long())));
-        statuses[1].end(Verdict::error(long()), Timestamp::UNIX_EPOCH);
+        statuses[1].end(Outcome::error(long()), Timestamp::UNIX_EPOCH);
         statuses[1].set_condition("SpecWarning", long());
         let messages = nodes.iter().map(|it| &it.message).chain(statuses.iter().map(|it| &it.message));
         for message in messages.chain([&statuses[1].conditions[0].message]) {

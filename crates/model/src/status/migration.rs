@@ -5,9 +5,9 @@
 
 use std::str::FromStr;
 
-use super::{Cause, Disruption, Halt, Ledger, Phase, Status, Trouble, Wait};
+use super::{AccessProblem, Cause, Disruption, Phase, StateAnnotation, Status, StopReason, Wait};
 
-pub(super) fn read_messages(status: &mut Status, ledger: &mut Ledger) {
+pub(super) fn read_messages(status: &mut Status, state: &mut StateAnnotation) {
     let read = |phase: Phase, message: &str| match phase.is_finished() {
         true => (phase.is_failure().then(|| cause(message)), None),
         false => (None, wait(message)),
@@ -16,7 +16,7 @@ pub(super) fn read_messages(status: &mut Status, ledger: &mut Ledger) {
         (node.cause, node.wait) = read(node.phase, &node.message);
     }
     (status.cause, status.wait) = read(status.phase.unwrap_or_default(), &status.message);
-    for verdict in ledger.closing.values_mut() {
+    for verdict in state.closing.values_mut() {
         verdict.cause = read(verdict.phase, &verdict.message).0.unwrap_or(Cause::Completed);
     }
 }
@@ -28,10 +28,10 @@ fn cause(message: &str) -> Cause {
         Some((container.to_owned(), code.parse().ok()?))
     };
     match message {
-        "workflow shutdown with strategy:  Stop" => Cause::Halted(Halt::Stop),
-        "workflow shutdown with strategy:  Terminate" => Cause::Halted(Halt::Terminate),
-        "Step exceeded its deadline" => Cause::Halted(Halt::Deadline),
-        "stopped, since its scope has ended" => Cause::Halted(Halt::ScopeEnded),
+        "workflow shutdown with strategy:  Stop" => Cause::Halted(StopReason::Stop),
+        "workflow shutdown with strategy:  Terminate" => Cause::Halted(StopReason::Terminate),
+        "Step exceeded its deadline" => Cause::Halted(StopReason::Deadline),
+        "stopped, since its scope has ended" => Cause::Halted(StopReason::ScopeEnded),
         "stopped" => Cause::Stopped,
         "timeout"
         | "timeout: pending for longer than pendingTimeout"
@@ -83,7 +83,7 @@ const WAITS: &[(&str, Make)] = &[
     ("looking up the entrypoint of image {}", |it| Some(Wait::Entrypoint { image: it[0].into() })),
     ("waiting for an earlier pod named {} to go", |_| Some(Wait::NameTaken)),
     ("waiting to be sure that no pod was created", |_| Some(Wait::Doubt)),
-    ("waiting to look for its pod: {}", |_| Some(Wait::Search { trouble: Trouble::Unavailable })),
+    ("waiting to look for its pod: {}", |_| Some(Wait::Search { trouble: AccessProblem::Unavailable })),
     ("replacing {}: {}", |_| Some(Wait::Replacing)),
     ("waiting to be scheduled", |_| Some(Wait::Unscheduled)),
     ("PodInitializing", |_| Some(Wait::Initializing)),
@@ -132,8 +132,8 @@ fn parse<T: FromStr>(text: &str) -> Option<T> {
     text.parse().ok()
 }
 
-fn trouble(said: &str) -> Trouble {
-    if said.contains("exceeded quota") { Trouble::Quota } else { Trouble::Unavailable }
+fn trouble(said: &str) -> AccessProblem {
+    if said.contains("exceeded quota") { AccessProblem::Quota } else { AccessProblem::Unavailable }
 }
 
 /// The parts of `message` that stand where `words` has `{}`, if all the rest is the same.

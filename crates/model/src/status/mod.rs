@@ -8,9 +8,7 @@ mod causes_and_waits;
 mod codec;
 mod display;
 mod garbage;
-mod halt;
 mod holds;
-mod ledger;
 mod locks;
 mod message;
 mod migration;
@@ -19,6 +17,8 @@ mod nesting;
 mod node;
 mod prune;
 mod reason;
+mod state;
+mod stop_reason;
 mod ttl;
 mod wait;
 
@@ -29,32 +29,32 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::cause::{Cause, Disruption, PENDING_TIMEOUT, TIMEOUT, Verdict};
+pub use self::cause::{Cause, Disruption, Outcome, PENDING_TIMEOUT, TIMEOUT};
 pub use self::codec::{DecodeError, EncodeError, NODES_SIZE_LIMIT, SIZE_LIMIT};
 pub use self::display::{depths, has_pod, short_name};
 pub use self::garbage::{GARBAGE_LABEL, Garbage, has_garbage_due};
-pub use self::halt::Halt;
 pub use self::holds::{HOLDS, Holds, HoldsError, Rule, When};
-pub use self::ledger::{Address, AttemptId, Ledger, Routes};
-pub use self::locks::{Claim, Lock, WHOLE_WORKFLOW, summary as lock_summary};
+pub use self::locks::{Lock, LockRequest, WHOLE_WORKFLOW, summary as lock_summary};
 pub use self::message::abridged;
 pub use self::nesting::outer_names;
 pub use self::node::{LockWait, Memoization, Node, NodeFlag, NodeId, NodeType, Nodes, Phase};
 pub use self::prune::Pruning;
 pub use self::reason::Reason;
-pub use self::wait::{StatedWait, Trouble, Wait};
+pub use self::state::{Address, AttemptId, Routes, StateAnnotation};
+pub use self::stop_reason::StopReason;
+pub use self::wait::{AccessProblem, StatedWait, Wait};
 use crate::manifest::{
     Metadata, Object, Outputs, Repository, Template, WorkflowSpec, argo_types, is_default, null_as_default,
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workflow {
-    /// Without the ledger's annotation.
+    /// Without the state annotation.
     pub metadata: Metadata,
     /// The object's own spec, or what is wrong with it.
     pub spec: Result<Arc<WorkflowSpec>, String>,
     pub status: Status,
-    pub ledger: Ledger,
+    pub state: StateAnnotation,
     /// The object less its status. It is written back as it was read, so that no field is lost.
     source: Arc<Object>,
 }
@@ -149,7 +149,7 @@ impl Status {
         };
     }
 
-    pub fn end(&mut self, Verdict { phase, message, cause }: Verdict, now: Timestamp) {
+    pub fn end(&mut self, Outcome { phase, message, cause }: Outcome, now: Timestamp) {
         (self.phase, self.message, self.finished_at) =
             (Some(phase), abridged(message), Some(whole_seconds(now)));
         (self.cause, self.wait) = (phase.is_failure().then_some(cause), None);
@@ -225,6 +225,6 @@ impl Workflow {
     /// Whether `attempt` is the one that its node is waiting on. Any other's pod has no more to tell.
     pub fn awaits(&self, attempt: &AttemptId) -> bool {
         let unfinished = self.status.nodes.get(&attempt.node).is_some_and(|node| !node.phase.is_finished());
-        unfinished && self.ledger.attempt(&attempt.node) == *attempt
+        unfinished && self.state.attempt(&attempt.node) == *attempt
     }
 }

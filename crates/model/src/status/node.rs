@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, StatedWait, Verdict, Wait, abridged, whole_seconds};
+use super::{Cause, Outcome, StatedWait, Wait, abridged, whole_seconds};
 use crate::manifest::{Arguments, Outputs, TemplateRef, argo_types};
 
 pub type NodeId = String;
@@ -154,15 +154,15 @@ impl Node {
         };
     }
 
-    pub fn end(&mut self, Verdict { phase, message, cause }: Verdict, now: Timestamp) {
+    pub fn end(&mut self, Outcome { phase, message, cause }: Outcome, now: Timestamp) {
         (self.phase, self.message, self.finished_at) = (phase, abridged(message), Some(whole_seconds(now)));
         (self.cause, self.wait, self.daemoned) = (phase.is_failure().then_some(cause), None, false);
     }
 
     /// How a finished node has ended.
-    pub fn verdict(&self) -> Verdict {
+    pub fn verdict(&self) -> Outcome {
         let cause = self.cause.clone().unwrap_or(Cause::Completed);
-        Verdict { phase: self.phase, message: self.message.clone(), cause }
+        Outcome { phase: self.phase, message: self.message.clone(), cause }
     }
 
     /// Why it ended. One that holds others has no cause of its own.

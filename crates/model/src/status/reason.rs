@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Trouble, Wait};
+use super::{AccessProblem, Wait};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reason {
@@ -65,7 +65,7 @@ impl fmt::Display for Reason {
     }
 }
 
-impl Trouble {
+impl AccessProblem {
     pub fn reason(self) -> Reason {
         match self {
             Self::Quota => Reason::Quota,
@@ -100,7 +100,7 @@ impl Wait {
             | Self::Replacing
             | Self::Initializing
             | Self::InitContainer { .. } => Reason::Starting,
-            Self::LookUpFailed { trouble: Trouble::Rights, .. } => Reason::Access,
+            Self::LookUpFailed { trouble: AccessProblem::Rights, .. } => Reason::Access,
             Self::Entrypoint { .. } | Self::LookUpFailed { .. } | Self::LocalPull { .. } => Reason::Image,
             Self::UnreadableHolds | Self::HeldBefore { .. } | Self::HeldAfter { .. } => Reason::Hold,
             Self::Unscheduled => Reason::Scheduling,

@@ -8,8 +8,8 @@ use super::{Phase, Workflow};
 impl Workflow {
     /// Fits the label to the workflow's phase and its `ttlStrategy`.
     pub fn mark_expiry(&mut self) {
-        self.ledger.expiry = self.expiry();
-        match self.ledger.expiry {
+        self.state.expiry = self.expiry();
+        match self.state.expiry {
             Some(time) => self.metadata.labels.insert(EXPIRY_LABEL.into(), time.to_string()),
             None => self.metadata.labels.remove(EXPIRY_LABEL),
         };
@@ -18,7 +18,7 @@ impl Workflow {
     /// Whether its `ttlStrategy` has been edited since the label was written. An edit of the label itself stands.
     pub fn has_stale_expiry(&self) -> bool {
         let labelled = || self.metadata.labels.get(EXPIRY_LABEL)?.parse().ok();
-        self.spec.is_ok() && self.ledger.expiry.or_else(labelled) != self.expiry()
+        self.spec.is_ok() && self.state.expiry.or_else(labelled) != self.expiry()
     }
 
     fn expiry(&self) -> Option<i64> {

@@ -46,19 +46,19 @@ waits! {
     LockTaken { lock: String, free: usize, size: usize } =
         "Waiting for {lock} lock. Lock status: {free}/{size}",
     LockSize { lock: String } = "Waiting for {lock} lock: its size is being read",
-    LockUnreadable { lock: String, trouble: Trouble } = "waiting to read the size of the lock {lock}",
+    LockUnreadable { lock: String, trouble: AccessProblem } = "waiting to read the size of the lock {lock}",
     /// The claim has had no answer yet, or is behind others of the same workflow.
     LockClaimed { lock: String } = "Waiting for {lock} lock",
 
     Uncreated = "waiting for its pod to be created",
     /// The API server has said "not now".
-    CreateRefused { trouble: Trouble } = "waiting to create its pod",
+    CreateRefused { trouble: AccessProblem } = "waiting to create its pod",
     Entrypoint { image: String } = "looking up the entrypoint of image {image}",
     /// Its registry is down or has put us off, or the controller lacks a right that the kubelet has.
-    LookUpFailed { image: String, trouble: Trouble } = "waiting to look up the entrypoint of image {image}",
+    LookUpFailed { image: String, trouble: AccessProblem } = "waiting to look up the entrypoint of image {image}",
     NameTaken = "waiting for an earlier pod of its name to go",
     Doubt = "waiting to be sure that no pod was created",
-    Search { trouble: Trouble } = "waiting to look for its pod",
+    Search { trouble: AccessProblem } = "waiting to look for its pod",
     /// Its pod is being taken away before it has started.
     Disrupted = "its pod is being taken away",
     Replacing = "replacing its pod",
@@ -98,14 +98,14 @@ waits! {
     Containers { step: String } = "waiting for the containers of {step} to end",
 
     /// A request about some other object has failed, and will be made again.
-    ErrandFailed { action: String, trouble: Trouble } = "waiting to {action}",
+    ErrandFailed { action: String, trouble: AccessProblem } = "waiting to {action}",
     Errand { action: String } = "waiting to {action}",
 }
 
 /// Why a request of the controller's has failed, when nothing is wrong with the workflow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Trouble {
+pub enum AccessProblem {
     Quota,
     /// The API server does not know the controller, or does not allow it this.
     Rights,

@@ -12,7 +12,7 @@ use super::scope::{
 use super::syntax::{Call, Callee, Link, LinkKind, Node, Pointer, Reference, Statement, Step};
 use super::value::Value;
 use crate::Context;
-use crate::error::{Fault, Outcome, excerpt, fail};
+use crate::error::{Evaluated, Fault, excerpt, fail};
 
 /// Evaluates any number of expressions with one allowance of steps and one stream of random numbers.
 pub struct Evaluator<'a> {
@@ -25,19 +25,19 @@ impl<'a> Evaluator<'a> {
         Self { context, resources: Resources::new(context) }
     }
 
-    pub(super) fn run(&mut self, expression: &str) -> Outcome<Value> {
+    pub(super) fn run(&mut self, expression: &str) -> Evaluated<Value> {
         self.walk(expression).map(|(value, _)| value)
     }
 
     /// As [`Self::run`], but nil is a fault, blamed on the variable that it may have come from.
-    pub(super) fn run_to_value(&mut self, expression: &str) -> Outcome<Value> {
+    pub(super) fn run_to_value(&mut self, expression: &str) -> Evaluated<Value> {
         match self.walk(expression)? {
             (Value::Nil, missing) => Err(missing.unwrap_or_else(|| Fault::Absent(format!("= {expression}")))),
             (value, _) => Ok(value),
         }
     }
 
-    fn walk(&mut self, expression: &str) -> Outcome<(Value, Option<Fault>)> {
+    fn walk(&mut self, expression: &str) -> Evaluated<(Value, Option<Fault>)> {
         self.resources.meter.release();
         self.resources.meter.step(expression.len())?;
         let program = parser::parse(expression)?;
@@ -76,7 +76,7 @@ pub struct Walk<'a> {
 
 impl Walk<'_> {
     /// Each arm is a call, which keeps this frame of the recursion small.
-    pub fn node(&mut self, node: &Node) -> Outcome<Value> {
+    pub fn node(&mut self, node: &Node) -> Evaluated<Value> {
         self.resources.meter.step(1)?;
         match node {
             Node::Literal(value) => Ok(value.clone()),
@@ -96,7 +96,7 @@ impl Walk<'_> {
         }
     }
 
-    pub fn closure(&mut self, body: &Node, frame: Frame) -> Outcome<Value> {
+    pub fn closure(&mut self, body: &Node, frame: Frame) -> Evaluated<Value> {
         self.frames.push(frame);
         let value = self.node(body);
         self.frames.pop();
@@ -104,16 +104,16 @@ impl Walk<'_> {
     }
 
     /// Pays for a new value whose contents are already paid for.
-    pub fn built(&mut self, value: Value) -> Outcome<Value> {
+    pub fn built(&mut self, value: Value) -> Evaluated<Value> {
         self.resources.meter.allocate(value.own_size()).map(|()| value)
     }
 
-    fn list(&mut self, items: &[Node]) -> Outcome<Value> {
+    fn list(&mut self, items: &[Node]) -> Evaluated<Value> {
         let list = Value::try_list(items.iter().map(|item| self.node(item)))?;
         self.built(list)
     }
 
-    fn map(&mut self, entries: &[(Node, Node)]) -> Outcome<Value> {
+    fn map(&mut self, entries: &[(Node, Node)]) -> Evaluated<Value> {
         let mut fields = Vec::new();
         for (key, value) in entries {
             let key = self.node(key)?;
@@ -123,7 +123,7 @@ impl Walk<'_> {
         self.built(Value::map(fields)?)
     }
 
-    fn pointer(&self, pointer: Pointer) -> Outcome<Value> {
+    fn pointer(&self, pointer: Pointer) -> Evaluated<Value> {
         let value = self.frames.last().and_then(|frame| match pointer {
             Pointer::Item => Some(frame.item.clone()),
             Pointer::Index => Some(frame.index.into()),
@@ -133,7 +133,7 @@ impl Walk<'_> {
     }
 
     /// Computed keys join the path as written ones do, so the maps on the way are never built.
-    fn variable(&mut self, index: usize, mut links: &[Link]) -> Outcome<Value> {
+    fn variable(&mut self, index: usize, mut links: &[Link]) -> Evaluated<Value> {
         let Reference { path, optional, .. } = &self.references[index];
         let mut path = path.clone();
         while let [Link { kind: LinkKind::Key(key), optional: forgiving }, rest @ ..] = links {
@@ -154,7 +154,7 @@ impl Walk<'_> {
         }
     }
 
-    fn read(&mut self, path: String, optional: bool) -> Outcome<Value> {
+    fn read(&mut self, path: String, optional: bool) -> Evaluated<Value> {
         match self.scope.find(&path, &mut self.resources.meter)? {
             Found::Value(value) if !value.is_nil() => return Ok(value),
             _ if optional => {}
@@ -165,7 +165,7 @@ impl Walk<'_> {
         Ok(Value::Nil)
     }
 
-    fn follow(&mut self, mut value: Value, links: &[Link]) -> Outcome<Value> {
+    fn follow(&mut self, mut value: Value, links: &[Link]) -> Evaluated<Value> {
         for link in links {
             if link.optional && value.is_nil() {
                 break;
@@ -179,19 +179,19 @@ impl Walk<'_> {
         Ok(value)
     }
 
-    fn member(&mut self, holder: &Value, key: &Node, forgiving: bool) -> Outcome<Value> {
+    fn member(&mut self, holder: &Value, key: &Node, forgiving: bool) -> Evaluated<Value> {
         let key = self.node(key)?;
         self.resources.meter.scan(key.size())?;
         operator::member(holder, &key, forgiving)
     }
 
-    fn slice(&mut self, whole: &Value, start: Option<&Node>, end: Option<&Node>) -> Outcome<Value> {
+    fn slice(&mut self, whole: &Value, start: Option<&Node>, end: Option<&Node>) -> Evaluated<Value> {
         let start = start.map_or(Ok(Value::Int(0)), |node| self.node(node))?;
         let end = end.map_or(Ok(Value::Int(i64::MAX)), |node| self.node(node))?;
         self.built(operator::slice(whole, &start, &end)?)
     }
 
-    fn call(&mut self, call: &Call, first: Option<Value>) -> Outcome<Value> {
+    fn call(&mut self, call: &Call, first: Option<Value>) -> Evaluated<Value> {
         match call.callee {
             Callee::Function(function) => {
                 let mut arguments = Vec::from_iter(first);
@@ -210,7 +210,7 @@ impl Walk<'_> {
         }
     }
 
-    fn fold(&mut self, first: &Node, steps: &[Step]) -> Outcome<Value> {
+    fn fold(&mut self, first: &Node, steps: &[Step]) -> Evaluated<Value> {
         let mut value = self.node(first)?;
         for step in steps {
             self.resources.meter.step(1)?;
@@ -219,7 +219,7 @@ impl Walk<'_> {
         Ok(value)
     }
 
-    fn step(&mut self, left: Value, step: &Step) -> Outcome<Value> {
+    fn step(&mut self, left: Value, step: &Step) -> Evaluated<Value> {
         match step {
             Step::Binary { operator, negated, right } => {
                 self.binary(*operator, &left, right).map(|value| match value {
@@ -237,7 +237,7 @@ impl Walk<'_> {
         }
     }
 
-    fn binary(&mut self, operator: Operator, left: &Value, right: &Node) -> Outcome<Value> {
+    fn binary(&mut self, operator: Operator, left: &Value, right: &Node) -> Evaluated<Value> {
         // `n in 1..1000000000` needs no list.
         if let (Operator::In, Node::Fold(low, steps)) = (operator, right)
             && let [Step::Binary { operator: Operator::Range, right: high, .. }] = &steps[..]
@@ -249,7 +249,7 @@ impl Walk<'_> {
         operator.apply(left, &right, self.resources)
     }
 
-    fn ordered(&mut self, mut left: Value, links: &[(Operator, Node)]) -> Outcome<Value> {
+    fn ordered(&mut self, mut left: Value, links: &[(Operator, Node)]) -> Evaluated<Value> {
         for (operator, right) in links {
             let right = self.node(right)?;
             if !operator.apply(&left, &right, self.resources)?.condition()? {
@@ -260,11 +260,11 @@ impl Walk<'_> {
         Ok(true.into())
     }
 
-    fn holds(&mut self, condition: &Node) -> Outcome<bool> {
+    fn holds(&mut self, condition: &Node) -> Evaluated<bool> {
         self.node(condition)?.condition()
     }
 
-    fn choice(&mut self, branches: &[(Node, Node)], otherwise: &Node) -> Outcome<Value> {
+    fn choice(&mut self, branches: &[(Node, Node)], otherwise: &Node) -> Evaluated<Value> {
         for (condition, branch) in branches {
             if self.holds(condition)? {
                 return self.node(branch);
@@ -273,7 +273,7 @@ impl Walk<'_> {
         self.node(otherwise)
     }
 
-    fn block(&mut self, statements: &[Statement], result: &Node) -> Outcome<Value> {
+    fn block(&mut self, statements: &[Statement], result: &Node) -> Evaluated<Value> {
         let outer = self.locals.len();
         for statement in statements {
             match statement {

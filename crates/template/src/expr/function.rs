@@ -15,7 +15,7 @@ use super::syntax::Callee;
 use super::value::{Fields, SLOT, Value};
 use super::{builtin, sprig};
 use crate::Context;
-use crate::error::{Fault, Outcome, excerpt, fail, suggestion};
+use crate::error::{Evaluated, Fault, excerpt, fail, suggestion};
 use crate::go::pattern::{Pattern, Patterns};
 use crate::limits::{Limit, MAX_VALUE, Meter};
 
@@ -42,7 +42,7 @@ impl Resources {
     }
 }
 
-type Body = fn(&mut Arguments) -> Outcome<Value>;
+type Body = fn(&mut Arguments) -> Evaluated<Value>;
 
 pub struct Function {
     /// Its names, with spaces between them.
@@ -64,7 +64,7 @@ pub const fn picker(names: &'static str, arity: RangeInclusive<usize>, body: Bod
 }
 
 impl Function {
-    pub fn call(&self, values: &[Value], resources: &mut Resources) -> Outcome<Value> {
+    pub fn call(&self, values: &[Value], resources: &mut Resources) -> Evaluated<Value> {
         for (index, value) in values.iter().enumerate() {
             let skipped = self.picks && index == 0 && matches!(value, Value::List(_) | Value::Map(_));
             resources.meter.scan(if skipped { SLOT } else { value.size() })?;
@@ -180,61 +180,61 @@ impl<'a> Arguments<'a, '_> {
         index < self.values.len()
     }
 
-    pub fn wrong<T>(&self, index: usize, wanted: &str) -> Outcome<T> {
+    pub fn wrong<T>(&self, index: usize, wanted: &str) -> Evaluated<T> {
         fail(format!("argument {} must be {wanted}, not {}", index + 1, self.any(index).described()))
     }
 
-    pub fn text(&self, index: usize) -> Outcome<&'a str> {
+    pub fn text(&self, index: usize) -> Evaluated<&'a str> {
         if let Value::Text(text) = self.any(index) { Ok(text) } else { self.wrong(index, "a string") }
     }
 
-    pub fn text_or(&self, index: usize, default: &'a str) -> Outcome<&'a str> {
+    pub fn text_or(&self, index: usize, default: &'a str) -> Evaluated<&'a str> {
         if self.has(index) { self.text(index) } else { Ok(default) }
     }
 
-    pub fn int(&self, index: usize) -> Outcome<i64> {
+    pub fn int(&self, index: usize) -> Evaluated<i64> {
         self.any(index).as_whole().map_or_else(|| self.wrong(index, "an int"), Ok)
     }
 
-    pub fn count(&self, index: usize) -> Outcome<usize> {
+    pub fn count(&self, index: usize) -> Evaluated<usize> {
         usize::try_from(self.int(index)?).or_else(|_| self.wrong(index, "zero or more"))
     }
 
     /// A bound on a number of results: none, if it is negative or not given.
-    pub fn most(&self, index: usize) -> Outcome<usize> {
+    pub fn most(&self, index: usize) -> Evaluated<usize> {
         Ok(if self.has(index) { usize::try_from(self.int(index)?).unwrap_or(MANY) } else { MANY })
     }
 
-    pub fn float(&self, index: usize) -> Outcome<f64> {
+    pub fn float(&self, index: usize) -> Evaluated<f64> {
         self.any(index).as_float().map_or_else(|| self.wrong(index, "a number"), Ok)
     }
 
-    pub fn list(&self, index: usize) -> Outcome<&'a [Value]> {
+    pub fn list(&self, index: usize) -> Evaluated<&'a [Value]> {
         if let Value::List(items) = self.any(index) { Ok(items) } else { self.wrong(index, "an array") }
     }
 
-    pub fn map(&self, index: usize) -> Outcome<&'a Fields> {
+    pub fn map(&self, index: usize) -> Evaluated<&'a Fields> {
         if let Value::Map(fields) = self.any(index) { Ok(fields) } else { self.wrong(index, "a map") }
     }
 
-    pub fn time(&self, index: usize) -> Outcome<&'a ZonedDateTime> {
+    pub fn time(&self, index: usize) -> Evaluated<&'a ZonedDateTime> {
         if let Value::Time(time) = self.any(index) { Ok(time) } else { self.wrong(index, "a date") }
     }
 
-    pub fn duration(&self, index: usize) -> Outcome<i64> {
+    pub fn duration(&self, index: usize) -> Evaluated<i64> {
         match *self.any(index) {
             Value::Duration(span) | Value::Int(span) => Ok(span),
             _ => self.wrong(index, "a duration"),
         }
     }
 
-    pub fn pattern(&mut self, index: usize) -> Outcome<Rc<Pattern>> {
+    pub fn pattern(&mut self, index: usize) -> Evaluated<Rc<Pattern>> {
         let source = self.text(index)?;
         self.resources.patterns.compile(source, &mut self.resources.meter)
     }
 
     /// The arguments from `first` on, each read by `read`.
-    pub fn each<T>(&self, first: usize, read: fn(&Self, usize) -> Outcome<T>) -> Outcome<Vec<T>> {
+    pub fn each<T>(&self, first: usize, read: fn(&Self, usize) -> Evaluated<T>) -> Evaluated<Vec<T>> {
         (first..self.values.len()).map(|index| read(self, index)).collect()
     }
 }

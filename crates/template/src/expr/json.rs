@@ -11,7 +11,7 @@ use serde::ser::{
 };
 
 use super::value::{MAP, SLOT, Value};
-use crate::error::{Fault, Outcome, fail};
+use crate::error::{Evaluated, Fault, fail};
 use crate::go::json::{
     Html, {self},
 };
@@ -20,24 +20,24 @@ use crate::limits::{Limit, MAX_DEPTH, MAX_VALUE};
 
 impl Value {
     /// Reads JSON as Go does into `any`: every number is a float.
-    pub fn from_json(text: &str) -> Outcome<Self> {
+    pub fn from_json(text: &str) -> Evaluated<Self> {
         let mut input = serde_json::Deserializer::from_str(text);
         read(&mut input, Numbers::Floats).and_then(|value| input.end().map(|()| value).or_else(not_json))
     }
 
-    pub fn from_serde(value: &serde_json::Value) -> Outcome<Self> {
+    pub fn from_serde(value: &serde_json::Value) -> Evaluated<Self> {
         read(value, Numbers::AsGiven)
     }
 
-    pub fn to_json(&self) -> Outcome<String> {
+    pub fn to_json(&self) -> Evaluated<String> {
         self.to_json_with(Html::Escaped)
     }
 
-    pub fn to_json_with(&self, html: Html) -> Outcome<String> {
+    pub fn to_json_with(&self, html: Html) -> Evaluated<String> {
         json::write(self, html).or_else(|error| fail(error.to_string()))
     }
 
-    pub fn to_serde(&self) -> Outcome<serde_json::Value> {
+    pub fn to_serde(&self) -> Evaluated<serde_json::Value> {
         serde_json::to_value(self).or_else(|error| fail(error.to_string()))
     }
 }
@@ -60,14 +60,14 @@ impl Serialize for Value {
     }
 }
 
-fn not_json<T>(error: serde_json::Error) -> Outcome<T> {
+fn not_json<T>(error: serde_json::Error) -> Evaluated<T> {
     fail(format!("not JSON: {error}"))
 }
 
 fn read<'de>(
     input: impl de::Deserializer<'de, Error = serde_json::Error>,
     numbers: Numbers,
-) -> Outcome<Value> {
+) -> Evaluated<Value> {
     let (size, fault) = (Cell::new(0), Cell::new(None));
     let reader = Reader { numbers, depth: 0, size: &size, fault: &fault };
     reader.deserialize(input).or_else(|error| fault.take().map_or_else(|| not_json(error), Err))
@@ -90,7 +90,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn pass<T, E: de::Error>(self, outcome: Outcome<T>) -> Result<T, E> {
+    fn pass<T, E: de::Error>(self, outcome: Evaluated<T>) -> Result<T, E> {
         outcome.map_err(|fault| {
             self.fault.set(Some(fault));
             E::custom("past a limit")

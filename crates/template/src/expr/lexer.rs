@@ -1,7 +1,7 @@
 //! Cuts an expression into tokens.
 
 use super::value::Value;
-use crate::error::{Outcome, excerpt, misread};
+use crate::error::{Evaluated, excerpt, misread};
 
 #[derive(Clone, PartialEq)]
 pub enum Token<'a> {
@@ -19,7 +19,7 @@ const SYMBOLS: [&str; 32] = [
 ];
 
 /// Each token with its offset. The last is [`Token::End`].
-pub fn tokens(text: &str) -> Outcome<Vec<(usize, Token<'_>)>> {
+pub fn tokens(text: &str) -> Evaluated<Vec<(usize, Token<'_>)>> {
     let mut tokens = Vec::new();
     let mut rest = text.trim_start();
     while !rest.is_empty() {

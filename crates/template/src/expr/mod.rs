@@ -22,7 +22,7 @@ pub(super) use self::evaluator::Evaluator;
 pub use self::syntax::Reference;
 use self::value::Value;
 use super::Context;
-use super::error::{Error, Outcome, fail};
+use super::error::{Error, Evaluated, fail};
 
 /// The value of an expression, which is written without braces. Nil is `Null`.
 pub fn evaluate(expression: &str, context: Context) -> Result<serde_json::Value, Error> {
@@ -53,7 +53,7 @@ pub fn references(expression: &str) -> Result<Vec<Reference>, Error> {
 
 impl Evaluator<'_> {
     /// What replaces `{{= expression}}`: JSON, except that text has no quotes.
-    pub fn tag_text(&mut self, expression: &str) -> Outcome<String> {
+    pub fn tag_text(&mut self, expression: &str) -> Evaluated<String> {
         match self.run_to_value(expression)? {
             Value::Text(text) => Ok(text.to_string()),
             time @ Value::Time(_) => Ok(time.to_json()?.trim_matches('"').into()),

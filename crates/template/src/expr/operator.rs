@@ -7,7 +7,7 @@ use super::builtin::time;
 use super::function::Resources;
 use super::syntax::Unary;
 use super::value::Value;
-use crate::error::{Outcome, fail};
+use crate::error::{Evaluated, fail};
 
 /// The binary operators that always evaluate both sides.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,7 +68,7 @@ impl Operator {
         matches!(self, Self::Less | Self::LessOrEqual | Self::Greater | Self::GreaterOrEqual)
     }
 
-    pub fn apply(self, left: &Value, right: &Value, resources: &mut Resources) -> Outcome<Value> {
+    pub fn apply(self, left: &Value, right: &Value, resources: &mut Resources) -> Evaluated<Value> {
         use Value::{Duration, List, Map, Nil, Text, Time};
         let Resources { meter, patterns, .. } = resources;
         meter.scan(match (self, right) {
@@ -147,7 +147,7 @@ impl Operator {
         })
     }
 
-    fn refuse<T>(self, left: &Value, right: &Value) -> Outcome<T> {
+    fn refuse<T>(self, left: &Value, right: &Value) -> Evaluated<T> {
         let spelling =
             SPELLINGS.iter().find(|(_, known)| *known == self).map_or("", |(spelling, _)| spelling);
         let hint = match (left, right) {
@@ -162,14 +162,14 @@ impl Operator {
 
 impl Value {
     /// Nothing but a boolean is true or false.
-    pub fn condition(&self) -> Outcome<bool> {
+    pub fn condition(&self) -> Evaluated<bool> {
         match self {
             Self::Bool(flag) => Ok(*flag),
             other => fail(format!("a condition must be true or false, not {}", other.described())),
         }
     }
 
-    fn position(&self) -> Outcome<i64> {
+    fn position(&self) -> Evaluated<i64> {
         match *self {
             Self::Float(number) => Ok(number as i64),
             _ => self.as_int().map_or_else(|| fail(format!("expected an int, not {}", self.described())), Ok),
@@ -177,7 +177,7 @@ impl Value {
     }
 }
 
-pub fn unary(unary: Unary, value: &Value) -> Outcome<Value> {
+pub fn unary(unary: Unary, value: &Value) -> Evaluated<Value> {
     match (unary, value) {
         (Unary::Not, _) => Ok((!value.condition()?).into()),
         (Unary::Minus, Value::Int(number)) => Ok(number.wrapping_neg().into()),
@@ -188,7 +188,7 @@ pub fn unary(unary: Unary, value: &Value) -> Outcome<Value> {
     }
 }
 
-pub fn range(low: &Value, high: &Value) -> Outcome<RangeInclusive<i64>> {
+pub fn range(low: &Value, high: &Value) -> Evaluated<RangeInclusive<i64>> {
     Ok(low.position()?..=high.position()?)
 }
 
@@ -204,7 +204,7 @@ pub fn edge(position: i64, length: usize) -> usize {
 }
 
 /// `holder[key]`. A missing key is nil; so is an index out of range, if `forgiving`.
-pub fn member(holder: &Value, key: &Value, forgiving: bool) -> Outcome<Value> {
+pub fn member(holder: &Value, key: &Value, forgiving: bool) -> Evaluated<Value> {
     let within = |length| match index(key.position()?, length) {
         None if !forgiving => fail(format!("index {key} is out of range: the length is {length}")),
         found => Ok(found),
@@ -219,7 +219,7 @@ pub fn member(holder: &Value, key: &Value, forgiving: bool) -> Outcome<Value> {
     }
 }
 
-pub fn slice(whole: &Value, start: &Value, end: &Value) -> Outcome<Value> {
+pub fn slice(whole: &Value, start: &Value, end: &Value) -> Evaluated<Value> {
     let (start, end) = (start.position()?, end.position()?);
     let within = |length| edge(start, length).min(edge(end, length))..edge(end, length);
     match whole {

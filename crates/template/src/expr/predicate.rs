@@ -8,7 +8,7 @@ use super::evaluator::Walk;
 use super::operator::Operator;
 use super::syntax::Node;
 use super::value::Value;
-use crate::error::{Outcome, fail};
+use crate::error::{Evaluated, fail};
 
 /// What `#`, `#index` and `#acc` are in one run of a closure.
 pub struct Frame {
@@ -17,7 +17,7 @@ pub struct Frame {
     pub accumulator: Option<Value>,
 }
 
-type Body = fn(&mut Loop) -> Outcome<Value>;
+type Body = fn(&mut Loop) -> Evaluated<Value>;
 
 pub struct Predicate {
     pub name: &'static str,
@@ -51,7 +51,7 @@ pub const PREDICATES: &[Predicate] = &[
 
 impl Predicate {
     /// `rest` is the closure and the argument after it, as far as they are given.
-    pub fn call(&self, walk: &mut Walk, items: &Value, rest: &[Node]) -> Outcome<Value> {
+    pub fn call(&self, walk: &mut Walk, items: &Value, rest: &[Node]) -> Evaluated<Value> {
         let Value::List(items) = items else {
             return fail(format!("{}(): argument 1 must be an array, not {}", self.name, items.described()));
         };
@@ -73,7 +73,7 @@ impl<'a> Loop<'a, '_> {
     }
 
     /// The closure's value for one item; without a closure, the item.
-    fn apply(&mut self, index: usize, accumulator: Option<Value>) -> Outcome<Value> {
+    fn apply(&mut self, index: usize, accumulator: Option<Value>) -> Evaluated<Value> {
         let item = self.items[index].clone();
         match self.closure {
             Some(body) => self.walk.closure(body, Frame { item, index, accumulator }),
@@ -81,7 +81,7 @@ impl<'a> Loop<'a, '_> {
         }
     }
 
-    fn seek(&mut self, indices: impl Iterator<Item = usize>, wanted: bool) -> Outcome<Option<usize>> {
+    fn seek(&mut self, indices: impl Iterator<Item = usize>, wanted: bool) -> Evaluated<Option<usize>> {
         for index in indices {
             if self.apply(index, None)?.condition()? == wanted {
                 return Ok(Some(index));
@@ -90,7 +90,7 @@ impl<'a> Loop<'a, '_> {
         Ok(None)
     }
 
-    fn matching(&mut self) -> Outcome<Vec<&'a Value>> {
+    fn matching(&mut self) -> Evaluated<Vec<&'a Value>> {
         let mut matching = Vec::new();
         for (index, item) in self.items.iter().enumerate() {
             if self.apply(index, None)?.condition()? {
@@ -100,13 +100,13 @@ impl<'a> Loop<'a, '_> {
         Ok(matching)
     }
 
-    fn mapped(&mut self) -> Outcome<Value> {
+    fn mapped(&mut self) -> Evaluated<Value> {
         let list = Value::try_list(self.indices().map(|index| self.apply(index, None)))?;
         self.walk.built(list)
     }
 }
 
-fn sum(each: &mut Loop) -> Outcome<Value> {
+fn sum(each: &mut Loop) -> Evaluated<Value> {
     let mut total = Value::Int(0);
     for index in each.indices() {
         total = Operator::Add.apply(&total, &each.apply(index, None)?, each.walk.resources)?;
@@ -114,7 +114,7 @@ fn sum(each: &mut Loop) -> Outcome<Value> {
     Ok(total)
 }
 
-fn group_by(each: &mut Loop) -> Outcome<Value> {
+fn group_by(each: &mut Loop) -> Evaluated<Value> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (index, item) in each.items.iter().enumerate() {
         let key = each.apply(index, None)?;
@@ -122,16 +122,16 @@ fn group_by(each: &mut Loop) -> Outcome<Value> {
         groups.entry(key.to_text()).or_default().push(item);
     }
     let groups = groups.into_iter().map(|(key, items)| Ok((key, Value::list(items)?)));
-    each.walk.built(Value::map(groups.collect::<Outcome<Vec<_>>>()?)?)
+    each.walk.built(Value::map(groups.collect::<Evaluated<Vec<_>>>()?)?)
 }
 
-fn sort_by(each: &mut Loop) -> Outcome<Value> {
-    let keys = each.indices().map(|index| each.apply(index, None)).collect::<Outcome<Vec<_>>>()?;
+fn sort_by(each: &mut Loop) -> Evaluated<Value> {
+    let keys = each.indices().map(|index| each.apply(index, None)).collect::<Evaluated<Vec<_>>>()?;
     let sorted = collection::sorted(each.items, &keys, each.third.as_ref(), &mut each.walk.resources.meter)?;
     each.walk.built(sorted)
 }
 
-fn reduce(each: &mut Loop) -> Outcome<Value> {
+fn reduce(each: &mut Loop) -> Evaluated<Value> {
     let (mut accumulator, first) = match (each.third.take(), each.items.first()) {
         (Some(initial), _) => (initial, 0),
         (None, Some(item)) => (item.clone(), 1),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::value::Value;
 use crate::Variables;
-use crate::error::Outcome;
+use crate::error::Evaluated;
 use crate::limits::{Limit, MAX_DEPTH, Meter};
 use crate::tag::ROOTS;
 
@@ -45,7 +45,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The empty path is `$env`.
-    pub fn find(&mut self, path: &str, meter: &mut Meter) -> Outcome<Found> {
+    pub fn find(&mut self, path: &str, meter: &mut Meter) -> Evaluated<Found> {
         meter.scan(path.len())?;
         if let Some(found) = self.seen.get(path) {
             return Ok(found.clone());
@@ -61,7 +61,7 @@ impl<'a> Scope<'a> {
         Ok(found)
     }
 
-    fn exactly(&self, path: &str, meter: &mut Meter) -> Outcome<Option<Value>> {
+    fn exactly(&self, path: &str, meter: &mut Meter) -> Evaluated<Option<Value>> {
         let own = self.get(path, meter)?;
         if own.is_some() && !path.rsplit('.').next().is_some_and(|last| ALSO_MAPS.contains(&last)) {
             return Ok(own);
@@ -75,7 +75,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Looks inside the nearest variable on the way to `path`, which may be a JSON object.
-    fn in_ancestor(&self, path: &str, meter: &mut Meter) -> Outcome<Found> {
+    fn in_ancestor(&self, path: &str, meter: &mut Meter) -> Evaluated<Found> {
         for (dot, _) in path.rmatch_indices('.') {
             let Some(ancestor @ Value::Map(_)) = self.get(&path[..dot], meter)? else { continue };
             let mut found = Found::Value(ancestor);
@@ -95,7 +95,7 @@ impl<'a> Scope<'a> {
         })
     }
 
-    fn everything(&self, meter: &mut Meter) -> Outcome<Value> {
+    fn everything(&self, meter: &mut Meter) -> Evaluated<Value> {
         let mut roots = Vec::new();
         for root in ROOTS.into_iter().chain(["retries", "lastRetry"]) {
             roots.extend(self.exactly(root, meter)?.map(|value| (root, value)));
@@ -103,7 +103,7 @@ impl<'a> Scope<'a> {
         Value::map(roots)
     }
 
-    fn get(&self, name: &str, meter: &mut Meter) -> Outcome<Option<Value>> {
+    fn get(&self, name: &str, meter: &mut Meter) -> Evaluated<Option<Value>> {
         meter.step(LOOKUP)?;
         meter.scan(name.len())?;
         let value = self.variables.get(name).as_ref().map(Value::from_serde).transpose()?;
@@ -111,14 +111,14 @@ impl<'a> Scope<'a> {
         Ok(value)
     }
 
-    fn names(&self, prefix: &str, meter: &mut Meter) -> Outcome<Vec<String>> {
+    fn names(&self, prefix: &str, meter: &mut Meter) -> Evaluated<Vec<String>> {
         let names = self.variables.names(prefix);
         meter.step(LOOKUP + names.len())?;
         Ok(names)
     }
 }
 
-fn nest(leaves: Vec<(&str, Value)>, depth: usize) -> Outcome<Value> {
+fn nest(leaves: Vec<(&str, Value)>, depth: usize) -> Evaluated<Value> {
     Limit::Depth.unless(depth <= MAX_DEPTH)?;
     let mut fields = BTreeMap::new();
     let mut branches = BTreeMap::<&str, Vec<_>>::new();

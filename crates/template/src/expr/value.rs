@@ -10,7 +10,7 @@ use std::rc::Rc;
 use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
 
-use crate::error::{Outcome, excerpt};
+use crate::error::{Evaluated, excerpt};
 use crate::go::{duration, float, layout};
 use crate::limits::{Limit, MAX_DEPTH, MAX_VALUE};
 
@@ -46,7 +46,7 @@ pub struct Measured<T> {
 }
 
 impl<T> Measured<T> {
-    fn count(&mut self, value: &Value, key_size: usize) -> Outcome<()> {
+    fn count(&mut self, value: &Value, key_size: usize) -> Evaluated<()> {
         self.size += value.size() + key_size;
         self.depth = self.depth.max(value.depth() + 1);
         Limit::Value.unless(self.size <= MAX_VALUE)?;
@@ -64,11 +64,11 @@ impl<T> Deref for Measured<T> {
 
 impl Value {
     /// Stops drawing on `items` at the size limit, so they may be endless.
-    pub fn list(items: impl IntoIterator<Item = impl Into<Value>>) -> Outcome<Self> {
+    pub fn list(items: impl IntoIterator<Item = impl Into<Value>>) -> Evaluated<Self> {
         Self::try_list(items.into_iter().map(|item| Ok(item.into())))
     }
 
-    pub fn try_list(items: impl IntoIterator<Item = Outcome<Value>>) -> Outcome<Self> {
+    pub fn try_list(items: impl IntoIterator<Item = Evaluated<Value>>) -> Evaluated<Self> {
         let mut list = Measured { contents: Vec::new(), size: SLOT, depth: 1 };
         for item in items {
             let item = item?;
@@ -79,7 +79,7 @@ impl Value {
     }
 
     /// Of two equal keys, the later wins.
-    pub fn map(fields: impl IntoIterator<Item = (impl Into<Rc<str>>, impl Into<Value>)>) -> Outcome<Self> {
+    pub fn map(fields: impl IntoIterator<Item = (impl Into<Rc<str>>, impl Into<Value>)>) -> Evaluated<Self> {
         let mut map = Measured { contents: Fields::new(), size: MAP, depth: 1 };
         for (key, value) in fields {
             let (key, value) = (key.into(), value.into());
@@ -90,7 +90,7 @@ impl Value {
     }
 
     /// `parts` with `glue` between them, stopping at the size limit.
-    pub fn joined(parts: impl IntoIterator<Item = impl AsRef<str>>, glue: &str) -> Outcome<Self> {
+    pub fn joined(parts: impl IntoIterator<Item = impl AsRef<str>>, glue: &str) -> Evaluated<Self> {
         let mut text = String::new();
         for (index, part) in parts.into_iter().enumerate() {
             text.extend([if index == 0 { "" } else { glue }, part.as_ref()]);

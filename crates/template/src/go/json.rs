@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
 use super::float;
-use crate::error::Outcome;
+use crate::error::Evaluated;
 use crate::limits::{Limit, MAX_VALUE};
 
 /// Compact JSON with Go's floats and its escapes for `<`, `>` and `&`. A struct keeps its field order;
@@ -34,7 +34,7 @@ pub fn write<T: Serialize + ?Sized>(value: &T, html: Html) -> serde_json::Result
 }
 
 /// Lays compact JSON out as `MarshalIndent` does with two spaces.
-pub fn indent(compact: &str) -> Outcome<String> {
+pub fn indent(compact: &str) -> Evaluated<String> {
     let mut out = String::new();
     let (mut depth, mut in_string) = (0, false);
     let mut characters = compact.chars().peekable();

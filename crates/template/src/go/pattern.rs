@@ -5,7 +5,7 @@ use std::rc::Rc;
 use regex::{Captures, Regex, RegexBuilder};
 
 use super::search_cost::SearchCost;
-use crate::error::{Outcome, excerpt, fail};
+use crate::error::{Evaluated, excerpt, fail};
 use crate::limits::{Limit, MAX_REGEX, Meter};
 
 /// A search costs at worst the compiled size times the text's length. The crate does not tell that size,
@@ -27,7 +27,7 @@ pub struct Pattern {
 }
 
 impl Patterns {
-    pub fn compile(&mut self, source: &str, meter: &mut Meter) -> Outcome<Rc<Pattern>> {
+    pub fn compile(&mut self, source: &str, meter: &mut Meter) -> Evaluated<Rc<Pattern>> {
         meter.scan(source.len())?;
         if let Some((_, pattern)) = self.0.iter().find(|(known, _)| known == source) {
             return Ok(pattern.clone());
@@ -40,7 +40,7 @@ impl Patterns {
 }
 
 impl Pattern {
-    fn new(source: &str, meter: &mut Meter) -> Outcome<Self> {
+    fn new(source: &str, meter: &mut Meter) -> Evaluated<Self> {
         Limit::Regex.unless(source.len() <= MAX_PATTERN)?;
         let translated = translate(source);
         let classes = class_steps(source);
@@ -65,7 +65,7 @@ impl Pattern {
         Err(Limit::Regex.into())
     }
 
-    pub fn is_match(&self, text: &str, meter: &mut Meter) -> Outcome<bool> {
+    pub fn is_match(&self, text: &str, meter: &mut Meter) -> Evaluated<bool> {
         self.pay_for_search(text, meter)?;
         self.cost.pay(text, 0, meter)?;
         Ok(self.regex.is_match(text))
@@ -77,8 +77,8 @@ impl Pattern {
         text: &'t str,
         most: usize,
         meter: &mut Meter,
-        mut visit: impl FnMut(&Captures<'t>, &mut Meter) -> Outcome<()>,
-    ) -> Outcome<()> {
+        mut visit: impl FnMut(&Captures<'t>, &mut Meter) -> Evaluated<()>,
+    ) -> Evaluated<()> {
         self.pay_for_search(text, meter)?;
         let (mut matches, mut from) = (self.regex.captures_iter(text), 0);
         for _ in 0..most {
@@ -98,7 +98,7 @@ impl Pattern {
         Ok(())
     }
 
-    fn pay_for_search(&self, text: &str, meter: &mut Meter) -> Outcome<()> {
+    fn pay_for_search(&self, text: &str, meter: &mut Meter) -> Evaluated<()> {
         meter.step((1 + text.len() / 8) * self.weight)
     }
 }

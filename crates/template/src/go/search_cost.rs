@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use regex_automata::Input;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 
-use crate::error::Outcome;
+use crate::error::Evaluated;
 use crate::limits::{Limit, Meter};
 
 const BYTES_PER_STEP: usize = 8;
@@ -25,14 +25,14 @@ pub struct SearchCost {
 
 impl SearchCost {
     /// `pattern` has been compiled by the crate, and so is valid and within its bounds.
-    pub fn new(pattern: &str) -> Outcome<Self> {
+    pub fn new(pattern: &str) -> Evaluated<Self> {
         let config = DFA::config().skip_cache_capacity_check(true).unicode_word_boundary(true);
         let dfa = DFA::builder().configure(config).build(pattern).map_err(|_| Limit::Regex)?;
         Ok(Self { cache: RefCell::new(dfa.create_cache()), dfa })
     }
 
     /// Pays for the search that begins at `from`.
-    pub fn pay(&self, text: &str, from: usize, meter: &mut Meter) -> Outcome<()> {
+    pub fn pay(&self, text: &str, from: usize, meter: &mut Meter) -> Evaluated<()> {
         let cache = &mut *self.cache.borrow_mut();
         let mut state = self.dfa.start_state_forward(cache, &Input::new(text).range(from..)).ok();
         for chunk in text.as_bytes()[from..].chunks(CHUNK) {

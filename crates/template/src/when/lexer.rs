@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 
 use super::Value;
-use crate::error::{Outcome, excerpt, misread};
+use crate::error::{Evaluated, excerpt, misread};
 use crate::go::layout;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,7 +48,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// The next token, and where it starts.
-    pub fn next(&mut self) -> Outcome<(usize, Token)> {
+    pub fn next(&mut self) -> Evaluated<(usize, Token)> {
         self.rest = self.rest.trim_start();
         let offset = self.text.len() - self.rest.len();
         let token = match self.rest.chars().next() {
@@ -79,7 +79,7 @@ impl<'a> Lexer<'a> {
         Ok((offset, token))
     }
 
-    fn number(&mut self, offset: usize) -> Outcome<f64> {
+    fn number(&mut self, offset: usize) -> Evaluated<f64> {
         let number = if let Some(digits) = self.rest.strip_prefix("0x") {
             self.rest = digits;
             u64::from_str_radix(&self.take(|c| c.is_ascii_hexdigit()), 16).ok().map(|whole| whole as f64)
@@ -89,7 +89,7 @@ impl<'a> Lexer<'a> {
         number.map_or_else(|| misread(offset, format!("not a number; {HINT}")), Ok)
     }
 
-    fn enclosed(&mut self, offset: usize, closers: &[char]) -> Outcome<String> {
+    fn enclosed(&mut self, offset: usize, closers: &[char]) -> Evaluated<String> {
         self.rest = &self.rest[1..];
         let text = self.take(|c| !closers.contains(&c));
         let Some(rest) = self.rest.strip_prefix(closers) else {

@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use self::lexer::{HINT, Lexer, Token};
-use super::error::{Error, Outcome, excerpt, fail, misread};
+use super::error::{Error, Evaluated, excerpt, fail, misread};
 use super::go::float;
 use super::go::pattern::Patterns;
 use super::limits::{Limit, MAX_DEPTH, MAX_SOURCE, Meter};
@@ -27,7 +27,7 @@ pub fn when_counted(text: &str, spend: &dyn Fn(usize)) -> Result<bool, Error> {
     decided.map_err(|fault| fault.about(text))
 }
 
-fn decide(text: &str, meter: &mut Meter) -> Outcome<bool> {
+fn decide(text: &str, meter: &mut Meter) -> Evaluated<bool> {
     Limit::Source.unless(text.len() <= MAX_SOURCE)?;
     meter.scan(text.len())?;
     let mut lexer = Lexer::new(text);
@@ -94,7 +94,7 @@ const LEVELS: [&[&str]; 10] = [
 
 /// A value, or why there is none. Nothing has an effect, so both sides of `||` are computed as they are
 /// read, and the failure of a side that does not count is dropped.
-type Computed = Outcome<Value>;
+type Computed = Evaluated<Value>;
 
 struct Parser<'a> {
     lexer: Lexer<'a>,
@@ -105,14 +105,14 @@ struct Parser<'a> {
 }
 
 impl Parser<'_> {
-    fn advance(&mut self) -> Outcome<Token> {
+    fn advance(&mut self) -> Evaluated<Token> {
         self.meter.step(2)?;
         let (offset, token) = self.lexer.next()?;
         self.offset = offset;
         Ok(std::mem::replace(&mut self.token, token))
     }
 
-    fn expression(&mut self, loosest: usize, depth: usize) -> Outcome<Computed> {
+    fn expression(&mut self, loosest: usize, depth: usize) -> Evaluated<Computed> {
         let mut left = self.operand(depth)?;
         while let Token::Symbol(symbol) = self.token
             && let Some(level) = LEVELS.iter().position(|level| level.contains(&symbol))
@@ -125,7 +125,7 @@ impl Parser<'_> {
         Ok(left)
     }
 
-    fn operand(&mut self, depth: usize) -> Outcome<Computed> {
+    fn operand(&mut self, depth: usize) -> Evaluated<Computed> {
         Limit::Depth.unless(depth <= MAX_DEPTH)?;
         let offset = self.offset;
         match self.advance()? {

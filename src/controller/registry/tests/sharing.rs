@@ -14,7 +14,7 @@ async fn find(
     mirrors: &[&Server],
     image: &str,
     secrets: &PullSecrets,
-) -> Result<String, Failure> {
+) -> Result<String, RequestError> {
     let (config, image) = (with_mirrors(mirrors), image.parse().unwrap());
     registries.try_all(&config, &image, secrets, Instant::now()).await.map(|found| found.digest)
 }
@@ -48,7 +48,10 @@ async fn what_a_pull_secret_has_fetched_is_not_for_those_without_it() {
         tokens.answer("/token", "401 No", "");
         assert!(find(&registries, &mirrors, image, &secrets(&registry, "right")).await.is_ok());
         for others in [PullSecrets::default(), secrets(&registry, "wrong")] {
-            assert!(matches!(find(&registries, &mirrors, image, &others).await, Err(Failure::Refused(_))));
+            assert!(matches!(
+                find(&registries, &mirrors, image, &others).await,
+                Err(RequestError::Refused(_))
+            ));
         }
     }
 }
@@ -62,7 +65,7 @@ async fn retry_after_holds_back_every_image_of_that_registry_and_login() {
         registry.answer(TAG, &format!("429 Slow\r\nRetry-After: {pause}"), "");
         let first = find(&registries, &[&registry], IMAGE, &none).await;
         assert!(
-            matches!(&first, Err(Failure::Busy(said)) if said.contains("429, and will be asked again at"))
+            matches!(&first, Err(RequestError::Busy(said)) if said.contains("429, and will be asked again at"))
         );
         assert_eq!(find(&registries, &[&registry], "registry.test/other", &none).await, first);
         assert_eq!(registry.take_requests().len(), 1);
@@ -78,11 +81,17 @@ async fn an_outage_is_not_hidden_by_a_later_refusal() {
     private.answer(TAG, "401 No", "");
     let mut none = PullSecrets::default();
     let found = find(&Registries::default(), &[&down, &private], IMAGE, &none).await;
-    assert_eq!(found, Err(Failure::Busy("the registry answered 503".into())));
+    assert_eq!(found, Err(RequestError::Busy("the registry answered 503".into())));
 
     let found = find(&Registries::default(), &[&private], IMAGE, &none).await;
-    assert!(matches!(&found, Err(Failure::Refused(said)) if said.contains("wants a login")), "{found:?}");
+    assert!(
+        matches!(&found, Err(RequestError::Refused(said)) if said.contains("wants a login")),
+        "{found:?}"
+    );
     none.denial = Some("secrets is forbidden".into());
     let found = find(&Registries::default(), &[&private], IMAGE, &none).await;
-    assert!(matches!(&found, Err(Failure::Denied(_, said)) if said.ends_with("is forbidden")), "{found:?}");
+    assert!(
+        matches!(&found, Err(RequestError::Denied(_, said)) if said.ends_with("is forbidden")),
+        "{found:?}"
+    );
 }

@@ -12,7 +12,7 @@ use self::customer_key::CustomerKey;
 pub use self::signer::Signer;
 use super::bucket::{address, retries};
 use super::client::Connector;
-use super::{Carrier, Error, token};
+use super::{ArtifactTransfer, Error, token};
 use crate::network::errors::explain;
 use crate::network::redirects::Secrets;
 
@@ -20,7 +20,7 @@ const AMAZON: &str = "s3.amazonaws.com";
 /// What a store that has no regions expects in a signature.
 const DEFAULT_REGION: &str = "us-east-1";
 
-impl Carrier {
+impl ArtifactTransfer {
     pub(super) fn s3(&self, s3: &S3) -> Result<AmazonS3, Error> {
         let authorities =
             self.secret(s3.ca_secret.as_ref())?.map(|pem| Certificate::from_pem_bundle(pem.as_bytes()));
@@ -68,7 +68,7 @@ impl Carrier {
             });
             let (arn, region) = (s3.role_arn.clone(), region.clone());
             credentials =
-                role::Role { arn, endpoint: address(&endpoint)?, region, source: credentials, client }
+                role::AssumedRole { arn, endpoint: address(&endpoint)?, region, source: credentials, client }
                     .assumed();
         }
         let (builder, customer_key) = self.s3_encryption(s3, builder)?;

@@ -13,7 +13,7 @@ use crate::helper::artifacts::token::{
 use crate::network::errors::explain;
 
 #[derive(Clone)]
-pub struct Role {
+pub struct AssumedRole {
     pub arn: String,
     pub endpoint: Url,
     pub region: String,
@@ -24,13 +24,13 @@ pub struct Role {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Answer {
-    assume_role_result: Outcome,
+struct AssumeRoleResponse {
+    assume_role_result: AssumeRoleResult,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Outcome {
+struct AssumeRoleResult {
     credentials: Credentials,
 }
 
@@ -43,7 +43,7 @@ struct Credentials {
     expiration: Timestamp,
 }
 
-impl Role {
+impl AssumedRole {
     pub fn assumed(self) -> AwsCredentialProvider {
         Renewing::new(move || {
             let role = self.clone();
@@ -67,7 +67,7 @@ impl Role {
         let signed = AwsAuthorizer::new(&source, "sts", &self.region).try_authorize(&mut request, None);
         signed.map_err(|error| explain(&error))?;
         let request = self.client.post(self.endpoint.clone()).headers(request.headers().clone()).body(form);
-        let answer: Answer = quick_xml::de::from_str(&token::ask(request).await?)
+        let answer: AssumeRoleResponse = quick_xml::de::from_str(&token::ask(request).await?)
             .map_err(|error| format!("its answer cannot be read: {error}"))?;
         let Credentials { access_key_id, secret_access_key, session_token, expiration } =
             answer.assume_role_result.credentials;

@@ -8,7 +8,7 @@ use podreeve_model::manifest::{Artifact, EXIT_HOOK, GcStrategy, Step, Template};
 use podreeve_model::status::{Node, NodeType, Pruning, Workflow};
 
 /// The stored artifacts that a workflow which starts again cannot rely on.
-pub(super) struct Collected(ByKey);
+pub(super) struct DeletedArtifacts(ByKey);
 
 struct ByKey(BTreeMap<String, Vec<Artifact>>);
 
@@ -21,7 +21,7 @@ struct References<'w> {
     any: bool,
 }
 
-impl Collected {
+impl DeletedArtifacts {
     /// One that is not marked as deleted may be going at this moment. One that another workflow stored
     /// goes with that workflow.
     pub fn of(workflow: &Workflow) -> Self {

@@ -6,13 +6,13 @@ use std::collections::BTreeSet;
 
 use podreeve_model::status::{Node, NodeType, Phase};
 
-use self::collected::Collected;
+use self::collected::DeletedArtifacts;
 use super::Pass;
 
 impl Pass<'_> {
     /// Argo's clients know nothing of collected artifacts, so it is the controller that runs their steps again.
     pub(super) fn reopen(&mut self) {
-        let collected = Collected::of(self.workflow);
+        let collected = DeletedArtifacts::of(self.workflow);
         self.reopen_unfinished();
         while let Some(pruning) = collected.pruning(self.workflow) {
             pruning.apply(self.workflow);
@@ -27,7 +27,7 @@ impl Pass<'_> {
         let nodes = self.workflow.status.nodes.values();
         let open: BTreeSet<_> =
             nodes.filter(|node| self.is_to_reopen(node)).map(|node| node.id.clone()).collect();
-        let (now, status) = (self.stamp(), &mut self.workflow.status);
+        let (now, status) = (self.now_in_seconds(), &mut self.workflow.status);
         status.conditions.retain(|condition| condition.kind == "SpecWarning");
         // One that holds no others is made anew, when the walk comes to it.
         status

@@ -19,7 +19,7 @@ pub struct Diagnostic {
     pub severity: Severity,
     pub problem: Problem,
     /// None for an object that stands in no file.
-    pub place: Option<Place>,
+    pub place: Option<SourceSpan>,
     /// The object that holds the problem, such as `Workflow hello-`.
     pub holder: Option<String>,
     /// The object that was being checked, if it is another.
@@ -41,13 +41,13 @@ impl Severity {
 }
 
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct SourceSpan {
     pub source: Arc<Source>,
     /// Within one line.
     pub bytes: Range<usize>,
 }
 
-impl Place {
+impl SourceSpan {
     pub(super) fn new(source: &Arc<Source>, bytes: Range<usize>) -> Self {
         let start = source.text.floor_char_boundary(bytes.start);
         let end = source.text.floor_char_boundary(bytes.end.clamp(start, start + REACH));
@@ -80,7 +80,7 @@ impl Diagnostic {
         Self { severity, problem, place, holder: Some(holder.title()), reached_from: None }
     }
 
-    pub(super) fn of_file(place: Place, message: String) -> Self {
+    pub(super) fn of_file(place: SourceSpan, message: String) -> Self {
         let mut problem = Problem::new(ProblemKind::Invalid, Path::default(), message);
         // The parser may stumble a line after the cause, and nobody can see the cause.
         let (line, _) = place.source.line(place.bytes.start);
@@ -100,7 +100,7 @@ impl Diagnostic {
                 let message = format!("the key {} is written twice, and only the last counts", Quoted(key));
                 let problem = Problem::new(ProblemKind::RepeatedKey, Path::default(), message);
                 Self {
-                    place: Some(Place::new(&origin.source, at.clone())),
+                    place: Some(SourceSpan::new(&origin.source, at.clone())),
                     ..Self::new(document, problem, severity)
                 }
             })
@@ -118,9 +118,9 @@ impl Serialize for Diagnostic {
         let report = json!({
             "severity": self.severity,
             "kind": self.problem.kind,
-            "file": place.map(Place::file),
-            "line": place.map(Place::line),
-            "column": place.map(Place::column),
+            "file": place.map(SourceSpan::file),
+            "line": place.map(SourceSpan::line),
+            "column": place.map(SourceSpan::column),
             "object": self.holder,
             "usedBy": self.reached_from,
             "path": self.problem.path.to_string(),

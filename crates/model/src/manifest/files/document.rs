@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::diagnostic::Place;
+use super::diagnostic::SourceSpan;
 use super::positions::Positions;
 use super::source::Source;
 use crate::manifest::{Kind, Path, Problem, ProblemKind};
@@ -14,11 +14,11 @@ use crate::manifest::{Kind, Path, Problem, ProblemKind};
 pub struct Document {
     /// It may be changed. A problem is then shown at the nearest place that was written.
     pub value: Value,
-    pub(super) origin: Option<Origin>,
+    pub(super) origin: Option<Provenance>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Origin {
+pub(super) struct Provenance {
     pub source: Arc<Source>,
     pub positions: Positions,
     pub repeated_keys: Vec<(Range<usize>, String)>,
@@ -80,14 +80,14 @@ impl Document {
     }
 
     /// The place to show for a problem at `path`, and how many of the path's segments were written.
-    pub(super) fn locate(&self, path: &Path, problem: &Problem) -> Option<(Place, usize)> {
-        let Origin { source, positions, .. } = self.origin.as_ref()?;
+    pub(super) fn locate(&self, path: &Path, problem: &Problem) -> Option<(SourceSpan, usize)> {
+        let Provenance { source, positions, .. } = self.origin.as_ref()?;
         let (found, depth) = positions.follow(&self.value, path);
         let excerpt = problem.excerpt.as_deref().and_then(|excerpt| {
             let start = found.value.start + source.text.get(found.value.clone())?.find(excerpt)?;
             Some(start..start + excerpt.len())
         });
         let key = found.key.clone().filter(|_| problem.kind == ProblemKind::UnknownField);
-        Some((Place::new(source, excerpt.or(key).unwrap_or_else(|| found.heading())), depth))
+        Some((SourceSpan::new(source, excerpt.or(key).unwrap_or_else(|| found.heading())), depth))
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::diagnostic::{Diagnostic, Place, Severity};
-use super::document::{Document, Origin};
+use super::diagnostic::{Diagnostic, Severity, SourceSpan};
+use super::document::{Document, Provenance};
 use super::positions::Positions;
 use super::source::{Source, Unreadable};
 use super::yaml;
@@ -50,7 +50,8 @@ impl Documents {
                 Ok(source) => documents.add_file(&Arc::new(source), &mut diagnostics),
                 Err(Unreadable { source, message }) => {
                     let end = source.text.len();
-                    diagnostics.push(Diagnostic::of_file(Place::new(&Arc::new(source), end..end), message));
+                    diagnostics
+                        .push(Diagnostic::of_file(SourceSpan::new(&Arc::new(source), end..end), message));
                 }
             }
         }
@@ -73,7 +74,7 @@ impl Documents {
     fn add_file(&mut self, source: &Arc<Source>, diagnostics: &mut Vec<Diagnostic>) {
         let yaml::Parsed { documents, mut repeated_keys, fault } = yaml::parse(&source.text);
         diagnostics
-            .extend(fault.map(|fault| Diagnostic::of_file(Place::new(source, fault.at), fault.message)));
+            .extend(fault.map(|fault| Diagnostic::of_file(SourceSpan::new(source, fault.at), fault.message)));
         let mut objects = Vec::new();
         for node in documents {
             unpack(node.value, &node.positions, &mut objects);
@@ -83,8 +84,11 @@ impl Documents {
         let known = self.all.len();
         for (value, positions) in objects.into_iter().rev() {
             let first = repeated_keys.partition_point(|(at, _)| at.start < positions.value.start);
-            let origin =
-                Origin { source: source.clone(), positions, repeated_keys: repeated_keys.split_off(first) };
+            let origin = Provenance {
+                source: source.clone(),
+                positions,
+                repeated_keys: repeated_keys.split_off(first),
+            };
             self.all.push(Document { value, origin: Some(origin) });
         }
         self.all[known..].reverse();
@@ -98,13 +102,13 @@ impl Documents {
         self.templates.entry(key.clone()).or_insert_with(|| spec.clone());
 
         let definitions = self.definitions.entry(key).or_default();
-        let rival = definitions.iter().find(|other| {
+        let conflicting = definitions.iter().find(|other| {
             let is_apart =
                 kind == Kind::WorkflowTemplate && self.all[other.index].namespace() != document.namespace();
             !is_apart && other.spec != spec
         });
-        let problem = rival.map(|rival| {
-            let file = Quoted(self.all[rival.index].file().unwrap_or_default());
+        let problem = conflicting.map(|conflicting| {
+            let file = Quoted(self.all[conflicting.index].file().unwrap_or_default());
             let message = format!("{file} has a different {kind} of the same name");
             Problem::new(ProblemKind::Invalid, Path::of("metadata").field("name"), message)
         });
@@ -143,12 +147,12 @@ impl Documents {
             diagnostic
         };
 
-        let verdict =
+        let validation =
             object::check(kind, &document.value, &self.templates_for(document.namespace()), options);
         let base =
             base_of(kind, &document.value).and_then(|key| Some((&self.all[definition(&key)?.index], key)));
         let mut diagnostics = Vec::new();
-        for problem in verdict.problems {
+        for problem in validation.problems {
             let (holder, problem) = match (problem.object.as_ref().and_then(definition), &base) {
                 (Some(definition), _) => (&self.all[definition.index], problem),
                 (None, Some((base, key))) => attribute(problem, document, base, key),
@@ -156,7 +160,7 @@ impl Documents {
             };
             diagnostics.push(diagnose(holder, problem));
         }
-        for (key, definition) in verdict.reached.iter().filter_map(|key| Some((key, definition(key)?))) {
+        for (key, definition) in validation.reached.iter().filter_map(|key| Some((key, definition(key)?))) {
             let problems =
                 definition.problems.iter().map(|it| Problem { object: Some(key.clone()), ..it.clone() });
             diagnostics.extend(problems.map(|problem| diagnose(&self.all[definition.index], problem)));
@@ -219,13 +223,13 @@ fn attribute<'d>(
 /// Sorts by place, and keeps one report of a problem that several objects reach.
 fn tidy(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
     diagnostics.sort_by(|a, b| {
-        let [a, b] =
-            [a, b].map(|it| (it.place.as_ref().map(Place::order), it.severity, it.reached_from.is_some()));
+        let [a, b] = [a, b]
+            .map(|it| (it.place.as_ref().map(SourceSpan::order), it.severity, it.reached_from.is_some()));
         a.cmp(&b)
     });
     let mut seen = HashSet::new();
     diagnostics.retain(|Diagnostic { place, problem, .. }| {
-        let place = place.as_ref().map(Place::order).map(|(file, offset)| (file.to_owned(), offset));
+        let place = place.as_ref().map(SourceSpan::order).map(|(file, offset)| (file.to_owned(), offset));
         seen.insert((place, problem.path.clone(), problem.message.clone()))
     });
     diagnostics

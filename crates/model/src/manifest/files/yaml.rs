@@ -46,7 +46,7 @@ pub fn parse_documents(text: &str) -> Result<Vec<Value>, String> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Node {
+pub(super) struct YamlNode {
     pub value: Value,
     pub positions: Positions,
     weight: usize,
@@ -54,12 +54,12 @@ pub(super) struct Node {
 }
 
 #[derive(Debug)]
-pub(super) struct Fault {
+pub(super) struct SyntaxError {
     pub at: Range<usize>,
     pub message: String,
 }
 
-impl Fault {
+impl SyntaxError {
     fn new(at: &Range<usize>, message: impl Into<String>) -> Self {
         Self { at: at.clone(), message: message.into() }
     }
@@ -68,18 +68,18 @@ impl Fault {
 #[derive(Default)]
 pub(super) struct Parsed {
     /// Those before the fault, if there is one.
-    pub documents: Vec<Node>,
+    pub documents: Vec<YamlNode>,
     pub repeated_keys: Vec<(Range<usize>, String)>,
-    pub fault: Option<Fault>,
+    pub fault: Option<SyntaxError>,
 }
 
 pub(super) fn parse(text: &str) -> Parsed {
     let mut parsed = Parsed::default();
     if text.len() > FILE_SIZE_LIMIT {
-        parsed.fault = Some(Fault::new(&(0..0), format!("larger than {} MiB", FILE_SIZE_LIMIT >> 20)));
+        parsed.fault = Some(SyntaxError::new(&(0..0), format!("larger than {} MiB", FILE_SIZE_LIMIT >> 20)));
         return parsed;
     }
-    let mut spent = Spent::default();
+    let mut spent = ParseCost::default();
     parsed.fault = streams(text).into_iter().find_map(|stream| {
         let (start, text) = (stream.start, &Respelled::new(&text[stream], &mut spent.rescanned));
         let (spent, parsed) = (&mut spent, &mut parsed);
@@ -104,7 +104,7 @@ fn streams(text: &str) -> Vec<Range<usize>> {
 }
 
 #[derive(Default)]
-struct Spent {
+struct ParseCost {
     values: usize,
     copied: usize,
     rescanned: usize,
@@ -117,13 +117,13 @@ struct Reader<'a> {
     text: &'a Respelled<'a>,
     /// Where in the file that text starts.
     start: usize,
-    anchors: HashMap<usize, Node>,
-    spent: &'a mut Spent,
+    anchors: HashMap<usize, YamlNode>,
+    spent: &'a mut ParseCost,
     parsed: &'a mut Parsed,
 }
 
 impl<'a> Reader<'a> {
-    fn stream(mut self) -> Result<(), Fault> {
+    fn stream(mut self) -> Result<(), SyntaxError> {
         while let Some(event) = self.next()? {
             let document = self.node(event, 0)?;
             self.parsed.documents.push(document);
@@ -133,12 +133,12 @@ impl<'a> Reader<'a> {
     }
 
     /// The start of the next value, or None at the end of a collection or of the text.
-    fn next(&mut self) -> Result<Option<Located<'a>>, Fault> {
+    fn next(&mut self) -> Result<Option<Located<'a>>, SyntaxError> {
         let offset = |marker: &Marker| self.start + self.text.offset(marker);
         for event in &mut self.events {
             let event = event.map_err(|error| {
                 let at = offset(error.marker());
-                Fault::new(&(at..at + 1), format!("not valid YAML: {}", error.info()))
+                SyntaxError::new(&(at..at + 1), format!("not valid YAML: {}", error.info()))
             });
             match event? {
                 (Event::SequenceEnd { .. } | Event::MappingEnd { .. }, _) => break,
@@ -151,27 +151,28 @@ impl<'a> Reader<'a> {
         Ok(None)
     }
 
-    fn node(&mut self, (event, at): Located<'a>, depth: usize) -> Result<Node, Fault> {
+    fn node(&mut self, (event, at): Located<'a>, depth: usize) -> Result<YamlNode, SyntaxError> {
         self.spent.values += 1;
         if self.spent.values > VALUE_LIMIT {
-            return Err(Fault::new(&at, format!("more than {VALUE_LIMIT} values in one file")));
+            return Err(SyntaxError::new(&at, format!("more than {VALUE_LIMIT} values in one file")));
         }
-        let too_deep = || Fault::new(&at, format!("nested more than {NESTING_LIMIT} levels deep"));
+        let too_deep = || SyntaxError::new(&at, format!("nested more than {NESTING_LIMIT} levels deep"));
         let mut node = match &event {
             Event::Alias { anchor_id, .. } => {
                 let size = self.anchors.get(anchor_id).map(|anchored| (anchored.weight, anchored.height));
                 let (weight, height) =
-                    size.ok_or_else(|| Fault::new(&at, "an alias inside its own anchor"))?;
+                    size.ok_or_else(|| SyntaxError::new(&at, "an alias inside its own anchor"))?;
                 if depth + height > NESTING_LIMIT {
                     return Err(too_deep());
                 }
                 self.copy(weight, &at)?;
                 return Ok(self.anchors[anchor_id].clone());
             }
-            Event::Scalar { value, style, tag, .. } => Node {
-                value: scalar(value, *style, tag.as_deref()).map_err(|message| Fault::new(&at, message))?,
+            Event::Scalar { value, style, tag, .. } => YamlNode {
+                value: scalar(value, *style, tag.as_deref())
+                    .map_err(|message| SyntaxError::new(&at, message))?,
                 weight: value.len(),
-                ..Node::default()
+                ..YamlNode::default()
             },
             _ if depth == NESTING_LIMIT => return Err(too_deep()),
             Event::SequenceStart { .. } => self.sequence(depth + 1)?,
@@ -186,17 +187,20 @@ impl<'a> Reader<'a> {
         Ok(node)
     }
 
-    fn copy(&mut self, weight: usize, at: &Range<usize>) -> Result<(), Fault> {
+    fn copy(&mut self, weight: usize, at: &Range<usize>) -> Result<(), SyntaxError> {
         self.spent.copied += weight;
         if self.spent.copied > ALIAS_LIMIT {
-            return Err(Fault::new(at, format!("aliases expand to more than {} MiB", ALIAS_LIMIT >> 20)));
+            return Err(SyntaxError::new(
+                at,
+                format!("aliases expand to more than {} MiB", ALIAS_LIMIT >> 20),
+            ));
         }
         Ok(())
     }
 
-    fn sequence(&mut self, depth: usize) -> Result<Node, Fault> {
+    fn sequence(&mut self, depth: usize) -> Result<YamlNode, SyntaxError> {
         let (mut values, mut positions) = (Vec::new(), Vec::new());
-        let mut node = Node { height: 1, ..Node::default() };
+        let mut node = YamlNode { height: 1, ..YamlNode::default() };
         while let Some(event) = self.next()? {
             let item = self.node(event, depth)?;
             node.grow_by(&item);
@@ -208,24 +212,24 @@ impl<'a> Reader<'a> {
         Ok(node)
     }
 
-    fn mapping(&mut self, depth: usize) -> Result<Node, Fault> {
-        let mut fields = Fields::default();
+    fn mapping(&mut self, depth: usize) -> Result<YamlNode, SyntaxError> {
+        let mut fields = YamlMapping::default();
         let mut written = HashSet::new();
-        let mut node = Node { height: 1, ..Node::default() };
+        let mut node = YamlNode { height: 1, ..YamlNode::default() };
         while let Some((event, at)) = self.next()? {
             let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let key = self.node((event, at.clone()), depth)?;
-            let event = self.next()?.ok_or_else(|| Fault::new(&at, "a key without a value"))?;
+            let event = self.next()?.ok_or_else(|| SyntaxError::new(&at, "a key without a value"))?;
             let mut entry = self.node(event, depth)?;
             node.grow_by(&key);
             node.grow_by(&entry);
             if merges {
                 fields
                     .merge(entry.value, &entry.positions)
-                    .ok_or_else(|| Fault::new(&at, "`<<` takes a mapping or a list of mappings"))?;
+                    .ok_or_else(|| SyntaxError::new(&at, "`<<` takes a mapping or a list of mappings"))?;
                 continue;
             }
-            let name = key_name(key.value).map_err(|message| Fault::new(&at, message))?;
+            let name = key_name(key.value).map_err(|message| SyntaxError::new(&at, message))?;
             if !written.insert(name.clone()) {
                 self.parsed.repeated_keys.push((at.clone(), name.clone()));
             }
@@ -238,7 +242,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-impl Node {
+impl YamlNode {
     fn grow_by(&mut self, child: &Self) {
         self.weight += child.weight;
         self.height = self.height.max(child.height + 1);
@@ -246,12 +250,12 @@ impl Node {
 }
 
 #[derive(Default)]
-struct Fields {
+struct YamlMapping {
     values: Object,
     positions: BTreeMap<String, Positions>,
 }
 
-impl Fields {
+impl YamlMapping {
     fn insert(&mut self, name: String, value: Value, positions: Positions) {
         self.positions.insert(name.clone(), positions);
         self.values.insert(name, value);

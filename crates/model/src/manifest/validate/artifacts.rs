@@ -1,8 +1,8 @@
 //! The rules for artifacts: as arguments, as inputs and as outputs.
 
 use super::Validator;
-use super::names::Style;
-use super::scope::Scope;
+use super::names::NameKind;
+use super::scope::VisibleNames;
 use super::template::is_leaf;
 use crate::manifest::{Artifact, Location, Packing, Path, Template};
 
@@ -32,7 +32,7 @@ impl Validator<'_> {
         }
     }
 
-    pub(super) fn output_artifacts(&mut self, template: &Template, path: &Path, scope: &Scope) {
+    pub(super) fn output_artifacts(&mut self, template: &Template, path: &Path, scope: &VisibleNames) {
         for (artifact, path) in self.named(&template.outputs.artifacts, path) {
             self.artifact_path(artifact, template, &path);
             self.global_name(&path, &artifact.global_name);
@@ -53,7 +53,7 @@ impl Validator<'_> {
     /// Checks the names, and gives each artifact with its path.
     fn named<'v>(&mut self, artifacts: &'v [Artifact], path: &Path) -> Vec<(&'v Artifact, Path)> {
         let names = || artifacts.iter().map(|artifact| artifact.name.as_str());
-        self.names(path, Style::Value, names());
+        self.names(path, NameKind::Value, names());
         artifacts.iter().zip(names().enumerate().map(|(index, name)| path.item(index, name))).collect()
     }
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use podreeve_template::{Error, tags, when};
 
 use super::library::{Target, missing_object};
-use super::scope::{Names, Scope};
-use super::tags::{Reading, Scan};
-use super::{Stage, Validator, has_tag, json};
+use super::scope::{Names, VisibleNames};
+use super::tags::{OutputReference, Scan};
+use super::{SubmitState, Validator, has_tag, json};
 use crate::manifest::problem::{Quoted, closest};
 use crate::manifest::{
     Arguments, EXIT_HOOK, Hook, Kind, Path, Problem, ProblemKind, Step, Template, TemplateRef,
@@ -15,13 +15,13 @@ use crate::manifest::{
 
 /// How sure a call is to be made. Argo's validator does not follow hooks.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Need {
+pub(super) enum CallKind {
     Always,
     ExitHook,
     Hook,
 }
 
-impl Need {
+impl CallKind {
     fn unless(self, lenient: &[Self]) -> ProblemKind {
         if lenient.contains(&self) { ProblemKind::Doubtful } else { ProblemKind::Invalid }
     }
@@ -29,7 +29,7 @@ impl Need {
 
 impl<'a> Validator<'a> {
     /// Checks a step or a task, and gives what it reads from its neighbours.
-    pub(super) fn call(&mut self, step: &'a Step, path: &Path, scope: &Scope) -> Vec<Reading> {
+    pub(super) fn call(&mut self, step: &'a Step, path: &Path, scope: &VisibleNames) -> Vec<OutputReference> {
         let mut items = Names::default();
         items.add_items(step);
         let scope = scope.with(&items);
@@ -39,18 +39,18 @@ impl<'a> Validator<'a> {
                 self.template(inline, &path.field("inline"), &scope);
                 Some(&**inline)
             }
-            None => self.callee(&step.template, step.template_ref.as_ref(), path, Need::Always),
+            None => self.callee(&step.template, step.template_ref.as_ref(), path, CallKind::Always),
         };
-        self.arguments(&step.arguments, &path.field("arguments"), Stage::Submitted);
+        self.arguments(&step.arguments, &path.field("arguments"), SubmitState::Submitted);
         if let Some(callee) = callee {
-            self.supplied(callee, &step.arguments, path, Need::Always);
+            self.supplied(callee, &step.arguments, path, CallKind::Always);
         }
         self.loops(step, path);
         self.condition(&step.when, &path.field("when"));
         self.hooks(&step.hooks, &path.field("hooks"), &scope);
         let on_exit = path.field("onExit");
-        if let Some(handler) = self.callee_by_name(&step.on_exit, &on_exit, Need::ExitHook) {
-            self.supplied(handler, &Arguments::default(), &on_exit, Need::ExitHook);
+        if let Some(handler) = self.callee_by_name(&step.on_exit, &on_exit, CallKind::ExitHook) {
+            self.supplied(handler, &Arguments::default(), &on_exit, CallKind::ExitHook);
         }
 
         let mut scan = Scan::strict(&scope);
@@ -64,7 +64,7 @@ impl<'a> Validator<'a> {
         scan.readings
     }
 
-    pub(super) fn hooks(&mut self, hooks: &BTreeMap<String, Hook>, path: &Path, scope: &Scope) {
+    pub(super) fn hooks(&mut self, hooks: &BTreeMap<String, Hook>, path: &Path, scope: &VisibleNames) {
         for (name, hook) in hooks {
             let path = path.field(name);
             if name != EXIT_HOOK && hook.expression.is_empty() {
@@ -72,7 +72,7 @@ impl<'a> Validator<'a> {
                     .help(format!("only the hook named `{EXIT_HOOK}` can do without"));
             }
             self.expression(&hook.expression, &path.field("expression"), scope);
-            let need = if hook.expression.is_empty() { Need::ExitHook } else { Need::Hook };
+            let need = if hook.expression.is_empty() { CallKind::ExitHook } else { CallKind::Hook };
             if let Some(callee) = self.callee(&hook.template, hook.template_ref.as_ref(), &path, need) {
                 self.supplied(callee, &hook.arguments, &path, need);
             }
@@ -93,9 +93,9 @@ impl<'a> Validator<'a> {
         name: &str,
         reference: Option<&TemplateRef>,
         call: &Path,
-        need: Need,
+        need: CallKind,
     ) -> Option<&'a Template> {
-        let kind = need.unless(&[Need::Hook]);
+        let kind = need.unless(&[CallKind::Hook]);
         let Some(reference) = reference else {
             if name.is_empty() {
                 self.report(kind, call.clone(), "no template is named")
@@ -105,7 +105,7 @@ impl<'a> Validator<'a> {
         };
         let path = call.field("templateRef");
         if !name.is_empty() {
-            let kind = need.unless(&[Need::Hook, Need::ExitHook]);
+            let kind = need.unless(&[CallKind::Hook, CallKind::ExitHook]);
             self.report(kind, call.field("template"), "a call cannot have both `template` and `templateRef`");
         }
         if reference.name.is_empty() || reference.template.is_empty() {
@@ -117,7 +117,8 @@ impl<'a> Validator<'a> {
             Target::Found(callee) => return Some(callee.template),
             Target::Dynamic => {}
             Target::NoObject => {
-                let (templates, kind) = (self.library.templates, need.unless(&[Need::Hook, Need::ExitHook]));
+                let (templates, kind) =
+                    (self.library.templates, need.unless(&[CallKind::Hook, CallKind::ExitHook]));
                 let problem = missing_object(object, &reference.name, path.field("name"), templates);
                 self.problems.push(Problem { kind, object: self.home.cloned(), ..problem });
             }
@@ -132,7 +133,7 @@ impl<'a> Validator<'a> {
         None
     }
 
-    pub(super) fn callee_by_name(&mut self, name: &str, path: &Path, need: Need) -> Option<&'a Template> {
+    pub(super) fn callee_by_name(&mut self, name: &str, path: &Path, need: CallKind) -> Option<&'a Template> {
         match self.library.find(self.home, name, None) {
             _ if name.is_empty() => {}
             Target::Found(callee) => return Some(callee.template),
@@ -140,14 +141,14 @@ impl<'a> Validator<'a> {
             Target::NoTemplate(spec) => {
                 let others = spec.templates.iter().take(self.patience()).map(|other| &other.name);
                 let message = format!("there is no template named {}", Quoted(name));
-                self.report(need.unless(&[Need::Hook]), path.clone(), message).suggest(name, others);
+                self.report(need.unless(&[CallKind::Hook]), path.clone(), message).suggest(name, others);
             }
         }
         None
     }
 
     /// Checks that each input without a value of its own gets an argument.
-    pub(super) fn supplied(&mut self, callee: &Template, arguments: &Arguments, call: &Path, need: Need) {
+    pub(super) fn supplied(&mut self, callee: &Template, arguments: &Arguments, call: &Path, need: CallKind) {
         let Arguments { parameters, artifacts } = &callee.inputs;
         let parameters = parameters.iter().filter(|input| {
             let from_map = input.value_from.as_ref().is_some_and(|from| from.config_map_key_ref.is_some());
@@ -184,7 +185,8 @@ impl<'a> Validator<'a> {
                     format!(" of {}", Quoted(&callee.name))
                 };
                 let message = format!("the input {noun} {}{of} is not supplied", Quoted(name));
-                self.report(need.unless(&[Need::Hook, Need::ExitHook]), call.clone(), message).help(help);
+                self.report(need.unless(&[CallKind::Hook, CallKind::ExitHook]), call.clone(), message)
+                    .help(help);
             }
         }
     }

@@ -3,16 +3,17 @@
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 
 use super::library::Library;
-use super::scope::{Names, Scope};
+use super::scope::{Names, VisibleNames};
 use super::tags::Scan;
-use super::{Stage, Subject, Validator};
+use super::{SpecAndPath, SubmitState, Validator};
 use crate::manifest::problem::Quoted;
 use crate::manifest::schedule::time_zone;
 use crate::manifest::{CronWorkflowSpec, Path, Problem, Schedule, Templates, WorkflowSpec};
 
 pub(in crate::manifest) fn validate_cron(cron: &CronWorkflowSpec) -> Vec<Problem> {
     let (spec, templates) = (WorkflowSpec::default(), Templates::new());
-    let subject = Subject { spec: &spec, path: Path::of("spec"), stage: Stage::Submitted, metadata: None };
+    let subject =
+        SpecAndPath { spec: &spec, path: Path::of("spec"), stage: SubmitState::Submitted, metadata: None };
     let library = Library::gather(&spec, &templates);
     let mut validator = Validator { subject: &subject, library: &library, home: None, problems: Vec::new() };
     validator.cron(cron, &subject.path);
@@ -48,7 +49,7 @@ impl Validator<'_> {
         }
 
         let (names, none) = (Names::of_cron_workflow(), Names::default());
-        let scope = Scope::new(&names, &none);
+        let scope = VisibleNames::new(&names, &none);
         self.tags_in(&cron.when, &path.field("when"), &mut Scan::lenient(&scope));
         self.condition(&cron.when, &path.field("when"));
         if let Some(strategy) = &cron.stop_strategy {

@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use podreeve_template::{Depends, TaskResult};
 
 use super::graph::Graph;
-use super::names::Style;
-use super::scope::Scope;
-use super::tags::{Form, Reading, Scan};
+use super::names::NameKind;
+use super::scope::VisibleNames;
+use super::tags::{OutputReference, Scan, TagForm};
 use super::{Validator, has_tag};
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Dag, Path, ProblemKind, Step};
 
-struct Tasks<'a> {
+struct TaskIndex<'a> {
     all: &'a [Step],
     names: Vec<&'a str>,
     places: HashMap<&'a str, usize>,
@@ -22,11 +22,11 @@ struct Tasks<'a> {
 }
 
 impl<'a> Validator<'a> {
-    pub(super) fn dag(&mut self, dag: &'a Dag, path: &Path, scope: &Scope) {
+    pub(super) fn dag(&mut self, dag: &'a Dag, path: &Path, scope: &VisibleNames) {
         let names: Vec<_> = dag.tasks.iter().map(|task| &*task.name).collect();
         let places = names.iter().enumerate().rev().map(|(place, &name)| (name, place)).collect();
         let mut tasks =
-            Tasks { all: &dag.tasks, graph: Graph::new(names.len()), names, places, is_whole: true };
+            TaskIndex { all: &dag.tasks, graph: Graph::new(names.len()), names, places, is_whole: true };
         if dag.tasks.is_empty() {
             self.invalid(path.clone(), "a dag needs at least one task");
         }
@@ -36,7 +36,7 @@ impl<'a> Validator<'a> {
         }
 
         let path = path.field("tasks");
-        self.names(&path, Style::Node, tasks.names.iter().copied());
+        self.names(&path, NameKind::Node, tasks.names.iter().copied());
         let uses_depends = dag.tasks.iter().any(|task| !task.depends.is_empty());
         let mut readings = Vec::new();
         for (place, task) in dag.tasks.iter().enumerate() {
@@ -74,7 +74,7 @@ impl<'a> Validator<'a> {
         }
     }
 
-    fn dependencies(&mut self, place: usize, tasks: &mut Tasks, path: &Path) {
+    fn dependencies(&mut self, place: usize, tasks: &mut TaskIndex, path: &Path) {
         let task = &tasks.all[place];
         let mut depend =
             |validator: &mut Self, name: &str, path: Path| match validator.task_named(name, tasks, path) {
@@ -108,7 +108,7 @@ impl<'a> Validator<'a> {
         }
     }
 
-    fn task_named(&mut self, name: &str, tasks: &Tasks, path: Path) -> Option<usize> {
+    fn task_named(&mut self, name: &str, tasks: &TaskIndex, path: Path) -> Option<usize> {
         let place = tasks.places.get(name).copied();
         if place.is_none() && !has_tag(name) {
             let others = tasks.names.iter().take(self.patience());
@@ -128,7 +128,7 @@ impl<'a> Validator<'a> {
         self.invalid(path, format!("these wait for each other: {} -> {}", shown.join(" -> "), shown[0]));
     }
 
-    fn ancestry(&mut self, readings: Vec<(usize, Reading)>, tasks: &Tasks, order: &[usize]) {
+    fn ancestry(&mut self, readings: Vec<(usize, OutputReference)>, tasks: &TaskIndex, order: &[usize]) {
         let (pairs, readings): (Vec<_>, Vec<_>) = readings
             .into_iter()
             .filter_map(|(reader, reading)| {
@@ -141,8 +141,8 @@ impl<'a> Validator<'a> {
             readings.into_iter().zip(pairs).zip(answers).filter(|(_, descends)| !descends)
         {
             // Argo's validator sees this only at the start of an argument, or for a status.
-            let is_argument = reading.path.has_field("arguments") && reading.form == Form::Leading;
-            let is_status = reading.form != Form::Expression
+            let is_argument = reading.path.has_field("arguments") && reading.form == TagForm::Leading;
+            let is_status = reading.form != TagForm::Expression
                 && reading.name.ends_with(".status")
                 && tasks.all[source].hooks.is_empty();
             let is_refused = (is_argument || is_status) && !reading.is_in_hook;

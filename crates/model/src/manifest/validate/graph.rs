@@ -14,7 +14,7 @@ pub(super) struct Sorted {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Mark {
+enum VisitState {
     Unseen,
     /// Its place on the trail.
     OnTrail(usize),
@@ -32,33 +32,33 @@ impl Graph {
 
     pub fn sort(&self) -> Sorted {
         let mut sorted = Sorted { order: Vec::new(), cycles: Vec::new() };
-        let mut marks = vec![Mark::Unseen; self.dependencies.len()];
+        let mut marks = vec![VisitState::Unseen; self.dependencies.len()];
         for start in 0..marks.len() {
-            if marks[start] != Mark::Unseen {
+            if marks[start] != VisitState::Unseen {
                 continue;
             }
-            marks[start] = Mark::OnTrail(0);
+            marks[start] = VisitState::OnTrail(0);
             let mut trail = vec![(start, self.dependencies[start].iter())];
             // The trail up to here is spoken for by a cycle that was found already.
             let mut reported = 0;
             while let Some((node, dependencies)) = trail.last_mut() {
                 let Some(&next) = dependencies.next() else {
-                    marks[*node] = Mark::Done;
+                    marks[*node] = VisitState::Done;
                     sorted.order.push(*node);
                     trail.pop();
                     reported = reported.min(trail.len());
                     continue;
                 };
                 match marks[next] {
-                    Mark::Unseen => {
-                        marks[next] = Mark::OnTrail(trail.len());
+                    VisitState::Unseen => {
+                        marks[next] = VisitState::OnTrail(trail.len());
                         trail.push((next, self.dependencies[next].iter()));
                     }
-                    Mark::OnTrail(place) if place >= reported => {
+                    VisitState::OnTrail(place) if place >= reported => {
                         sorted.cycles.push(trail[place..].iter().map(|(node, _)| *node).collect());
                         reported = trail.len();
                     }
-                    Mark::OnTrail(_) | Mark::Done => {}
+                    VisitState::OnTrail(_) | VisitState::Done => {}
                 }
             }
         }

@@ -7,11 +7,11 @@ use crate::manifest::problem::Quoted;
 use crate::manifest::{Kind, Path, Problem, ProblemKind, Template, TemplateRef, Templates, WorkflowSpec};
 
 /// The object that holds a template. None is the spec being validated.
-pub(super) type Home<'a> = Option<&'a (Kind, String)>;
+pub(super) type TemplateOwner<'a> = Option<&'a (Kind, String)>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Callee<'a> {
-    pub home: Home<'a>,
+    pub home: TemplateOwner<'a>,
     pub index: usize,
     pub template: &'a Template,
 }
@@ -26,19 +26,19 @@ pub(super) enum Target<'a> {
 
 pub(super) struct Library<'a> {
     pub templates: &'a Templates,
-    shelves: BTreeMap<Home<'a>, Shelf<'a>>,
+    specs: BTreeMap<TemplateOwner<'a>, IndexedSpec<'a>>,
     /// All of the spec's own templates, then those of other objects that they lead to.
     pub reached: Vec<Callee<'a>>,
     /// Whether a run may reach more than that.
     pub is_incomplete: bool,
 }
 
-struct Shelf<'a> {
+struct IndexedSpec<'a> {
     spec: &'a WorkflowSpec,
     by_name: HashMap<&'a str, usize>,
 }
 
-impl<'a> Shelf<'a> {
+impl<'a> IndexedSpec<'a> {
     fn new(spec: &'a WorkflowSpec) -> Self {
         let names = spec.templates.iter().enumerate().rev();
         Self { spec, by_name: names.map(|(index, template)| (template.name.as_str(), index)).collect() }
@@ -50,7 +50,7 @@ impl<'a> Library<'a> {
         let own = spec.templates.iter().enumerate();
         let mut library = Self {
             templates,
-            shelves: BTreeMap::from([(None, Shelf::new(spec))]),
+            specs: BTreeMap::from([(None, IndexedSpec::new(spec))]),
             reached: own.map(|(index, template)| Callee { home: None, index, template }).collect(),
             is_incomplete: false,
         };
@@ -74,13 +74,13 @@ impl<'a> Library<'a> {
 
     fn reach(
         &mut self,
-        from: Home<'a>,
+        from: TemplateOwner<'a>,
         name: &str,
         reference: Option<&TemplateRef>,
-        seen: &mut HashSet<(Home<'a>, usize)>,
+        seen: &mut HashSet<(TemplateOwner<'a>, usize)>,
     ) {
         if let Some((key, spec)) = reference.and_then(|reference| self.object(reference)) {
-            self.shelves.entry(Some(key)).or_insert_with(|| Shelf::new(spec));
+            self.specs.entry(Some(key)).or_insert_with(|| IndexedSpec::new(spec));
         }
         match self.find(from, name, reference) {
             Target::Found(callee) if callee.home.is_some() && seen.insert((callee.home, callee.index)) => {
@@ -96,7 +96,7 @@ impl<'a> Library<'a> {
         self.templates.get_key_value(&key).map(|(key, spec)| (key, &**spec))
     }
 
-    pub fn find(&self, from: Home<'a>, name: &str, reference: Option<&TemplateRef>) -> Target<'a> {
+    pub fn find(&self, from: TemplateOwner<'a>, name: &str, reference: Option<&TemplateRef>) -> Target<'a> {
         let name = reference.map_or(name, |reference| &reference.template);
         if has_tag(name) || reference.is_some_and(|reference| has_tag(&reference.name)) {
             return Target::Dynamic;
@@ -106,7 +106,7 @@ impl<'a> Library<'a> {
             Some(Some((key, _))) => Some(key),
             Some(None) => return Target::NoObject,
         };
-        let Some(Shelf { spec, by_name }) = self.shelves.get(&home) else { return Target::NoObject };
+        let Some(IndexedSpec { spec, by_name }) = self.specs.get(&home) else { return Target::NoObject };
         match by_name.get(name) {
             Some(&index) => Target::Found(Callee { home, index, template: &spec.templates[index] }),
             None => Target::NoTemplate(spec),
@@ -114,13 +114,13 @@ impl<'a> Library<'a> {
     }
 
     /// The `templateDefaults` that may apply to a template of this object.
-    pub fn defaults(&self, home: Home<'a>) -> impl Iterator<Item = &'a Template> + use<'a> {
-        let of = |home| self.shelves.get(&home).and_then(|shelf| shelf.spec.template_defaults.as_deref());
+    pub fn defaults(&self, home: TemplateOwner<'a>) -> impl Iterator<Item = &'a Template> + use<'a> {
+        let of = |home| self.specs.get(&home).and_then(|indexed| indexed.spec.template_defaults.as_deref());
         [of(None), of(home)].into_iter().flatten()
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &'a (Kind, String)> {
-        self.shelves.keys().copied().flatten()
+        self.specs.keys().copied().flatten()
     }
 }
 

@@ -27,32 +27,32 @@ use serde_json::Value;
 
 pub(super) use self::cron::validate_cron;
 pub(super) use self::library::missing_object;
-use self::library::{Home, Library};
+use self::library::{Library, TemplateOwner};
 pub use self::loops::FAN_OUT_LIMIT;
-use self::scope::{Names, Scope};
+use self::scope::{Names, VisibleNames};
 use super::{Kind, Path, Problem, ProblemKind, Templates, WorkflowSpec, unsupported};
 
 /// What the engine calls before it starts a workflow. `spec` is already joined with its
 /// `workflowTemplateRef` and the defaults, and `templates` holds what its `templateRef`s name.
 /// Every problem returned refuses the run.
 pub fn validate_submitted(spec: &WorkflowSpec, templates: &Templates) -> Vec<Problem> {
-    let subject = Subject { spec, path: Path::of("spec"), stage: Stage::Submitted, metadata: None };
+    let subject = SpecAndPath { spec, path: Path::of("spec"), stage: SubmitState::Submitted, metadata: None };
     let mut problems = validate(&subject, templates).problems;
     problems.retain(|problem| problem.kind.refuses_run());
     problems
 }
 
-pub(super) struct Subject<'a> {
+pub(super) struct SpecAndPath<'a> {
     pub spec: &'a WorkflowSpec,
     pub path: Path,
-    pub stage: Stage,
+    pub stage: SubmitState,
     /// The workflow's labels and annotations, if they are known.
     pub metadata: Option<&'a Value>,
 }
 
 /// How much may still be given to a spec before it runs.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stage {
+pub(super) enum SubmitState {
     /// A workflow may yet choose the entrypoint and add parameters and volumes.
     Template,
     /// Its parameters may yet get their values.
@@ -60,13 +60,13 @@ pub(super) enum Stage {
     Submitted,
 }
 
-pub(super) struct Verdict {
+pub(super) struct Validation {
     pub problems: Vec<Problem>,
     /// The other objects whose templates a run can reach.
     pub reached: Vec<(Kind, String)>,
 }
 
-pub(super) fn validate(subject: &Subject, templates: &Templates) -> Verdict {
+pub(super) fn validate(subject: &SpecAndPath, templates: &Templates) -> Validation {
     let library = Library::gather(subject.spec, templates);
     let mut validator = Validator { subject, library: &library, home: None, problems: Vec::new() };
     let globals = Names::of_workflow(subject, &library);
@@ -74,7 +74,7 @@ pub(super) fn validate(subject: &Subject, templates: &Templates) -> Verdict {
     validator.unsupported(subject.spec, subject.path.clone());
 
     let tolerated = Names::tolerated();
-    let scope = Scope::new(&globals, &tolerated);
+    let scope = VisibleNames::new(&globals, &tolerated);
     for callee in &library.reached {
         validator.home = callee.home;
         let spec = if callee.home.is_some() { &Path::of("spec") } else { &subject.path };
@@ -84,14 +84,14 @@ pub(super) fn validate(subject: &Subject, templates: &Templates) -> Verdict {
             validator.unsupported(callee.template, path);
         }
     }
-    Verdict { problems: validator.problems, reached: library.objects().cloned().collect() }
+    Validation { problems: validator.problems, reached: library.objects().cloned().collect() }
 }
 
 struct Validator<'a> {
-    subject: &'a Subject<'a>,
+    subject: &'a SpecAndPath<'a>,
     library: &'a Library<'a>,
     /// The object whose template is being checked.
-    home: Home<'a>,
+    home: TemplateOwner<'a>,
     problems: Vec<Problem>,
 }
 

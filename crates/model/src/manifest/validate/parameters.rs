@@ -1,14 +1,14 @@
 //! The rules for parameters: as arguments, as inputs and as outputs.
 
-use super::names::Style;
-use super::scope::Scope;
-use super::{Stage, Validator, has_tag};
+use super::names::NameKind;
+use super::scope::VisibleNames;
+use super::{SubmitState, Validator, has_tag};
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Arguments, Parameter, Path, Template, TemplateKind, ValueFrom};
 
 impl Validator<'_> {
     /// `stage` says whether a value may still come from elsewhere.
-    pub(super) fn arguments(&mut self, arguments: &Arguments, path: &Path, stage: Stage) {
+    pub(super) fn arguments(&mut self, arguments: &Arguments, path: &Path, stage: SubmitState) {
         self.artifact_arguments(&arguments.artifacts, &path.field("artifacts"));
         let path = path.field("parameters");
         self.parameter_names(&arguments.parameters, &path);
@@ -23,7 +23,7 @@ impl Validator<'_> {
         }
     }
 
-    fn missing_value(&mut self, argument: &Parameter, path: Path, stage: Stage) {
+    fn missing_value(&mut self, argument: &Parameter, path: Path, stage: SubmitState) {
         let message = format!("the parameter {} has no value", Quoted(&argument.name));
         let help = if argument.default.is_some() {
             "`default` is for a template's inputs; write `value`"
@@ -31,11 +31,11 @@ impl Validator<'_> {
             "give it `value` or `valueFrom`"
         };
         match stage {
-            Stage::Template => {}
-            Stage::Unsubmitted => {
+            SubmitState::Template => {}
+            SubmitState::Unsubmitted => {
                 _ = self.doubtful(path, message).help(format!("{help}, or pass it with -p"))
             }
-            Stage::Submitted => _ = self.invalid(path, message).help(help),
+            SubmitState::Submitted => _ = self.invalid(path, message).help(help),
         }
     }
 
@@ -63,7 +63,7 @@ impl Validator<'_> {
     }
 
     fn parameter_names(&mut self, parameters: &[Parameter], path: &Path) {
-        self.names(path, Style::Value, parameters.iter().map(|parameter| &*parameter.name));
+        self.names(path, NameKind::Value, parameters.iter().map(|parameter| &*parameter.name));
     }
 
     pub(super) fn inputs(&mut self, template: &Template, path: &Path) {
@@ -71,7 +71,7 @@ impl Validator<'_> {
         self.input_artifacts(template, &path.field("artifacts"));
     }
 
-    pub(super) fn outputs(&mut self, template: &Template, path: &Path, scope: &Scope) {
+    pub(super) fn outputs(&mut self, template: &Template, path: &Path, scope: &VisibleNames) {
         self.output_artifacts(template, &path.field("artifacts"), scope);
         let path = path.field("parameters");
         self.parameter_names(&template.outputs.parameters, &path);

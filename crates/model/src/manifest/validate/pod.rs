@@ -7,13 +7,13 @@ use podreeve_template::tags;
 use serde_json::Value;
 
 use super::graph::Graph;
-use super::names::Style;
-use super::{Stage, Validator, has_tag, items, text};
+use super::names::NameKind;
+use super::{SubmitState, Validator, has_tag, items, text};
 use crate::manifest::problem::Quoted;
 use crate::manifest::{ContainerSet, Object, Path, ProblemKind, Template, parse_text, unknown_fields};
 
 /// Linux starts no program with a longer argument or variable. The string's final NUL counts.
-const LONGEST_STRING: usize = (128 << 10) - 1;
+const MAX_STRING_LENGTH: usize = (128 << 10) - 1;
 
 /// The names that every pod already uses.
 const INIT_CONTAINER: &str = "init";
@@ -30,7 +30,7 @@ impl Validator<'_> {
         if let Some(set) = &template.container_set {
             self.container_set(set, template, &path.field("containerSet"));
         }
-        if self.subject.stage != Stage::Template {
+        if self.subject.stage != SubmitState::Template {
             self.mounted_volumes(template, path);
         }
     }
@@ -102,7 +102,7 @@ impl Validator<'_> {
     fn string_lengths(&mut self, container: &Object, path: &Path) {
         let mut check = |written: &str, prefix: usize, path: &dyn Fn() -> Path| {
             let length = prefix + written.len() - tags(written).map(|tag| tag.range.len()).sum::<usize>();
-            if length > LONGEST_STRING {
+            if length > MAX_STRING_LENGTH {
                 self.invalid(
                     path(),
                     format!(
@@ -174,7 +174,7 @@ impl Validator<'_> {
         }));
         let path = path.field("containers");
         let names: Vec<_> = set.containers.iter().map(|container| text(container.get("name"))).collect();
-        self.names(&path, Style::Node, names.iter().copied());
+        self.names(&path, NameKind::Node, names.iter().copied());
         let has_files = !(template.inputs.artifacts.is_empty()
             && template.outputs.artifacts.is_empty()
             && template.outputs.parameters.is_empty());

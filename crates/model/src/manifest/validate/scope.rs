@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::library::{Library, with_inline};
-use super::{Stage, Subject, has_tag};
+use super::{SpecAndPath, SubmitState, has_tag};
 use crate::manifest::TemplateKind::{Container, ContainerSet, Dag, Data, Resource, Script, Steps, Suspend};
 use crate::manifest::{Step, Template};
 
@@ -23,7 +23,7 @@ pub(super) struct Names {
     is_open: bool,
 }
 
-pub(super) enum Lookup<'a> {
+pub(super) enum NameLookup<'a> {
     Value,
     /// A part of longer names, or a way into a value: an expression can read it, a plain tag cannot.
     Structure,
@@ -53,22 +53,22 @@ impl Names {
         if has_tag(name) { self.open(parent) } else { self.add(&format!("{parent}.{name}")) }
     }
 
-    pub fn lookup(&self, name: &str) -> Lookup<'_> {
+    pub fn lookup(&self, name: &str) -> NameLookup<'_> {
         let (mut node, mut known) = (self, 0);
         for part in name.splitn(PARTS, '.') {
             node = match node.children.get(part) {
-                Some(child) if child.is_open => return Lookup::Value,
+                Some(child) if child.is_open => return NameLookup::Value,
                 Some(child) => child,
-                None if node.is_value && node.children.is_empty() => return Lookup::Structure,
-                None => return Lookup::Missing { known, parent: node },
+                None if node.is_value && node.children.is_empty() => return NameLookup::Structure,
+                None => return NameLookup::Missing { known, parent: node },
             };
             known += part.len() + 1;
         }
-        if node.is_value { Lookup::Value } else { Lookup::Structure }
+        if node.is_value { NameLookup::Value } else { NameLookup::Structure }
     }
 
-    pub fn of_workflow(subject: &Subject, library: &Library) -> Self {
-        let Subject { spec, stage, .. } = *subject;
+    pub fn of_workflow(subject: &SpecAndPath, library: &Library) -> Self {
+        let SpecAndPath { spec, stage, .. } = *subject;
         let mut names = Self::default();
         for name in ["steps.name", "tasks.name", "node.name"] {
             names.add(name);
@@ -82,7 +82,7 @@ impl Names {
         if spec.priority.is_some() {
             workflow.add("priority");
         }
-        if !spec.on_exit.is_empty() || !spec.hooks.is_empty() || stage == Stage::Template {
+        if !spec.on_exit.is_empty() || !spec.hooks.is_empty() || stage == SubmitState::Template {
             workflow.add("failures");
         }
         for whole in ["parameters", "labels", "annotations"] {
@@ -92,7 +92,7 @@ impl Names {
         for parameter in &spec.arguments.parameters {
             workflow.declare("parameters", &parameter.name);
         }
-        if stage == Stage::Template {
+        if stage == SubmitState::Template {
             workflow.open("parameters");
         }
         workflow.add_metadata(subject);
@@ -100,7 +100,7 @@ impl Names {
         names
     }
 
-    fn add_metadata(&mut self, subject: &Subject) {
+    fn add_metadata(&mut self, subject: &SpecAndPath) {
         for field in ["labels", "annotations"] {
             let Some(metadata) = subject.metadata else {
                 self.open(field);
@@ -233,12 +233,12 @@ impl Names {
 
 /// Layers of names, innermost last. An inline template sees those of the step that holds it.
 #[derive(Clone)]
-pub(super) struct Scope<'a> {
+pub(super) struct VisibleNames<'a> {
     known: Vec<&'a Names>,
     tolerated: Vec<&'a Names>,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> VisibleNames<'a> {
     pub fn new(known: &'a Names, tolerated: &'a Names) -> Self {
         Self { known: vec![known], tolerated: vec![tolerated] }
     }
@@ -255,17 +255,17 @@ impl<'a> Scope<'a> {
     }
 
     /// The answer of the layer that knows most about the name.
-    pub fn lookup(&self, name: &str) -> Lookup<'a> {
+    pub fn lookup(&self, name: &str) -> NameLookup<'a> {
         let answers = self.known.iter().map(|names| names.lookup(name));
         let best = answers.max_by_key(|answer| match answer {
-            Lookup::Value => usize::MAX,
-            Lookup::Structure => usize::MAX - 1,
-            Lookup::Missing { known, .. } => *known,
+            NameLookup::Value => usize::MAX,
+            NameLookup::Structure => usize::MAX - 1,
+            NameLookup::Missing { known, .. } => *known,
         });
-        best.unwrap_or(Lookup::Structure)
+        best.unwrap_or(NameLookup::Structure)
     }
 
     pub fn tolerates(&self, name: &str) -> bool {
-        self.tolerated.iter().any(|names| matches!(names.lookup(name), Lookup::Value))
+        self.tolerated.iter().any(|names| matches!(names.lookup(name), NameLookup::Value))
     }
 }

@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Validator;
-use super::names::Style;
-use super::scope::{Names, Scope};
-use super::tags::Form;
+use super::names::NameKind;
+use super::scope::{Names, VisibleNames};
+use super::tags::TagForm;
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Path, ProblemKind, Step};
 
 impl<'a> Validator<'a> {
-    pub(super) fn steps(&mut self, groups: &'a [Vec<Step>], path: &Path, scope: &Scope) {
+    pub(super) fn steps(&mut self, groups: &'a [Vec<Step>], path: &Path, scope: &VisibleNames) {
         let steps = || {
             let groups = groups.iter().enumerate();
             groups.flat_map(|(group, steps)| {
@@ -23,7 +23,7 @@ impl<'a> Validator<'a> {
         let mut earlier_items = Names::default();
         for (place @ (group, index), step) in steps() {
             let path = path.item(group, "").item(index, &step.name);
-            self.name(|| path.clone(), Style::Node, &step.name, &mut taken);
+            self.name(|| path.clone(), NameKind::Node, &step.name, &mut taken);
             self.task_fields(step, &path);
             for reading in self.call(step, &path, &scope.clone().tolerating(&earlier_items)) {
                 let Some((name, &source)) =
@@ -37,7 +37,7 @@ impl<'a> Validator<'a> {
                 // Argo's validator takes the steps one by one, as if no two ran side by side.
                 let is_accepted = source < place
                     || source == place && reading.name.ends_with(".status")
-                    || reading.form == Form::Expression;
+                    || reading.form == TagForm::Expression;
                 let kind = if is_accepted { ProblemKind::Doubtful } else { ProblemKind::Invalid };
                 let message = format!("the step {} has not ended when this one starts", Quoted(name));
                 let problem = self.report(kind, reading.path, message);

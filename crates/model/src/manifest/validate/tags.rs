@@ -3,23 +3,23 @@
 use podreeve_template::{Reference, TagBody, is_argo_variable, references, tags};
 use serde_json::Value;
 
-use super::scope::{Lookup, Scope};
+use super::scope::{NameLookup, VisibleNames};
 use super::{Validator, has_tag};
 use crate::manifest::path::Segment;
 use crate::manifest::problem::{Quoted, closest};
 use crate::manifest::{Path, Problem, ProblemKind};
 
 /// A tag or an expression that reads from a step or a task, which must therefore come first.
-pub(super) struct Reading {
+pub(super) struct OutputReference {
     pub name: String,
     pub path: Path,
     pub excerpt: String,
-    pub form: Form,
+    pub form: TagForm,
     /// A hook may read from its own step.
     pub is_in_hook: bool,
 }
 
-impl Reading {
+impl OutputReference {
     /// The name of the step or task, if the variable starts with `root`.
     pub fn source(&self, root: &str) -> Option<&str> {
         let mut parts = self.name.split('.');
@@ -30,7 +30,7 @@ impl Reading {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Form {
+pub(super) enum TagForm {
     /// A plain tag with which its text starts.
     Leading,
     Plain,
@@ -39,19 +39,19 @@ pub(super) enum Form {
 
 /// One pass over some texts.
 pub(super) struct Scan<'a> {
-    scope: &'a Scope<'a>,
+    scope: &'a VisibleNames<'a>,
     /// What a name that is not in scope amounts to.
     unknown: ProblemKind,
-    pub readings: Vec<Reading>,
+    pub readings: Vec<OutputReference>,
 }
 
 impl<'a> Scan<'a> {
-    pub fn strict(scope: &'a Scope<'a>) -> Self {
+    pub fn strict(scope: &'a VisibleNames<'a>) -> Self {
         Self { scope, unknown: ProblemKind::Invalid, readings: Vec::new() }
     }
 
     /// For the places that Argo's validator does not look at, and whose texts a run may never use.
-    pub fn lenient(scope: &'a Scope<'a>) -> Self {
+    pub fn lenient(scope: &'a VisibleNames<'a>) -> Self {
         Self { unknown: ProblemKind::Doubtful, ..Self::strict(scope) }
     }
 }
@@ -86,7 +86,13 @@ impl Validator<'_> {
             match tag.body {
                 TagBody::Variable(name) if is_argo_variable(name) => {
                     let leads = tag.range.start == 0 && written[2..].starts_with(name);
-                    self.variable(name, if leads { Form::Leading } else { Form::Plain }, written, path, scan);
+                    self.variable(
+                        name,
+                        if leads { TagForm::Leading } else { TagForm::Plain },
+                        written,
+                        path,
+                        scan,
+                    );
                 }
                 TagBody::Variable(_) => {}
                 TagBody::Expression(expression) => self.references(expression, written, path, scan),
@@ -97,7 +103,7 @@ impl Validator<'_> {
     }
 
     /// Checks a field that is an expression as a whole, and is read once its tags are replaced.
-    pub(super) fn expression(&mut self, expression: &str, path: &Path, scope: &Scope) {
+    pub(super) fn expression(&mut self, expression: &str, path: &Path, scope: &VisibleNames) {
         if !expression.is_empty() && !has_tag(expression) {
             self.references(expression, expression, path, &mut Scan::lenient(scope));
         }
@@ -132,28 +138,34 @@ impl Validator<'_> {
         };
         for Reference { path: name, optional, .. } in &found {
             if !optional && is_argo_variable(name) {
-                self.variable(name, Form::Expression, written, path, scan);
+                self.variable(name, TagForm::Expression, written, path, scan);
             }
         }
     }
 
-    fn variable(&mut self, name: &str, form: Form, written: &str, path: &Path, scan: &mut Scan) {
+    fn variable(&mut self, name: &str, form: TagForm, written: &str, path: &Path, scan: &mut Scan) {
         let lookup = scan.scope.lookup(name);
-        if matches!((&lookup, form), (Lookup::Value, _) | (Lookup::Structure, Form::Expression)) {
+        if matches!((&lookup, form), (NameLookup::Value, _) | (NameLookup::Structure, TagForm::Expression)) {
             if name.starts_with("steps.") || name.starts_with("tasks.") {
                 let (name, excerpt) = (name.into(), written.into());
-                scan.readings.push(Reading { name, path: path.clone(), excerpt, form, is_in_hook: false });
+                scan.readings.push(OutputReference {
+                    name,
+                    path: path.clone(),
+                    excerpt,
+                    form,
+                    is_in_hook: false,
+                });
             }
             return;
         }
         // Argo leaves expressions to run time, by when a client or another template may have added these.
-        let comes_later = form == Form::Expression
+        let comes_later = form == TagForm::Expression
             && name.starts_with("workflow.")
             && matches!(
                 name.split('.').nth(1),
                 Some("labels" | "annotations" | "outputs" | "failures" | "priority")
             );
-        let is_expected = form == Form::Expression && allows_for_absence(written);
+        let is_expected = form == TagForm::Expression && allows_for_absence(written);
         let kind = if comes_later || is_expected || scan.scope.tolerates(name) {
             ProblemKind::Doubtful
         } else {
@@ -174,8 +186,8 @@ fn allows_for_absence(expression: &str) -> bool {
     })
 }
 
-fn explain(problem: &mut Problem, name: &str, lookup: &Lookup, patience: usize) {
-    let &Lookup::Missing { known, parent } = lookup else { return };
+fn explain(problem: &mut Problem, name: &str, lookup: &NameLookup, patience: usize) {
+    let &NameLookup::Missing { known, parent } = lookup else { return };
     let (prefix, rest) = name.split_at(known);
     let part = rest.split('.').next().unwrap_or_default();
     let others = || parent.children.keys().take(patience);

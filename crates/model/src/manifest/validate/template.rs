@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::scope::{Names, Scope};
+use super::scope::{Names, VisibleNames};
 use super::tags::Scan;
 use super::{Validator, items, json, text};
 use crate::manifest::{Path, REPLICAS, REPLICAS_LIMIT, Template, TemplateKind};
 
 impl<'a> Validator<'a> {
-    pub(super) fn template(&mut self, template: &'a Template, path: &Path, outer: &Scope) {
+    pub(super) fn template(&mut self, template: &'a Template, path: &Path, outer: &VisibleNames) {
         let mut names = Names::default();
         for template in self.library.defaults(self.home).chain([template]) {
             names.add_template(template);
@@ -97,7 +97,7 @@ impl<'a> Validator<'a> {
     }
 
     /// Checks the tags outside the template's steps and tasks, which have scopes of their own.
-    fn template_tags(&mut self, template: &Template, path: &Path, scope: &Scope) {
+    fn template_tags(&mut self, template: &Template, path: &Path, scope: &VisibleNames) {
         let Value::Object(fields) = json(template) else { return };
         let calls = template.steps.is_some() || template.dag.is_some();
         let scan = |strict| if strict { Scan::strict(scope) } else { Scan::lenient(scope) };

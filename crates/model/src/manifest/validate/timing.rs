@@ -1,6 +1,6 @@
 //! The rules for deadlines, retries, parallelism and clean-up times.
 
-use super::scope::Scope;
+use super::scope::VisibleNames;
 use super::{Validator, has_tag};
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Path, ProblemKind, RetryStrategy, Template, WorkflowSpec, parse_duration};
@@ -8,7 +8,7 @@ use crate::manifest::{Path, ProblemKind, RetryStrategy, Template, WorkflowSpec, 
 const RETRY_POLICIES: [&str; 4] = ["Always", "OnFailure", "OnError", "OnTransientError"];
 
 impl Validator<'_> {
-    pub(super) fn workflow_timing(&mut self, spec: &WorkflowSpec, path: &Path, scope: &Scope) {
+    pub(super) fn workflow_timing(&mut self, spec: &WorkflowSpec, path: &Path, scope: &VisibleNames) {
         self.parallelism(spec.parallelism, path);
         self.retry(spec.retry_strategy.as_ref(), path, scope);
         if let Some(gc) = &spec.pod_gc {
@@ -29,7 +29,7 @@ impl Validator<'_> {
         }
     }
 
-    pub(super) fn template_timing(&mut self, template: &Template, path: &Path, scope: &Scope) {
+    pub(super) fn template_timing(&mut self, template: &Template, path: &Path, scope: &VisibleNames) {
         self.parallelism(template.parallelism, path);
         self.retry(template.retry_strategy.as_ref(), path, scope);
         for (field, timeout) in
@@ -57,7 +57,7 @@ impl Validator<'_> {
     }
 
     /// Only a step that fails reads its limit and its back-off.
-    fn retry(&mut self, strategy: Option<&RetryStrategy>, path: &Path, scope: &Scope) {
+    fn retry(&mut self, strategy: Option<&RetryStrategy>, path: &Path, scope: &VisibleNames) {
         let Some(strategy) = strategy else { return };
         let path = path.field("retryStrategy");
         if !strategy.retry_policy.is_empty() {

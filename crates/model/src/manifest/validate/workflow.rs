@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::call::Need;
-use super::names::Style;
-use super::scope::{Names, Scope};
+use super::call::CallKind;
+use super::names::NameKind;
+use super::scope::{Names, VisibleNames};
 use super::tags::Scan;
-use super::{Stage, Validator, has_tag, items, json, text};
+use super::{SubmitState, Validator, has_tag, items, json, text};
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Arguments, Path, WorkflowSpec};
 
@@ -18,14 +18,14 @@ const SELECTOR_OPERATORS: [&str; 4] = ["In", "NotIn", "Exists", "DoesNotExist"];
 impl Validator<'_> {
     pub(super) fn workflow(&mut self, globals: &Names) {
         let (spec, path) = (self.subject.spec, &self.subject.path);
-        self.names(&path.field("templates"), Style::Template, spec.templates.iter().map(|t| &*t.name));
+        self.names(&path.field("templates"), NameKind::Template, spec.templates.iter().map(|t| &*t.name));
         self.arguments(&spec.arguments, &path.field("arguments"), self.subject.stage);
         self.entry_points(spec, path);
 
         // Much of the spec is rendered once for each pod, with that template's own variables.
         let (any, none) =
             (Names::any_of(&["inputs", "outputs", "pod", "steps", "tasks", "item"]), Names::default());
-        let scope = Scope::new(globals, &none).with(&any);
+        let scope = VisibleNames::new(globals, &none).with(&any);
         let settings = WorkflowSpec { templates: Vec::new(), ..spec.clone() };
         self.tags(&json(&settings), &mut path.clone(), &mut Scan::lenient(&scope));
         self.hooks(&spec.hooks, &path.field("hooks"), &scope);
@@ -62,14 +62,14 @@ impl Validator<'_> {
     }
 
     fn entry_points(&mut self, spec: &WorkflowSpec, path: &Path) {
-        let is_template = self.subject.stage == Stage::Template;
+        let is_template = self.subject.stage == SubmitState::Template;
         if spec.entrypoint.is_empty() && !is_template {
             self.invalid(path.clone(), "an entrypoint is required")
                 .help("set `entrypoint` to a template's name");
         }
         for (field, name) in [("entrypoint", &spec.entrypoint), ("onExit", &spec.on_exit)] {
             let path = path.field(field);
-            let Some(callee) = self.callee_by_name(name, &path, Need::Always) else { continue };
+            let Some(callee) = self.callee_by_name(name, &path, CallKind::Always) else { continue };
             let tasks = || callee.dag.iter().flat_map(|dag| &dag.tasks);
             if field == "entrypoint"
                 && !spec.on_exit.is_empty()
@@ -79,14 +79,14 @@ impl Validator<'_> {
                     .help("give that task another name");
             }
             if !is_template {
-                self.supplied(callee, &spec.arguments, &path, Need::Always);
+                self.supplied(callee, &spec.arguments, &path, CallKind::Always);
                 self.entry_values(
                     callee.inputs.parameters.iter().map(|input| &*input.name),
                     &spec.arguments,
                     &path,
                 );
             } else if field == "onExit" {
-                self.supplied(callee, &spec.arguments, &path, Need::Always);
+                self.supplied(callee, &spec.arguments, &path, CallKind::Always);
             }
         }
     }
@@ -98,7 +98,7 @@ impl Validator<'_> {
         arguments: &Arguments,
         path: &Path,
     ) {
-        if self.subject.stage != Stage::Unsubmitted {
+        if self.subject.stage != SubmitState::Unsubmitted {
             return;
         }
         let unset =

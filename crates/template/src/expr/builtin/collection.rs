@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-use crate::error::{Outcome, fail};
+use crate::error::{Evaluated, fail};
 use crate::expr::function::{Arguments, Function, MANY, function, picker};
 use crate::expr::operator;
 use crate::expr::value::Value;
@@ -37,15 +37,15 @@ fn get(holder: &Value, key: &Value) -> Value {
     operator::member(holder, key, true).unwrap_or(Value::Nil)
 }
 
-pub fn reverse(arguments: &mut Arguments) -> Outcome<Value> {
+pub fn reverse(arguments: &mut Arguments) -> Evaluated<Value> {
     Value::list(arguments.list(0)?.iter().rev())
 }
 
-pub fn concat(arguments: &mut Arguments) -> Outcome<Value> {
+pub fn concat(arguments: &mut Arguments) -> Evaluated<Value> {
     Value::list(arguments.each(0, Arguments::list)?.into_iter().flatten())
 }
 
-pub fn uniq(arguments: &mut Arguments) -> Outcome<Value> {
+pub fn uniq(arguments: &mut Arguments) -> Evaluated<Value> {
     let mut seen = BTreeSet::new();
     Value::list(arguments.list(0)?.iter().filter(|item| seen.insert(identity(item))))
 }
@@ -69,12 +69,12 @@ pub fn leaves(items: &[Value]) -> impl Iterator<Item = &Value> {
     })
 }
 
-fn from_pairs(arguments: &mut Arguments) -> Outcome<Value> {
+fn from_pairs(arguments: &mut Arguments) -> Evaluated<Value> {
     let pairs = arguments.list(0)?.iter().map(|pair| match pair {
         Value::List(pair) if pair.len() == 2 => Ok((pair[0].to_text(), &pair[1])),
         other => fail(format!("each item must be a key and a value, not {}", other.described())),
     });
-    Value::map(pairs.collect::<Outcome<Vec<_>>>()?)
+    Value::map(pairs.collect::<Evaluated<Vec<_>>>()?)
 }
 
 /// `items` in the order of their `keys`. Equal keys keep their order.
@@ -83,7 +83,7 @@ pub fn sorted(
     keys: &[Value],
     direction: Option<&Value>,
     meter: &mut Meter,
-) -> Outcome<Value> {
+) -> Evaluated<Value> {
     let descending = match direction {
         None => false,
         Some(Value::Text(word)) if matches!(&**word, "asc" | "desc") => &**word == "desc",

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use crate::error::{Outcome, fail};
+use crate::error::{Evaluated, fail};
 use crate::expr::function::{Arguments, Function, function, picker};
 use crate::expr::jsonpath;
 use crate::expr::value::Value;
@@ -28,7 +28,7 @@ pub const FUNCTIONS: &[Function] = &[
     function("fromBase64", 1..=1, from_base64),
 ];
 
-fn int(arguments: &mut Arguments) -> Outcome<Value> {
+fn int(arguments: &mut Arguments) -> Evaluated<Value> {
     let number = match arguments.any(0) {
         Value::Text(text) => text.parse().ok(),
         Value::Float(number) => number.is_finite().then_some(*number as i64),
@@ -38,7 +38,7 @@ fn int(arguments: &mut Arguments) -> Outcome<Value> {
     number.map_or_else(|| fail(format!("{} is not an int", arguments.any(0).described())), |n| Ok(n.into()))
 }
 
-fn float(arguments: &mut Arguments) -> Outcome<Value> {
+fn float(arguments: &mut Arguments) -> Evaluated<Value> {
     let number = match arguments.any(0) {
         Value::Text(text) => text.parse().ok(),
         other => other.as_float(),
@@ -46,16 +46,16 @@ fn float(arguments: &mut Arguments) -> Outcome<Value> {
     number.map_or_else(|| fail(format!("{} is not a number", arguments.any(0).described())), |n| Ok(n.into()))
 }
 
-pub fn indented_json(arguments: &mut Arguments) -> Outcome<Value> {
+pub fn indented_json(arguments: &mut Arguments) -> Evaluated<Value> {
     Ok(json::indent(&arguments.any(0).to_json()?)?.into())
 }
 
-pub fn to_base64(arguments: &mut Arguments) -> Outcome<Value> {
+pub fn to_base64(arguments: &mut Arguments) -> Evaluated<Value> {
     Ok(STANDARD.encode(arguments.text(0)?).into())
 }
 
 /// Line breaks are skipped, as in Go: the `base64` command wraps its output.
-pub fn from_base64(arguments: &mut Arguments) -> Outcome<Value> {
+pub fn from_base64(arguments: &mut Arguments) -> Evaluated<Value> {
     match STANDARD.decode(arguments.text(0)?.replace(['\r', '\n'], "")) {
         Ok(bytes) => Ok(Value::from_bytes(&bytes)),
         Err(error) => fail(format!("not base64: {error}")),

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::collection::leaves;
-use crate::error::{Outcome, fail};
+use crate::error::{Evaluated, fail};
 use crate::expr::function::{Arguments, Function, MANY, function};
 use crate::expr::value::Value;
 
@@ -36,19 +36,19 @@ pub const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-fn shift(arguments: &Arguments) -> Outcome<u32> {
+fn shift(arguments: &Arguments) -> Evaluated<u32> {
     Ok(arguments.count(1)?.min(64) as u32)
 }
 
 /// The numbers among the arguments and in arrays among them.
-fn numbers(arguments: &Arguments) -> Outcome<Vec<f64>> {
+fn numbers(arguments: &Arguments) -> Evaluated<Vec<f64>> {
     let number = |leaf: &Value| {
         leaf.as_float().map_or_else(|| fail(format!("{} is not a number", leaf.described())), Ok)
     };
     leaves(arguments.values).map(number).collect()
 }
 
-fn extreme(arguments: &Arguments, wanted: Ordering) -> Outcome<Value> {
+fn extreme(arguments: &Arguments, wanted: Ordering) -> Evaluated<Value> {
     numbers(arguments)?;
     Ok(leaves(arguments.values)
         .reduce(|best, next| if next.order(best) == Some(wanted) { next } else { best })

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::error::{Outcome, fail};
+use crate::error::{Evaluated, fail};
 use crate::expr::function::{Arguments, Function, function};
 use crate::expr::value::Value;
 use crate::limits::{Limit, MAX_VALUE};
@@ -70,16 +70,16 @@ pub fn split<'a>(
     })
 }
 
-pub fn replace(text: &str, old: &str, new: &str, most: usize) -> Outcome<Value> {
+pub fn replace(text: &str, old: &str, new: &str, most: usize) -> Evaluated<Value> {
     Value::joined(text.splitn(most.saturating_add(1), old), new)
 }
 
-pub fn repeat(text: &str, count: usize) -> Outcome<String> {
+pub fn repeat(text: &str, count: usize) -> Evaluated<String> {
     Limit::Value.unless(text.len().saturating_mul(count) <= MAX_VALUE)?;
     Ok(text.repeat(count))
 }
 
-fn join(arguments: &mut Arguments) -> Outcome<Value> {
+fn join(arguments: &mut Arguments) -> Evaluated<Value> {
     let items = arguments.list(0)?;
     if !items.iter().all(|item| matches!(item, Value::Text(_))) {
         return fail("every item must be a string; convert them with map(…, string(#))");

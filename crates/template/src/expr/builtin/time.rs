@@ -4,7 +4,7 @@ use jiff::civil::Date;
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 use jiff::{SignedDuration, Span, ZonedDateTime};
 
-use crate::error::{Outcome, excerpt, fail};
+use crate::error::{Evaluated, excerpt, fail};
 use crate::expr::function::{Arguments, Function, function};
 use crate::expr::value::Value;
 use crate::go::duration::{
@@ -80,20 +80,20 @@ pub const METHODS: &[Function] = &[
     function("Nanoseconds", 1..=1, |a| int(a.duration(0)?)),
 ];
 
-fn int(number: impl Into<i64>) -> Outcome<Value> {
+fn int(number: impl Into<i64>) -> Evaluated<Value> {
     Ok(Value::Int(number.into()))
 }
 
-fn in_range(time: Result<ZonedDateTime, jiff::Error>) -> Outcome<Value> {
+fn in_range(time: Result<ZonedDateTime, jiff::Error>) -> Evaluated<Value> {
     time.map(Value::from).or_else(|_| fail("the date is outside the years -9999 to 9999"))
 }
 
 /// Go's zero time, which stands for a date that could not be read.
-pub fn zero() -> Outcome<Value> {
+pub fn zero() -> Evaluated<Value> {
     from_unix(ZERO)
 }
 
-pub fn from_unix(seconds: i64) -> Outcome<Value> {
+pub fn from_unix(seconds: i64) -> Evaluated<Value> {
     in_range(jiff::Timestamp::from_second(seconds).map(|at| at.to_zoned_datetime(TimeZone::UTC)))
 }
 
@@ -106,7 +106,7 @@ fn since_zero(time: &ZonedDateTime) -> i128 {
     time.timestamp().as_nanosecond() - i128::from(ZERO) * i128::from(SECOND)
 }
 
-pub fn add(time: &ZonedDateTime, nanoseconds: i64) -> Outcome<Value> {
+pub fn add(time: &ZonedDateTime, nanoseconds: i64) -> Evaluated<Value> {
     in_range(time.checked_add(SignedDuration::from_nanos(nanoseconds)))
 }
 
@@ -123,7 +123,7 @@ fn add_date(time: &ZonedDateTime, years: i64, months: i64, days: i64) -> Result<
     time.time_zone().to_zoned_datetime(date.to_datetime(time.time()))
 }
 
-fn to_multiple(arguments: &Arguments, nearest: bool) -> Outcome<Value> {
+fn to_multiple(arguments: &Arguments, nearest: bool) -> Evaluated<Value> {
     let unit = i128::from(arguments.duration(1)?.max(1));
     let shift = |past: i128| (if nearest && 2 * past >= unit { unit - past } else { -past }) as i64;
     if let Value::Time(time) = arguments.any(0) {
@@ -133,14 +133,14 @@ fn to_multiple(arguments: &Arguments, nearest: bool) -> Outcome<Value> {
     Ok(Value::Duration(span.saturating_add(span.signum() * shift(i128::from(span).abs() % unit))))
 }
 
-pub fn parse_duration(text: &str) -> Outcome<i64> {
+pub fn parse_duration(text: &str) -> Evaluated<i64> {
     let advice =
         || fail(format!("'{}' is not a duration, such as 1h30m; the largest unit is h", excerpt(text)));
     duration::parse(text).map_or_else(advice, Ok)
 }
 
 /// From the zones built into the program, so that every machine agrees.
-pub fn zone(arguments: &mut Arguments, index: usize) -> Outcome<TimeZone> {
+pub fn zone(arguments: &mut Arguments, index: usize) -> Evaluated<TimeZone> {
     if let Value::Zone(zone) = arguments.any(index) {
         return Ok(zone.clone());
     }
@@ -155,7 +155,7 @@ pub fn zone(arguments: &mut Arguments, index: usize) -> Outcome<TimeZone> {
     }
 }
 
-fn date(arguments: &mut Arguments) -> Outcome<Value> {
+fn date(arguments: &mut Arguments) -> Evaluated<Value> {
     let text = arguments.text(0)?;
     let zone = if arguments.has(2) { zone(arguments, 2)? } else { TimeZone::UTC };
     let layouts = if arguments.has(1) { &[arguments.text(1)?][..] } else { &LAYOUTS };

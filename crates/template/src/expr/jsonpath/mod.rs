@@ -11,10 +11,10 @@ use super::operator::{
     Operator, {self},
 };
 use super::value::Value;
-use crate::error::{Outcome, excerpt, fail};
+use crate::error::{Evaluated, excerpt, fail};
 use crate::limits::Meter;
 
-pub fn query(root: &Value, path: &str, resources: &mut Resources) -> Outcome<Value> {
+pub fn query(root: &Value, path: &str, resources: &mut Resources) -> Evaluated<Value> {
     let found = Query { root, resources }.select(root, &path::parse(path)?)?;
     found.map_or_else(|| fail(format!("nothing is at `{}`", excerpt(path))), Ok)
 }
@@ -25,7 +25,7 @@ struct Query<'a> {
 }
 
 impl Query<'_> {
-    fn select(&mut self, value: &Value, selectors: &[Selector]) -> Outcome<Option<Value>> {
+    fn select(&mut self, value: &Value, selectors: &[Selector]) -> Evaluated<Option<Value>> {
         let [selector, rest @ ..] = selectors else { return Ok(Some(value.clone())) };
         let meter = &mut self.resources.meter;
         let chosen = match selector {
@@ -36,9 +36,10 @@ impl Query<'_> {
             _ if !matches!(value, Value::List(_) | Value::Map(_)) => return Ok(None),
             Selector::Wildcard => children(value, meter)?,
             Selector::Range(bounds) => range(children(value, meter)?, *bounds),
-            Selector::Union(keys) => {
-                keys.iter().filter_map(|key| child(value, key, meter).transpose()).collect::<Outcome<_>>()?
-            }
+            Selector::Union(keys) => keys
+                .iter()
+                .filter_map(|key| child(value, key, meter).transpose())
+                .collect::<Evaluated<_>>()?,
             Selector::Filter(test) => {
                 let mut passed = Vec::new();
                 for child in children(value, meter)? {
@@ -61,7 +62,7 @@ impl Query<'_> {
         Ok(Some(found))
     }
 
-    fn descend(&mut self, value: &Value, rest: &[Selector]) -> Outcome<Value> {
+    fn descend(&mut self, value: &Value, rest: &[Selector]) -> Evaluated<Value> {
         let mut found = Vec::new();
         let mut pending = vec![value.clone()];
         while let Some(value) = pending.pop() {
@@ -76,7 +77,7 @@ impl Query<'_> {
         Value::list(found)
     }
 
-    fn test(&mut self, current: &Value, test: &Test) -> Outcome<bool> {
+    fn test(&mut self, current: &Value, test: &Test) -> Evaluated<bool> {
         self.resources.meter.step(1)?;
         match test {
             Test::Any(tests) | Test::All(tests) => {
@@ -107,7 +108,7 @@ impl Query<'_> {
         }
     }
 
-    fn operand(&mut self, current: &Value, operand: &Operand) -> Outcome<Value> {
+    fn operand(&mut self, current: &Value, operand: &Operand) -> Evaluated<Value> {
         let found = match operand {
             Operand::Literal(value) => Some(value.clone()),
             Operand::Root(selectors) => self.select(self.root, selectors)?,
@@ -117,7 +118,7 @@ impl Query<'_> {
     }
 }
 
-fn child(value: &Value, key: &Value, meter: &mut Meter) -> Outcome<Option<Value>> {
+fn child(value: &Value, key: &Value, meter: &mut Meter) -> Evaluated<Option<Value>> {
     meter.scan(key.size())?;
     let length = |name: &str, length: usize| (name == "length").then(|| length.into());
     Ok(match (value, key) {
@@ -133,7 +134,7 @@ fn child(value: &Value, key: &Value, meter: &mut Meter) -> Outcome<Option<Value>
     })
 }
 
-fn children(value: &Value, meter: &mut Meter) -> Outcome<Vec<Value>> {
+fn children(value: &Value, meter: &mut Meter) -> Evaluated<Vec<Value>> {
     let children: Vec<_> = match value {
         Value::List(items) => items.to_vec(),
         Value::Map(fields) => fields.values().cloned().collect(),

@@ -1,6 +1,6 @@
 //! Reads a JSONPath into selectors.
 
-use crate::error::{Outcome, excerpt, fail};
+use crate::error::{Evaluated, excerpt, fail};
 use crate::expr::operator::Operator;
 use crate::expr::value::Value;
 
@@ -31,7 +31,7 @@ pub enum Operand {
     Current(Vec<Selector>),
 }
 
-pub fn parse(path: &str) -> Outcome<Vec<Selector>> {
+pub fn parse(path: &str) -> Evaluated<Vec<Selector>> {
     let mut reader = Reader { rest: path.trim(), parts: 0 };
     let selectors = if reader.eat("$") || reader.eat("@") { reader.selectors() } else { None };
     match selectors {

@@ -7,7 +7,7 @@ use super::lexer::{
 };
 use super::operator::Operator;
 use super::syntax::{Node, Program, Reference, Statement, Step};
-use crate::error::{Outcome, excerpt, misread};
+use crate::error::{Evaluated, excerpt, misread};
 use crate::limits::{Limit, MAX_DEPTH, MAX_SOURCE};
 
 const COMPARISON: u16 = 20;
@@ -16,7 +16,7 @@ const SIGN: u16 = 90;
 /// Keeps the search for a name short.
 const MAX_LOCALS: usize = 1000;
 
-pub fn parse(text: &str) -> Outcome<Program> {
+pub fn parse(text: &str) -> Evaluated<Program> {
     Limit::Source.unless(text.len() <= MAX_SOURCE)?;
     let mut parser = Parser { tokens: lexer::tokens(text)?, ..Parser::default() };
     let root = parser.block()?;
@@ -74,7 +74,7 @@ impl Infix {
 
 impl<'a> Parser<'a> {
     /// Expressions and `let`s, with `;` between them.
-    fn block(&mut self) -> Outcome<Node> {
+    fn block(&mut self) -> Evaluated<Node> {
         let outer = self.locals.len();
         let mut statements = Vec::new();
         let result = loop {
@@ -99,7 +99,7 @@ impl<'a> Parser<'a> {
         Ok(if statements.is_empty() { result } else { Node::Block(statements, Box::new(result)) })
     }
 
-    fn expression(&mut self) -> Outcome<Node> {
+    fn expression(&mut self) -> Evaluated<Node> {
         if self.spelling(0) == "let" {
             return self.nested(Self::block);
         }
@@ -118,7 +118,7 @@ impl<'a> Parser<'a> {
     }
 
     /// An operand, and the operators after it that bind at least as tightly as `loosest`.
-    fn operators(&mut self, loosest: u16) -> Outcome<Node> {
+    fn operators(&mut self, loosest: u16) -> Evaluated<Node> {
         let mut unguarded = self.references.len();
         let first = self.nested(Self::operand)?;
         let mut steps = Vec::new();
@@ -143,7 +143,7 @@ impl<'a> Parser<'a> {
         Ok(if steps.is_empty() { first } else { Node::Fold(Box::new(first), steps) })
     }
 
-    fn step(&mut self, infix: Infix, negated: bool, steps: &mut Vec<Step>) -> Outcome<()> {
+    fn step(&mut self, infix: Infix, negated: bool, steps: &mut Vec<Step>) -> Evaluated<()> {
         let tightest = infix.precedence() + u16::from(infix != Infix::Binary(Operator::Power));
         let mut right = || self.nested(|parser| parser.operators(tightest));
         let step = match infix {
@@ -166,7 +166,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Every cycle of calls in the parser goes through here.
-    fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+    fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Evaluated<T>) -> Evaluated<T> {
         self.depth += 1;
         Limit::Depth.unless(self.depth <= MAX_DEPTH)?;
         let parsed = parse(self);
@@ -197,11 +197,11 @@ impl<'a> Parser<'a> {
         found
     }
 
-    fn expect(&mut self, spelling: &str) -> Outcome<()> {
+    fn expect(&mut self, spelling: &str) -> Evaluated<()> {
         if self.eat(spelling) { Ok(()) } else { self.expected(&format!("`{spelling}`")) }
     }
 
-    fn word(&mut self, what: &str) -> Outcome<&'a str> {
+    fn word(&mut self, what: &str) -> Evaluated<&'a str> {
         match *self.peek(0) {
             Token::Word(word) if !word.starts_with('#') => {
                 self.at += 1;
@@ -211,7 +211,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn expected<T>(&self, what: &str) -> Outcome<T> {
+    fn expected<T>(&self, what: &str) -> Evaluated<T> {
         let found = match self.peek(0) {
             Token::End => "the end".into(),
             Token::Literal(value) => value.described(),

@@ -1,7 +1,7 @@
 //! Parses what operators work on: literals, names, calls, and the links that follow them.
 
 use super::{NOT, Parser, SIGN};
-use crate::error::{Outcome, misread};
+use crate::error::{Evaluated, misread};
 use crate::expr::function::{
     Namespace, {self},
 };
@@ -11,7 +11,7 @@ use crate::expr::syntax::{Call, Callee, Link, LinkKind, Node, Pointer, Reference
 use crate::expr::value::Value;
 
 impl Parser<'_> {
-    pub(super) fn operand(&mut self) -> Outcome<Node> {
+    pub(super) fn operand(&mut self) -> Evaluated<Node> {
         let base = match (self.spelling(0), self.spelling(1)) {
             ("!" | "not", _) => return self.unary(Unary::Not, NOT),
             ("-", _) => return self.unary(Unary::Minus, SIGN),
@@ -41,12 +41,12 @@ impl Parser<'_> {
         Node::Literal(value)
     }
 
-    fn unary(&mut self, unary: Unary, precedence: u16) -> Outcome<Node> {
+    fn unary(&mut self, unary: Unary, precedence: u16) -> Evaluated<Node> {
         self.at += 1;
         Ok(Node::Unary(unary, Box::new(self.operators(precedence)?)))
     }
 
-    fn pointer(&mut self, pointer: Pointer, tokens: usize) -> Outcome<Node> {
+    fn pointer(&mut self, pointer: Pointer, tokens: usize) -> Evaluated<Node> {
         if self.closures == 0 {
             return misread(
                 self.offset(),
@@ -57,7 +57,7 @@ impl Parser<'_> {
         Ok(Node::Pointer(pointer))
     }
 
-    fn choice(&mut self) -> Outcome<Node> {
+    fn choice(&mut self) -> Evaluated<Node> {
         let mut branches = Vec::new();
         while self.eat("if") {
             branches.push((self.expression()?, self.between("{", "}")?));
@@ -66,7 +66,7 @@ impl Parser<'_> {
         Ok(Node::Choice(branches, Box::new(self.between("{", "}")?)))
     }
 
-    fn between(&mut self, open: &str, close: &str) -> Outcome<Node> {
+    fn between(&mut self, open: &str, close: &str) -> Evaluated<Node> {
         self.expect(open)?;
         let node = self.block()?;
         self.expect(close).map(|()| node)
@@ -77,8 +77,8 @@ impl Parser<'_> {
         &mut self,
         open: &str,
         close: &str,
-        mut item: impl FnMut(&mut Self, usize) -> Outcome<T>,
-    ) -> Outcome<Vec<T>> {
+        mut item: impl FnMut(&mut Self, usize) -> Evaluated<T>,
+    ) -> Evaluated<Vec<T>> {
         self.expect(open)?;
         let mut items = Vec::new();
         while !self.eat(close) {
@@ -90,7 +90,7 @@ impl Parser<'_> {
         Ok(items)
     }
 
-    fn entry(&mut self) -> Outcome<(Node, Node)> {
+    fn entry(&mut self) -> Evaluated<(Node, Node)> {
         let key = match self.peek(0) {
             Token::Literal(value) => self.literal(value.clone()),
             Token::Symbol("(") => self.between("(", ")")?,
@@ -101,7 +101,7 @@ impl Parser<'_> {
     }
 
     /// A `let`'s name, or a variable with the part of its path that is written out.
-    fn name(&mut self) -> Outcome<Node> {
+    fn name(&mut self) -> Evaluated<Node> {
         let root = self.word("a value")?;
         if let Some(slot) = self.locals.iter().rposition(|local| *local == root) {
             return self.access(Node::Local(slot));
@@ -123,12 +123,12 @@ impl Parser<'_> {
         Ok(Node::Variable(index, links))
     }
 
-    fn access(&mut self, base: Node) -> Outcome<Node> {
+    fn access(&mut self, base: Node) -> Evaluated<Node> {
         let links = self.links()?;
         Ok(if links.is_empty() { base } else { Node::Access(Box::new(base), links) })
     }
 
-    fn links(&mut self) -> Outcome<Vec<Link>> {
+    fn links(&mut self) -> Evaluated<Vec<Link>> {
         let mut links = Vec::new();
         loop {
             let optional = self.eat("?.");
@@ -146,7 +146,7 @@ impl Parser<'_> {
     }
 
     /// What follows a `[`.
-    fn subscript(&mut self) -> Outcome<LinkKind> {
+    fn subscript(&mut self) -> Evaluated<LinkKind> {
         let start = if self.spelling(0) == ":" { None } else { Some(self.expression()?) };
         let kind = match (start, self.eat(":")) {
             (Some(key), false) => LinkKind::Key(key),
@@ -157,7 +157,7 @@ impl Parser<'_> {
     }
 
     /// `given` is how many arguments come from outside the brackets.
-    pub(super) fn call(&mut self, given: usize) -> Outcome<Call> {
+    pub(super) fn call(&mut self, given: usize) -> Evaluated<Call> {
         let namespace = if self.eat("sprig") {
             self.expect(".")?;
             Namespace::Sprig
@@ -167,7 +167,7 @@ impl Parser<'_> {
         self.call_in(namespace, given)
     }
 
-    fn call_in(&mut self, namespace: Namespace, given: usize) -> Outcome<Call> {
+    fn call_in(&mut self, namespace: Namespace, given: usize) -> Evaluated<Call> {
         let offset = self.offset();
         let name = self.word("a function's name")?;
         let callee = function::find(namespace, name).or_else(|cause| misread(offset, cause))?;
@@ -179,7 +179,7 @@ impl Parser<'_> {
         Ok(Call { callee, arguments })
     }
 
-    fn closure(&mut self) -> Outcome<Node> {
+    fn closure(&mut self) -> Evaluated<Node> {
         self.closures += 1;
         let is_map = self.spelling(2) == ":";
         let body =

@@ -1,6 +1,6 @@
 //! sprig's functions that change the case of letters.
 
-use crate::error::Outcome;
+use crate::error::Evaluated;
 use crate::expr::builtin::text::{lower, upper};
 use crate::expr::function::{Arguments, Function, function};
 use crate::expr::value::Value;
@@ -19,7 +19,7 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 /// Maps each character, given the one before it; a space stands before the first.
-fn recase(arguments: &Arguments, change: fn(char, char) -> char) -> Outcome<Value> {
+fn recase(arguments: &Arguments, change: fn(char, char) -> char) -> Evaluated<Value> {
     let text = arguments.text(0)?;
     let before = std::iter::once(' ').chain(text.chars());
     Ok(String::from_iter(before.zip(text.chars()).map(|(before, c)| change(before, c))).into())

@@ -4,7 +4,7 @@ use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
 
 use super::forgiving;
-use crate::error::{Fault, Outcome, excerpt, fail};
+use crate::error::{Evaluated, Fault, excerpt, fail};
 use crate::expr::builtin::time;
 use crate::expr::function::{Arguments, Function, function};
 use crate::expr::value::Value;
@@ -46,7 +46,7 @@ pub const FUNCTIONS: &[Function] = &[
 
 /// A date, or seconds since 1970. Anything else means now, and manifests rely on that:
 /// `workflow.creationTimestamp` is a map in an expression.
-fn moment(arguments: &Arguments, index: usize) -> Outcome<ZonedDateTime> {
+fn moment(arguments: &Arguments, index: usize) -> Evaluated<ZonedDateTime> {
     let value = match arguments.any(index) {
         Value::Int(seconds) => time::from_unix(*seconds)?,
         other => other.clone(),
@@ -55,7 +55,7 @@ fn moment(arguments: &Arguments, index: usize) -> Outcome<ZonedDateTime> {
 }
 
 /// Formats the argument at `index`, in the zone that follows it; with none or an unknown one, in UTC.
-fn format(arguments: &mut Arguments, form: &str, index: usize) -> Outcome<Value> {
+fn format(arguments: &mut Arguments, form: &str, index: usize) -> Evaluated<Value> {
     arguments.resources.meter.step(form.len())?;
     let zone = match time::zone(arguments, index + 1) {
         Err(Fault::Evaluation(_)) => TimeZone::UTC,
@@ -64,7 +64,7 @@ fn format(arguments: &mut Arguments, form: &str, index: usize) -> Outcome<Value>
     Ok(layout::format(form, &moment(arguments, index)?.with_time_zone(zone)).into())
 }
 
-fn parse(arguments: &mut Arguments) -> Outcome<Value> {
+fn parse(arguments: &mut Arguments) -> Evaluated<Value> {
     let (form, text) = (arguments.text(0)?, arguments.text(1)?);
     arguments.resources.meter.step(form.len())?;
     match layout::parse(form, text, &TimeZone::UTC) {
@@ -73,7 +73,7 @@ fn parse(arguments: &mut Arguments) -> Outcome<Value> {
     }
 }
 
-fn largest_unit(arguments: &mut Arguments) -> Outcome<Value> {
+fn largest_unit(arguments: &mut Arguments) -> Evaluated<Value> {
     const DAY: i64 = 24 * HOUR;
     const UNITS: [(i64, &str); 6] =
         [(365 * DAY, "y"), (30 * DAY, "mo"), (DAY, "d"), (HOUR, "h"), (MINUTE, "m"), (SECOND, "s")];

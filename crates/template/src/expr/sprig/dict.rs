@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::logic::is_empty;
-use crate::error::Outcome;
+use crate::error::Evaluated;
 use crate::expr::function::{Arguments, Function, MANY, function, picker};
 use crate::expr::value::{Fields, Value};
 
@@ -38,13 +38,13 @@ fn entries(fields: &Fields) -> impl Iterator<Item = (Rc<str>, &Value)> {
     fields.iter().map(|(key, value)| (key.clone(), value))
 }
 
-fn select(arguments: &Arguments, keep_named: bool) -> Outcome<Value> {
+fn select(arguments: &Arguments, keep_named: bool) -> Evaluated<Value> {
     let named = BTreeSet::from_iter(arguments.each(1, Arguments::text)?);
     Value::map(entries(arguments.map(0)?).filter(|(key, _)| named.contains(&**key) == keep_named))
 }
 
 /// `dig(key, …, default, dictionary)`.
-fn dig(arguments: &mut Arguments) -> Outcome<Value> {
+fn dig(arguments: &mut Arguments) -> Evaluated<Value> {
     let default = arguments.values.len() - 2;
     arguments.map(default + 1)?;
     let mut found = arguments.any(default + 1);
@@ -57,7 +57,7 @@ fn dig(arguments: &mut Arguments) -> Outcome<Value> {
     Ok(found.clone())
 }
 
-fn merge_all(arguments: &mut Arguments, overwrite: bool) -> Outcome<Value> {
+fn merge_all(arguments: &mut Arguments, overwrite: bool) -> Evaluated<Value> {
     arguments.each(0, Arguments::map)?;
     arguments.values[1..].iter().try_fold(arguments.any(0).clone(), |merged, next| {
         arguments.resources.meter.scan(merged.size())?;
@@ -65,7 +65,7 @@ fn merge_all(arguments: &mut Arguments, overwrite: bool) -> Outcome<Value> {
     })
 }
 
-fn merge(old: &Value, new: &Value, overwrite: bool) -> Outcome<Value> {
+fn merge(old: &Value, new: &Value, overwrite: bool) -> Evaluated<Value> {
     let (Value::Map(old), Value::Map(new)) = (old, new) else {
         return Ok(if overwrite || is_empty(old) { new } else { old }.clone());
     };

@@ -6,7 +6,7 @@ use ring::digest::{
 };
 
 use super::forgiving;
-use crate::error::{Outcome, fail};
+use crate::error::{Evaluated, fail};
 use crate::expr::builtin::convert::{from_base64, indented_json, to_base64};
 use crate::expr::function::{Arguments, Function, function};
 use crate::expr::value::Value;
@@ -36,7 +36,7 @@ pub const FUNCTIONS: &[Function] = &[
     function("adler32sum", 1..=1, |a| Ok(adler32(a.text(0)?).to_string().into())),
 ];
 
-fn checksum(arguments: &Arguments, algorithm: &'static Algorithm) -> Outcome<Value> {
+fn checksum(arguments: &Arguments, algorithm: &'static Algorithm) -> Evaluated<Value> {
     Ok(HEXLOWER.encode(digest::digest(algorithm, arguments.text(0)?.as_bytes()).as_ref()).into())
 }
 

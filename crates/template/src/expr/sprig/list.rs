@@ -5,7 +5,7 @@ use std::iter::{once, successors};
 
 use super::logic::is_empty;
 use super::math::to_int;
-use crate::error::{Outcome, fail};
+use crate::error::{Evaluated, fail};
 use crate::expr::builtin::collection::{concat, identity, reverse, uniq};
 use crate::expr::function::{Arguments, Function, MANY, function, picker};
 use crate::expr::value::Value;
@@ -39,7 +39,7 @@ pub const FUNCTIONS: &[Function] = &[
     function("seq", 1..=3, sequence),
 ];
 
-fn slice(arguments: &mut Arguments) -> Outcome<Value> {
+fn slice(arguments: &mut Arguments) -> Evaluated<Value> {
     let items = arguments.list(0)?;
     let start = to_int(arguments.any(1));
     let end = arguments.values.get(2).map_or(items.len() as i64, to_int);
@@ -56,7 +56,7 @@ fn until(start: i64, stop: i64, step: i64) -> impl Iterator<Item = i64> {
 }
 
 /// As the `seq` command: `last`, `first last` or `first step last`.
-fn sequence(arguments: &mut Arguments) -> Outcome<Value> {
+fn sequence(arguments: &mut Arguments) -> Evaluated<Value> {
     let numbers = arguments.each(0, Arguments::int)?;
     let (first, last) = (if numbers.len() == 1 { 1 } else { numbers[0] }, numbers[numbers.len() - 1]);
     let direction = if last < first { -1 } else { 1 };

@@ -1,6 +1,6 @@
 //! sprig's arithmetic. It takes strings as numbers, and what is no number as zero.
 
-use crate::error::{Outcome, fail};
+use crate::error::{Evaluated, fail};
 use crate::expr::function::{Arguments, Function, MANY, function};
 use crate::expr::value::Value;
 
@@ -64,20 +64,20 @@ fn to_float(value: &Value) -> f64 {
     }
 }
 
-fn ints(arguments: &Arguments, combine: fn(i64, i64) -> i64) -> Outcome<Value> {
+fn ints(arguments: &Arguments, combine: fn(i64, i64) -> i64) -> Evaluated<Value> {
     Ok(arguments.values.iter().map(to_int).reduce(combine).unwrap_or(0).into())
 }
 
-fn floats(arguments: &Arguments, combine: fn(f64, f64) -> f64) -> Outcome<Value> {
+fn floats(arguments: &Arguments, combine: fn(f64, f64) -> f64) -> Evaluated<Value> {
     Ok(arguments.values.iter().map(to_float).reduce(combine).unwrap_or(0.0).into())
 }
 
-fn divide(arguments: &Arguments, combine: fn(i64, i64) -> i64) -> Outcome<Value> {
+fn divide(arguments: &Arguments, combine: fn(i64, i64) -> i64) -> Evaluated<Value> {
     if to_int(arguments.any(1)) == 0 { fail("integer divide by zero") } else { ints(arguments, combine) }
 }
 
 /// `round(number, places, threshold)`: up, if the fraction past those places reaches the threshold.
-fn round(arguments: &mut Arguments) -> Outcome<Value> {
+fn round(arguments: &mut Arguments) -> Evaluated<Value> {
     let scale = 10f64.powf(arguments.int(1)? as f64);
     let threshold = if arguments.has(2) { arguments.float(2)? } else { 0.5 };
     let scaled = to_float(arguments.any(0)) * scale;

@@ -16,7 +16,7 @@ mod text;
 
 use super::function::Function;
 use super::value::Value;
-use crate::error::{Fault, Outcome};
+use crate::error::{Evaluated, Fault};
 
 pub const TABLES: &[&[Function]] = &[
     text::FUNCTIONS,
@@ -59,7 +59,7 @@ pub fn refusal(name: &str) -> Option<&'static str> {
 }
 
 /// Answers bad input with `fallback`. A limit stays an error.
-fn forgiving(outcome: Outcome<Value>, fallback: impl FnOnce() -> Outcome<Value>) -> Outcome<Value> {
+fn forgiving(outcome: Evaluated<Value>, fallback: impl FnOnce() -> Evaluated<Value>) -> Evaluated<Value> {
     match outcome {
         Err(Fault::Evaluation(_)) => fallback(),
         other => other,

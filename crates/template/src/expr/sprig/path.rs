@@ -2,7 +2,7 @@
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
-use crate::error::Outcome;
+use crate::error::Evaluated;
 use crate::expr::function::{Arguments, Function, function};
 use crate::expr::value::Value;
 
@@ -48,7 +48,7 @@ fn clean(path: &str) -> String {
 
 /// Splits without normalising, as Go does; the `url` crate would drop a default port and refuse a
 /// relative URL.
-fn parse_url(url: &str) -> Outcome<Value> {
+fn parse_url(url: &str) -> Evaluated<Value> {
     let (rest, fragment) = url.split_once('#').unwrap_or((url, ""));
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
     let is_scheme = |word: &str| {
@@ -78,7 +78,7 @@ fn parse_url(url: &str) -> Outcome<Value> {
     ])
 }
 
-fn join_url(arguments: &mut Arguments) -> Outcome<Value> {
+fn join_url(arguments: &mut Arguments) -> Evaluated<Value> {
     const FRAGMENT: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'%').add(b'<').add(b'>');
     const PATH: &AsciiSet = &FRAGMENT.add(b'?');
     let fields = arguments.map(0)?;

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use crate::error::{Outcome, fail};
+use crate::error::{Evaluated, fail};
 use crate::expr::function::{Arguments, Function, function};
 use crate::expr::value::Value;
 
@@ -38,11 +38,11 @@ pub const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-fn paid_length(arguments: &mut Arguments) -> Outcome<usize> {
+fn paid_length(arguments: &mut Arguments) -> Evaluated<usize> {
     let length = arguments.count(0)?;
     arguments.resources.meter.step(length).map(|()| length)
 }
 
-fn characters(arguments: &mut Arguments, draw: fn(&mut fastrand::Rng) -> char) -> Outcome<Value> {
+fn characters(arguments: &mut Arguments, draw: fn(&mut fastrand::Rng) -> char) -> Evaluated<Value> {
     Ok(String::from_iter((0..paid_length(arguments)?).map(|_| draw(&mut arguments.resources.random))).into())
 }

@@ -1,7 +1,7 @@
 //! sprig's regular expressions: `regexX(pattern, text, …)`.
 
 use super::forgiving;
-use crate::error::Outcome;
+use crate::error::Evaluated;
 use crate::expr::function::{Arguments, Function, MANY, function};
 use crate::expr::value::{SLOT, Value};
 use crate::limits::{Limit, MAX_VALUE};
@@ -27,11 +27,11 @@ pub const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-fn is_match(arguments: &mut Arguments) -> Outcome<Value> {
+fn is_match(arguments: &mut Arguments) -> Evaluated<Value> {
     Ok(arguments.pattern(0)?.is_match(arguments.text(1)?, &mut arguments.resources.meter)?.into())
 }
 
-fn find<'a>(arguments: &mut Arguments<'a, '_>, most: usize) -> Outcome<Vec<::regex::Match<'a>>> {
+fn find<'a>(arguments: &mut Arguments<'a, '_>, most: usize) -> Evaluated<Vec<::regex::Match<'a>>> {
     let mut matches = Vec::new();
     arguments.pattern(0)?.each_match(
         arguments.text(1)?,
@@ -46,7 +46,7 @@ fn find<'a>(arguments: &mut Arguments<'a, '_>, most: usize) -> Outcome<Vec<::reg
 }
 
 /// If `expand`, `$1` and `${name}` in the replacement stand for groups.
-fn replace(arguments: &mut Arguments, expand: bool) -> Outcome<Value> {
+fn replace(arguments: &mut Arguments, expand: bool) -> Evaluated<Value> {
     let (text, replacement) = (arguments.text(1)?, arguments.text(2)?);
     let groups = if expand { replacement.matches('$').count() } else { 0 };
     let (mut out, mut done) = (String::new(), 0);
@@ -68,7 +68,7 @@ fn replace(arguments: &mut Arguments, expand: bool) -> Outcome<Value> {
 }
 
 /// An empty match at either end of the text makes no empty part.
-fn split(arguments: &mut Arguments) -> Outcome<Value> {
+fn split(arguments: &mut Arguments) -> Evaluated<Value> {
     let (text, most) = (arguments.text(1)?, arguments.most(2)?);
     let cuts = find(arguments, MANY)?.into_iter().filter(|cut| cut.end() > 0 && cut.start() < text.len());
     let (mut parts, mut done) = (Vec::new(), 0);

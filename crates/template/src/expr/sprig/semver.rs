@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 
 use semver::{BuildMetadata, Prerelease, Version};
 
-use crate::error::{Outcome, excerpt, fail};
+use crate::error::{Evaluated, excerpt, fail};
 use crate::expr::function::{Arguments, Function, function};
 use crate::expr::value::Value;
 
@@ -39,19 +39,19 @@ pub const METHODS: &[Function] = &[
     function("GreaterThan", 2..=2, |a| Ok(order(a)?.is_gt().into())),
 ];
 
-fn text(version: Version) -> Outcome<Value> {
+fn text(version: Version) -> Evaluated<Value> {
     Ok(version.to_string().into())
 }
 
 /// Dates have `Compare` and `Equal` too.
-fn order(arguments: &Arguments) -> Outcome<Ordering> {
+fn order(arguments: &Arguments) -> Evaluated<Ordering> {
     match arguments.any(0) {
         Value::Time(time) => Ok(time.timestamp().cmp(&arguments.time(1)?.timestamp())),
         _ => Ok(version(arguments, 0)?.cmp_precedence(&version(arguments, 1)?)),
     }
 }
 
-fn version(arguments: &Arguments, index: usize) -> Outcome<Version> {
+fn version(arguments: &Arguments, index: usize) -> Evaluated<Version> {
     match read(arguments.text(index)?, false) {
         Some((version, _)) => Ok(version),
         None => arguments.wrong(index, "a semantic version"),

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::error::{Outcome, fail};
+use crate::error::{Evaluated, fail};
 use crate::expr::builtin::text::{repeat, replace, split, trim, trim_prefix, trim_suffix};
 use crate::expr::function::{Arguments, Function, MANY, function};
 use crate::expr::value::Value;
@@ -62,11 +62,11 @@ fn items(value: &Value) -> &[Value] {
     if let Value::List(items) = value { items } else { std::slice::from_ref(value) }
 }
 
-fn numbered<'a>(parts: impl Iterator<Item = &'a str>) -> Outcome<Value> {
+fn numbered<'a>(parts: impl Iterator<Item = &'a str>) -> Evaluated<Value> {
     Value::map(parts.enumerate().map(|(index, part)| (format!("_{index}"), part)))
 }
 
-fn substring(arguments: &mut Arguments) -> Outcome<Value> {
+fn substring(arguments: &mut Arguments) -> Evaluated<Value> {
     let bytes = arguments.text(2)?.as_bytes();
     let (start, end) = (arguments.int(0)?.max(0) as usize, arguments.most(1)?.min(bytes.len()));
     match bytes.get(start..end) {
@@ -76,7 +76,7 @@ fn substring(arguments: &mut Arguments) -> Outcome<Value> {
 }
 
 /// A negative length keeps the end.
-fn truncate(arguments: &mut Arguments) -> Outcome<Value> {
+fn truncate(arguments: &mut Arguments) -> Evaluated<Value> {
     let (length, bytes) = (arguments.int(0)?, arguments.text(1)?.as_bytes());
     let kept = bytes.len().min(length.unsigned_abs() as usize);
     Ok(Value::from_bytes(if length < 0 { &bytes[bytes.len() - kept..] } else { &bytes[..kept] }))
@@ -121,7 +121,7 @@ fn wrap(text: &str, width: i64, cut_words: bool) -> impl Iterator<Item = &str> {
     })
 }
 
-fn indent(arguments: &Arguments, lead: &str) -> Outcome<Value> {
+fn indent(arguments: &Arguments, lead: &str) -> Evaluated<Value> {
     let padding = repeat(" ", arguments.count(0)?)?;
     let lines = arguments
         .text(1)?

@@ -8,23 +8,23 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use podreeve_protocol::Port;
 
-use super::{Claim, NodeId, Verdict};
+use super::{LockRequest, NodeId, Outcome};
 use crate::manifest::argo_types;
 
 argo_types! {
-    pub struct Ledger {
+    pub struct StateAnnotation {
         /// How often the workflow has completed. `argo retry` runs it again under the same names.
         pub epoch: u32,
         /// How many of a node's pods were disrupted before they ran its command.
         pub replaced: BTreeMap<NodeId, u32>,
         /// The steps and DAG nodes whose result is settled, and that are ending what still runs in them.
-        pub closing: BTreeMap<NodeId, Verdict>,
+        pub closing: BTreeMap<NodeId, Outcome>,
         /// The items, as JSON, of the loops that read values which can change, by their step's node name.
         pub loops: BTreeMap<String, Vec<String>>,
         /// The stable addresses of daemons, by the node that stands for each.
         pub addresses: BTreeMap<NodeId, Address>,
         /// The locks that are held or waited for, by their holder.
-        pub claims: BTreeMap<NodeId, Claim>,
+        pub claims: BTreeMap<NodeId, LockRequest>,
         /// How often a claim has been given back unused.
         pub turns: u32,
         /// The memoized nodes whose outputs are still to be written to their cache.
@@ -67,7 +67,7 @@ pub struct AttemptId {
     pub replacement: u32,
 }
 
-impl Ledger {
+impl StateAnnotation {
     /// The node's current attempt.
     pub fn attempt(&self, node: &str) -> AttemptId {
         let replacement = self.replaced.get(node).copied().unwrap_or(0);

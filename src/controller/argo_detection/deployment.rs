@@ -1,7 +1,7 @@
 //! Tells whether a Deployment is an Argo controller with our instance id, and which namespaces it serves.
 
 use podreeve_engine::managed_fields::ARGO_CONTROLLER;
-use podreeve_engine::reconciler::Failure;
+use podreeve_engine::reconciler::RequestError;
 use podreeve_model::manifest::{
     argo_types, {self},
 };
@@ -92,11 +92,11 @@ impl Deployment {
         api: &Api,
         instance_id: &str,
         is_trusted: bool,
-    ) -> Result<Option<String>, Failure> {
+    ) -> Result<Option<String>, RequestError> {
         let (Some(argo), home) = (self.argo(), self.metadata.namespace.as_str()) else { return Ok(None) };
         let name = argo.flag("configmap").unwrap_or("workflow-controller-configmap");
         let config_map = match api.of(api::CONFIG_MAPS, home).get(name).await {
-            Err(Failure::NotFound | Failure::Refused(_) | Failure::Denied(..)) => Value::Null,
+            Err(RequestError::NotFound | RequestError::Refused(_) | RequestError::Denied(..)) => Value::Null,
             other => other?,
         };
         let data = &config_map["data"];
@@ -117,7 +117,7 @@ impl Deployment {
         Ok(Some(if counts { served } else { home.to_owned() }))
     }
 
-    async fn may_write_workflows(&self, api: &Api, namespace: &str) -> Result<bool, Failure> {
+    async fn may_write_workflows(&self, api: &Api, namespace: &str) -> Result<bool, RequestError> {
         let (home, account) = (&self.metadata.namespace, &self.spec.template.spec.service_account_name);
         let account = if account.is_empty() { "default" } else { account };
         let review = json!({

@@ -12,11 +12,11 @@ use futures::stream::{BoxStream, SelectAll};
 use futures::{FutureExt, StreamExt};
 use jiff::{SignedDuration, Timestamp};
 use kube::runtime::watcher::Config as Selection;
-use podreeve_engine::admission::Rivals;
+use podreeve_engine::admission::ArgoControllers;
 use podreeve_engine::managed_fields::ARGO_CONTROLLER;
 use podreeve_engine::pod::{Pod, WATCH_LABEL};
-use podreeve_engine::reconciler::Failure;
-use podreeve_engine::watch::Change;
+use podreeve_engine::reconciler::RequestError;
+use podreeve_engine::watch::WatchEvent;
 use podreeve_model::status::names;
 use serde_json::Value;
 use tokio::sync::watch::{Receiver, Sender};
@@ -32,27 +32,27 @@ use super::worker::sleep_until;
 const REVIEW_EVERY: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
-pub enum RivalError {
+pub enum ArgoDetectionError {
     #[error(
         "an Argo controller serves the same workflows, as {0} shows; \
          stop it, or give Podreeve another instanceID in its ConfigMap"
     )]
     Serves(String),
     #[error("cannot tell whether an Argo controller serves the same workflows: {0}")]
-    Unknown(#[from] Failure),
+    Unknown(#[from] RequestError),
 }
 
 /// A change, with the namespace of the watch that shows it.
 enum Seen {
-    Lease(String, Change<Value>),
-    Deployment(String, Change<Deployment>),
-    Pod(Box<Change<Pod>>),
+    Lease(String, WatchEvent<Value>),
+    Deployment(String, WatchEvent<Deployment>),
+    Pod(Box<WatchEvent<Pod>>),
 }
 
 /// Namespace and name.
 type Key = (String, String);
 
-pub struct RivalWatcher {
+pub struct ArgoDetector {
     api: Api,
     instance_id: String,
     /// The operator vouches for what is in this namespace.
@@ -64,17 +64,17 @@ pub struct RivalWatcher {
     /// The namespace that each Deployment served when it was last reviewed.
     served: BTreeMap<Key, Option<String>>,
     pods: BTreeMap<Key, ()>,
-    rivals: Sender<Rivals>,
+    argo_controllers: Sender<ArgoControllers>,
 }
 
-impl RivalWatcher {
+impl ArgoDetector {
     /// Looks in `managed`, or everywhere if that is empty, and in `argo_namespace`.
     pub async fn start(
         api: &Api,
         managed: &str,
         argo_namespace: Option<&str>,
         instance_id: &str,
-    ) -> Result<Self, RivalError> {
+    ) -> Result<Self, ArgoDetectionError> {
         let lease = match instance_id {
             "" => ARGO_CONTROLLER.to_owned(),
             id => format!("{ARGO_CONTROLLER}-{id}"),
@@ -99,7 +99,7 @@ impl RivalWatcher {
             watches.push(deployments.map(move |change| Seen::Deployment(other.clone(), change)).boxed());
         }
         let listings = futures::future::join_all(watches.iter_mut().map(StreamExt::next)).await;
-        let (leases, deployments, served, pods, rivals) = Default::default();
+        let (leases, deployments, served, pods, argo_controllers) = Default::default();
         let mut watcher = Self {
             api: api.in_turn(),
             instance_id: instance_id.into(),
@@ -109,7 +109,7 @@ impl RivalWatcher {
             deployments,
             served,
             pods,
-            rivals,
+            argo_controllers,
         };
         listings.into_iter().flatten().for_each(|listing| watcher.see(listing));
         watcher.review_deployments(true).await?;
@@ -117,12 +117,12 @@ impl RivalWatcher {
         Ok(watcher)
     }
 
-    pub fn subscribe(&self) -> Receiver<Rivals> {
-        self.rivals.subscribe()
+    pub fn subscribe(&self) -> Receiver<ArgoControllers> {
+        self.argo_controllers.subscribe()
     }
 
     /// Returns when an Argo controller serves all namespaces.
-    pub async fn follow(mut self) -> RivalError {
+    pub async fn follow(mut self) -> ArgoDetectionError {
         let mut reviews = tokio::time::interval_at(tokio::time::Instant::now() + REVIEW_EVERY, REVIEW_EVERY);
         reviews.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
@@ -138,8 +138,8 @@ impl RivalWatcher {
             if let Err(failure) = self.review_deployments(is_due).await {
                 tracing::warn!(%failure, "cannot tell yet which workflows an Argo controller serves");
             }
-            if let Err(rival) = self.publish() {
-                return rival;
+            if let Err(argo_detection) = self.publish() {
+                return argo_detection;
             }
         }
     }
@@ -167,7 +167,7 @@ impl RivalWatcher {
     }
 
     /// Reviews the Deployments that are new, or `all`. One that cannot be reviewed keeps its last result.
-    async fn review_deployments(&mut self, all: bool) -> Result<(), Failure> {
+    async fn review_deployments(&mut self, all: bool) -> Result<(), RequestError> {
         let mut result = Ok(());
         for (key, deployment) in &self.deployments {
             if all || !self.served.contains_key(key) {
@@ -175,7 +175,7 @@ impl RivalWatcher {
                 match deployment.serves(&self.api, &self.instance_id, is_trusted).await {
                     Ok(served) => _ = self.served.insert(key.clone(), served),
                     // A controller for one namespace has no right to ask about the others.
-                    Err(Failure::Refused(_) | Failure::Denied(..)) => {
+                    Err(RequestError::Refused(_) | RequestError::Denied(..)) => {
                         _ = self.served.insert(key.clone(), Some(key.0.clone()))
                     }
                     Err(failure) => result = Err(failure),
@@ -185,7 +185,7 @@ impl RivalWatcher {
         result
     }
 
-    fn publish(&mut self) -> Result<(), RivalError> {
+    fn publish(&mut self) -> Result<(), ArgoDetectionError> {
         self.leases.retain(|_, until| *until > Timestamp::now());
         let sign = |kind: &str, (namespace, name): &Key| format!("its {kind} {namespace}/{name}");
         let pods = self.pods.keys().map(|key| (key.0.clone(), sign("pod", key)));
@@ -195,18 +195,20 @@ impl RivalWatcher {
         });
         let deployments =
             self.served.iter().filter_map(|(key, served)| Some((served.clone()?, sign("Deployment", key))));
-        let mut rivals: Rivals = pods.chain(leases).chain(deployments).collect();
-        if let Some(sign) = rivals.remove("") {
-            return Err(RivalError::Serves(sign));
+        let mut argo_controllers: ArgoControllers = pods.chain(leases).chain(deployments).collect();
+        if let Some(sign) = argo_controllers.remove("") {
+            return Err(ArgoDetectionError::Serves(sign));
         }
-        if rivals != *self.rivals.borrow() {
-            for (namespace, sign) in rivals.iter().filter(|(it, _)| !self.rivals.borrow().contains_key(*it)) {
+        if argo_controllers != *self.argo_controllers.borrow() {
+            for (namespace, sign) in
+                argo_controllers.iter().filter(|(it, _)| !self.argo_controllers.borrow().contains_key(*it))
+            {
                 tracing::warn!(
                     namespace,
                     "an Argo controller serves this namespace, as {sign} shows, so no step starts there"
                 );
             }
-            self.rivals.send_replace(rivals);
+            self.argo_controllers.send_replace(argo_controllers);
         }
         Ok(())
     }
@@ -216,16 +218,16 @@ impl RivalWatcher {
 fn apply<T, V>(
     known: &mut BTreeMap<Key, V>,
     scope: &str,
-    change: Change<T>,
+    change: WatchEvent<T>,
     read: impl Fn(T) -> (Key, Option<V>),
 ) {
     let objects = match change {
-        Change::Listed(all) => {
+        WatchEvent::Listed(all) => {
             known.retain(|(namespace, _), _| !scope.is_empty() && namespace != scope);
             all
         }
-        Change::Applied(object) => vec![object],
-        Change::Left(object) => return drop(known.remove(&read(object).0)),
+        WatchEvent::Applied(object) => vec![object],
+        WatchEvent::Left(object) => return drop(known.remove(&read(object).0)),
     };
     for (key, value) in objects.into_iter().map(read) {
         match value {

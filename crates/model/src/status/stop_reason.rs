@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Verdict};
+use super::{Cause, Outcome};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Halt {
+pub enum StopReason {
     Stop,
     Terminate,
     Deadline,
@@ -14,9 +14,9 @@ pub enum Halt {
     ScopeEnded,
 }
 
-impl Halt {
+impl StopReason {
     /// The end of a node that it cuts short.
-    pub fn verdict(self) -> Verdict {
+    pub fn verdict(self) -> Outcome {
         Cause::Halted(self).into()
     }
 }

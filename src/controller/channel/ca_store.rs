@@ -5,12 +5,12 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures::StreamExt;
-use podreeve_engine::reconciler::Failure;
-use podreeve_engine::watch::Stub;
+use podreeve_engine::reconciler::RequestError;
+use podreeve_engine::watch::PartialObjectMetadata;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
-use super::authority::{Authority, AuthorityError, SECRET};
+use super::authority::{CaError, CertificateAuthority, SECRET};
 use crate::controller::api::{
     Api, {self},
 };
@@ -18,16 +18,16 @@ use crate::controller::watch::{named, watch};
 
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
-pub struct Custody {
+pub struct CaStore {
     api: Api,
     namespace: String,
-    authority: Authority,
+    authority: CertificateAuthority,
     tls: watch::Sender<TlsAcceptor>,
 }
 
-impl Custody {
-    pub async fn open(api: &Api, namespace: &str) -> Result<Self, AuthorityError> {
-        let authority = read_or_store(api, namespace, Authority::first).await?;
+impl CaStore {
+    pub async fn open(api: &Api, namespace: &str) -> Result<Self, CaError> {
+        let authority = read_or_store(api, namespace, CertificateAuthority::first).await?;
         let tls = watch::Sender::new(authority.server_config()?.into());
         Ok(Self { api: api.apart(), namespace: namespace.into(), authority, tls })
     }
@@ -43,7 +43,8 @@ impl Custody {
 
     /// Calls `rotated` with each new [`certificate`](Self::certificate), once that is being served.
     pub async fn follow(mut self, rotated: impl Fn(&str)) -> Infallible {
-        let mut changes = Box::pin(watch::<Stub>(&self.api, api::SECRETS, &self.namespace, named(SECRET)));
+        let mut changes =
+            Box::pin(watch::<PartialObjectMetadata>(&self.api, api::SECRETS, &self.namespace, named(SECRET)));
         loop {
             changes.next().await;
             while let Err(error) = self.refresh(&rotated).await {
@@ -53,7 +54,7 @@ impl Custody {
         }
     }
 
-    async fn refresh(&mut self, rotated: impl Fn(&str)) -> Result<(), AuthorityError> {
+    async fn refresh(&mut self, rotated: impl Fn(&str)) -> Result<(), CaError> {
         let stored = read_or_store(&self.api, &self.namespace, || self.authority.successor()).await?;
         if stored.certificate != self.authority.certificate {
             self.tls.send_replace(stored.server_config()?.into());
@@ -68,15 +69,15 @@ impl Custody {
 async fn read_or_store(
     api: &Api,
     namespace: &str,
-    make: impl FnOnce() -> Result<Authority, AuthorityError>,
-) -> Result<Authority, AuthorityError> {
+    make: impl FnOnce() -> Result<CertificateAuthority, CaError>,
+) -> Result<CertificateAuthority, CaError> {
     let secrets = api.of(api::SECRETS, namespace);
     let secret = match secrets.get(SECRET).await {
-        Err(Failure::NotFound) => match secrets.create(&make()?.to_secret()).await {
-            Err(Failure::AlreadyExists) => secrets.get(SECRET).await?, // another replica was quicker
+        Err(RequestError::NotFound) => match secrets.create(&make()?.to_secret()).await {
+            Err(RequestError::AlreadyExists) => secrets.get(SECRET).await?, // another replica was quicker
             created => created?,
         },
         found => found?,
     };
-    Authority::from_secret(&secret)
+    CertificateAuthority::from_secret(&secret)
 }

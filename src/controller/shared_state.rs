@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
-use podreeve_engine::reconciler::{NodeHealth, Surroundings};
-use podreeve_engine::watch::Change;
+use podreeve_engine::reconciler::{NodeHealth, SharedState};
+use podreeve_engine::watch::WatchEvent;
 use podreeve_model::config::{Config, ConfigError};
 use serde_json::Value;
 use tokio::sync::watch::Sender;
@@ -12,11 +12,11 @@ use tokio::sync::watch::Sender;
 use super::Options;
 
 /// The settings that a change of the ConfigMap leaves, or `None` if there is no ConfigMap.
-fn read_config(change: Change<Value>, options: &Options) -> Result<Option<Config>, ConfigError> {
+fn read_config(change: WatchEvent<Value>, options: &Options) -> Result<Option<Config>, ConfigError> {
     let config_map = match change {
-        Change::Listed(mut all) => all.pop(),
-        Change::Applied(config_map) => Some(config_map),
-        Change::Left(_) => None,
+        WatchEvent::Listed(mut all) => all.pop(),
+        WatchEvent::Applied(config_map) => Some(config_map),
+        WatchEvent::Left(_) => None,
     };
     let Some(config_map) = config_map else { return Ok(None) };
     let (mut config, warnings) = Config::from_config_map(&config_map)?;
@@ -32,7 +32,7 @@ fn read_config(change: Change<Value>, options: &Options) -> Result<Option<Config
 
 /// Waits until there is a ConfigMap. The defaults would serve workflows that it may be meant to keep from us.
 pub async fn first_config(
-    changes: &mut (impl Stream<Item = Change<Value>> + Unpin),
+    changes: &mut (impl Stream<Item = WatchEvent<Value>> + Unpin),
     options: &Options,
 ) -> Result<Config, ConfigError> {
     while let Some(change) = changes.next().await {
@@ -46,12 +46,12 @@ pub async fn first_config(
 
 /// Returns when the instance id or the namespace has changed, since every watch goes by them.
 pub async fn follow_config(
-    mut changes: impl Stream<Item = Change<Value>> + Unpin,
+    mut changes: impl Stream<Item = WatchEvent<Value>> + Unpin,
     options: &Options,
-    surroundings: &Sender<Arc<Surroundings>>,
+    shared_state: &Sender<Arc<SharedState>>,
 ) {
     while let Some(change) = changes.next().await {
-        let held = surroundings.borrow().config.clone();
+        let held = shared_state.borrow().config.clone();
         match read_config(change, options) {
             Ok(Some(config))
                 if config.instance_id != held.instance_id || config.namespace != held.namespace =>
@@ -60,7 +60,7 @@ pub async fn follow_config(
             }
             Ok(Some(config)) if config == *held => {}
             Ok(Some(config)) => {
-                surroundings.send_modify(|surroundings| Arc::make_mut(surroundings).config = config.into());
+                shared_state.send_modify(|shared_state| Arc::make_mut(shared_state).config = config.into());
                 tracing::info!("the ConfigMap has been reloaded");
             }
             Ok(None) => tracing::error!("the ConfigMap has been deleted; keeping the last good settings"),
@@ -70,24 +70,24 @@ pub async fn follow_config(
 }
 
 pub async fn follow_nodes(
-    changes: impl Stream<Item = Change<Value>>,
-    surroundings: &Sender<Arc<Surroundings>>,
+    changes: impl Stream<Item = WatchEvent<Value>>,
+    shared_state: &Sender<Arc<SharedState>>,
 ) {
     let (mut changes, mut health) = (Box::pin(changes), NodeHealth::default());
     while let Some(change) = changes.next().await {
         match change {
-            Change::Listed(all) => health.list(&all),
-            Change::Applied(node) => health.see(&node),
-            Change::Left(node) => health.forget(&node),
+            WatchEvent::Listed(all) => health.list(&all),
+            WatchEvent::Applied(node) => health.see(&node),
+            WatchEvent::Left(node) => health.forget(&node),
         }
         health.review(jiff::Timestamp::now());
-        if health.unready.are_most() && !surroundings.borrow().unready_nodes.are_most() {
+        if health.unready.are_most() && !shared_state.borrow().unready_nodes.are_most() {
             tracing::warn!(
                 "most nodes are not Ready: the control plane is the likelier fault, so no pod is given up"
             );
         }
-        if health.unready != surroundings.borrow().unready_nodes {
-            surroundings.send_modify(|it| Arc::make_mut(it).unready_nodes = health.unready.clone());
+        if health.unready != shared_state.borrow().unready_nodes {
+            shared_state.send_modify(|it| Arc::make_mut(it).unready_nodes = health.unready.clone());
         }
     }
 }

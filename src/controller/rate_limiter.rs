@@ -4,9 +4,9 @@ use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 /// A server that asks for more is asked again after this long.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const MAX_PAUSE: Duration = Duration::from_secs(10);
 
-pub struct Pace {
+pub struct RateLimiter {
     interval: Duration,
     /// How far ahead of the steady rate requests may run.
     lead: Duration,
@@ -15,7 +15,7 @@ pub struct Pace {
     paused_until: Option<Instant>,
 }
 
-impl Pace {
+impl RateLimiter {
     pub fn new(per_second: NonZeroU32, burst: NonZeroU32) -> Self {
         let interval = Duration::from_secs(1) / per_second.get();
         Self { interval, lead: interval * (burst.get() - 1), due: None, paused_until: None }
@@ -37,7 +37,7 @@ impl Pace {
 
     /// Holds every request back, as a 429's `Retry-After` asks.
     pub fn pause(&mut self, now: Instant, length: Duration) {
-        self.paused_until = self.paused_until.max(Some(now + length.min(LONGEST_PAUSE)));
+        self.paused_until = self.paused_until.max(Some(now + length.min(MAX_PAUSE)));
     }
 }
 
@@ -46,10 +46,10 @@ mod tests {
     use super::*;
 
     /// When each of `count` requests that come at `began` may go, in milliseconds after that.
-    fn times(pace: &mut Pace, began: Instant, count: usize) -> Vec<u128> {
+    fn times(rate_limiter: &mut RateLimiter, began: Instant, count: usize) -> Vec<u128> {
         let mut now = began;
         let mut next = || {
-            while let Err(later) = pace.take(now) {
+            while let Err(later) = rate_limiter.take(now) {
                 now = later;
             }
             (now - began).as_millis()
@@ -59,17 +59,18 @@ mod tests {
 
     #[test]
     fn a_burst_goes_at_once_and_the_rest_at_the_steady_rate() {
-        let (mut pace, now) = (Pace::new(10.try_into().unwrap(), 3.try_into().unwrap()), Instant::now());
-        assert_eq!(times(&mut pace, now, 5), [0, 0, 0, 100, 200]);
-        assert_eq!(times(&mut pace, now + Duration::from_secs(60), 4), [0, 0, 0, 100]);
+        let (mut rate_limiter, now) =
+            (RateLimiter::new(10.try_into().unwrap(), 3.try_into().unwrap()), Instant::now());
+        assert_eq!(times(&mut rate_limiter, now, 5), [0, 0, 0, 100, 200]);
+        assert_eq!(times(&mut rate_limiter, now + Duration::from_secs(60), 4), [0, 0, 0, 100]);
     }
 
     #[test]
     fn a_pause_holds_back_even_a_burst_but_not_without_bound() {
-        let (mut pace, now) = (Pace::unlimited(), Instant::now());
-        pace.pause(now, Duration::from_secs(2));
-        assert_eq!(times(&mut pace, now, 2), [2000, 2000]);
-        pace.pause(now, Duration::from_secs(3600));
-        assert_eq!(times(&mut pace, now, 1), [LONGEST_PAUSE.as_millis()]);
+        let (mut rate_limiter, now) = (RateLimiter::unlimited(), Instant::now());
+        rate_limiter.pause(now, Duration::from_secs(2));
+        assert_eq!(times(&mut rate_limiter, now, 2), [2000, 2000]);
+        rate_limiter.pause(now, Duration::from_secs(3600));
+        assert_eq!(times(&mut rate_limiter, now, 1), [MAX_PAUSE.as_millis()]);
     }
 }

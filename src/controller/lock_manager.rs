@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use podreeve_engine::locks::Locks;
-use podreeve_engine::reconciler::Failure;
+use podreeve_engine::reconciler::RequestError;
 use podreeve_model::status::Lock;
 use serde_json::Value;
 use tokio::task::JoinSet;
@@ -21,21 +21,21 @@ const READ_EVERY: SignedDuration = SignedDuration::from_secs(2);
 const PACE_PER_CLAIM: SignedDuration = SignedDuration::from_micros(50);
 const UNPACED_CLAIMS: usize = 200;
 
-pub struct LockKeeper {
+pub struct LockManager {
     pub table: Locks,
     api: Api,
     /// No review is made before this. At first, an earlier leader's write may yet store a grant that we have not seen.
     not_before: Timestamp,
     /// A review has been put off until then.
     is_due: bool,
-    reads: JoinSet<(Lock, Result<Value, Failure>)>,
+    reads: JoinSet<(Lock, Result<Value, RequestError>)>,
     reading: BTreeSet<Lock>,
     /// The semaphores that have been asked for since `next_read` was set.
     asked: BTreeSet<Lock>,
     next_read: Option<Timestamp>,
 }
 
-impl LockKeeper {
+impl LockManager {
     pub fn new(api: Api, doubt_until: Timestamp) -> Self {
         let (table, reads, reading, asked) = Default::default();
         Self { table, api, not_before: doubt_until, is_due: true, reads, reading, asked, next_read: None }
@@ -74,7 +74,7 @@ impl LockKeeper {
                 self.reading.remove(&semaphore);
                 match &read {
                     Ok(config_map) => self.table.resize(&semaphore, Ok(config_map)),
-                    Err(failure @ (Failure::NotFound | Failure::Refused(_))) => self.table.resize(&semaphore, Err(failure.to_string())),
+                    Err(failure @ (RequestError::NotFound | RequestError::Refused(_))) => self.table.resize(&semaphore, Err(failure.to_string())),
                     Err(failure) => self.table.cannot_read(&semaphore, failure.trouble(), &failure.to_string()),
                 }
             }
@@ -86,7 +86,7 @@ impl LockKeeper {
 
 #[cfg(test)]
 mod tests {
-    use podreeve_model::status::{Claim, Ledger};
+    use podreeve_model::status::{LockRequest, StateAnnotation};
 
     use super::*;
 
@@ -97,14 +97,14 @@ mod tests {
             std::future::pending::<kube::Result<hyper::Response<kube::client::Body>>>()
         });
         let mut now = Timestamp::UNIX_EPOCH;
-        let mut keeper = LockKeeper::new(Api::new(kube::Client::new(silent, "")), now);
+        let mut keeper = LockManager::new(Api::new(kube::Client::new(silent, "")), now);
         let locks = [Lock::Mutex { namespace: "n".into(), name: "m".into() }].into();
-        let claim = Claim { locks, priority: 0, since: None, held: false, turn: 0 };
-        let ledger = Ledger { claims: [(String::new(), claim)].into(), ..Ledger::default() };
+        let claim = LockRequest { locks, priority: 0, since: None, held: false, turn: 0 };
+        let state = StateAnnotation { claims: [(String::new(), claim)].into(), ..StateAnnotation::default() };
         let (mut visits, mut answered) = (0, 0);
         for uid in 0..COUNT {
             now += SignedDuration::from_millis(1);
-            keeper.table.see(&uid.to_string(), &ledger);
+            keeper.table.see(&uid.to_string(), &state);
             let changed = keeper.review(now).len();
             (visits, answered) = (visits + if changed > 0 { uid + 1 } else { 0 }, answered + changed);
         }

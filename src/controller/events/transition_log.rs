@@ -3,18 +3,18 @@
 use std::collections::HashMap;
 
 use podreeve_model::manifest::Shutdown;
-use podreeve_model::status::{Cause, Halt, Node, NodeId, NodeType, Phase, Reason, Wait, Workflow};
+use podreeve_model::status::{Cause, Node, NodeId, NodeType, Phase, Reason, StopReason, Wait, Workflow};
 
 #[derive(Debug, PartialEq)]
 pub struct Transition<'a> {
     /// `None` for the workflow itself.
     pub node: Option<&'a Node>,
-    pub change: Change,
+    pub change: TransitionKind,
     pub message: &'a str,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Change {
+pub enum TransitionKind {
     Started,
     Waits(Reason),
     Suspended,
@@ -24,41 +24,41 @@ pub enum Change {
 }
 
 #[derive(Default)]
-pub struct Chronicle {
+pub struct TransitionLog {
     /// `None` until a version has been seen.
     version: Option<String>,
-    workflow: Standing,
+    workflow: NodeSnapshot,
     suspended: bool,
     shutdown: Shutdown,
-    nodes: HashMap<NodeId, Standing>,
+    nodes: HashMap<NodeId, NodeSnapshot>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Standing {
+struct NodeSnapshot {
     phase: Phase,
     /// Routine waits do not count.
     waits: Option<Reason>,
 }
 
-impl Standing {
+impl NodeSnapshot {
     fn of(phase: Phase, wait: Option<&Wait>) -> Self {
         Self { phase, waits: wait.filter(|wait| !wait.is_routine()).map(|wait| wait.reason()) }
     }
 
     /// Becomes `now`, and says what is new in that.
-    fn advance(&mut self, now: Self, cause: impl FnOnce() -> Option<Cause>) -> [Option<Change>; 2] {
+    fn advance(&mut self, now: Self, cause: impl FnOnce() -> Option<Cause>) -> [Option<TransitionKind>; 2] {
         let before = std::mem::replace(self, now);
         let phase = match now.phase {
             phase if phase == before.phase || phase.is_passed_over() => None,
             Phase::Pending => None,
-            Phase::Running => Some(Change::Started),
-            phase => Some(Change::Ended(phase, cause())),
+            Phase::Running => Some(TransitionKind::Started),
+            phase => Some(TransitionKind::Ended(phase, cause())),
         };
-        [phase, now.waits.filter(|_| now.waits != before.waits).map(Change::Waits)]
+        [phase, now.waits.filter(|_| now.waits != before.waits).map(TransitionKind::Waits)]
     }
 }
 
-impl Chronicle {
+impl TransitionLog {
     /// The first version has no transitions: whoever stored it has told of them.
     pub fn compare<'a>(&mut self, workflow: &'a Workflow) -> Vec<Transition<'a>> {
         let version = &workflow.metadata.resource_version;
@@ -68,7 +68,7 @@ impl Chronicle {
         let is_first = self.version.replace(version.clone()).is_none();
         let mut transitions = Vec::new();
         for node in workflow.status.nodes.values() {
-            let now = Standing::of(node.phase, node.wait.as_ref());
+            let now = NodeSnapshot::of(node.phase, node.wait.as_ref());
             if self.nodes.get(&node.id) != Some(&now) {
                 let changes =
                     self.nodes.entry(node.id.clone()).or_default().advance(now, || node.own_cause().cloned());
@@ -90,24 +90,24 @@ impl Chronicle {
         if let Ok(spec) = &workflow.spec {
             let suspended = spec.suspend == Some(true);
             if std::mem::replace(&mut self.suspended, suspended) != suspended {
-                changes.push(if suspended { Change::Suspended } else { Change::Resumed });
+                changes.push(if suspended { TransitionKind::Suspended } else { TransitionKind::Resumed });
             }
             if std::mem::replace(&mut self.shutdown, spec.shutdown) != spec.shutdown {
-                changes.extend((spec.shutdown != Shutdown::None).then_some(Change::Stopping));
+                changes.extend((spec.shutdown != Shutdown::None).then_some(TransitionKind::Stopping));
             }
         }
-        let now = Standing::of(status.phase.unwrap_or_default(), status.wait.as_ref());
-        let cause = || (status.cause == Some(Cause::Halted(Halt::Deadline))).then_some(Cause::Deadline);
+        let now = NodeSnapshot::of(status.phase.unwrap_or_default(), status.wait.as_ref());
+        let cause = || (status.cause == Some(Cause::Halted(StopReason::Deadline))).then_some(Cause::Deadline);
         changes.extend(self.workflow.advance(now, cause).into_iter().flatten());
         changes.into_iter().map(|change| Transition { node: None, change, message }).collect()
     }
 }
 
 /// A node that holds others starts and ends as they do, which is not told twice.
-fn is_own(node: &Node, change: &Change) -> bool {
+fn is_own(node: &Node, change: &TransitionKind) -> bool {
     match node.kind {
         NodeType::Pod | NodeType::Suspend | NodeType::Skipped => true,
         NodeType::StepGroup | NodeType::Container => false,
-        _ => matches!(change, Change::Waits(_)),
+        _ => matches!(change, TransitionKind::Waits(_)),
     }
 }
