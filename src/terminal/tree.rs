@@ -1,11 +1,11 @@
 //! A workflow's nodes as a table whose first column is a tree.
 
-use std::collections::BTreeMap;
-
 use anstream::ColorChoice;
 use jiff::Timestamp;
-use podreeve_model::status::{Node, NodeType, Nodes, Phase, depths, has_pod, names, outer_names, short_name};
-use podreeve_model::text::{duration, numbered, printable};
+use podreeve_model::status::{
+    Node, NodeType, Nodes, Phase, RunningOrder, TreeEntry, has_pod, names, short_name,
+};
+use podreeve_model::text::{duration, printable};
 
 use crate::terminal::table;
 
@@ -93,39 +93,20 @@ pub fn remarks(nodes: &Nodes, node: &Node) -> String {
 
 /// Each node that is shown, in running order.
 pub fn rows(nodes: &Nodes) -> Vec<Row<'_>> {
-    let by_name: BTreeMap<&str, &Node> = nodes.values().map(|node| (node.name.as_str(), node)).collect();
-    let mut held: BTreeMap<Option<&str>, Vec<&Node>> = BTreeMap::new();
-    for node in nodes.values().filter(|node| node.kind != NodeType::StepGroup) {
-        held.entry(holder(node, &by_name)).or_default().push(node);
-    }
-    let depths = depths(nodes);
-    for siblings in held.values_mut() {
-        siblings.sort_by_cached_key(|node| (depths.get(node.id.as_str()), numbered(&node.name)));
-    }
-
-    // A stack, since recursive templates make trees of any depth.
-    let roots = held.remove(&None).unwrap_or_default();
-    let mut stack: Vec<_> =
-        roots.into_iter().rev().map(|root| (String::new(), String::new(), root)).collect();
-    let mut rows = Vec::new();
-    while let Some((stem, indent, node)) = stack.pop() {
-        let inner = held.remove(&Some(node.name.as_str())).unwrap_or_default();
-        for (from_end, child) in inner.into_iter().rev().enumerate() {
-            let (branch, below) = if from_end == 0 { ("└─", "  ") } else { ("├─", "│ ") };
-            stack.push((format!("{indent}{branch}"), format!("{indent}{below}"), child));
-        }
-        rows.push(Row { stem, node });
-    }
-    rows
-}
-
-/// The name of the node that holds this one. `children` cannot say, as it also lists what comes next,
-/// but a node's name extends its holder's. An exit handler stands beside what it follows.
-fn holder<'a>(node: &'a Node, by_name: &BTreeMap<&str, &Node>) -> Option<&'a str> {
-    let prefixes = outer_names(&node.name);
-    let mut shown =
-        prefixes.filter(|name| by_name.get(name).is_some_and(|node| node.kind != NodeType::StepGroup));
-    shown.find(|name| node.name[name.len()..] != *".onExit")
+    // For each level above the current row, the line that passes down to its later siblings.
+    let mut indents: Vec<&str> = Vec::new();
+    let row = |TreeEntry { node, depth, is_last }| {
+        let (branch, below) = match (depth, is_last) {
+            (0, _) => ("", ""),
+            (_, true) => ("└─", "  "),
+            (_, false) => ("├─", "│ "),
+        };
+        indents.truncate(depth);
+        let stem = indents.concat() + branch;
+        indents.push(below);
+        Row { stem, node }
+    };
+    RunningOrder::of(nodes).depth_first().into_iter().map(row).collect()
 }
 
 #[cfg(test)]

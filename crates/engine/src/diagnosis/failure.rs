@@ -3,12 +3,11 @@
 use std::collections::HashSet;
 
 use podreeve_model::manifest::Step;
-use podreeve_model::status::{Cause, Node, NodeType, Phase, StopReason, names};
+use podreeve_model::status::{Cause, Node, NodeType, Phase, StopReason, names, node_name};
 use podreeve_model::text::{bytes, some};
 use podreeve_protocol::Record;
 use podreeve_template::Depends;
 
-use super::outline::in_exit_handler;
 use super::{Diagnosis, Finding, Lookup, SuggestedFlags, Topic};
 use crate::pod::{
     ContainerStatus, Pod, {self},
@@ -20,7 +19,7 @@ impl<'a> Diagnosis<'a> {
             self.outline.in_order().into_iter().filter(|node| node.phase.is_failure()).collect();
         let holders: HashSet<_> =
             (failed.iter().filter(|node| node.kind != NodeType::Container && !self.is_excused(node)))
-                .flat_map(|node| self.outline.holders(node).map(|holder| &holder.id))
+                .flat_map(|node| self.workflow.tree().holders(node).map(|holder| &holder.id))
                 .collect();
         let innermost = failed
             .iter()
@@ -30,7 +29,7 @@ impl<'a> Diagnosis<'a> {
             innermost.filter(|node| !self.is_excused(node)).partition(|node| node.was_halted());
         // Stored times are whole seconds, and a record's are not.
         own.sort_by_cached_key(|node| {
-            (in_exit_handler(node), node.finished_at, self.record(node).map(|it| it.finished_at))
+            (node.is_in_exit_handler(), node.finished_at, self.record(node).map(|it| it.finished_at))
         });
         let labels =
             |nodes: &[&Node]| some(&nodes.iter().map(|node| self.outline.label(node)).collect::<Vec<_>>());
@@ -38,7 +37,7 @@ impl<'a> Diagnosis<'a> {
         let status = &self.workflow.status;
         // An exit handler that fails after a stop is not why the workflow did.
         let halted = self.stop_reason().is_some() && cut_short.is_some();
-        match own.split_first().filter(|(first, _)| !(halted && in_exit_handler(first))) {
+        match own.split_first().filter(|(first, _)| !(halted && first.is_in_exit_handler())) {
             Some((first, later)) => self
                 .failure_of(first)
                 .detail((!later.is_empty()).then(|| format!("failed later: {}", labels(later))))
@@ -66,7 +65,7 @@ impl<'a> Diagnosis<'a> {
     /// Whether the workflow went on in spite of this failure.
     fn is_excused(&self, node: &'a Node) -> bool {
         let mut inner = node;
-        for holder in self.outline.holders(node) {
+        for holder in self.workflow.tree().holders(node) {
             // An exit handler is named after what it follows, and is no part of that.
             if inner.node_flag.hooked && holder.name == self.workflow.name() {
                 return false;
@@ -74,7 +73,7 @@ impl<'a> Diagnosis<'a> {
             let excused = match holder.kind {
                 _ if inner.node_flag.hooked => false,
                 NodeType::Retry => {
-                    self.outline.attempts(holder).last().is_some_and(|last| last.id != inner.id)
+                    self.workflow.tree().attempts(holder).last().is_some_and(|last| last.id != inner.id)
                 }
                 NodeType::StepGroup | NodeType::Dag => self.is_tolerated(inner, holder),
                 _ => false,
@@ -96,8 +95,7 @@ impl<'a> Diagnosis<'a> {
         let Some(template) = nodes.get(&step.boundary).and_then(|scope| self.outline.template(scope)) else {
             return false;
         };
-        let own = step.name.strip_prefix(&holder.name).unwrap_or_default();
-        let name = own.split(['.', '(']).nth(1).unwrap_or_default();
+        let name = self.workflow.tree().step_name(step).unwrap_or_default();
         let tasks = || template.dag.iter().flat_map(|dag| &dag.tasks);
         let written = template.steps.iter().flatten().flatten().chain(tasks()).find(|it| it.name == name);
         let covered = written.and_then(|written| written.continue_on.as_ref());
@@ -105,7 +103,7 @@ impl<'a> Diagnosis<'a> {
             task.depends.contains(name)
                 && Depends::parse(&task.depends).is_ok_and(|it| it.tasks().contains(&name))
         };
-        let node_of = |task: &Step| self.workflow.node(&format!("{}.{}", holder.name, task.name));
+        let node_of = |task: &Step| self.workflow.node(&node_name::child(&holder.name, &task.name));
         let handled = tasks().filter(follows).filter_map(node_of).any(|task| !task.phase.is_passed_over());
         covered.is_some_and(|on| if step.phase == Phase::Failed { on.failed } else { on.error })
             || (handled && step.pod_ip.is_empty())
@@ -129,11 +127,7 @@ impl<'a> Diagnosis<'a> {
         };
         let peak = self.record(node).map(|record| record.peak_memory_bytes).filter(|peak| *peak > 0);
         let peak = peak.filter(|_| matches!(cause, Cause::OutOfMemory { .. }));
-        let retry = self
-            .outline
-            .holders(node)
-            .next()
-            .filter(|retry| node.node_flag.retried && retry.phase.is_failure());
+        let retry = self.workflow.tree().retry_of(node).filter(|retry| retry.phase.is_failure());
         let name = self.workflow.name();
         let gone = node.kind == NodeType::Pod && pod.is_none() && !node.host_node_name.is_empty();
         let archived = format!("podreeve logs {name} {}", names::pod_name(name, node));

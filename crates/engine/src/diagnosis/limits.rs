@@ -6,7 +6,6 @@ use podreeve_model::manifest::{
 };
 use podreeve_model::status::{Node, NodeType, Phase, StopReason};
 
-use super::outline::in_exit_handler;
 use super::{Deadline, Diagnosis};
 use crate::pod::Pod;
 
@@ -14,12 +13,12 @@ impl Diagnosis<'_> {
     /// The first deadline of a node, or with `None` of the workflow.
     pub(super) fn bound(&self, node: Option<&Node>, pod: Option<&Pod>) -> Deadline {
         // An exit handler has its own clock.
-        let is_exempt = node.is_some_and(in_exit_handler);
+        let is_exempt = node.is_some_and(Node::is_in_exit_handler);
         let whole = if is_exempt { Deadline::None } else { self.workflow_deadline() };
         let Some(node) = node.filter(|node| node.kind == NodeType::Pod) else { return whole };
         let Some(template) = self.outline.template(node) else { return whole.min(Deadline::Unknown) };
 
-        let retry = self.outline.holders(node).next().filter(|_| node.node_flag.retried);
+        let retry = self.workflow.tree().retry_of(node);
         let shared = self.workflow.running_spec().and_then(|spec| spec.retry_strategy.as_ref());
         let backoff = template.retry_strategy.as_ref().or(shared).and_then(|it| it.backoff.as_ref());
         let is_pending = node.phase == Phase::Pending && node.synchronization_status.is_none();

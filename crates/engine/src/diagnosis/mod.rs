@@ -124,13 +124,9 @@ impl Diagnosis<'_> {
     fn unstarted(&self) -> Option<Finding> {
         let mut finding = Finding::new(Topic::Later, "its turn has not come")
             .until("the steps before it have ended, and no limit or suspension holds it back");
-        let mut known = BTreeSet::new();
-        for node in self.workflow.status.nodes.values() {
-            // A loop's item or a retry's attempt has its number in brackets.
-            let scope = self.workflow.status.nodes.get(&node.boundary);
-            let own = scope.and_then(|scope| node.name.strip_prefix(&scope.name)?.split_once('.'));
-            known.extend(own.and_then(|(_, own)| Some((&node.boundary, own.split(['(', '.']).next()?))));
-        }
+        let (tree, nodes) = (self.workflow.tree(), self.workflow.status.nodes.values());
+        let known: BTreeSet<_> =
+            nodes.filter_map(|node| Some((&node.boundary, tree.step_name(node)?))).collect();
         let is_open = |scope: &&Node| {
             matches!(scope.kind, NodeType::Steps | NodeType::Dag)
                 && scope.phase == Phase::Running

@@ -11,9 +11,6 @@ use podreeve_model::text::{numbered, printable};
 
 use crate::pod::Pod;
 
-/// Past the engine's bound on nesting, so only a status that someone has made a loop of reaches it.
-const MAX_DEPTH: usize = 128;
-
 pub struct Outline<'a> {
     workflow: &'a Workflow,
     pods: HashMap<&'a str, &'a Pod>,
@@ -65,9 +62,8 @@ impl<'a> Outline<'a> {
     }
 
     pub fn label_within(&self, boundary: &str, name: &str) -> String {
-        let nodes = &self.workflow.status.nodes;
-        let scopes = std::iter::successors(nodes.get(boundary), |scope| nodes.get(&scope.boundary));
-        let scopes = scopes.take(MAX_DEPTH).filter(|scope| scope.name != self.workflow.name());
+        let scopes =
+            self.workflow.tree().boundaries(boundary).filter(|scope| scope.name != self.workflow.name());
         let mut parts: Vec<_> = std::iter::once(printable(name)).chain(scopes.map(short_name)).collect();
         // Recursion can make it any length.
         if parts.len() > 4 {
@@ -82,16 +78,6 @@ impl<'a> Outline<'a> {
         self.inner_messages.contains(&(node.id.as_str(), node.message.as_str()))
     }
 
-    /// The nodes that it is part of, innermost first.
-    pub fn holders(&self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
-        self.workflow.outwards(node).skip(1)
-    }
-
-    /// The attempts of a Retry node, the first first.
-    pub fn attempts(&self, retry: &Node) -> impl Iterator<Item = &'a Node> {
-        (0..).map_while(|number| self.workflow.node(&format!("{}({number})", retry.name)))
-    }
-
     /// As written, with its tags. An inline template is not found.
     pub fn template(&self, node: &Node) -> Option<Cow<'a, Template>> {
         let (spec, written) = (self.workflow.running_spec()?, self.workflow.template_of(node)?);
@@ -100,8 +86,4 @@ impl<'a> Outline<'a> {
             None => Some(Cow::Borrowed(written)),
         }
     }
-}
-
-pub fn in_exit_handler(node: &Node) -> bool {
-    node.name.split(['.', '[', '(']).skip(1).any(|part| part == "onExit")
 }

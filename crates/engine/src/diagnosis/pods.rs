@@ -6,7 +6,6 @@ use podreeve_model::status::names::STOPPING;
 use podreeve_model::status::{Node, Phase, Reason, StatedWait, StopReason, Wait};
 
 use super::limits::after;
-use super::outline::in_exit_handler;
 use super::{Deadline, Diagnosis, Finding, Lookup, SuggestedFlags, Topic};
 use crate::pod::{
     Pod, Role, {self},
@@ -132,7 +131,7 @@ impl Diagnosis<'_> {
         });
         let deleted = pod.and_then(|pod| pod.metadata.deletion_timestamp?.checked_sub(grace?).ok());
         let (why, since) = match (self.stop_reason(), self.bound(node, pod)) {
-            (Some(StopReason::Stop), _) if !node.is_some_and(in_exit_handler) => {
+            (Some(StopReason::Stop), _) if !node.is_some_and(Node::is_in_exit_handler) => {
                 ("the workflow has been stopped".into(), self.announced(STOPPING))
             }
             (Some(StopReason::Terminate), _) => {

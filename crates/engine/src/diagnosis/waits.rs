@@ -61,7 +61,7 @@ impl Diagnosis<'_> {
                 .bound(Deadline::At(*until, "its duration has passed".into()).min(bound.clone()))
                 .advise(self.suggest("go on now", &format!("podreeve resume {name}"))),
             Wait::Backoff { pause } => {
-                let last = node.and_then(|retry| self.outline.attempts(retry).last());
+                let last = node.and_then(|retry| self.workflow.tree().attempts(retry).last());
                 let failed = last.and_then(|last| last.finished_at);
                 let due = failed
                     .map_or(Deadline::Unknown, |failed| after(failed, *pause, "the next attempt starts"));

@@ -3,10 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve_model::status::{Node, Workflow};
+use podreeve_model::status::{Node, NodeTree, RunningOrder, Workflow};
 
 use super::is_attempt;
-use crate::diagnosis::outline::{Outline, in_exit_handler};
 
 /// An attempt follows what it waited for within this long, as stored times go.
 const PROMPT: SignedDuration = SignedDuration::from_secs(1);
@@ -18,24 +17,20 @@ struct Graph<'a> {
     ends: HashMap<&'a str, Timestamp>,
     /// Without daemons, whose end nothing waits for.
     by_end: Vec<&'a Node>,
-    outline: &'a Outline<'a>,
+    tree: NodeTree<'a>,
 }
 
 /// The ids of the attempts on it.
-pub(super) fn path<'a>(
-    workflow: &'a Workflow,
-    outline: &'a Outline<'a>,
-    attempts: Vec<(&'a Node, Timestamp)>,
-) -> HashSet<&'a str> {
+pub(super) fn path<'a>(workflow: &'a Workflow, attempts: Vec<(&'a Node, Timestamp)>) -> HashSet<&'a str> {
     let mut parents: HashMap<_, Vec<_>> = HashMap::new();
     for node in workflow.status.nodes.values() {
         node.children.iter().for_each(|child| parents.entry(child.as_str()).or_default().push(node));
     }
     let ends = attempts.iter().map(|(node, end)| (node.id.as_str(), *end)).collect();
-    let mut graph = Graph { parents, ends, by_end: Vec::new(), outline };
+    let mut graph = Graph { parents, ends, by_end: Vec::new(), tree: workflow.tree() };
     let mut by_end: Vec<_> = attempts.iter().map(|(node, _)| *node).filter(|node| !is_daemon(node)).collect();
-    let depths = podreeve_model::status::depths(&workflow.status.nodes);
-    by_end.sort_by_key(|node| (graph.end(node), node.started_at, depths.get(node.id.as_str()).copied()));
+    let running_order = RunningOrder::of(&workflow.status.nodes);
+    by_end.sort_by_key(|node| (graph.end(node), node.started_at, running_order.rank(node)));
     graph.by_end = by_end;
 
     let (mut path, mut next) = (HashSet::new(), graph.by_end.last().copied());
@@ -63,7 +58,7 @@ impl<'a> Graph<'a> {
         let last = steps.into_iter().max_by_key(|step| self.end(step));
         let follows = |since: Timestamp| start.duration_since(since) <= PROMPT;
         let ready_at =
-            last.map_or_else(|| self.outline.holders(node).last()?.started_at, |last| Some(self.end(last).0));
+            last.map_or_else(|| self.tree.holders(node).last()?.started_at, |last| Some(self.end(last).0));
         if last.is_some() && (ready_at.is_some_and(follows) || self.earlier_try(node).is_some()) {
             return last;
         }
@@ -71,7 +66,7 @@ impl<'a> Graph<'a> {
             return Some(daemon);
         }
         // No edge shows the wait for a slot, or an exit handler's. What ended just then has ended that.
-        let is_late = in_exit_handler(node) || !ready_at.is_none_or(follows);
+        let is_late = node.is_in_exit_handler() || !ready_at.is_none_or(follows);
         let ended = &self.by_end[..self.by_end.partition_point(|other| self.end(other).0 <= start)];
         let freed = ended.iter().rfind(|other| !path.contains(other.id.as_str()));
         freed.copied().filter(|freed| is_late && (follows(self.end(freed).0) || last.is_none())).or(last)
@@ -94,12 +89,15 @@ impl<'a> Graph<'a> {
 
     /// No edge joins one try to the next.
     fn earlier_try(&self, node: &'a Node) -> Option<&'a Node> {
-        let retry = self.outline.holders(node).next().filter(|_| node.node_flag.retried)?;
-        self.outline.attempts(retry).take_while(|attempt| attempt.id != node.id).last()
+        let retry = self.tree.retry_of(node)?;
+        self.tree.attempts(retry).take_while(|attempt| attempt.id != node.id).last()
     }
 
     fn last_within(&self, node: &'a Node) -> Option<&'a Node> {
-        let is_within = |inner: &&'a Node| self.outline.holders(inner).any(|holder| holder.id == node.id);
-        if is_attempt(node) { Some(node) } else { self.by_end.iter().copied().rfind(is_within) }
+        if is_attempt(node) {
+            Some(node)
+        } else {
+            self.by_end.iter().copied().rfind(|inner| node.contains(inner))
+        }
     }
 }

@@ -6,7 +6,7 @@ mod stages;
 use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve_model::status::{Cause, Node, NodeType, Phase, Workflow};
+use podreeve_model::status::{Cause, Node, NodeType, Phase, RunningOrder, Workflow};
 use podreeve_protocol::Record;
 
 pub use self::stages::{Span, Stage};
@@ -51,14 +51,14 @@ impl Timeline {
         let nodes: Vec<_> = outline.in_order().into_iter().filter(|node| is_attempt(node)).collect();
         let mut attempts: Vec<_> = nodes.iter().map(|node| Attempt::of(node, &outline, facts)).collect();
         let ends = nodes.iter().zip(&attempts).map(|(node, attempt)| (*node, attempt.work_ended()));
-        let critical: HashSet<_> = critical::path(workflow, &outline, ends.collect());
+        let critical: HashSet<_> = critical::path(workflow, ends.collect());
         for (node, attempt) in nodes.iter().zip(&mut attempts) {
             attempt.critical = critical.contains(node.id.as_str());
         }
         let mut order: Vec<_> = nodes.iter().zip(attempts).collect();
         // Stored times are whole seconds, and within one, what follows a step must not come above it.
-        let depths = podreeve_model::status::depths(&workflow.status.nodes);
-        order.sort_by_key(|(node, _)| (node.started_at, depths.get(node.id.as_str()).copied()));
+        let running_order = RunningOrder::of(&workflow.status.nodes);
+        order.sort_by_key(|(node, _)| (node.started_at, running_order.rank(node)));
         let attempts: Vec<_> = order.into_iter().map(|(_, attempt)| attempt).collect();
 
         let status = &workflow.status;

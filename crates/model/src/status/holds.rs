@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use podreeve_protocol::{Hold, Point};
 use serde::{Deserialize, Serialize};
 
-use super::{AttemptId, Node, NodeId, Wait, Workflow, names};
+use super::{AttemptId, Node, NodeId, Wait, Workflow, names, node_name};
 
 pub const HOLDS: &str = "podreeve.dev/holds";
 
@@ -152,14 +152,11 @@ impl Workflow {
     pub fn is_meant(&self, node: &Node, step: &str) -> bool {
         let is_named = |node: &Node| {
             let template = node.template();
-            let rest = node.display_name.strip_prefix(step);
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+            node.display_name == step
+                || node_name::is_item_or_attempt_of(&node.display_name, step)
                 || [&node.name, &node.id, template].contains(&step)
         };
-        let nodes = &self.status.nodes;
-        // A client can write any status, even one with a ring.
-        let mut outwards =
-            std::iter::successors(Some(node), |node| nodes.get(&node.boundary)).take(nodes.len());
+        let mut outwards = std::iter::once(node).chain(self.tree().boundaries(&node.boundary));
         step.is_empty() || outwards.any(is_named) || names::pod_name(self.name(), node) == step
     }
 }

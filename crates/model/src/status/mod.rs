@@ -13,12 +13,12 @@ mod locks;
 mod message;
 mod migration;
 pub mod names;
-mod nesting;
 mod node;
 mod prune;
 mod reason;
 mod state;
 mod stop_reason;
+mod tree;
 mod ttl;
 mod wait;
 
@@ -31,17 +31,17 @@ use serde_json::Value;
 
 pub use self::cause::{Cause, Disruption, Outcome, PENDING_TIMEOUT, TIMEOUT};
 pub use self::codec::{DecodeError, EncodeError, NODES_SIZE_LIMIT, SIZE_LIMIT};
-pub use self::display::{depths, has_pod, short_name};
+pub use self::display::{has_pod, short_name};
 pub use self::garbage::{GARBAGE_LABEL, Garbage, has_garbage_due};
 pub use self::holds::{HOLDS, Holds, HoldsError, Rule, When};
 pub use self::locks::{Lock, LockRequest, WHOLE_WORKFLOW, summary as lock_summary};
 pub use self::message::abridged;
-pub use self::nesting::outer_names;
 pub use self::node::{LockWait, Memoization, Node, NodeFlag, NodeId, NodeType, Nodes, Phase};
 pub use self::prune::Pruning;
 pub use self::reason::Reason;
 pub use self::state::{Address, AttemptId, Routes, StateAnnotation};
 pub use self::stop_reason::StopReason;
+pub use self::tree::{NodeTree, RunningOrder, TreeEntry, node_name};
 pub use self::wait::{AccessProblem, StatedWait, Wait};
 use crate::manifest::{
     Metadata, Object, Outputs, Repository, Template, WorkflowSpec, argo_types, is_default, null_as_default,
@@ -214,12 +214,6 @@ impl Workflow {
             "controller": true,
             "blockOwnerDeletion": true,
         })
-    }
-
-    /// The node of that name.
-    pub fn node(&self, name: &str) -> Option<&Node> {
-        names::node_ids(self.name(), name)
-            .find_map(|id| self.status.nodes.get(&id).filter(|node| node.name == name))
     }
 
     /// Whether `attempt` is the one that its node is waiting on. Any other's pod has no more to tell.

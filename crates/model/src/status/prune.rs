@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::names::mentions_address;
-use super::{Node, NodeId, NodeType, Phase, Workflow};
+use super::{Node, NodeId, NodeTree, NodeType, Phase, Workflow};
 
 type Ids<'w> = BTreeSet<&'w str>;
 
@@ -15,10 +15,11 @@ pub struct Pruning {
 impl Pruning {
     /// All that it takes for `again` to run anew, and for `holders` to go on.
     pub fn plan<'w>(workflow: &'w Workflow, again: Vec<&'w Node>, holders: Vec<&'w Node>) -> Self {
+        let tree = workflow.tree();
         let all = || workflow.status.nodes.values();
-        let mut again: Vec<_> = again.into_iter().map(|node| whole_step(workflow, node)).collect();
+        let mut again: Vec<_> = again.into_iter().map(|node| whole_step(tree, node)).collect();
         let mut reopened: Ids = holders.iter().map(|node| node.id.as_str()).collect();
-        reopened.extend(again.iter().flat_map(|node| holders_of(workflow, node)));
+        reopened.extend(again.iter().flat_map(|node| holders_of(tree, node)));
 
         // The steps that run again need their daemons, which will have new addresses. A template that was
         // given an old one keeps its inputs, so it must start over.
@@ -27,16 +28,15 @@ impl Pruning {
         let addresses: Vec<_> =
             daemons.iter().map(|daemon| &*daemon.pod_ip).filter(|ip| !ip.is_empty()).collect();
         again.extend(all().filter(|node| reopened.contains(&*node.id) && is_given_any(node, &addresses)));
-        reopened.extend(daemons.iter().flat_map(|daemon| holders_of(workflow, daemon)));
+        reopened.extend(daemons.iter().flat_map(|daemon| holders_of(tree, daemon)));
         again.extend(daemons);
 
         // A hook answers to how its node ends, which is open again. The root's answer to the workflow.
         let is_open = |anchor: &Node| reopened.contains(&*anchor.id) || anchor.name == workflow.name();
-        again
-            .extend(all().filter(|node| is_hook(node) && workflow.outwards(node).nth(1).is_none_or(is_open)));
+        again.extend(all().filter(|node| is_hook(node) && tree.holders(node).next().is_none_or(is_open)));
 
         let again: Ids = again.iter().map(|node| node.id.as_str()).collect();
-        let removed = all().filter(|node| workflow.outwards(node).any(|it| again.contains(&*it.id)));
+        let removed = all().filter(|node| tree.ancestors(node).any(|it| again.contains(&*it.id)));
         Self {
             removed: removed.map(|node| node.id.clone()).collect(),
             reopened: reopened.into_iter().map(Into::into).collect(),
@@ -68,14 +68,14 @@ impl Pruning {
 }
 
 /// A container cannot run without its pod, and a pod that runs again gets all its attempts anew.
-fn whole_step<'w>(workflow: &'w Workflow, node: &'w Node) -> &'w Node {
+fn whole_step<'w>(tree: NodeTree<'w>, node: &'w Node) -> &'w Node {
     let is_part = |node: &Node| node.kind == NodeType::Container || node.node_flag.retried;
-    workflow.outwards(node).find(|node| !is_part(node)).unwrap_or(node)
+    tree.ancestors(node).find(|node| !is_part(node)).unwrap_or(node)
 }
 
 /// The nodes that cannot end before this one has. A hook's own node has ended before it.
-fn holders_of<'w>(workflow: &'w Workflow, node: &'w Node) -> impl Iterator<Item = &'w str> {
-    let pairs = workflow.outwards(node).zip(workflow.outwards(node).skip(1));
+fn holders_of<'w>(tree: NodeTree<'w>, node: &'w Node) -> impl Iterator<Item = &'w str> {
+    let pairs = tree.ancestors(node).zip(tree.holders(node));
     pairs.filter(|(inner, outer)| !is_hook(inner) && outer.holds_others()).map(|(_, outer)| outer.id.as_str())
 }
 
