@@ -6,9 +6,8 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures::{StreamExt, stream};
-use podreeve::controller::api::{
-    Kind, {self},
-};
+use podreeve::kubernetes::kinds;
+use podreeve::kubernetes::kinds::Kind;
 use podreeve_protocol::{AUDIENCE, CHANNEL_PATH, CHANNEL_UPGRADE, Report, SERVER_NAME};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -38,7 +37,7 @@ pub async fn connected(rig: &Rig) {
         let mut pods = Value::Null;
         until(async || {
             tokio::time::sleep(REST).await;
-            pods = space.of(api::PODS).labelled("").await.unwrap();
+            pods = space.of(kinds::PODS).list_metadata("").await.unwrap();
             items(&pods["items"]).len() == COUNT
         })
         .await;
@@ -53,7 +52,7 @@ pub async fn connected(rig: &Rig) {
         rig.tell("5,000 running steps: controller, MB", before);
         rig.tell("with their executors connected, MB", after);
         rig.hold("each executor, KB", (after - before) * 1000.0 / connections.len() as f64, 30.0);
-        space.of(api::WORKFLOWS).delete(&name, &json!({})).await.unwrap();
+        space.of(kinds::WORKFLOWS).delete(&name, &json!({})).await.unwrap();
         space.settle().await;
     })
     .await;
@@ -62,7 +61,7 @@ pub async fn connected(rig: &Rig) {
 }
 
 async fn connector(rig: &Rig) -> TlsConnector {
-    let secret = rig.api.of(api::SECRETS, controller::NAME).get("podreeve-ca").await.unwrap();
+    let secret = rig.api.of(kinds::SECRETS, controller::NAME).get("podreeve-ca").await.unwrap();
     let mut roots = rustls::RootCertStore::empty();
     let pem = STANDARD.decode(text(&secret["data"]["ca.crt"])).unwrap();
     roots.add(CertificateDer::from_pem_slice(&pem).unwrap()).unwrap();

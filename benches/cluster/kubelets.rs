@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::{StreamExt, future};
 use jiff::Timestamp;
-use podreeve::controller::api;
-use podreeve::controller::watch::named;
+use podreeve::kubernetes::kinds;
+use podreeve::kubernetes::watcher::named;
 use podreeve_engine::pod::Pod;
 use podreeve_protocol::Record;
 use serde_json::{Value, json};
@@ -95,8 +95,8 @@ fn shaped_like_a_step() -> Value {
 
 async fn bare_pods(rig: &Rig, groups: usize, width: usize, spec: &Value) -> f64 {
     let space = rig.space().await;
-    let mut versions = space.watch::<Pod>(api::PODS, Default::default());
-    let (pods, pod) = (space.of(api::PODS), json!({"metadata": {"generateName": "bare-"}, "spec": spec}));
+    let mut versions = space.watch::<Pod>(kinds::PODS, Default::default());
+    let (pods, pod) = (space.of(kinds::PODS), json!({"metadata": {"generateName": "bare-"}, "spec": spec}));
     quiet().await;
     let took = seconds(async {
         for _ in 0..groups {
@@ -118,8 +118,8 @@ async fn bare_pods(rig: &Rig, groups: usize, width: usize, spec: &Value) -> f64 
 /// millisecond in which the last one's command has run.
 async fn chain_with_no_controller(rig: &Rig) -> f64 {
     let space = rig.space().await;
-    let (pods, marks) = (space.of(api::PODS), state().join("marks").join(&space.name));
-    let mut versions = space.watch::<Pod>(api::PODS, named(&format!("pod{CHAIN}")));
+    let (pods, marks) = (space.of(kinds::PODS), state().join("marks").join(&space.name));
+    let mut versions = space.watch::<Pod>(kinds::PODS, named(&format!("pod{CHAIN}")));
     quiet().await;
     let took = seconds(async {
         for name in (1..=CHAIN).map(|step| format!("pod{step}")) {
@@ -165,7 +165,7 @@ async fn steps(rig: &Rig, groups: usize, width: usize) -> (Space, f64) {
 
 /// The milliseconds from each executor's record until the API server had answered the next create.
 async fn hand_offs(space: &Space, writes: &[Value]) -> Vec<f64> {
-    let pods = space.of(api::PODS).list("").await.unwrap();
+    let pods = space.of(kinds::PODS).list("").await.unwrap();
     let message =
         |pod: &Value| pod["status"]["containerStatuses"][0]["state"]["terminated"]["message"].clone();
     let records = items(&pods["items"]).iter().map(|pod| Record::from_message(text(&message(pod))).unwrap());
@@ -184,13 +184,13 @@ async fn time_to_term(space: &Space, name: &str, as_workflow: bool) -> f64 {
     let (mount, volume) = lend(&marks);
     main["volumeMounts"] = json!([mount]);
     let (kind, mut object) = match as_workflow {
-        true => (api::WORKFLOWS, workflow(1, 1, json!({"container": main}))),
-        false => (api::PODS, json!({"spec": {"restartPolicy": "Never", "containers": [main]}})),
+        true => (kinds::WORKFLOWS, workflow(1, 1, json!({"container": main}))),
+        false => (kinds::PODS, json!({"spec": {"restartPolicy": "Never", "containers": [main]}})),
     };
     (object["metadata"], object["spec"]["volumes"]) = (json!({"name": name}), json!([volume]));
     let objects = space.of(kind);
     objects.create(&object).await.unwrap();
-    let mut pods = space.watch::<Pod>(api::PODS, named(name));
+    let mut pods = space.watch::<Pod>(kinds::PODS, named(name));
     while in_time(pods.next()).await.unwrap().status.phase != "Running" {}
     // Both are measured at rest, as a step that has run for a while would be.
     tokio::time::sleep(Duration::from_secs(2)).await;

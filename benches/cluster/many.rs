@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::{StreamExt, future, stream};
-use podreeve::controller::api;
+use podreeve::kubernetes::kinds;
 use podreeve_engine::pod::{FINALIZER, Pod, WATCH_LABEL};
 use podreeve_model::status::names;
 use serde_json::{Value, json};
@@ -108,8 +108,8 @@ fn copy(object: &Value, space: &Space, number: usize) -> Value {
 impl Sample {
     async fn take(rig: &Rig) -> Self {
         let space = rig.space().await;
-        let mut versions = space.watch::<Value>(api::WORKFLOWS, Default::default());
-        let mut pods = space.watch::<Value>(api::PODS, Default::default());
+        let mut versions = space.watch::<Value>(kinds::WORKFLOWS, Default::default());
+        let mut pods = space.watch::<Value>(kinds::PODS, Default::default());
         let name = space.submit(&one_step()).await;
         let first = loop {
             let version = in_time(versions.next()).await.unwrap();
@@ -120,8 +120,8 @@ impl Sample {
         let mut pod = in_time(pods.next()).await.unwrap();
         pod["status"].take();
         node::serve(&space, Pods::Succeed, space.completions(1)).await;
-        let last = space.of(api::WORKFLOWS).get(&name).await.unwrap();
-        let event = in_time(space.watch::<Value>(api::EVENTS, Default::default()).next()).await.unwrap();
+        let last = space.of(kinds::WORKFLOWS).get(&name).await.unwrap();
+        let event = in_time(space.watch::<Value>(kinds::EVENTS, Default::default()).next()).await.unwrap();
         space.remove().await;
         Self { first, pod, last, event }
     }
@@ -138,7 +138,7 @@ impl Sample {
             .map(|number| (format!("w-{number}"), oneshot::channel()))
             .map(|(name, (sender, end))| ((name, sender), end))
             .unzip();
-        let (mut senders, mut versions) = (senders, space.watch::<Pod>(api::PODS, Default::default()));
+        let (mut senders, mut versions) = (senders, space.watch::<Pod>(kinds::PODS, Default::default()));
         let watcher = tokio::spawn(async move {
             while !senders.is_empty() {
                 let pod = in_time(versions.next()).await.unwrap();
@@ -151,10 +151,10 @@ impl Sample {
         let submit = async |(number, end)| {
             let mut fresh = foreign(&self.first, number);
             fresh["status"].take();
-            (number, end, space.of(api::WORKFLOWS).create(&fresh).await.unwrap())
+            (number, end, space.of(kinds::WORKFLOWS).create(&fresh).await.unwrap())
         };
-        let api = space.api.apart();
-        let (workflows, pods) = (api.of(api::WORKFLOWS, &space.name), api.of(api::PODS, &space.name));
+        let api = space.api.with_own_queue();
+        let (workflows, pods) = (api.of(kinds::WORKFLOWS, &space.name), api.of(kinds::PODS, &space.name));
         let drive = async |(number, end, made): (usize, oneshot::Receiver<()>, Value)| {
             let (name, mut pod) = (name_of(&made), foreign(&self.pod, number));
             let save = async |mut next: Value, before: &Value| {
@@ -179,7 +179,7 @@ impl Sample {
             for number in (number..events).step_by(count) {
                 let mut event = copy(&self.event, space, number);
                 event["involvedObject"]["namespace"] = space.name.clone().into();
-                api.of(api::EVENTS, &space.name).create(&event).await.unwrap();
+                api.of(kinds::EVENTS, &space.name).create(&event).await.unwrap();
             }
         };
         let submitted = stream::iter(ends.into_iter().enumerate()).map(submit).buffer_unordered(SUBMITTERS);

@@ -6,9 +6,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use jiff::Timestamp;
 use kube::api::{Patch, PatchParams};
-use podreeve::controller::api::{
-    Api, {self},
-};
+use podreeve::controller::api::Api;
+use podreeve::kubernetes::kinds;
 use podreeve_engine::pod::Pod;
 use podreeve_protocol::Record;
 use serde_json::{Value, json};
@@ -32,11 +31,11 @@ pub fn step() -> Value {
 
 /// Is the node of the pods in `space` for as long as `work` lasts.
 pub async fn serve<T>(space: &Space, fate: Pods, work: impl Future<Output = T>) -> T {
-    let api = space.api.apart();
+    let api = space.api.with_own_queue();
     let taints = json!([{"key": "podreeve.dev/simulated", "effect": "NoSchedule"}]);
     let node =
         json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NAME}, "spec": {"taints": taints}});
-    api.of(api::NODES, "").apply(NAME, &node).await.unwrap();
+    api.of(kinds::NODES, "").apply(NAME, &node).await.unwrap();
     beat(&api).await;
     let heartbeat = tokio::spawn({
         let api = api.clone();
@@ -48,7 +47,7 @@ pub async fn serve<T>(space: &Space, fate: Pods, work: impl Future<Output = T>) 
         }
     });
     let (mut started, mut stopped) = (HashSet::new(), HashSet::new());
-    let duties = space.watch::<Pod>(api::PODS, Default::default()).filter(move |pod| {
+    let duties = space.watch::<Pod>(kinds::PODS, Default::default()).filter(move |pod| {
         let is_to_stop = pod.is_deleted() || pod.spec.active_deadline_seconds.is_some();
         let seen = if is_to_stop { &mut stopped } else { &mut started };
         std::future::ready(!pod.is_terminal() && seen.insert(pod.metadata.uid.clone()))
@@ -59,7 +58,7 @@ pub async fn serve<T>(space: &Space, fate: Pods, work: impl Future<Output = T>) 
         _ = sender.send(pod);
         std::future::ready(())
     }));
-    let client = api.client().clone();
+    let client = api.client().kube().clone();
     let queue = futures::stream::poll_fn(move |context| queue.poll_recv(context));
     let kubelet =
         tokio::spawn(queue.for_each_concurrent(PARALLEL, move |pod| run(client.clone(), pod, fate)));
@@ -69,13 +68,13 @@ pub async fn serve<T>(space: &Space, fate: Pods, work: impl Future<Output = T>) 
 }
 
 pub async fn remove(api: &Api) {
-    api.of(api::NODES, "").delete(NAME, &json!({})).await.unwrap();
+    api.of(kinds::NODES, "").delete(NAME, &json!({})).await.unwrap();
 }
 
 async fn beat(api: &Api) {
     let ready =
         json!({"type": "Ready", "status": "True", "lastHeartbeatTime": format!("{:.0}", Timestamp::now())});
-    let nodes = kube::Api::<k8s_openapi::api::core::v1::Node>::all(api.client().clone());
+    let nodes = kube::Api::<k8s_openapi::api::core::v1::Node>::all(api.client().kube().clone());
     let patch = Patch::Merge(json!({"status": {"conditions": [ready]}}));
     nodes.patch_status(NAME, &PatchParams::default(), &patch).await.unwrap();
 }

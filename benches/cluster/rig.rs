@@ -11,11 +11,10 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt, stream};
 use jiff::Timestamp;
-use kube::runtime::watcher::Config as Selection;
-use podreeve::controller::api::{
-    Api, Collection, Kind, {self},
-};
-use podreeve::controller::watch::{Watchable, watch};
+use podreeve::controller::api::{Api, Objects};
+use podreeve::kubernetes::kinds;
+use podreeve::kubernetes::kinds::Kind;
+use podreeve::kubernetes::watcher::{Selection, Watchable};
 use podreeve_engine::reconciler::RequestError;
 use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use podreeve_model::status::names;
@@ -40,13 +39,13 @@ impl Rig {
         let kubeconfig = kube::config::Kubeconfig::read_from(state().join("inner.kubeconfig"));
         let kubeconfig = kubeconfig.expect("the test cluster is up");
         let config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
-        Self { api: Api::new(config.try_into().unwrap()), missed: false.into() }
+        Self { api: Api::new(kube::Client::try_from(config).unwrap().into()), missed: false.into() }
     }
 
     pub async fn space(&self) -> Space {
         let made = self.api.of(NAMESPACES, "").create(&json!({"metadata": {"generateName": "bench-"}})).await;
         let space = Space { api: self.api.clone(), name: name_of(&made.unwrap()) };
-        until(async || space.of(api::SERVICE_ACCOUNTS).get("default").await.is_ok()).await;
+        until(async || space.of(kinds::SERVICE_ACCOUNTS).get("default").await.is_ok()).await;
         space
     }
 
@@ -62,7 +61,7 @@ impl Rig {
 }
 
 impl Space {
-    pub fn of(&self, kind: Kind) -> Collection<'_> {
+    pub fn of(&self, kind: Kind) -> Objects<'_> {
         self.api.of(kind, &self.name)
     }
 
@@ -72,7 +71,7 @@ impl Space {
         kind: Kind,
         selection: Selection,
     ) -> impl Stream<Item = T> + Unpin + use<T> {
-        Box::pin(watch(&self.api, kind, &self.name, selection).flat_map(|change| {
+        Box::pin(self.api.watch(kind, &self.name, selection).flat_map(|change| {
             stream::iter(match change {
                 WatchEvent::Listed(all) => all,
                 WatchEvent::Applied(object) => vec![object],
@@ -82,14 +81,14 @@ impl Space {
     }
 
     pub async fn submit(&self, workflow: &Value) -> String {
-        name_of(&self.of(api::WORKFLOWS).create(workflow).await.unwrap())
+        name_of(&self.of(kinds::WORKFLOWS).create(workflow).await.unwrap())
     }
 
     /// Waits until `count` workflows have completed, all of them with success.
     pub async fn completions(&self, count: usize) {
         let selection = Selection::default().labels(&format!("{}=true", names::COMPLETED));
         let (mut completed, mut seen) =
-            (self.watch::<PartialObjectMetadata>(api::WORKFLOWS, selection), HashSet::new());
+            (self.watch::<PartialObjectMetadata>(kinds::WORKFLOWS, selection), HashSet::new());
         while seen.len() < count {
             let PartialObjectMetadata { metadata } = in_time(completed.next()).await.unwrap();
             assert_eq!(metadata.labels[names::PHASE], "Succeeded", "{}/{}", self.name, metadata.name);
@@ -99,7 +98,8 @@ impl Space {
 
     /// Waits until the controller has let go of every pod.
     pub async fn settle(&self) {
-        let held = async || self.of(api::PODS).labelled(podreeve_engine::pod::WATCH_LABEL).await.unwrap();
+        let held =
+            async || self.of(kinds::PODS).list_metadata(podreeve_engine::pod::WATCH_LABEL).await.unwrap();
         until(async || items(&held().await["items"]).is_empty()).await;
     }
 
@@ -123,8 +123,8 @@ impl Space {
         let namespaces = self.api.of(NAMESPACES, "");
         namespaces.delete(&self.name, &json!({})).await.unwrap();
         // Kubernetes would delete them one at a time.
-        for objects in [api::PODS, api::WORKFLOWS, api::EVENTS].map(|kind| self.of(kind)) {
-            let all = objects.labelled("").await.unwrap();
+        for objects in [kinds::PODS, kinds::WORKFLOWS, kinds::EVENTS].map(|kind| self.of(kind)) {
+            let all = objects.list_metadata("").await.unwrap();
             let delete = async |object| drop(objects.delete(&name_of(object), &at_once).await);
             stream::iter(items(&all["items"])).for_each_concurrent(32, delete).await;
         }

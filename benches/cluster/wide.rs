@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use futures::{StreamExt, future};
-use podreeve::controller::api;
-use podreeve::controller::watch::named;
+use podreeve::kubernetes::kinds;
+use podreeve::kubernetes::watcher::named;
 use podreeve_model::status::{Phase, SIZE_LIMIT, Workflow};
 use serde_json::{Value, json};
 
@@ -76,7 +76,7 @@ pub async fn too_large(rig: &Rig) {
     })
     .await;
     assert!(ended.status.message.contains("past the limit"), "{}", ended.status.message);
-    let pods = space.of(api::PODS).list("").await.unwrap();
+    let pods = space.of(kinds::PODS).list("").await.unwrap();
     let running = items(&pods["items"]).iter().filter(|pod| pod["status"]["phase"] != "Succeeded");
     rig.tell("nodes kept in its record", ended.status.nodes.len() as f64);
     rig.hold("pods left running", running.count() as f64, 0.0);
@@ -87,7 +87,7 @@ pub async fn too_large(rig: &Rig) {
 /// Runs a workflow to its end, and notes the size of each version that the controller writes.
 async fn follow(space: &Space, workflow: Value, expected: Phase, sizes: &mut Vec<f64>) -> Workflow {
     let name = space.submit(&workflow).await;
-    let mut versions = space.watch::<Value>(api::WORKFLOWS, named(&name));
+    let mut versions = space.watch::<Value>(kinds::WORKFLOWS, named(&name));
     loop {
         let version = in_time(versions.next()).await.unwrap();
         sizes.push(version.to_string().len() as f64);

@@ -15,11 +15,11 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use super::api::{
-    Api, {self},
-};
+use super::api::Api;
 use super::fitting;
-use super::watch::{named, watch};
+use crate::kubernetes::kinds;
+use crate::kubernetes::status_codes::is_namespace_terminating;
+use crate::kubernetes::watcher::named;
 
 /// So that deleting a thousand workflows does not start a thousand pods.
 const MAX_PODS: usize = 16;
@@ -127,13 +127,13 @@ impl Collector {
             }
         }
         let body = workflow.encode().map_err(|error| RequestError::Refused(error.to_string()))?;
-        self.api.of(api::WORKFLOWS, &subject.namespace).replace(&subject.name, body).await?;
+        self.api.of(kinds::WORKFLOWS, &subject.namespace).replace(&subject.name, body).await?;
         Ok(rest)
     }
 
     /// `NotFound` also for a workflow that has nothing due, as when it has been retried or handed over.
     async fn read_if_due(&self, subject: &Metadata) -> Result<Workflow, RequestError> {
-        let object = self.api.of(api::WORKFLOWS, &subject.namespace).get(&subject.name).await?;
+        let object = self.api.of(kinds::WORKFLOWS, &subject.namespace).get(&subject.name).await?;
         let workflow = Workflow::decode(object).map_err(|error| RequestError::Refused(error.to_string()))?;
         let metadata = &workflow.metadata;
         let instance = |metadata: &Metadata| metadata.labels.get(names::INSTANCE_ID).cloned();
@@ -157,13 +157,13 @@ impl Collector {
         };
         let (namespace, name) =
             (&workflow.metadata.namespace, pod["metadata"]["name"].as_str().unwrap_or_default());
-        let pods = self.api.of(api::PODS, namespace);
+        let pods = self.api.of(kinds::PODS, namespace);
         let pod = match fitting::create_pod(&self.api, namespace, pod.clone()).await {
             Err(RequestError::AlreadyExists) => pods.get(name).await.map_err(|_| RequestError::Conflict)?,
             // The stores' Secrets go with the namespace, and a finalizer would keep it for ever.
             Err(RequestError::Refused(reason)) => {
                 let outlook =
-                    if reason.contains("being terminated") { GcRetry::Hopeless } else { GcRetry::Failed };
+                    if is_namespace_terminating(&reason) { GcRetry::Hopeless } else { GcRetry::Failed };
                 return Ok(Err(GcFailure { reason, outlook }));
             }
             Err(RequestError::Denied(_, reason)) => {
@@ -185,7 +185,7 @@ impl Collector {
 
     /// `None` if the pod is deleted before its work is done.
     async fn outcome(&self, namespace: &str, name: &str, uid: &Value) -> Option<Result<(), String>> {
-        let mut changes = Box::pin(watch::<Pod>(&self.api, api::PODS, namespace, named(name)));
+        let mut changes = Box::pin(self.api.watch::<Pod>(kinds::PODS, namespace, named(name)));
         let ended = async {
             loop {
                 let pod = match changes.next().await? {

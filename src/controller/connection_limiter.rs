@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use prometheus::IntCounter;
 use tokio::net::{TcpListener, TcpStream};
 
-use super::rate_limiter::RateLimiter;
+use crate::kubernetes::rate_limiter::RateLimiter;
 
 /// How many passes an address may hold. Its further connections are closed at once.
 const AT_ONCE: usize = 16;

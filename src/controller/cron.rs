@@ -14,11 +14,10 @@ use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use podreeve_model::status::{Reason, names};
 use serde_json::{Value, json};
 
-use super::api::{
-    Api, {self},
-};
+use super::api::Api;
 use super::metrics::Metrics;
 use super::worker::sleep_until;
+use crate::kubernetes::kinds;
 
 /// Bounds a look whose steps do not take, as when a webhook undoes them.
 const MAX_STEPS: usize = 50;
@@ -99,7 +98,7 @@ async fn take_steps(
     instance_id: &str,
     (namespace, name): &Key,
 ) -> Result<Option<Timestamp>, RequestError> {
-    let (crons, workflows) = (api.of(api::CRON_WORKFLOWS, namespace), api.of(api::WORKFLOWS, namespace));
+    let (crons, workflows) = (api.of(kinds::CRON_WORKFLOWS, namespace), api.of(kinds::WORKFLOWS, namespace));
     let (mut done, mut denied) = (CronProgress::default(), None);
     let is_ours = |metadata: &Value| {
         metadata["labels"][names::INSTANCE_ID].as_str().unwrap_or_default() == instance_id
@@ -117,7 +116,11 @@ async fn take_steps(
             json!({})
         } else {
             workflows
-                .labelled(&format!("{},{}={name}", names::of_instance(instance_id), names::CRON_WORKFLOW))
+                .list_metadata(&format!(
+                    "{},{}={name}",
+                    names::of_instance(instance_id),
+                    names::CRON_WORKFLOW
+                ))
                 .await?
         };
         let result = match decide(

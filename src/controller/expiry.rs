@@ -10,11 +10,10 @@ use podreeve_model::manifest::argo_types;
 use podreeve_model::status::Workflow;
 use serde_json::json;
 
-use super::api::{
-    Api, {self},
-};
-use super::watch::Watchable;
+use super::api::Api;
 use super::worker::sleep_until;
+use crate::kubernetes::kinds;
+use crate::kubernetes::watcher::Watchable;
 
 const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(5);
 
@@ -112,7 +111,7 @@ async fn delete_first(api: &Api, schedule: &mut Schedule) {
 
 /// If it has been retried or replaced meanwhile, the version is another and the watch will tell.
 async fn expire(api: &Api, (namespace, name): &Key, version: &str) -> Result<(), RequestError> {
-    let workflows = api.of(api::WORKFLOWS, namespace);
+    let workflows = api.of(kinds::WORKFLOWS, namespace);
     // Someone may have lengthened or removed its `ttlStrategy`, to keep it.
     if let Some(mut edited) =
         Workflow::decode(workflows.get(name).await?).ok().filter(Workflow::has_stale_expiry)

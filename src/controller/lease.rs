@@ -11,10 +11,9 @@ use podreeve_engine::reconciler::{REQUEST_TIMEOUT, RequestError};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::api::{
-    Api, {self},
-};
-use super::connections::Connections;
+use super::api::Api;
+use crate::kubernetes::connections::Connections;
+use crate::kubernetes::kinds;
 
 /// A standby takes over a Lease that it has seen unchanged for this long.
 const DURATION: Duration = Duration::from_secs(15);
@@ -40,7 +39,7 @@ impl Lease {
     pub fn new(api: &Api, connections: Connections, namespace: &str, name: String, pod: &str) -> Self {
         let identity = format!("{pod}_{:08x}", fastrand::u32(..));
         Self {
-            api: api.apart(),
+            api: api.with_own_queue(),
             unpooled: Api::new(connections.unpooled()),
             connections,
             namespace: namespace.into(),
@@ -70,7 +69,7 @@ impl Lease {
         &mut self,
         seen: &mut Option<(Value, Instant)>,
     ) -> Result<Option<Duration>, RequestError> {
-        let leases = self.api.of(api::LEASES, &self.namespace);
+        let leases = self.api.of(kinds::LEASES, &self.namespace);
         self.renewed = Instant::now();
         let mut lease = match leases.get(&self.name).await {
             Err(RequestError::NotFound)
@@ -160,7 +159,7 @@ impl Lease {
 
     /// Sets a field if the Lease is still ours, and says whether it was.
     async fn edit(&self, api: &Api, field: &str, value: String) -> Result<bool, RequestError> {
-        let leases = api.of(api::LEASES, &self.namespace);
+        let leases = api.of(kinds::LEASES, &self.namespace);
         let mut lease = leases.get(&self.name).await?;
         if lease["spec"]["holderIdentity"] != *self.identity {
             return Ok(false);

@@ -9,10 +9,9 @@ use podreeve_model::status::Lock;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use super::api::{
-    Api, {self},
-};
+use super::api::Api;
 use super::worker::sleep_until;
+use crate::kubernetes::kinds;
 
 /// How soon a resized semaphore takes effect. ConfigMaps are read only while something waits.
 const READ_EVERY: SignedDuration = SignedDuration::from_secs(2);
@@ -60,8 +59,9 @@ impl LockManager {
                 && self.reading.insert(semaphore.clone())
             {
                 let api = self.api.clone();
-                self.reads
-                    .spawn(async move { (semaphore, api.of(api::CONFIG_MAPS, &namespace).get(&name).await) });
+                self.reads.spawn(async move {
+                    (semaphore, api.of(kinds::CONFIG_MAPS, &namespace).get(&name).await)
+                });
             }
         }
         changed
@@ -97,7 +97,7 @@ mod tests {
             std::future::pending::<kube::Result<hyper::Response<kube::client::Body>>>()
         });
         let mut now = Timestamp::UNIX_EPOCH;
-        let mut keeper = LockManager::new(Api::new(kube::Client::new(silent, "")), now);
+        let mut keeper = LockManager::new(Api::new(kube::Client::new(silent, "").into()), now);
         let locks = [Lock::Mutex { namespace: "n".into(), name: "m".into() }].into();
         let claim = LockRequest { locks, priority: 0, since: None, held: false, turn: 0 };
         let state = StateAnnotation { claims: [(String::new(), claim)].into(), ..StateAnnotation::default() };

@@ -8,7 +8,6 @@ mod argo_detection;
 mod channel;
 mod collector;
 mod connection_limiter;
-mod connections;
 pub mod cron;
 mod dispatch;
 pub mod events;
@@ -18,17 +17,14 @@ mod health;
 mod lease;
 mod lock_manager;
 mod metrics;
-mod namespace_semaphore;
 mod options;
 mod pod_index;
-mod rate_limiter;
 mod registry;
 mod related;
 mod requests;
 mod required_watch;
 mod service;
 mod shared_state;
-pub mod watch;
 mod worker;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -36,7 +32,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use kube::runtime::watcher::Config as Selection;
 use podreeve_engine::admission::ArgoControllers;
 use podreeve_engine::pod::{Delivery, TOKEN_PATH, WATCH_LABEL};
 use podreeve_engine::reconciler::{RequestError, SharedState};
@@ -51,15 +46,16 @@ use tokio_rustls::TlsAcceptor;
 use self::api::Api;
 use self::argo_detection::{ArgoDetectionError, ArgoDetector};
 use self::channel::{CaError, CaStore};
-use self::connections::Connections;
 use self::health::Health;
 use self::lease::Lease;
 use self::metrics::Metrics;
-use self::namespace_semaphore::NamespaceSemaphore;
 pub use self::options::Options;
-use self::rate_limiter::RateLimiter;
 use self::registry::Registries;
-use self::watch::{named, watch};
+use crate::kubernetes::connections::Connections;
+use crate::kubernetes::kinds;
+use crate::kubernetes::namespace_semaphore::NamespaceSemaphore;
+use crate::kubernetes::rate_limiter::RateLimiter;
+use crate::kubernetes::watcher::{Selection, named};
 
 /// How long a leader that is leaving waits for its requests, so that the next need not doubt them.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(1500);
@@ -111,7 +107,7 @@ pub async fn run(
     let mut shutdown = Box::pin(shutdown);
 
     let mut config_changes =
-        Box::pin(watch(&api, api::CONFIG_MAPS, &options.namespace, named(&options.config_map)));
+        Box::pin(api.watch(kinds::CONFIG_MAPS, &options.namespace, named(&options.config_map)));
     let config = tokio::select! {
         config = shared_state::first_config(&mut config_changes, options) => config?,
         () = &mut shutdown => return Ok(()),
@@ -126,7 +122,7 @@ pub async fn run(
     let argo_controllers = argo_detection.subscribe();
     // A watch that is forbidden would only keep trying, and no workflow starts before its namespace's limit is known.
     let own = format!("metadata.name={}", options.namespace);
-    api.of(api::NAMESPACES, "").list(&own).await.map_err(Error::Namespaces)?;
+    api.of(kinds::NAMESPACES, "").list(&own).await.map_err(Error::Namespaces)?;
     let ca_store = CaStore::open(&api, &options.namespace).await?;
     let address = service::address(&api, options)
         .await
@@ -206,25 +202,23 @@ async fn lead(
     let instance = names::of_instance(&instance_id);
     let ours = |selector: String| Selection::default().labels(&format!("{instance},{selector}"));
     let workflows =
-        health.workflows.watch(&api, api::WORKFLOWS, managed, ours(format!("{}!=true", names::COMPLETED)));
+        health.workflows.watch(&api, kinds::WORKFLOWS, managed, ours(format!("{}!=true", names::COMPLETED)));
     let expiring =
-        watch(&api, api::WORKFLOWS, managed, ours(format!("{}=true,{EXPIRY_LABEL}", names::COMPLETED)));
-    let littered = watch(&api, api::WORKFLOWS, managed, ours(GARBAGE_LABEL.into()));
-    let pods = health.pods.watch(&api, api::PODS, managed, ours(WATCH_LABEL.into()));
-    let crons = watch(&api, api::CRON_WORKFLOWS, managed, Selection::default().labels(&instance));
-    let scheduled = watch(
-        &api,
-        api::WORKFLOWS,
+        api.watch(kinds::WORKFLOWS, managed, ours(format!("{}=true,{EXPIRY_LABEL}", names::COMPLETED)));
+    let littered = api.watch(kinds::WORKFLOWS, managed, ours(GARBAGE_LABEL.into()));
+    let pods = health.pods.watch(&api, kinds::PODS, managed, ours(WATCH_LABEL.into()));
+    let crons = api.watch(kinds::CRON_WORKFLOWS, managed, Selection::default().labels(&instance));
+    let scheduled = api.watch(
+        kinds::WORKFLOWS,
         managed,
         ours(format!("{}!=true,{}", names::COMPLETED, names::CRON_WORKFLOW)),
     );
-    let namespaces = watch(
-        &api,
-        api::NAMESPACES,
+    let namespaces = api.watch(
+        kinds::NAMESPACES,
         "",
         Selection::default().labels(podreeve_engine::admission::LIMIT_LABEL),
     );
-    let nodes = watch(&api, api::NODES, "", Selection::default());
+    let nodes = api.watch(kinds::NODES, "", Selection::default());
 
     let (route_sender, routes) = tokio::sync::mpsc::channel(256);
     let listener = listen(options, options.channel_port).await?;

@@ -4,16 +4,14 @@ use futures::stream::{
     Stream, StreamExt, {self},
 };
 use jiff::Timestamp;
-use kube::runtime::watcher::Config as Selection;
 use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use podreeve_engine::workflow::ObjectKind;
 use podreeve_model::manifest::{Metadata, argo_types};
 use podreeve_model::status::{StatedWait, Wait, names};
 
-use super::api::{
-    Api, {self},
-};
-use super::watch::{Watchable, watch};
+use super::api::Api;
+use crate::kubernetes::kinds;
+use crate::kubernetes::watcher::{Selection, Watchable};
 
 /// What the kubelet says, and only in an Event, when it cannot set a pod up.
 const OBSTACLES: [&str; 6] = [
@@ -62,13 +60,13 @@ impl Watchable for PodEvent {
 pub fn watch_related(api: &Api, namespace: &str) -> impl Stream<Item = Related> + use<> {
     let events = |fields: &str| {
         let selection = Selection::default().fields(&format!("involvedObject.kind=Pod,{fields}"));
-        watch(api, api::EVENTS, namespace, selection)
+        api.watch(kinds::EVENTS, namespace, selection)
             .flat_map(|change| stream::iter(of_events(change)))
             .boxed()
     };
     let objects = |kind, collection, labels: &str| {
         let changes =
-            watch::<PartialObjectMetadata>(api, collection, namespace, Selection::default().labels(labels));
+            api.watch::<PartialObjectMetadata>(collection, namespace, Selection::default().labels(labels));
         let related = changes.map(move |change| match change {
             WatchEvent::Applied(stub) | WatchEvent::Left(stub) => Related::Object(kind, stub.metadata),
             WatchEvent::Listed(_) => Related::Relisted,
@@ -79,8 +77,8 @@ pub fn watch_related(api: &Api, namespace: &str) -> impl Stream<Item = Related> 
     stream::select_all([
         events("type=Warning,reason!=FailedScheduling,reason!=Unhealthy,reason!=BackOff"),
         events(&format!("reason={PULLING}")),
-        objects(ObjectKind::Service, api::SERVICES, names::WORKFLOW),
-        objects(ObjectKind::EndpointSlice, api::ENDPOINT_SLICES, &our_slices),
+        objects(ObjectKind::Service, kinds::SERVICES, names::WORKFLOW),
+        objects(ObjectKind::EndpointSlice, kinds::ENDPOINT_SLICES, &our_slices),
     ])
 }
 

@@ -5,11 +5,10 @@ use podreeve_engine::workflow::{ObjectKind, ObjectRequest, Verb};
 use podreeve_model::config::Config;
 use serde_json::{Value, json};
 
-use super::api::{
-    Api, Collection, {self},
-};
+use super::api::{Api, Objects};
 use super::fitting;
 use super::registry::Registries;
+use crate::kubernetes::kinds;
 
 pub async fn perform(
     api: &Api,
@@ -19,10 +18,10 @@ pub async fn perform(
     request: Request,
 ) -> Result<Value, RequestError> {
     let (Request { kind, body }, namespace) = (request, &subject.namespace);
-    let pods = api.of(api::PODS, namespace);
+    let pods = api.of(kinds::PODS, namespace);
     match kind {
-        RequestKind::ReadWorkflow => api.of(api::WORKFLOWS, namespace).get(&subject.name).await,
-        RequestKind::SaveWorkflow => api.of(api::WORKFLOWS, namespace).replace(&subject.name, body).await,
+        RequestKind::ReadWorkflow => api.of(kinds::WORKFLOWS, namespace).get(&subject.name).await,
+        RequestKind::SaveWorkflow => api.of(kinds::WORKFLOWS, namespace).replace(&subject.name, body).await,
         RequestKind::CreatePod(_) => {
             let pod =
                 serde_json::from_slice(&body).map_err(|error| RequestError::Refused(error.to_string()))?;
@@ -48,13 +47,13 @@ async fn send_object_request(
 ) -> Result<Value, RequestError> {
     let (name, namespace) = (&object_request.name, subject.namespace.as_str());
     let objects = match object_request.kind {
-        ObjectKind::WorkflowTemplate => api.of(api::WORKFLOW_TEMPLATES, namespace),
-        ObjectKind::ClusterWorkflowTemplate => api.of(api::CLUSTER_WORKFLOW_TEMPLATES, ""),
-        ObjectKind::ConfigMap => api.of(api::CONFIG_MAPS, namespace),
-        ObjectKind::PersistentVolumeClaim => api.of(api::PERSISTENT_VOLUME_CLAIMS, namespace),
-        ObjectKind::PodDisruptionBudget => api.of(api::POD_DISRUPTION_BUDGETS, namespace),
-        ObjectKind::Service => api.of(api::SERVICES, namespace),
-        ObjectKind::EndpointSlice => api.of(api::ENDPOINT_SLICES, namespace),
+        ObjectKind::WorkflowTemplate => api.of(kinds::WORKFLOW_TEMPLATES, namespace),
+        ObjectKind::ClusterWorkflowTemplate => api.of(kinds::CLUSTER_WORKFLOW_TEMPLATES, ""),
+        ObjectKind::ConfigMap => api.of(kinds::CONFIG_MAPS, namespace),
+        ObjectKind::PersistentVolumeClaim => api.of(kinds::PERSISTENT_VOLUME_CLAIMS, namespace),
+        ObjectKind::PodDisruptionBudget => api.of(kinds::POD_DISRUPTION_BUDGETS, namespace),
+        ObjectKind::Service => api.of(kinds::SERVICES, namespace),
+        ObjectKind::EndpointSlice => api.of(kinds::ENDPOINT_SLICES, namespace),
     };
     match object_request.verb {
         Verb::Read => objects.get(name).await,
@@ -67,7 +66,7 @@ async fn send_object_request(
         Verb::Delete => {
             let deleted = delete_own(&objects, name, &subject.uid).await?;
             if object_request.kind == ObjectKind::PersistentVolumeClaim {
-                unprotect(&objects, &deleted, &api.of(api::PODS, namespace)).await?;
+                unprotect(&objects, &deleted, &api.of(kinds::PODS, namespace)).await?;
             }
             Ok(deleted)
         }
@@ -75,7 +74,7 @@ async fn send_object_request(
 }
 
 /// A workflow names the object, so the object's labels must show that it is meant to be written to.
-async fn merge(objects: &Collection<'_>, name: &str, wanted: &Value) -> Result<Value, RequestError> {
+async fn merge(objects: &Objects<'_>, name: &str, wanted: &Value) -> Result<Value, RequestError> {
     let found = match objects.get(name).await {
         Err(RequestError::NotFound) => return objects.create(wanted).await,
         found => found?,
@@ -88,7 +87,7 @@ async fn merge(objects: &Collection<'_>, name: &str, wanted: &Value) -> Result<V
 }
 
 /// The names to delete come from the status, which users can edit, so the object must prove whose it is.
-async fn delete_own(objects: &Collection<'_>, name: &str, owner: &str) -> Result<Value, RequestError> {
+async fn delete_own(objects: &Objects<'_>, name: &str, owner: &str) -> Result<Value, RequestError> {
     let object = objects.get(name).await?;
     let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
     if !owners.any(|reference| reference["uid"] == owner) {
@@ -100,11 +99,7 @@ async fn delete_own(objects: &Collection<'_>, name: &str, owner: &str) -> Result
 
 /// Kubernetes keeps a deleted claim even for pods that have ended, and ours stay for their logs. So we let it
 /// go, unless a live pod uses it, as one of a Job that a resource template made may. No new pod can start to.
-async fn unprotect(
-    claims: &Collection<'_>,
-    claim: &Value,
-    pods: &Collection<'_>,
-) -> Result<(), RequestError> {
+async fn unprotect(claims: &Objects<'_>, claim: &Value, pods: &Objects<'_>) -> Result<(), RequestError> {
     const PROTECTION: &str = "kubernetes.io/pvc-protection";
     let (metadata, name) = (&claim["metadata"], claim["metadata"]["name"].as_str().unwrap_or_default());
     let mounts = |pod: &Value| {

@@ -3,18 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use futures::{Stream, StreamExt};
-use kube::api::WatchParams;
-use kube::runtime::watcher;
-use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
+use podreeve_engine::watch::WatchEvent;
 use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep};
 
-use super::api::{
-    Api, Kind, {self},
-};
-use super::connections::{WATCH_SECONDS, is_watch};
-use super::watch::{Watchable, changes, objects};
+use super::api::Api;
+use crate::kubernetes::kinds::{self, Kind};
+use crate::kubernetes::watcher::{self, Selection, Watchable};
 
 const RETRY_EVERY: Duration = Duration::from_secs(2);
 /// Longer than the Lease lasts, which settles an outage of the whole API server.
@@ -52,29 +49,18 @@ impl Outage {
         });
     }
 
-    /// As [`watch`](super::watch::watch), with its failures noted here.
+    /// As [`Api::watch`], but retries at a fixed interval, and records the failures here.
     pub fn watch<T: Watchable>(
         &self,
         api: &Api,
         kind: Kind,
         namespace: &str,
-        config: watcher::Config,
+        selection: Selection,
     ) -> impl Stream<Item = WatchEvent<T>> + Send + use<T> {
-        // kube's watcher does not say when a watch has started again, but the answer to its request does.
-        let (client, outage) = (api.client().clone(), self.clone());
-        let observed = tower::service_fn(move |request| {
-            let (client, outage, is_watch) = (client.clone(), outage.clone(), is_watch(&request));
-            async move {
-                let response = client.send(request).await;
-                if is_watch && response.as_ref().is_ok_and(|it| it.status().is_success()) {
-                    outage.0.send_replace(None);
-                }
-                response
-            }
-        });
-        let objects = objects(kube::Client::new(observed, namespace), kind, namespace);
         let outage = self.clone();
-        let events = watcher(objects, config.timeout(WATCH_SECONDS)).then(move |event| {
+        let client = watcher::on_accepted(api.client(), move || _ = outage.0.send_replace(None));
+        let outage = self.clone();
+        let events = watcher::events(&client, kind, namespace, selection).then(move |event| {
             let outage = outage.clone();
             async move {
                 if let Err(error) = &event {
@@ -84,23 +70,22 @@ impl Outage {
                 event
             }
         });
-        changes(api, kind, events)
+        api.changes(kind, events)
     }
 }
 
 /// Returns once the API server lets this replica list and watch both kinds.
 pub async fn until_allowed(api: &Api, namespace: &str) {
+    // Any selector will do that keeps the list short.
     const FEW: &str = "metadata.name=podreeve";
-    for kind in [api::WORKFLOWS, api::PODS] {
-        let objects = objects::<PartialObjectMetadata>(api.client().clone(), kind, namespace);
-        let attempt = || async {
-            api.of(kind, namespace).list(FEW).await.map_err(|failure| failure.to_string())?;
-            let watch = objects.watch(&WatchParams::default().fields(FEW).timeout(1), "0").await;
-            watch.map(drop).map_err(|error| error.to_string())
+    for kind in [kinds::WORKFLOWS, kinds::PODS] {
+        let probe = || async {
+            api.of(kind, namespace).list(FEW).await.map_err(|error| error.to_string())?;
+            watcher::probe(api.client(), kind, namespace, FEW).await.map_err(|error| error.to_string())
         };
-        while let Err(error) = attempt().await {
-            tracing::warn!(kind = kind.plural, error, "not Ready, since it cannot watch");
-            sleep(RETRY_EVERY).await;
-        }
+        let _always_ok = probe
+            .retry(ConstantBuilder::new().with_delay(RETRY_EVERY).without_max_times())
+            .notify(|error, _| tracing::warn!(kind = kind.plural, error, "not Ready, since it cannot watch"))
+            .await;
     }
 }

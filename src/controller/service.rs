@@ -3,23 +3,23 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use futures::StreamExt;
 use podreeve_engine::reconciler::RequestError;
 use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use serde_json::json;
 
 use super::Options;
-use super::api::{
-    Api, {self},
-};
-use super::watch::{named, watch};
+use super::api::Api;
+use crate::kubernetes::kinds;
+use crate::kubernetes::watcher::named;
 
 const RETRY_EVERY: Duration = Duration::from_secs(2);
 /// So that a fight with another writer is a slow one.
 const MIN_INTERVAL: Duration = Duration::from_millis(500);
 
 pub async fn address(api: &Api, options: &Options) -> Result<SocketAddr, RequestError> {
-    let service = api.of(api::SERVICES, &options.namespace).get(&options.service).await?;
+    let service = api.of(kinds::SERVICES, &options.namespace).get(&options.service).await?;
     let ip = service["spec"]["clusterIP"].as_str().and_then(|ip| ip.parse::<IpAddr>().ok());
     let port = service["spec"]["ports"][0]["port"].as_u64().and_then(|port| u16::try_from(port).ok());
     ip.zip(port)
@@ -42,16 +42,13 @@ pub async fn keep_endpoint(api: &Api, options: &Options) {
         "endpoints": [{"addresses": [pod_ip], "conditions": {"ready": true}}],
     });
     let mut changes =
-        Box::pin(watch::<PartialObjectMetadata>(api, api::ENDPOINT_SLICES, namespace, named(name)));
+        Box::pin(api.watch::<PartialObjectMetadata>(kinds::ENDPOINT_SLICES, namespace, named(name)));
+    let slices = api.of(kinds::ENDPOINT_SLICES, namespace);
     loop {
-        let written = match api.of(api::ENDPOINT_SLICES, namespace).apply(name, &slice).await {
-            Ok(mut written) => written["metadata"]["resourceVersion"].take(),
-            Err(failure) => {
-                tracing::warn!(%failure, "cannot write the Service's EndpointSlice yet");
-                tokio::time::sleep(RETRY_EVERY).await;
-                continue;
-            }
-        };
+        let write = (|| slices.apply(name, &slice))
+            .retry(ConstantBuilder::new().with_delay(RETRY_EVERY).without_max_times())
+            .notify(|failure, _| tracing::warn!(%failure, "cannot write the Service's EndpointSlice yet"));
+        let written = write.await.unwrap_or_default()["metadata"]["resourceVersion"].take();
         tokio::time::sleep(MIN_INTERVAL).await;
         let is_ours = |stub: &PartialObjectMetadata| written == *stub.metadata.resource_version;
         while match changes.next().await {

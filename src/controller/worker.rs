@@ -15,9 +15,9 @@ use tracing::Instrument;
 use super::api::Api;
 use super::events::{EventQueue, EventRecorder};
 use super::metrics::{Metrics, WorkflowMetrics};
-use super::namespace_semaphore::NamespaceSemaphore;
 use super::registry::Registries;
 use super::requests::perform;
+use crate::kubernetes::namespace_semaphore::NamespaceSemaphore;
 
 /// How many workers of one namespace may be busy with their first requests. In a burst of workflows the rest wait,
 /// in order and in little memory, and running workflows and their kubelets keep their share of the API server.
@@ -62,7 +62,7 @@ pub async fn work(
     let mut starting = Some(context.starters.acquire(&subject.namespace).await);
     let started_by = Timestamp::now() + START_TIME;
     let subject = Arc::new(subject);
-    context.api = context.api.in_turn();
+    context.api = context.api.new_sender();
     let mut reconciler = Reconciler::new(WorkflowRef::clone(&subject), context.doubt_until);
     let mut executors: HashMap<Executor, mpsc::Sender<Directive>> = HashMap::new();
     let mut hang_ups = FuturesUnordered::new();

@@ -1,4 +1,4 @@
-//! The kinds of object that are asked for, each by its place in the API.
+//! The group, version and plural of each kind that Podreeve itself reads or writes.
 
 #[derive(Clone, Copy, Debug)]
 pub struct Kind {
@@ -6,6 +6,12 @@ pub struct Kind {
     pub group: &'static str,
     pub version: &'static str,
     pub plural: &'static str,
+}
+
+impl Kind {
+    pub fn api_version(self) -> String {
+        if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
+    }
 }
 
 pub const WORKFLOWS: Kind = argo("workflows");

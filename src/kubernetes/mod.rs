@@ -1,29 +1,32 @@
-//! Makes the client of an API server, whose answers can be parsed however deep an object in them is nested.
+//! The one client of the Kubernetes API server.
+//!
+//! A caller builds a [`Request`] from a [`Collection`], and a [`Client`] sends it, once. If the server
+//! refuses, the [`Error`] holds a [`Status`], whose [`StatusReason`] says what the status code means.
+//! What to do about it, and what to tell the user, is for each of the three callers to decide:
+//!
+//! | Caller | Tries again | Where |
+//! |---|---|---|
+//! | The controller | When the reconciler says so | `controller/api/errors.rs` |
+//! | A user's command | After a 429 | `service/cluster.rs`, `service/error.rs` |
+//! | A `resource` template | For two minutes | `helper/resource/api.rs` |
 
-mod depth;
+mod client;
+pub mod connections;
+pub mod discovery;
+mod error;
+mod json_depth;
 pub mod kinds;
+pub mod namespace_semaphore;
+mod paths;
+pub mod rate_limiter;
+mod request;
+pub mod request_queue;
+pub mod status_codes;
+pub mod watch_stream;
+pub mod watcher;
 
-use http_body_util::{BodyExt, Either};
-use hyper::Response;
-use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use kube::client::ClientBuilder;
-use tower::util::MapResponseLayer;
-
-use crate::kubernetes::depth::Cutter;
-
-pub fn client(config: kube::Config) -> kube::Result<kube::Client> {
-    let cut = MapResponseLayer::new(|mut response: Response<Box<kube::client::DynBody>>| {
-        let kind = response.headers().get(CONTENT_TYPE);
-        if !kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/json")) {
-            return response.map(Either::Left);
-        }
-        response.headers_mut().remove(CONTENT_LENGTH);
-        let mut cutter = Cutter::default();
-        response.map(|body| {
-            Either::Right(
-                body.map_frame(move |frame| frame.map_data(|it| bytes::Bytes::from(cutter.cut(&it)))),
-            )
-        })
-    });
-    Ok(ClientBuilder::try_from(config)?.with_layer(&cut).build())
-}
+pub use self::client::{Client, DeepJson};
+pub use self::error::Error;
+pub use self::paths::Collection;
+pub use self::request::{Body, PatchType, Request, continue_token};
+pub use self::status_codes::{Status, StatusReason};

@@ -1,6 +1,7 @@
 //! What every HTTP client here shares, whether it talks to Kubernetes, a registry or an object store.
 
 pub mod errors;
+pub mod form;
 pub mod mirrors;
 #[cfg(target_os = "linux")]
 pub mod open_files;

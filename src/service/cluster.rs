@@ -2,28 +2,29 @@
 
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use futures::{AsyncBufRead, AsyncReadExt};
-use kube::api::{
-    Api, ApiResource, DeleteParams, DynamicObject, ListParams, LogParams, ObjectList, Patch, PatchParams,
-    PostParams, Preconditions,
-};
+use kube::api::LogParams;
 use podreeve_engine::pod::Pod;
 use podreeve_model::manifest::Metadata;
 use serde_json::{Value, json};
 
 use super::{Error, KubeconfigFlags, read};
 use crate::kubernetes::kinds::{Kind, PODS};
+use crate::kubernetes::{
+    self, Client, Collection, DeepJson, PatchType, Request, StatusReason, continue_token,
+};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A little longer than the API server's own limit.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
-/// As kubectl's.
-const PAGE: u32 = 500;
+/// The same as kubectl's.
+const PAGE_SIZE: u32 = 500;
 const FIELD_MANAGER: &str = "podreeve-cli";
+/// 1, 2 and 4 seconds. A person is waiting.
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_secs(1)).with_max_times(3);
 
 #[derive(Clone)]
 pub struct Cluster {
-    client: kube::Client,
+    pub(super) client: Client,
     server: String,
     namespace: String,
 }
@@ -49,20 +50,18 @@ impl Cluster {
     /// Sends nothing yet.
     pub async fn open(choice: &KubeconfigFlags) -> Result<Self, Error> {
         crate::network::tls::install_provider();
-        let mut config = choice.config().await?;
-        // kube would send a create again after a 504, which could start a workflow twice.
-        (config.default_retry, config.connect_timeout) = (false, Some(CONNECT_TIMEOUT));
+        let config = choice.config().await?;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let given = choice.namespace.clone().filter(|namespace| !namespace.is_empty());
         let own = Some(config.default_namespace.clone()).filter(|namespace| !namespace.is_empty());
         let namespace = given.or(own).unwrap_or_else(|| "default".into());
-        let client =
-            crate::kubernetes::client(config).map_err(|error| Error::of(error, &server, PODS, ""))?;
+        let client = Client::new(config, DeepJson::Truncate)
+            .map_err(|error| Error::of(error.into(), &server, PODS, ""))?;
         Ok(Self { client, server, namespace })
     }
 
     pub fn client(&self) -> &kube::Client {
-        &self.client
+        self.client.kube()
     }
 
     pub fn namespace(&self) -> &str {
@@ -79,8 +78,7 @@ impl Cluster {
     }
 
     pub async fn get(&self, kind: Kind, name: &str) -> Result<Value, Error> {
-        let (api, name) = (self.api(kind)?, checked(name)?);
-        self.send(kind, || api.get(name)).await.map(as_json)
+        self.send(kind, self.collection(kind)?.get(checked(name)?)).await
     }
 
     pub async fn find(&self, kind: Kind, name: &str) -> Result<Option<Value>, Error> {
@@ -91,42 +89,35 @@ impl Cluster {
     }
 
     pub async fn list(&self, kind: Kind, selector: &Selector) -> Result<Vec<Value>, Error> {
-        let api = &self.api(kind)?;
-        let objects = self.pages(kind, selector, |page| async move { api.list(&page).await }).await?;
-        Ok(objects.into_iter().map(as_json).collect())
+        self.all_pages(kind, self.collection(kind)?.list(&selector.labels, &selector.fields)).await
     }
 
     pub async fn list_metadata(&self, kind: Kind, selector: &Selector) -> Result<Vec<Metadata>, Error> {
-        let api = &self.api(kind)?;
-        let stubs = self.pages(kind, selector, |page| async move { api.list_metadata(&page).await }).await?;
-        stubs.into_iter().map(|stub| read(json!(stub.metadata))).collect()
+        let request = self.collection(kind)?.list_metadata(&selector.labels, &selector.fields);
+        let objects = self.all_pages(kind, request).await?;
+        objects.into_iter().map(|mut object| read(object["metadata"].take())).collect()
     }
 
-    /// With `dry_run`, the API server answers as if it had, and stores nothing.
+    /// With `dry_run`, the API server responds as usual and stores nothing.
     pub async fn create(&self, kind: Kind, object: Value, dry_run: bool) -> Result<Value, Error> {
-        let (api, object, options) = (self.api(kind)?, read(object)?, post(dry_run));
-        self.send(kind, || api.create(&options, &object)).await.map(as_json)
+        let request = self.collection(kind)?.create(&object);
+        self.send(kind, Ok(if dry_run { request.query("dryRun", "All") } else { request })).await
     }
 
     /// Fails with [`Error::Conflict`] unless the object's resource version is still the stored one.
     pub async fn replace(&self, kind: Kind, name: &str, object: Value) -> Result<Value, Error> {
-        let (api, name, object, options) = (self.api(kind)?, checked(name)?, read(object)?, post(false));
-        self.send(kind, || api.replace(name, &options, &object)).await.map(as_json)
+        self.send(kind, self.collection(kind)?.replace(checked(name)?, &object)).await
     }
 
     /// A JSON merge patch.
     pub async fn merge(&self, kind: Kind, name: &str, patch: &Value) -> Result<Value, Error> {
-        let options = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        let (api, name, patch) = (self.api(kind)?, checked(name)?, Patch::Merge(patch));
-        self.send(kind, || api.patch(name, &options, &patch)).await.map(as_json)
+        self.send(kind, self.collection(kind)?.patch(checked(name)?, PatchType::Merge, patch)).await
     }
 
-    /// Asks for the deletion of that very object, and not of another that has taken its name.
+    /// Deletes the object with this UID, and never a newer one of the same name.
     pub async fn delete(&self, kind: Kind, object: &Metadata) -> Result<(), Error> {
-        let only = Preconditions { uid: Some(object.uid.clone()), resource_version: None };
-        let (api, options) = (self.api(kind)?, DeleteParams::background().preconditions(only));
-        let name = checked(&object.name)?;
-        match self.send(kind, || api.delete(name, &options)).await {
+        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": object.uid}});
+        match self.send(kind, self.collection(kind)?.delete(checked(&object.name)?, &options)).await {
             Ok(_) | Err(Error::NotFound { .. } | Error::Conflict(_)) => Ok(()),
             Err(error) => Err(error),
         }
@@ -146,84 +137,54 @@ impl Cluster {
         options: &LogParams,
     ) -> Result<impl AsyncBufRead + use<>, Error> {
         let Metadata { name, namespace, .. } = &pod.metadata;
-        let api = Api::<k8s_openapi::api::core::v1::Pod>::namespaced(self.client.clone(), namespace);
-        self.within(namespace).send(PODS, || api.log_stream(name, options)).await
+        let stream = retry_if_throttled(|| self.client.log_stream(namespace, name, options)).await;
+        stream.map_err(|error| Error::of(error, &self.server, PODS, namespace))
     }
 
-    /// For a request about `kind` that was made with [`Self::client`] itself.
-    pub fn explain(&self, kind: Kind, error: kube::Error) -> Error {
-        Error::of(error, &self.server, kind, &self.namespace)
+    /// Words the failure of a request about `kind` for the user.
+    pub fn explain(&self, kind: Kind, error: impl Into<kubernetes::Error>) -> Error {
+        Error::of(error.into(), &self.server, kind, &self.namespace)
     }
 
     pub fn unreachable(&self, reason: impl ToString) -> Error {
         Error::Unreachable { server: self.server.clone(), reason: reason.to_string() }
     }
 
-    pub(super) fn api(&self, Kind { group, version, plural }: Kind) -> Result<Api<DynamicObject>, Error> {
-        let resource = ApiResource {
-            group: group.into(),
-            version: version.into(),
-            api_version: if group.is_empty() { version.into() } else { format!("{group}/{version}") },
-            kind: String::new(),
-            plural: plural.into(),
-        };
-        Ok(match self.namespace.as_str() {
-            "" => Api::all_with(self.client.clone(), &resource),
-            namespace => Api::namespaced_with(self.client.clone(), checked(namespace)?, &resource),
-        })
+    fn collection(&self, kind: Kind) -> Result<Collection, Error> {
+        Ok(Collection::new(kind, if self.namespace.is_empty() { "" } else { checked(&self.namespace)? }))
     }
 
-    async fn pages<T: Clone, F: Future<Output = kube::Result<ObjectList<T>>>>(
-        &self,
-        kind: Kind,
-        selector: &Selector,
-        list: impl Fn(ListParams) -> F,
-    ) -> Result<Vec<T>, Error> {
-        let mut page = ListParams::default().labels(&selector.labels).fields(&selector.fields).limit(PAGE);
-        let mut all = Vec::new();
-        loop {
-            let ObjectList { items, metadata, .. } = self.send(kind, || list(page.clone())).await?;
-            all.extend(items);
-            page.continue_token = metadata.continue_.filter(|token| !token.is_empty());
-            if page.continue_token.is_none() {
-                return Ok(all);
+    async fn all_pages(&self, kind: Kind, request: Request) -> Result<Vec<Value>, Error> {
+        let (mut all, mut next) = (Vec::new(), Some(String::new()));
+        while let Some(token) = next {
+            let mut page = self.send(kind, Ok(request.clone().page(PAGE_SIZE, &token))).await?;
+            next = continue_token(&page);
+            match page.get_mut("items").map(Value::take) {
+                Some(Value::Array(items)) if items.iter().all(Value::is_object) => all.extend(items),
+                // A list of metadata has this when it is empty.
+                Some(Value::Null) => {}
+                _ => return Err(Error::Unreadable("it is not a list of objects".into())),
             }
         }
+        Ok(all)
     }
 
-    /// Asks again after a 429, which means that the request had no effect.
-    async fn send<T, F: Future<Output = kube::Result<T>>>(
-        &self,
-        kind: Kind,
-        request: impl Fn() -> F,
-    ) -> Result<T, Error> {
-        let mut pauses = [1, 2, 4].map(Duration::from_secs).into_iter();
-        loop {
-            let answer = tokio::time::timeout(REQUEST_TIMEOUT, request()).await;
-            match (answer.map_err(|_| self.unreachable("it did not answer in time"))?, pauses.next()) {
-                (Err(kube::Error::Api(status)), Some(pause)) if status.code == 429 => {
-                    tokio::time::sleep(pause).await
-                }
-                (answer, _) => return answer.map_err(|error| self.explain(kind, error)),
-            }
-        }
+    async fn send(&self, kind: Kind, request: Result<Request, kubernetes::Error>) -> Result<Value, Error> {
+        let explain = |error: kubernetes::Error| self.explain(kind, error);
+        let request = request.map_err(explain)?.query("fieldManager", FIELD_MANAGER);
+        retry_if_throttled(|| self.client.send(request.clone())).await.map_err(explain)
     }
 }
 
-fn post(dry_run: bool) -> PostParams {
-    PostParams { dry_run, field_manager: Some(FIELD_MANAGER.into()) }
+/// Only a 429 is retried. After any other failure, a create may have taken effect.
+async fn retry_if_throttled<T, F: Future<Output = Result<T, kubernetes::Error>>>(
+    attempt: impl FnMut() -> F,
+) -> Result<T, kubernetes::Error> {
+    attempt.retry(BACKOFF).when(|error| error.reason() == Some(StatusReason::TooManyRequests)).await
 }
 
-/// kube puts a name into a path as it is, where it must not lead to anything else.
+/// Refuses what the user has typed if none of the kinds that Podreeve works with can have it as a name.
 fn checked(name: &str) -> Result<&str, Error> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c));
     if is_plain && !matches!(name, "" | "." | "..") { Ok(name) } else { Err(Error::Name(name.into())) }
-}
-
-pub(super) fn as_json(DynamicObject { types, metadata, mut data }: DynamicObject) -> Value {
-    if let Some(types) = types {
-        (data["apiVersion"], data["kind"]) = (types.api_version.into(), types.kind.into());
-    }
-    data["metadata"] = json!(metadata);
-    data
 }

@@ -1,10 +1,11 @@
 //! Why a request failed, in one line that says what to do about it.
 
-use kube::core::Status;
 use podreeve_model::status::{DecodeError, EncodeError};
 
 use super::edit::Refusal;
 use crate::kubernetes::kinds::Kind;
+use crate::kubernetes::status_codes::ConflictWith;
+use crate::kubernetes::{self, Status, StatusReason};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -66,42 +67,59 @@ impl Error {
         matches!(self, Self::Unreachable { .. } | Self::Busy(_))
     }
 
-    pub(super) fn of(error: kube::Error, server: &str, kind: Kind, namespace: &str) -> Self {
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-        let (server, reason) =
-            (server.to_owned(), causes.last().map(ToString::to_string).unwrap_or_default());
+    /// `kind` and `namespace` are those that the request was about.
+    pub(super) fn of(error: kubernetes::Error, server: &str, kind: Kind, namespace: &str) -> Self {
+        use kubernetes::Error::{InvalidName, InvalidUri, NotJson, Status, Timeout, Transport};
+        let server = server.to_owned();
         match error {
-            kube::Error::Api(status) => Self::of_status(*status, server, kind, namespace),
-            kube::Error::Auth(error) => Self::Unauthorized { server, reason: error.to_string() },
-            kube::Error::SerdeError(_) | kube::Error::FromUtf8(_) => Self::Unreadable(reason),
-            _ => Self::Unreachable { server, reason },
+            Status(status) => Self::of_status(*status, server, kind, namespace),
+            InvalidName(name) => Self::Name(name),
+            Transport(kube::Error::Auth(error)) => Self::Unauthorized { server, reason: error.to_string() },
+            NotJson(_) | Transport(kube::Error::SerdeError(_) | kube::Error::FromUtf8(_)) => {
+                Self::Unreadable(error.root_cause())
+            }
+            Transport(_) | InvalidUri { .. } => Self::Unreachable { server, reason: error.root_cause() },
+            Timeout => Self::Unreachable { server, reason: "it did not answer in time".into() },
         }
     }
 
     fn of_status(status: Status, server: String, kind: Kind, namespace: &str) -> Self {
-        let Status { code, message, reason, details, .. } = status;
-        let subject = details.filter(|details| !details.name.is_empty());
         let singular = kind.plural.strip_suffix('s').unwrap_or(kind.plural);
-        match (code, subject) {
-            (401, _) => Self::Unauthorized { server, reason: "it does not know who you are".into() },
-            // Quotas and admission policies answer 403 too.
-            (403, _) => match message.split_once("is forbidden: User ") {
-                Some((_, denial)) => Self::Forbidden(format!("user {denial}")),
-                None => Self::Refused(message),
+        match status.reason() {
+            StatusReason::Unauthorized => {
+                Self::Unauthorized { server, reason: "it does not know who you are".into() }
+            }
+            // A new role helps only against RBAC, and not against a quota or a policy.
+            StatusReason::Forbidden(_) => match status.rbac_denial() {
+                Some(denial) => Self::Forbidden(format!("user {denial}")),
+                None => Self::Refused(status.message),
             },
-            (404, Some(subject)) if subject.kind == kind.plural => {
-                Self::NotFound { kind: singular, name: subject.name, namespace: namespace.into() }
+            StatusReason::NotFound if status.object_kind == kind.plural => {
+                Self::NotFound { kind: singular, name: status.object_name, namespace: namespace.into() }
             }
-            (404, Some(subject)) if subject.kind == "namespaces" => {
-                Self::NotFound { kind: "namespace", name: subject.name, namespace: String::new() }
+            StatusReason::NotFound if status.object_kind == "namespaces" => {
+                Self::NotFound { kind: "namespace", name: status.object_name, namespace: String::new() }
             }
-            (404, None) if kind.group == "argoproj.io" => Self::NoCrds { server, plural: kind.plural },
-            (409, Some(subject)) if reason == "AlreadyExists" => {
-                Self::Taken { kind: singular, name: subject.name, namespace: namespace.into() }
+            StatusReason::NotServed if kind.group == "argoproj.io" => {
+                Self::NoCrds { server, plural: kind.plural }
             }
-            (409, _) if reason == "Conflict" => Self::Conflict(message),
-            (410 | 429 | 500.., _) => Self::Busy(message),
-            _ => Self::Refused(message),
+            StatusReason::Conflict(ConflictWith::ExistingObject) if !status.object_name.is_empty() => {
+                Self::Taken { kind: singular, name: status.object_name, namespace: namespace.into() }
+            }
+            StatusReason::Conflict(ConflictWith::NewerVersion | ConflictWith::QuotaUpdate) => {
+                Self::Conflict(status.message)
+            }
+            StatusReason::Expired
+            | StatusReason::TooManyRequests
+            | StatusReason::ServerError(_)
+            | StatusReason::Unsupported => Self::Busy(status.message),
+            StatusReason::NotFound
+            | StatusReason::NotServed
+            | StatusReason::Conflict(_)
+            | StatusReason::RequestTimeout
+            | StatusReason::TooLarge
+            | StatusReason::BadRequest => Self::Refused(status.message),
+            StatusReason::Unexpected => Self::Unreadable(format!("its status is {}", status.code)),
         }
     }
 }

@@ -9,6 +9,8 @@ use podreeve_engine::pod::Pod;
 use podreeve_protocol::Inspection;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::kubernetes::{self, StatusReason};
+
 /// A node that has stopped answering must not hold up a diagnosis.
 const PATIENCE: Duration = Duration::from_secs(15);
 /// The step can replace the program that answers.
@@ -124,10 +126,12 @@ async fn start(
     let executor = pod.executor(container);
     let command = [&[&executor, "inspect"], flags].concat();
     let api = Api::<AnyPod>::namespaced(client.clone(), namespace);
-    api.exec(&pod.metadata.name, command, &streams.container(container)).await.map_err(|error| match error {
-        kube::Error::Api(status) if status.code == 403 => ExecError::Forbidden(namespace.clone()),
-        kube::Error::Api(status) => ExecError::Unreachable(status.message),
-        other => ExecError::Unreachable(other.to_string()),
+    let started = api.exec(&pod.metadata.name, command, &streams.container(container)).await;
+    started.map_err(|error| match kubernetes::Error::from(error) {
+        error if matches!(error.reason(), Some(StatusReason::Forbidden(_))) => {
+            ExecError::Forbidden(namespace.clone())
+        }
+        error => ExecError::Unreachable(error.to_string()),
     })
 }
 

@@ -5,31 +5,28 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use kube::api::DynamicObject;
-use kube::runtime::watcher::{
-    Event, {self},
-};
-use kube::runtime::{WatchStreamExt, watcher as watch};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::Event;
 use podreeve_model::status::Workflow;
+use serde_json::Value;
 
-use super::cluster::as_json;
 use super::{Cluster, Error, salvage};
 use crate::kubernetes::kinds::WORKFLOWS;
+use crate::kubernetes::watcher::{self, Selection, WatcherEvent};
+use crate::kubernetes::{self, StatusReason};
 
 /// Long enough for a control plane to be upgraded.
-const PATIENCE: Duration = Duration::from_secs(300);
-/// A watch that works again may have nothing to say, so failures this far apart are of two outages.
-const CALM: Duration = Duration::from_secs(90);
-/// kube starts a watch again if it has been silent for 5 s longer than this.
-const WATCH_SECONDS: u32 = 20;
+const MAX_OUTAGE: Duration = Duration::from_secs(300);
+/// A watch that has recovered may have no event to show for it, so failures this far apart count as two outages.
+const OUTAGE_GAP: Duration = Duration::from_secs(90);
 
 pub struct Watch {
     pub workflows: Vec<Watched>,
     cluster: Cluster,
-    events: BoxStream<'static, watcher::Result<Event<DynamicObject>>>,
+    events: BoxStream<'static, WatcherEvent<Value>>,
     /// The UIDs in the listing that is under way.
     listed: BTreeSet<String>,
-    /// Its first failure, and its latest.
+    /// The times of the current outage's first and latest failures.
     outage: Option<(Instant, Instant)>,
 }
 
@@ -41,7 +38,7 @@ pub struct Watched {
 
 pub enum WatchUpdate {
     Changed,
-    /// The watch goes on trying.
+    /// The cluster cannot be reached. The watch keeps trying.
     Outage(Error),
 }
 
@@ -53,16 +50,17 @@ impl Watched {
 }
 
 impl Cluster {
-    /// One connection serves them all.
+    /// Watches all of them over one connection.
     pub fn watch(&self, workflows: Vec<Workflow>) -> Result<Watch, Error> {
         let namespaces: BTreeSet<_> = workflows.iter().map(|it| it.metadata.namespace.as_str()).collect();
         let cluster = self.within(namespaces.first().filter(|_| namespaces.len() == 1).unwrap_or(&""));
         let selection = match &workflows[..] {
-            [only] => watcher::Config::default().fields(&format!("metadata.name={}", only.name())),
-            _ => watcher::Config::default(),
+            [only] => watcher::named(only.name()),
+            _ => Selection::default(),
         };
-        let events =
-            watch(cluster.api(WORKFLOWS)?, selection.timeout(WATCH_SECONDS)).default_backoff().boxed();
+        let events = watcher::events(&cluster.client, WORKFLOWS, cluster.namespace(), selection)
+            .default_backoff()
+            .boxed();
         let workflows = workflows.into_iter().map(|workflow| Watched { workflow, deleted: false }).collect();
         Ok(Watch { workflows, cluster, events, listed: BTreeSet::new(), outage: None })
     }
@@ -77,18 +75,18 @@ impl Watch {
     pub async fn next(&mut self) -> Result<WatchUpdate, Error> {
         loop {
             let event = self.events.next().await;
-            let news = match event.ok_or_else(|| self.cluster.unreachable("the watch has ended"))? {
+            let update = match event.ok_or_else(|| self.cluster.unreachable("the watch has ended"))? {
                 Ok(event) => self.apply(event)?.then_some(WatchUpdate::Changed),
-                Err(failure) => self.endure(failure)?.map(WatchUpdate::Outage),
+                Err(failure) => self.record_failure(failure)?.map(WatchUpdate::Outage),
             };
-            if let Some(news) = news {
-                return Ok(news);
+            if let Some(update) = update {
+                return Ok(update);
             }
         }
     }
 
-    /// Returns whether it concerned one of ours.
-    fn apply(&mut self, event: Event<DynamicObject>) -> Result<bool, Error> {
+    /// Returns whether the event was about one of the watched workflows.
+    fn apply(&mut self, event: Event<Value>) -> Result<bool, Error> {
         let (object, deleted) = match event {
             Event::Init => {
                 self.listed.clear();
@@ -104,35 +102,37 @@ impl Watch {
             Event::Delete(object) => (object, true),
         };
         self.outage = None;
-        let uid = object.metadata.uid.clone().unwrap_or_default();
-        // An end that has been seen stands, even if someone then retries the workflow.
+        let uid = object["metadata"]["uid"].as_str().unwrap_or_default().to_owned();
+        // A workflow that was seen to finish stays finished here, even if someone then retries it.
         let mut open = self.workflows.iter_mut().filter(|watched| !watched.is_over());
         let Some(watched) = open.find(|watched| watched.workflow.metadata.uid == uid) else {
             return Ok(false);
         };
-        watched.deleted = deleted || object.metadata.deletion_timestamp.is_some();
-        watched.workflow = salvage(as_json(object))?;
+        watched.deleted = deleted || !object["metadata"]["deletionTimestamp"].is_null();
+        watched.workflow = salvage(object)?;
         self.listed.insert(uid);
         Ok(true)
     }
 
-    /// Returns the failure that begins an outage, and fails if there is no hope.
-    fn endure(&mut self, failure: watcher::Error) -> Result<Option<Error>, Error> {
-        use watcher::Error::*;
+    /// Returns the error if it begins an outage. Fails if waiting cannot help, or the outage has lasted too long.
+    fn record_failure(&mut self, failure: kube::runtime::watcher::Error) -> Result<Option<Error>, Error> {
+        use kube::runtime::watcher::Error::*;
         let error = match failure {
-            // The watcher lists again.
-            WatchError(status) if status.code == 410 => return Ok(None),
-            WatchError(status) => kube::Error::Api(status),
-            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error,
+            WatchError(status) => match kubernetes::Error::from(kube::Error::Api(status)) {
+                // The watcher lists again by itself.
+                error if error.reason() == Some(StatusReason::Expired) => return Ok(None),
+                error => error,
+            },
+            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
             NoResourceVersion => return Err(Error::Unreadable(failure.to_string())),
         };
         let (error, now) = (self.cluster.explain(WORKFLOWS, error), Instant::now());
-        let began = self.outage.filter(|(_, latest)| now - *latest < CALM).map(|(began, _)| began);
+        let began = self.outage.filter(|(_, latest)| now - *latest < OUTAGE_GAP).map(|(began, _)| began);
         self.outage = Some((began.unwrap_or(now), now));
         match began {
             None if error.may_pass() => Ok(Some(error)),
             // An API server that is starting may refuse even those who have the right.
-            Some(began) if now - began < PATIENCE => Ok(None),
+            Some(began) if now - began < MAX_OUTAGE => Ok(None),
             _ => Err(error),
         }
     }

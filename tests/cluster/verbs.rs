@@ -168,7 +168,7 @@ fn a_user_without_permission_is_told_what_is_lacking() {
 /// The shared cluster cannot lose its CRDs, so this asks for a kind of Argo's that they leave out.
 #[tokio::test]
 async fn a_missing_crd_is_told_from_a_missing_object() {
-    use podreeve::controller::api::{Kind, WORKFLOWS};
+    use podreeve::kubernetes::kinds::{Kind, WORKFLOWS};
     use podreeve::service::{Choice, Cluster};
     let choice = Choice { kubeconfig: Some(state().join("kubeconfig")), ..Choice::default() };
     let cluster = Cluster::open(&choice).await.unwrap();

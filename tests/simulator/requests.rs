@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use podreeve::controller::api::classify;
+use podreeve::kubernetes::Status;
 use podreeve_engine::pod::Pod;
 use podreeve_engine::reconciler::{Event, PodVerb, REQUEST_TIMEOUT, Request, RequestError, RequestKind};
 use podreeve_engine::workflow::{ObjectRequest, Verb};
@@ -75,11 +76,9 @@ impl World {
             self.cluster.sandboxes[index_of(&pod.uid)].was_refused_a_patch = true;
         }
         let status = json!({"kind": "Status", "message": message, "details": {}});
-        Some(classify(
-            code.try_into().expect("it is a status code"),
-            &status,
-            Some("name").filter(|_| !creates),
-        ))
+        let status =
+            Status::new(code.try_into().expect("it is a status code"), status.to_string().as_bytes());
+        Some(classify(&status, Some("name").filter(|_| !creates)))
     }
 
     fn reply(&mut self, delay: Range<u64>, kind: RequestKind, result: Result<Value, RequestError>) {

@@ -1,291 +1,197 @@
-//! Requests to the API server, as JSON, in turn and at a bounded rate.
+//! The controller's requests and watches: each request is queued, sent once, and counted if it fails.
+//!
+//! No request is retried here, since only the caller knows what is safe to send twice.
 
-mod failure;
+mod errors;
 
-use std::sync::{Arc, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
-
-use http_body_util::BodyExt;
-use hyper::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
-use hyper::{Method, StatusCode};
+use futures::{Stream, StreamExt};
+use kube::runtime::WatchStreamExt;
 use podreeve_engine::reconciler::{REQUEST_TIMEOUT, RequestError};
+use podreeve_engine::watch::WatchEvent;
 use prometheus::IntCounterVec;
-use serde_json::{Value, json};
-use tokio::sync::Mutex;
+use serde_json::Value;
 
-pub use self::failure::classify;
-use self::failure::{accept, unanswered};
-use super::namespace_semaphore::{NamespaceSemaphore, Permit};
-use super::rate_limiter::RateLimiter;
-pub use crate::kubernetes::kinds::*;
+pub use self::errors::classify;
+use self::errors::{check_response, request_error};
+use crate::kubernetes::kinds::Kind;
+use crate::kubernetes::rate_limiter::RateLimiter;
+use crate::kubernetes::request_queue::RequestQueue;
+use crate::kubernetes::watcher::{self, Selection, Watchable, WatcherEvent};
+use crate::kubernetes::{Body, Client, Collection, Error, PatchType, Request, StatusReason, continue_token};
 
-/// The most requests under way at once.
-const MAX_REQUESTS: u32 = 96;
-/// One namespace's webhooks can make each of its requests hang, and that must leave room for the others'.
-const MAX_REQUESTS_PER_NAMESPACE: usize = 32;
-const JSON: &str = "application/json";
-const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const FIELD_MANAGER: &str = "podreeve";
+const PAGE_SIZE: u32 = 200;
 
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
-    limits: Arc<Limits>,
-    /// Its holder has this user's one place in the queue.
-    turn: Arc<Mutex<()>>,
+    client: Client,
+    queue: RequestQueue,
+    /// Counts failures by kind and status code.
     errors: Option<IntCounterVec>,
 }
 
-struct Limits {
-    /// Tokio's lock is fair, so those who wait for it are a queue.
-    queue: Mutex<()>,
-    rate_limiter: std::sync::Mutex<RateLimiter>,
-    slots: NamespaceSemaphore,
-}
-
-/// The objects of one kind in one namespace.
-pub struct Collection<'a> {
+/// The [`Api`] for the objects of one kind in one namespace.
+pub struct Objects<'a> {
     api: &'a Api,
     kind: Kind,
     namespace: String,
-    path: String,
+    collection: Collection,
 }
 
 impl Api {
-    pub fn new(client: kube::Client) -> Self {
+    pub fn new(client: Client) -> Self {
         Self::with_rate_limit(client, RateLimiter::unlimited(), None)
     }
 
     pub(super) fn with_rate_limit(
-        client: kube::Client,
-        rate_limiter: RateLimiter,
+        client: Client,
+        limiter: RateLimiter,
         errors: Option<IntCounterVec>,
     ) -> Self {
-        let limits = Limits {
-            queue: Mutex::default(),
-            rate_limiter: rate_limiter.into(),
-            slots: NamespaceSemaphore::new(MAX_REQUESTS, MAX_REQUESTS_PER_NAMESPACE),
-        };
-        Self { client, limits: limits.into(), turn: Arc::default(), errors }
+        let client = client.with_timeout(REQUEST_TIMEOUT.unsigned_abs());
+        Self { client, queue: RequestQueue::new(limiter), errors }
     }
 
-    /// For one more user of the same limits. Users take turns, however many requests each has waiting.
-    pub fn in_turn(&self) -> Self {
-        Self { turn: Arc::default(), ..self.clone() }
+    /// Shares this one's queue, and takes turns with the other senders in it.
+    pub fn new_sender(&self) -> Self {
+        Self { queue: self.queue.new_sender(), ..self.clone() }
     }
 
-    /// The same connection with slots of its own and no rate limit, for requests that must not queue behind the rest.
-    pub fn apart(&self) -> Self {
-        Self::with_rate_limit(self.client.clone(), RateLimiter::unlimited(), self.errors.clone())
+    /// Has a queue of its own with no rate limit, for requests that must not wait behind workflows' requests.
+    pub fn with_own_queue(&self) -> Self {
+        Self { queue: RequestQueue::new(RateLimiter::unlimited()), ..self.clone() }
     }
 
-    pub fn client(&self) -> &kube::Client {
+    pub fn client(&self) -> &Client {
         &self.client
     }
 
-    /// An empty `namespace` is for kinds that have none.
-    pub fn of(&self, kind: Kind, namespace: &str) -> Collection<'_> {
-        let root = if kind.group.is_empty() { "/api".to_owned() } else { format!("/apis/{}", kind.group) };
-        let scope =
-            if namespace.is_empty() { String::new() } else { format!("/namespaces/{}", escape(namespace)) };
-        Collection {
-            api: self,
-            kind,
-            namespace: namespace.into(),
-            path: format!("{root}/{}{scope}/{}", kind.version, kind.plural),
-        }
+    /// An empty `namespace` means all namespaces, or a kind that has none.
+    pub fn of(&self, kind: Kind, namespace: &str) -> Objects<'_> {
+        Objects { api: self, kind, namespace: namespace.into(), collection: Collection::new(kind, namespace) }
+    }
+
+    /// Watches a kind in `namespace`, or everywhere if that is empty. It never ends, and backs off after a failure.
+    pub fn watch<T: Watchable>(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        selection: Selection,
+    ) -> impl Stream<Item = WatchEvent<T>> + Send + use<T> {
+        self.changes(kind, watcher::events(&self.client, kind, namespace, selection).default_backoff())
+    }
+
+    /// Logs and counts a watcher's failures, and passes on the rest.
+    pub(super) fn changes<T: Watchable, S: Stream<Item = WatcherEvent<T>> + Send>(
+        &self,
+        kind: Kind,
+        events: S,
+    ) -> impl Stream<Item = WatchEvent<T>> + Send + use<T, S> {
+        let api = self.clone();
+        watcher::with_whole_lists(events.filter_map(move |event| {
+            let event = event.inspect_err(|error| {
+                tracing::warn!(kind = kind.plural, %error, "a watch has failed, and will start again");
+                api.count_error(kind, "watch");
+            });
+            std::future::ready(event.ok())
+        }))
+    }
+
+    /// Waits for the requests in flight, and lets no more start.
+    pub async fn drain(&self) {
+        self.queue.drain().await;
     }
 
     /// `code` is the HTTP status, or a word for why there is none.
-    pub(super) fn count_error(&self, kind: Kind, code: &str) {
+    fn count_error(&self, kind: Kind, code: &str) {
         if let Some(errors) = &self.errors {
             errors.with_label_values(&[kind.plural, code]).inc();
         }
     }
-
-    async fn slot(&self, namespace: &str) -> Permit {
-        let _turn = self.turn.lock().await;
-        let slot = self.limits.slots.acquire(namespace).await;
-        let _first = self.limits.queue.lock().await;
-        let take = || self.rate_limiter().take(Instant::now());
-        while let Err(later) = take() {
-            tokio::time::sleep_until(later.into()).await;
-        }
-        slot
-    }
-
-    fn rate_limiter(&self) -> MutexGuard<'_, RateLimiter> {
-        self.limits.rate_limiter.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Waits for the requests under way, and lets no more start.
-    pub async fn drain(&self) {
-        self.limits.slots.drain().await;
-    }
 }
 
-impl Collection<'_> {
+impl Objects<'_> {
     pub async fn get(&self, name: &str) -> Result<Value, RequestError> {
-        self.send(Method::GET, Some(name), "", [JSON, JSON], Vec::new()).await
+        self.send(Some(name), self.collection.get(name)).await
     }
 
+    /// `fields` is a field selector.
     pub async fn list(&self, fields: &str) -> Result<Value, RequestError> {
-        self.send(Method::GET, None, &format!("&fieldSelector={}", escape(fields)), [JSON, JSON], Vec::new())
-            .await
+        self.send(None, Ok(self.collection.list("", fields))).await
     }
 
-    /// Whether one of the objects with these fields passes `test`. They are read a page at a time.
+    /// `labels` is a label selector.
+    pub async fn list_metadata(&self, labels: &str) -> Result<Value, RequestError> {
+        self.send(None, Ok(self.collection.list_metadata(labels, ""))).await
+    }
+
+    /// Whether any object that the field selector matches passes `test`. Reads a page at a time.
     pub async fn any(&self, fields: &str, test: impl Fn(&Value) -> bool) -> Result<bool, RequestError> {
-        let mut next = String::new();
-        loop {
-            let query = format!("&fieldSelector={}&limit=200&continue={}", escape(fields), escape(&next));
-            let page = self.send(Method::GET, None, &query, [JSON, JSON], Vec::new()).await?;
-            let found = page["items"].as_array().is_some_and(|items| items.iter().any(&test));
-            next = page["metadata"]["continue"].as_str().unwrap_or_default().to_owned();
-            if found || next.is_empty() {
-                return Ok(found);
+        let mut next = Some(String::new());
+        while let Some(token) = next {
+            let page = self.send(None, Ok(self.collection.list("", fields).page(PAGE_SIZE, &token))).await?;
+            if page["items"].as_array().is_some_and(|items| items.iter().any(&test)) {
+                return Ok(true);
+            }
+            next = continue_token(&page);
+        }
+        Ok(false)
+    }
+
+    pub async fn create(&self, object: impl Into<Body>) -> Result<Value, RequestError> {
+        self.send(None, Ok(self.collection.create(object))).await
+    }
+
+    /// Returns only the object's metadata.
+    pub async fn replace(&self, name: &str, object: impl Into<Body>) -> Result<Value, RequestError> {
+        let request = self.collection.replace(name, object);
+        self.send(Some(name), request.map(|it| it.query("fieldValidation", "Ignore").metadata_only())).await
+    }
+
+    /// A strategic merge patch.
+    pub async fn patch(&self, name: &str, patch: impl Into<Body>) -> Result<Value, RequestError> {
+        self.send(Some(name), self.collection.patch(name, PatchType::Strategic, patch)).await
+    }
+
+    /// A JSON merge patch, which custom resources take too. Returns only the object's metadata.
+    pub async fn merge(&self, name: &str, patch: impl Into<Body>) -> Result<Value, RequestError> {
+        let request = self.collection.patch(name, PatchType::Merge, patch);
+        self.send(Some(name), request.map(Request::metadata_only)).await
+    }
+
+    /// A server-side apply that overrules other field managers.
+    pub async fn apply(&self, name: &str, object: impl Into<Body>) -> Result<Value, RequestError> {
+        let request = self.collection.patch(name, PatchType::Apply, object);
+        self.send(Some(name), request.map(|it| it.query("force", "true"))).await
+    }
+
+    pub async fn delete(&self, name: &str, options: impl Into<Body>) -> Result<Value, RequestError> {
+        self.send(Some(name), self.collection.delete(name, options)).await
+    }
+
+    async fn send(&self, name: Option<&str>, request: Result<Request, Error>) -> Result<Value, RequestError> {
+        // The server must give up when the client does, or a write that has timed out could land much later.
+        let request = (request.map_err(|error| request_error(error, name))?)
+            .query("timeout", &format!("{}s", REQUEST_TIMEOUT.as_secs()))
+            .query("fieldManager", FIELD_MANAGER);
+        let _permit = self.api.queue.acquire(&self.namespace).await;
+        match self.api.client.send(request).await {
+            Ok(response) => check_response(response, name),
+            Err(Error::Status(status)) => {
+                self.api.queue.back_off_after(&status);
+                let error = classify(&status, name);
+                // These two are routine: they are how a controller learns that an object has gone or changed.
+                if error != RequestError::NotFound && !matches!(status.reason(), StatusReason::Conflict(_)) {
+                    self.api.count_error(self.kind, status.code.as_str());
+                }
+                Err(error)
+            }
+            Err(error) => {
+                if matches!(error, Error::Transport(_) | Error::Timeout) {
+                    self.api.count_error(self.kind, "none");
+                }
+                Err(request_error(error, name))
             }
         }
     }
-
-    /// Answers with the objects' metadata alone.
-    pub async fn labelled(&self, selector: &str) -> Result<Value, RequestError> {
-        let accepted = METADATA_ONLY.replace("Metadata;", "MetadataList;");
-        self.send(
-            Method::GET,
-            None,
-            &format!("&labelSelector={}", escape(selector)),
-            [JSON, &accepted],
-            Vec::new(),
-        )
-        .await
-    }
-
-    pub async fn create(&self, body: impl Body) -> Result<Value, RequestError> {
-        self.send(Method::POST, None, "", [JSON, JSON], body.bytes()).await
-    }
-
-    /// Answers with the object's metadata alone.
-    pub async fn replace(&self, name: &str, body: impl Body) -> Result<Value, RequestError> {
-        self.send(Method::PUT, Some(name), "&fieldValidation=Ignore", [JSON, METADATA_ONLY], body.bytes())
-            .await
-    }
-
-    pub async fn patch(&self, name: &str, body: impl Body) -> Result<Value, RequestError> {
-        self.send(
-            Method::PATCH,
-            Some(name),
-            "",
-            ["application/strategic-merge-patch+json", JSON],
-            body.bytes(),
-        )
-        .await
-    }
-
-    /// As [`Self::patch`], for custom resources, which have no strategic merge.
-    pub async fn merge(&self, name: &str, body: impl Body) -> Result<Value, RequestError> {
-        self.send(
-            Method::PATCH,
-            Some(name),
-            "",
-            ["application/merge-patch+json", METADATA_ONLY],
-            body.bytes(),
-        )
-        .await
-    }
-
-    /// Creates the object, or makes it what `body` says.
-    pub async fn apply(&self, name: &str, body: impl Body) -> Result<Value, RequestError> {
-        self.send(
-            Method::PATCH,
-            Some(name),
-            "&force=true",
-            ["application/apply-patch+yaml", JSON],
-            body.bytes(),
-        )
-        .await
-    }
-
-    pub async fn delete(&self, name: &str, options: impl Body) -> Result<Value, RequestError> {
-        self.send(Method::DELETE, Some(name), "", [JSON, JSON], options.bytes()).await
-    }
-
-    /// Names come from manifests, and must not be able to lead anywhere but to an item of this collection.
-    fn item(&self, name: &str) -> Result<String, RequestError> {
-        match matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
-            true => Err(RequestError::Refused(format!("{name:?} cannot be an object's name"))),
-            false => Ok(format!("{}/{}", self.path, escape(name))),
-        }
-    }
-
-    async fn send(
-        &self,
-        method: Method,
-        name: Option<&str>,
-        query: &str,
-        [sent, accepted]: [&str; 2],
-        body: Vec<u8>,
-    ) -> Result<Value, RequestError> {
-        let path = name.map_or_else(|| Ok(self.path.clone()), |name| self.item(name))?;
-        let uri = format!("{path}?timeout={}s&fieldManager=podreeve{query}", REQUEST_TIMEOUT.as_secs());
-        let request = hyper::Request::builder()
-            .method(method)
-            .uri(uri)
-            .header(CONTENT_TYPE, sent)
-            .header(ACCEPT, accepted);
-        let request = request.body(body.into()).map_err(|error| RequestError::Refused(error.to_string()))?;
-        let _slot = self.api.slot(&self.namespace).await;
-        let timed = tokio::time::timeout(REQUEST_TIMEOUT.unsigned_abs(), self.exchange(request)).await;
-        let late = |_| Err(RequestError::Unknown("the API server did not answer in time".into()));
-        let (status, reply) =
-            timed.unwrap_or_else(late).inspect_err(|_| self.api.count_error(self.kind, "none"))?;
-        if status.is_success() {
-            return accept(reply, name);
-        }
-        let failure = classify(status, &reply, name);
-        // These two are how a controller learns that something has gone or changed.
-        if failure != RequestError::NotFound && status != StatusCode::CONFLICT {
-            self.api.count_error(self.kind, status.as_str());
-        }
-        Err(failure)
-    }
-
-    async fn exchange(
-        &self,
-        request: hyper::Request<kube::client::Body>,
-    ) -> Result<(StatusCode, Value), RequestError> {
-        let response = self.api.client.send(request).await.map_err(|error| unanswered(&error))?;
-        let (head, body) = response.into_parts();
-        // One namespace's webhook can answer 429 too. With no `Retry-After`, only its own requests rest.
-        let seconds = head.headers.get(RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
-        if let (StatusCode::TOO_MANY_REQUESTS, Some(seconds)) = (head.status, seconds) {
-            self.api.rate_limiter().pause(Instant::now(), Duration::from_secs(seconds));
-        }
-        let body = body.collect().await.map_err(|error| unanswered(&error))?.to_bytes();
-        let reply = serde_json::from_slice(&body)
-            .unwrap_or_else(|_| json!({"message": String::from_utf8_lossy(&body)}));
-        Ok((head.status, reply))
-    }
-}
-
-pub trait Body {
-    fn bytes(self) -> Vec<u8>;
-}
-
-impl Body for Vec<u8> {
-    fn bytes(self) -> Vec<u8> {
-        self
-    }
-}
-
-impl Body for &Value {
-    fn bytes(self) -> Vec<u8> {
-        self.to_string().into_bytes()
-    }
-}
-
-fn escape(text: &str) -> String {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
-    text.bytes()
-        .map(|byte| if plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") })
-        .collect()
 }

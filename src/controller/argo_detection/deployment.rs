@@ -7,10 +7,9 @@ use podreeve_model::manifest::{
 };
 use serde_json::{Value, json};
 
-use crate::controller::api::{
-    Api, {self},
-};
-use crate::controller::watch::Watchable;
+use crate::controller::api::Api;
+use crate::kubernetes::kinds;
+use crate::kubernetes::watcher::Watchable;
 
 argo_types! {
     /// No more is read of a Deployment, since the watch shows every one.
@@ -95,7 +94,7 @@ impl Deployment {
     ) -> Result<Option<String>, RequestError> {
         let (Some(argo), home) = (self.argo(), self.metadata.namespace.as_str()) else { return Ok(None) };
         let name = argo.flag("configmap").unwrap_or("workflow-controller-configmap");
-        let config_map = match api.of(api::CONFIG_MAPS, home).get(name).await {
+        let config_map = match api.of(kinds::CONFIG_MAPS, home).get(name).await {
             Err(RequestError::NotFound | RequestError::Refused(_) | RequestError::Denied(..)) => Value::Null,
             other => other?,
         };
@@ -129,7 +128,7 @@ impl Deployment {
                 "resourceAttributes": {"group": "argoproj.io", "resource": "workflows", "verb": "update", "namespace": namespace},
             },
         });
-        Ok(api.of(api::ACCESS_REVIEWS, "").create(&review).await?["status"]["allowed"] == true)
+        Ok(api.of(kinds::ACCESS_REVIEWS, "").create(&review).await?["status"]["allowed"] == true)
     }
 }
 

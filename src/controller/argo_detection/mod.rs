@@ -11,7 +11,6 @@ use std::time::Duration;
 use futures::stream::{BoxStream, SelectAll};
 use futures::{FutureExt, StreamExt};
 use jiff::{SignedDuration, Timestamp};
-use kube::runtime::watcher::Config as Selection;
 use podreeve_engine::admission::ArgoControllers;
 use podreeve_engine::managed_fields::ARGO_CONTROLLER;
 use podreeve_engine::pod::{Pod, WATCH_LABEL};
@@ -22,11 +21,10 @@ use serde_json::Value;
 use tokio::sync::watch::{Receiver, Sender};
 
 use self::deployment::Deployment;
-use super::api::{
-    Api, {self},
-};
-use super::watch::{named, watch};
+use super::api::Api;
 use super::worker::sleep_until;
+use crate::kubernetes::kinds;
+use crate::kubernetes::watcher::{Selection, named};
 
 /// How soon a change to an Argo controller's ConfigMap or rights is seen.
 const REVIEW_EVERY: Duration = Duration::from_secs(15);
@@ -85,23 +83,23 @@ impl ArgoDetector {
         let pods =
             Selection::default().labels(&labels).fields("status.phase!=Succeeded,status.phase!=Failed");
         let mut watches =
-            vec![watch(api, api::PODS, managed, pods).map(|change| Seen::Pod(change.into())).boxed()];
+            vec![api.watch(kinds::PODS, managed, pods).map(|change| Seen::Pod(change.into())).boxed()];
         let elsewhere = argo_namespace.filter(|argo| !managed.is_empty() && *argo != managed);
         for namespace in [managed].into_iter().chain(elsewhere) {
             // A watch that is forbidden would only keep trying.
-            for kind in [api::LEASES, api::DEPLOYMENTS] {
+            for kind in [kinds::LEASES, kinds::DEPLOYMENTS] {
                 api.of(kind, namespace).list(&format!("metadata.name={lease}")).await?;
             }
             let (one, other) = (namespace.to_owned(), namespace.to_owned());
-            let leases = watch(api, api::LEASES, namespace, named(&lease));
-            let deployments = watch(api, api::DEPLOYMENTS, namespace, Selection::default());
+            let leases = api.watch(kinds::LEASES, namespace, named(&lease));
+            let deployments = api.watch(kinds::DEPLOYMENTS, namespace, Selection::default());
             watches.push(leases.map(move |change| Seen::Lease(one.clone(), change)).boxed());
             watches.push(deployments.map(move |change| Seen::Deployment(other.clone(), change)).boxed());
         }
         let listings = futures::future::join_all(watches.iter_mut().map(StreamExt::next)).await;
         let (leases, deployments, served, pods, argo_controllers) = Default::default();
         let mut watcher = Self {
-            api: api.in_turn(),
+            api: api.new_sender(),
             instance_id: instance_id.into(),
             argo_namespace: argo_namespace.map(Into::into),
             changes: watches.into_iter().collect(),

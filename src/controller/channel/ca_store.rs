@@ -4,6 +4,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use futures::StreamExt;
 use podreeve_engine::reconciler::RequestError;
 use podreeve_engine::watch::PartialObjectMetadata;
@@ -11,12 +12,11 @@ use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 use super::authority::{CaError, CertificateAuthority, SECRET};
-use crate::controller::api::{
-    Api, {self},
-};
-use crate::controller::watch::{named, watch};
+use crate::controller::api::Api;
+use crate::kubernetes::kinds;
+use crate::kubernetes::watcher::named;
 
-const REST_AFTER_FAILURE: Duration = Duration::from_secs(5);
+const RETRY_EVERY: Duration = Duration::from_secs(5);
 
 pub struct CaStore {
     api: Api,
@@ -29,7 +29,7 @@ impl CaStore {
     pub async fn open(api: &Api, namespace: &str) -> Result<Self, CaError> {
         let authority = read_or_store(api, namespace, CertificateAuthority::first).await?;
         let tls = watch::Sender::new(authority.server_config()?.into());
-        Ok(Self { api: api.apart(), namespace: namespace.into(), authority, tls })
+        Ok(Self { api: api.with_own_queue(), namespace: namespace.into(), authority, tls })
     }
 
     /// What a new pod is to trust, as PEM.
@@ -44,25 +44,28 @@ impl CaStore {
     /// Calls `rotated` with each new [`certificate`](Self::certificate), once that is being served.
     pub async fn follow(mut self, rotated: impl Fn(&str)) -> Infallible {
         let mut changes =
-            Box::pin(watch::<PartialObjectMetadata>(&self.api, api::SECRETS, &self.namespace, named(SECRET)));
+            Box::pin(self.api.watch::<PartialObjectMetadata>(kinds::SECRETS, &self.namespace, named(SECRET)));
         loop {
             changes.next().await;
-            while let Err(error) = self.refresh(&rotated).await {
-                tracing::error!("{error}; keeping the last good authority");
-                tokio::time::sleep(REST_AFTER_FAILURE).await;
+            let load = (|| self.load_if_changed())
+                .retry(ConstantBuilder::new().with_delay(RETRY_EVERY).without_max_times())
+                .notify(|error, _| tracing::error!("{error}; keeping the last good authority"));
+            if let Ok(Some((authority, tls))) = load.await {
+                self.tls.send_replace(tls);
+                self.authority = authority;
+                rotated(self.certificate());
+                tracing::info!("the channel's certificate authority has been rotated");
             }
         }
     }
 
-    async fn refresh(&mut self, rotated: impl Fn(&str)) -> Result<(), CaError> {
+    async fn load_if_changed(&self) -> Result<Option<(CertificateAuthority, TlsAcceptor)>, CaError> {
         let stored = read_or_store(&self.api, &self.namespace, || self.authority.successor()).await?;
-        if stored.certificate != self.authority.certificate {
-            self.tls.send_replace(stored.server_config()?.into());
-            self.authority = stored;
-            rotated(self.certificate());
-            tracing::info!("the channel's certificate authority has been rotated");
+        if stored.certificate == self.authority.certificate {
+            return Ok(None);
         }
-        Ok(())
+        let tls = stored.server_config()?.into();
+        Ok(Some((stored, tls)))
     }
 }
 
@@ -71,7 +74,7 @@ async fn read_or_store(
     namespace: &str,
     make: impl FnOnce() -> Result<CertificateAuthority, CaError>,
 ) -> Result<CertificateAuthority, CaError> {
-    let secrets = api.of(api::SECRETS, namespace);
+    let secrets = api.of(kinds::SECRETS, namespace);
     let secret = match secrets.get(SECRET).await {
         Err(RequestError::NotFound) => match secrets.create(&make()?.to_secret()).await {
             Err(RequestError::AlreadyExists) => secrets.get(SECRET).await?, // another replica was quicker

@@ -28,12 +28,11 @@ use tokio_rustls::server::TlsStream;
 pub use self::authority::CaError;
 pub use self::ca_store::CaStore;
 use self::session::{ConnectionCounts, Session};
-use super::api::{
-    Api, {self},
-};
+use super::api::Api;
 use super::connection_limiter::{ConnectionLimiter, ConnectionPermit};
 use super::dispatch::Route;
 use super::metrics::Metrics;
+use crate::kubernetes::kinds;
 
 /// From connecting to being let in.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -65,7 +64,7 @@ pub async fn serve(
     // Token reviews have slots of their own, so that a flood of them delays no workflow's writes.
     let door = Arc::new(Authenticator {
         tls,
-        api: api.apart(),
+        api: api.with_own_queue(),
         routes,
         connection_counts: ConnectionCounts::default(),
         metrics,
@@ -152,7 +151,7 @@ impl Authenticator {
     /// The UID of the pod that a token is bound to.
     async fn review(&self, token: &str) -> Result<String, StatusCode> {
         let review = json!({"spec": {"token": token, "audiences": [AUDIENCE]}});
-        let review = self.api.of(api::TOKEN_REVIEWS, "").create(&review).await.map_err(|failure| {
+        let review = self.api.of(kinds::TOKEN_REVIEWS, "").create(&review).await.map_err(|failure| {
             tracing::warn!(%failure, "cannot review an executor's token");
             StatusCode::SERVICE_UNAVAILABLE
         })?;

@@ -20,9 +20,8 @@ use tokio::time::{Instant, sleep_until};
 
 use self::transition_log::TransitionLog;
 pub use self::transition_log::{Transition, TransitionKind};
-use super::api::{
-    Api, {self},
-};
+use super::api::Api;
+use crate::kubernetes::kinds;
 
 const QUEUE: usize = 1000;
 /// Twenty a second, for all workflows together.
@@ -40,7 +39,7 @@ impl EventQueue {
     /// Starts that task, which ends with the last `EventQueue`.
     pub fn open(api: &Api) -> Self {
         let ((queue, events), dropped) = (mpsc::channel(QUEUE), Arc::<AtomicUsize>::default());
-        tokio::spawn(send(api.apart(), events, dropped.clone()));
+        tokio::spawn(send(api.with_own_queue(), events, dropped.clone()));
         Self { queue, dropped }
     }
 
@@ -55,7 +54,7 @@ async fn send(api: Api, mut events: mpsc::Receiver<Value>, dropped: Arc<AtomicUs
     while let Some(event) = events.recv().await {
         let began = Instant::now();
         let namespace = event["metadata"]["namespace"].as_str().unwrap_or_default();
-        let failure = api.of(api::EVENTS, namespace).create(&event).await.err();
+        let failure = api.of(kinds::EVENTS, namespace).create(&event).await.err();
         let count = dropped.fetch_add(failure.is_some().into(), Ordering::Relaxed);
         if (count > 0 || failure.is_some()) && began >= quiet_until {
             let (count, failure) = (dropped.swap(0, Ordering::Relaxed), failure.map(|it| it.to_string()));

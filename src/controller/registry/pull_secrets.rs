@@ -7,9 +7,8 @@ use oci_client::secrets::RegistryAuth;
 use podreeve_engine::reconciler::RequestError;
 use serde_json::Value;
 
-use crate::controller::api::{
-    Api, {self},
-};
+use crate::controller::api::Api;
+use crate::kubernetes::kinds;
 
 #[derive(Default)]
 pub struct PullSecrets {
@@ -35,11 +34,11 @@ impl PullSecrets {
         let mut holder = access.clone();
         if holder["imagePullSecrets"].is_null() {
             let account = access["serviceAccountName"].as_str().unwrap_or("default");
-            holder = optional(api.of(api::SERVICE_ACCOUNTS, namespace).get(account).await)?;
+            holder = optional(api.of(kinds::SERVICE_ACCOUNTS, namespace).get(account).await)?;
         }
         for secret in holder["imagePullSecrets"].as_array().into_iter().flatten() {
             let Some(name) = secret["name"].as_str() else { continue };
-            logins.extend(read_logins(&optional(api.of(api::SECRETS, namespace).get(name).await)?));
+            logins.extend(read_logins(&optional(api.of(kinds::SECRETS, namespace).get(name).await)?));
         }
         Ok(Self { logins, denial })
     }

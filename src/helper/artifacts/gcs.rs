@@ -18,6 +18,7 @@ use super::token::{
 };
 use super::{ArtifactTransfer, Error};
 use crate::network::errors::{explain, hide};
+use crate::network::form;
 use crate::network::redirects::Secrets;
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
@@ -95,7 +96,7 @@ impl ExternalAccount {
     }
 
     async fn exchange(&self, client: &Client, subject: &str) -> Issued<GcpCredential> {
-        let form = token::form(&[
+        let body = form::encode(&[
             ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
             ("requested_token_type", "urn:ietf:params:oauth:token-type:access_token"),
             ("audience", &self.audience),
@@ -104,7 +105,8 @@ impl ExternalAccount {
             ("subject_token", subject),
         ]);
         let answer =
-            token::ask(client.post(&self.token_url).header(CONTENT_TYPE, token::FORM).body(form)).await?;
+            token::ask(client.post(&self.token_url).header(CONTENT_TYPE, form::MEDIA_TYPE).body(body))
+                .await?;
         let bearer = field(&answer, "access_token")?;
         let Some(url) = &self.service_account_impersonation_url else {
             let seconds =

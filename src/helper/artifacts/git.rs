@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
+use backon::BlockingRetryable;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use nix::unistd::{User, getegid, geteuid};
@@ -18,10 +19,10 @@ use tempfile::NamedTempFile;
 use super::{ArtifactTransfer, Error};
 use crate::network::errors::hide;
 
-/// The pauses between tries, in seconds.
-const PAUSES: [u64; 3] = [1, 4, 15];
-/// git has one exit status for every failure, so its words must tell which may pass.
-const PASSING: [&str; 10] = [
+/// The delay before each retry, in seconds.
+const BACKOFF: [u64; 3] = [1, 4, 15];
+/// git has one exit status for every failure, so only its message tells whether a retry can help.
+const TRANSIENT_MESSAGES: [&str; 10] = [
     "could not resolve",
     "connection refused",
     "connection reset",
@@ -59,19 +60,15 @@ impl ArtifactTransfer {
         // git does not inherit the descriptor that the path goes through.
         let real = folder.parent().map(Path::canonicalize).transpose()?.unwrap_or_default();
         let session = self.session(git, real.join(folder.file_name().unwrap_or_default()))?;
-        let mut pauses = PAUSES.into_iter();
-        loop {
-            fs::create_dir(folder)?;
-            match (session.check_out(git), pauses.next()) {
-                (Err(Error::Remote(words)), Some(pause))
-                    if PASSING.iter().any(|sign| words.to_lowercase().contains(sign)) =>
-                {
-                    fs::remove_dir_all(folder)?;
-                    std::thread::sleep(Duration::from_secs(pause));
-                }
-                (result, _) => return result,
+        let mut is_retry = false;
+        let attempt = || {
+            if std::mem::replace(&mut is_retry, true) {
+                fs::remove_dir_all(folder)?;
             }
-        }
+            fs::create_dir(folder)?;
+            session.check_out(git)
+        };
+        attempt.retry(BACKOFF.map(Duration::from_secs).into_iter()).when(is_transient).call()
     }
 
     fn session(&self, git: &Git, folder: PathBuf) -> Result<Session, Error> {
@@ -116,6 +113,12 @@ impl ArtifactTransfer {
             passwd: passwd_entry()?,
         })
     }
+}
+
+fn is_transient(error: &Error) -> bool {
+    let Error::Remote(message) = error else { return false };
+    let message = message.to_lowercase();
+    TRANSIENT_MESSAGES.iter().any(|phrase| message.contains(phrase))
 }
 
 /// ssh refuses to run as a user who has no name, such as one that OpenShift has assigned.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::Retryable;
 use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
 use object_store::CredentialProvider;
@@ -12,8 +13,8 @@ use tokio::sync::Mutex;
 
 use crate::network::errors::explain;
 
-/// The pauses between tries, in seconds.
-const PAUSES: [u64; 3] = [1, 4, 15];
+/// The delay before each retry, in seconds.
+const BACKOFF: [u64; 3] = [1, 4, 15];
 /// A request's retries must not outlast the credential that it began with.
 const MARGIN: SignedDuration = SignedDuration::from_mins(5);
 
@@ -57,17 +58,24 @@ impl<T: Send + Sync> CredentialProvider for Renewing<T> {
     }
 }
 
-/// Sends a request, and again after a fault that may pass.
+/// Sends a request, and retries it after a network error, a 429 or a 5xx. Returns the last response, whatever it is.
 pub async fn send(request: RequestBuilder) -> Result<Response, String> {
-    let is_passing = |status: StatusCode| status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
-    for pause in PAUSES {
-        let Some(copy) = request.try_clone() else { break };
-        match copy.send().await {
-            Ok(response) if !is_passing(response.status()) => return Ok(response),
-            _ => tokio::time::sleep(Duration::from_secs(pause)).await,
+    let describe = |error: reqwest::Error| explain(&error.without_url());
+    let (client, request) = request.build_split();
+    let request = request.map_err(describe)?;
+    let attempt = || async {
+        let copy = request.try_clone().expect("only a streamed body cannot be cloned, and no caller has one");
+        match client.execute(copy).await {
+            Ok(response) if !is_transient(response.status()) => Ok(response),
+            transient => Err(Box::new(transient)),
         }
-    }
-    request.send().await.map_err(|error| explain(&error.without_url()))
+    };
+    let result = attempt.retry(BACKOFF.map(Duration::from_secs).into_iter()).await;
+    result.or_else(|last| *last).map_err(describe)
+}
+
+fn is_transient(status: StatusCode) -> bool {
+    status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
 }
 
 /// The body of a successful answer.
@@ -76,10 +84,4 @@ pub async fn ask(request: RequestBuilder) -> Result<String, String> {
     let (status, host) = (response.status(), response.url().host_str().unwrap_or_default().to_owned());
     let body = response.text().await.map_err(|error| explain(&error.without_url()))?;
     if status.is_success() { Ok(body) } else { Err(format!("{host} answered {status}: {body}")) }
-}
-
-pub const FORM: &str = "application/x-www-form-urlencoded";
-
-pub fn form(fields: &[(&str, &str)]) -> String {
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{Seek, Write};
 use std::time::Duration;
 
+use backon::BlockingRetryable;
 use podreeve_model::manifest::HttpSource;
 use reqwest::{RequestBuilder, StatusCode};
 
@@ -12,15 +13,15 @@ use super::{ArtifactTransfer, Error};
 use crate::network::errors::explain;
 use crate::network::redirects::Secrets;
 
-/// The pauses between tries, in seconds.
-const PAUSES: [u64; 5] = [1, 2, 4, 8, 15];
+/// The delay before each retry, in seconds.
+const BACKOFF: [u64; 5] = [1, 2, 4, 8, 15];
 /// An artifact's header cannot come from a Secret, so any other may hold a token.
 const PLAIN_HEADERS: [&str; 5] =
     ["Accept", "Accept-Encoding", "Accept-Language", "Content-Type", "User-Agent"];
 
 enum FetchError {
-    Passing(String),
-    Lasting(Error),
+    Transient(String),
+    Permanent(Error),
 }
 
 impl ArtifactTransfer {
@@ -36,23 +37,23 @@ impl ArtifactTransfer {
             if user.is_some() || password.is_some() { Secrets::Login } else { Secrets::of_url(&source.url) };
         let client = Connector::default().client(None, secrets.fold(login, Secrets::max));
         let client = client.map_err(|error| Error::Remote(explain(&error)))?;
-        let mut pauses = PAUSES.into_iter();
-        loop {
+        let attempt = || {
             let headers = source.headers.iter();
             let mut request = headers
                 .fold(client.get(&source.url), |request, header| request.header(&header.name, &header.value));
             if user.is_some() || password.is_some() {
                 request = request.basic_auth(user.as_deref().unwrap_or_default(), password.as_deref());
             }
-            let tried = self.runtime.block_on(try_once(request, file));
-            file.rewind()?;
-            match (tried, pauses.next()) {
-                (Ok(()), _) => return Ok(()),
-                (Err(FetchError::Lasting(error)), _) => return Err(error),
-                (Err(FetchError::Passing(reason)), None) => return Err(Error::Remote(reason)),
-                (Err(FetchError::Passing(_)), Some(pause)) => std::thread::sleep(Duration::from_secs(pause)),
-            }
-            file.set_len(0)?;
+            file.set_len(0)
+                .and_then(|()| file.rewind())
+                .map_err(|error| FetchError::Permanent(error.into()))?;
+            self.runtime.block_on(try_once(request, file))
+        };
+        let retried = attempt.retry(BACKOFF.map(Duration::from_secs).into_iter());
+        match retried.when(|error| matches!(error, FetchError::Transient(_))).call() {
+            Ok(()) => Ok(file.rewind()?),
+            Err(FetchError::Permanent(error)) => Err(error),
+            Err(FetchError::Transient(reason)) => Err(Error::Remote(reason)),
         }
     }
 }
@@ -63,8 +64,8 @@ async fn try_once(request: RequestBuilder, file: &mut File) -> Result<(), FetchE
         error.is_builder() || error.is_redirect(),
         explain(&error.without_url()),
     ) {
-        (true, reason) => FetchError::Lasting(Error::Invalid(reason)),
-        (false, reason) => FetchError::Passing(reason),
+        (true, reason) => FetchError::Permanent(Error::Invalid(reason)),
+        (false, reason) => FetchError::Transient(reason),
     };
     let mut response = request.send().await.map_err(broken)?;
     let (status, path) = (response.status(), response.url().path().to_owned());
@@ -72,16 +73,16 @@ async fn try_once(request: RequestBuilder, file: &mut File) -> Result<(), FetchE
     match status {
         _ if status.is_success() => {}
         StatusCode::NOT_FOUND => {
-            return Err(FetchError::Lasting(Error::Missing(format!("the URL's path {path}"))));
+            return Err(FetchError::Permanent(Error::Missing(format!("the URL's path {path}"))));
         }
         StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
-            return Err(FetchError::Passing(answer));
+            return Err(FetchError::Transient(answer));
         }
-        _ if status.is_server_error() => return Err(FetchError::Passing(answer)),
-        _ => return Err(FetchError::Lasting(Error::Remote(answer))),
+        _ if status.is_server_error() => return Err(FetchError::Transient(answer)),
+        _ => return Err(FetchError::Permanent(Error::Remote(answer))),
     }
     while let Some(chunk) = response.chunk().await.map_err(broken)? {
-        file.write_all(&chunk).map_err(|error| FetchError::Lasting(error.into()))?;
+        file.write_all(&chunk).map_err(|error| FetchError::Permanent(error.into()))?;
     }
     Ok(())
 }

@@ -4,15 +4,16 @@
 //! `patch` write the step's identity into an annotation, in the same request as their change, and a
 //! later try that finds it there is done. `apply` is the same however often it is sent.
 
-use hyper::Method;
 use jiff::Timestamp;
 use podreeve_engine::pod::task::{Task, digest};
 use podreeve_model::manifest::Flags;
 use serde_json::{Value, json};
 
 use super::Error;
-use super::api::{Api, CONFLICT, FORBIDDEN, JSON, NOT_FOUND, escape, persist};
+use super::api::retry;
 use super::objects::{Target, metadata};
+use crate::kubernetes::StatusReason::{Conflict, Forbidden, NotFound};
+use crate::kubernetes::{Client, PatchType, Request};
 
 /// The identities of the last steps that changed the object, with commas between.
 const MARKS: &str = "podreeve.dev/changed-by";
@@ -23,15 +24,8 @@ const PREFIX_LIMIT: usize = 58;
 const SUFFIX_LENGTH: usize = 5;
 const NAMES_TRIED: usize = 8;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Strategy {
-    Strategic,
-    Merge,
-    Json,
-}
-
 pub struct Actor<'a> {
-    pub api: &'a Api,
+    pub client: &'a Client,
     pub task: &'a Task,
     pub flags: &'a Flags,
 }
@@ -44,7 +38,7 @@ impl Actor<'_> {
             return self.create_named(target, false).await;
         } else if prefix.is_empty() {
             // Only a review, which is not stored, can be nameless. The server refuses anything else.
-            return persist(async |_| self.post(target, &target.body).await).await;
+            return retry(async |_| self.post(target, &target.body).await).await;
         }
         // The name is worked out here, so that every try asks for the same one.
         let prefix = &prefix[..prefix.floor_char_boundary(PREFIX_LIMIT)];
@@ -52,33 +46,35 @@ impl Actor<'_> {
         loop {
             let suffix = digest(&format!("{} {place} {turn}", self.task.identity), SUFFIX_LENGTH);
             match self.create_named(&target.named(&format!("{prefix}{suffix}")), true).await {
-                Err(Error::Refused { code: CONFLICT, .. }) if turn + 1 < NAMES_TRIED => turn += 1,
+                Err(Error::Refused { reason: Conflict(_), .. }) if turn + 1 < NAMES_TRIED => turn += 1,
                 outcome => return outcome,
             }
         }
     }
 
     async fn create_named(&self, target: &Target, generated: bool) -> Result<Value, Error> {
-        let (path, mut body) = (target.path()?, target.body.clone());
+        // An object whose name cannot be looked up must not be created, since a retry could not find it.
+        target.collection().get(target.required_name()?)?;
+        let mut body = target.body.clone();
         let own = mapping(&mut body["metadata"]);
         own["name"] = target.name.as_str().into();
         mark(own, self.task.identity.as_str().into());
-        persist(async |doubt| {
-            let (code, message) = match self.post(target, &body).await {
-                Err(Error::Refused { code, message }) => (code, message),
+        retry(async |doubt| {
+            let (reason, message) = match self.post(target, &body).await {
+                Err(Error::Refused { reason, message }) => (reason, message),
                 outcome => return outcome,
             };
             // A quota or a webhook may refuse the second create before the name is found to be taken.
-            match self.api.find(&path).await {
+            match target.find(self.client).await {
                 Ok(Some(found)) if self.has_marked(&found) => Ok(found),
                 // With no right to look, a generated name is proof enough.
-                Err(Error::Refused { code: FORBIDDEN, .. })
-                    if code == CONFLICT && generated && (doubt || self.task.resumed) =>
+                Err(Error::Refused { reason: Forbidden(_), .. })
+                    if matches!(reason, Conflict(_)) && generated && (doubt || self.task.resumed) =>
                 {
                     Ok(body.clone())
                 }
-                Err(unanswered @ Error::Unanswered(_)) => Err(unanswered),
-                _ => Err(Error::Refused { code, message }),
+                Err(transient @ Error::Transient(_)) => Err(transient),
+                _ => Err(Error::Refused { reason, message }),
             }
         })
         .await
@@ -88,11 +84,11 @@ impl Actor<'_> {
     /// own apply does.
     pub async fn apply(&self, target: &Target) -> Result<Value, Error> {
         let force = self.flags.force_conflicts || !self.flags.server_side;
-        let path = format!("{}?{}&force={force}", target.path()?, self.options("kubectl"));
-        let media = "application/apply-patch+yaml";
-        match persist(async |_| self.api.send(Method::PATCH, &path, media, &target.body).await).await {
+        let request = target.collection().patch(target.required_name()?, PatchType::Apply, &target.body)?;
+        let request = request.query("force", &force.to_string());
+        match retry(async |_| self.write(request.clone(), "kubectl").await).await {
             // kubectl needs no right to patch in order to apply an object that is new.
-            Err(refusal @ Error::Refused { code: FORBIDDEN, .. }) if !self.flags.server_side => {
+            Err(refusal @ Error::Refused { reason: Forbidden(_), .. }) if !self.flags.server_side => {
                 self.create_named(target, false).await.or(Err(refusal))
             }
             outcome => outcome,
@@ -100,55 +96,54 @@ impl Actor<'_> {
     }
 
     pub async fn replace(&self, target: &Target) -> Result<Value, Error> {
-        self.change(target, Method::PUT, JSON, |_, stamp| Ok(stamped(&target.body, stamp))).await
+        let name = target.required_name()?;
+        let request = |_: &Value, stamp: &Value| {
+            Ok(target.collection().replace(name, &stamped(&target.body, stamp))?)
+        };
+        self.change(target, request).await
     }
 
-    pub async fn patch(&self, target: &Target, strategy: Strategy) -> Result<Value, Error> {
-        let media = match strategy {
-            Strategy::Strategic => "application/strategic-merge-patch+json",
-            Strategy::Merge => "application/merge-patch+json",
-            Strategy::Json => "application/json-patch+json",
+    pub async fn patch(&self, target: &Target, patch_type: PatchType) -> Result<Value, Error> {
+        let name = target.required_name()?;
+        let request = |current: &Value, stamp: &Value| {
+            let patch = match patch_type {
+                // A patch that clears the annotations leaves no place for the mark, and is harmless to send twice.
+                _ if target.body.pointer("/metadata/annotations") == Some(&Value::Null) => {
+                    target.body.clone()
+                }
+                PatchType::Json => stamped_operations(&target.body, current, stamp)?,
+                PatchType::Strategic | PatchType::Merge | PatchType::Apply => stamped(&target.body, stamp),
+            };
+            Ok(target.collection().patch(name, patch_type, &patch)?)
         };
-        let write = |current: &Value, stamp: &Value| match strategy {
-            // Clearing the annotations leaves no place for the mark, and is harmless to do twice.
-            _ if target.body.pointer("/metadata/annotations") == Some(&Value::Null) => {
-                Ok(target.body.clone())
-            }
-            Strategy::Strategic | Strategy::Merge => Ok(stamped(&target.body, stamp)),
-            Strategy::Json => stamped_operations(&target.body, current, stamp),
-        };
-        self.change(target, Method::PATCH, media, write).await
+        self.change(target, request).await
     }
 
-    /// Sends what `write` makes of the object as it is and of the metadata that marks it. That holds the
-    /// resource version that was read, so two tries cannot both succeed, even at the same time.
+    /// Reads the object, and sends the request that `build` makes from it and from the metadata that marks it.
+    /// That metadata has the resource version that was read, so two tries cannot both succeed.
     async fn change(
         &self,
         target: &Target,
-        method: Method,
-        media: &str,
-        write: impl Fn(&Value, &Value) -> Result<Value, Error>,
+        build: impl Fn(&Value, &Value) -> Result<Request, Error>,
     ) -> Result<Value, Error> {
-        let path = target.path()?;
-        let with_options = format!("{path}?{}", self.options("podreeve"));
-        persist(async |_| {
-            let current = self.api.get(&path).await?;
+        retry(async |_| {
+            let current = target.get(self.client).await?;
             if self.has_marked(&current) {
                 return Ok(current);
             }
             let kept: Vec<_> =
                 [&*self.task.identity].into_iter().chain(marks(&current)).take(MARKS_KEPT).collect();
             let version = metadata(&current, "resourceVersion");
-            let body = write(
+            let request = build(
                 &current,
                 &json!({"resourceVersion": version, "annotations": {MARKS: kept.join(",")}}),
             )?;
-            match self.api.send(method.clone(), &with_options, media, &body).await {
+            match self.write(request, "podreeve").await {
                 // A version that the user gave is the user's own precondition, and stands.
-                Err(Error::Refused { code: CONFLICT, message })
+                Err(Error::Refused { reason: Conflict(_), message })
                     if ["", version].contains(&metadata(&target.body, "resourceVersion")) =>
                 {
-                    Err(Error::Unanswered(message))
+                    Err(Error::Transient(message))
                 }
                 outcome => outcome,
             }
@@ -158,27 +153,27 @@ impl Actor<'_> {
 
     /// Returns the UID of the object if it is still there, held by finalizers or a grace period.
     pub async fn delete(&self, target: &Target) -> Result<Option<String>, Error> {
-        let path = target.path()?;
+        let name = target.required_name()?;
         // As in kubectl, 0 is not a forced deletion.
         let grace = self.flags.grace_period.filter(|seconds| *seconds >= 0).map(|seconds| seconds.max(1));
         let policy = self.flags.cascade.unwrap_or("Background");
-        persist(async |doubt| {
+        retry(async |doubt| {
             let mut options = json!({"propagationPolicy": policy, "gracePeriodSeconds": grace});
             if doubt || self.task.resumed {
                 // An object that is younger than the step has taken the place of the one that was deleted.
-                match self.api.find(&path).await {
+                match target.find(self.client).await {
                     Ok(Some(found)) if !self.is_younger(&found) => {
                         options["preconditions"] = json!({"uid": found["metadata"]["uid"]});
                     }
                     Ok(_) => return Ok(None),
-                    Err(Error::Refused { code: FORBIDDEN, .. }) => {}
+                    Err(Error::Refused { reason: Forbidden(_), .. }) => {}
                     Err(error) => return Err(error),
                 }
             }
-            match self.api.send(Method::DELETE, &path, JSON, &options).await {
+            match self.client.send(target.collection().delete(name, &options)?).await.map_err(Error::from) {
                 Ok(left) => Ok(left["metadata"]["uid"].as_str().map(String::from)),
-                Err(Error::Refused { code: NOT_FOUND, .. }) => Ok(None),
-                Err(Error::Refused { code: CONFLICT, message }) => Err(Error::Unanswered(message)),
+                Err(Error::Refused { reason: NotFound, .. }) => Ok(None),
+                Err(Error::Refused { reason: Conflict(_), message }) => Err(Error::Transient(message)),
                 Err(error) => Err(error),
             }
         })
@@ -186,15 +181,17 @@ impl Actor<'_> {
     }
 
     async fn post(&self, target: &Target, body: &Value) -> Result<Value, Error> {
-        let path = format!("{}?{}", target.collection(), self.options("podreeve"));
-        self.api.send(Method::POST, &path, JSON, body).await
+        self.write(target.collection().create(body), "podreeve").await
     }
 
-    fn options(&self, default_manager: &str) -> String {
-        let manager = escape(self.flags.field_manager.as_deref().unwrap_or(default_manager));
-        // kubectl validates all but a patch.
-        let default = if self.task.is_patch() { "Warn" } else { "Strict" };
-        format!("fieldManager={manager}&fieldValidation={}", self.flags.validation.unwrap_or(default))
+    /// Sends a request with the field manager and the validation that the template's flags ask for.
+    async fn write(&self, request: Request, default_manager: &str) -> Result<Value, Error> {
+        // kubectl validates strictly, except for a patch.
+        let default_validation = if self.task.is_patch() { "Warn" } else { "Strict" };
+        let request = request
+            .query("fieldManager", self.flags.field_manager.as_deref().unwrap_or(default_manager))
+            .query("fieldValidation", self.flags.validation.unwrap_or(default_validation));
+        Ok(self.client.send(request).await?)
     }
 
     fn has_marked(&self, object: &Value) -> bool {

@@ -5,7 +5,6 @@
 
 mod act;
 mod api;
-mod discovery;
 mod http;
 mod jq;
 mod json_path;
@@ -19,6 +18,8 @@ use std::{fs, io};
 
 use podreeve_engine::pod::task::{REASON_FILE, Task, Work};
 use podreeve_model::manifest::FlagError;
+
+use crate::kubernetes::StatusReason;
 
 /// What Argo's executor exits with when such a step fails. Retry expressions may look for it.
 const FAILED: u8 = 64;
@@ -36,10 +37,10 @@ enum Error {
     File(String, io::Error),
     /// The API server's own words, after what was asked of it.
     #[error("{message}")]
-    Refused { code: u16, message: String },
+    Refused { reason: StatusReason, message: String },
     /// The request may or may not have taken effect, and may work later.
     #[error("{0}")]
-    Unanswered(String),
+    Transient(String),
     /// The work was done, and its outcome is a failure.
     #[error("{0}")]
     Failed(String),

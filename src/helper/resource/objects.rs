@@ -6,12 +6,13 @@ use podreeve_model::manifest::Flags;
 use serde_json::Value;
 
 use super::Error;
-use super::api::{Api, escape, persist};
-use super::discovery::{Discovery, Kind};
+use super::api::retry;
+use crate::kubernetes::discovery::{ApiResource, Discovery};
+use crate::kubernetes::{Client, Collection, StatusReason};
 
 #[derive(Clone)]
 pub struct Target {
-    pub kind: Kind,
+    pub resource: ApiResource,
     pub namespace: String,
     /// Empty for an object that is yet to be given one.
     pub name: String,
@@ -20,18 +21,27 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn collection(&self) -> String {
-        self.kind.collection(&self.namespace)
+    pub fn collection(&self) -> Collection {
+        self.resource.collection(&self.namespace)
     }
 
-    /// A name comes from parameters, and must not lead anywhere but to one object of this kind.
-    pub fn path(&self) -> Result<String, Error> {
+    /// The name, for a request that cannot do without one.
+    pub fn required_name(&self) -> Result<&str, Error> {
         match self.name.as_str() {
-            "" => Err(Error::Invalid(format!("the {} has no metadata.name", self.kind.kind))),
-            name if matches!(name, "." | "..") || name.contains(['/', '%']) => {
-                Err(Error::Invalid(format!("{name:?} cannot be an object's name")))
-            }
-            name => Ok(format!("{}/{}", self.collection(), escape(name))),
+            "" => Err(Error::Invalid(format!("the {} has no metadata.name", self.resource.kind))),
+            name => Ok(name),
+        }
+    }
+
+    pub async fn get(&self, client: &Client) -> Result<Value, Error> {
+        Ok(client.send(self.collection().get(self.required_name()?)?).await?)
+    }
+
+    /// `None` if the object does not exist.
+    pub async fn find(&self, client: &Client) -> Result<Option<Value>, Error> {
+        match self.get(client).await {
+            Err(Error::Refused { reason: StatusReason::NotFound, .. }) => Ok(None),
+            found => found.map(Some),
         }
     }
 
@@ -42,7 +52,7 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} {}", self.kind.kind, self.name)
+        write!(formatter, "{} {}", self.resource.kind, self.name)
     }
 }
 
@@ -51,7 +61,11 @@ pub fn metadata<'a>(object: &'a Value, field: &str) -> &'a str {
 }
 
 /// All are looked up before any is acted on, so that a slip in the last leaves nothing half done.
-pub async fn of_manifest(api: &Api, documents: Vec<Value>, flags: &Flags) -> Result<Vec<Target>, Error> {
+pub async fn of_manifest(
+    client: &Client,
+    documents: Vec<Value>,
+    flags: &Flags,
+) -> Result<Vec<Target>, Error> {
     if flags.selects() {
         return Err(Error::Invalid("a selector or --all needs a type in `flags`, and no manifest".into()));
     }
@@ -59,7 +73,7 @@ pub async fn of_manifest(api: &Api, documents: Vec<Value>, flags: &Flags) -> Res
         Value::Array(items) if document["kind"] == "List" => items.clone(),
         _ => vec![document],
     });
-    let (mut discovery, mut targets) = (Discovery::new(api), Vec::new());
+    let (discovery, mut targets) = (Discovery::new(client), Vec::new());
     for body in unlisted {
         let (Some(api_version), Some(kind)) = (body["apiVersion"].as_str(), body["kind"].as_str()) else {
             return Err(Error::Invalid("each object in the manifest needs an apiVersion and a kind".into()));
@@ -70,7 +84,7 @@ pub async fn of_manifest(api: &Api, documents: Vec<Value>, flags: &Flags) -> Res
             return Err(Error::Invalid(format!("the {kind}'s metadata.{field} is not text: quote it")));
         }
         let namespace = match (metadata(&body, "namespace"), flags.namespace.as_deref()) {
-            ("", given) => given.unwrap_or(api.namespace()),
+            ("", given) => given.unwrap_or(client.kube().default_namespace()),
             (own, Some(given)) if own != given => {
                 return Err(Error::Invalid(format!(
                     "the manifest's namespace is {own:?}, and the flag's {given:?}"
@@ -78,9 +92,10 @@ pub async fn of_manifest(api: &Api, documents: Vec<Value>, flags: &Flags) -> Res
             }
             (own, _) => own,
         };
-        let kind = discovery.by_kind(api_version, kind).await?;
+        let resource = retry(async |_| Ok(discovery.by_kind(api_version, kind).await?)).await?;
+        let unknown = || Error::Invalid(format!("the cluster has no kind {kind:?} in {api_version:?}"));
         targets.push(Target {
-            kind,
+            resource: resource.ok_or_else(unknown)?,
             namespace: namespace.into(),
             name: metadata(&body, "name").into(),
             body,
@@ -89,24 +104,24 @@ pub async fn of_manifest(api: &Api, documents: Vec<Value>, flags: &Flags) -> Res
     Ok(targets)
 }
 
-pub async fn of_flags(api: &Api, flags: &Flags) -> Result<Vec<Target>, Error> {
-    let namespace = flags.namespace.as_deref().unwrap_or(api.namespace());
-    let (mut discovery, mut targets) = (Discovery::new(api), Vec::new());
-    for (word, name) in &flags.targets {
-        let kind = discovery.by_word(word).await?;
-        let any = Target { kind, namespace: namespace.into(), name: String::new(), body: Value::Null };
+pub async fn of_flags(client: &Client, flags: &Flags) -> Result<Vec<Target>, Error> {
+    let namespace = flags.namespace.as_deref().unwrap_or(client.kube().default_namespace());
+    let (discovery, mut targets) = (Discovery::new(client), Vec::new());
+    for (type_name, name) in &flags.targets {
+        let resource = (retry(async |_| Ok(discovery.by_type_name(type_name).await?)).await?)
+            .ok_or_else(|| Error::Invalid(format!("the cluster has no resource type {type_name:?}")))?;
+        let any = Target { resource, namespace: namespace.into(), name: String::new(), body: Value::Null };
         if let Some(name) = name {
             targets.push(any.named(name));
             continue;
         }
-        let [labels, fields] = [&flags.selector, &flags.field_selector]
-            .map(|given| escape(given.as_deref().unwrap_or_default()));
-        let path = format!("{}?labelSelector={labels}&fieldSelector={fields}", any.collection());
-        let mut list = persist(async |_| api.get(&path).await).await?;
+        let [labels, fields] =
+            [&flags.selector, &flags.field_selector].map(|given| given.as_deref().unwrap_or_default());
+        let mut list = retry(async |_| Ok(client.send(any.collection().list(labels, fields)).await?)).await?;
         for item in list["items"].as_array_mut().into_iter().flatten() {
             // A list's items do not say what they are.
-            item["apiVersion"] = any.kind.api_version.as_str().into();
-            item["kind"] = any.kind.kind.as_str().into();
+            item["apiVersion"] = any.resource.api_version.as_str().into();
+            item["kind"] = any.resource.kind.as_str().into();
             let named = any.named(metadata(item, "name"));
             targets.push(Target { body: item.take(), ..named });
         }

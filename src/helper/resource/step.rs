@@ -7,8 +7,8 @@ use podreeve_engine::pod::task::{Task, output_file};
 use podreeve_model::manifest::{Flags, Parameter, Resource, parse_documents};
 use serde_json::{Value, json};
 
-use super::act::{Actor, Strategy};
-use super::api::{Api, FORBIDDEN, NOT_FOUND, persist};
+use super::act::Actor;
+use super::api::{connect, retry};
 use super::jq::Jq;
 use super::json_path::JsonPath;
 use super::objects::{
@@ -18,6 +18,8 @@ use super::wait::{
     Conditions, {self},
 };
 use super::{Error, read, write};
+use crate::kubernetes::StatusReason::{Forbidden, NotFound};
+use crate::kubernetes::{Client, PatchType};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Action {
@@ -25,7 +27,7 @@ enum Action {
     Create,
     Apply,
     Replace,
-    Patch(Strategy),
+    Patch(PatchType),
     Delete,
 }
 
@@ -55,20 +57,20 @@ pub async fn run(
     let readings = task.outputs.iter().map(Reading::of).collect::<Result<Vec<_>, _>>()?;
     let documents = documents(resource)?;
 
-    let api = Api::connect(context).await?;
-    let mut targets = targets(&api, action, documents, &flags).await?;
+    let client = connect(context).await?;
+    let mut targets = targets(&client, action, documents, &flags).await?;
     match context {
         _ if !resource.set_owner_reference => {}
         // An owner that the cluster does not have would get the object collected at once.
         Some(_) => eprintln!("setOwnerReference has no effect in a local run"),
-        None => targets.iter_mut().try_for_each(|target| add_owner(target, action, task, &api))?,
+        None => targets.iter_mut().try_for_each(|target| add_owner(target, action, task, &client))?,
     }
     let is_list = targets.len() != 1 || flags.targets.iter().any(|(_, name)| name.is_none());
     if targets.is_empty() && action == Action::Get && conditions.await_anything() && !flags.ignore_not_found {
         return Err(Error::Failed("no object matches, so none can meet the successCondition".into()));
     }
 
-    let actor = Actor { api: &api, task, flags: &flags };
+    let actor = Actor { client: &client, task, flags: &flags };
     let mut objects = Vec::new();
     if action == Action::Delete {
         delete(&actor, &targets).await?;
@@ -79,7 +81,7 @@ pub async fn run(
             let target = target.named(metadata(&object, "name"));
             done.push((target, object));
         }
-        let waits = done.iter_mut().map(|(target, object)| conditions.wait(&api, target, object.take()));
+        let waits = done.iter_mut().map(|(target, object)| conditions.wait(&client, target, object.take()));
         objects = try_join_all(waits).await?;
     }
 
@@ -102,7 +104,7 @@ fn documents(resource: &Resource) -> Result<Vec<Value>, Error> {
 }
 
 async fn targets(
-    api: &Api,
+    client: &Client,
     action: Action,
     documents: Vec<Value>,
     flags: &Flags,
@@ -110,33 +112,33 @@ async fn targets(
     let invalid = |words: &str| Err(Error::Invalid(words.into()));
     match (action, &documents[..], flags.targets.is_empty()) {
         (_, [], true) => invalid("the manifest is empty, and `flags` name no object"),
-        (Action::Patch(Strategy::Json), _, true) => {
+        (Action::Patch(PatchType::Json), _, true) => {
             invalid("a JSON patch needs a type and a name in `flags`")
         }
-        (_, _, true) => objects::of_manifest(api, documents, flags).await,
-        (Action::Patch(strategy), [patch], false) if strategy == Strategy::Json || patch.is_object() => {
-            let targets = objects::of_flags(api, flags).await?;
+        (_, _, true) => objects::of_manifest(client, documents, flags).await,
+        (Action::Patch(strategy), [patch], false) if strategy == PatchType::Json || patch.is_object() => {
+            let targets = objects::of_flags(client, flags).await?;
             Ok(targets.into_iter().map(|target| Target { body: patch.clone(), ..target }).collect())
         }
         (Action::Patch(_), _, false) => {
             invalid("the manifest must be one patch, of the form that mergeStrategy says")
         }
-        (_, [], false) => objects::of_flags(api, flags).await,
+        (_, [], false) => objects::of_flags(client, flags).await,
         (_, _, false) => invalid("objects can be named in the manifest or in `flags`, not both"),
     }
 }
 
-fn add_owner(target: &mut Target, action: Action, task: &Task, api: &Api) -> Result<(), Error> {
+fn add_owner(target: &mut Target, action: Action, task: &Task, client: &Client) -> Result<(), Error> {
     match action {
         Action::Get | Action::Delete => return Ok(()),
-        Action::Patch(Strategy::Json) => {
+        Action::Patch(PatchType::Json) => {
             return Err(Error::Invalid("setOwnerReference cannot be used with a JSON patch".into()));
         }
         Action::Create | Action::Apply | Action::Replace | Action::Patch(_) => {}
     }
-    if !target.kind.namespaced {
+    if !target.resource.namespaced {
         eprintln!("warning: {target} has no namespace, so Kubernetes will not delete it with the workflow");
-    } else if target.namespace != api.namespace() {
+    } else if target.namespace != client.kube().default_namespace() {
         return Err(Error::Invalid(format!(
             "setOwnerReference cannot be used for {target}: Kubernetes deletes an object whose owner is in \
              another namespace at once"
@@ -163,8 +165,8 @@ async fn act(
         Action::Get if !actor.flags.targets.is_empty() && target.body.is_object() => {
             Ok(Some(target.body.clone()))
         }
-        Action::Get => match persist(async |_| actor.api.get(&target.path()?).await).await {
-            Err(Error::Refused { code: NOT_FOUND, .. }) if actor.flags.ignore_not_found => Ok(None),
+        Action::Get => match retry(async |_| target.get(actor.client).await).await {
+            Err(Error::Refused { reason: NotFound, .. }) if actor.flags.ignore_not_found => Ok(None),
             outcome => outcome.map(Some),
         },
         Action::Create => actor.create(target, place).await.map(Some),
@@ -183,8 +185,8 @@ async fn delete(actor: &Actor<'_>, targets: &[Target]) -> Result<(), Error> {
     }
     for (target, uid) in going.iter().filter(|_| !actor.flags.no_wait) {
         eprintln!("waiting for {target} to go");
-        match wait::until_gone(actor.api, target, uid).await {
-            Err(Error::Refused { code: FORBIDDEN, message }) => eprintln!("{message}; not waiting"),
+        match wait::until_gone(actor.client, target, uid).await {
+            Err(Error::Refused { reason: Forbidden(_), message }) => eprintln!("{message}; not waiting"),
             outcome => outcome?,
         }
     }
@@ -207,9 +209,9 @@ impl Action {
             ("apply", _) => Self::Apply,
             ("replace", _) => Self::Replace,
             ("delete", _) => Self::Delete,
-            ("patch", "" | "strategic") => Self::Patch(Strategy::Strategic),
-            ("patch", "merge") => Self::Patch(Strategy::Merge),
-            ("patch", "json") => Self::Patch(Strategy::Json),
+            ("patch", "" | "strategic") => Self::Patch(PatchType::Strategic),
+            ("patch", "merge") => Self::Patch(PatchType::Merge),
+            ("patch", "json") => Self::Patch(PatchType::Json),
             ("patch", other) => return Err(Error::Invalid(format!("there is no mergeStrategy {other:?}"))),
             (other, _) => return Err(Error::Invalid(format!("there is no action {other:?}"))),
         })

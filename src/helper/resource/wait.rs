@@ -8,8 +8,9 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Error;
-use super::api::{Api, escape};
 use super::objects::{Target, metadata};
+use crate::kubernetes::Client;
+use crate::kubernetes::watch_stream::WatchStream;
 
 /// A watch is begun anew this often, since a connection can die in silence.
 const WATCH_TIME: Duration = Duration::from_secs(120);
@@ -46,13 +47,13 @@ impl Conditions {
     }
 
     /// The object as it was when it met the conditions.
-    pub async fn wait(&self, api: &Api, target: &Target, object: Value) -> Result<Value, Error> {
+    pub async fn wait(&self, client: &Client, target: &Target, object: Value) -> Result<Value, Error> {
         if self.are_met(target, &object)? {
             return Ok(object);
         }
         let awaited: Vec<_> = self.success.iter().map(|requirement| requirement.written.as_str()).collect();
         eprintln!("waiting for {target} to have {}", awaited.join(", "));
-        follow(api, target, metadata(&object, "uid"), |seen| match seen {
+        follow(client, target, metadata(&object, "uid"), |seen| match seen {
             Some(object) => Ok(self.are_met(target, &object)?.then_some(object)),
             None => Err(Error::Failed(format!("{target} was deleted before it met its successCondition"))),
         })
@@ -60,21 +61,19 @@ impl Conditions {
     }
 }
 
-pub async fn until_gone(api: &Api, target: &Target, uid: &str) -> Result<(), Error> {
-    follow(api, target, uid, |seen| Ok(seen.is_none().then_some(()))).await
+pub async fn until_gone(client: &Client, target: &Target, uid: &str) -> Result<(), Error> {
+    follow(client, target, uid, |seen| Ok(seen.is_none().then_some(()))).await
 }
 
 /// Shows `judge` each state of the object with this UID, and `None` once it has gone, until it has a
 /// verdict. An API server that is away is waited for: the step's own deadlines are the bound.
 async fn follow<T>(
-    api: &Api,
+    client: &Client,
     target: &Target,
     uid: &str,
     judge: impl Fn(Option<Value>) -> Result<Option<T>, Error>,
 ) -> Result<T, Error> {
-    let path = target.path()?;
-    let selector = escape(&format!("metadata.name={}", target.name));
-    let watch_path = format!("{}?watch=true&fieldSelector={selector}", target.collection());
+    let (collection, name) = (target.collection(), target.required_name()?);
     let show = |seen: Option<Value>| judge(seen.filter(|object| metadata(object, "uid") == uid));
     let mut may_watch = true;
     loop {
@@ -83,7 +82,7 @@ async fn follow<T>(
             // The watch comes first, so that no deletion can fall between the two.
             let mut events = None;
             if may_watch {
-                match api.watch(&watch_path).await {
+                match WatchStream::open(client, &collection, name).await.map_err(Error::from) {
                     Err(Error::Refused { message, .. }) => {
                         eprintln!("{message}; looking every {} s instead", PACE.as_secs());
                         may_watch = false;
@@ -91,7 +90,7 @@ async fn follow<T>(
                     opened => events = Some(opened?),
                 }
             }
-            let mut verdict = show(api.find(&path).await?)?;
+            let mut verdict = show(target.find(client).await?)?;
             while verdict.is_none()
                 && let Some(events) = &mut events
                 && let Some(mut event) = events.next().await
@@ -107,7 +106,7 @@ async fn follow<T>(
         match timeout(WATCH_TIME, round).await {
             Ok(Ok(Some(verdict))) => return Ok(verdict),
             Ok(Ok(None)) | Err(_) => {}
-            Ok(Err(Error::Unanswered(reason))) => eprintln!("{reason}; trying again"),
+            Ok(Err(Error::Transient(reason))) => eprintln!("{reason}; trying again"),
             Ok(Err(error)) => return Err(error),
         }
         sleep_until(began + PACE).await;

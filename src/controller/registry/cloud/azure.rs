@@ -3,12 +3,12 @@
 use std::sync::LazyLock;
 
 use oci_client::secrets::RegistryAuth;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, RequestBuilder};
 
 use super::{ask, host_pattern};
+use crate::network::form;
 
 pub static HOST: LazyLock<Regex> = LazyLock::new(|| host_pattern(r"([a-z0-9-]+\.){1,2}azurecr\.(io|cn|us)"));
 
@@ -70,8 +70,11 @@ impl Acr {
             }
             None => {
                 fields.extend([("api-version", "2018-02-01"), ("resource", AUDIENCE)]);
-                let url =
-                    format!("{}/metadata/identity/oauth2/token?{}", self.metadata_service, encode(&fields));
+                let url = format!(
+                    "{}/metadata/identity/oauth2/token?{}",
+                    self.metadata_service,
+                    form::encode(&fields)
+                );
                 ask("the metadata service", client.get(url).header("metadata", "true")).await?
             }
         };
@@ -80,11 +83,5 @@ impl Acr {
 }
 
 fn post(client: &Client, url: &str, fields: &[(&str, &str)]) -> RequestBuilder {
-    client.post(url).header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(encode(fields))
-}
-
-fn encode(fields: &[(&str, &str)]) -> String {
-    const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-    let pairs = fields.iter().map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, RESERVED)));
-    pairs.collect::<Vec<_>>().join("&")
+    client.post(url).header(CONTENT_TYPE, form::MEDIA_TYPE).body(form::encode(fields))
 }

@@ -11,6 +11,7 @@ use crate::helper::artifacts::token::{
     Issued, Renewing, {self},
 };
 use crate::network::errors::explain;
+use crate::network::form;
 
 #[derive(Clone)]
 pub struct AssumedRole {
@@ -54,19 +55,19 @@ impl AssumedRole {
     }
 
     async fn assume(&self) -> Issued<AwsCredential> {
-        let form = token::form(&[
+        let body = form::encode(&[
             ("Action", "AssumeRole"),
             ("Version", "2011-06-15"),
             ("RoleArn", &self.arn),
             ("RoleSessionName", "podreeve"),
         ]);
-        let request = hyper::Request::post(self.endpoint.as_str()).header(CONTENT_TYPE, token::FORM);
+        let request = hyper::Request::post(self.endpoint.as_str()).header(CONTENT_TYPE, form::MEDIA_TYPE);
         let mut request =
-            request.body(HttpRequestBody::from(form.clone())).map_err(|error| explain(&error))?;
+            request.body(HttpRequestBody::from(body.clone())).map_err(|error| explain(&error))?;
         let source = self.source.get_credential().await.map_err(|error| explain(&error))?;
         let signed = AwsAuthorizer::new(&source, "sts", &self.region).try_authorize(&mut request, None);
         signed.map_err(|error| explain(&error))?;
-        let request = self.client.post(self.endpoint.clone()).headers(request.headers().clone()).body(form);
+        let request = self.client.post(self.endpoint.clone()).headers(request.headers().clone()).body(body);
         let answer: AssumeRoleResponse = quick_xml::de::from_str(&token::ask(request).await?)
             .map_err(|error| format!("its answer cannot be read: {error}"))?;
         let Credentials { access_key_id, secret_access_key, session_token, expiration } =

@@ -27,7 +27,7 @@ impl NamespaceSemaphore {
         }
     }
 
-    /// Callers are served in order. One that waits for its namespace is not yet in the others' way.
+    /// Callers are served in order. One that waits for its namespace's limit does not hold up other namespaces.
     pub async fn acquire(&self, namespace: &str) -> Permit {
         let own = self.of(namespace).acquire_owned().await.ok();
         Permit { _held: [own, self.total.clone().acquire_owned().await.ok()] }

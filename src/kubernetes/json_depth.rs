@@ -1,21 +1,45 @@
 //! Keeps a response readable when an object in it is nested too deep.
 //!
-//! The API server stores JSON that is 10,000 levels deep, and `serde_json` refuses a whole listing for one
-//! item of 128. So answers are cut before they are parsed, and what was cut is still too deep to pass `depth::check`.
+//! The API server stores JSON that is 10,000 levels deep, and `serde_json` refuses a whole list if one item has
+//! 128. So responses are truncated before they are parsed. A truncated manifest still fails `depth::check`.
+//!
+//! This scans the bytes itself. `RawValue` needs a whole document, and a watch's body is a stream with no end.
 
-/// Far enough past the limit for the levels that a listing or a CronWorkflow puts around a spec.
+use bytes::Bytes;
+use http_body_util::{BodyExt, Either};
+use hyper::Response;
+use hyper::body::Body;
+use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use kube::client::DynBody;
+
+/// Far enough past a manifest's limit for the levels that a list or a CronWorkflow puts around a spec.
 const CUT_DEPTH: usize = 120;
 
-/// Puts `null` in place of each list or mapping past [`CUT_DEPTH`], in JSON that comes piece by piece.
+/// Leaves a response alone unless it is JSON.
+pub fn truncate(
+    mut response: Response<Box<DynBody>>,
+) -> Response<impl Body<Data = Bytes, Error = tower::BoxError> + Send + 'static> {
+    let content_type = response.headers().get(CONTENT_TYPE);
+    if !content_type.is_some_and(|it| it.as_bytes().starts_with(b"application/json")) {
+        return response.map(Either::Left);
+    }
+    response.headers_mut().remove(CONTENT_LENGTH);
+    let mut cutter = Cutter::default();
+    response.map(|body| {
+        Either::Right(body.map_frame(move |frame| frame.map_data(|data| Bytes::from(cutter.cut(&data)))))
+    })
+}
+
+/// Puts `null` in place of each array or object past [`CUT_DEPTH`], in JSON that arrives in chunks.
 #[derive(Default)]
-pub struct Cutter {
+struct Cutter {
     depth: usize,
     in_string: bool,
     escaped: bool,
 }
 
 impl Cutter {
-    pub fn cut(&mut self, piece: &[u8]) -> Vec<u8> {
+    fn cut(&mut self, piece: &[u8]) -> Vec<u8> {
         let (mut kept, mut from) = (Vec::with_capacity(piece.len()), 0);
         for (at, byte) in piece.iter().enumerate() {
             match byte {

@@ -1,9 +1,9 @@
-//! How fast requests go to the API server: a steady rate with a burst, and a pause after a 429. No I/O.
+//! A rate limit: a steady rate with a burst, and a pause after a 429. No I/O.
 
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
-/// A server that asks for more is asked again after this long.
+/// Caps the pause that a server can ask for.
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 
 pub struct RateLimiter {
