@@ -39,14 +39,14 @@ pub enum Event {
     WorkflowLeft,
     /// Why it may not start yet, or `None` once it may.
     Queued(Option<StatedWait>),
-    /// The answers to all of its claims for locks.
+    /// The answers to all of its lock requests.
     Grants(Grants),
     Pod(Arc<Pod>),
     /// The watch no longer shows the pod with this UID.
     PodLeft(String),
     /// The watch has started over, and shows just the pods with these UIDs.
     PodsListed(BTreeSet<String>),
-    /// What an Event has said keeps the kubelet from setting the pod up, or that it is past that.
+    /// An Event of the pod: what keeps the kubelet from setting it up, or `None` once it pulls its images.
     PodSetup {
         pod_uid: String,
         time: Timestamp,
@@ -58,9 +58,9 @@ pub enum Event {
         name: String,
         resource_version: String,
     },
-    /// Their watch has started over, and may have missed that.
+    /// The watch of those objects has started over, and may have missed a change.
     ObjectsListed,
-    /// Its executor is connected from then on.
+    /// An executor counts as connected from its report until [`Event::Disconnected`].
     Report {
         pod_uid: String,
         report: Box<Report>,
@@ -164,7 +164,7 @@ pub enum RequestError {
 }
 
 impl RequestError {
-    /// What a wait that follows from it is a wait for.
+    /// The access problem to name in a wait that follows from this error.
     pub fn trouble(&self) -> AccessProblem {
         if let Self::Denied(trouble, _) = self { *trouble } else { AccessProblem::Unavailable }
     }
@@ -174,4 +174,9 @@ impl PodRef {
     pub fn of(pod: &Pod) -> Self {
         Self { name: pod.metadata.name.clone(), uid: pod.metadata.uid.clone() }
     }
+}
+
+pub(super) fn parse_pod(reply: Value) -> Result<Arc<Pod>, RequestError> {
+    serde_json::from_value(reply)
+        .map_err(|error| RequestError::Unknown(format!("the reply is not a pod: {error}")))
 }

@@ -3,220 +3,265 @@
 //! Events go in through [`Reconciler::handle`], and [`Reconciler::poll`] says what to ask of the API server
 //! and what to tell executors. The simulator in the tests drives this same code.
 //!
-//! Three orderings give "once only":
+//! Three rules of order keep a step from running twice:
 //!
 //! 1. An attempt is stored, with a resource version check, before its pod is created.
 //! 2. A pod keeps its finalizer, and so its name, until its outcome is stored.
-//! 3. An attempt that this reconciler did not just store gets a pod only after a live read has found
-//!    none, and a later live read shows the workflow still waiting for it.
+//! 3. Before it creates the pod of an attempt that it has taken over, as after a restart, the reconciler asks the
+//!    API server two things: that no such pod exists, and then that the workflow still waits for the attempt.
 
-mod decide;
-mod holds;
-mod images;
-mod kept;
-mod ladder;
+mod context;
 mod launch;
 mod messages;
-mod node_loss;
 mod object_requests;
 mod pods;
-mod release;
 mod requests;
+mod status_writer;
 mod store;
-mod tend;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve_model::status::{AccessProblem, AttemptId, Holds, StatedWait, Workflow};
+use podreeve_model::status::{AccessProblem, AttemptId, Workflow};
+use serde_json::Value;
 
-pub use self::images::{ARCHITECTURES, ResolvedImage};
+use self::context::{Context, Poll};
+use self::launch::Launcher;
+pub use self::launch::{ARCHITECTURES, ResolvedImage};
 pub use self::messages::*;
-pub use self::node_loss::{NodeHealth, UnreadyNodes};
-use self::requests::Requests;
-use crate::workflow::{Answer, Grants, ObjectRequest, Observation, Sample};
+use self::object_requests::ObjectRequests;
+use self::pods::TrackedPods;
+pub use self::pods::{NodeHealth, UnreadyNodes};
+use self::status_writer::{Decision, StatusWriter};
+use crate::pod::Pod;
+use crate::workflow::{Plan, Sample, check_waiting};
 
 /// The API server is told to give a request up after this long, so none takes effect later. It is the most that
 /// the API server allows a write, so webhooks that are slow but let a user's request through let ours through too.
 pub const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(34);
-/// The most requests about its pods that a workflow starts side by side. Each stands in the way of every
-/// other workflow's, as do the kubelet's writes that follow it, and more get no more done in a busy API server.
-const MAX_REQUESTS: usize = 2;
-/// Every poll lists them, and more would tell nothing new.
+/// Every poll lists the denied requests, and more than this many would tell nothing new.
 const MAX_DENIALS: usize = 16;
 
+/// Routes each event to the part that it concerns, and passes results from one part to the next.
 pub struct Reconciler {
-    subject: WorkflowRef,
-    store: store::Store,
-    launcher: launch::Launcher,
-    pods: pods::TrackedPods,
-    requests: Requests,
-    /// What the engine is told of each attempt.
-    observations: BTreeMap<AttemptId, Observation>,
-    /// The attempts that the engine wants ended.
-    stops: BTreeSet<AttemptId>,
-    object_requests: BTreeMap<ObjectRequest, serde_json::Value>,
-    answers: BTreeMap<ObjectRequest, Answer>,
-    kept: kept::MaintainedObjects,
-    grants: Grants,
-    /// The stored workflow's. While they cannot be read, no pod is created and none is released.
-    holds: Result<Holds, StatedWait>,
+    context: Context,
+    writer: StatusWriter,
+    launcher: Launcher,
+    pods: TrackedPods,
+    objects: ObjectRequests,
     samples: Vec<Sample>,
-    queued: Option<StatedWait>,
-    /// Until then, a create whose reply was lost may still take effect.
-    doubt_until: Timestamp,
-    /// Until then, an earlier leader's write of the workflow may still take effect. One of ours rules that out.
-    earlier_write_until: Timestamp,
-    /// Whether the engine has yet to see something.
-    dirty: bool,
-}
-
-/// One call of [`Reconciler::poll`].
-struct Poll<'a> {
-    now: Timestamp,
-    shared_state: &'a SharedState,
-    output: Output,
-}
-
-impl Poll<'_> {
-    fn wake_at(&mut self, time: impl Into<Option<Timestamp>>) {
-        self.output.wake = self.output.wake.into_iter().chain(time.into()).min();
-    }
 }
 
 impl Reconciler {
     /// `doubt_until` is when the last request of an earlier leader will have timed out.
-    pub fn new(subject: WorkflowRef, doubt_until: Timestamp) -> Self {
-        Self {
-            subject,
-            store: store::Store::default(),
-            launcher: launch::Launcher::default(),
-            pods: pods::TrackedPods::default(),
-            requests: Requests::default(),
-            observations: BTreeMap::new(),
-            stops: BTreeSet::new(),
-            object_requests: BTreeMap::new(),
-            answers: BTreeMap::new(),
-            kept: kept::MaintainedObjects::default(),
-            grants: Grants::new(),
-            holds: Ok(Holds::default()),
-            samples: Vec::new(),
-            queued: None,
+    pub fn new(workflow_ref: WorkflowRef, doubt_until: Timestamp) -> Self {
+        let (store, requests, observations, stops, dirty) = Default::default();
+        let (writer, launcher, pods, objects, samples) = Default::default();
+        let earlier_write_until = doubt_until;
+        let context = Context {
+            workflow_ref,
+            store,
+            requests,
+            observations,
+            stops,
             doubt_until,
-            earlier_write_until: doubt_until,
-            dirty: false,
-        }
+            earlier_write_until,
+            dirty,
+        };
+        Self { context, writer, launcher, pods, objects, samples }
     }
 
     pub fn handle(&mut self, event: Event, now: Timestamp) {
+        let context = &mut self.context;
         match event {
-            Event::Workflow(object) => self.store.offer(object),
-            Event::WorkflowLeft => self.store.distrust(),
-            Event::Queued(reason) => (self.queued, self.dirty) = (reason, true),
-            Event::Grants(grants) => (self.grants, self.dirty) = (grants, true),
-            Event::Pod(pod) => self.see_pod(pod),
-            Event::PodLeft(uid) => self.pods.left(&uid),
+            Event::Workflow(object) => context.store.offer(object),
+            Event::WorkflowLeft => context.store.left_watch(),
+            Event::Queued(reason) => (self.writer.queued, context.dirty) = (reason, true),
+            Event::Grants(grants) => (self.writer.grants, context.dirty) = (grants, true),
+            Event::Pod(pod) => self.track_pod(Some(pod)),
+            Event::PodLeft(uid) => self.pods.left_watch(&uid),
             Event::PodsListed(uids) => self.pods.listed(&uids),
-            Event::PodSetup { pod_uid, time, obstacle } => self.pods.set_up(&pod_uid, time, obstacle),
+            Event::PodSetup { pod_uid, time, obstacle } => self.pods.setup_event(&pod_uid, time, obstacle),
             Event::ObjectChanged { kind, name, resource_version } => {
-                self.kept.changed(kind, name, &resource_version)
+                self.objects.changed(kind, name, &resource_version)
             }
-            Event::ObjectsListed => self.kept.doubt_all(),
+            Event::ObjectsListed => self.objects.relisted(),
             Event::Report { pod_uid, report } => self.pods.report(&pod_uid, *report),
             Event::Disconnected(executor) => self.pods.disconnected(&executor),
-            Event::SharedStateChanged => self.pods.nodes_have_changed = true,
-            Event::Done(kind, result) => {
-                self.requests.done(&kind, &result);
-                match &kind {
-                    RequestKind::ReadWorkflow => self.workflow_read(result, now),
-                    RequestKind::SaveWorkflow => self.workflow_saved(result, now),
-                    RequestKind::CreatePod(attempt) => self.pod_created(attempt, result, now),
-                    RequestKind::FindPod(attempt, _) => self.pod_found(&kind, attempt, result, now),
-                    RequestKind::LookUpImage(image) => self.image_looked_up(&kind, image, result, now),
-                    RequestKind::Pod(pod, action) => self.pod_request_done(pod, *action, result, now),
-                    RequestKind::Object(id) => self.object_request_done(&kind, id, result, now),
-                }
-            }
+            Event::SharedStateChanged => self.pods.nodes_changed(),
+            Event::Done(kind, result) => self.handle_reply(&kind, result, now),
         }
     }
 
     /// Call it after each batch of events, and when its last output's `wake` has come.
     pub fn poll(&mut self, shared_state: &SharedState, now: Timestamp) -> Output {
-        let mut round = Poll { now, shared_state, output: Output::default() };
-        self.take_in_workflow(&round);
+        let poll = &mut Poll { now, shared_state, output: Output::default() };
+        self.adopt_newer_workflow(poll);
         loop {
-            self.observe_pods(&round);
-            self.decide(&mut round);
-            let dirty = std::mem::take(&mut self.dirty);
-            self.launch_pods(&mut round);
-            // An attempt can end with no request, as when its pod cannot be built.
-            if !std::mem::replace(&mut self.dirty, dirty) {
+            if self.pods.observe(&mut self.context, poll) {
+                self.launcher.pod_has_ended(now);
+            }
+            self.run_engine(poll);
+            let dirty = std::mem::take(&mut self.context.dirty);
+            self.launcher.launch(&mut self.context, poll);
+            // An attempt can end with no request, as when its pod cannot be built, and the engine must see that.
+            if !self.context.dirty {
+                self.context.dirty = dirty;
                 break;
             }
-            self.dirty = true;
         }
-        self.tend_pods(&mut round);
-        self.send_object_requests(&mut round);
-        self.read_workflow(&mut round);
+        let context = &mut self.context;
+        self.pods.sync(context, poll);
+        self.objects.send(&mut context.requests, poll);
+        poll.wake_at(context.store.send_read(&mut context.requests, now));
         Output {
-            requests: std::mem::take(&mut self.requests.requests),
+            requests: context.requests.take_unsent(),
             samples: std::mem::take(&mut self.samples),
-            overdue: self.pods.overdue.values().sum(),
+            overdue: self.pods.overdue_containers(),
             denials: self.denials(),
-            ..round.output
+            ..std::mem::take(&mut poll.output)
         }
     }
 
     /// The workflow as it was last read or written.
     pub fn workflow(&self) -> Option<&Workflow> {
-        self.store.workflow()
+        self.context.workflow()
     }
 
-    /// Whether there is nothing left to look after. A later event needs a new reconciler.
+    /// Whether a poll may take long.
+    pub fn may_be_slow(&self) -> bool {
+        self.context.store.may_be_costly()
+    }
+
+    /// Whether there is nothing left to do. A later event needs a new reconciler.
     pub fn is_done(&self) -> bool {
-        self.store.is_over()
-            && self.pods.is_empty()
-            && self.launcher.is_empty()
-            && self.requests.running() == 0
+        let Context { store, requests, .. } = &self.context;
+        store.is_over() && self.pods.is_empty() && self.launcher.is_empty() && requests.is_idle()
+    }
+
+    fn handle_reply(&mut self, kind: &RequestKind, result: Result<Value, RequestError>, now: Timestamp) {
+        let context = &mut self.context;
+        context.requests.done(kind, &result);
+        match kind {
+            RequestKind::ReadWorkflow => self.workflow_read(result, now),
+            RequestKind::SaveWorkflow => {
+                if let Some((plan, before)) = self.writer.saved(context, result, now) {
+                    self.apply(plan, before.as_deref());
+                    let Context { store, observations, .. } = &mut self.context;
+                    // An attempt that never had a pod is observed only until its end is stored.
+                    observations
+                        .retain(|id, seen| seen.alive || store.workflow().is_some_and(|it| it.awaits(id)));
+                    self.pods.enqueue_all();
+                }
+            }
+            RequestKind::CreatePod(attempt) => {
+                self.pods.enqueue_attempt(attempt);
+                let pod = self.launcher.created(context, attempt, result, now);
+                self.track_pod(pod);
+            }
+            RequestKind::FindPod(attempt, _) => {
+                let pod = self.launcher.found(context, attempt, result, now);
+                self.track_pod(pod);
+            }
+            RequestKind::LookUpImage(image) => self.launcher.image_looked_up(context, image, result, now),
+            RequestKind::Pod(pod, verb) => {
+                let pod = self.pods.replied(&mut context.requests, pod, *verb, result, now);
+                self.track_pod(pod);
+            }
+            RequestKind::Object(request) => self.objects.replied(context, request, result, now),
+        }
+    }
+
+    fn track_pod(&mut self, pod: Option<Arc<Pod>>) {
+        if let Some(attempt) = pod.and_then(|pod| self.pods.track(pod, &self.context.workflow_ref.uid)) {
+            self.launcher.pod_exists(&attempt);
+        }
+    }
+
+    fn workflow_read(&mut self, result: Result<Value, RequestError>, now: Timestamp) {
+        let context = &mut self.context;
+        let object = match result {
+            Ok(object) => Some(object).filter(|it| it["metadata"]["uid"] == *context.workflow_ref.uid),
+            Err(RequestError::NotFound) => None,
+            Err(failure) => {
+                tracing::warn!(%failure, "cannot read the workflow yet");
+                return context.requests.back_off(&RequestKind::ReadWorkflow, now);
+            }
+        };
+        if object.is_none() && context.store.is_unknown() {
+            context.doubt_creates(now);
+        }
+        context.store.finish_read(object);
+        context.requests.reset(&RequestKind::ReadWorkflow);
+        self.pods.enqueue_all();
+    }
+
+    fn adopt_newer_workflow(&mut self, poll: &Poll) {
+        let context = &mut self.context;
+        let was_unknown = context.store.is_unknown();
+        let Some(damage) = context.store.adopt_offered(&poll.shared_state.config.instance_id) else { return };
+        self.writer.start_over(damage);
+        context.dirty = true;
+        self.pods.enqueue_all();
+        // Another reconciler has had this workflow. Even if its leader left in good order, with every
+        // request answered, the answer to one of its creates may have been a time-out.
+        let is_new = |workflow: &Workflow| workflow.status.nodes.is_empty() && workflow.state.epoch == 0;
+        if was_unknown && !context.workflow().is_some_and(is_new) {
+            context.doubt_creates(poll.now);
+        }
+    }
+
+    fn run_engine(&mut self, poll: &mut Poll) {
+        if self.context.workflow().is_none() {
+            self.objects.cancel();
+            return self.context.requests.reset(&RequestKind::SaveWorkflow);
+        }
+        match self.writer.decide(&mut self.context, self.objects.answers(), poll) {
+            Decision::Wait => {}
+            Decision::Stop(attempts) => self.set_stops(attempts),
+            Decision::Apply(plan) => self.apply(*plan, None),
+        }
+    }
+
+    fn set_stops(&mut self, attempts: BTreeSet<AttemptId>) {
+        attempts.symmetric_difference(&self.context.stops).for_each(|it| self.pods.enqueue_attempt(it));
+        (self.context.stops, self.context.store.undecided) = (attempts, false);
+    }
+
+    /// Acts on a plan whose workflow is stored. `before` is the version that our write replaced.
+    fn apply(&mut self, plan: Plan, before: Option<&Workflow>) {
+        self.set_stops(plan.stop);
+        let (context, has_launches) = (&mut self.context, !plan.launch.is_empty());
+        for attempt in plan.launch.into_iter().filter(|attempt| !self.pods.has_attempt(&attempt.id)) {
+            let is_new = before.is_some_and(|before| !before.awaits(&attempt.id));
+            self.launcher.add(context, attempt, is_new);
+        }
+        if has_launches && let Err(reason) = check_waiting(self.launcher.sizes()) {
+            (self.writer.abort, context.dirty) = (Some(reason), true);
+        }
+        for attempt in plan.seek.iter().filter(|attempt| !self.pods.has_attempt(attempt)) {
+            self.launcher.add_search(context, attempt);
+        }
+        self.objects.want(plan.object_requests, plan.kept);
+        self.samples.extend(plan.samples);
     }
 
     fn denials(&self) -> Vec<Denial> {
-        let denial = |(kind, (trouble, said)): (&RequestKind, &(AccessProblem, String))| {
+        let denial = |(kind, (problem, said)): (&RequestKind, &(AccessProblem, String))| {
             let (pod, action) = match kind {
-                RequestKind::Pod(pod, action) => {
-                    (Some(&self.pods.all.get(&pod.uid)?.pod), format!("{action:?} its pod"))
-                }
+                RequestKind::Pod(pod, verb) => (Some(self.pods.get(&pod.uid)?), format!("{verb:?} its pod")),
                 RequestKind::SaveWorkflow => (None, "write its status".into()),
                 _ => (None, "read it".into()),
             };
             let version = pod.map(|pod| pod.metadata.resource_version.clone());
             Some(Denial {
-                pod: pod.map(|pod| PodRef::of(pod)),
-                resource_version: version.unwrap_or_else(|| self.store.version.to_string()),
-                trouble: *trouble,
+                pod: pod.map(PodRef::of),
+                resource_version: version.unwrap_or_else(|| self.context.store.version().to_string()),
+                trouble: *problem,
                 message: format!("the controller cannot {}: {said}", action.to_lowercase()),
             })
         };
-        self.requests.denied.iter().filter_map(denial).take(MAX_DENIALS).collect()
+        self.context.requests.denied.iter().filter_map(denial).take(MAX_DENIALS).collect()
     }
-
-    fn awaits(&self, attempt: &AttemptId) -> bool {
-        self.workflow().is_some_and(|workflow| workflow.awaits(attempt))
-    }
-
-    fn observe(&mut self, attempt: &AttemptId, observation: Observation) {
-        if self.observations.get(attempt) != Some(&observation) {
-            self.observations.insert(attempt.clone(), observation);
-            self.dirty = true;
-        }
-    }
-}
-
-/// Resource versions of one object are numbers that only grow.
-fn version(text: &str) -> u128 {
-    text.parse().unwrap_or(0)
-}
-
-fn json_body(value: serde_json::Value) -> Vec<u8> {
-    value.to_string().into_bytes()
 }

@@ -1,76 +1,131 @@
-//! Reading, creating and deleting the objects that the engine asks for.
+//! Reads, creates and deletes the objects that the engine asks for, and restores those that someone changes.
+
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use podreeve_model::status::AccessProblem;
 use serde_json::Value;
 
-use super::{Poll, Reconciler, RequestError, RequestKind, json_body};
-use crate::workflow::{Answer, ObjectRequest, Verb};
+use super::context::{Context, Poll};
+use super::requests::Requests;
+use super::store::{version, version_of};
+use super::{RequestError, RequestKind};
+use crate::workflow::{Answer, ObjectKind, ObjectRequest, Verb};
 
-impl Reconciler {
-    pub(super) fn send_object_requests(&mut self, round: &mut Poll) {
-        let is_open = |(id, _): &(&ObjectRequest, &Value)| {
-            matches!(self.answers.get(*id), None | Some(Answer::Waiting(..)))
-        };
-        for (id, body) in self.object_requests.iter().filter(is_open).chain(self.kept.stale()) {
+type ObjectKey = (ObjectKind, String);
+
+#[derive(Default)]
+pub(super) struct ObjectRequests {
+    /// What the engine waits for, each with its body.
+    wanted: BTreeMap<ObjectRequest, Value>,
+    answers: BTreeMap<ObjectRequest, Answer>,
+    /// The requests that have been done, and are done again whenever their object is changed or deleted.
+    maintained: BTreeMap<ObjectRequest, Value>,
+    /// The version that our last write left. A new reconciler knows of none, and so writes each object once.
+    written: BTreeMap<ObjectKey, u128>,
+    /// The newest version that the watch has shown.
+    seen: BTreeMap<ObjectKey, u128>,
+}
+
+impl ObjectRequests {
+    pub fn answers(&self) -> &BTreeMap<ObjectRequest, Answer> {
+        &self.answers
+    }
+
+    pub fn want(
+        &mut self,
+        wanted: BTreeMap<ObjectRequest, Value>,
+        maintained: BTreeMap<ObjectRequest, Value>,
+    ) {
+        if wanted.is_empty() {
+            self.answers.clear();
+        }
+        (self.wanted, self.maintained) = (wanted, maintained);
+    }
+
+    pub fn cancel(&mut self) {
+        self.wanted.clear();
+        self.maintained.clear();
+    }
+
+    pub fn changed(&mut self, kind: ObjectKind, name: String, resource_version: &str) {
+        let seen = self.seen.entry((kind, name)).or_default();
+        *seen = version(resource_version).max(*seen);
+    }
+
+    /// The watch has started over and may have missed a change, so each maintained object is written again.
+    pub fn relisted(&mut self) {
+        self.written.clear();
+    }
+
+    pub fn send(&self, requests: &mut Requests, poll: &mut Poll) {
+        let unanswered = self
+            .wanted
+            .iter()
+            .filter(|(it, _)| matches!(self.answers.get(it), None | Some(Answer::Waiting(..))));
+        let stale = self.maintained.iter().filter(|(it, _)| {
+            let key = (it.kind, it.name.clone());
+            self.written.get(&key).is_none_or(|written| Some(written) < self.seen.get(&key))
+        });
+        for (request, body) in unanswered.chain(stale) {
             // Two requests about one object could overtake each other.
-            let busy = self.requests.any_running(
-                |kind| matches!(kind, RequestKind::Object(other) if (other.kind, &other.name) == (id.kind, &id.name)),
-            );
-            if !busy {
-                round.wake_at(
-                    self.requests
-                        .ask(RequestKind::Object(id.clone()), round.now, || json_body(body.clone()))
-                        .again(),
-                );
+            let is_same = |other: &ObjectRequest| (other.kind, &other.name) == (request.kind, &request.name);
+            if requests.count_running(|kind| matches!(kind, RequestKind::Object(other) if is_same(other)))
+                == 0
+            {
+                poll.wake_at(requests.send_json(RequestKind::Object(request.clone()), poll.now, body));
             }
         }
     }
 
-    pub(super) fn object_request_done(
+    pub fn replied(
         &mut self,
-        kind: &RequestKind,
-        id: &ObjectRequest,
+        context: &mut Context,
+        request: &ObjectRequest,
         result: Result<Value, RequestError>,
         now: Timestamp,
     ) {
-        if let (Verb::Apply(_), Ok(object)) = (id.verb, &result) {
-            self.kept.wrote(id, object);
+        let kind = &RequestKind::Object(request.clone());
+        if let (Verb::Apply(_), Ok(object)) = (request.verb, &result) {
+            self.written.insert((request.kind, request.name.clone()), version_of(object));
         }
-        // Whoever changed it may do so again at once, so even a success is followed by a rest.
-        if self.kept.wanted.contains_key(id) {
-            self.requests.rest(kind, now);
-            return drop(result.inspect_err(|failure| tracing::warn!(%failure, "cannot {id} again yet")));
+        // Whoever changed the object may do so again at once, so even a success is followed by a backoff.
+        if self.maintained.contains_key(request) {
+            context.requests.back_off(kind, now);
+            return drop(
+                result.inspect_err(|failure| tracing::warn!(%failure, "cannot {request} again yet")),
+            );
         }
-        let ours = |object: &Value| {
-            let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-            owners.any(|owner| owner["uid"] == *self.subject.uid)
-        };
-        let answer = match (id.verb, result) {
-            (Verb::Read | Verb::Apply(_) | Verb::Merge(_), Ok(object)) => Answer::Found(object),
-            (Verb::Create, Ok(object)) if !object["metadata"]["deletionTimestamp"].is_null() => {
-                Answer::Waiting(AccessProblem::Unavailable, "an earlier one is still being deleted".into())
-            }
-            (Verb::Create, Ok(object)) if ours(&object) => Answer::Found(object),
-            (Verb::Create, Ok(_)) => Answer::Waiting(
-                AccessProblem::Unavailable,
-                "one of that name exists, and is not this workflow's".into(),
-            ),
-            (Verb::Delete, Ok(_)) | (Verb::Read | Verb::Delete, Err(RequestError::NotFound)) => {
-                Answer::Absent
-            }
-            (_, Err(RequestError::Refused(reason))) => Answer::Refused(reason),
-            (_, Err(failure)) => Answer::Waiting(failure.trouble(), failure.to_string()),
-        };
-        if matches!(answer, Answer::Waiting(..)) {
-            self.requests.rest(kind, now);
-        } else {
-            self.requests.refresh(kind);
+        let answer = answer(request.verb, result, &context.workflow_ref.uid);
+        match answer {
+            Answer::Waiting(..) => context.requests.back_off(kind, now),
+            _ => context.requests.reset(kind),
         }
         // The engine may have stopped asking, and must not find a stale answer when it asks again.
-        if self.object_requests.contains_key(id) {
-            self.answers.insert(id.clone(), answer);
-            self.dirty = true;
+        if self.wanted.contains_key(request) {
+            self.answers.insert(request.clone(), answer);
+            context.dirty = true;
         }
+    }
+}
+
+fn answer(verb: Verb, result: Result<Value, RequestError>, workflow_uid: &str) -> Answer {
+    let is_ours = |object: &Value| {
+        let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+        owners.any(|owner| owner["uid"] == workflow_uid)
+    };
+    match (verb, result) {
+        (Verb::Read | Verb::Apply(_) | Verb::Merge(_), Ok(object)) => Answer::Found(object),
+        (Verb::Create, Ok(object)) if !object["metadata"]["deletionTimestamp"].is_null() => {
+            Answer::Waiting(AccessProblem::Unavailable, "an earlier one is still being deleted".into())
+        }
+        (Verb::Create, Ok(object)) if is_ours(&object) => Answer::Found(object),
+        (Verb::Create, Ok(_)) => Answer::Waiting(
+            AccessProblem::Unavailable,
+            "one of that name exists, and is not this workflow's".into(),
+        ),
+        (Verb::Delete, Ok(_)) | (Verb::Read | Verb::Delete, Err(RequestError::NotFound)) => Answer::Absent,
+        (_, Err(RequestError::Refused(reason))) => Answer::Refused(reason),
+        (_, Err(failure)) => Answer::Waiting(failure.trouble(), failure.to_string()),
     }
 }

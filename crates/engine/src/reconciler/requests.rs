@@ -1,4 +1,4 @@
-//! Keeps each job to one request at a time, with a rest after each that fails.
+//! The requests under way: at most one of each kind, with a backoff after each that fails.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,23 +6,27 @@ use jiff::{SignedDuration, Timestamp};
 use podreeve_model::status::AccessProblem;
 use serde_json::Value;
 
-use super::{MAX_REQUESTS, Request, RequestError, RequestKind};
+use super::{PodRef, PodVerb, Request, RequestError, RequestKind};
+use crate::pod::Pod;
 
-const FIRST_REST: SignedDuration = SignedDuration::from_millis(100);
+/// The most requests about its pods that a workflow has under way. Each delays other workflows' requests, as do
+/// the kubelet's writes that follow it, and a busy API server gets no more done with more.
+const MAX_POD_REQUESTS: usize = 2;
+const MIN_BACKOFF: SignedDuration = SignedDuration::from_millis(100);
 /// Short enough that a freed quota or a recovered API server is noticed soon.
 const MAX_BACKOFF: SignedDuration = SignedDuration::from_secs(5);
 /// So that a policy which refuses thousands of pods is asked twenty times a second, and not thousands.
-const REST_PER_DENIAL: SignedDuration = SignedDuration::from_millis(50);
+const BACKOFF_PER_DENIAL: SignedDuration = SignedDuration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Backoff {
-    pub failures: u32,
+    failures: u32,
     pub until: Timestamp,
 }
 
 impl Backoff {
     pub fn lengthen(&mut self, now: Timestamp) {
-        self.until = now + (FIRST_REST * (1 << self.failures.min(8))).min(MAX_BACKOFF);
+        self.until = now + (MIN_BACKOFF * (1 << self.failures.min(8))).min(MAX_BACKOFF);
         self.failures += 1;
     }
 }
@@ -30,73 +34,96 @@ impl Backoff {
 #[derive(Debug, Default)]
 pub(super) struct Requests {
     running: BTreeSet<RequestKind>,
-    resting: BTreeMap<RequestKind, Backoff>,
-    /// Those about the workflow and its pods whose last answer was a refusal of our access.
+    backoffs: BTreeMap<RequestKind, Backoff>,
+    /// The requests about the workflow and its pods whose last answer was a refusal of our access.
     pub denied: BTreeMap<RequestKind, (AccessProblem, String)>,
-    pub requests: Vec<Request>,
+    unsent: Vec<Request>,
 }
 
-/// What came of asking for a job.
+/// What came of [`Requests::send`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum RequestState {
     Started,
     Running,
-    Resting(Timestamp),
+    BackingOff(Timestamp),
 }
 
 impl RequestState {
-    /// When to ask again, unless a reply comes to prompt that.
-    pub fn again(self) -> Option<Timestamp> {
+    /// When to try again. `None` if a reply will come.
+    pub fn retry_at(self) -> Option<Timestamp> {
         match self {
-            Self::Resting(until) => Some(until),
+            Self::BackingOff(until) => Some(until),
             Self::Started | Self::Running => None,
         }
     }
 }
 
 impl Requests {
-    pub fn ask(&mut self, kind: RequestKind, now: Timestamp, body: impl FnOnce() -> Vec<u8>) -> RequestState {
-        match self.resting_until(&kind).filter(|until| *until > now) {
+    /// Starts a request, unless one of that kind is under way or backing off.
+    pub fn send(
+        &mut self,
+        kind: RequestKind,
+        now: Timestamp,
+        body: impl FnOnce() -> Vec<u8>,
+    ) -> RequestState {
+        match self.backoff_until(&kind).filter(|until| *until > now) {
             _ if self.running.contains(&kind) => RequestState::Running,
-            Some(until) => RequestState::Resting(until),
+            Some(until) => RequestState::BackingOff(until),
             None => {
                 self.running.insert(kind.clone());
-                self.requests.push(Request { kind, body: body() });
+                self.unsent.push(Request { kind, body: body() });
                 RequestState::Started
             }
         }
+    }
+
+    /// As [`Self::send`]. Returns when to try again.
+    pub fn send_json(&mut self, kind: RequestKind, now: Timestamp, body: &Value) -> Option<Timestamp> {
+        self.send(kind, now, || body.to_string().into_bytes()).retry_at()
+    }
+
+    pub fn read_pod(&mut self, pod: &Pod, now: Timestamp) -> Option<Timestamp> {
+        self.send(RequestKind::Pod(PodRef::of(pod), PodVerb::Read), now, Vec::new).retry_at()
+    }
+
+    /// The UID keeps the patch from landing on a later pod of the same name.
+    pub fn patch_pod(&mut self, pod: &Pod, mut patch: Value, now: Timestamp) -> Option<Timestamp> {
+        patch["metadata"]["uid"] = pod.metadata.uid.clone().into();
+        self.send_json(RequestKind::Pod(PodRef::of(pod), PodVerb::Patch), now, &patch)
+    }
+
+    /// The UID is a precondition here, for the same reason.
+    pub fn delete_pod(&mut self, pod: &Pod, mut options: Value, now: Timestamp) -> Option<Timestamp> {
+        options["preconditions"]["uid"] = pod.metadata.uid.clone().into();
+        self.send_json(RequestKind::Pod(PodRef::of(pod), PodVerb::Delete), now, &options)
+    }
+
+    pub fn take_unsent(&mut self) -> Vec<Request> {
+        std::mem::take(&mut self.unsent)
     }
 
     pub fn is_running(&self, kind: &RequestKind) -> bool {
         self.running.contains(kind)
     }
 
-    pub fn any_running(&self, test: impl Fn(&RequestKind) -> bool) -> bool {
-        self.running.iter().any(test)
-    }
-
-    pub fn running(&self) -> usize {
-        self.running.len()
-    }
-
-    /// Whether one more pod may be created or looked for. A slow registry or a long write takes no room.
-    pub fn has_room_to_launch(&self) -> bool {
-        self.count(|kind| {
-            matches!(kind, RequestKind::CreatePod(_) | RequestKind::FindPod(..) | RequestKind::Pod(..))
-        }) < MAX_REQUESTS
-    }
-
-    /// Whether one more pod may be tended. Creates that hang in a webhook must not hold up a stop.
-    pub fn has_room_to_tend(&self) -> bool {
-        self.count(|kind| matches!(kind, RequestKind::Pod(..))) < MAX_REQUESTS
-    }
-
-    fn count(&self, test: impl Fn(&RequestKind) -> bool) -> usize {
+    pub fn count_running(&self, test: impl Fn(&RequestKind) -> bool) -> usize {
         self.running.iter().filter(|kind| test(kind)).count()
     }
 
-    pub fn resting_until(&self, kind: &RequestKind) -> Option<Timestamp> {
-        self.resting.get(kind).map(|rest| rest.until)
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    /// Whether one more pod may be created or looked for. A slow registry or a long status write does not count.
+    pub fn has_room_to_launch(&self) -> bool {
+        self.count_running(|kind| {
+            matches!(kind, RequestKind::CreatePod(_) | RequestKind::FindPod(..) | RequestKind::Pod(..))
+        }) < MAX_POD_REQUESTS
+    }
+
+    /// Whether one more pod may be read, patched or deleted. Creates that hang in a webhook must not hold up a stop.
+    pub fn has_room_to_sync(&self) -> bool {
+        self.count_running(|kind| matches!(kind, RequestKind::Pod(..))) < MAX_POD_REQUESTS
     }
 
     pub fn done(&mut self, kind: &RequestKind, result: &Result<Value, RequestError>) {
@@ -104,22 +131,27 @@ impl Requests {
         match (kind, result) {
             (
                 RequestKind::ReadWorkflow | RequestKind::SaveWorkflow | RequestKind::Pod(..),
-                Err(RequestError::Denied(trouble, said)),
-            ) => self.denied.insert(kind.clone(), (*trouble, said.clone())),
+                Err(RequestError::Denied(problem, said)),
+            ) => self.denied.insert(kind.clone(), (*problem, said.clone())),
             _ => self.denied.remove(kind),
         };
     }
 
-    /// Holds a job back, for longer each time.
-    pub fn rest(&mut self, kind: &RequestKind, now: Timestamp) {
-        let rest = self.resting.entry(kind.clone()).or_default();
-        rest.lengthen(now);
-        rest.until =
-            rest.until.max(now + REST_PER_DENIAL * i32::try_from(self.denied.len()).unwrap_or(i32::MAX));
+    pub fn backoff_until(&self, kind: &RequestKind) -> Option<Timestamp> {
+        self.backoffs.get(kind).map(|backoff| backoff.until)
     }
 
-    pub fn refresh(&mut self, kind: &RequestKind) {
-        self.resting.remove(kind);
+    /// Holds the next request of this kind back, for longer each time.
+    pub fn back_off(&mut self, kind: &RequestKind, now: Timestamp) {
+        let backoff = self.backoffs.entry(kind.clone()).or_default();
+        backoff.lengthen(now);
+        let denials = i32::try_from(self.denied.len()).unwrap_or(i32::MAX);
+        backoff.until = backoff.until.max(now + BACKOFF_PER_DENIAL * denials);
+    }
+
+    /// Forgets the earlier failures of this kind.
+    pub fn reset(&mut self, kind: &RequestKind) {
+        self.backoffs.remove(kind);
         self.denied.remove(kind);
     }
 }

@@ -1,4 +1,4 @@
-//! Letting a pod go once its outcome is stored: its finalizer, and then `podGC`.
+//! Releases a pod once its outcome is stored: removes its finalizer, and then applies `podGC`.
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -7,12 +7,12 @@ use podreeve_model::manifest::{
     Object, PodGcStrategy, {self},
 };
 use podreeve_model::status::{Phase, Workflow, names};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::pods::TrackedPod;
-use super::tend::is_held;
-use super::{PodVerb, Reconciler, RequestKind};
+use super::TrackedPod;
 use crate::pod::{FINALIZER, Pod, WATCH_LABEL};
+use crate::reconciler::RequestKind;
+use crate::reconciler::context::Context;
 
 /// Argo's default, which gives log collectors a moment.
 const GC_DELAY: SignedDuration = SignedDuration::from_secs(5);
@@ -20,58 +20,53 @@ const GC_DELAY: SignedDuration = SignedDuration::from_secs(5);
 #[derive(Clone, Copy, PartialEq)]
 enum PodGcDecision {
     Keep,
-    /// It hangs on how the workflow ends.
+    /// It depends on how the workflow ends.
     Undecided,
     DeleteAt(Timestamp),
 }
 
-impl Reconciler {
-    /// Whether a spent pod is past needing to be stopped or waited for.
-    pub(super) fn may_release(&self, tracked: &TrackedPod) -> bool {
-        tracked.pod.is_over() || tracked.lost.is_some()
-    }
-
-    pub(super) fn release(&mut self, tracked: &TrackedPod, now: Timestamp) -> Option<Timestamp> {
-        let pod = &tracked.pod;
-        let delete = json!({"preconditions": {"uid": pod.metadata.uid}});
-        // No kubelet will confirm that it has gone, so it is not given the chance.
-        if tracked.lost.is_some() && !pod.is_over() && pod.metadata.deletion_grace_period_seconds != Some(0) {
-            return self.ask_of(
-                pod,
-                PodVerb::Delete,
-                json!({"preconditions": delete["preconditions"], "gracePeriodSeconds": 0}),
-                now,
-            );
+impl TrackedPod {
+    /// Returns when to look at the pod again.
+    pub(super) fn release(&self, context: &mut Context, now: Timestamp) -> Option<Timestamp> {
+        let (pod, requests) = (&self.pod, &mut context.requests);
+        // The kubelet of a lost node would never confirm a graceful deletion.
+        if self.lost.is_some() && !pod.is_over() && pod.metadata.deletion_grace_period_seconds != Some(0) {
+            return requests.delete_pod(pod, json!({"gracePeriodSeconds": 0}), now);
         }
-        // While the pod has its name, a create that is under way or of unknown fate cannot make a second one.
-        if self.requests.is_running(&RequestKind::CreatePod(tracked.attempt.clone())) {
+        // While the pod has its name, a create that is under way or has no known result cannot make a second one.
+        if requests.is_running(&RequestKind::CreatePod(self.attempt.clone())) {
             return None;
         }
-        if now < self.doubt_until {
-            return Some(self.doubt_until);
+        if now < context.doubt_until {
+            return Some(context.doubt_until);
         }
-        let fate = self.workflow().map_or(PodGcDecision::Keep, |workflow| fate(workflow, tracked));
-        // The label keeps it in the watch, so that its deletion survives a restart of ours.
-        let watched = if fate == PodGcDecision::Keep { Value::Null } else { self.subject.uid.clone().into() };
-        if pod.metadata.finalizers.iter().any(|name| name == FINALIZER)
-            || (fate == PodGcDecision::Keep && is_held(pod))
-        {
-            let labels = json!({names::COMPLETED: "true", WATCH_LABEL: watched});
-            return self.patch(
-                pod,
-                json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [FINALIZER], "labels": labels}}),
-                now,
-            );
+        let gc = context.store.workflow().map_or(PodGcDecision::Keep, |workflow| pod_gc(workflow, self));
+        let is_kept = gc == PodGcDecision::Keep;
+        if has_finalizer(pod) || (is_kept && !is_released(pod)) {
+            // A pod that is still to be deleted stays in the watch, so that a restarted controller finds it.
+            let watched_for = (!is_kept).then_some(&context.workflow_ref.uid);
+            let labels = json!({names::COMPLETED: "true", WATCH_LABEL: watched_for});
+            let metadata = json!({"$deleteFromPrimitiveList/finalizers": [FINALIZER], "labels": labels});
+            return requests.patch_pod(pod, json!({"metadata": metadata}), now);
         }
-        match fate {
+        match gc {
             PodGcDecision::Keep | PodGcDecision::Undecided => None,
             PodGcDecision::DeleteAt(time) if time > now => Some(time),
-            PodGcDecision::DeleteAt(_) => self.ask_of(pod, PodVerb::Delete, delete, now),
+            PodGcDecision::DeleteAt(_) => requests.delete_pod(pod, json!({}), now),
         }
     }
 }
 
-fn fate(workflow: &Workflow, tracked: &TrackedPod) -> PodGcDecision {
+/// Whether it has neither our finalizer nor our label.
+pub(super) fn is_released(pod: &Pod) -> bool {
+    !pod.metadata.labels.contains_key(WATCH_LABEL) && !has_finalizer(pod)
+}
+
+fn has_finalizer(pod: &Pod) -> bool {
+    pod.metadata.finalizers.iter().any(|name| name == FINALIZER)
+}
+
+fn pod_gc(workflow: &Workflow, tracked: &TrackedPod) -> PodGcDecision {
     let gc = workflow.running_spec().and_then(|spec| spec.pod_gc.as_ref());
     let Some(gc) =
         gc.filter(|gc| !tracked.pod.is_deleted() && selects(gc.label_selector.as_ref(), &tracked.pod))

@@ -1,41 +1,43 @@
-//! Ending a pod by the gentlest means that will work.
+//! Stops a pod by the gentlest means that will work.
 //!
-//! 1. A directive, which every connected executor has had by now. It does TERM, grace and KILL on
-//!    its own clock.
+//! 1. A directive, which every connected executor has had by now. The executor sends TERM, waits for the grace
+//!    period and sends KILL, by its own clock.
 //! 2. `activeDeadlineSeconds`, for which the kubelet ends every container and keeps the logs.
-//! 3. Deletion, which loses the logs, for a pod that has none.
+//! 3. Deletion, which loses the logs, and so is for a pod that has none.
 //!
 //! If the cluster refuses the second or the third, as a quota or a webhook may, the other is tried.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::pods::TrackedPod;
-use super::{PodVerb, Reconciler};
+use super::TrackedPod;
 use crate::pod::{ContainerStatus, INIT, Pod};
+use crate::reconciler::PodVerb;
+use crate::reconciler::requests::Requests;
 
 /// How long an executor has to acknowledge a directive.
-const ACKNOWLEDGE: SignedDuration = SignedDuration::from_secs(1);
+const ACKNOWLEDGE_TIMEOUT: SignedDuration = SignedDuration::from_secs(1);
 /// How long after the grace period the kubelet may take to tell us that all is over.
 const KUBELET_LAG: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Debug, PartialEq)]
 enum StopAction {
-    /// The executors are seeing to it. If the pod is still there then, they have failed to.
+    /// The executors have until then to stop it.
     Wait(Timestamp),
     Deadline,
     Delete,
 }
 
-impl Reconciler {
-    pub(super) fn climb_ladder(&mut self, tracked: &mut TrackedPod, now: Timestamp) -> Option<Timestamp> {
-        let (pod, since) = (tracked.pod.clone(), *tracked.stopping_since.get_or_insert(now));
-        // The kubelet is at it already, and past that there is only the bound on lost nodes.
+impl TrackedPod {
+    /// Returns when to look at the pod again.
+    pub(super) fn stop(&mut self, requests: &mut Requests, now: Timestamp) -> Option<Timestamp> {
+        let (pod, since) = (&self.pod, *self.stopping_since.get_or_insert(now));
+        // The kubelet ends a deleted pod. If it does not, the pod is given up as lost with its node.
         if pod.is_over() || pod.is_deleted() {
             return None;
         }
         let has_deadline = pod.spec.active_deadline_seconds == Some(1);
-        let means = match (action(tracked, since), tracked.refused) {
+        let means = match (action(self, since), self.refused) {
             (StopAction::Delete, _) if has_deadline => PodVerb::Delete,
             _ if has_deadline => return None,
             (StopAction::Wait(until), _) if until > now => return Some(until),
@@ -44,28 +46,23 @@ impl Reconciler {
             _ => PodVerb::Patch,
         };
         if means == PodVerb::Patch {
-            return self.patch(&pod, json!({"spec": {"activeDeadlineSeconds": 1}}), now);
+            return requests.patch_pod(pod, json!({"spec": {"activeDeadlineSeconds": 1}}), now);
         }
-        // If what we hold is out of date, it may have logs by now.
-        let seen = json!({"uid": pod.metadata.uid, "resourceVersion": pod.metadata.resource_version});
-        self.ask_of(&pod, PodVerb::Delete, json!({"preconditions": seen}), now)
+        // If our copy is out of date, the pod may have logs by now.
+        requests.delete_pod(
+            pod,
+            json!({"preconditions": {"resourceVersion": pod.metadata.resource_version}}),
+            now,
+        )
     }
 
-    pub(super) fn note_overdue(&mut self, tracked: &TrackedPod, now: Timestamp) {
-        let (pod, uid) = (&tracked.pod, &tracked.pod.metadata.uid);
-        match tracked.stopping_since.filter(|_| !pod.is_over()).map(|since| bound(pod, since)) {
-            Some(bound) if bound > now => drop(self.pods.timers.insert((bound, uid.clone()))),
-            Some(_) => {
-                let running = pod.statuses().filter(|status| status.state.running.is_some());
-                self.pods.overdue.insert(uid.clone(), running.count());
-            }
-            None => drop(self.pods.overdue.remove(uid)),
-        }
+    /// When a pod that is being stopped should be known to be over.
+    pub(super) fn stop_deadline(&self) -> Option<Timestamp> {
+        self.stopping_since.filter(|_| !self.pod.is_over()).map(|since| deadline(&self.pod, since))
     }
 }
 
-/// When a pod that was to be ended at `since` should be known to be over.
-fn bound(pod: &Pod, since: Timestamp) -> Timestamp {
+fn deadline(pod: &Pod, since: Timestamp) -> Timestamp {
     since + SignedDuration::from_secs(pod.grace_seconds().clamp(0, i32::MAX.into())) + KUBELET_LAG
 }
 
@@ -90,11 +87,11 @@ fn action(tracked: &TrackedPod, since: Timestamp) -> StopAction {
         pod.spec.containers.iter().map(|container| &container.name).filter(|name| !ended(name)).collect();
     // Native sidecars would get their own grace period only after the others had had theirs.
     let native = pod.spec.init_containers.iter().any(|init| init.restart_policy == "Always");
-    if remaining.iter().any(|name| native || !tracked.stamp.roles.contains_key(*name) || !created(name)) {
+    if remaining.iter().any(|name| native || !tracked.info.roles.contains_key(*name) || !created(name)) {
         return StopAction::Deadline;
     }
     match remaining.iter().all(|name| reports.get(*name).is_some_and(|report| report.stopping)) {
-        true => StopAction::Wait(bound(pod, since)),
-        false => StopAction::Wait(since + ACKNOWLEDGE),
+        true => StopAction::Wait(deadline(pod, since)),
+        false => StopAction::Wait(since + ACKNOWLEDGE_TIMEOUT),
     }
 }

@@ -1,4 +1,4 @@
-//! When a pod on a node that has gone quiet is given up, and what its step says until then.
+//! Decides when a pod on a node that is not Ready is given up, and what its step says until then.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,9 +7,9 @@ use podreeve_model::config::NODE_LOST_SECONDS;
 use podreeve_model::status::Wait;
 use serde_json::Value;
 
-use super::SharedState;
-use super::pods::TrackedPod;
+use super::TrackedPod;
 use crate::pod::{NOT_READY_TAINT, UNREACHABLE_TAINT, unready_since};
+use crate::reconciler::SharedState;
 
 /// The cluster's nodes that are not Ready.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,7 +22,7 @@ pub struct UnreadyNodes {
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Unready {
     since: Timestamp,
-    /// The one that Kubernetes gives it.
+    /// The taint that Kubernetes gives a node in this state.
     taint: &'static str,
 }
 
@@ -94,14 +94,14 @@ pub(super) struct NodeLossDecision {
 }
 
 impl TrackedPod {
-    pub(super) fn prospect(&self, shared_state: &SharedState) -> NodeLossDecision {
+    pub(super) fn node_loss(&self, shared_state: &SharedState) -> NodeLossDecision {
         let (pod, nodes) = (&self.pod, &shared_state.unready_nodes);
         let (node, unready) = (&pod.spec.node_name, nodes.by_name.get(&pod.spec.node_name));
         if pod.is_over() || (unready.is_none() && !pod.is_deleted()) {
             return NodeLossDecision::default();
         }
         let kept = |wait| NodeLossDecision { loss: None, wait: unready.map(|_| wait) };
-        // It runs, whatever its kubelet does, and a retry would run beside it.
+        // A connected executor proves that the pod runs, whatever its kubelet says, and a retry would run beside it.
         let Some(disconnected) = self.disconnected_since else {
             return kept(Wait::NodeNotReadyButConnected { node: node.clone() });
         };
@@ -115,15 +115,14 @@ impl TrackedPod {
         // A toleration asks for a pod to be left running, so it counts for nothing once the pod is to end.
         let is_to_end = pod.is_deleted() || self.stopping_since.is_some();
         let toleration =
-            unready.and_then(|it| pod.own_toleration(it.taint, &self.stamp)).filter(|_| !is_to_end);
-        let patience = match toleration.map(|toleration| toleration.toleration_seconds) {
+            unready.and_then(|it| pod.own_toleration(it.taint, &self.info)).filter(|_| !is_to_end);
+        let timeout = match toleration.map(|toleration| toleration.toleration_seconds) {
             Some(None) => return kept(Wait::NodeNotReadyButTolerated { node: node.clone() }),
             Some(Some(tolerated)) => tolerated.max(seconds),
             None => seconds,
         };
-        let silent = unready.map(|it| {
-            (after(it.since, patience), format!("node {node} has not been Ready for {patience} s"))
-        });
+        let silent = unready
+            .map(|it| (after(it.since, timeout), format!("node {node} has not been Ready for {timeout} s")));
         let overdue = (pod.metadata.deletion_timestamp).map(|due| {
             (after(due, seconds), format!("node {node} had not ended it {seconds} s after it was due"))
         });
