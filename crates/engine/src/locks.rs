@@ -14,28 +14,28 @@ use crate::workflow::{Grant, Grants};
 #[derive(Default)]
 pub struct Locks {
     /// By the workflow's UID.
-    workflows: BTreeMap<String, Claimant>,
-    /// The sizes of the semaphores that are waited for, or the answer for the claims on one that has none.
+    workflows: BTreeMap<String, WorkflowLocks>,
+    /// The sizes of the semaphores that are waited for, or the answer for the requests on one that has none.
     sizes: BTreeMap<Lock, Result<usize, Grant>>,
     arrivals: u64,
 }
 
 #[derive(Default)]
-struct Claimant {
+struct WorkflowLocks {
     epoch: u32,
     entries: BTreeMap<String, Entry>,
 }
 
 struct Entry {
-    claim: LockRequest,
-    /// Orders the claims of one second.
+    request: LockRequest,
+    /// Orders the requests of one second.
     arrival: u64,
     grant: Option<Grant>,
 }
 
 impl Entry {
     fn holds(&self) -> bool {
-        self.claim.held || self.grant == Some(Grant::Granted)
+        self.request.held || self.grant == Some(Grant::Granted)
     }
 }
 
@@ -44,26 +44,26 @@ impl Locks {
     pub fn see(&mut self, uid: &str, state: &StateAnnotation) {
         let mut before =
             self.workflows.remove(uid).filter(|before| before.epoch == state.epoch).unwrap_or_default();
-        let mut claimant = Claimant { epoch: state.epoch, entries: BTreeMap::new() };
-        for (holder, claim) in &state.claims {
+        let mut workflow = WorkflowLocks { epoch: state.epoch, entries: BTreeMap::new() };
+        for (holder, request) in &state.claims {
             self.arrivals += 1;
             let known = before
                 .entries
                 .remove(holder)
-                .filter(|known| (&known.claim.locks, known.claim.turn) == (&claim.locks, claim.turn));
+                .filter(|known| (&known.request.locks, known.request.turn) == (&request.locks, request.turn));
             let (arrival, grant) = known.map_or((self.arrivals, None), |known| (known.arrival, known.grant));
-            claimant.entries.insert(holder.clone(), Entry { claim: claim.clone(), arrival, grant });
+            workflow.entries.insert(holder.clone(), Entry { request: request.clone(), arrival, grant });
         }
-        if !claimant.entries.is_empty() {
-            self.workflows.insert(uid.to_owned(), claimant);
+        if !workflow.entries.is_empty() {
+            self.workflows.insert(uid.to_owned(), workflow);
         }
     }
 
     /// A workflow has gone, but its pods may not have. It keeps what it holds until it is forgotten.
     /// Returns whether it is in the table, and so must be forgotten later.
     pub fn withdraw(&mut self, uid: &str) -> bool {
-        let Some(claimant) = self.workflows.get_mut(uid) else { return false };
-        claimant.entries.retain(|_, entry| entry.holds());
+        let Some(workflow) = self.workflows.get_mut(uid) else { return false };
+        workflow.entries.retain(|_, entry| entry.holds());
         true
     }
 
@@ -71,15 +71,15 @@ impl Locks {
         self.workflows.remove(uid);
     }
 
-    /// How many claims there are, held or not.
+    /// How many requests there are, held or not.
     pub fn claims(&self) -> usize {
-        self.workflows.values().map(|claimant| claimant.entries.len()).sum()
+        self.workflows.values().map(|workflow| workflow.entries.len()).sum()
     }
 
     /// The semaphores whose sizes matter just now. They are to be read at once, and again from time to time.
     pub fn wanted_semaphores(&self) -> BTreeSet<Lock> {
         let waiting = self.entries().filter(|(_, _, entry)| !entry.holds());
-        let locks = waiting.flat_map(|(_, _, entry)| &entry.claim.locks);
+        let locks = waiting.flat_map(|(_, _, entry)| &entry.request.locks);
         locks.filter(|lock| matches!(lock, Lock::Semaphore { .. })).cloned().collect()
     }
 
@@ -108,9 +108,9 @@ impl Locks {
     }
 
     pub fn grants(&self, uid: &str) -> Grants {
-        let Some(claimant) = self.workflows.get(uid) else { return Grants::new() };
-        let answered = claimant.entries.iter().filter_map(|(holder, entry)| {
-            Some(((claimant.epoch, holder.clone(), entry.claim.turn), entry.grant.clone()?))
+        let Some(workflow) = self.workflows.get(uid) else { return Grants::new() };
+        let answered = workflow.entries.iter().filter_map(|(holder, entry)| {
+            Some(((workflow.epoch, holder.clone(), entry.request.turn), entry.grant.clone()?))
         });
         answered.collect()
     }
@@ -120,25 +120,26 @@ impl Locks {
         let mut holders: BTreeMap<&Lock, usize> = BTreeMap::new();
         let mut holding = BTreeSet::new();
         for (uid, _, entry) in self.entries().filter(|(_, _, entry)| entry.holds()) {
-            entry.claim.locks.iter().for_each(|lock| *holders.entry(lock).or_default() += 1);
+            entry.request.locks.iter().for_each(|lock| *holders.entry(lock).or_default() += 1);
             holding.insert(uid);
         }
         let mut waiting: Vec<_> = self.entries().filter(|(_, _, entry)| !entry.holds()).collect();
-        waiting
-            .sort_by_key(|(_, _, entry)| (Reverse(entry.claim.priority), entry.claim.since, entry.arrival));
+        waiting.sort_by_key(|(_, _, entry)| {
+            (Reverse(entry.request.priority), entry.request.since, entry.arrival)
+        });
         let mut reserved: BTreeMap<&Lock, usize> = BTreeMap::new();
         let mut decided = Vec::new();
         for (uid, holder, entry) in waiting {
-            // A claim keeps its place in the queue of each of its locks, or one that needs several
+            // A request keeps its place in the queue of each of its locks, or one that needs several
             // could starve. But it may be waiting for a workflow that holds a lock already, so such
-            // a workflow passes it.
-            let obstacle = entry.claim.locks.iter().filter_map(|lock| {
+            // a workflow goes ahead of it.
+            let obstacle = entry.request.locks.iter().filter_map(|lock| {
                 let ahead = if holding.contains(uid) { 0 } else { reserved.get(lock).copied().unwrap_or(0) };
                 self.obstacle(lock, holders.get(lock).copied().unwrap_or(0), ahead)
             });
             let grant =
                 obstacle.min_by_key(|grant| matches!(grant, Grant::Waiting(_))).unwrap_or(Grant::Granted);
-            for lock in &entry.claim.locks {
+            for lock in &entry.request.locks {
                 match grant {
                     Grant::Granted => *holders.entry(lock).or_default() += 1,
                     Grant::Waiting(_) => *reserved.entry(lock).or_default() += 1,
@@ -152,19 +153,19 @@ impl Locks {
         let mut changed = BTreeSet::new();
         for (uid, holder, grant) in decided {
             if let Some(entry) =
-                self.workflows.get_mut(&uid).and_then(|claimant| claimant.entries.get_mut(&holder))
+                self.workflows.get_mut(&uid).and_then(|workflow| workflow.entries.get_mut(&holder))
             {
                 entry.grant = Some(grant);
                 changed.insert(uid);
             }
         }
-        // The next claim gets a fresh reading.
+        // The next request gets a fresh reading.
         let wanted = self.wanted_semaphores();
         self.sizes.retain(|semaphore, _| wanted.contains(semaphore));
         changed
     }
 
-    /// What keeps a claim from `lock`, if anything does.
+    /// What keeps a request from `lock`, if anything does.
     fn obstacle(&self, lock: &Lock, holders: usize, ahead: usize) -> Option<Grant> {
         let size = match (lock, self.sizes.get(lock)) {
             (Lock::Mutex { .. }, _) => 1,
@@ -180,8 +181,8 @@ impl Locks {
     }
 
     fn entries(&self) -> impl Iterator<Item = (&String, &String, &Entry)> {
-        self.workflows.iter().flat_map(|(uid, claimant)| {
-            claimant.entries.iter().map(move |(holder, entry)| (uid, holder, entry))
+        self.workflows.iter().flat_map(|(uid, workflow)| {
+            workflow.entries.iter().map(move |(holder, entry)| (uid, holder, entry))
         })
     }
 }
@@ -196,9 +197,9 @@ mod tests {
         Lock::Mutex { namespace: "n".into(), name: name.into() }
     }
 
-    /// Shows a workflow with claims of (holder, locks, priority, held), and says who has been granted what.
+    /// Shows a workflow with requests of (holder, locks, priority, held), and says who has been granted what.
     fn see(locks: &mut Locks, uid: &str, claims: &[(&str, &[Lock], i32, bool)]) -> Vec<String> {
-        let claim = |&(holder, locks, priority, held): &(&str, &[Lock], i32, bool)| {
+        let request = |&(holder, locks, priority, held): &(&str, &[Lock], i32, bool)| {
             (
                 holder.to_owned(),
                 LockRequest { locks: locks.iter().cloned().collect(), priority, since: None, held, turn: 0 },
@@ -206,7 +207,7 @@ mod tests {
         };
         locks.see(
             uid,
-            &StateAnnotation { claims: claims.iter().map(claim).collect(), ..StateAnnotation::default() },
+            &StateAnnotation { claims: claims.iter().map(request).collect(), ..StateAnnotation::default() },
         );
         granted(locks)
     }

@@ -12,8 +12,8 @@ use super::children::Children;
 use super::ports::Ports;
 use super::probe::Readiness;
 
-/// The kernel tells no unprivileged process of a new port, so the tables are read at a slowing pace.
-const PORT_PACE: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(2));
+/// The kernel tells no unprivileged process of a new port, so the tables are read at growing intervals.
+const PORT_INTERVAL: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(2));
 
 /// Runs for as long as the command does.
 pub async fn announce(
@@ -39,6 +39,6 @@ pub async fn announce(
             (report.ready, report.ports) = (true, open);
             changed
         });
-        sleep((began.elapsed() / 8).clamp(PORT_PACE.0, PORT_PACE.1)).await;
+        sleep((began.elapsed() / 8).clamp(PORT_INTERVAL.0, PORT_INTERVAL.1)).await;
     }
 }

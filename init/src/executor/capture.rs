@@ -1,4 +1,4 @@
-//! Passes the command's output on to the log, and keeps its beginning for `result` or a copy for the archive.
+//! Passes the command's output on to the log, and keeps its beginning for `result` or a copy for `archiveLogs`.
 //!
 //! This has a thread of its own because a write to the log can block, and the log's descriptor is
 //! shared with others and so cannot be made non-blocking. A slow log holds up the command, as it would

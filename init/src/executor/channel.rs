@@ -85,8 +85,8 @@ pub async fn keep(
             Ok(connection) => {
                 let since = Instant::now();
                 heard.send_modify(|heard| heard.failure = None);
-                converse(connection, report, heard).await;
-                // A peer that accepts and hangs up at once is backed away from like any other.
+                exchange_messages(connection, report, heard).await;
+                // The backoff starts over only after a connection that lasted, since a peer may accept and hang up at once.
                 if since.elapsed() > MAX_PAUSE {
                     pause = FIRST_PAUSE;
                 }
@@ -161,7 +161,11 @@ async fn upgrade(stream: TcpStream, authority: &str, token: &Path) -> Result<Con
 }
 
 /// Returns when the connection has ended.
-async fn converse(connection: Connection, report: &watch::Sender<Report>, heard: &watch::Sender<Directives>) {
+async fn exchange_messages(
+    connection: Connection,
+    report: &watch::Sender<Report>,
+    heard: &watch::Sender<Directives>,
+) {
     let (reader, writer) = tokio::io::split(connection);
     let mut listen = pin!(listen(reader, report, heard));
     tokio::select! {

@@ -38,7 +38,7 @@ pub fn signal(command: Pid, signals: &[i32]) {
         .collect();
     groups.iter().for_each(|group| send(-group));
 
-    // That leaves those that share a group with a stranger, and those that have just changed group.
+    // That leaves those that share a group with a process that is not ours, and those that have just changed group.
     for process in ours {
         if getpgid(Some(Pid::from_raw(process.pid))).is_ok_and(|group| !groups.contains(&group.as_raw())) {
             send(process.pid);

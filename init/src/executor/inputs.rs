@@ -30,7 +30,7 @@ pub async fn take_all(inputs: &[Input]) -> Result<(), String> {
 fn take(input: &Input) -> io::Result<()> {
     let list_path = modes::path(&input.copy);
     let list = match fs::read(&list_path) {
-        // It is optional, and absent.
+        // The input is optional, and was not found.
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         list => list?,
     };

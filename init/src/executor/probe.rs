@@ -114,7 +114,7 @@ pub async fn first_unreachable(addresses: &[SocketAddr], limit: Duration) -> Opt
     None
 }
 
-/// A quarter of the time waited so far, so that the pace adds little to any wait, short or long.
+/// A quarter of the time waited so far, so that polling adds little to any wait, short or long.
 fn pause(began: Instant) -> Duration {
     (began.elapsed() / 4).clamp(Duration::from_millis(10), MAX_PAUSE)
 }

@@ -18,8 +18,8 @@ use tokio::sync::Notify;
 
 use super::{place, sys};
 
-/// The pace of looking, only on a node where inotify instances or threads have run out.
-const FALLBACK_PACE: Duration = Duration::from_millis(100);
+/// The polling interval, used only on a node where inotify instances or threads have run out.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// One container's view of the shared folder.
 pub struct SharedVolume {
@@ -149,7 +149,7 @@ impl SharedVolume {
             tokio::select! {
                 () = released.notified() => {}
                 Some(_) = arrival => {}
-                () = tokio::time::sleep(FALLBACK_PACE), if blind => {}
+                () = tokio::time::sleep(POLL_INTERVAL), if blind => {}
             }
         }
     }

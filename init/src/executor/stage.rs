@@ -19,7 +19,7 @@ use tokio::sync::oneshot;
 
 use super::{complain, place};
 
-/// Has a thread of its own, so that signals are heeded meanwhile. What is not done has no note.
+/// Has a thread of its own, so that signals are handled meanwhile. A copy that is cut short has no note.
 pub async fn all(stages: &[OutputArtifact]) {
     let (stages, (done, finished)) = (stages.to_vec(), oneshot::channel::<()>());
     let _ = thread::Builder::new().spawn(move || {
@@ -90,7 +90,7 @@ struct Copier<'a> {
     stage: &'a OutputArtifact,
     /// An output may hold the shared folder, and so its own copy.
     shared: &'a Path,
-    /// Of the copies that have been opened up.
+    /// The true modes of the copies that were made readable for the helper.
     modes: Vec<u8>,
 }
 

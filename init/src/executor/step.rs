@@ -253,7 +253,7 @@ impl Step<'_> {
             Ok(child) => {
                 self.supervisor.watch(child);
                 self.report.send_modify(|report| report.started_at = started_at);
-                self.see_out(readiness).await
+                self.wait_for_exit(readiness).await
             }
             Err(SpawnError::Unrunnable(reason)) => {
                 complain(&reason);
@@ -292,7 +292,7 @@ impl Step<'_> {
     }
 
     /// Waits for the command to end or be stopped, and returns its exit code once nothing of it is left.
-    async fn see_out(&mut self, readiness: Option<Readiness>) -> u8 {
+    async fn wait_for_exit(&mut self, readiness: Option<Readiness>) -> u8 {
         let announce = announce(self.spec, readiness, self.children, self.report);
         self.supervisor.during(announce, |this| this.exit_code().is_some() || this.stop.is_some()).await;
         if !self.spec.behind.is_empty() {

@@ -1,4 +1,4 @@
-//! The reasons to stop a command, and the manner of stopping it.
+//! The reasons to stop a command, and how it is stopped.
 
 use std::time::Duration;
 

@@ -20,8 +20,8 @@ use super::stop::{Stop, StopPolicy};
 const LEFTOVER_GRACE: Duration = Duration::from_secs(2);
 /// A process that outlasts KILL by this long is stuck in the kernel, or is not the executor's to kill.
 const KILL_LIMIT: Duration = Duration::from_secs(3);
-/// KILL is sent again at this pace, for a process that forked and changed its group in between.
-const KILL_PACE: Duration = Duration::from_millis(100);
+/// KILL is sent again at this interval, for a process that forked and changed its group in between.
+const KILL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Supervisor<'a> {
     signals: Signals,
@@ -136,7 +136,7 @@ impl<'a> Supervisor<'a> {
         let give_up = Instant::now() + KILL_LIMIT;
         while self.has_children && Instant::now() < give_up {
             descendants::signal(command, &[libc::SIGKILL]);
-            let _ = timeout(KILL_PACE, self.until(|this| !this.has_children)).await;
+            let _ = timeout(KILL_INTERVAL, self.until(|this| !this.has_children)).await;
         }
         !self.has_children
     }

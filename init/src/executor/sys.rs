@@ -127,7 +127,7 @@ pub enum LaunchError {
 }
 
 /// What the new process reads, and the one thing that it writes.
-struct Handover<'a> {
+struct ChildArgs<'a> {
     launch: &'a Launch<'a>,
     arguments: Vec<*const c_char>,
     environment: Vec<*const c_char>,
@@ -142,7 +142,7 @@ pub fn launch(launch: &Launch) -> Result<Pid, LaunchError> {
     const STACK_WORDS: usize = 4096;
     let pointers =
         |strings: &[CString]| strings.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
-    let mut handover = Handover {
+    let mut child_args = ChildArgs {
         launch,
         arguments: pointers(launch.arguments),
         environment: pointers(launch.environment),
@@ -153,18 +153,18 @@ pub fn launch(launch: &Launch) -> Result<Pid, LaunchError> {
     let top = stack.as_mut_ptr_range().end.cast();
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
     // SAFETY: CLONE_VFORK suspends this thread until the child has called exec or exited, so `stack` and
-    // `handover` are the child's alone for as long as it uses them. All signals are blocked, so no
+    // `child_args` are the child's alone for as long as it uses them. All signals are blocked, so no
     // handler of ours runs in it.
-    let pid = unsafe { libc::clone(start, top, flags, (&raw mut handover).cast()) };
+    let pid = unsafe { libc::clone(start, top, flags, (&raw mut child_args).cast()) };
     let pid = Errno::result(pid).map_err(LaunchError::Clone)?;
-    handover.failure.map_or(Ok(Pid::from_raw(pid)), |errno| Err(LaunchError::Exec(errno)))
+    child_args.failure.map_or(Ok(Pid::from_raw(pid)), |errno| Err(LaunchError::Exec(errno)))
 }
 
 /// The new process. It shares the executor's memory, so it must not allocate, lock or panic.
-extern "C" fn start(handover: *mut c_void) -> c_int {
-    // SAFETY: `launch` passes its `Handover`, and is suspended until this process no longer uses it.
-    let handover = unsafe { &mut *handover.cast::<Handover>() };
-    let launch = handover.launch;
+extern "C" fn start(child_args: *mut c_void) -> c_int {
+    // SAFETY: `launch` passes its `ChildArgs`, and is suspended until this process no longer uses it.
+    let child_args = unsafe { &mut *child_args.cast::<ChildArgs>() };
+    let launch = child_args.launch;
     // SAFETY: these are all plain system calls. The strings belong to `launch`, both lists end in null,
     // the zeroes are a valid `sigaction` (SIG_DFL, no flags) and signal set, and each outlives its call.
     unsafe {
@@ -187,9 +187,13 @@ extern "C" fn start(handover: *mut c_void) -> c_int {
 
         let mut streams = launch.streams.iter().zip(0..);
         if streams.all(|(stream, number)| stream.is_none_or(|fd| libc::dup2(fd.as_raw_fd(), number) != -1)) {
-            libc::execve(launch.program.as_ptr(), handover.arguments.as_ptr(), handover.environment.as_ptr());
+            libc::execve(
+                launch.program.as_ptr(),
+                child_args.arguments.as_ptr(),
+                child_args.environment.as_ptr(),
+            );
         }
-        handover.failure = Some(Errno::last());
+        child_args.failure = Some(Errno::last());
         libc::_exit(127)
     }
 }

@@ -21,7 +21,7 @@ use crate::workflow::{Attempt, PodArtifacts};
 const INPUTS_VOLUME: &str = "podreeve-inputs";
 const SCRATCH_VOLUME: &str = "podreeve-scratch";
 
-/// What the pod's executors have to do for the helper.
+/// What the pod's executors must do for its artifacts: copy outputs and logs, and take inputs over.
 #[derive(Default)]
 pub(super) struct ArtifactDuties {
     has_helper: bool,
@@ -31,11 +31,11 @@ pub(super) struct ArtifactDuties {
     logs: BTreeMap<String, PathBuf>,
 }
 
-/// The volumes of the step's that one of the two containers mounts, under [`VOLUMES_PATH`].
+/// The step's volumes that `init` or the helper mounts too, under [`VOLUMES_PATH`].
 #[derive(Default)]
 struct BorrowedVolumes(Vec<Value>);
 
-/// Where the helper is to store each thing, by the name in its receipt.
+/// The key under which the helper stores each artifact, by the name in its receipt.
 pub(super) fn keys(artifacts: &PodArtifacts) -> BTreeMap<String, String> {
     let mut keys = BTreeMap::new();
     for artifact in artifacts.outputs.iter().chain(artifacts.logs.values()) {
@@ -49,7 +49,7 @@ pub(super) fn add(
     pod: &mut Value,
     attempt: &Attempt,
     workflow_uid: &str,
-    site: &PodEnvironment,
+    environment: &PodEnvironment,
 ) -> Result<ArtifactDuties, BuildError> {
     let artifacts = &attempt.artifacts;
     if artifacts.is_empty() {
@@ -59,19 +59,19 @@ pub(super) fn add(
         return Err(BuildError::Invalid(format!("the container name {HELPER} is taken by Podreeve")));
     }
     let main = items(&pod["containers"]).position(|container| name_of(container) == MAIN).unwrap_or(0);
-    let user = User::of(pod, &pod["containers"][main], site.delivery);
+    let user = User::of(pod, &pod["containers"][main], environment.delivery);
     let mut duties = ArtifactDuties::default();
     if !artifacts.inputs.is_empty() {
-        duties.inputs = add_fetcher(pod, main, user, attempt, site)?;
-    } else if matches!(site.delivery, Delivery::Image(_)) {
+        duties.inputs = add_fetcher(pod, main, user, attempt, environment)?;
+    } else if matches!(environment.delivery, Delivery::Image(_)) {
         // If this image cannot be pulled, that shows before the step has run.
-        pod["initContainers"][0]["image"] = site.own_image.into();
+        pod["initContainers"][0]["image"] = environment.own_image.into();
     }
     match artifacts.outputs.is_empty() && artifacts.logs.is_empty() {
         true => Ok(duties),
         false => Ok(ArtifactDuties {
             inputs: duties.inputs,
-            ..add_helper(pod, main, user, attempt, workflow_uid, site)?
+            ..add_helper(pod, main, user, attempt, workflow_uid, environment)?
         }),
     }
 }
@@ -81,7 +81,7 @@ fn add_fetcher(
     main: usize,
     user: User,
     attempt: &Attempt,
-    site: &PodEnvironment,
+    environment: &PodEnvironment,
 ) -> Result<(String, Vec<Input>), BuildError> {
     let (mut borrowed, mut mounts, mut transfers) = (BorrowedVolumes::default(), Vec::new(), Vec::new());
     let (step, mut inputs) = (&pod["containers"][main].clone(), Vec::new());
@@ -116,9 +116,9 @@ fn add_fetcher(
     }
     let job = TransferSpec::new(transfers, user == User::Other);
     borrowed.0.push(json!({"name": SCRATCH_VOLUME, "mountPath": "/tmp"}));
-    let mut fetcher = container(INIT, &job, borrowed, user, pod, main, site);
+    let mut fetcher = container(INIT, &job, borrowed, user, pod, main, environment);
     let command = [PROGRAM_PATH, "artifacts", "fetch"];
-    fetcher["command"] = match site.delivery {
+    fetcher["command"] = match environment.delivery {
         Delivery::Image(_) => [OWN_EXECUTOR_PATH, "--"]
             .into_iter()
             .chain(command)
@@ -143,7 +143,7 @@ fn add_helper(
     user: User,
     attempt: &Attempt,
     workflow_uid: &str,
-    site: &PodEnvironment,
+    environment: &PodEnvironment,
 ) -> Result<ArtifactDuties, BuildError> {
     let mut duties = ArtifactDuties { has_helper: true, ..ArtifactDuties::default() };
     let (mut borrowed, mut transfers) = (BorrowedVolumes::default(), Vec::new());
@@ -173,13 +173,13 @@ fn add_helper(
             copy: Path::new(PRIVATE_PATH).join(&staged),
             in_volume: in_volume.is_some(),
             open_up: user == User::Other,
-            borrowed_root: matches!(site.delivery, Delivery::Provided),
+            borrowed_root: matches!(environment.delivery, Delivery::Provided),
         });
         let staged = Some(borrowed.reach(&private_mount(pod, name_of(step)), true).join(staged));
         transfers.push(Transfer { artifact: artifact.clone(), in_volume, staged, ..Transfer::default() });
     }
     let job = TransferSpec::new(transfers, false).by(workflow_uid, attempt.id.epoch);
-    let mut helper = container(HELPER, &job, borrowed, user, pod, main, site);
+    let mut helper = container(HELPER, &job, borrowed, user, pod, main, environment);
     helper["command"] = json!([PROGRAM_PATH, "artifacts", "store"]);
     apply_patches(&mut helper, attempt, "containers", "wait");
     append(&mut pod["containers"], [helper]);
@@ -187,7 +187,7 @@ fn add_helper(
 }
 
 impl ArtifactDuties {
-    /// Adds a container's share to its executor's instructions.
+    /// Adds this container's artifacts to its executor's spec.
     pub fn instruct(&self, spec: &mut Spec, mains: &[Main]) {
         spec.log = self.logs.get(&spec.container).cloned();
         if spec.container == self.inputs.0 {
@@ -209,15 +209,15 @@ impl ArtifactDuties {
     }
 }
 
-/// Has the helper, once it is wrapped, run the executor of its own image.
-pub(super) fn guard_helper(helper: &mut Value, site: &PodEnvironment) {
-    if matches!(site.delivery, Delivery::Image(_)) {
+/// Makes the wrapped helper run the executor from its own image, which the step cannot replace.
+pub(super) fn use_own_executor(helper: &mut Value, environment: &PodEnvironment) {
+    if matches!(environment.delivery, Delivery::Image(_)) {
         helper["command"][0] = OWN_EXECUTOR_PATH.into();
     }
 }
 
 impl BorrowedVolumes {
-    /// Where, under [`VOLUMES_PATH`], what the step has at `mount` will be.
+    /// Mounts the step's `mount` under [`VOLUMES_PATH`], and returns its path there.
     fn reach(&mut self, mount: &Value, read_only: bool) -> PathBuf {
         let same = |known: &Value| ["name", "subPath"].iter().all(|field| known[field] == mount[field]);
         let index = self.0.iter().position(same).unwrap_or(self.0.len());
@@ -240,20 +240,20 @@ fn container(
     user: User,
     pod: &mut Value,
     main: usize,
-    site: &PodEnvironment,
+    environment: &PodEnvironment,
 ) -> Value {
     let namespace = resources::Namespace::default();
     let resources = if name == INIT { namespace.fetcher(pod) } else { namespace.helper(pod) };
     let mut container = json!({
         "name": name,
-        "image": site.own_image,
+        "image": environment.own_image,
         "imagePullPolicy": "IfNotPresent",
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "resources": resources,
         "securityContext": user.context(&pod["containers"][main]),
     });
     for key in ["imagePullPolicy", "resources", "securityContext", "env", "envFrom", "volumeMounts"] {
-        if let Some(value) = site.config.executor.as_ref().and_then(|settings| settings.get(key)) {
+        if let Some(value) = environment.config.executor.as_ref().and_then(|settings| settings.get(key)) {
             container[key] = value.clone();
         }
     }
@@ -264,7 +264,7 @@ fn container(
     container
 }
 
-/// Applies what `podSpecPatch` says of Argo's container that does the same work.
+/// Applies to our container what `podSpecPatch` says of the Argo container that does the same work.
 fn apply_patches(container: &mut Value, attempt: &Attempt, list: &str, argos_name: &str) {
     for text in [&attempt.workflow.pod_spec_patch, &attempt.template.pod_spec_patch] {
         let patch = manifest::parse_text(text).unwrap_or_default();

@@ -47,7 +47,7 @@ pub enum Delivery {
 
 #[derive(Debug, thiserror::Error)]
 pub enum BuildError {
-    /// Look the image up, add it to the site's, and build again.
+    /// Look the image up, add it to the environment's `images`, and build again.
     #[error("container {container} has no command, and the entrypoint of image {image} is not known")]
     UnknownImage {
         container: String,
@@ -59,11 +59,15 @@ pub enum BuildError {
     Invalid(String),
 }
 
-pub fn build(attempt: &Attempt, workflow: &Workflow, site: &PodEnvironment) -> Result<Value, BuildError> {
-    let mut containers = containers::of(&attempt.template, site.config);
+pub fn build(
+    attempt: &Attempt,
+    workflow: &Workflow,
+    environment: &PodEnvironment,
+) -> Result<Value, BuildError> {
+    let mut containers = containers::of(&attempt.template, environment.config);
     let mut spec = settings(attempt);
     if let Some(task) = Task::of(attempt, workflow) {
-        let (main, container) = task.container(&spec, site);
+        let (main, container) = task.container(&spec, environment);
         containers.mains.push(main);
         containers.containers.insert(0, container);
     }
@@ -71,8 +75,8 @@ pub fn build(attempt: &Attempt, workflow: &Workflow, site: &PodEnvironment) -> R
     spec["initContainers"] = containers.init_containers.into();
     let patches = patches(attempt)?;
     patches.iter().for_each(|patch| strategic_merge(&mut spec, patch));
-    let host_executor = host_executor(attempt, site);
-    place_installer(&mut spec, site, host_executor.is_some());
+    let host_executor = host_executor(attempt, environment);
+    place_installer(&mut spec, environment, host_executor.is_some());
     if let Some(lost) = containers
         .mains
         .iter()
@@ -94,17 +98,17 @@ pub fn build(attempt: &Attempt, workflow: &Workflow, site: &PodEnvironment) -> R
         tolerated: tolerated(&spec),
         ..AttemptInfo::default()
     };
-    let duties = super::artifacts::add(&mut spec, attempt, &workflow.metadata.uid, site)?;
+    let duties = super::artifacts::add(&mut spec, attempt, &workflow.metadata.uid, environment)?;
     for main in containers.mains.iter().filter(|main| main.script.is_some()) {
         containers::private_mount(&mut spec, &main.name);
     }
     add_mounted_volumes(&mut spec, attempt)?;
     let hold = Holds::of(workflow).unwrap_or_default().on(workflow, &attempt.id);
-    wrap::wrap_all(&mut spec, &containers.mains, &duties, hold, attempt, site, &mut stamp)?;
-    add_own_volumes(&mut spec, site, &stamp, host_executor);
+    wrap::wrap_all(&mut spec, &containers.mains, &duties, hold, attempt, environment, &mut stamp)?;
+    add_own_volumes(&mut spec, environment, &stamp, host_executor);
 
     add_identity(&mut spec, &stamp, attempt);
-    let metadata = metadata(attempt, workflow, site, &stamp, &containers.mains);
+    let metadata = metadata(attempt, workflow, environment, &stamp, &containers.mains);
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
     match pod.to_string().len() {
         size if size > POD_LIMIT => Err(BuildError::Invalid(format!(
@@ -159,7 +163,7 @@ fn patches(attempt: &Attempt) -> Result<Vec<Value>, BuildError> {
         match manifest::parse_text(text).map_err(invalid)? {
             Value::Null => {}
             mut patch @ Value::Object(_) => {
-                // It is meant for Argo's container of that name, and would add a broken one here.
+                // A patch of Argo's `wait` container would add a container with no image here.
                 if let Some(Value::Array(containers)) = patch.get_mut("containers") {
                     containers.retain(|container| {
                         name_of(container) != "wait" || container.get("command").is_some()
@@ -183,18 +187,20 @@ fn patches(attempt: &Attempt) -> Result<Vec<Value>, BuildError> {
 }
 
 /// The node's own copy of the executor, if the pod is to use that. One with artifacts has `init` anyway.
-fn host_executor<'a>(attempt: &Attempt, site: &PodEnvironment<'a>) -> Option<&'a str> {
-    let path = site.config.executor_host_path.as_str();
-    (!path.is_empty() && matches!(site.delivery, Delivery::Image(_)) && attempt.artifacts.is_empty())
+fn host_executor<'a>(attempt: &Attempt, environment: &PodEnvironment<'a>) -> Option<&'a str> {
+    let path = environment.config.executor_host_path.as_str();
+    (!path.is_empty() && matches!(environment.delivery, Delivery::Image(_)) && attempt.artifacts.is_empty())
         .then_some(path)
 }
 
 /// Puts our init container first, with whatever a patch has said of it.
-fn place_installer(spec: &mut Value, site: &PodEnvironment, node_has_executor: bool) {
+fn place_installer(spec: &mut Value, environment: &PodEnvironment, node_has_executor: bool) {
     let (patched, others): (Vec<_>, Vec<_>) =
         items(&spec["initContainers"]).cloned().partition(|init| name_of(init) == INIT);
-    let installer = match site.delivery {
-        Delivery::Image(image) if !node_has_executor => Some(containers::installer(image, spec, site.config)),
+    let installer = match environment.delivery {
+        Delivery::Image(image) if !node_has_executor => {
+            Some(containers::installer(image, spec, environment.config))
+        }
         Delivery::Image(_) | Delivery::Provided => None,
     };
     let installer = installer.map(|mut installer| {
@@ -243,14 +249,15 @@ fn add_mounted_volumes(spec: &mut Value, attempt: &Attempt) -> Result<(), BuildE
 
 fn add_own_volumes(
     spec: &mut Value,
-    site: &PodEnvironment,
+    environment: &PodEnvironment,
     stamp: &AttemptInfo,
     host_executor: Option<&str>,
 ) {
     let mut volumes = vec![json!({"name": SHARED_VOLUME, "emptyDir": {}})];
     let mut mounts = vec![json!({"name": SHARED_VOLUME, "mountPath": SHARED_PATH})];
     let mut installers = Vec::new();
-    if let (Channel::Https { .. }, Some((folder, file))) = (site.channel, TOKEN_PATH.rsplit_once('/')) {
+    if let (Channel::Https { .. }, Some((folder, file))) = (environment.channel, TOKEN_PATH.rsplit_once('/'))
+    {
         let token =
             json!({"serviceAccountToken": {"audience": AUDIENCE, "path": file, "expirationSeconds": 3600}});
         volumes.push(json!({"name": TOKEN_VOLUME, "projected": {"sources": [token]}}));
@@ -260,7 +267,7 @@ fn add_own_volumes(
         // With this type, the kubelet of a new node waits until the file is there.
         volumes.push(json!({"name": EXECUTOR_VOLUME, "hostPath": {"path": path, "type": "File"}}));
         mounts.push(json!({"name": EXECUTOR_VOLUME, "mountPath": EXECUTOR_PATH, "readOnly": true}));
-    } else if matches!(site.delivery, Delivery::Image(_)) {
+    } else if matches!(environment.delivery, Delivery::Image(_)) {
         volumes.push(json!({"name": EXECUTOR_VOLUME, "emptyDir": {}}));
         mounts.push(json!({"name": EXECUTOR_VOLUME, "mountPath": EXECUTOR_FOLDER, "readOnly": true}));
         installers.push(json!({"name": EXECUTOR_VOLUME, "mountPath": EXECUTOR_FOLDER}));
@@ -278,7 +285,7 @@ fn add_own_volumes(
     }
 }
 
-/// A stamp with the keys of a thousand artifacts is too long for a variable, and has only its annotation.
+/// With the keys of a thousand artifacts, the attempt's info is too long for a variable and is only in the annotation.
 fn add_identity(spec: &mut Value, stamp: &AttemptInfo, attempt: &Attempt) {
     let variables = [
         (super::ATTEMPT_VARIABLE, json!(stamp).to_string()),
@@ -293,7 +300,7 @@ fn add_identity(spec: &mut Value, stamp: &AttemptInfo, attempt: &Attempt) {
 fn metadata(
     attempt: &Attempt,
     workflow: &Workflow,
-    site: &PodEnvironment,
+    environment: &PodEnvironment,
     stamp: &AttemptInfo,
     mains: &[containers::Main],
 ) -> Value {
@@ -312,7 +319,7 @@ fn metadata(
     if attempt.exit_handler {
         labels.insert(names::ON_EXIT.into(), "true".into());
     }
-    names::set_instance(&mut labels, &site.config.instance_id);
+    names::set_instance(&mut labels, &environment.config.instance_id);
     json!({
         "name": attempt.pod_name,
         "namespace": workflow.metadata.namespace,

@@ -24,7 +24,7 @@ pub fn build(workflow: &Workflow, garbage: &Garbage, config: &Config, image: &st
         let (started_at, finished_at) = node.map_or((None, None), |node| (node.started_at, node.finished_at));
         Transfer { artifact: artifact.clone(), started_at, finished_at, ..Transfer::default() }
     };
-    // Completing began the next epoch. What a retry uploads in that one is not this pod's to delete.
+    // The workflow's completion began the next epoch. This pod must not delete what a retry uploads in that one.
     let epoch = workflow.state.epoch.saturating_sub(workflow.status.is_finished().into());
     let job = TransferSpec::new(garbage.artifacts.iter().map(transfer).collect(), false)
         .by(&workflow.metadata.uid, epoch);
@@ -38,9 +38,9 @@ pub fn build(workflow: &Workflow, garbage: &Garbage, config: &Config, image: &st
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "resources": resources::Namespace::default().task(),
     });
-    containers::settle_own(&mut container, &Value::Null, config);
+    containers::apply_own_settings(&mut container, &Value::Null, config);
     container["image"] = image.into();
-    // The ConfigMap's name volumes of a step's pod.
+    // The mounts in the ConfigMap's `executor` name volumes that only a step's pod has, so they are replaced.
     container["volumeMounts"] = mounts.into();
     append(&mut container["env"], variables);
 

@@ -103,7 +103,7 @@ fn companion(written: &Object, main_mounts: &[Value]) -> Value {
 
 /// The init container that copies the executor into its volume.
 pub(super) fn installer(image: &str, pod: &Value, config: &Config) -> Value {
-    // As much as the first container has costs the pod nothing, since they never run together. It
+    // It asks for the first container's resources. That costs the pod nothing, since they never run together. It
     // also passes any quota or LimitRange that the step passes, and keeps the pod's QoS class.
     let mut resources = Object::new();
     for side in ["requests", "limits"] {
@@ -120,7 +120,7 @@ pub(super) fn installer(image: &str, pod: &Value, config: &Config) -> Value {
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "resources": resources,
     });
-    settle_own(&mut container, pod, config);
+    apply_own_settings(&mut container, pod, config);
     container
 }
 
@@ -136,7 +136,7 @@ pub(super) fn restricted(non_root: bool) -> Value {
 }
 
 /// Fits a container of Podreeve's own to the restricted Pod Security level, and to the ConfigMap.
-pub(super) fn settle_own(container: &mut Value, pod: &Value, config: &Config) {
+pub(super) fn apply_own_settings(container: &mut Value, pod: &Value, config: &Config) {
     container["securityContext"] = restricted(pod["securityContext"]["runAsUser"] != 0);
     if let Some(settings) = &config.executor {
         // Argo's `args` are flags of its own executor.

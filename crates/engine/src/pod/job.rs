@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::task::digest;
 
-/// The job is in `PODREEVE_JOB_0`, `PODREEVE_JOB_1` and so on.
+/// The spec is in `PODREEVE_JOB_0`, `PODREEVE_JOB_1` and so on.
 pub const JOB_VARIABLE: &str = "PODREEVE_JOB_";
 const SECRET_VARIABLE: &str = "PODREEVE_SECRET_";
 /// The kernel refuses one environment string of 128 KiB or more.
@@ -33,7 +33,7 @@ pub struct TransferSpec {
     pub transfers: Vec<Transfer>,
     /// Whether the step may run as another user, so that its inputs are opened to all.
     pub open_up: bool,
-    /// Whose objects it stores, or deletes.
+    /// The workflow run whose objects it stores or deletes.
     pub uploader: Option<Uploader>,
     secrets: Vec<SecretKey>,
 }
@@ -53,7 +53,7 @@ pub struct Transfer {
     pub artifact: Artifact,
     /// Its place under [`VOLUMES_PATH`], if it has one.
     pub in_volume: Option<PathBuf>,
-    /// The place there of the executor's copy of an output, or of a copy of an input for the executor.
+    /// Its path there if it must be copied: by the executor for an output, and for the executor for an input.
     pub staged: Option<PathBuf>,
     /// When its step ran, for one that is to be deleted.
     pub started_at: Option<Timestamp>,
@@ -106,7 +106,7 @@ impl TransferSpec {
         both.unzip()
     }
 
-    /// Those that are files, or those that are variables.
+    /// The Secrets that are mounted as files or, without `files`, those that are variables.
     fn numbered_secrets(&self, files: bool) -> impl Iterator<Item = (usize, &SecretKey)> {
         let authorities: BTreeSet<_> =
             self.transfers.iter().filter_map(|it| it.artifact.s3.as_ref()?.ca_secret.as_ref()).collect();
@@ -120,7 +120,7 @@ impl TransferSpec {
         serde_json::from_slice(&json).map_err(|error| invalid(error.to_string()))
     }
 
-    /// The values that the kubelet found for the job's Secrets.
+    /// The values that the kubelet found for these Secrets.
     pub fn secrets(
         &self,
         variable: impl Fn(&str) -> Option<String>,
@@ -139,7 +139,7 @@ impl TransferSpec {
 }
 
 impl Receipt {
-    /// Those in the helper's record.
+    /// The receipts in the helper's record.
     pub fn all(record: &Record) -> impl Iterator<Item = Self> {
         let text = if let Some(Captured::Value(text)) = &record.result { text.as_str() } else { "" };
         text.lines().filter_map(|line| serde_json::from_str(line).ok())
@@ -160,7 +160,7 @@ impl Receipt {
     }
 }
 
-/// Where a node lists what it uploads of an unarchived folder. That is beside the folder, and does not
+/// Where a node lists what it uploads of a folder with `archive: none`. That is beside the folder, and does not
 /// begin with the folder's key, so no tool that reads the folder finds it.
 pub fn upload_record_key(workflow_uid: &str, node: &str, folder_key: &str) -> String {
     let identity = digest(&format!("{workflow_uid} {node} {folder_key}"), 20);
@@ -172,7 +172,7 @@ pub fn is_upload_record(file_name: &str) -> bool {
     file_name.starts_with(UPLOAD_RECORD_PREFIX)
 }
 
-/// What a stamp and a receipt call that list. No artifact's name has a dot.
+/// The name of that list in the attempt's info and in a receipt. No artifact's name has a dot.
 pub fn upload_record_name(artifact: &str) -> String {
     format!("{artifact}.list")
 }

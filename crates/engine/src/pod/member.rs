@@ -69,7 +69,7 @@ impl<'a> Member<'a> {
         !self.is_over() && (reported || self.status.is_some_and(|status| status.ready))
     }
 
-    /// Whether its record shows an end that nothing outside had a hand in.
+    /// Whether its record shows that the command ended by itself, with no signal or hook.
     pub fn is_ordinary(&self, stamp: &AttemptInfo) -> bool {
         use podreeve_protocol::Cause::{Exited, OutOfMemory, Skipped};
         let own = |record: &Record| {
@@ -85,7 +85,7 @@ impl<'a> Member<'a> {
     }
 
     /// How it ended, if it has, taken by itself.
-    pub fn own_verdict(&self) -> Option<Outcome> {
+    pub fn own_outcome(&self) -> Option<Outcome> {
         let container = self.name.to_owned();
         let exited = |code, detail: &str| Cause::Exited { container: container.clone(), code }.with(detail);
         let fault = |words: &str| Outcome::error(format!("{container}: {words}"));
@@ -147,7 +147,7 @@ impl<'a> Member<'a> {
         if let Some(failure) = record.and_then(|record| Receipt::all(record).find_map(Receipt::failure)) {
             return Some(Outcome::error(failure));
         }
-        match (self.own_verdict(), self.status.and_then(ContainerStatus::obstacle)) {
+        match (self.own_outcome(), self.status.and_then(ContainerStatus::obstacle)) {
             _ if record.is_some_and(|record| record.exit_code == Some(0)) => None,
             (Some(stopped @ Outcome { cause: Cause::Stopped, .. }), _) => Some(stopped),
             (Some(verdict), _) => unstored(&verdict.message),
@@ -163,7 +163,7 @@ impl<'a> Member<'a> {
         match self.exit_code() {
             Some(0 | 137 | 143) => None,
             None | Some(129..) if followed => None,
-            _ => self.own_verdict(),
+            _ => self.own_outcome(),
         }
     }
 }

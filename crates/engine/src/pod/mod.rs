@@ -35,7 +35,7 @@ const EXECUTOR_FOLDER: &str = "/var/run/podreeve-bin";
 pub const EXECUTOR_PATH: &str = "/var/run/podreeve-bin/podreeve-init";
 /// Where Podreeve's own image has the `podreeve` program.
 pub const PROGRAM_PATH: &str = "/podreeve";
-/// And the executor.
+/// Where that image has the executor.
 pub const OWN_EXECUTOR_PATH: &str = "/podreeve-init";
 /// Where an [`Https`](podreeve_protocol::Channel::Https) channel's token is mounted.
 pub const TOKEN_PATH: &str = "/var/run/podreeve-token/token";
@@ -50,7 +50,7 @@ pub const FINALIZER: &str = "podreeve.dev/outcome";
 pub const WATCH_LABEL: &str = "podreeve.dev/watched-for";
 pub const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 const ATTEMPT_ANNOTATION: &str = "podreeve.dev/attempt";
-/// The stamp and the node's id once more, in the last container. The executor passes no variable with this prefix on.
+/// A copy of the [`AttemptInfo`] and the node's id, in the last container. The executor passes no variable with this prefix on.
 const ATTEMPT_VARIABLE: &str = "PODREEVE_SPEC_ATTEMPT";
 const NODE_VARIABLE: &str = "PODREEVE_SPEC_NODE";
 
@@ -72,7 +72,7 @@ argo_types! {
         pub pre_stop: bool,
         /// The taints of a node that is not Ready which the manifest tolerates. The API server adds tolerations too.
         pub tolerated: BTreeSet<String>,
-        /// Where the helper is to store each artifact, by name. A step could forge the helper's word for that.
+        /// Where the helper is to store each artifact, by name. The helper's receipt could be forged by the step.
         pub keys: BTreeMap<String, String>,
         /// Where its containers have the executor.
         pub executor: String,
@@ -80,7 +80,7 @@ argo_types! {
 }
 
 impl Pod {
-    /// The executor of one of its containers. Pods from before the stamp told have it in the shared volume.
+    /// The executor of one of its containers. A pod whose annotation names none has it in the shared volume.
     pub fn executor(&self, container: &str) -> String {
         match self.stamp().unwrap_or_default().executor {
             _ if container == HELPER => OWN_EXECUTOR_PATH.into(),

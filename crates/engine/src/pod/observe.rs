@@ -1,4 +1,4 @@
-//! What a pod's status and its executors' reports come to.
+//! Works out an attempt's state from its pod's status and its executors' reports.
 //!
 //! This is a total function: a report that is missing is an outcome, never a reason to wait.
 
@@ -54,7 +54,7 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
             None => waiting_reason(pod),
         }),
     };
-    let member_state = |member: &Member| match member.own_verdict() {
+    let member_state = |member: &Member| match member.own_outcome() {
         Some(verdict) if member.is_ordinary(&stamp) => {
             State::Ended(Ending { verdict, exit_code: member.exit_code(), ran: true })
         }
@@ -119,8 +119,8 @@ fn verdict(
     let of = |role| members.iter().filter(move |member| member.role == role);
     let ended_alone = of(Role::Main).all(|main| main.is_ordinary(stamp));
     if alive {
-        // Its sidecars cannot follow a container in which the executor never ran.
-        let stillborn = (of(Role::Main).chain(of(Role::Helper))).any(|member| {
+        // If the executor never ran in a container, the sidecars never see that container end.
+        let never_ran = (of(Role::Main).chain(of(Role::Helper))).any(|member| {
             member.record.is_none() && member.terminated().is_some() && !member.will_be_followed(members)
         });
         let helper_stuck = of(Role::Helper).any(Member::is_stuck);
@@ -128,17 +128,17 @@ fn verdict(
             && of(Role::Helper).all(|helper| helper.is_over() || helper_stuck)
             && of(Role::Sidecar).all(|sidecar| sidecar.is_over() || sidecar.is_stuck() || helper_stuck);
         // The kubelet can show all containers ended a moment before it says that it has evicted them.
-        let outlived = pod.statuses().any(|status| status.terminated().is_none());
+        let has_live_container = pod.statuses().any(|status| status.terminated().is_none());
         let explained = ended_alone
             || disruption.is_some()
-            || (outlived && of(Role::Main).all(|main| main.terminated().is_some()));
-        if !(over && explained || stillborn && outlived && disruption.is_none()) {
+            || (has_live_container && of(Role::Main).all(|main| main.terminated().is_some()));
+        if !(over && explained || never_ran && has_live_container && disruption.is_none()) {
             return None;
         }
     }
     let helper_failure = of(Role::Helper).find_map(Member::helper_failure);
     let cut_short =
-        helper_failure.is_some() && of(Role::Main).all(|main| main.own_verdict() == Some(Outcome::SUCCESS));
+        helper_failure.is_some() && of(Role::Main).all(|main| main.own_outcome() == Some(Outcome::SUCCESS));
     if let Some(disruption) = disruption.filter(|_| !ended_alone || cut_short) {
         return Some(disruption.clone());
     }
@@ -149,11 +149,11 @@ fn verdict(
     let failure = tried
         .into_iter()
         .chain(skipped)
-        .filter_map(Member::own_verdict)
+        .filter_map(Member::own_outcome)
         .find(|verdict| verdict.cause != Cause::Completed);
     let sidecar_failure =
         || of(Role::Sidecar).filter(|_| disruption.is_none()).find_map(Member::sidecar_failure);
-    let complete = of(Role::Main).next().is_some() && of(Role::Main).all(|main| main.own_verdict().is_some());
+    let complete = of(Role::Main).next().is_some() && of(Role::Main).all(|main| main.own_outcome().is_some());
     Some(match failure.or_else(|| failed_init(pod)).or(helper_failure).or_else(sidecar_failure) {
         Some(failure) => failure,
         None if complete => Outcome::SUCCESS,

@@ -78,7 +78,7 @@ impl Task {
     }
 
     /// `pod` is the pod's spec so far.
-    pub(super) fn container(&self, pod: &Value, site: &PodEnvironment) -> (Main, Value) {
+    pub(super) fn container(&self, pod: &Value, environment: &PodEnvironment) -> (Main, Value) {
         let mut container = json!({
             "name": MAIN,
             "imagePullPolicy": "IfNotPresent",
@@ -86,9 +86,9 @@ impl Task {
             "args": [SCRIPT_PATH],
             "resources": resources::Namespace::default().task(),
         });
-        containers::settle_own(&mut container, pod, site.config);
+        containers::apply_own_settings(&mut container, pod, environment.config);
         // The `image` of the ConfigMap's `executor` need not hold more than the executor.
-        container["image"] = site.own_image.into();
+        container["image"] = environment.own_image.into();
 
         let file = |name: &str, file: &str, default: Option<&str>| Output {
             name: name.into(),

@@ -1,4 +1,4 @@
-//! Who the containers that carry artifacts run as. They name no user id that the step does not name.
+//! The user that the artifact containers run as. They name no user id that the step does not name.
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use super::containers::restricted;
 pub(super) enum User {
     /// The step's own, which its container or its pod names.
     Same(u64),
-    /// Whoever the pod, the cluster or our image says. The step's executor passes the files to and fro.
+    /// The user that the pod, the cluster or our image sets. The step's executor then copies the files between the two users.
     Other,
 }
 
@@ -19,7 +19,7 @@ impl User {
         match (named(step).or(named(pod)), delivery) {
             // In a local run's sandbox, every id stands for the person who runs it.
             (user, Delivery::Provided) => Self::Same(user.unwrap_or(0)),
-            // A pod's root could be overruled only by an id of our choice, which a policy may forbid.
+            // If the pod asks for root, only an id of our own choice could override that, and a policy may forbid it.
             (Some(user), _) if user != 0 || named(pod) == Some(0) => Self::Same(user),
             _ => Self::Other,
         }

@@ -1,4 +1,4 @@
-//! The little of a Pod that we read. A controller holds thousands, so the rest is not kept.
+//! The few fields of a Pod that we read. A controller holds thousands, so the rest is not kept.
 
 use jiff::Timestamp;
 use podreeve_model::manifest::{Metadata, argo_types};
@@ -157,7 +157,7 @@ impl Pod {
         found.or_else(|| self.metadata.annotations.get(annotation)).map(String::as_str)
     }
 
-    /// The attempt that it runs, given its stamp.
+    /// The attempt that it runs, given its info.
     pub fn attempt(&self, stamp: &AttemptInfo) -> AttemptId {
         let node = self.node_id().unwrap_or_default().to_owned();
         AttemptId { node, epoch: stamp.epoch, replacement: stamp.replacement }

@@ -19,14 +19,14 @@ const MESSAGE_LIMITS: (usize, usize) = (4096, 12 * 1024);
 const INJECTED: usize = 2;
 const PAUSE_VOLUME: &str = "podreeve-pause";
 
-/// Wraps every container of `pod`, a pod's spec, that should be, and notes which in `stamp`.
+/// Wraps every container of `pod`, a pod's spec, that should be, and notes which in `info`.
 pub(super) fn wrap_all(
     pod: &mut Value,
     mains: &[Main],
     duties: &ArtifactDuties,
     hold: Hold,
     attempt: &Attempt,
-    site: &PodEnvironment,
+    environment: &PodEnvironment,
     stamp: &mut AttemptInfo,
 ) -> Result<(), BuildError> {
     let count = items(&pod["initContainers"]).count() + items(&pod["containers"]).count();
@@ -38,7 +38,7 @@ pub(super) fn wrap_all(
         grace_millis: executor_grace(grace),
         deadline_millis: attempt.time_limit.map(|limit| limit.as_millis().try_into().unwrap_or(0)),
         message_limit: MESSAGE_LIMITS.0.min(MESSAGE_LIMITS.1 / (count + INJECTED)),
-        channel: Some(site.channel.clone()),
+        channel: Some(environment.channel.clone()),
         reachable: attempt.reachable.clone(),
         ..Spec::default()
     };
@@ -75,10 +75,10 @@ pub(super) fn wrap_all(
             }
             duties.instruct(&mut spec, mains);
             add_argo_variables(container, attempt);
-            pauses |= add_pause_folder(container, site);
-            wrap(container, spec, site, &access)?;
+            pauses |= add_pause_folder(container, environment);
+            wrap(container, spec, environment, &access)?;
             if role == Role::Helper {
-                artifacts::guard_helper(container, site);
+                artifacts::use_own_executor(container, environment);
             }
             stamp.roles.insert(name, role);
         }
@@ -108,11 +108,11 @@ fn add_argo_variables(container: &mut Value, attempt: &Attempt) {
 
 /// Argo's pause is ended by a file in its own folder, which must be writable whoever the user is.
 /// Returns whether the container has been given that folder.
-fn add_pause_folder(container: &mut Value, site: &PodEnvironment) -> bool {
+fn add_pause_folder(container: &mut Value, environment: &PodEnvironment) -> bool {
     let pauses =
         items(&container["env"]).any(|set| PAUSE_VARIABLES.iter().any(|(_, name)| set["name"] == *name));
     let is_taken = items(&container["volumeMounts"]).any(|mount| mount["mountPath"] == PAUSE_FOLDER);
-    let is_needed = pauses && !is_taken && !matches!(site.delivery, Delivery::Provided);
+    let is_needed = pauses && !is_taken && !matches!(environment.delivery, Delivery::Provided);
     if is_needed {
         append(&mut container["volumeMounts"], [json!({"name": PAUSE_VOLUME, "mountPath": PAUSE_FOLDER})]);
     }
@@ -139,11 +139,11 @@ fn instruct_main(spec: &mut Spec, main: &Main, attempt: &Attempt) {
 fn wrap(
     container: &mut Value,
     mut spec: Spec,
-    site: &PodEnvironment,
+    environment: &PodEnvironment,
     access: &Value,
 ) -> Result<(), BuildError> {
     let image = container["image"].as_str().unwrap_or_default().to_owned();
-    let known = site.config.images.get(&image).or(site.images.get(&image));
+    let known = environment.config.images.get(&image).or(environment.images.get(&image));
     let (mut command, mut args) = (strings(&container["command"]), strings(&container["args"]));
     if command.is_empty() {
         let known = known.ok_or_else(|| BuildError::UnknownImage {

@@ -92,7 +92,7 @@ impl Namespace {
         })
     }
 
-    /// It ends before the step starts, so as much as the step has adds nothing to the pod.
+    /// The fetching container ends before the step starts, so it can have the step's resources at no cost to the pod.
     pub fn fetcher(&self, pod: &Value) -> Value {
         self.each(|needs, bounds| {
             let step = bounds.admitted(step(pod), needs.name);
@@ -106,7 +106,7 @@ impl Namespace {
         })
     }
 
-    /// It runs beside the step, so what it has is added to the pod, unless the pod has resources of its own.
+    /// The helper runs beside the step, so its resources are added to the pod's, unless the pod has resources of its own.
     pub fn helper(&self, pod: &Value) -> Value {
         self.each(|needs, bounds| match Amounts::stated(pod, needs.name) {
             Amounts { request: None, .. } => beside(pod, needs, bounds).unwrap_or_else(|| {
@@ -160,7 +160,7 @@ impl Namespace {
     }
 }
 
-/// The helper states what the step states, and no more of it. Equal amounts stay equal, which keeps the QoS class.
+/// The helper has a request or a limit only where the step has one, and never a larger one. Equal amounts stay equal, which keeps the QoS class.
 fn wanted(pod: &Value, needs: &Needs, bounds: &Bounds) -> Amounts {
     let step = bounds.admitted(step(pod), needs.name);
     let is_even = step.limit.is_some() && step.request == step.limit;
@@ -199,7 +199,7 @@ fn shrink(wanted: Amounts, room: Amounts, bounds: &Bounds) -> Amounts {
     })
 }
 
-/// What the containers but the helper have while the step runs, and the most that they have before.
+/// The resources of all containers but the helper while the step runs, and the most that the init containers need.
 fn totals(pod: &Value, resource: &str, bounds: &Bounds) -> (Amounts, Amounts) {
     let nothing = Amounts { request: None, limit: Some(0) };
     let (mut sidecars, mut starting) = (nothing, nothing);
