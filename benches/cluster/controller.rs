@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use podreeve::kubernetes::kinds;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, items, name_of, text, until};
+use crate::harness::{Harness, items, name_of, text, until};
 
 /// The name of its namespace, and of each of its objects there.
 pub const NAME: &str = "podreeve";
@@ -21,9 +21,9 @@ pub struct Leader {
 
 impl Leader {
     /// A new process, so that its peak memory is this measure's alone. `settings` go into its ConfigMap.
-    pub async fn fresh(rig: &Rig, settings: Value) -> Self {
-        rig.api.of(kinds::CONFIG_MAPS, NAME).merge(NAME, &json!({"data": settings})).await.unwrap();
-        let pods = rig.api.of(kinds::PODS, NAME);
+    pub async fn fresh(harness: &Harness, settings: Value) -> Self {
+        harness.api.of(kinds::CONFIG_MAPS, NAME).merge(NAME, &json!({"data": settings})).await.unwrap();
+        let pods = harness.api.of(kinds::PODS, NAME);
         let old: Vec<_> = items(&pods.list("").await.unwrap()["items"]).iter().map(name_of).collect();
         for name in &old {
             pods.delete(name, &json!({})).await.unwrap();
@@ -32,7 +32,7 @@ impl Leader {
         until(async || {
             let all = pods.list("").await.unwrap();
             let is_up = |pod: &Value| !old.contains(&name_of(pod)) && pod["status"]["phase"] == "Running";
-            let slice = rig.api.of(kinds::ENDPOINT_SLICES, NAME).get(NAME).await.unwrap();
+            let slice = harness.api.of(kinds::ENDPOINT_SLICES, NAME).get(NAME).await.unwrap();
             let serves = |pod: &&Value| pod["status"]["podIP"] == slice["endpoints"][0]["addresses"][0];
             leader = items(&all["items"]).iter().find(serves).and_then(Self::of);
             leader.is_some() && items(&all["items"]).iter().all(is_up)

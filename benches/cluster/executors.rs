@@ -20,48 +20,52 @@ use tokio_rustls::client::TlsStream;
 use crate::controller::{
     Leader, {self},
 };
+use crate::harness::{Harness, Namespace, items, text, until, workflow};
 use crate::node::{
     Pods, {self},
 };
-use crate::rig::{Rig, Space, items, text, until, workflow};
 
 const COUNT: usize = 5000;
 const TOKENS: Kind = Kind { group: "", version: "v1", plural: "serviceaccounts/default/token" };
 /// Long enough for the controller to take in what it was sent.
-const REST: Duration = Duration::from_secs(10);
+const SETTLE_TIME: Duration = Duration::from_secs(10);
 
-pub async fn connected(rig: &Rig) {
-    let space = rig.space().await;
+pub async fn connected(harness: &Harness) {
+    let space = harness.space().await;
     let name = space.submit(&workflow(1, COUNT, node::step())).await;
     node::serve(&space, Pods::RunOn, async {
         let mut pods = Value::Null;
         until(async || {
-            tokio::time::sleep(REST).await;
+            tokio::time::sleep(SETTLE_TIME).await;
             pods = space.of(kinds::PODS).list_metadata("").await.unwrap();
             items(&pods["items"]).len() == COUNT
         })
         .await;
-        let leader = Leader::fresh(rig, json!({})).await;
-        tokio::time::sleep(REST).await;
-        let (before, tls) = (leader.resident_megabytes(), connector(rig).await);
+        let leader = Leader::fresh(harness, json!({})).await;
+        tokio::time::sleep(SETTLE_TIME).await;
+        let (before, tls) = (leader.resident_megabytes(), connector(harness).await);
         let dials = stream::iter(items(&pods["items"])).map(|pod| dial(&space, &leader, &tls, pod));
-        // They all come from one address, which may have only so many greetings under way.
+        // They all connect from one address, which may have only so many handshakes under way.
         let connections: Vec<_> = dials.buffer_unordered(8).collect().await;
-        tokio::time::sleep(REST).await;
+        tokio::time::sleep(SETTLE_TIME).await;
         let after = leader.resident_megabytes();
-        rig.tell("5,000 running steps: controller, MB", before);
-        rig.tell("with their executors connected, MB", after);
-        rig.hold("each executor, KB", (after - before) * 1000.0 / connections.len() as f64, 30.0);
+        harness.report("5,000 running steps: controller, MB", before);
+        harness.report("with their executors connected, MB", after);
+        harness.report_with_limit(
+            "each executor, KB",
+            (after - before) * 1000.0 / connections.len() as f64,
+            30.0,
+        );
         space.of(kinds::WORKFLOWS).delete(&name, &json!({})).await.unwrap();
         space.settle().await;
     })
     .await;
     space.remove().await;
-    node::remove(&rig.api).await;
+    node::remove(&harness.api).await;
 }
 
-async fn connector(rig: &Rig) -> TlsConnector {
-    let secret = rig.api.of(kinds::SECRETS, controller::NAME).get("podreeve-ca").await.unwrap();
+async fn connector(harness: &Harness) -> TlsConnector {
+    let secret = harness.api.of(kinds::SECRETS, controller::NAME).get("podreeve-ca").await.unwrap();
     let mut roots = rustls::RootCertStore::empty();
     let pem = STANDARD.decode(text(&secret["data"]["ca.crt"])).unwrap();
     roots.add(CertificateDer::from_pem_slice(&pem).unwrap()).unwrap();
@@ -77,7 +81,7 @@ async fn connector(rig: &Rig) -> TlsConnector {
 }
 
 /// Connects as that pod's executor would, with a real token, and reports that it has started.
-async fn dial(space: &Space, leader: &Leader, tls: &TlsConnector, pod: &Value) -> TlsStream<TcpStream> {
+async fn dial(space: &Namespace, leader: &Leader, tls: &TlsConnector, pod: &Value) -> TlsStream<TcpStream> {
     let bound = json!({"kind": "Pod", "apiVersion": "v1", "name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]});
     let asked = json!({"spec": {"audiences": [AUDIENCE], "boundObjectRef": bound}});
     let token = space.of(TOKENS).create(&asked).await.unwrap();

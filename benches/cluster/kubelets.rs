@@ -12,8 +12,9 @@ use podreeve_protocol::Record;
 use serde_json::{Value, json};
 
 use crate::controller::Leader;
-use crate::rig::{
-    Rig, Space, container, in_time, items, median, name_of, quiet, seconds, state, text, time, workflow,
+use crate::harness::{
+    Harness, Namespace, container, in_time, items, median, name_of, quiet, seconds, state, text, time,
+    workflow,
 };
 
 const CHAIN: usize = 20;
@@ -24,26 +25,26 @@ const STOPS: usize = 9;
 const WAYS: [(&str, Option<&str>); 2] =
     [("node-local", Some("/var/lib/podreeve/podreeve-init")), ("init", None)];
 
-pub async fn chain(rig: &Rig) {
-    let bare = bare_pods(rig, CHAIN, 1, &bare_spec()).await;
-    rig.tell("20 bare pods in a row, s", bare);
-    let floor = chain_with_no_controller(rig).await;
-    rig.tell("with an init container, each made once the last has run", floor / bare);
+pub async fn chain(harness: &Harness) {
+    let bare = bare_pods(harness, CHAIN, 1, &bare_spec()).await;
+    harness.report("20 bare pods in a row, s", bare);
+    let floor = chain_with_no_controller(harness).await;
+    harness.report("with an init container, each made once the last has run", floor / bare);
     for ((way, path), most) in WAYS.into_iter().zip([0.45, 0.7]) {
-        Leader::fresh(rig, json!({"executorHostPath": path})).await;
-        let (space, took) = steps(rig, CHAIN, 1).await;
-        rig.hold(&format!("{way}: 20 steps, times that"), took / bare, most);
+        Leader::fresh(harness, json!({"executorHostPath": path})).await;
+        let (space, took) = steps(harness, CHAIN, 1).await;
+        harness.report_with_limit(&format!("{way}: 20 steps, times that"), took / bare, most);
         let writes = space.writes();
         let to = |kinds: &[&str]| {
             writes.iter().filter(|write| kinds.contains(&text(&write["objectRef"]["resource"]))).count()
         };
-        rig.hold(
+        harness.report_with_limit(
             &format!("{way}: writes to workflows and pods, a step"),
             to(&["workflows", "pods"]) as f64 / CHAIN as f64,
             4.0,
         );
-        rig.tell(&format!("{way}: Events, a step"), to(&["events"]) as f64 / CHAIN as f64);
-        rig.hold(
+        harness.report(&format!("{way}: Events, a step"), to(&["events"]) as f64 / CHAIN as f64);
+        harness.report_with_limit(
             &format!("{way}: record made to next pod created, median ms"),
             median(hand_offs(&space, &writes).await),
             50.0,
@@ -52,28 +53,28 @@ pub async fn chain(rig: &Rig) {
     }
 }
 
-pub async fn fan_out(rig: &Rig) {
-    let bare = bare_pods(rig, 1, FAN_OUT, &bare_spec()).await;
-    rig.tell("100 bare pods side by side, s", bare);
-    let floor = bare_pods(rig, 1, FAN_OUT, &shaped_like_a_step()).await;
-    rig.tell("the same with an init container and volumes, times that", floor / bare);
+pub async fn fan_out(harness: &Harness) {
+    let bare = bare_pods(harness, 1, FAN_OUT, &bare_spec()).await;
+    harness.report("100 bare pods side by side, s", bare);
+    let floor = bare_pods(harness, 1, FAN_OUT, &shaped_like_a_step()).await;
+    harness.report("the same with an init container and volumes, times that", floor / bare);
     for (way, path) in WAYS {
-        Leader::fresh(rig, json!({"executorHostPath": path})).await;
-        let (space, took) = steps(rig, 1, FAN_OUT).await;
-        rig.hold(&format!("{way}: 100 steps, times that"), took / bare, 1.6);
+        Leader::fresh(harness, json!({"executorHostPath": path})).await;
+        let (space, took) = steps(harness, 1, FAN_OUT).await;
+        harness.report_with_limit(&format!("{way}: 100 steps, times that"), took / bare, 1.6);
         space.remove().await;
     }
 }
 
-pub async fn stop(rig: &Rig) {
-    let (space, mut bare, mut ours) = (rig.space().await, Vec::new(), Vec::new());
+pub async fn stop(harness: &Harness) {
+    let (space, mut bare, mut ours) = (harness.space().await, Vec::new(), Vec::new());
     for round in 0..STOPS {
         bare.push(time_to_term(&space, &format!("pod{round}"), false).await);
         ours.push(time_to_term(&space, &format!("step{round}"), true).await);
     }
     let (bare, ours) = (median(bare), median(ours));
-    rig.tell("pod deleted to TERM, median ms", bare * 1000.0);
-    rig.hold("stop requested to TERM, times that", ours / bare, 1.0);
+    harness.report("pod deleted to TERM, median ms", bare * 1000.0);
+    harness.report_with_limit("stop requested to TERM, times that", ours / bare, 1.0);
     space.remove().await;
 }
 
@@ -93,8 +94,8 @@ fn shaped_like_a_step() -> Value {
     spec
 }
 
-async fn bare_pods(rig: &Rig, groups: usize, width: usize, spec: &Value) -> f64 {
-    let space = rig.space().await;
+async fn bare_pods(harness: &Harness, groups: usize, width: usize, spec: &Value) -> f64 {
+    let space = harness.space().await;
     let mut versions = space.watch::<Pod>(kinds::PODS, Default::default());
     let (pods, pod) = (space.of(kinds::PODS), json!({"metadata": {"generateName": "bare-"}, "spec": spec}));
     quiet().await;
@@ -116,8 +117,8 @@ async fn bare_pods(rig: &Rig, groups: usize, width: usize, spec: &Value) -> f64 
 
 /// The least that any controller could take with an init container: each pod is created in the
 /// millisecond in which the last one's command has run.
-async fn chain_with_no_controller(rig: &Rig) -> f64 {
-    let space = rig.space().await;
+async fn chain_with_no_controller(harness: &Harness) -> f64 {
+    let space = harness.space().await;
     let (pods, marks) = (space.of(kinds::PODS), state().join("marks").join(&space.name));
     let mut versions = space.watch::<Pod>(kinds::PODS, named(&format!("pod{CHAIN}")));
     quiet().await;
@@ -154,9 +155,9 @@ async fn appearance(file: &Path) {
     .await;
 }
 
-async fn steps(rig: &Rig, groups: usize, width: usize) -> (Space, f64) {
+async fn steps(harness: &Harness, groups: usize, width: usize) -> (Namespace, f64) {
     let (space, workflow) =
-        (rig.space().await, workflow(groups, width, json!({"container": container("true")})));
+        (harness.space().await, workflow(groups, width, json!({"container": container("true")})));
     quiet().await;
     let took = seconds(future::join(space.submit(&workflow), space.completions(1))).await;
     space.settle().await;
@@ -164,7 +165,7 @@ async fn steps(rig: &Rig, groups: usize, width: usize) -> (Space, f64) {
 }
 
 /// The milliseconds from each executor's record until the API server had answered the next create.
-async fn hand_offs(space: &Space, writes: &[Value]) -> Vec<f64> {
+async fn hand_offs(space: &Namespace, writes: &[Value]) -> Vec<f64> {
     let pods = space.of(kinds::PODS).list("").await.unwrap();
     let message =
         |pod: &Value| pod["status"]["containerStatuses"][0]["state"]["terminated"]["message"].clone();
@@ -178,7 +179,7 @@ async fn hand_offs(space: &Space, writes: &[Value]) -> Vec<f64> {
     ends.iter().zip(&creates[1..]).map(|(end, next)| (next - end) as f64).collect()
 }
 
-async fn time_to_term(space: &Space, name: &str, as_workflow: bool) -> f64 {
+async fn time_to_term(space: &Namespace, name: &str, as_workflow: bool) -> f64 {
     let marks = state().join("marks").join(&space.name).join(name);
     let mut main = container("sleep 600 & trap ': >/marks/term; exit' TERM; : >/marks/up; wait");
     let (mount, volume) = lend(&marks);

@@ -4,12 +4,12 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::rig::{Rig, container, median, seconds, workflow};
+use crate::harness::{Harness, container, median, seconds, workflow};
 
 const STEPS: usize = 1000;
 const ROUNDS: usize = 3;
 
-pub async fn steps(rig: &Rig) {
+pub async fn steps(harness: &Harness) {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("steps.json");
     std::fs::write(&file, workflow(1, STEPS, json!({"container": container("true")})).to_string()).unwrap();
@@ -25,6 +25,6 @@ pub async fn steps(rig: &Rig) {
         ours.push(time(&mut run).await);
     }
     let theirs = median(theirs);
-    rig.tell("1,000 commands under xargs, s", theirs);
-    rig.hold("1,000 steps, times that", median(ours) / theirs, 10.0);
+    harness.report("1,000 commands under xargs, s", theirs);
+    harness.report_with_limit("1,000 steps, times that", median(ours) / theirs, 10.0);
 }

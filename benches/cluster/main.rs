@@ -4,11 +4,11 @@
 
 mod controller;
 mod executors;
+mod harness;
 mod kubelets;
 mod local;
 mod many;
 mod node;
-mod rig;
 mod wide;
 
 use std::process::ExitCode;
@@ -16,25 +16,25 @@ use std::process::ExitCode;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
-use self::rig::Rig;
+use self::harness::Harness;
 
-type Measure = for<'a> fn(&'a Rig) -> LocalBoxFuture<'a, ()>;
+type Measure = for<'a> fn(&'a Harness) -> LocalBoxFuture<'a, ()>;
 
 const MEASURES: [(&str, Measure); 9] = [
-    ("chain", |rig| kubelets::chain(rig).boxed_local()),
-    ("stop", |rig| kubelets::stop(rig).boxed_local()),
-    ("fan-out", |rig| kubelets::fan_out(rig).boxed_local()),
-    ("wide", |rig| wide::growth(rig).boxed_local()),
-    ("too-large", |rig| wide::too_large(rig).boxed_local()),
-    ("many", |rig| many::at_once(rig).boxed_local()),
-    ("idle", |rig| many::idle(rig).boxed_local()),
-    ("executors", |rig| executors::connected(rig).boxed_local()),
-    ("local", |rig| local::steps(rig).boxed_local()),
+    ("chain", |harness| kubelets::chain(harness).boxed_local()),
+    ("stop", |harness| kubelets::stop(harness).boxed_local()),
+    ("fan-out", |harness| kubelets::fan_out(harness).boxed_local()),
+    ("wide", |harness| wide::growth(harness).boxed_local()),
+    ("too-large", |harness| wide::too_large(harness).boxed_local()),
+    ("many", |harness| many::at_once(harness).boxed_local()),
+    ("idle", |harness| many::idle(harness).boxed_local()),
+    ("executors", |harness| executors::connected(harness).boxed_local()),
+    ("local", |harness| local::steps(harness).boxed_local()),
 ];
 
 fn main() -> ExitCode {
     let (flags, chosen): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word.starts_with('-'));
-    // `artifacts test --all-targets` runs this too, without that flag.
+    // `cargo test --all-targets` runs this too, without that flag.
     if !flags.iter().any(|flag| flag == "--bench") {
         println!("nothing was measured: use benches/run");
         return ExitCode::SUCCESS;
@@ -48,13 +48,13 @@ fn main() -> ExitCode {
     podreeve::network::open_files::raise_limit();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
-        let rig = Rig::connect().await;
+        let harness = Harness::connect().await;
         for (name, measure) in MEASURES {
             if chosen.is_empty() || chosen.iter().any(|word| word == name) {
                 println!("{name}");
-                measure(&rig).await;
+                measure(&harness).await;
             }
         }
-        u8::from(rig.missed.get()).into()
+        u8::from(harness.missed.get()).into()
     })
 }

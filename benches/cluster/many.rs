@@ -11,16 +11,16 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use crate::controller::Leader;
+use crate::harness::{Harness, Namespace, in_time, name_of, seconds, text, workflow};
 use crate::node::{
     Pods, {self},
 };
-use crate::rig::{Rig, Space, in_time, name_of, seconds, text, workflow};
 
 const SUBMITTERS: usize = 32;
 /// A workflow's first status, its pod, its last status, and the pod's release.
 const MIN_WRITES: usize = 4;
 const KEPT: usize = 10_000;
-const REST: Duration = Duration::from_secs(30);
+const IDLE_TIME: Duration = Duration::from_secs(30);
 
 /// What the controller wrote for one workflow.
 struct Sample {
@@ -30,14 +30,14 @@ struct Sample {
     event: Value,
 }
 
-pub async fn at_once(rig: &Rig) {
-    let (few, many) = (race(rig, 500).await, race(rig, 5000).await);
-    rig.hold("controller CPU for 5,000, times that for 500", many / few, 12.0);
+pub async fn at_once(harness: &Harness) {
+    let (few, many) = (race(harness, 500).await, race(harness, 5000).await);
+    harness.report_with_limit("controller CPU for 5,000, times that for 500", many / few, 12.0);
 }
 
 /// Returns the controller's CPU time.
-async fn race(rig: &Rig, count: usize) -> f64 {
-    let (leader, space) = (Leader::fresh(rig, json!({})).await, rig.space().await);
+async fn race(harness: &Harness, count: usize) -> f64 {
+    let (leader, space) = (Leader::fresh(harness, json!({})).await, harness.space().await);
     let (cpu, one) = (leader.cpu_seconds(), one_step());
     let submit =
         stream::iter(0..count).for_each_concurrent(SUBMITTERS, async |_| drop(space.submit(&one).await));
@@ -49,44 +49,49 @@ async fn race(rig: &Rig, count: usize) -> f64 {
     let cpu = leader.cpu_seconds() - cpu;
     let writes = space.writes();
     let events = writes.iter().filter(|write| write["objectRef"]["resource"] == "events").count();
-    rig.tell(&format!("{count} workflows: writes, each"), (writes.len() - events) as f64 / count as f64);
-    rig.tell(&format!("{count} workflows: Events, each"), events as f64 / count as f64);
-    rig.tell(&format!("{count} workflows: controller CPU, s"), cpu);
-    rig.hold(&format!("{count} workflows: controller's peak, MB"), leader.peak_megabytes(), 150.0);
+    harness
+        .report(&format!("{count} workflows: writes, each"), (writes.len() - events) as f64 / count as f64);
+    harness.report(&format!("{count} workflows: Events, each"), events as f64 / count as f64);
+    harness.report(&format!("{count} workflows: controller CPU, s"), cpu);
+    harness.report_with_limit(
+        &format!("{count} workflows: controller's peak, MB"),
+        leader.peak_megabytes(),
+        150.0,
+    );
     space.remove().await;
 
-    let (sample, space) = (Sample::take(rig).await, rig.space().await);
+    let (sample, space) = (Sample::take(harness).await, harness.space().await);
     let replayed = node::serve(
         &space,
         Pods::Succeed,
         seconds(sample.replay(&space, count, writes.len() - events - MIN_WRITES * count, events)),
     )
     .await;
-    rig.tell(&format!("{count} replayed, s"), replayed);
-    rig.hold(&format!("{count} workflows, times that"), took / replayed, 1.3);
+    harness.report(&format!("{count} replayed, s"), replayed);
+    harness.report_with_limit(&format!("{count} workflows, times that"), took / replayed, 1.3);
     space.remove().await;
-    node::remove(&rig.api).await;
+    node::remove(&harness.api).await;
     cpu
 }
 
 /// They have a `ttlStrategy`, which is the one reason that the controller knows of a finished workflow.
-pub async fn idle(rig: &Rig) {
-    let (sample, space) = (Sample::take(rig).await, rig.space().await);
+pub async fn idle(harness: &Harness) {
+    let (sample, space) = (Sample::take(harness).await, harness.space().await);
     let keep = async |number| drop(space.submit(&copy(&sample.last, &space, number)).await);
     stream::iter(0..KEPT).for_each_concurrent(SUBMITTERS, keep).await;
-    let leader = Leader::fresh(rig, json!({})).await;
-    tokio::time::sleep(REST).await;
+    let leader = Leader::fresh(harness, json!({})).await;
+    tokio::time::sleep(IDLE_TIME).await;
     let cpu = leader.cpu_seconds();
-    tokio::time::sleep(REST).await;
-    rig.hold("10,000 kept: controller, MB", leader.resident_megabytes(), 30.0);
+    tokio::time::sleep(IDLE_TIME).await;
+    harness.report_with_limit("10,000 kept: controller, MB", leader.resident_megabytes(), 30.0);
     // Renewing the Lease is all that it does.
-    rig.hold(
+    harness.report_with_limit(
         "10,000 kept: percent of one core",
-        (leader.cpu_seconds() - cpu) / REST.as_secs_f64() * 100.0,
+        (leader.cpu_seconds() - cpu) / IDLE_TIME.as_secs_f64() * 100.0,
         0.1,
     );
     space.remove().await;
-    node::remove(&rig.api).await;
+    node::remove(&harness.api).await;
 }
 
 fn one_step() -> Value {
@@ -96,7 +101,7 @@ fn one_step() -> Value {
 }
 
 /// The object under another name, as it would be sent.
-fn copy(object: &Value, space: &Space, number: usize) -> Value {
+fn copy(object: &Value, space: &Namespace, number: usize) -> Value {
     let (mut copy, metadata) = (object.clone(), &object["metadata"]);
     copy["metadata"] = json!({"name": format!("w-{number}"), "namespace": space.name});
     for field in ["labels", "annotations", "finalizers"] {
@@ -106,8 +111,8 @@ fn copy(object: &Value, space: &Space, number: usize) -> Value {
 }
 
 impl Sample {
-    async fn take(rig: &Rig) -> Self {
-        let space = rig.space().await;
+    async fn take(harness: &Harness) -> Self {
+        let space = harness.space().await;
         let mut versions = space.watch::<Value>(kinds::WORKFLOWS, Default::default());
         let mut pods = space.watch::<Value>(kinds::PODS, Default::default());
         let name = space.submit(&one_step()).await;
@@ -128,7 +133,7 @@ impl Sample {
 
     /// The writes that each workflow needs, and as many statuses in between and Events as the controller
     /// wrote in all. Another instance id keeps the controller out of it.
-    async fn replay(&self, space: &Space, count: usize, between: usize, events: usize) {
+    async fn replay(&self, space: &Namespace, count: usize, between: usize, events: usize) {
         let foreign = |object: &Value, number| {
             let mut copy = copy(object, space, number);
             copy["metadata"]["labels"][names::INSTANCE_ID] = "replay".into();

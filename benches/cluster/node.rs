@@ -12,7 +12,7 @@ use podreeve_engine::pod::Pod;
 use podreeve_protocol::Record;
 use serde_json::{Value, json};
 
-use crate::rig::{Space, container};
+use crate::harness::{Namespace, container};
 
 const NAME: &str = "simulated";
 /// A kubelet sends one status at a time, so this stands for as many nodes.
@@ -29,8 +29,8 @@ pub fn step() -> Value {
     json!({"container": container("true"), "podSpecPatch": json!({"nodeName": NAME}).to_string()})
 }
 
-/// Is the node of the pods in `space` for as long as `work` lasts.
-pub async fn serve<T>(space: &Space, fate: Pods, work: impl Future<Output = T>) -> T {
+/// Acts as the node of the pods in `space` for as long as `work` runs.
+pub async fn serve<T>(space: &Namespace, fate: Pods, work: impl Future<Output = T>) -> T {
     let api = space.api.with_own_queue();
     let taints = json!([{"key": "podreeve.dev/simulated", "effect": "NoSchedule"}]);
     let node =

@@ -9,20 +9,20 @@ use podreeve_model::status::{Phase, SIZE_LIMIT, Workflow};
 use serde_json::{Value, json};
 
 use crate::controller::Leader;
+use crate::harness::{Harness, Namespace, in_time, items, median, quiet, seconds, text, workflow};
 use crate::node::{
     Pods, {self},
 };
-use crate::rig::{Rig, Space, in_time, items, median, quiet, seconds, text, workflow};
 
-pub async fn growth(rig: &Rig) {
-    let (few, many) = (fan_out(rig, 1000).await, fan_out(rig, 10_000).await);
-    rig.hold("controller CPU for 10,000, times that for 1,000", many / few, 15.0);
+pub async fn growth(harness: &Harness) {
+    let (few, many) = (fan_out(harness, 1000).await, fan_out(harness, 10_000).await);
+    harness.report_with_limit("controller CPU for 10,000, times that for 1,000", many / few, 15.0);
 }
 
 /// Returns the controller's CPU time.
-async fn fan_out(rig: &Rig, steps: usize) -> f64 {
-    let leader = Leader::fresh(rig, json!({})).await;
-    let (space, other) = (rig.space().await, rig.space().await);
+async fn fan_out(harness: &Harness, steps: usize) -> f64 {
+    let leader = Leader::fresh(harness, json!({})).await;
+    let (space, other) = (harness.space().await, harness.space().await);
     quiet().await;
     let measure = async {
         let (mut alone, mut beside) = (Vec::new(), Vec::new());
@@ -42,29 +42,37 @@ async fn fan_out(rig: &Rig, steps: usize) -> f64 {
         };
         space.settle().await;
         let cpu = leader.cpu_seconds() - cpu;
-        rig.tell(&format!("{steps} steps: s"), took);
-        rig.tell(&format!("{steps} steps: controller CPU, s"), cpu);
-        rig.tell(&format!("{steps} steps: controller's peak, MB"), leader.peak_megabytes());
-        rig.tell(&format!("{steps} steps: status writes, a second"), sizes.len() as f64 / took);
-        rig.tell(
+        harness.report(&format!("{steps} steps: s"), took);
+        harness.report(&format!("{steps} steps: controller CPU, s"), cpu);
+        harness.report(&format!("{steps} steps: controller's peak, MB"), leader.peak_megabytes());
+        harness.report(&format!("{steps} steps: status writes, a second"), sizes.len() as f64 / took);
+        harness.report(
             &format!("{steps} steps: status written, KB a step"),
             sizes.iter().sum::<f64>() / steps as f64 / 1000.0,
         );
-        rig.hold(&format!("{steps} steps: largest object, MiB"), most(&sizes) / SIZE_LIMIT as f64, 1.0);
+        harness.report_with_limit(
+            &format!("{steps} steps: largest object, MiB"),
+            most(&sizes) / SIZE_LIMIT as f64,
+            1.0,
+        );
         let alone = median(alone);
-        rig.hold(&format!("{steps} steps: a small workflow's worst delay, s"), most(&beside) - alone, 1.0);
-        rig.tell(&format!("{steps} steps: its median delay, s"), median(beside) - alone);
+        harness.report_with_limit(
+            &format!("{steps} steps: a small workflow's worst delay, s"),
+            most(&beside) - alone,
+            1.0,
+        );
+        harness.report(&format!("{steps} steps: its median delay, s"), median(beside) - alone);
         cpu
     };
     let cpu = node::serve(&space, Pods::Succeed, node::serve(&other, Pods::Succeed, measure)).await;
     future::join(space.remove(), other.remove()).await;
-    node::remove(&rig.api).await;
+    node::remove(&harness.api).await;
     cpu
 }
 
 /// A workflow that outgrows its object while steps run. Random parameters cannot be compressed.
-pub async fn too_large(rig: &Rig) {
-    let space = rig.space().await;
+pub async fn too_large(harness: &Harness) {
+    let space = harness.space().await;
     let mut step = node::step();
     step["inputs"] = json!({"parameters": [{"name": "noise", "value": "{{=sprig.randAlphaNum(10000)}}"}]});
     let mut large = workflow(1, 200, step);
@@ -78,14 +86,14 @@ pub async fn too_large(rig: &Rig) {
     assert!(ended.status.message.contains("past the limit"), "{}", ended.status.message);
     let pods = space.of(kinds::PODS).list("").await.unwrap();
     let running = items(&pods["items"]).iter().filter(|pod| pod["status"]["phase"] != "Succeeded");
-    rig.tell("nodes kept in its record", ended.status.nodes.len() as f64);
-    rig.hold("pods left running", running.count() as f64, 0.0);
+    harness.report("nodes kept in its record", ended.status.nodes.len() as f64);
+    harness.report_with_limit("pods left running", running.count() as f64, 0.0);
     space.remove().await;
-    node::remove(&rig.api).await;
+    node::remove(&harness.api).await;
 }
 
 /// Runs a workflow to its end, and notes the size of each version that the controller writes.
-async fn follow(space: &Space, workflow: Value, expected: Phase, sizes: &mut Vec<f64>) -> Workflow {
+async fn follow(space: &Namespace, workflow: Value, expected: Phase, sizes: &mut Vec<f64>) -> Workflow {
     let name = space.submit(&workflow).await;
     let mut versions = space.watch::<Value>(kinds::WORKFLOWS, named(&name));
     loop {
@@ -99,7 +107,7 @@ async fn follow(space: &Space, workflow: Value, expected: Phase, sizes: &mut Vec
     }
 }
 
-async fn small_workflow(space: &Space) -> f64 {
+async fn small_workflow(space: &Namespace) -> f64 {
     seconds(follow(space, workflow(1, 1, node::step()), Phase::Succeeded, &mut Vec::new())).await
 }
 

@@ -1,4 +1,4 @@
-//! Lets connections in, and keeps each address to a share: one that floods or stalls delays only itself.
+//! Accepts TCP connections with limits for each peer address, so that one that floods or stalls delays only itself.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -11,34 +11,34 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::kubernetes::rate_limiter::RateLimiter;
 
-/// How many passes an address may hold. Its further connections are closed at once.
-const AT_ONCE: usize = 16;
-/// How many of an address's connections go on in a second, and in a burst.
+/// How many permits one address may hold. Its further connections are closed at once.
+const MAX_PER_ADDRESS: usize = 16;
+/// The rate, and the burst, at which one address's connections are served.
 const PER_SECOND: NonZeroU32 = NonZeroU32::new(50).unwrap();
 const FORGET_EVERY: Duration = Duration::from_secs(10);
 
 pub struct ConnectionLimiter {
     listener: TcpListener,
-    shares: HashMap<IpAddr, Arc<Mutex<RateLimiter>>>,
+    addresses: HashMap<IpAddr, Arc<Mutex<RateLimiter>>>,
     forget_at: Instant,
-    turned_away: Option<IntCounter>,
+    rejected: Option<IntCounter>,
 }
 
-/// Part of an address's share, until it is dropped.
+/// Counts against its address's limit until it is dropped.
 pub struct ConnectionPermit(Arc<Mutex<RateLimiter>>);
 
 impl ConnectionLimiter {
-    pub fn new(listener: TcpListener, turned_away: Option<IntCounter>) -> Self {
-        Self { listener, shares: HashMap::new(), forget_at: Instant::now(), turned_away }
+    pub fn new(listener: TcpListener, rejected: Option<IntCounter>) -> Self {
+        Self { listener, addresses: HashMap::new(), forget_at: Instant::now(), rejected }
     }
 
-    /// The next connection that is within its address's share. A lack of file descriptors is waited out.
+    /// Returns the next connection that is within its address's limit. If file descriptors run out, it waits.
     pub async fn accept(&mut self) -> (TcpStream, ConnectionPermit) {
         loop {
             match self.listener.accept().await {
-                Ok((stream, peer)) => match self.pass(peer.ip(), Instant::now()) {
-                    Some(pass) => return (stream, pass),
-                    None => self.turned_away.iter().for_each(IntCounter::inc),
+                Ok((stream, peer)) => match self.try_acquire(peer.ip(), Instant::now()) {
+                    Some(permit) => return (stream, permit),
+                    None => self.rejected.iter().for_each(IntCounter::inc),
                 },
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -48,21 +48,21 @@ impl ConnectionLimiter {
         }
     }
 
-    fn pass(&mut self, address: IpAddr, now: Instant) -> Option<ConnectionPermit> {
-        let passes = |share: &Arc<_>| Arc::strong_count(share) - 1;
+    fn try_acquire(&mut self, address: IpAddr, now: Instant) -> Option<ConnectionPermit> {
+        let permits = |limiter: &Arc<_>| Arc::strong_count(limiter) - 1;
         if now >= self.forget_at {
-            self.shares.retain(|_, share| passes(share) > 0);
+            self.addresses.retain(|_, limiter| permits(limiter) > 0);
             self.forget_at = now + FORGET_EVERY;
         }
         let fresh = || Arc::new(RateLimiter::new(PER_SECOND, PER_SECOND).into());
-        let share = self.shares.entry(address).or_insert_with(fresh);
-        (passes(share) < AT_ONCE).then(|| ConnectionPermit(share.clone()))
+        let limiter = self.addresses.entry(address).or_insert_with(fresh);
+        (permits(limiter) < MAX_PER_ADDRESS).then(|| ConnectionPermit(limiter.clone()))
     }
 }
 
 impl ConnectionPermit {
     /// Waits until the address's rate allows one more.
-    pub async fn turn(&self) {
+    pub async fn rate_limit(&self) {
         let take = || self.0.lock().unwrap_or_else(PoisonError::into_inner).take(Instant::now());
         while let Err(later) = take() {
             tokio::time::sleep_until(later.into()).await;
@@ -78,15 +78,15 @@ mod tests {
     async fn an_address_that_has_its_share_keeps_no_other_out_and_is_forgotten_when_it_has_gone() {
         let mut connection_limiter =
             ConnectionLimiter::new(TcpListener::bind("127.0.0.1:0").await.unwrap(), None);
-        let ([greedy, other], now) = ([1, 2].map(|last| IpAddr::from([127, 0, 0, last])), Instant::now());
+        let ([flooder, other], now) = ([1, 2].map(|last| IpAddr::from([127, 0, 0, last])), Instant::now());
         let mut held: Vec<_> =
-            std::iter::from_fn(|| connection_limiter.pass(greedy, now)).take(100).collect();
-        assert_eq!(held.len(), AT_ONCE);
-        assert!(connection_limiter.pass(other, now).is_some());
+            std::iter::from_fn(|| connection_limiter.try_acquire(flooder, now)).take(100).collect();
+        assert_eq!(held.len(), MAX_PER_ADDRESS);
+        assert!(connection_limiter.try_acquire(other, now).is_some());
 
-        assert!(connection_limiter.pass(greedy, now + FORGET_EVERY).is_none());
-        assert_eq!(connection_limiter.shares.keys().collect::<Vec<_>>(), [&greedy]);
+        assert!(connection_limiter.try_acquire(flooder, now + FORGET_EVERY).is_none());
+        assert_eq!(connection_limiter.addresses.keys().collect::<Vec<_>>(), [&flooder]);
         held.pop();
-        assert!(connection_limiter.pass(greedy, now + FORGET_EVERY).is_some());
+        assert!(connection_limiter.try_acquire(flooder, now + FORGET_EVERY).is_some());
     }
 }

@@ -1,6 +1,6 @@
-//! CronWorkflows: looks at each when it or one of its workflows changes, and when its time comes.
+//! Reconciles each CronWorkflow when it or one of its workflows changes, and when it is next due.
 //!
-//! That is seldom, so each look reads them live and no cache can be stale.
+//! That happens seldom, so each reconcile reads the objects from the API server, and there is no cache to go stale.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,11 +16,11 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use super::metrics::Metrics;
-use super::worker::sleep_until;
+use super::timer::sleep_until;
 use crate::kubernetes::kinds;
 
-/// Bounds a look whose steps do not take, as when a webhook undoes them.
-const MAX_STEPS: usize = 50;
+/// Ends a reconcile whose actions have no effect, as when a webhook undoes them.
+const MAX_ACTIONS: usize = 50;
 const MAX_CONCURRENT: usize = 16;
 
 /// Namespace and name.
@@ -35,10 +35,10 @@ pub async fn run(
     runs: impl Stream<Item = WatchEvent<PartialObjectMetadata>>,
 ) {
     let (mut crons, mut runs) = (Box::pin(crons), Box::pin(runs));
-    // When to look at each next. One that is being looked at has no time, unless it has changed since.
+    // When to reconcile each one next. One that is being reconciled has no time, unless it has changed meanwhile.
     let mut due: HashMap<Key, Option<Timestamp>> = HashMap::new();
-    let (mut looks, mut busy) = (FuturesUnordered::new(), HashSet::new());
-    // Those whose last look met trouble with our access.
+    let (mut running, mut busy) = (FuturesUnordered::new(), HashSet::new());
+    // Those whose last reconcile failed on a request, with the reason that the `waits` metric counts.
     let mut waiting: HashMap<Key, Reason> = HashMap::new();
     let key_of =
         |PartialObjectMetadata { metadata }: PartialObjectMetadata| (metadata.namespace, metadata.name);
@@ -64,7 +64,7 @@ pub async fn run(
                     due.entry(key).and_modify(|time| *time = now());
                 }
             },
-            Some((key, wake, reason)) = looks.next() => {
+            Some((key, wake, reason)) = running.next() => {
                 busy.remove(&key);
                 waiting.remove(&key).inspect(|reason| metrics.waits(*reason).dec());
                 if let Some(reason) = reason {
@@ -76,15 +76,15 @@ pub async fn run(
             () = sleep_until(next.as_ref().map(|(time, _)| *time)) => if let Some((_, key)) = next {
                 due.insert(key.clone(), None);
                 busy.insert(key.clone());
-                looks.push(look(api, instance_id, key));
+                running.push(reconcile(api, instance_id, key));
             },
         }
     }
 }
 
-/// Returns when to look again, and what it waits for if that is not just its time.
-async fn look(api: &Api, instance_id: &str, key: Key) -> (Key, Option<Timestamp>, Option<Reason>) {
-    match take_steps(api, instance_id, &key).await {
+/// Returns when to reconcile again and, if a request failed, the reason for the wait.
+async fn reconcile(api: &Api, instance_id: &str, key: Key) -> (Key, Option<Timestamp>, Option<Reason>) {
+    match apply_actions(api, instance_id, &key).await {
         Ok(wake) => (key, wake, None),
         Err(failure) => {
             tracing::warn!(namespace = key.0, name = key.1, %failure, "cannot serve a CronWorkflow yet");
@@ -93,7 +93,7 @@ async fn look(api: &Api, instance_id: &str, key: Key) -> (Key, Option<Timestamp>
     }
 }
 
-async fn take_steps(
+async fn apply_actions(
     api: &Api,
     instance_id: &str,
     (namespace, name): &Key,
@@ -105,7 +105,7 @@ async fn take_steps(
             && metadata["deletionTimestamp"].is_null()
     };
     let local = TimeZone::try_system().unwrap_or(TimeZone::UTC);
-    for _ in 0..MAX_STEPS {
+    for _ in 0..MAX_ACTIONS {
         let cron = match crons.get(name).await {
             Ok(cron) if is_ours(&cron["metadata"]) => cron,
             Ok(_) | Err(RequestError::NotFound) => return Ok(None),

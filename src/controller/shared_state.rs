@@ -11,7 +11,7 @@ use tokio::sync::watch::Sender;
 
 use super::Options;
 
-/// The settings that a change of the ConfigMap leaves, or `None` if there is no ConfigMap.
+/// The settings after a change to the ConfigMap, or `None` if there is no ConfigMap.
 fn read_config(change: WatchEvent<Value>, options: &Options) -> Result<Option<Config>, ConfigError> {
     let config_map = match change {
         WatchEvent::Listed(mut all) => all.pop(),
@@ -30,7 +30,7 @@ fn read_config(change: WatchEvent<Value>, options: &Options) -> Result<Option<Co
     Ok(Some(config))
 }
 
-/// Waits until there is a ConfigMap. The defaults would serve workflows that it may be meant to keep from us.
+/// Waits until there is a ConfigMap. With the defaults, this controller might run workflows of another instance id.
 pub async fn first_config(
     changes: &mut (impl Stream<Item = WatchEvent<Value>> + Unpin),
     options: &Options,
@@ -44,7 +44,8 @@ pub async fn first_config(
     std::future::pending().await
 }
 
-/// Returns when the instance id or the namespace has changed, since every watch goes by them.
+/// Reloads the settings. Returns when the instance id or the namespace has changed, since every watch selects by
+/// them.
 pub async fn follow_config(
     mut changes: impl Stream<Item = WatchEvent<Value>> + Unpin,
     options: &Options,

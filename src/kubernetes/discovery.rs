@@ -1,6 +1,6 @@
 //! Asks the API server which resource a manifest's `kind`, or a type name as kubectl takes it, stands for.
 //!
-//! kube's own discovery drops short and singular names, and fails as a whole when one API group is down.
+//! kube's `Discovery` has no short or singular names, and fails as a whole when one API group is down.
 
 use std::cell::RefCell;
 use std::collections::HashMap;

@@ -1,17 +1,17 @@
-//! Errors in words for a node's message: with their causes, and without Secrets.
+//! Turns errors into a node's message: with their causes, and without the values of Secrets.
 
 /// Hiding anything shorter would garble text that holds it by chance.
 const MIN_HIDDEN_LENGTH: usize = 8;
 
-/// An error with its causes, since a client's own words seldom say what went wrong.
+/// Joins an error's message with those of its causes, since an HTTP client's own message seldom says what went wrong.
 pub fn explain(error: &dyn std::error::Error) -> String {
-    let mut words = error.to_string();
+    let mut message = error.to_string();
     for cause in std::iter::successors(error.source(), |cause| (*cause).source()).map(ToString::to_string) {
-        if !words.contains(&cause) {
-            words = format!("{words}: {cause}");
+        if !message.contains(&cause) {
+            message = format!("{message}: {cause}");
         }
     }
-    words
+    message
 }
 
 /// `text` without these Secrets' values, which a server may have echoed. Of `Bearer X`, `X` alone is hidden too.

@@ -35,13 +35,14 @@ impl Secrets {
     }
 }
 
-/// No request has a `Referer` either, since a URL may hold a signature.
+/// Sets the redirect policy. It also turns `Referer` off, since a URL may hold a signature.
 pub fn follow(client: ClientBuilder, secrets: Secrets) -> ClientBuilder {
     let policy = Policy::custom(move |next| {
         let is_at = |url: Option<&Url>| url.is_some_and(|url| url.origin() == next.url().origin());
         let would_leak = match secrets {
             Secrets::None => false,
-            // reqwest compares a hop only with the one before, and so puts the login back for this one.
+            // reqwest compares each hop only with the one before, so it would send the login on a second hop within
+            // another origin.
             Secrets::Login => !is_at(next.previous().first()) && is_at(next.previous().last()),
             Secrets::Other => !is_at(next.previous().first()),
         };

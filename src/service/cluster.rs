@@ -1,4 +1,4 @@
-//! Requests to one namespace of a cluster, with the user's own rights, and with objects as JSON.
+//! A user's requests to one namespace of a cluster, with their own credentials. Objects are JSON.
 
 use std::time::Duration;
 
@@ -48,11 +48,11 @@ impl Selector {
 
 impl Cluster {
     /// Sends nothing yet.
-    pub async fn open(choice: &KubeconfigFlags) -> Result<Self, Error> {
+    pub async fn open(flags: &KubeconfigFlags) -> Result<Self, Error> {
         crate::network::tls::install_provider();
-        let config = choice.config().await?;
+        let config = flags.config().await?;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let given = choice.namespace.clone().filter(|namespace| !namespace.is_empty());
+        let given = flags.namespace.clone().filter(|namespace| !namespace.is_empty());
         let own = Some(config.default_namespace.clone()).filter(|namespace| !namespace.is_empty());
         let namespace = given.or(own).unwrap_or_else(|| "default".into());
         let client = Client::new(config, DeepJson::Truncate)
@@ -141,7 +141,7 @@ impl Cluster {
         stream.map_err(|error| Error::of(error, &self.server, PODS, namespace))
     }
 
-    /// Words the failure of a request about `kind` for the user.
+    /// Turns the failure of a request about `kind` into a message for the user.
     pub fn explain(&self, kind: Kind, error: impl Into<kubernetes::Error>) -> Error {
         Error::of(error.into(), &self.server, kind, &self.namespace)
     }

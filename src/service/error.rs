@@ -23,11 +23,11 @@ pub enum Error {
     Forbidden(String),
     #[error("the cluster at {server} has no CRD for {plural}; install them with `deploy/create-crds`")]
     NoCrds { server: String, plural: &'static str },
-    #[error("there is no {kind} {name:?}{}", place(.namespace))]
+    #[error("there is no {kind} {name:?}{}", in_namespace(.namespace))]
     NotFound { kind: &'static str, name: String, namespace: String },
-    #[error("there is already a {kind} {name:?}{}; delete it, or choose another name", place(.namespace))]
+    #[error("there is already a {kind} {name:?}{}; delete it, or choose another name", in_namespace(.namespace))]
     Taken { kind: &'static str, name: String, namespace: String },
-    #[error("there are no workflows{}", place(.0))]
+    #[error("there are no workflows{}", in_namespace(.0))]
     NoWorkflows(String),
     #[error("no local run has been recorded; `podreeve run` makes one")]
     NoRuns,
@@ -57,7 +57,7 @@ pub enum Error {
     Encode(#[from] EncodeError),
 }
 
-fn place(namespace: &str) -> String {
+fn in_namespace(namespace: &str) -> String {
     if namespace.is_empty() { String::new() } else { format!(" in namespace {namespace}") }
 }
 

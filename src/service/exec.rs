@@ -12,9 +12,9 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use crate::kubernetes::{self, StatusReason};
 
 /// A node that has stopped answering must not hold up a diagnosis.
-const PATIENCE: Duration = Duration::from_secs(15);
-/// The step can replace the program that answers.
-const ANSWER_LIMIT: u64 = 2 << 20;
+const INSPECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Bounds the output, since a step can replace the executor with any program.
+const OUTPUT_LIMIT: u64 = 2 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ExecError {
@@ -22,7 +22,7 @@ pub enum ExecError {
     Forbidden(String),
     #[error("the container cannot be entered: {0}")]
     Unreachable(String),
-    #[error("the container did not answer within {} s", PATIENCE.as_secs())]
+    #[error("the container did not answer within {} s", INSPECT_TIMEOUT.as_secs())]
     Silent,
     #[error("the container's executor could not answer: {0}")]
     Failed(String),
@@ -42,12 +42,12 @@ pub async fn inspect(client: &kube::Client, pod: &Pod, container: &str) -> Resul
             None if !output.is_empty() => {
                 ExecError::Failed("what it wrote is not a list of processes".into())
             }
-            None => {
-                ExecError::Unreachable(complaint(futures::future::OptionFuture::from(status).await.flatten()))
-            }
+            None => ExecError::Unreachable(failure_message(
+                futures::future::OptionFuture::from(status).await.flatten(),
+            )),
         })
     };
-    tokio::time::timeout(PATIENCE, ask).await.unwrap_or(Err(ExecError::Silent))
+    tokio::time::timeout(INSPECT_TIMEOUT, ask).await.unwrap_or(Err(ExecError::Silent))
 }
 
 /// Joins the standard streams to a shell in the container, and returns the shell's exit status.
@@ -94,15 +94,15 @@ pub async fn shell(client: &kube::Client, pod: &Pod, container: &str) -> Result<
         _ = output => {}
     }
     let status = futures::future::OptionFuture::from(status).await.flatten();
-    status.as_ref().and_then(exit_code).ok_or_else(|| ExecError::Unreachable(complaint(status)))
+    status.as_ref().and_then(exit_code).ok_or_else(|| ExecError::Unreachable(failure_message(status)))
 }
 
-/// The stream is read to its end even if nobody wants it, or the shell would wait for ever.
+/// Reads to the end even if the output is closed. Otherwise the shell would block on its write for ever.
 #[cfg(unix)]
-async fn show(stream: Option<impl AsyncRead + Unpin>, mut place: impl std::io::Write) {
+async fn show(stream: Option<impl AsyncRead + Unpin>, mut output: impl std::io::Write) {
     let (Some(mut stream), mut buffer) = (stream, [0; 4096]) else { return };
     while let Ok(length @ 1..) = stream.read(&mut buffer).await {
-        let _ = place.write_all(&buffer[..length]).and_then(|()| place.flush());
+        let _ = output.write_all(&buffer[..length]).and_then(|()| output.flush());
     }
 }
 
@@ -139,11 +139,11 @@ async fn read(stream: Option<impl AsyncRead + Unpin>) -> String {
     let mut bytes = Vec::new();
     if let Some(stream) = stream {
         // What came before a failure is still worth showing.
-        let _ = stream.take(ANSWER_LIMIT).read_to_end(&mut bytes).await;
+        let _ = stream.take(OUTPUT_LIMIT).read_to_end(&mut bytes).await;
     }
     String::from_utf8_lossy(&bytes).into()
 }
 
-fn complaint(status: Option<Status>) -> String {
+fn failure_message(status: Option<Status>) -> String {
     status.and_then(|status| status.message).unwrap_or_else(|| "the connection was closed".into())
 }

@@ -1,4 +1,4 @@
-//! Which cluster is meant, by kubectl's rules.
+//! Finds and reads the kubeconfig, by kubectl's rules.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -25,15 +25,15 @@ pub struct KubeconfigFlags {
 }
 
 impl KubeconfigFlags {
-    /// With no kubeconfig at all, a pod's service account serves. A broken one is never passed over,
-    /// which could send a command to the wrong cluster.
+    /// Falls back to the pod's service account only if there is no kubeconfig at all. A broken one is an error, since
+    /// skipping it could send a command to the wrong cluster.
     pub(super) async fn config(&self) -> Result<Config, Error> {
-        let places = self.places();
-        let found: Vec<_> = places.iter().filter(|path| path.exists()).collect();
+        let paths = self.paths();
+        let found: Vec<_> = paths.iter().filter(|path| path.exists()).collect();
         if found.is_empty() {
             let is_unasked = self.kubeconfig.is_none() && self.context.is_none();
             let in_pod = is_unasked.then(Config::incluster).and_then(Result::ok);
-            return in_pod.ok_or_else(|| Error::NoKubeconfig(listed(&places)));
+            return in_pod.ok_or_else(|| Error::NoKubeconfig(listed(&paths)));
         }
         let unusable = |reason: String| Error::Kubeconfig { files: listed(&found), reason };
         let mut merged = Kubeconfig::default();
@@ -60,7 +60,7 @@ impl KubeconfigFlags {
         Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| unusable(error.to_string()))
     }
 
-    fn places(&self) -> Vec<PathBuf> {
+    fn paths(&self) -> Vec<PathBuf> {
         match (&self.kubeconfig, env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
             (Some(file), _) => vec![file.clone()],
             (None, Some(list)) => env::split_paths(&list).filter(|path| path != Path::new("")).collect(),

@@ -12,7 +12,7 @@ use crate::kubernetes::kinds;
 use crate::kubernetes::watcher::Watchable;
 
 argo_types! {
-    /// No more is read of a Deployment, since the watch shows every one.
+    /// Only these fields are kept, since the watch shows every Deployment in the cluster.
     pub struct Deployment {
         pub metadata: Metadata,
         pub spec: Spec,
@@ -84,8 +84,8 @@ impl Deployment {
 
     /// The namespace in which it serves the workflows of this instance id, which is empty for all of them.
     ///
-    /// Unless it `is_trusted`, it counts beyond its own namespace only where its service account may
-    /// write workflows, which is a right that no tenant can grant.
+    /// Any tenant can create a Deployment. So unless it `is_trusted`, it counts beyond its own namespace only where
+    /// its service account may update workflows, which is a right that no tenant can grant.
     pub async fn serves(
         &self,
         api: &Api,

@@ -1,7 +1,8 @@
-//! Looks out for an Argo controller that serves our workflows too, which would run their steps twice.
+//! Detects an Argo controller that serves the same workflows, which would run their steps twice.
 //!
-//! A sign of one counts only as far as whoever made it has a say. One that covers all namespaces stops this
-//! controller, and any other makes the workflows of one namespace wait.
+//! The evidence is a Lease, a Deployment or a pod, and counts only for the namespaces that its creator controls, so
+//! that no tenant can stop another's workflows. Evidence for all namespaces stops this controller. Evidence for one
+//! makes that namespace's workflows wait.
 
 mod deployment;
 
@@ -22,7 +23,7 @@ use tokio::sync::watch::{Receiver, Sender};
 
 use self::deployment::Deployment;
 use super::api::Api;
-use super::worker::sleep_until;
+use super::timer::sleep_until;
 use crate::kubernetes::kinds;
 use crate::kubernetes::watcher::{Selection, named};
 
@@ -41,7 +42,7 @@ pub enum ArgoDetectionError {
 }
 
 /// A change, with the namespace of the watch that shows it.
-enum Seen {
+enum Change {
     Lease(String, WatchEvent<Value>),
     Deployment(String, WatchEvent<Deployment>),
     Pod(Box<WatchEvent<Pod>>),
@@ -53,10 +54,10 @@ type Key = (String, String);
 pub struct ArgoDetector {
     api: Api,
     instance_id: String,
-    /// The operator vouches for what is in this namespace.
+    /// From `--argo-namespace`. The operator trusts the objects in it.
     argo_namespace: Option<String>,
-    changes: SelectAll<BoxStream<'static, Seen>>,
-    /// When each runs out.
+    changes: SelectAll<BoxStream<'static, Change>>,
+    /// When each Lease expires.
     leases: BTreeMap<Key, Timestamp>,
     deployments: BTreeMap<Key, Deployment>,
     /// The namespace that each Deployment served when it was last reviewed.
@@ -83,22 +84,22 @@ impl ArgoDetector {
         let pods =
             Selection::default().labels(&labels).fields("status.phase!=Succeeded,status.phase!=Failed");
         let mut watches =
-            vec![api.watch(kinds::PODS, managed, pods).map(|change| Seen::Pod(change.into())).boxed()];
+            vec![api.watch(kinds::PODS, managed, pods).map(|change| Change::Pod(change.into())).boxed()];
         let elsewhere = argo_namespace.filter(|argo| !managed.is_empty() && *argo != managed);
         for namespace in [managed].into_iter().chain(elsewhere) {
-            // A watch that is forbidden would only keep trying.
+            // A forbidden watch would retry for ever, so a list checks the right first.
             for kind in [kinds::LEASES, kinds::DEPLOYMENTS] {
                 api.of(kind, namespace).list(&format!("metadata.name={lease}")).await?;
             }
             let (one, other) = (namespace.to_owned(), namespace.to_owned());
             let leases = api.watch(kinds::LEASES, namespace, named(&lease));
             let deployments = api.watch(kinds::DEPLOYMENTS, namespace, Selection::default());
-            watches.push(leases.map(move |change| Seen::Lease(one.clone(), change)).boxed());
-            watches.push(deployments.map(move |change| Seen::Deployment(other.clone(), change)).boxed());
+            watches.push(leases.map(move |change| Change::Lease(one.clone(), change)).boxed());
+            watches.push(deployments.map(move |change| Change::Deployment(other.clone(), change)).boxed());
         }
         let listings = futures::future::join_all(watches.iter_mut().map(StreamExt::next)).await;
         let (leases, deployments, served, pods, argo_controllers) = Default::default();
-        let mut watcher = Self {
+        let mut detector = Self {
             api: api.new_sender(),
             instance_id: instance_id.into(),
             argo_namespace: argo_namespace.map(Into::into),
@@ -109,10 +110,10 @@ impl ArgoDetector {
             pods,
             argo_controllers,
         };
-        listings.into_iter().flatten().for_each(|listing| watcher.see(listing));
-        watcher.review_deployments(true).await?;
-        watcher.publish()?;
-        Ok(watcher)
+        listings.into_iter().flatten().for_each(|listing| detector.see(listing));
+        detector.review_deployments(true).await?;
+        detector.publish()?;
+        Ok(detector)
     }
 
     pub fn subscribe(&self) -> Receiver<ArgoControllers> {
@@ -126,37 +127,37 @@ impl ArgoDetector {
         loop {
             let mut is_due = false;
             tokio::select! {
-                Some(seen) = self.changes.next() => self.see(seen),
+                Some(change) = self.changes.next() => self.see(change),
                 () = sleep_until(self.leases.values().min().copied()) => {}
                 _ = reviews.tick() => is_due = true,
             }
-            while let Some(Some(seen)) = self.changes.next().now_or_never() {
-                self.see(seen);
+            while let Some(Some(change)) = self.changes.next().now_or_never() {
+                self.see(change);
             }
             if let Err(failure) = self.review_deployments(is_due).await {
                 tracing::warn!(%failure, "cannot tell yet which workflows an Argo controller serves");
             }
-            if let Err(argo_detection) = self.publish() {
-                return argo_detection;
+            if let Err(error) = self.publish() {
+                return error;
             }
         }
     }
 
-    fn see(&mut self, seen: Seen) {
-        match seen {
-            Seen::Lease(scope, change) => apply(&mut self.leases, &scope, change, |lease| {
+    fn see(&mut self, change: Change) {
+        match change {
+            Change::Lease(scope, change) => apply(&mut self.leases, &scope, change, |lease| {
                 let text = |field: &str| lease["metadata"][field].as_str().unwrap_or_default().to_owned();
                 ((text("namespace"), text("name")), held_until(&lease))
             }),
-            Seen::Deployment(scope, change) => {
+            Change::Deployment(scope, change) => {
                 apply(&mut self.deployments, &scope, change, |it| {
                     let key = (it.metadata.namespace.clone(), it.metadata.name.clone());
                     (key, it.argo().is_some().then_some(it))
                 });
                 self.served.retain(|key, _| self.deployments.contains_key(key));
             }
-            // One of ours that has lost its label still has its stamp.
-            Seen::Pod(change) => apply(&mut self.pods, "", *change, |pod| {
+            // A pod of ours that has lost its label still has its attempt annotation.
+            Change::Pod(change) => apply(&mut self.pods, "", *change, |pod| {
                 let is_argos =
                     pod.metadata.annotations.contains_key(names::NODE_NAME) && pod.stamp().is_none();
                 ((pod.metadata.namespace, pod.metadata.name), is_argos.then_some(()))
@@ -185,25 +186,27 @@ impl ArgoDetector {
 
     fn publish(&mut self) -> Result<(), ArgoDetectionError> {
         self.leases.retain(|_, until| *until > Timestamp::now());
-        let sign = |kind: &str, (namespace, name): &Key| format!("its {kind} {namespace}/{name}");
-        let pods = self.pods.keys().map(|key| (key.0.clone(), sign("pod", key)));
+        let evidence = |kind: &str, (namespace, name): &Key| format!("its {kind} {namespace}/{name}");
+        let pods = self.pods.keys().map(|key| (key.0.clone(), evidence("pod", key)));
         let leases = self.leases.keys().map(|key| {
             let is_trusted = self.argo_namespace.as_ref() == Some(&key.0);
-            (if is_trusted { String::new() } else { key.0.clone() }, sign("Lease", key))
+            (if is_trusted { String::new() } else { key.0.clone() }, evidence("Lease", key))
         });
-        let deployments =
-            self.served.iter().filter_map(|(key, served)| Some((served.clone()?, sign("Deployment", key))));
+        let deployments = self
+            .served
+            .iter()
+            .filter_map(|(key, served)| Some((served.clone()?, evidence("Deployment", key))));
         let mut argo_controllers: ArgoControllers = pods.chain(leases).chain(deployments).collect();
-        if let Some(sign) = argo_controllers.remove("") {
-            return Err(ArgoDetectionError::Serves(sign));
+        if let Some(evidence) = argo_controllers.remove("") {
+            return Err(ArgoDetectionError::Serves(evidence));
         }
         if argo_controllers != *self.argo_controllers.borrow() {
-            for (namespace, sign) in
+            for (namespace, evidence) in
                 argo_controllers.iter().filter(|(it, _)| !self.argo_controllers.borrow().contains_key(*it))
             {
                 tracing::warn!(
                     namespace,
-                    "an Argo controller serves this namespace, as {sign} shows, so no step starts there"
+                    "an Argo controller serves this namespace, as {evidence} shows, so no step starts there"
                 );
             }
             self.argo_controllers.send_replace(argo_controllers);

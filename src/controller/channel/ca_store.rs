@@ -1,5 +1,5 @@
-//! Keeps the certificate authority in its Secret. Deleting that Secret is how it is rotated: each
-//! replica still holds the old key, and whichever is quickest stores a successor.
+//! Keeps the channel's CA in its Secret. To rotate the CA, an operator deletes the Secret: each replica still has the
+//! old key, and the first to notice stores a successor.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use podreeve_engine::watch::PartialObjectMetadata;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
-use super::authority::{CaError, CertificateAuthority, SECRET};
+use super::certificates::{CaError, CertificateAuthority, SECRET};
 use crate::controller::api::Api;
 use crate::kubernetes::kinds;
 use crate::kubernetes::watcher::named;
@@ -21,20 +21,20 @@ const RETRY_EVERY: Duration = Duration::from_secs(5);
 pub struct CaStore {
     api: Api,
     namespace: String,
-    authority: CertificateAuthority,
+    ca: CertificateAuthority,
     tls: watch::Sender<TlsAcceptor>,
 }
 
 impl CaStore {
     pub async fn open(api: &Api, namespace: &str) -> Result<Self, CaError> {
-        let authority = read_or_store(api, namespace, CertificateAuthority::first).await?;
-        let tls = watch::Sender::new(authority.server_config()?.into());
-        Ok(Self { api: api.with_own_queue(), namespace: namespace.into(), authority, tls })
+        let ca = get_or_create(api, namespace, CertificateAuthority::first).await?;
+        let tls = watch::Sender::new(ca.server_config()?.into());
+        Ok(Self { api: api.with_own_queue(), namespace: namespace.into(), ca, tls })
     }
 
-    /// What a new pod is to trust, as PEM.
+    /// The CA certificate that new pods get, as PEM.
     pub fn certificate(&self) -> &str {
-        &self.authority.certificate
+        &self.ca.certificate
     }
 
     pub fn tls(&self) -> watch::Receiver<TlsAcceptor> {
@@ -50,9 +50,9 @@ impl CaStore {
             let load = (|| self.load_if_changed())
                 .retry(ConstantBuilder::new().with_delay(RETRY_EVERY).without_max_times())
                 .notify(|error, _| tracing::error!("{error}; keeping the last good authority"));
-            if let Ok(Some((authority, tls))) = load.await {
+            if let Ok(Some((ca, tls))) = load.await {
                 self.tls.send_replace(tls);
-                self.authority = authority;
+                self.ca = ca;
                 rotated(self.certificate());
                 tracing::info!("the channel's certificate authority has been rotated");
             }
@@ -60,8 +60,8 @@ impl CaStore {
     }
 
     async fn load_if_changed(&self) -> Result<Option<(CertificateAuthority, TlsAcceptor)>, CaError> {
-        let stored = read_or_store(&self.api, &self.namespace, || self.authority.successor()).await?;
-        if stored.certificate == self.authority.certificate {
+        let stored = get_or_create(&self.api, &self.namespace, || self.ca.successor()).await?;
+        if stored.certificate == self.ca.certificate {
             return Ok(None);
         }
         let tls = stored.server_config()?.into();
@@ -69,7 +69,7 @@ impl CaStore {
     }
 }
 
-async fn read_or_store(
+async fn get_or_create(
     api: &Api,
     namespace: &str,
     make: impl FnOnce() -> Result<CertificateAuthority, CaError>,

@@ -1,9 +1,10 @@
-//! The controller's end of the channel: accepts executors, and learns from their tokens whose they are.
+//! The controller's end of the channel: accepts executors' connections, and finds each one's pod from its token.
 //!
 //! Whatever runs in a pod can connect with that pod's token, so all that comes in is bounded.
 
-mod authority;
 mod ca_store;
+mod certificates;
+pub mod service;
 mod session;
 
 use std::convert::Infallible;
@@ -25,20 +26,20 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-pub use self::authority::CaError;
 pub use self::ca_store::CaStore;
+pub use self::certificates::CaError;
 use self::session::{ConnectionCounts, Session};
 use super::api::Api;
 use super::connection_limiter::{ConnectionLimiter, ConnectionPermit};
-use super::dispatch::Route;
 use super::metrics::Metrics;
+use super::workflows::dispatcher::Route;
 use crate::kubernetes::kinds;
 
-/// From connecting to being let in.
-const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+/// The time limit for TLS, the HTTP upgrade and the token review together.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most bytes of a request's head; a token has about a thousand.
 const HEAD_LIMIT: usize = 16 * 1024;
-/// A connection is proof that its pod lives, so the kernel checks one that is silent, and ends one that is dead.
+/// The reconciler takes an open connection as proof that its pod is alive, so TCP keep-alive must close a dead one.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_time(Duration::from_secs(10))
     .with_interval(Duration::from_secs(2))
@@ -61,8 +62,8 @@ pub async fn serve(
 ) {
     let mut connection_limiter =
         ConnectionLimiter::new(listener, Some(metrics.refusals.with_label_values(&["closed"])));
-    // Token reviews have slots of their own, so that a flood of them delays no workflow's writes.
-    let door = Arc::new(Authenticator {
+    // Token reviews have a queue of their own, so that a flood of them delays no workflow's writes.
+    let authenticator = Arc::new(Authenticator {
         tls,
         api: api.with_own_queue(),
         routes,
@@ -70,30 +71,32 @@ pub async fn serve(
         metrics,
     });
     loop {
-        let ((stream, pass), door) = (connection_limiter.accept().await, door.clone());
+        let ((stream, permit), authenticator) = (connection_limiter.accept().await, authenticator.clone());
         tokio::spawn(async move {
-            // Boxed, so that the handshake's memory is given back while the session lasts.
-            let greeted = tokio::time::timeout(GREETING_TIMEOUT, Box::pin(door.greet(stream, pass))).await;
-            if let Ok(Some((session, stream))) = greeted {
-                door.metrics.executors.inc();
-                session.converse(stream).await;
-                door.metrics.executors.dec();
+            // Boxed, so that the handshake's memory is freed while the session lasts.
+            let accepted =
+                tokio::time::timeout(HANDSHAKE_TIMEOUT, Box::pin(authenticator.handshake(stream, permit)))
+                    .await;
+            if let Ok(Some((session, stream))) = accepted {
+                authenticator.metrics.executors.inc();
+                session.run(stream).await;
+                authenticator.metrics.executors.dec();
             }
         });
     }
 }
 
 impl Authenticator {
-    /// The pass is given up on return: from then on, the bounds are the pod's and not the address's.
-    async fn greet(
+    /// Drops the permit on return. From then on the connection counts against its pod's limit, and not its address's.
+    async fn handshake(
         &self,
         stream: TcpStream,
-        pass: ConnectionPermit,
+        permit: ConnectionPermit,
     ) -> Option<(Session, TlsStream<TcpStream>)> {
-        pass.turn().await;
+        permit.rate_limit().await;
         stream.set_nodelay(true).ok()?;
         SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE).ok()?;
-        // Keep-alive rests while a directive is unacknowledged.
+        // The kernel sends no keep-alive probes while data is unacknowledged, so that needs a limit of its own.
         #[cfg(target_os = "linux")]
         SockRef::from(&stream).set_tcp_user_timeout(Some(Duration::from_secs(16))).ok()?;
         let tls = self.tls.borrow().clone();
@@ -101,7 +104,7 @@ impl Authenticator {
         let admitted = Mutex::new(None);
         let service = service_fn(|request| async {
             let mut response = Response::new(Empty::<Bytes>::new());
-            match self.admit(&request).await {
+            match self.authenticate(&request).await {
                 Ok(session) => {
                     *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
@@ -130,7 +133,7 @@ impl Authenticator {
         Some((session, parts.io.into_inner()))
     }
 
-    async fn admit(&self, request: &Request<Incoming>) -> Result<Session, StatusCode> {
+    async fn authenticate(&self, request: &Request<Incoming>) -> Result<Session, StatusCode> {
         let header = |name| request.headers().get(name).and_then(|value: &HeaderValue| value.to_str().ok());
         if request.method() != Method::GET || request.uri().path() != CHANNEL_PATH {
             return Err(StatusCode::NOT_FOUND);
@@ -138,7 +141,7 @@ impl Authenticator {
         let token = header(AUTHORIZATION)
             .and_then(|value| value.strip_prefix("Bearer "))
             .ok_or(StatusCode::UNAUTHORIZED)?;
-        let pod_uid = self.review(token).await?;
+        let pod_uid = self.review_token(token).await?;
         if header(UPGRADE) != Some(CHANNEL_UPGRADE) {
             return Err(StatusCode::UPGRADE_REQUIRED);
         }
@@ -149,13 +152,14 @@ impl Authenticator {
     }
 
     /// The UID of the pod that a token is bound to.
-    async fn review(&self, token: &str) -> Result<String, StatusCode> {
-        let review = json!({"spec": {"token": token, "audiences": [AUDIENCE]}});
-        let review = self.api.of(kinds::TOKEN_REVIEWS, "").create(&review).await.map_err(|failure| {
-            tracing::warn!(%failure, "cannot review an executor's token");
-            StatusCode::SERVICE_UNAVAILABLE
-        })?;
-        let status = &review["status"];
+    async fn review_token(&self, token: &str) -> Result<String, StatusCode> {
+        let token_review = json!({"spec": {"token": token, "audiences": [AUDIENCE]}});
+        let token_review =
+            self.api.of(kinds::TOKEN_REVIEWS, "").create(&token_review).await.map_err(|failure| {
+                tracing::warn!(%failure, "cannot review an executor's token");
+                StatusCode::SERVICE_UNAVAILABLE
+            })?;
+        let status = &token_review["status"];
         let valid = status["authenticated"] == true && status["audiences"] == json!([AUDIENCE]);
         let pod_uid = status["user"]["extra"]["authentication.kubernetes.io/pod-uid"][0].as_str();
         pod_uid.filter(|_| valid).map(str::to_owned).ok_or(StatusCode::UNAUTHORIZED)

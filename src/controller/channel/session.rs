@@ -11,14 +11,14 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use crate::controller::worker::{Mailbox, Message};
+use crate::controller::workflows::worker::{Mailbox, Message};
 
-/// A line that has begun, or the first of all, must be whole by then. So must a write.
+/// The time limit for the first line, for the rest of any line that has begun, and for a write.
 const LINE_TIMEOUT: Duration = Duration::from_secs(30);
 /// An executor sends a handful of reports. Any beyond these are spaced out.
 const BURST: usize = 16;
 const SPACING: Duration = Duration::from_millis(200);
-/// A record's message goes into its node's.
+/// Bounds a record's message, since it is copied into the node's status.
 const MESSAGE_LIMIT: usize = 8 * 1024;
 /// A connection that has been lost can take a while to be noticed, so each container may have a few.
 const CONNECTIONS_PER_CONTAINER: usize = 4;
@@ -37,7 +37,7 @@ pub(super) struct Session {
 }
 
 impl Session {
-    /// `None` if the pod has too many already.
+    /// `None` if the pod has too many connections already, or is not a step's pod.
     pub fn new(mailbox: Mailbox, pod: &Pod, connection_counts: &ConnectionCounts) -> Option<Self> {
         let containers: BTreeSet<_> = pod.stamp()?.roles.into_keys().collect();
         let pod_uid = pod.metadata.uid.clone();
@@ -55,7 +55,7 @@ impl Session {
         })
     }
 
-    pub async fn converse(mut self, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
+    pub async fn run(mut self, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
         if let Err(error) = self.relay(&mut stream).await {
             tracing::debug!(pod = self.pod_uid, %error, "an executor's connection has ended");
         }
@@ -78,7 +78,7 @@ impl Session {
                     if has_record { Directive::Received } else { continue }
                 }
                 Some(directive) = directives.recv() => directive,
-                // Its worker has been replaced. The executor connects again, and finds the new one.
+                // The worker has exited. The executor reconnects, and is routed to the new one.
                 () = self.mailbox.closed() => return Ok(()),
             };
             let mut line = serde_json::to_vec(&directive)?;

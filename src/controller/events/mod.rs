@@ -1,10 +1,10 @@
-//! Tells of each workflow's transitions: all of them in the log, and those that matter as Events.
+//! Reports each workflow's transitions: all of them in the log, and the important ones as Kubernetes Events.
 //!
-//! No workflow waits for an Event or learns its fate. Events queue apart from all other requests,
-//! leave at a bounded rate, are never sent twice, and are dropped when the queue is full.
+//! No workflow waits for an Event to be sent. Events have a queue of their own and a bounded rate, are never retried,
+//! and are dropped when the queue is full.
 
-mod denials;
-mod event;
+mod denial_events;
+mod transition_events;
 mod transition_log;
 
 use std::sync::Arc;
@@ -18,17 +18,19 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+use self::denial_events::DenialEvents;
+use self::transition_events::EventBudget;
 use self::transition_log::TransitionLog;
 pub use self::transition_log::{Transition, TransitionKind};
 use super::api::Api;
 use crate::kubernetes::kinds;
 
-const QUEUE: usize = 1000;
+const QUEUE_SIZE: usize = 1000;
 /// Twenty a second, for all workflows together.
-const PACE: Duration = Duration::from_millis(50);
-const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
+const SEND_INTERVAL: Duration = Duration::from_millis(50);
+const WARN_EVERY: Duration = Duration::from_secs(60);
 
-/// The way to the task that sends Events.
+/// A handle on the task that sends Events.
 #[derive(Clone)]
 pub struct EventQueue {
     queue: mpsc::Sender<Value>,
@@ -38,7 +40,7 @@ pub struct EventQueue {
 impl EventQueue {
     /// Starts that task, which ends with the last `EventQueue`.
     pub fn open(api: &Api) -> Self {
-        let ((queue, events), dropped) = (mpsc::channel(QUEUE), Arc::<AtomicUsize>::default());
+        let ((queue, events), dropped) = (mpsc::channel(QUEUE_SIZE), Arc::<AtomicUsize>::default());
         tokio::spawn(send(api.with_own_queue(), events, dropped.clone()));
         Self { queue, dropped }
     }
@@ -59,41 +61,41 @@ async fn send(api: Api, mut events: mpsc::Receiver<Value>, dropped: Arc<AtomicUs
         if (count > 0 || failure.is_some()) && began >= quiet_until {
             let (count, failure) = (dropped.swap(0, Ordering::Relaxed), failure.map(|it| it.to_string()));
             tracing::warn!(count, failure, "Events have been dropped");
-            quiet_until = began + COMPLAIN_EVERY;
+            quiet_until = began + WARN_EVERY;
         }
-        sleep_until(began + PACE).await;
+        sleep_until(began + SEND_INTERVAL).await;
     }
 }
 
-/// Speaks for one workflow.
+/// Logs one workflow's transitions, and queues its Events.
 pub struct EventRecorder {
     transition_log: TransitionLog,
-    event_budget: event::EventBudget,
-    denials: denials::Denials,
-    outbox: EventQueue,
+    event_budget: EventBudget,
+    denials: DenialEvents,
+    queue: EventQueue,
 }
 
 impl EventRecorder {
-    pub fn new(outbox: EventQueue) -> Self {
+    pub fn new(queue: EventQueue) -> Self {
         Self {
             transition_log: TransitionLog::default(),
-            event_budget: event::EventBudget::default(),
+            event_budget: EventBudget::default(),
             denials: Default::default(),
-            outbox,
+            queue,
         }
     }
 
-    /// Call it with each stored version. One that it has seen costs nothing. Returns what was new.
-    pub fn announce<'a>(&mut self, workflow: &'a Workflow, now: Timestamp) -> Vec<Transition<'a>> {
+    /// Records and returns the transitions since the last call. An unchanged resource version costs nothing.
+    pub fn record<'a>(&mut self, workflow: &'a Workflow, now: Timestamp) -> Vec<Transition<'a>> {
         let transitions = self.transition_log.compare(workflow);
         transitions.iter().for_each(log);
-        self.outbox.post(event::choose(workflow, &transitions, &mut self.event_budget, now));
+        self.queue.post(transition_events::choose(workflow, &transitions, &mut self.event_budget, now));
         transitions
     }
 
-    /// Call it after each poll. What it has told of lately costs nothing.
-    pub fn announce_denials(&mut self, subject: &WorkflowRef, denials: &[Denial], now: Timestamp) {
-        self.outbox.post(self.denials.events(subject, denials, now));
+    /// Takes each poll's denials. One that was reported recently makes no new Event.
+    pub fn record_denials(&mut self, subject: &WorkflowRef, denials: &[Denial], now: Timestamp) {
+        self.queue.post(self.denials.events(subject, denials, now));
     }
 }
 

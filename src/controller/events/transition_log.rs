@@ -45,7 +45,7 @@ impl NodeSnapshot {
         Self { phase, waits: wait.filter(|wait| !wait.is_routine()).map(|wait| wait.reason()) }
     }
 
-    /// Becomes `now`, and says what is new in that.
+    /// Replaces this snapshot with `now`, and returns the transitions between the two.
     fn advance(&mut self, now: Self, cause: impl FnOnce() -> Option<Cause>) -> [Option<TransitionKind>; 2] {
         let before = std::mem::replace(self, now);
         let phase = match now.phase {
@@ -59,7 +59,7 @@ impl NodeSnapshot {
 }
 
 impl TransitionLog {
-    /// The first version has no transitions: whoever stored it has told of them.
+    /// The first version that is seen has no transitions, since the controller that stored it has reported them.
     pub fn compare<'a>(&mut self, workflow: &'a Workflow) -> Vec<Transition<'a>> {
         let version = &workflow.metadata.resource_version;
         if self.version.as_ref() == Some(version) {
@@ -103,7 +103,7 @@ impl TransitionLog {
     }
 }
 
-/// A node that holds others starts and ends as they do, which is not told twice.
+/// Whether to report this change. A steps or DAG node starts and ends with its children, which would report it twice.
 fn is_own(node: &Node, change: &TransitionKind) -> bool {
     match node.kind {
         NodeType::Pod | NodeType::Suspend | NodeType::Skipped => true,

@@ -1,10 +1,11 @@
 //! The `/metrics` page: the controller's own series, and those that manifests declare.
 //!
-//! No label of our own holds a user's text, so their number is fixed. `docs/monitoring.md` lists them.
+//! No label of the controller's own series holds a user's text, so their number is bounded. `docs/monitoring.md`
+//! lists them.
 
-mod declared;
-mod hand_off;
-mod share;
+mod custom;
+mod per_workflow;
+mod step_latency;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -14,14 +15,14 @@ use prometheus::{
     Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
 };
 
-use self::declared::Declared;
-pub use self::share::WorkflowMetrics;
+use self::custom::CustomMetrics;
+pub use self::per_workflow::WorkflowMetrics;
 
-const HAND_OFF_BUCKETS: [f64; 10] = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0];
+const STEP_LATENCY_BUCKETS: [f64; 10] = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0];
 
 pub struct Metrics {
     registry: Registry,
-    declared: Mutex<Declared>,
+    custom: Mutex<CustomMetrics>,
     pub leading: IntGauge,
     pub api_errors: IntCounterVec,
     pub executors: IntGauge,
@@ -32,16 +33,17 @@ pub struct Metrics {
     attempts_ended: IntCounterVec,
     waits: IntGaugeVec,
     overdue: IntGauge,
-    hand_offs: Histogram,
+    step_latency: Histogram,
 }
 
 impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new_custom(Some("podreeve".into()), None)?;
-        let gauge = |name, help| enrol(&registry, IntGauge::new(name, help)?);
-        let gauges = |name, help, by| enrol(&registry, IntGaugeVec::new(Opts::new(name, help), &[by])?);
-        let counters = |name, help, by| enrol(&registry, IntCounterVec::new(Opts::new(name, help), by)?);
-        let hand_offs = HistogramOpts::new("hand_off_seconds", "From a step's record to the next step's pod");
+        let gauge = |name, help| register(&registry, IntGauge::new(name, help)?);
+        let gauges = |name, help, by| register(&registry, IntGaugeVec::new(Opts::new(name, help), &[by])?);
+        let counters = |name, help, by| register(&registry, IntCounterVec::new(Opts::new(name, help), by)?);
+        let step_latency =
+            HistogramOpts::new("hand_off_seconds", "From a step's record to the next step's pod");
         let metrics = Self {
             leading: gauge("leading", "1 on the replica that holds the Lease")?,
             api_errors: counters("api_errors_total", "Requests that failed", &["resource", "code"][..])?,
@@ -57,8 +59,11 @@ impl Metrics {
             )?,
             waits: gauges("waits", "Steps and workflows that wait", "reason")?,
             overdue: gauge("containers_overdue", "Containers that still run past the bound on their stop")?,
-            hand_offs: enrol(&registry, Histogram::with_opts(hand_offs.buckets(HAND_OFF_BUCKETS.into()))?)?,
-            declared: Mutex::default(),
+            step_latency: register(
+                &registry,
+                Histogram::with_opts(step_latency.buckets(STEP_LATENCY_BUCKETS.into()))?,
+            )?,
+            custom: Mutex::default(),
             registry,
         };
         // Prometheus cannot see an increase in a series that begins at 1.
@@ -71,7 +76,7 @@ impl Metrics {
     /// In Prometheus' text format.
     pub fn page(&self, now: Timestamp) -> Option<String> {
         let mut page = TextEncoder::new().encode_to_string(&self.registry.gather()).ok()?;
-        self.declared().write(&mut page, now).ok()?;
+        self.custom().write(&mut page, now).ok()?;
         Some(page)
     }
 
@@ -79,11 +84,11 @@ impl Metrics {
         self.waits.with_label_values(&[reason.label()])
     }
 
-    fn declared(&self) -> MutexGuard<'_, Declared> {
-        self.declared.lock().unwrap_or_else(PoisonError::into_inner)
+    fn custom(&self) -> MutexGuard<'_, CustomMetrics> {
+        self.custom.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn enrol<T: Collector + Clone + 'static>(registry: &Registry, series: T) -> prometheus::Result<T> {
+fn register<T: Collector + Clone + 'static>(registry: &Registry, series: T) -> prometheus::Result<T> {
     registry.register(Box::new(series.clone())).map(|()| series)
 }

@@ -1,7 +1,7 @@
 //! Reads from one repository of a registry, and never from an address that only the controller can reach.
 //!
-//! A workflow's author chooses the registry, which chooses its redirects and its token service. `oci_client`
-//! has no say in any of those, so the few requests that a look-up needs are made here.
+//! A workflow's author chooses the registry, and the registry chooses its redirects and its token service.
+//! `oci_client` cannot check those addresses, so this file makes the few requests that a look-up needs.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
@@ -55,7 +55,7 @@ pub struct Repository<'a> {
     image: &'a Reference,
     root: String,
     login: &'a RegistryAuth,
-    /// What the registry has asked for, once it has.
+    /// The credentials that answered the registry's challenge, once it has sent one.
     pub authorization: RegistryAuth,
     mirrors: Vec<Url>,
 }
@@ -88,7 +88,7 @@ impl<'a> Repository<'a> {
         let response = self.request(Method::HEAD, "manifests", tag).await?;
         match check_status(&response) {
             Ok(()) => Ok(response.headers().get("docker-content-digest").is_some_and(|it| it == digest)),
-            Err(error) if error.may_pass() => Err(error),
+            Err(error) if error.is_transient() => Err(error),
             Err(_) => Ok(false),
         }
     }
@@ -174,7 +174,7 @@ impl<'a> Repository<'a> {
     }
 }
 
-/// The server may be one that the workflow's author cannot reach, so no answer's text is passed on.
+/// The server may be one that the workflow's author cannot reach, so its response's text stays out of the message.
 fn check_status(response: &Response) -> Result<(), Error> {
     match (response.status().as_u16(), retry_after(response)) {
         (200, _) => Ok(()),
@@ -217,7 +217,8 @@ fn unanswered(error: reqwest::Error) -> Error {
     }
 }
 
-/// The connection goes to the very addresses that are checked, so a name cannot change in between.
+/// A resolver that refuses local addresses. The client connects to the addresses that were checked, so DNS rebinding
+/// cannot get past it.
 struct RemoteOnly;
 
 impl Resolve for RemoteOnly {

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
-    /// The registry cannot be reached, or has put us off.
+    /// The registry cannot be reached, or is overloaded.
     #[error("{0}")]
     Busy(String),
-    /// And has said for how long, in `Retry-After`.
+    /// The registry is overloaded, and its `Retry-After` says for how long. The number is the status code.
     #[error("the registry answered {0}")]
     Throttled(u16, Duration),
     #[error("the registry wants a login")]
@@ -21,7 +21,7 @@ impl Error {
         Self::Refused("the registry's answer is not an image".into())
     }
 
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Busy(_) | Self::Throttled(..) => true,
             Self::Unauthorized | Self::Refused(_) => false,

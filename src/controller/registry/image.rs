@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::client::Repository;
 use super::error::Error;
 
-/// What is found is kept in memory.
+/// Bounds what the cache holds for one image.
 const MAX_COMMAND_BYTES: usize = 32 * 1024;
 const MAX_DIGEST_BYTES: usize = 200;
 
@@ -18,7 +18,7 @@ pub async fn resolve(repository: &mut Repository<'_>, name: &str) -> Result<Reso
         resolved.digest = digest;
         match top["manifests"].as_array() {
             Some(index) => (platforms_in(index)?, Vec::new()),
-            // Every node runs this one, or cannot start it.
+            // An image with no index has one configuration, whatever the node's architecture.
             None => (Vec::new(), vec![(ARCHITECTURES.to_vec(), digest_of(&top["config"])?)]),
         }
     };

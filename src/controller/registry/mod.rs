@@ -1,6 +1,6 @@
 //! Looks up what an image runs, for a container that has no `command`.
 //!
-//! What is found is shared among all workflows that come with the same login, and with no others.
+//! Results are cached for each login, so that a workflow cannot learn of an image that it has no login for.
 
 mod cache;
 mod client;
@@ -33,12 +33,12 @@ use super::api::Api;
 use crate::network::mirrors;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// Each may hold an answer of megabytes.
+/// Each look-up may hold a response of several megabytes.
 const MAX_LOOK_UPS_IN_A_NAMESPACE: usize = 8;
-/// A registry that asks for more is asked again after this long.
+/// Caps the `Retry-After` that a registry can ask for.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(15 * 60);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
-/// A longer one is not kept for the next look-up.
+/// A longer token is not cached for the next look-up.
 const MAX_TOKEN_BYTES: usize = 16 * 1024;
 
 /// An image at its registry or at a mirror.
@@ -51,7 +51,8 @@ pub struct Registries {
     clients: OnceCell<Clients>,
     /// By the host that is asked, and the image.
     images: Cache<Key, Mutex<Entry>>,
-    /// By host and the registry that it stands for, the status of the last answer with a `Retry-After`, and when that is up.
+    /// Pauses that a `Retry-After` has asked for, by host and upstream registry: the status code, and when the pause
+    /// ends.
     pauses: Cache<Key, Mutex<Option<(u16, Timestamp)>>>,
     namespaces: Cache<String, Semaphore>,
 }
@@ -64,17 +65,17 @@ enum Login<'a> {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum LoginId {
-    /// Of the user and the password, or of their absence.
+    /// A hash of the user and the password, or of their absence.
     Hash(Vec<u8>),
     Cloud,
 }
 
-/// Whoever holds its lock asks the registry, and the others wait for that answer.
+/// The task that holds the entry's lock asks the registry, and the others wait for its result.
 #[derive(Default)]
 struct Entry {
     found: Option<ResolvedImage>,
     token: Option<String>,
-    /// The last look-up's outcome, which also answers those that were asked for before this time.
+    /// The last look-up's result, and a time. A look-up that was requested before that time reuses the result.
     last: Option<(Result<ResolvedImage, Error>, Instant)>,
     backoff: Duration,
 }
@@ -95,13 +96,13 @@ impl Registries {
     ) -> Result<Value, RequestError> {
         let image: Reference = image.parse().map_err(|error| RequestError::Refused(format!("{error}")))?;
         let asked = Instant::now();
-        let turns = self.namespaces.entry(namespace.into(), || Semaphore::new(MAX_LOOK_UPS_IN_A_NAMESPACE));
-        let _turn = turns.acquire().await;
+        let permits = self.namespaces.entry(namespace.into(), || Semaphore::new(MAX_LOOK_UPS_IN_A_NAMESPACE));
+        let _permit = permits.acquire().await;
         let secrets = PullSecrets::read(api, namespace, access).await?;
         self.try_all(config, &image, &secrets, asked).await.map(|found| json!(found))
     }
 
-    /// A refusal is final only if every source has had its say with every login.
+    /// Tries each mirror with each login. The failure is final only if none of them failed for a transient reason.
     async fn try_all(
         &self,
         config: &Config,
@@ -131,7 +132,7 @@ impl Registries {
         };
         let denial = denial.or(secrets.denial.as_ref().map(unread));
         let refusal = errors.iter().find(|error| matches!(error, Error::Refused(_)));
-        Err(match (errors.iter().find(|error| error.may_pass()), refusal, denial) {
+        Err(match (errors.iter().find(|error| error.is_transient()), refusal, denial) {
             (Some(outage), _, _) => RequestError::Busy(outage.to_string()),
             (None, Some(refusal), _) => RequestError::Refused(refusal.to_string()),
             (None, None, Some(denial)) => RequestError::Denied(AccessProblem::Rights, denial),

@@ -14,7 +14,7 @@ use crate::kubernetes::kinds;
 pub struct PullSecrets {
     /// Each with the registry that it is for.
     pub logins: Vec<(String, RegistryAuth)>,
-    /// What the API server said, if it has kept us from some that the kubelet would have.
+    /// The API server's message, if the controller may not read a Secret that the kubelet would use.
     pub denial: Option<String>,
 }
 

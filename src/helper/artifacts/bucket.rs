@@ -18,7 +18,7 @@ use podreeve_model::manifest::Location;
 use reqwest::Url;
 
 use super::azure::Container;
-use super::parts::Download;
+use super::multipart::Download;
 use super::{ArtifactTransfer, Error};
 
 #[derive(Clone)]
@@ -63,7 +63,7 @@ impl Bucket {
     }
 }
 
-/// Each request rides out about half a minute of faults.
+/// Retries each request for about half a minute.
 pub fn retries() -> RetryConfig {
     let backoff = BackoffConfig {
         init_backoff: Duration::from_millis(500),

@@ -19,16 +19,16 @@ use crate::network::redirects::{
     Secrets, {self},
 };
 
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
-/// A peer that says nothing for this long is given up, so that no transfer hangs. An upload's answer
-/// comes only after the whole part has gone.
-const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Ends a transfer that has stalled. It is long, since an upload gets its response only after a whole part has been
+/// sent.
+const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Makes the clients for one store.
 #[derive(Clone, Debug, Default)]
 pub struct Connector {
     /// CA certificates to trust besides the system's.
-    authorities: Vec<Certificate>,
+    ca_certificates: Vec<Certificate>,
     signer: Option<Arc<Signer>>,
     accepts_gzip: bool,
 }
@@ -37,8 +37,8 @@ pub struct Connector {
 struct Service(Client, Connector);
 
 impl Connector {
-    pub fn trusting(authorities: Vec<Certificate>) -> Self {
-        Self { authorities, ..Self::default() }
+    pub fn trusting(ca_certificates: Vec<Certificate>) -> Self {
+        Self { ca_certificates, ..Self::default() }
     }
 
     pub fn signing(self, signer: Signer) -> Self {
@@ -50,19 +50,19 @@ impl Connector {
         Self { accepts_gzip: true, ..Self::default() }
     }
 
-    pub fn client(&self, connect_limit: Option<Duration>, secrets: Secrets) -> reqwest::Result<Client> {
+    pub fn client(&self, connect_timeout: Option<Duration>, secrets: Secrets) -> reqwest::Result<Client> {
         redirects::follow(Client::builder(), secrets)
             .user_agent(concat!("podreeve/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(connect_limit.unwrap_or(CONNECT_LIMIT))
-            .read_timeout(SILENCE_LIMIT)
-            .tls_certs_merge(self.authorities.clone())
+            .connect_timeout(connect_timeout.unwrap_or(CONNECT_TIMEOUT))
+            .read_timeout(READ_TIMEOUT)
+            .tls_certs_merge(self.ca_certificates.clone())
             .build()
     }
 }
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        // It is short for a cloud's metadata service, which is either near or absent.
+        // `object_store` sets a short timeout for a cloud's metadata service, which is either near or absent.
         let limit = options.get_config_value(&ClientConfigKey::ConnectTimeout);
         let limit =
             limit.and_then(|limit| limit.parse::<SignedDuration>().ok()).map(|limit| limit.unsigned_abs());
@@ -97,13 +97,13 @@ impl HttpService for Service {
 pub async fn execute(client: &Client, request: HttpRequest) -> Result<HttpResponse, HttpError> {
     let request = request.map(|body| body.as_bytes().cloned().map_or_else(|| Body::wrap(body), Body::from));
     let request = request.try_into().map_err(failure(HttpErrorKind::Unknown))?;
-    // Every request that we make may be repeated, and this kind always is.
+    // `object_store` always retries an error of this kind, and all of our requests are safe to repeat.
     let response = client.execute(request).await.map_err(failure(HttpErrorKind::Request))?;
     let response = hyper::Response::<Body>::from(response);
     Ok(response.map(|body| HttpResponseBody::new(body.map_err(failure(HttpErrorKind::Interrupted)))))
 }
 
-/// A URL may hold a signature.
+/// Leaves the URL out of the error, since it may hold a signature.
 fn failure(kind: HttpErrorKind) -> impl Fn(reqwest::Error) -> HttpError {
     move |error| HttpError::new(kind, error.without_url())
 }

@@ -1,4 +1,4 @@
-//! Reading one object outside any pod, for a person who is waiting.
+//! Downloads one object on the user's machine, such as a stored log.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,8 +12,8 @@ use podreeve_model::manifest::{Location, SecretKey};
 
 use super::{ArtifactTransfer, Error, keys};
 
-/// The store's client would go on trying for half a minute.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// A person is waiting, and the store's client would retry for half a minute.
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Copies the object into a temporary file, and returns that at its start. `None` if there is no such object.
 pub fn copy(location: &Location, secrets: BTreeMap<SecretKey, String>) -> Result<Option<File>, String> {
@@ -25,7 +25,7 @@ impl ArtifactTransfer {
     fn copy(&self, location: &Location) -> Result<Option<File>, Error> {
         let (bucket, key) = (self.bucket(location)?, keys::parse(location.key())?);
         let object =
-            match self.runtime.block_on(async { tokio::time::timeout(PATIENCE, bucket.find(&key)).await }) {
+            match self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, bucket.find(&key)).await }) {
                 Err(_) => return Err(Error::Remote("the store does not answer".into())),
                 Ok(Err(Error::Missing(_))) => return Ok(None),
                 Ok(object) => object?,

@@ -8,14 +8,14 @@ use podreeve_engine::pod::job::Transfer;
 use podreeve_model::manifest::Packing;
 
 use super::bucket::Bucket;
-use super::objects::SMALL_OBJECTS;
-use super::{ArtifactTransfer, Error, keys, record};
+use super::folder_objects::SMALL_OBJECTS;
+use super::{ArtifactTransfer, Error, keys, upload_record};
 
 /// Allows for the store's clock, and for a status that holds whole seconds.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
 
 impl ArtifactTransfer {
-    /// Stops at the first failure. An artifact that has gone already is none.
+    /// Stops at the first failure. An artifact that is already gone counts as deleted.
     pub fn delete(&self) -> Result<(), String> {
         self.job.transfers.iter().try_for_each(|transfer| {
             self.delete_one(transfer).map_err(|error| error.about("output", &transfer.artifact.name, self))
@@ -32,10 +32,11 @@ impl ArtifactTransfer {
         let delete = async |key: Path| self.delete_if_own(&bucket, &key, transfer).await;
         if let Some(record_key) = artifact.upload_record() {
             let Some(record) = self.read_record(&bucket, record_key)? else { return Ok(()) };
-            let files = record.files.union(&record.superseded).map(|path| record::key_within(&key, path));
+            let files =
+                record.files.union(&record.superseded).map(|path| upload_record::key_within(&key, path));
             let all = stream::iter(files).map_ok(delete).try_buffer_unordered(SMALL_OBJECTS);
             self.runtime.block_on(all.map_ok(drop).try_collect::<()>())?;
-            // Last, so that a pod that is cut short leaves the list for the next.
+            // The upload record is deleted last, so that the next pod can still read it if this one is killed.
             return self.runtime.block_on(delete(keys::parse(record_key)?)).map(drop);
         }
         if self.runtime.block_on(delete(key.clone()))? || artifact.packing() != Some(Packing::None) {
@@ -55,9 +56,9 @@ impl ArtifactTransfer {
             Err(Error::Missing(_)) => return Ok(false),
             found => found?,
         };
-        let is_own = match (record::uploader(&found.attributes), &self.job.uploader) {
+        let is_own = match (upload_record::uploader(&found.attributes), &self.job.uploader) {
             (Some(by), Some(own)) => by.workflow_uid == own.workflow_uid && by.epoch <= own.epoch,
-            // With no mark, its time is all that tells.
+            // An object with no uploader in its metadata counts as ours if it was written while the step ran.
             _ => {
                 let written =
                     Timestamp::from_second(found.meta.last_modified.timestamp()).unwrap_or_default();

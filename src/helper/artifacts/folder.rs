@@ -1,6 +1,7 @@
-//! Files that someone else has laid out, and may still be changing. No link among them is ever followed.
+//! Safe access to files that a step controls, and may still be changing. Symbolic links are never followed.
 //!
-//! A folder is held by its descriptor, and each step from it is one name, so no check can be overtaken.
+//! A folder is held by its descriptor and entered one name at a time, so a path cannot change between a check and its
+//! use.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{

@@ -99,8 +99,8 @@ impl ArtifactTransfer {
         if let (true, Ok(url)) = (user.is_some() || password.is_some(), Url::parse(&git.repo))
             && url.scheme().starts_with("http")
         {
-            // For this server alone: a submodule or a redirect may lead to any other, where git would send
-            // an `extraHeader` too. It is not saved in the clone.
+            // The login is scoped to this server, since a submodule or a redirect may lead to any other. An
+            // `extraHeader` would be sent to those too. The setting is not saved in the clone.
             let key = format!("credential.{}.helper", url.origin().ascii_serialization());
             settings.push((key, CREDENTIAL_HELPER.into()));
         }
@@ -146,7 +146,7 @@ impl Session {
             self.run(fetch.clone().chain(git.fetch.iter().map(String::as_str)))?;
         }
         if !git.revision.is_empty() && self.run(["checkout", "--quiet", &git.revision, "--"]).is_err() {
-            // It may be beyond the depth, or on no branch.
+            // The revision may be beyond the clone's depth, or on no branch.
             self.run(fetch.chain([git.revision.as_str()]))?;
             self.run(["checkout", "--quiet", "FETCH_HEAD", "--"])?;
         }

@@ -1,7 +1,7 @@
 //! Keys that hold `//`, which S3 and GCS take and `object_store` does not.
 //!
-//! Inside this program each empty segment is one character that no real key has. The HTTP client takes it
-//! out of each request, and puts it into each listing.
+//! Inside this program, a placeholder character stands for each empty segment. The HTTP client removes it from each
+//! request, and adds it to the keys in each list response.
 
 use std::sync::LazyLock;
 

@@ -9,19 +9,19 @@ mod copy;
 mod delete;
 mod fetch;
 mod folder;
+mod folder_objects;
 mod gcs;
 mod git;
-mod handover;
+mod http;
 mod keys;
-mod objects;
+mod multipart;
 mod pack;
-mod parts;
-mod record;
+mod permissions;
 mod s3;
 mod store;
 mod token;
 mod unpack;
-mod web;
+mod upload_record;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -37,18 +37,18 @@ use crate::network::errors::{explain, hide};
 /// Enough of a store's answer to tell the cause, and little enough for a termination message.
 const MESSAGE_LIMIT: usize = 600;
 
-/// Does one [`TransferSpec`].
+/// Runs the transfers of one [`TransferSpec`].
 pub struct ArtifactTransfer {
     job: TransferSpec,
     secrets: BTreeMap<SecretKey, String>,
     runtime: Runtime,
-    /// As against on the machine of a person who reads a log.
+    /// False when the command line reads a stored log on the user's machine.
     in_pod: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
-    /// What an optional artifact may do.
+    /// The one failure that `optional: true` excuses.
     #[error("{0} does not exist")]
     Missing(String),
     #[error("{0} was stored by an earlier step, and has been deleted")]
@@ -101,12 +101,13 @@ impl Error {
         Self::Missing(format!("the key {:?}", keys::as_written(key.as_ref())))
     }
 
-    /// For what a step is known to have stored. Its absence is a loss, which `optional` does not excuse.
+    /// For an artifact that a step is known to have stored. If that is missing it was deleted, which `optional` does
+    /// not excuse.
     fn into_deleted(self) -> Self {
         if let Self::Missing(what) = self { Self::Deleted(what) } else { self }
     }
 
-    /// The message for a node. The cause is at the end, so it is the middle that gives way.
+    /// The message for a node. A long one is shortened in the middle, since the cause is at the end.
     fn about(&self, side: &str, name: &str, transfer: &ArtifactTransfer) -> String {
         let text = hide(&format!("{side} artifact {name}: {self}"), transfer.secrets.values());
         let text = keys::as_written(&text).split_whitespace().collect::<Vec<_>>().join(" ");

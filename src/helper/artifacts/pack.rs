@@ -1,4 +1,4 @@
-//! Writing archives as Argo does: one entry at the top, named after the artifact's path.
+//! Writes tarballs and zips in Argo's layout: one top-level entry, named after the artifact's path.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -31,7 +31,7 @@ impl<'a> Modes<'a> {
         )
     }
 
-    /// `path` is in an archive whose top is `name`.
+    /// `path` is in a tarball or zip whose top-level entry is `name`.
     fn of(&self, path: &Path, name: &str, found: &Metadata) -> u32 {
         path.strip_prefix(name)
             .ok()
@@ -41,30 +41,28 @@ impl<'a> Modes<'a> {
 }
 
 pub fn tar(top: &Entry, name: &str, modes: &Modes, level: Option<i32>, output: impl Write) -> io::Result<()> {
-    // Go's levels below zero are the default, and one that is all but the fastest.
+    // Go's negative levels (its default, and Huffman-only) both become the default here.
     let level = level
         .and_then(|level| u32::try_from(level).ok())
         .map_or(Compression::default(), |level| Compression::new(level.min(9)));
-    let mut archive = tar::Builder::new(BufWriter::with_capacity(BUFFER, GzEncoder::new(output, level)));
+    let mut writer = tar::Builder::new(BufWriter::with_capacity(BUFFER, GzEncoder::new(output, level)));
     top.walk(Path::new(name), &mut |path, entry| match entry {
         Entry::File(file, found) => whole(file, found, path, |content| {
-            archive.append_data(
+            writer.append_data(
                 &mut header(EntryType::Regular, Some(found), modes.of(path, name, found)),
                 path,
                 content,
             )
         }),
-        Entry::Folder(_, found) => archive.append_data(
+        Entry::Folder(_, found) => writer.append_data(
             &mut header(EntryType::Directory, Some(found), modes.of(path, name, found)),
             path,
             io::empty(),
         ),
-        Entry::Link(target) => {
-            archive.append_link(&mut header(EntryType::Symlink, None, 0o777), path, target)
-        }
+        Entry::Link(target) => writer.append_link(&mut header(EntryType::Symlink, None, 0o777), path, target),
         Entry::Special => Ok(()),
     })?;
-    archive.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?.finish().map(drop)
+    writer.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?.finish().map(drop)
 }
 
 fn header(kind: EntryType, found: Option<&Metadata>, mode: u32) -> Header {
@@ -79,7 +77,7 @@ fn header(kind: EntryType, found: Option<&Metadata>, mode: u32) -> Header {
 }
 
 pub fn zip(top: &Entry, name: &str, modes: &Modes, output: impl Write) -> io::Result<()> {
-    let mut archive = ZipWriter::new_stream(output);
+    let mut writer = ZipWriter::new_stream(output);
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Deflated);
     top.walk(Path::new(name), &mut |path, entry| {
         let text = |path: &Path| {
@@ -92,22 +90,22 @@ pub fn zip(top: &Entry, name: &str, modes: &Modes, output: impl Write) -> io::Re
                 // What does not compress grows a little, so the wide format starts well short of 4 GiB.
                 let options =
                     options.unix_permissions(modes.of(path, name, found)).large_file(found.len() > 3 << 30);
-                archive.start_file(text(path)?, options)?;
-                whole(file, found, path, |content| io::copy(content, &mut archive).map(drop))
+                writer.start_file(text(path)?, options)?;
+                whole(file, found, path, |content| io::copy(content, &mut writer).map(drop))
             }
             Entry::Folder(_, found) => {
-                Ok(archive
+                Ok(writer
                     .add_directory(text(path)?, options.unix_permissions(modes.of(path, name, found)))?)
             }
-            Entry::Link(target) => Ok(archive.add_symlink(text(path)?, text(target)?, options)?),
+            Entry::Link(target) => Ok(writer.add_symlink(text(path)?, text(target)?, options)?),
             Entry::Special => Ok(()),
         }
     })?;
-    archive.finish()?;
+    writer.finish()?;
     Ok(())
 }
 
-/// One file, with no archive around it.
+/// Writes one file as it is, for `archive: none`.
 pub fn copy(file: &File, found: &Metadata, path: &Path, to: &mut impl Write) -> io::Result<()> {
     whole(file, found, path, |content| io::copy(content, to).map(drop))
 }

@@ -10,15 +10,15 @@ use podreeve_model::manifest::{Location, Packing};
 use podreeve_protocol::{ArtifactCopy, modes};
 
 use super::folder::{Entry, Folder, names_in};
-use super::parts::{STORE_FAILED, Upload};
+use super::multipart::{STORE_FAILED, Upload};
 use super::{ArtifactTransfer, Error, keys, pack};
 
 const NOTE_LIMIT: u64 = 4096;
 
 impl ArtifactTransfer {
-    /// Stores all that can be stored, and tells of each as it goes. A store that has failed is not
-    /// asked again, so that its retries are sat through once.
-    pub fn store(&self, mut tell: impl FnMut(Receipt)) {
+    /// Stores as many artifacts as it can, and calls `report` for each. A store that has failed is skipped from then
+    /// on, so that the pod waits through its retries only once.
+    pub fn store(&self, mut report: impl FnMut(Receipt)) {
         let mut failed: Vec<Location> = Vec::new();
         for transfer in &self.job.transfers {
             let (artifact, location) = (&transfer.artifact, transfer.artifact.location());
@@ -36,13 +36,13 @@ impl ArtifactTransfer {
                 }),
             };
             match stored {
-                Ok(names) => names.into_iter().for_each(|name| tell(Receipt::Stored { name })),
-                Err(error) => tell(Receipt::Failed(error.about("output", &artifact.name, self))),
+                Ok(names) => names.into_iter().for_each(|name| report(Receipt::Stored { name })),
+                Err(error) => report(Receipt::Failed(error.about("output", &artifact.name, self))),
             }
         }
     }
 
-    /// Returns the names under which the pod's stamp has the keys of what was stored.
+    /// Returns the names under which the pod's attempt annotation lists the keys that were stored.
     fn store_one(
         &self,
         Transfer { artifact, staged, .. }: &Transfer,

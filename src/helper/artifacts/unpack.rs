@@ -1,4 +1,4 @@
-//! Reading archives, none of which can write outside its folder.
+//! Unpacks tarballs and zips. No entry can write outside the target folder.
 
 use std::ffi::OsStr;
 use std::fs::{
@@ -20,7 +20,7 @@ const BUFFER: usize = 256 * 1024;
 /// The kernel takes no longer target for a link.
 const LINK_LIMIT: u64 = 4096;
 
-/// What an archive has under one name.
+/// One entry of a tarball or a zip.
 pub enum Item<'a> {
     File { content: &'a mut dyn Read, mode: u32, modified: Option<SystemTime> },
     Folder { mode: u32 },
@@ -31,7 +31,7 @@ pub enum Item<'a> {
 /// Puts items into a folder.
 pub struct Unpacker<'a> {
     root: &'a Folder,
-    /// Most items go where the one before them went.
+    /// The last item's parent folder, which is usually the next item's too.
     last: Option<(PathBuf, Folder)>,
     buffer: Vec<u8>,
 }
@@ -45,9 +45,9 @@ pub fn is_tarball(beginning: &[u8]) -> bool {
 pub fn tar(source: impl Read, is_gzipped: bool, root: &Folder) -> io::Result<()> {
     let source: Box<dyn Read> =
         if is_gzipped { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) };
-    let mut archive = tar::Archive::new(BufReader::with_capacity(BUFFER, source));
+    let mut reader = tar::Archive::new(BufReader::with_capacity(BUFFER, source));
     let mut unpacker = Unpacker::new(root);
-    for entry in archive.entries()? {
+    for entry in reader.entries()? {
         let mut entry = entry?;
         let (path, header) = (entry.path()?.into_owned(), entry.header());
         let (kind, mode) = (header.entry_type(), header.mode().unwrap_or(0o644));
@@ -68,14 +68,14 @@ pub fn tar(source: impl Read, is_gzipped: bool, root: &Folder) -> io::Result<()>
         unpacker.put(&path, item)?;
     }
     // The checksum comes last.
-    io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
+    io::copy(&mut reader.into_inner(), &mut io::sink()).map(drop)
 }
 
 pub fn zip(file: File, root: &Folder) -> io::Result<()> {
-    let mut archive = zip::ZipArchive::new(BufReader::new(file))?;
+    let mut reader = zip::ZipArchive::new(BufReader::new(file))?;
     let mut unpacker = Unpacker::new(root);
-    for index in 0..archive.len() {
-        let mut entry = archive.by_index(index)?;
+    for index in 0..reader.len() {
+        let mut entry = reader.by_index(index)?;
         let (path, mode) = (PathBuf::from(entry.name()), entry.unix_mode());
         let item = if entry.is_dir() {
             Item::Folder { mode: mode.unwrap_or(0o755) }
@@ -144,7 +144,7 @@ mod tests {
     use super::*;
 
     /// Written byte by byte, since the `tar` crate refuses to make such names.
-    fn archive(entries: &[(EntryType, &str, &str)]) -> Vec<u8> {
+    fn tarball(entries: &[(EntryType, &str, &str)]) -> Vec<u8> {
         let mut builder = tar::Builder::new(Vec::new());
         for (kind, name, target) in entries {
             let mut header = tar::Header::new_gnu();
@@ -159,7 +159,7 @@ mod tests {
     }
 
     #[test]
-    fn an_archive_cannot_reach_outside_its_folder() {
+    fn a_tarball_cannot_reach_outside_its_folder() {
         use EntryType::{Directory, Link, Regular, Symlink};
         let scratch = tempfile::tempdir().unwrap();
         let victim = scratch.path().join("victim");
@@ -175,7 +175,7 @@ mod tests {
         ];
         for (entries, refusal) in cases {
             let inside = tempfile::tempdir_in(scratch.path()).unwrap();
-            let result = tar(&archive(entries)[..], false, &Folder::open(inside.path()).unwrap());
+            let result = tar(&tarball(entries)[..], false, &Folder::open(inside.path()).unwrap());
             match refusal {
                 Some(words) => assert!(result.unwrap_err().to_string().contains(words), "{entries:?}"),
                 None => result.unwrap(),

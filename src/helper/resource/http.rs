@@ -1,4 +1,4 @@
-//! An `http` template: one request, never repeated, and the judgement of its response.
+//! An `http` template: sends one request, never retries it, and checks the response.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -25,7 +25,7 @@ use crate::network::redirects::{
 const DEFAULT_TIMEOUT_SECONDS: u64 = 30;
 /// The most of a body that is read.
 const BODY_LIMIT: usize = 8 << 20;
-/// A body that no other step reads is kept only if it is this small, since all nodes share 1 MiB.
+/// A body that no other step reads is stored only up to this size, since the whole status must fit in 1 MiB.
 const UNWANTED_LIMIT: usize = 1024;
 
 struct Response {
@@ -156,7 +156,7 @@ fn variables(http: &Http, response: &Response) -> BTreeMap<String, Value> {
     known.into_iter().chain(body).map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
-/// As Go has them: a list for each name, which is written like `Content-Type`.
+/// Headers in the form of Go's `http.Header`: a list for each name, with names capitalised like `Content-Type`.
 fn header_lists<'a>(headers: impl Iterator<Item = (&'a str, &'a [u8])>) -> Value {
     let mut lists = BTreeMap::<_, Vec<_>>::new();
     for (name, value) in headers {

@@ -3,13 +3,13 @@
 //! The file holds a [`Task`]. Outputs, and the reason for a failure, are files beside it, which the
 //! executor collects like any others.
 
-mod act;
+mod actions;
 mod api;
 mod http;
 mod jq;
 mod json_path;
-mod objects;
 mod step;
+mod targets;
 mod wait;
 
 use std::path::Path;
@@ -28,17 +28,17 @@ const REASON_LIMIT: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
-    /// Something in the template, which the text names.
+    /// The template is at fault, and the message says where.
     #[error("{0}")]
     Invalid(String),
     #[error(transparent)]
     Flags(#[from] FlagError),
     #[error("cannot use {0}: {1}")]
     File(String, io::Error),
-    /// The API server's own words, after what was asked of it.
+    /// The API server refused, and a retry would not help.
     #[error("{message}")]
     Refused { reason: StatusReason, message: String },
-    /// The request may or may not have taken effect, and may work later.
+    /// The request may have taken effect, and a retry may succeed.
     #[error("{0}")]
     Transient(String),
     /// The work was done, and its outcome is a failure.
@@ -72,7 +72,7 @@ fn attempt(task_file: &Path, folder: &Path, context: Option<&str>) -> Result<(),
         Work::Resource(resource) => runtime.block_on(step::run(resource, &task, folder, context)),
         Work::Http(request) => runtime.block_on(http::run(request, task.result_wanted, folder)),
     };
-    // A name's look-up that has timed out may still hold a thread.
+    // A DNS look-up that has timed out may still block a thread, which must not delay the exit.
     runtime.shutdown_background();
     outcome
 }

@@ -7,11 +7,11 @@ use podreeve_engine::pod::task::{Task, output_file};
 use podreeve_model::manifest::{Flags, Parameter, Resource, parse_documents};
 use serde_json::{Value, json};
 
-use super::act::Actor;
+use super::actions::Actor;
 use super::api::{connect, retry};
 use super::jq::Jq;
 use super::json_path::JsonPath;
-use super::objects::{
+use super::targets::{
     Target, metadata, {self},
 };
 use super::wait::{
@@ -37,7 +37,7 @@ enum Query {
 }
 
 /// An output parameter.
-struct Reading<'a> {
+struct OutputParameter<'a> {
     name: &'a str,
     query: Query,
     /// The value if there is no object to read.
@@ -50,23 +50,27 @@ pub async fn run(
     folder: &Path,
     context: Option<&str>,
 ) -> Result<(), Error> {
-    // Whatever can be refused is refused before the cluster is touched.
+    // The whole template is checked before any request is sent.
     let action = Action::of(resource)?;
     let flags = Flags::parse(&resource.action, &resource.flags)?;
     let conditions = Conditions::of(resource)?;
-    let readings = task.outputs.iter().map(Reading::of).collect::<Result<Vec<_>, _>>()?;
+    let outputs = task.outputs.iter().map(OutputParameter::of).collect::<Result<Vec<_>, _>>()?;
     let documents = documents(resource)?;
 
     let client = connect(context).await?;
-    let mut targets = targets(&client, action, documents, &flags).await?;
+    let mut targets = find_targets(&client, action, documents, &flags).await?;
     match context {
         _ if !resource.set_owner_reference => {}
-        // An owner that the cluster does not have would get the object collected at once.
+        // A local run has no Workflow in the cluster, so the garbage collector would delete the object at once.
         Some(_) => eprintln!("setOwnerReference has no effect in a local run"),
         None => targets.iter_mut().try_for_each(|target| add_owner(target, action, task, &client))?,
     }
     let is_list = targets.len() != 1 || flags.targets.iter().any(|(_, name)| name.is_none());
-    if targets.is_empty() && action == Action::Get && conditions.await_anything() && !flags.ignore_not_found {
+    if targets.is_empty()
+        && action == Action::Get
+        && conditions.has_success_condition()
+        && !flags.ignore_not_found
+    {
         return Err(Error::Failed("no object matches, so none can meet the successCondition".into()));
     }
 
@@ -76,8 +80,8 @@ pub async fn run(
         delete(&actor, &targets).await?;
     } else {
         let mut done = Vec::new();
-        for (place, target) in targets.iter().enumerate() {
-            let Some(object) = act(&actor, action, target, place).await? else { continue };
+        for (index, target) in targets.iter().enumerate() {
+            let Some(object) = act(&actor, action, target, index).await? else { continue };
             let target = target.named(metadata(&object, "name"));
             done.push((target, object));
         }
@@ -86,8 +90,8 @@ pub async fn run(
     }
 
     let subject = subject(objects, is_list && action != Action::Delete);
-    for (index, reading) in readings.iter().enumerate() {
-        write(folder, &output_file(index), reading.value(subject.as_ref())?.as_bytes())?;
+    for (index, output) in outputs.iter().enumerate() {
+        write(folder, &output_file(index), output.value(subject.as_ref())?.as_bytes())?;
     }
     Ok(())
 }
@@ -103,27 +107,27 @@ fn documents(resource: &Resource) -> Result<Vec<Value>, Error> {
     parse_documents(&text).map_err(|cause| Error::Invalid(format!("the manifest cannot be read: {cause}")))
 }
 
-async fn targets(
+async fn find_targets(
     client: &Client,
     action: Action,
     documents: Vec<Value>,
     flags: &Flags,
 ) -> Result<Vec<Target>, Error> {
-    let invalid = |words: &str| Err(Error::Invalid(words.into()));
+    let invalid = |message: &str| Err(Error::Invalid(message.into()));
     match (action, &documents[..], flags.targets.is_empty()) {
         (_, [], true) => invalid("the manifest is empty, and `flags` name no object"),
         (Action::Patch(PatchType::Json), _, true) => {
             invalid("a JSON patch needs a type and a name in `flags`")
         }
-        (_, _, true) => objects::of_manifest(client, documents, flags).await,
+        (_, _, true) => targets::of_manifest(client, documents, flags).await,
         (Action::Patch(strategy), [patch], false) if strategy == PatchType::Json || patch.is_object() => {
-            let targets = objects::of_flags(client, flags).await?;
+            let targets = targets::of_flags(client, flags).await?;
             Ok(targets.into_iter().map(|target| Target { body: patch.clone(), ..target }).collect())
         }
         (Action::Patch(_), _, false) => {
             invalid("the manifest must be one patch, of the form that mergeStrategy says")
         }
-        (_, [], false) => objects::of_flags(client, flags).await,
+        (_, [], false) => targets::of_flags(client, flags).await,
         (_, _, false) => invalid("objects can be named in the manifest or in `flags`, not both"),
     }
 }
@@ -158,10 +162,10 @@ async fn act(
     actor: &Actor<'_>,
     action: Action,
     target: &Target,
-    place: usize,
+    index: usize,
 ) -> Result<Option<Value>, Error> {
     match action {
-        // The list that chose it has brought it.
+        // The list request that selected the object has returned it already.
         Action::Get if !actor.flags.targets.is_empty() && target.body.is_object() => {
             Ok(Some(target.body.clone()))
         }
@@ -169,7 +173,7 @@ async fn act(
             Err(Error::Refused { reason: NotFound, .. }) if actor.flags.ignore_not_found => Ok(None),
             outcome => outcome.map(Some),
         },
-        Action::Create => actor.create(target, place).await.map(Some),
+        Action::Create => actor.create(target, index).await.map(Some),
         Action::Apply => actor.apply(target).await.map(Some),
         Action::Replace => actor.replace(target).await.map(Some),
         Action::Patch(strategy) => actor.patch(target, strategy).await.map(Some),
@@ -179,11 +183,11 @@ async fn act(
 
 /// As in Argo, an object that is absent counts as deleted.
 async fn delete(actor: &Actor<'_>, targets: &[Target]) -> Result<(), Error> {
-    let mut going = Vec::new();
+    let mut terminating = Vec::new();
     for target in targets {
-        going.extend(actor.delete(target).await?.map(|uid| (target, uid)));
+        terminating.extend(actor.delete(target).await?.map(|uid| (target, uid)));
     }
-    for (target, uid) in going.iter().filter(|_| !actor.flags.no_wait) {
+    for (target, uid) in terminating.iter().filter(|_| !actor.flags.no_wait) {
         eprintln!("waiting for {target} to go");
         match wait::until_gone(actor.client, target, uid).await {
             Err(Error::Refused { reason: Forbidden(_), message }) => eprintln!("{message}; not waiting"),
@@ -218,7 +222,7 @@ impl Action {
     }
 }
 
-impl<'a> Reading<'a> {
+impl<'a> OutputParameter<'a> {
     fn of(output: &'a Parameter) -> Result<Self, Error> {
         let source = output.value_from.as_deref();
         let query = match source.map_or(("", ""), |source| (&source.json_path, &source.jq_filter)) {

@@ -8,14 +8,14 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Error;
-use super::objects::{Target, metadata};
+use super::targets::{Target, metadata};
 use crate::kubernetes::Client;
 use crate::kubernetes::watch_stream::WatchStream;
 
-/// A watch is begun anew this often, since a connection can die in silence.
+/// The watch is restarted this often, since a connection can die without being closed.
 const WATCH_TIME: Duration = Duration::from_secs(120);
-/// The least time between two looks. It is the pace of polling, where a watch is not allowed.
-const PACE: Duration = Duration::from_secs(2);
+/// The minimum time between two reads. It is also the polling interval, if the pod may not watch.
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Conditions {
     success: Vec<Requirement>,
@@ -32,7 +32,7 @@ impl Conditions {
         })
     }
 
-    pub fn await_anything(&self) -> bool {
+    pub fn has_success_condition(&self) -> bool {
         !self.success.is_empty()
     }
 
@@ -65,50 +65,50 @@ pub async fn until_gone(client: &Client, target: &Target, uid: &str) -> Result<(
     follow(client, target, uid, |seen| Ok(seen.is_none().then_some(()))).await
 }
 
-/// Shows `judge` each state of the object with this UID, and `None` once it has gone, until it has a
-/// verdict. An API server that is away is waited for: the step's own deadlines are the bound.
+/// Calls `check` with each version of the object that has this UID, and with `None` once it has gone, until that
+/// returns a value. An outage of the API server is waited out, since the step's own deadline is the limit.
 async fn follow<T>(
     client: &Client,
     target: &Target,
     uid: &str,
-    judge: impl Fn(Option<Value>) -> Result<Option<T>, Error>,
+    check: impl Fn(Option<Value>) -> Result<Option<T>, Error>,
 ) -> Result<T, Error> {
     let (collection, name) = (target.collection(), target.required_name()?);
-    let show = |seen: Option<Value>| judge(seen.filter(|object| metadata(object, "uid") == uid));
+    let show = |seen: Option<Value>| check(seen.filter(|object| metadata(object, "uid") == uid));
     let mut may_watch = true;
     loop {
         let began = Instant::now();
         let round = async {
-            // The watch comes first, so that no deletion can fall between the two.
+            // The watch is opened before the read, so that a deletion between the two is not missed.
             let mut events = None;
             if may_watch {
                 match WatchStream::open(client, &collection, name).await.map_err(Error::from) {
                     Err(Error::Refused { message, .. }) => {
-                        eprintln!("{message}; looking every {} s instead", PACE.as_secs());
+                        eprintln!("{message}; looking every {} s instead", POLL_INTERVAL.as_secs());
                         may_watch = false;
                     }
                     opened => events = Some(opened?),
                 }
             }
-            let mut verdict = show(target.find(client).await?)?;
-            while verdict.is_none()
+            let mut outcome = show(target.find(client).await?)?;
+            while outcome.is_none()
                 && let Some(events) = &mut events
                 && let Some(mut event) = events.next().await
                 && event["type"] != "ERROR"
             {
-                verdict = show(Some(event["object"].take()))?;
-                if verdict.is_none() && event["type"] == "DELETED" {
-                    verdict = show(None)?;
+                outcome = show(Some(event["object"].take()))?;
+                if outcome.is_none() && event["type"] == "DELETED" {
+                    outcome = show(None)?;
                 }
             }
-            Ok(verdict)
+            Ok(outcome)
         };
         match timeout(WATCH_TIME, round).await {
-            Ok(Ok(Some(verdict))) => return Ok(verdict),
+            Ok(Ok(Some(outcome))) => return Ok(outcome),
             Ok(Ok(None)) | Err(_) => {}
             Ok(Err(Error::Transient(reason))) => eprintln!("{reason}; trying again"),
             Ok(Err(error)) => return Err(error),
         }
-        sleep_until(began + PACE).await;
+        sleep_until(began + POLL_INTERVAL).await;
     }
 }

@@ -10,7 +10,7 @@ use regex::Regex;
 use reqwest::Client;
 use reqwest::header::CONTENT_TYPE;
 
-use super::{Connector, NO_BUCKET, ask, host_pattern, no_retry, without_answer};
+use super::{Connector, NO_BUCKET, ask, host_pattern, log_and_hide, no_retry};
 
 /// The form of a region matters: with `s3` in its place, this would be anyone's bucket.
 pub static HOST: LazyLock<Regex> = LazyLock::new(|| {
@@ -45,11 +45,11 @@ impl Ecr {
             .header(CONTENT_TYPE, "application/x-amz-json-1.1")
             .header("x-amz-target", "AmazonEC2ContainerRegistry_V20150921.GetAuthorizationToken")
             .body(BODY.to_owned().into())
-            .map_err(without_answer)?;
-        let credential = self.credentials.get_credential().await.map_err(without_answer)?;
+            .map_err(log_and_hide)?;
+        let credential = self.credentials.get_credential().await.map_err(log_and_hide)?;
         AwsAuthorizer::new(&credential, "ecr", region)
             .try_authorize(&mut request, None)
-            .map_err(without_answer)?;
+            .map_err(log_and_hide)?;
         let answer = ask("ECR", client.post(url).headers(request.headers().clone()).body(BODY)).await?;
         let token = answer["authorizationData"][0]["authorizationToken"].as_str();
         let joined =

@@ -41,7 +41,7 @@ pub enum Cloud {
 
 pub struct Identity {
     provider: Provider,
-    /// By host, each with the time when it was got.
+    /// Logins by host, each with the time at which it was fetched.
     logins: Cache<String, Mutex<Option<(RegistryAuth, Instant)>>>,
 }
 
@@ -78,14 +78,14 @@ impl Identity {
         *protocol == ClientProtocol::Https && hosts.is_match(image.resolve_registry())
     }
 
-    /// Trouble with our own identity is never the workflow's fault, so each failure is one to wait out.
+    /// A problem with the controller's identity is never the workflow's fault, so every failure is `Busy`.
     pub async fn login(&self, client: &Client, host: &str) -> Result<RegistryAuth, Error> {
         let kept = self.logins.entry(host.into(), Mutex::default);
         let mut kept = kept.lock().await;
         let login = match (&self.provider, &*kept) {
             // The provider keeps this token itself, and knows when it expires.
             (Provider::Gcp(provider), _) => {
-                let token = provider.get_credential().await.map_err(without_answer);
+                let token = provider.get_credential().await.map_err(log_and_hide);
                 token.map(|token| RegistryAuth::Basic("oauth2accesstoken".into(), token.bearer.clone()))
             }
             (_, Some((login, got))) if got.elapsed() < KEEP_FOR => return Ok(login.clone()),
@@ -104,7 +104,7 @@ fn google(builder: GoogleCloudStorageBuilder) -> object_store::Result<Provider> 
     Ok(Provider::Gcp(builder.with_http_connector(Connector::default()).build()?.credentials().clone()))
 }
 
-/// The whole look-up is tried again.
+/// `object_store` need not retry, since the reconciler retries the whole look-up.
 fn no_retry() -> RetryConfig {
     RetryConfig { max_retries: 0, ..RetryConfig::default() }
 }
@@ -113,8 +113,8 @@ fn host_pattern(pattern: &str) -> Regex {
     Regex::new(&format!("^(?:{pattern})$")).expect("the patterns are constants, which the tests use")
 }
 
-/// What a cloud says of the controller's identity is for its operator, and not for a workflow's author.
-fn without_answer(error: impl std::error::Error + 'static) -> String {
+/// Logs the cloud's error for the operator, and returns a message that a workflow's author may see.
+fn log_and_hide(error: impl std::error::Error + 'static) -> String {
     tracing::warn!(error = explain(&error), "cannot get the controller's cloud credentials");
     "its credentials cannot be got; the controller's log says why".into()
 }

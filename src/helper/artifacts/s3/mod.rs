@@ -22,11 +22,11 @@ const DEFAULT_REGION: &str = "us-east-1";
 
 impl ArtifactTransfer {
     pub(super) fn s3(&self, s3: &S3) -> Result<AmazonS3, Error> {
-        let authorities =
+        let ca_certificates =
             self.secret(s3.ca_secret.as_ref())?.map(|pem| Certificate::from_pem_bundle(pem.as_bytes()));
-        let authorities =
-            authorities.transpose().map_err(|error| Error::Invalid(format!("caSecret: {error}")))?;
-        let connector = Connector::trusting(authorities.unwrap_or_default());
+        let ca_certificates =
+            ca_certificates.transpose().map_err(|error| Error::Invalid(format!("caSecret: {error}")))?;
+        let connector = Connector::trusting(ca_certificates.unwrap_or_default());
         let client =
             connector.client(None, Secrets::Other).map_err(|error| Error::Remote(explain(&error)))?;
         let (scheme, host) = s3

@@ -31,7 +31,7 @@ impl Signer {
             return self.send_with(client, request, None).await;
         };
         let key =
-            tokio::task::block_in_place(|| customer_key.derive(request.uri().path())).map_err(lasting)?;
+            tokio::task::block_in_place(|| customer_key.derive(request.uri().path())).map_err(permanent)?;
         let response = self.send_with(client, request.clone(), Some(key)).await?;
         let may_be_older = request.method().is_safe()
             && [StatusCode::BAD_REQUEST, StatusCode::FORBIDDEN].contains(&response.status());
@@ -65,22 +65,23 @@ impl Signer {
             ]);
         }
         for (name, value) in headers {
-            let mut value = HeaderValue::try_from(value).map_err(|error| lasting(explain(&error)))?;
+            let mut value = HeaderValue::try_from(value).map_err(|error| permanent(explain(&error)))?;
             value.set_sensitive(true);
             request.headers_mut().insert(name, value);
         }
         if let Some(credentials) = &self.credentials {
-            let credential = credentials.get_credential().await.map_err(|error| lasting(explain(&error)))?;
+            let credential =
+                credentials.get_credential().await.map_err(|error| permanent(explain(&error)))?;
             AwsAuthorizer::new(&credential, "s3", &self.region)
                 .with_request_payer(self.requester_pays)
                 .try_authorize(&mut request, Some(sha256.finish().as_ref()))
-                .map_err(|error| lasting(explain(&error)))?;
+                .map_err(|error| permanent(explain(&error)))?;
         }
         client::execute(client, request).await
     }
 }
 
 /// `object_store` does not repeat a request after an error of this kind.
-fn lasting(reason: String) -> HttpError {
+fn permanent(reason: String) -> HttpError {
     HttpError::new(HttpErrorKind::Unknown, std::io::Error::other(reason))
 }

@@ -1,5 +1,7 @@
 //! The plain HTTP port: `/healthz`, `/readyz` and `/metrics`.
 
+pub mod watches;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,9 +16,9 @@ use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 
+use self::watches::Outage;
 use super::connection_limiter::ConnectionLimiter;
 use super::metrics::Metrics;
-use super::required_watch::Outage;
 
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -31,13 +33,13 @@ pub struct Health {
 pub async fn serve(listener: TcpListener, health: Arc<Health>) {
     let mut connection_limiter = ConnectionLimiter::new(listener, None);
     loop {
-        let ((stream, pass), health) = (connection_limiter.accept().await, health.clone());
+        let ((stream, permit), health) = (connection_limiter.accept().await, health.clone());
         let service =
             service_fn(move |request| std::future::ready(Ok::<_, Infallible>(answer(&request, &health))));
         let connection =
             http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
         tokio::spawn(tokio::time::timeout(CONNECTION_TIMEOUT, async move {
-            pass.turn().await;
+            permit.rate_limit().await;
             connection.await
         }));
     }

@@ -1,4 +1,5 @@
-//! Leaving an input for a step that may run as another user, whose executor then makes it its own.
+//! Makes an input accessible to a step that may run as another user. The step's executor then takes it over, and
+//! restores its modes.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -18,7 +19,7 @@ use podreeve_protocol::modes;
 use super::folder::{Folder, make_parent};
 
 /// Whether this user may put an input at `place`, or merge it into what is there.
-pub fn can_land(place: &Path) -> io::Result<bool> {
+pub fn can_write_to(place: &Path) -> io::Result<bool> {
     let tried = make_parent(place).and_then(|(parent, name)| {
         rustix::fs::access(parent.at(""), rustix::fs::Access::WRITE_OK)?;
         let own = rustix::process::geteuid().as_raw();
@@ -49,7 +50,8 @@ struct Opener<'a> {
 }
 
 impl Opener<'_> {
-    /// It goes by name, since even its owner may be unable to read a file. No one else can write in a draft.
+    /// Changes modes by path, since even a file's owner may be unable to open it. That is safe, as no one else can
+    /// write in the staging folder.
     fn open(&mut self, parent: &Folder, name: &OsStr, within: &Path) -> io::Result<()> {
         let found = parent.at(name).symlink_metadata()?;
         let own = match found.is_file() && found.nlink() > 1 {

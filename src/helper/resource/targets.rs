@@ -1,4 +1,4 @@
-//! Which objects a template means, by its manifest or by its flags.
+//! Finds the objects that a template acts on, from its manifest or from its `flags`.
 
 use std::fmt;
 
@@ -14,7 +14,7 @@ use crate::kubernetes::{Client, Collection, StatusReason};
 pub struct Target {
     pub resource: ApiResource,
     pub namespace: String,
-    /// Empty for an object that is yet to be given one.
+    /// Empty for an object that has only a `generateName`.
     pub name: String,
     /// Its document in the manifest, if it has one.
     pub body: Value,
@@ -60,7 +60,7 @@ pub fn metadata<'a>(object: &'a Value, field: &str) -> &'a str {
     object["metadata"][field].as_str().unwrap_or_default()
 }
 
-/// All are looked up before any is acted on, so that a slip in the last leaves nothing half done.
+/// Resolves every object before any is acted on, so that a mistake in the last one leaves nothing half done.
 pub async fn of_manifest(
     client: &Client,
     documents: Vec<Value>,
@@ -78,7 +78,7 @@ pub async fn of_manifest(
         let (Some(api_version), Some(kind)) = (body["apiVersion"].as_str(), body["kind"].as_str()) else {
             return Err(Error::Invalid("each object in the manifest needs an apiVersion and a kind".into()));
         };
-        // A tag with no quotes around it can turn into a number, which must not pass for "absent".
+        // An unquoted `{{tag}}` can resolve to a number, which must not be read as an absent name.
         let is_text = |field: &&str| matches!(body["metadata"][*field], Value::Null | Value::String(_));
         if let Some(field) = ["name", "generateName", "namespace"].iter().find(|field| !is_text(field)) {
             return Err(Error::Invalid(format!("the {kind}'s metadata.{field} is not text: quote it")));
@@ -119,7 +119,7 @@ pub async fn of_flags(client: &Client, flags: &Flags) -> Result<Vec<Target>, Err
             [&flags.selector, &flags.field_selector].map(|given| given.as_deref().unwrap_or_default());
         let mut list = retry(async |_| Ok(client.send(any.collection().list(labels, fields)).await?)).await?;
         for item in list["items"].as_array_mut().into_iter().flatten() {
-            // A list's items do not say what they are.
+            // A list's items have no `apiVersion` or `kind`.
             item["apiVersion"] = any.resource.api_version.as_str().into();
             item["kind"] = any.resource.kind.as_str().into();
             let named = any.named(metadata(item, "name"));

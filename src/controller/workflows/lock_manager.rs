@@ -1,4 +1,4 @@
-//! The I/O around the table of locks: the sizes of semaphores, and the time before which none is granted.
+//! The I/O around the lock table: reads semaphores' sizes from ConfigMaps, and decides when to review the table.
 
 use std::collections::BTreeSet;
 
@@ -9,23 +9,24 @@ use podreeve_model::status::Lock;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use super::api::Api;
-use super::worker::sleep_until;
+use crate::controller::api::Api;
+use crate::controller::timer::sleep_until;
 use crate::kubernetes::kinds;
 
 /// How soon a resized semaphore takes effect. ConfigMaps are read only while something waits.
 const READ_EVERY: SignedDuration = SignedDuration::from_secs(2);
-/// A review visits every claim, so reviews are this far apart for each: ten a second at 2,000 claims. Their
-/// cost then stays a small share of a core, however many workflows come and go.
-const PACE_PER_CLAIM: SignedDuration = SignedDuration::from_micros(50);
-const UNPACED_CLAIMS: usize = 200;
+/// A review visits every lock request, so the time between reviews grows with their number: ten reviews a second at
+/// 2,000 requests. That keeps their cost to a small part of a core.
+const INTERVAL_PER_REQUEST: SignedDuration = SignedDuration::from_micros(50);
+const MAX_UNTHROTTLED_REQUESTS: usize = 200;
 
 pub struct LockManager {
     pub table: Locks,
     api: Api,
-    /// No review is made before this. At first, an earlier leader's write may yet store a grant that we have not seen.
+    /// No review is made before this. At first it is the time until which the previous leader's writes may still
+    /// store a grant.
     not_before: Timestamp,
-    /// A review has been put off until then.
+    /// Whether a review has been postponed until `not_before`.
     is_due: bool,
     reads: JoinSet<(Lock, Result<Value, RequestError>)>,
     reading: BTreeSet<Lock>,
@@ -40,14 +41,14 @@ impl LockManager {
         Self { table, api, not_before: doubt_until, is_due: true, reads, reading, asked, next_read: None }
     }
 
-    /// The workflows whose grants have changed.
+    /// Grants what can be granted. Returns the UIDs of the workflows whose grants have changed.
     pub fn review(&mut self, now: Timestamp) -> BTreeSet<String> {
         self.is_due = now < self.not_before;
         if self.is_due {
             return BTreeSet::new();
         }
-        if let claims @ UNPACED_CLAIMS.. = self.table.claims() {
-            self.not_before = now + PACE_PER_CLAIM * i32::try_from(claims).unwrap_or(i32::MAX);
+        if let requests @ MAX_UNTHROTTLED_REQUESTS.. = self.table.claims() {
+            self.not_before = now + INTERVAL_PER_REQUEST * i32::try_from(requests).unwrap_or(i32::MAX);
         }
         let changed = self.table.review();
         let wanted = self.table.wanted_semaphores();
@@ -67,8 +68,8 @@ impl LockManager {
         changed
     }
 
-    /// Returns when a review is called for. Safe to cancel.
-    pub async fn news(&mut self) {
+    /// Waits until there is a reason for another review. Safe to cancel.
+    pub async fn review_due(&mut self) {
         tokio::select! {
             Some(Ok((semaphore, read))) = self.reads.join_next() => {
                 self.reading.remove(&semaphore);
@@ -97,20 +98,21 @@ mod tests {
             std::future::pending::<kube::Result<hyper::Response<kube::client::Body>>>()
         });
         let mut now = Timestamp::UNIX_EPOCH;
-        let mut keeper = LockManager::new(Api::new(kube::Client::new(silent, "").into()), now);
+        let mut manager = LockManager::new(Api::new(kube::Client::new(silent, "").into()), now);
         let locks = [Lock::Mutex { namespace: "n".into(), name: "m".into() }].into();
-        let claim = LockRequest { locks, priority: 0, since: None, held: false, turn: 0 };
-        let state = StateAnnotation { claims: [(String::new(), claim)].into(), ..StateAnnotation::default() };
+        let request = LockRequest { locks, priority: 0, since: None, held: false, turn: 0 };
+        let state =
+            StateAnnotation { claims: [(String::new(), request)].into(), ..StateAnnotation::default() };
         let (mut visits, mut answered) = (0, 0);
         for uid in 0..COUNT {
             now += SignedDuration::from_millis(1);
-            keeper.table.see(&uid.to_string(), &state);
-            let changed = keeper.review(now).len();
+            manager.table.see(&uid.to_string(), &state);
+            let changed = manager.review(now).len();
             (visits, answered) = (visits + if changed > 0 { uid + 1 } else { 0 }, answered + changed);
         }
         assert!(visits < 30 * COUNT, "{visits}");
-        assert!(keeper.is_due);
-        keeper.news().await;
-        assert_eq!(answered + keeper.review(keeper.not_before).len(), COUNT);
+        assert!(manager.is_due);
+        manager.review_due().await;
+        assert_eq!(answered + manager.review(manager.not_before).len(), COUNT);
     }
 }

@@ -14,9 +14,9 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
 use super::bucket::Bucket;
-use super::record::with_content_type;
+use super::upload_record::with_content_type;
 
-/// Marks a store's own failure, on its way through the writers of archives, which know only `io::Error`.
+/// Marks a failure of the store as it passes through the tar and zip writers, which know only `io::Error`.
 pub(super) const STORE_FAILED: io::ErrorKind = io::ErrorKind::ConnectionAborted;
 const UPLOAD_PART: usize = 8 << 20;
 const UPLOADS: usize = 3;
@@ -75,7 +75,8 @@ pub struct Upload<'a> {
     sent: usize,
     window: Window<'a, ()>,
     multipart: Option<Box<dyn MultipartUpload>>,
-    /// An encoder writes its end when it is dropped, which must not start the retries over.
+    /// An encoder writes its trailer when it is dropped. After a failure, that write must not start another round of
+    /// retries.
     failed: bool,
 }
 

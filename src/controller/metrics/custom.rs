@@ -1,4 +1,4 @@
-//! The series that manifests' `metrics` make, in Prometheus' text format.
+//! The custom metrics that manifests declare under `metrics`, in Prometheus' text format.
 //!
 //! Their names and labels are known only at run time, counters must keep Argo's names with no
 //! `_total`, and label values are users' text. Hence a writer of our own.
@@ -13,7 +13,7 @@ use podreeve_engine::workflow::{Measure, Sample};
 
 /// Argo's, so that dashboards keep working.
 const PREFIX: &str = "argo_workflows_";
-/// Past this, a new series takes the place of the one that has been quiet for longest.
+/// Past this many, a new series replaces the one that was updated longest ago.
 const SERIES_LIMIT: usize = 10_000;
 /// The most bytes of a series' name, help and labels, and the most buckets.
 const TEXT_LIMIT: usize = 2048;
@@ -22,27 +22,27 @@ const BUCKET_LIMIT: usize = 50;
 type Key = (String, BTreeMap<String, String>);
 
 #[derive(Default)]
-pub struct Declared {
+pub struct CustomMetrics {
     series: BTreeMap<Key, Series>,
     dropped: u64,
 }
 
 struct Series {
     help: String,
-    value: Reading,
+    value: SeriesValue,
     updated: Timestamp,
 }
 
-enum Reading {
+enum SeriesValue {
     Counter(f64),
     Gauge(f64),
-    /// A gauge of the time since then, which lasts while the workflow with this UID does.
+    /// A real-time gauge of the time since the timestamp. It is dropped when the workflow with this UID ends.
     Running(Timestamp, String),
     /// Each bound with the count of values up to it, and the sum of all.
     Histogram(Vec<(f64, u64)>, f64),
 }
 
-impl Reading {
+impl SeriesValue {
     fn kind(&self) -> &'static str {
         match self {
             Self::Counter(_) => "counter",
@@ -65,29 +65,31 @@ impl Reading {
     }
 }
 
-impl Declared {
+impl CustomMetrics {
     pub fn record(
         &mut self,
         workflow_uid: &str,
         Sample { name, help, labels, measure }: Sample,
         now: Timestamp,
     ) {
-        let empty = Reading::empty(&measure);
+        let empty = SeriesValue::empty(&measure);
         let size = name.len()
             + help.len()
             + labels.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
-        let namesake = self
+        let same_name = self
             .series
             .range((name.clone(), BTreeMap::new())..)
             .next()
             .filter(|((known, _), _)| *known == name);
         let refusal = match &empty {
             _ if size > TEXT_LIMIT => Some("its name, help and labels are too long"),
-            _ if namesake.is_some_and(|(_, known)| known.value.kind() != empty.kind()) => {
+            _ if same_name.is_some_and(|(_, known)| known.value.kind() != empty.kind()) => {
                 Some("a metric of another type has its name")
             }
-            Reading::Histogram(buckets, _) if buckets.len() > BUCKET_LIMIT => Some("it has too many buckets"),
-            Reading::Histogram(..) if labels.contains_key("le") => {
+            SeriesValue::Histogram(buckets, _) if buckets.len() > BUCKET_LIMIT => {
+                Some("it has too many buckets")
+            }
+            SeriesValue::Histogram(..) if labels.contains_key("le") => {
                 Some("a histogram cannot have the label le")
             }
             _ => None,
@@ -98,22 +100,23 @@ impl Declared {
         }
         let key = (name, labels);
         if self.series.len() >= SERIES_LIMIT && !self.series.contains_key(&key) {
-            let quietest =
+            let stalest =
                 self.series.iter().min_by_key(|(_, series)| series.updated).map(|(key, _)| key.clone());
-            self.dropped += u64::from(quietest.and_then(|key| self.series.remove(&key)).is_some());
+            self.dropped += u64::from(stalest.and_then(|key| self.series.remove(&key)).is_some());
         }
         let series = self.series.entry(key).or_insert(Series { help, value: empty, updated: now });
         series.updated = now;
         match (&mut series.value, measure) {
-            (Reading::Counter(total) | Reading::Gauge(total), Measure::Count(step) | Measure::Add(step)) => {
-                *total += step
-            }
-            (Reading::Histogram(buckets, sum), Measure::Observe(value, _)) => {
+            (
+                SeriesValue::Counter(total) | SeriesValue::Gauge(total),
+                Measure::Count(step) | Measure::Add(step),
+            ) => *total += step,
+            (SeriesValue::Histogram(buckets, sum), Measure::Observe(value, _)) => {
                 buckets.iter_mut().for_each(|(bound, count)| *count += u64::from(value <= *bound));
                 *sum += value;
             }
-            (gauge, Measure::Running(since)) => *gauge = Reading::Running(since, workflow_uid.to_owned()),
-            (gauge, Measure::Set(value) | Measure::Add(value)) => *gauge = Reading::Gauge(value),
+            (gauge, Measure::Running(since)) => *gauge = SeriesValue::Running(since, workflow_uid.to_owned()),
+            (gauge, Measure::Set(value) | Measure::Add(value)) => *gauge = SeriesValue::Gauge(value),
             (_, Measure::Count(_) | Measure::Observe(..)) => {} // refused above, as of another type
         }
     }
@@ -121,7 +124,7 @@ impl Declared {
     /// Drops the gauges that a workflow has left running, as when it is deleted.
     pub fn forget(&mut self, workflow_uid: &str) {
         self.series.retain(
-            |_, series| !matches!(&series.value, Reading::Running(_, owner) if owner == workflow_uid),
+            |_, series| !matches!(&series.value, SeriesValue::Running(_, owner) if owner == workflow_uid),
         );
     }
 
@@ -149,9 +152,9 @@ impl Declared {
                 writeln!(page, "{PREFIX}{name}{suffix}{labels} {value}")
             };
             match value {
-                Reading::Counter(value) | Reading::Gauge(value) => line("", None, *value)?,
-                Reading::Running(since, _) => line("", None, now.duration_since(*since).as_secs_f64())?,
-                Reading::Histogram(buckets, sum) => {
+                SeriesValue::Counter(value) | SeriesValue::Gauge(value) => line("", None, *value)?,
+                SeriesValue::Running(since, _) => line("", None, now.duration_since(*since).as_secs_f64())?,
+                SeriesValue::Histogram(buckets, sum) => {
                     for (bound, count) in buckets {
                         line(
                             "_bucket",
@@ -176,7 +179,7 @@ fn escape(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn record(metrics: &mut Declared, name: &str, label: &str, measure: Measure, second: i64) {
+    fn record(metrics: &mut CustomMetrics, name: &str, label: &str, measure: Measure, second: i64) {
         let sample = Sample {
             name: name.into(),
             help: "h".into(),
@@ -186,7 +189,7 @@ mod tests {
         metrics.record("uid", sample, Timestamp::from_second(second).unwrap());
     }
 
-    fn lines(metrics: &Declared) -> Vec<String> {
+    fn lines(metrics: &CustomMetrics) -> Vec<String> {
         let mut page = String::new();
         metrics.write(&mut page, Timestamp::from_second(60).unwrap()).unwrap();
         page.lines().filter(|line| !line.starts_with('#')).map(|line| line.replace(PREFIX, "")).collect()
@@ -194,7 +197,7 @@ mod tests {
 
     #[test]
     fn each_kind_is_written_and_a_label_stays_text() {
-        let metrics = &mut Declared::default();
+        let metrics = &mut CustomMetrics::default();
         record(metrics, "c", "a\"} 9\n", Measure::Count(2.0), 0);
         record(metrics, "c", "a\"} 9\n", Measure::Count(1.0), 0);
         record(metrics, "c", "other type", Measure::Set(1.0), 0);
@@ -217,7 +220,7 @@ mod tests {
 
     #[test]
     fn past_the_limit_the_quietest_series_goes() {
-        let metrics = &mut Declared::default();
+        let metrics = &mut CustomMetrics::default();
         (0..=SERIES_LIMIT).for_each(|n| record(metrics, "c", &n.to_string(), Measure::Count(1.0), n as i64));
         let lines = lines(metrics);
         assert_eq!((lines.len(), lines[1].as_str()), (SERIES_LIMIT + 1, r#"c{l="1"} 1"#));

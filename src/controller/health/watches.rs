@@ -1,4 +1,4 @@
-//! The watches of workflows and of pods, without which a replica is not Ready and must not lead.
+//! Tracks the health of the workflow and pod watches. Without them a replica is not Ready, and must not lead.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,12 +9,13 @@ use podreeve_engine::watch::WatchEvent;
 use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep};
 
-use super::api::Api;
+use crate::controller::api::Api;
 use crate::kubernetes::kinds::{self, Kind};
 use crate::kubernetes::watcher::{self, Selection, Watchable};
 
 const RETRY_EVERY: Duration = Duration::from_secs(2);
-/// Longer than the Lease lasts, which settles an outage of the whole API server.
+/// A leader whose watch has failed for this long gives up the Lease. If the whole API server is down, it will have
+/// lost the Lease before then.
 const HAND_OVER_AFTER: Duration = Duration::from_secs(15);
 
 /// The failures of one watch since the API server last accepted it.
@@ -23,25 +24,25 @@ pub struct Outage(Arc<Sender<Option<Failures>>>);
 
 struct Failures {
     first: Instant,
-    /// From the first to the latest.
+    /// The time from the first failure to the latest.
     span: Duration,
     latest: String,
 }
 
 impl Outage {
-    /// One failure is routine: a watch whose version has expired starts over in that way.
+    /// A single failure is no outage, since a watch also fails whenever its resource version expires.
     pub fn has_begun(&self) -> bool {
         self.0.borrow().as_ref().is_some_and(|failures| !failures.span.is_zero())
     }
 
-    /// Returns the latest failure, once the leader should hand over.
-    pub async fn lasts(&self) -> String {
+    /// Waits until the outage has lasted [`HAND_OVER_AFTER`], and returns its latest failure.
+    pub async fn until_too_long(&self) -> String {
         let mut failures = self.0.subscribe();
         let found = failures.wait_for(|it| it.as_ref().is_some_and(|it| it.span >= HAND_OVER_AFTER)).await;
         found.ok().and_then(|it| Some(it.as_ref()?.latest.clone())).unwrap_or_default()
     }
 
-    fn note(&self, latest: String) {
+    fn record_failure(&self, latest: String) {
         self.0.send_modify(|failures| {
             let now = Instant::now();
             let first = failures.as_ref().map_or(now, |it| it.first);
@@ -64,7 +65,7 @@ impl Outage {
             let outage = outage.clone();
             async move {
                 if let Err(error) = &event {
-                    outage.note(format!("cannot watch {}: {error}", kind.plural));
+                    outage.record_failure(format!("cannot watch {}: {error}", kind.plural));
                     sleep(RETRY_EVERY).await;
                 }
                 event

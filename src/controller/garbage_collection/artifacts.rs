@@ -1,4 +1,4 @@
-//! `artifactGC`: has pods delete the artifacts that are due, and then lets their workflow go.
+//! `artifactGC`: runs pods that delete the artifacts that are due, and then removes the workflow's finalizer.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,91 +15,92 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use super::api::Api;
-use super::fitting;
+use crate::controller::api::Api;
+use crate::controller::events;
+use crate::controller::pod_creation::create_pod;
 use crate::kubernetes::kinds;
 use crate::kubernetes::status_codes::is_namespace_terminating;
 use crate::kubernetes::watcher::named;
 
 /// So that deleting a thousand workflows does not start a thousand pods.
 const MAX_PODS: usize = 16;
-const REST_AFTER_API_FAILURE: Duration = Duration::from_secs(5);
-const REST_AFTER_STORE_FAILURE: Duration = Duration::from_secs(300);
+const BACKOFF_AFTER_API_FAILURE: Duration = Duration::from_secs(5);
+const BACKOFF_AFTER_STORE_FAILURE: Duration = Duration::from_secs(300);
 
-struct Collector {
+struct ArtifactCollector {
     api: Api,
     shared_state: watch::Receiver<Arc<SharedState>>,
     pods: Semaphore,
 }
 
-/// Why artifacts are still there.
+/// Why a pod has not deleted the artifacts.
 struct GcFailure {
     reason: String,
-    outlook: GcRetry,
+    retry: GcRetry,
 }
 
 #[derive(PartialEq)]
 enum GcRetry {
-    /// The cluster refuses the pod just now, which is a wait and no failure.
+    /// The cluster does not admit the pod for now. That is a wait, so `forceFinalizerRemoval` does not apply.
     Denied,
     Failed,
     /// No later try can succeed.
-    Hopeless,
+    Never,
 }
 
-/// `changes` shows the workflows that have the label.
+/// `changes` is the watch of the workflows that have the garbage label.
 pub async fn collect_garbage(
     api: Api,
     shared_state: watch::Receiver<Arc<SharedState>>,
     changes: impl Stream<Item = WatchEvent<PartialObjectMetadata>>,
 ) {
-    let collector = Arc::new(Collector { api, shared_state, pods: Semaphore::new(MAX_PODS) });
+    let collector = Arc::new(ArtifactCollector { api, shared_state, pods: Semaphore::new(MAX_PODS) });
     let mut changes = Box::pin(changes);
     let mut tasks = JoinSet::new();
-    // By UID, the workflows that have a task, each with the news that has come since that began.
+    // The workflows that have a task, by UID, each with its latest version if it has changed since the task began.
     let mut busy: HashMap<String, Option<Metadata>> = HashMap::new();
     loop {
         let shown: Vec<Metadata> = tokio::select! {
             Some(change) = changes.next() => match change {
-                WatchEvent::Listed(all) => all.into_iter().map(|stub| stub.metadata).collect(),
-                WatchEvent::Applied(stub) => vec![stub.metadata],
+                WatchEvent::Listed(all) => all.into_iter().map(|object| object.metadata).collect(),
+                WatchEvent::Applied(object) => vec![object.metadata],
                 WatchEvent::Left(_) => Vec::new(),
             },
             Some(Ok(uid)) = tasks.join_next() => busy.remove(&uid).flatten().into_iter().collect(),
         };
         for metadata in shown.into_iter().filter(has_garbage_due) {
-            if let Some(news) = busy.get_mut(&metadata.uid) {
-                *news = Some(metadata);
+            if let Some(latest) = busy.get_mut(&metadata.uid) {
+                *latest = Some(metadata);
                 continue;
             }
             busy.insert(metadata.uid.clone(), None);
-            let span = super::events::span(&metadata.namespace, &metadata.name);
-            tasks.spawn(collector.clone().see_to(metadata).instrument(span));
+            let span = events::span(&metadata.namespace, &metadata.name);
+            tasks.spawn(collector.clone().collect_all(metadata).instrument(span));
         }
     }
 }
 
-impl Collector {
-    /// Returns the workflow's UID when nothing more of it is due.
-    async fn see_to(self: Arc<Self>, subject: Metadata) -> String {
+impl ArtifactCollector {
+    /// Returns the workflow's UID once none of its artifacts is due.
+    async fn collect_all(self: Arc<Self>, subject: Metadata) -> String {
         loop {
-            match self.collect_some(&subject).await {
-                Ok(rest) => tokio::time::sleep(rest).await,
+            match self.collect_batch(&subject).await {
+                Ok(delay) => tokio::time::sleep(delay).await,
                 Err(RequestError::NotFound) => return subject.uid,
                 Err(RequestError::Conflict) => {}
                 Err(failure) => {
                     tracing::warn!(%failure, "cannot collect the workflow's artifacts yet");
-                    tokio::time::sleep(REST_AFTER_API_FAILURE).await;
+                    tokio::time::sleep(BACKOFF_AFTER_API_FAILURE).await;
                 }
             }
         }
     }
 
-    /// Returns how long to rest before the next batch.
-    async fn collect_some(&self, subject: &Metadata) -> Result<Duration, RequestError> {
-        let _turn = self.pods.acquire().await;
+    /// Returns how long to wait before the next batch.
+    async fn collect_batch(&self, subject: &Metadata) -> Result<Duration, RequestError> {
+        let _permit = self.pods.acquire().await;
         let mut workflow = self.read_if_due(subject).await?;
-        let mut rest = Duration::ZERO;
+        let mut delay = Duration::ZERO;
         match workflow.garbage() {
             None => workflow.review_garbage(),
             Some(garbage) => {
@@ -110,17 +111,17 @@ impl Collector {
                         tracing::info!(count = garbage.artifacts.len(), "deleted artifacts");
                         workflow.mark_deleted(&garbage);
                     }
-                    Err(GcFailure { reason, outlook }) => {
+                    Err(GcFailure { reason, retry }) => {
                         let rule = workflow.running_spec().and_then(|spec| spec.artifact_gc.as_ref());
-                        let is_forced = outlook == GcRetry::Failed
-                            && rule.is_some_and(|rule| rule.force_finalizer_removal);
-                        let give_up = outlook == GcRetry::Hopeless || is_forced;
+                        let is_forced =
+                            retry == GcRetry::Failed && rule.is_some_and(|rule| rule.force_finalizer_removal);
+                        let give_up = retry == GcRetry::Never || is_forced;
                         tracing::warn!(reason, give_up, "cannot delete artifacts");
                         workflow.mark_undeletable(reason, give_up);
-                        rest = match outlook {
+                        delay = match retry {
                             _ if give_up => Duration::ZERO,
-                            GcRetry::Denied => REST_AFTER_API_FAILURE,
-                            _ => REST_AFTER_STORE_FAILURE,
+                            GcRetry::Denied => BACKOFF_AFTER_API_FAILURE,
+                            _ => BACKOFF_AFTER_STORE_FAILURE,
                         };
                     }
                 }
@@ -128,10 +129,11 @@ impl Collector {
         }
         let body = workflow.encode().map_err(|error| RequestError::Refused(error.to_string()))?;
         self.api.of(kinds::WORKFLOWS, &subject.namespace).replace(&subject.name, body).await?;
-        Ok(rest)
+        Ok(delay)
     }
 
-    /// `NotFound` also for a workflow that has nothing due, as when it has been retried or handed over.
+    /// Also fails with `NotFound` if nothing is due, as when the workflow has been retried or has another instance
+    /// id.
     async fn read_if_due(&self, subject: &Metadata) -> Result<Workflow, RequestError> {
         let object = self.api.of(kinds::WORKFLOWS, &subject.namespace).get(&subject.name).await?;
         let workflow = Workflow::decode(object).map_err(|error| RequestError::Refused(error.to_string()))?;
@@ -149,38 +151,38 @@ impl Collector {
         workflow: &Workflow,
         garbage: &Garbage,
     ) -> Result<Result<(), GcFailure>, RequestError> {
-        let setback = |reason| GcFailure { reason, outlook: GcRetry::Failed };
+        let failed = |reason| GcFailure { reason, retry: GcRetry::Failed };
         let shared_state = self.shared_state.borrow().clone();
         let pod = match collector::build(workflow, garbage, &shared_state.config, &shared_state.own_image) {
             Ok(pod) => pod,
-            Err(reason) => return Ok(Err(setback(reason))),
+            Err(reason) => return Ok(Err(failed(reason))),
         };
         let (namespace, name) =
             (&workflow.metadata.namespace, pod["metadata"]["name"].as_str().unwrap_or_default());
         let pods = self.api.of(kinds::PODS, namespace);
-        let pod = match fitting::create_pod(&self.api, namespace, pod.clone()).await {
+        let pod = match create_pod(&self.api, namespace, pod.clone()).await {
             Err(RequestError::AlreadyExists) => pods.get(name).await.map_err(|_| RequestError::Conflict)?,
-            // The stores' Secrets go with the namespace, and a finalizer would keep it for ever.
+            // The store's Secrets are deleted with the namespace, which the workflow's finalizer would block for
+            // ever.
             Err(RequestError::Refused(reason)) => {
-                let outlook =
-                    if is_namespace_terminating(&reason) { GcRetry::Hopeless } else { GcRetry::Failed };
-                return Ok(Err(GcFailure { reason, outlook }));
+                let retry = if is_namespace_terminating(&reason) { GcRetry::Never } else { GcRetry::Failed };
+                return Ok(Err(GcFailure { reason, retry }));
             }
             Err(RequestError::Denied(_, reason)) => {
-                return Ok(Err(GcFailure { reason, outlook: GcRetry::Denied }));
+                return Ok(Err(GcFailure { reason, retry: GcRetry::Denied }));
             }
             created => created?,
         };
         if pod["metadata"]["ownerReferences"][0]["uid"] != *workflow.metadata.uid {
-            return Ok(Err(setback(format!("pod {name} exists, and is not this workflow's"))));
+            return Ok(Err(failed(format!("pod {name} exists, and is not this workflow's"))));
         }
         let outcome = self.outcome(namespace, name, &pod["metadata"]["uid"]).await;
         match pods.delete(name, &json!({"preconditions": {"uid": pod["metadata"]["uid"]}})).await {
             Ok(_) | Err(RequestError::NotFound | RequestError::Conflict) => {}
             Err(failure) => return Err(failure),
         }
-        // A pod that was taken away says nothing of the store, so it is tried again soon.
-        Ok(outcome.ok_or_else(|| RequestError::Busy(format!("pod {name} was deleted")))?.map_err(setback))
+        // A pod that someone deleted does not show that the store has failed, so the backoff is the short one.
+        Ok(outcome.ok_or_else(|| RequestError::Busy(format!("pod {name} was deleted")))?.map_err(failed))
     }
 
     /// `None` if the pod is deleted before its work is done.

@@ -1,37 +1,41 @@
-//! Carries out a reconciler's requests.
+//! Sends a reconciler's requests to the API server, or to an image registry.
 
 use podreeve_engine::reconciler::{PodVerb, Request, RequestError, RequestKind, WorkflowRef};
 use podreeve_engine::workflow::{ObjectKind, ObjectRequest, Verb};
 use podreeve_model::config::Config;
 use serde_json::{Value, json};
 
-use super::api::{Api, Objects};
-use super::fitting;
-use super::registry::Registries;
+use crate::controller::api::{Api, Objects};
+use crate::controller::pod_creation::create_pod;
+use crate::controller::registry::Registries;
 use crate::kubernetes::kinds;
 
 pub async fn perform(
     api: &Api,
     registries: &Registries,
     config: &Config,
-    subject: &WorkflowRef,
+    workflow_ref: &WorkflowRef,
     request: Request,
 ) -> Result<Value, RequestError> {
-    let (Request { kind, body }, namespace) = (request, &subject.namespace);
+    let (Request { kind, body }, namespace) = (request, &workflow_ref.namespace);
     let pods = api.of(kinds::PODS, namespace);
     match kind {
-        RequestKind::ReadWorkflow => api.of(kinds::WORKFLOWS, namespace).get(&subject.name).await,
-        RequestKind::SaveWorkflow => api.of(kinds::WORKFLOWS, namespace).replace(&subject.name, body).await,
+        RequestKind::ReadWorkflow => api.of(kinds::WORKFLOWS, namespace).get(&workflow_ref.name).await,
+        RequestKind::SaveWorkflow => {
+            api.of(kinds::WORKFLOWS, namespace).replace(&workflow_ref.name, body).await
+        }
         RequestKind::CreatePod(_) => {
             let pod =
                 serde_json::from_slice(&body).map_err(|error| RequestError::Refused(error.to_string()))?;
-            fitting::create_pod(api, namespace, pod).await
+            create_pod(api, namespace, pod).await
         }
         RequestKind::FindPod(_, name) => pods.get(&name).await,
         RequestKind::Pod(pod, PodVerb::Read) => pods.get(&pod.name).await,
         RequestKind::Pod(pod, PodVerb::Patch) => pods.patch(&pod.name, body).await,
         RequestKind::Pod(pod, PodVerb::Delete) => pods.delete(&pod.name, body).await,
-        RequestKind::Object(object_request) => send_object_request(api, subject, &object_request, body).await,
+        RequestKind::Object(object_request) => {
+            send_object_request(api, workflow_ref, &object_request, body).await
+        }
         RequestKind::LookUpImage(image) => {
             let access = serde_json::from_slice(&body).unwrap_or_default();
             registries.look_up(api, config, namespace, &image, &access).await
@@ -41,11 +45,11 @@ pub async fn perform(
 
 async fn send_object_request(
     api: &Api,
-    subject: &WorkflowRef,
+    workflow_ref: &WorkflowRef,
     object_request: &ObjectRequest,
     body: Vec<u8>,
 ) -> Result<Value, RequestError> {
-    let (name, namespace) = (&object_request.name, subject.namespace.as_str());
+    let (name, namespace) = (&object_request.name, workflow_ref.namespace.as_str());
     let objects = match object_request.kind {
         ObjectKind::WorkflowTemplate => api.of(kinds::WORKFLOW_TEMPLATES, namespace),
         ObjectKind::ClusterWorkflowTemplate => api.of(kinds::CLUSTER_WORKFLOW_TEMPLATES, ""),
@@ -64,16 +68,16 @@ async fn send_object_request(
         Verb::Apply(_) => objects.apply(name, body).await,
         Verb::Merge(_) => merge(&objects, name, &serde_json::from_slice(&body).unwrap_or_default()).await,
         Verb::Delete => {
-            let deleted = delete_own(&objects, name, &subject.uid).await?;
+            let deleted = delete_if_owned(&objects, name, &workflow_ref.uid).await?;
             if object_request.kind == ObjectKind::PersistentVolumeClaim {
-                unprotect(&objects, &deleted, &api.of(kinds::PODS, namespace)).await?;
+                remove_pvc_protection(&objects, &deleted, &api.of(kinds::PODS, namespace)).await?;
             }
             Ok(deleted)
         }
     }
 }
 
-/// A workflow names the object, so the object's labels must show that it is meant to be written to.
+/// The workflow's author chooses the name, so an existing object is changed only if its labels allow that.
 async fn merge(objects: &Objects<'_>, name: &str, wanted: &Value) -> Result<Value, RequestError> {
     let found = match objects.get(name).await {
         Err(RequestError::NotFound) => return objects.create(wanted).await,
@@ -86,8 +90,8 @@ async fn merge(objects: &Objects<'_>, name: &str, wanted: &Value) -> Result<Valu
     objects.merge(name, &json!({"metadata": {"uid": found["metadata"]["uid"]}, "data": wanted["data"]})).await
 }
 
-/// The names to delete come from the status, which users can edit, so the object must prove whose it is.
-async fn delete_own(objects: &Objects<'_>, name: &str, owner: &str) -> Result<Value, RequestError> {
+/// The name comes from the status, which users can edit, so the object is deleted only if the workflow owns it.
+async fn delete_if_owned(objects: &Objects<'_>, name: &str, owner: &str) -> Result<Value, RequestError> {
     let object = objects.get(name).await?;
     let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
     if !owners.any(|reference| reference["uid"] == owner) {
@@ -97,11 +101,16 @@ async fn delete_own(objects: &Objects<'_>, name: &str, owner: &str) -> Result<Va
     Ok(object)
 }
 
-/// Kubernetes keeps a deleted claim even for pods that have ended, and ours stay for their logs. So we let it
-/// go, unless a live pod uses it, as one of a Job that a resource template made may. No new pod can start to.
-async fn unprotect(claims: &Objects<'_>, claim: &Value, pods: &Objects<'_>) -> Result<(), RequestError> {
+/// Kubernetes keeps a deleted PersistentVolumeClaim while any pod mounts it, and our finished pods stay for their
+/// logs. So this removes the finalizer, unless a running pod mounts it, as one of a resource template's Job may. No
+/// new pod can mount a PersistentVolumeClaim that is being deleted.
+async fn remove_pvc_protection(
+    pvcs: &Objects<'_>,
+    pvc: &Value,
+    pods: &Objects<'_>,
+) -> Result<(), RequestError> {
     const PROTECTION: &str = "kubernetes.io/pvc-protection";
-    let (metadata, name) = (&claim["metadata"], claim["metadata"]["name"].as_str().unwrap_or_default());
+    let (metadata, name) = (&pvc["metadata"], pvc["metadata"]["name"].as_str().unwrap_or_default());
     let mounts = |pod: &Value| {
         let mut volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
         volumes.any(|volume| volume["persistentVolumeClaim"]["claimName"] == name)
@@ -112,7 +121,7 @@ async fn unprotect(claims: &Objects<'_>, claim: &Value, pods: &Objects<'_>) -> R
         && !pods.any("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed", mounts).await?
     {
         let patch = json!({"metadata": {"uid": metadata["uid"], "$deleteFromPrimitiveList/finalizers": [PROTECTION]}});
-        claims.patch(name, &patch).await?;
+        pvcs.patch(name, &patch).await?;
     }
     Ok(())
 }

@@ -11,13 +11,13 @@ use podreeve_engine::reconciler::{REQUEST_TIMEOUT, RequestError};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::api::Api;
+use crate::controller::api::Api;
 use crate::kubernetes::connections::Connections;
 use crate::kubernetes::kinds;
 
 /// A standby takes over a Lease that it has seen unchanged for this long.
 const DURATION: Duration = Duration::from_secs(15);
-/// A leader that has not renewed for this long stops, well before that can happen.
+/// A leader that has not renewed for this long stops, well before a standby can take over.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_secs(1);
@@ -50,13 +50,14 @@ impl Lease {
         }
     }
 
-    /// Waits until we lead. Returns when the last request of the leader before will have timed out.
+    /// Waits until this replica leads. Returns the time by which the previous leader's last request will have timed
+    /// out.
     pub async fn acquire(&mut self) -> Timestamp {
         let mut seen: Option<(Value, Instant)> = None;
         loop {
-            // A Lease that took longer to get would be lost already.
+            // A Lease that took longer than this to acquire would already count as lost.
             match timeout(RENEW_DEADLINE, self.try_acquire(&mut seen)).await {
-                Ok(Ok(Some(doubt))) => return Timestamp::now() + doubt,
+                Ok(Ok(Some(in_flight_for))) => return Timestamp::now() + in_flight_for,
                 Ok(Ok(None) | Err(RequestError::Conflict | RequestError::AlreadyExists)) => {}
                 Ok(Err(failure)) => tracing::warn!(%failure, "cannot take the Lease"),
                 Err(_) => self.reconnect(),
@@ -75,7 +76,7 @@ impl Lease {
             Err(RequestError::NotFound)
                 if seen.as_ref().is_none_or(|(_, since)| since.elapsed() >= DURATION) =>
             {
-                let lease = json!({"metadata": {"name": self.name}, "spec": self.claim()});
+                let lease = json!({"metadata": {"name": self.name}, "spec": self.held_spec()});
                 return leases.create(&lease).await.map(|_| Some(Duration::ZERO));
             }
             found => found?,
@@ -84,18 +85,18 @@ impl Lease {
             seen.take().filter(|(spec, _)| *spec == lease["spec"]).unwrap_or((Value::Null, Instant::now()));
         *seen = Some((lease["spec"].clone(), since));
         let timeout = REQUEST_TIMEOUT.unsigned_abs();
-        let doubt = match lease["spec"]["holderIdentity"].as_str().unwrap_or_default() {
+        let in_flight_for = match lease["spec"]["holderIdentity"].as_str().unwrap_or_default() {
             "" => Duration::ZERO,
             // Our own container has been restarted, so that holder is certainly dead.
             holder if holder.rsplit_once('_').is_some_and(|(pod, _)| pod == self.pod) => timeout,
             _ if since.elapsed() >= DURATION => (RENEW_DEADLINE + timeout).saturating_sub(DURATION),
             _ => return Ok(None),
         };
-        lease["spec"] = self.claim();
-        leases.replace(&self.name, &lease).await.map(|_| Some(doubt))
+        lease["spec"] = self.held_spec();
+        leases.replace(&self.name, &lease).await.map(|_| Some(in_flight_for))
     }
 
-    fn claim(&self) -> Value {
+    fn held_spec(&self) -> Value {
         let now = format!("{:.6}", Timestamp::now());
         json!({"holderIdentity": self.identity, "leaseDurationSeconds": DURATION.as_secs(), "acquireTime": now, "renewTime": now})
     }
@@ -110,15 +111,15 @@ impl Lease {
         }
     }
 
-    /// Returns when the request that renewed it was sent. A try that has no answer is not given up, as the
-    /// server may only be slow, but the next one goes beside it, on a new connection.
+    /// Returns the time at which the successful renewal was sent. A request with no response is not cancelled, since
+    /// the server may only be slow. The next one is sent alongside it, on a new connection.
     async fn renew(&self) -> Result<Instant, String> {
-        let mut trouble = "the API server did not answer".to_owned();
+        let mut last_error = "the API server did not answer".to_owned();
         let (mut tries, mut next) = (FuturesUnordered::new(), Instant::now() + RENEW_EVERY);
         loop {
             tokio::select! {
                 biased;
-                () = sleep_until(self.renewed + RENEW_DEADLINE) => return Err(trouble),
+                () = sleep_until(self.renewed + RENEW_DEADLINE) => return Err(last_error),
                 Some((sent, is_pooled, result)) = tries.next() => match result {
                     Ok(true) => {
                         let is_pooled: bool = is_pooled;
@@ -128,7 +129,7 @@ impl Lease {
                         return Ok(sent);
                     }
                     Ok(false) => return Err("another replica holds it".into()),
-                    Err(failure) => trouble = RequestError::to_string(&failure),
+                    Err(failure) => last_error = RequestError::to_string(&failure),
                 },
                 () = sleep_until(next) => {
                     let (sent, is_pooled) = (Instant::now(), tries.is_empty());
@@ -148,7 +149,7 @@ impl Lease {
 
     /// Lets a standby take over at once.
     pub async fn release(&self) {
-        // A renewal that was cut short may land between our read and our write.
+        // A cancelled renewal may land between the read and the write, so this tries twice.
         for _ in 0..2 {
             match self.edit(&self.unpooled, "holderIdentity", String::new()).await {
                 Ok(_) => return,

@@ -1,4 +1,4 @@
-//! `ttlStrategy`: deletes finished workflows when their label says so.
+//! `ttlStrategy`: deletes each finished workflow at the time in its expiry label.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -10,15 +10,15 @@ use podreeve_model::manifest::argo_types;
 use podreeve_model::status::Workflow;
 use serde_json::json;
 
-use super::api::Api;
-use super::worker::sleep_until;
+use crate::controller::api::Api;
+use crate::controller::timer::sleep_until;
 use crate::kubernetes::kinds;
 use crate::kubernetes::watcher::Watchable;
 
 const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(5);
 
 argo_types! {
-    /// No more is read of a finished workflow, since a listing can have very many.
+    /// Only these fields are kept, since a cluster can have very many finished workflows.
     pub struct Expiring {
         pub metadata: Metadata,
     }
@@ -51,7 +51,7 @@ type Key = (String, String);
 #[derive(Default)]
 struct Schedule {
     due: BTreeSet<(Timestamp, Key)>,
-    /// Each one's time, and the version that was seen to be finished.
+    /// Each workflow's expiry time, and the resource version that showed it as finished.
     entries: HashMap<Key, (Timestamp, String)>,
 }
 
@@ -67,7 +67,7 @@ impl Schedule {
         self.entries.insert(key, (time, version));
     }
 
-    fn note(&mut self, Expiring { metadata }: Expiring, present: bool) {
+    fn update(&mut self, Expiring { metadata }: Expiring, present: bool) {
         let time = metadata.labels.expires_at.parse().ok().and_then(|time| Timestamp::from_second(time).ok());
         let key = (metadata.namespace, metadata.name);
         self.remove(&key);
@@ -77,7 +77,7 @@ impl Schedule {
     }
 }
 
-/// `changes` shows the finished workflows that have the label.
+/// `changes` is the watch of the finished workflows that have the expiry label.
 pub async fn delete_expired(api: &Api, changes: impl Stream<Item = WatchEvent<Expiring>>) {
     let mut changes = Box::pin(changes);
     let mut schedule = Schedule::default();
@@ -86,10 +86,10 @@ pub async fn delete_expired(api: &Api, changes: impl Stream<Item = WatchEvent<Ex
             Some(change) = changes.next() => match change {
                 WatchEvent::Listed(all) => {
                     schedule = Schedule::default();
-                    all.into_iter().for_each(|workflow| schedule.note(workflow, true));
+                    all.into_iter().for_each(|workflow| schedule.update(workflow, true));
                 }
-                WatchEvent::Applied(workflow) => schedule.note(workflow, true),
-                WatchEvent::Left(workflow) => schedule.note(workflow, false),
+                WatchEvent::Applied(workflow) => schedule.update(workflow, true),
+                WatchEvent::Left(workflow) => schedule.update(workflow, false),
             },
             () = sleep_until(schedule.due.first().map(|(time, _)| *time)) => delete_first(api, &mut schedule).await,
         }
@@ -109,7 +109,8 @@ async fn delete_first(api: &Api, schedule: &mut Schedule) {
     }
 }
 
-/// If it has been retried or replaced meanwhile, the version is another and the watch will tell.
+/// If the workflow has been retried or replaced meanwhile, the precondition fails, and the watch brings the new
+/// version.
 async fn expire(api: &Api, (namespace, name): &Key, version: &str) -> Result<(), RequestError> {
     let workflows = api.of(kinds::WORKFLOWS, namespace);
     // Someone may have lengthened or removed its `ttlStrategy`, to keep it.

@@ -1,4 +1,4 @@
-//! What one workflow adds to the metrics. Its part of each gauge goes when its worker does.
+//! One workflow's contribution to the metrics. It is subtracted from each gauge when the workflow's worker exits.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,19 +8,19 @@ use podreeve_engine::reconciler::{Event, Output};
 use podreeve_model::status::{NodeType, Phase, Reason, Wait, Workflow};
 
 use super::Metrics;
-use super::hand_off::HandOff;
+use super::step_latency::StepLatency;
 use crate::controller::events::{Transition, TransitionKind};
 
 pub struct WorkflowMetrics {
     metrics: Arc<Metrics>,
     workflow_uid: String,
-    /// The stored version that `counts` are of.
+    /// The resource version from which `counts` were taken.
     version: Option<String>,
     counts: Vec<(Gauge, i64)>,
-    /// The waits that no status can show.
+    /// Waits for writes that the cluster denies, which the stored status therefore cannot show.
     denials: Vec<Reason>,
     overdue: i64,
-    hand_off: HandOff,
+    step_latency: StepLatency,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,32 +31,33 @@ enum Gauge {
 }
 
 impl WorkflowMetrics {
-    /// Until its worker has had a look at it, the workflow counts as Pending.
+    /// The workflow counts as Pending until its worker has read it.
     pub fn new(metrics: Arc<Metrics>, workflow_uid: String) -> Self {
-        let (version, counts, overdue, hand_off) = (Some(String::new()), Vec::new(), 0, HandOff::default());
-        let mut share =
-            Self { metrics, workflow_uid, version, counts, denials: Vec::new(), overdue, hand_off };
-        share.set(vec![(Gauge::Workflows(Phase::Pending), 1)]);
-        share
+        let (version, counts, overdue, step_latency) =
+            (Some(String::new()), Vec::new(), 0, StepLatency::default());
+        let mut this =
+            Self { metrics, workflow_uid, version, counts, denials: Vec::new(), overdue, step_latency };
+        this.set(vec![(Gauge::Workflows(Phase::Pending), 1)]);
+        this
     }
 
     pub fn handle(&mut self, event: &Event, now: Timestamp) {
-        if let Some(took) = self.hand_off.handle(event, now) {
-            self.metrics.hand_offs.observe(took.as_secs_f64());
+        if let Some(took) = self.step_latency.handle(event, now) {
+            self.metrics.step_latency.observe(took.as_secs_f64());
         }
     }
 
     /// Takes the samples out of a poll's output.
     pub fn polled(&mut self, output: &mut Output, now: Timestamp) {
-        self.hand_off.asked(output.requests.iter().map(|request| &request.kind));
+        self.step_latency.record_requests(output.requests.iter().map(|request| &request.kind));
         self.set_overdue(output.overdue as i64);
         self.set_denials(output.denials.iter().map(|denial| denial.trouble.reason()).collect());
         for sample in output.samples.drain(..) {
-            self.metrics.declared().record(&self.workflow_uid, sample, now);
+            self.metrics.custom().record(&self.workflow_uid, sample, now);
         }
     }
 
-    /// Call it with each stored version, and what is new in it. One that it has seen costs nothing.
+    /// Takes the stored workflow and its new transitions. A resource version that was already counted costs nothing.
     pub fn stored(&mut self, workflow: Option<&Workflow>, transitions: &[Transition]) {
         let version = workflow.map(|workflow| &workflow.metadata.resource_version);
         if self.version.as_ref() != version {
@@ -110,7 +111,7 @@ impl Drop for WorkflowMetrics {
         self.set(Vec::new());
         self.set_overdue(0);
         self.set_denials(Vec::new());
-        self.metrics.declared().forget(&self.workflow_uid);
+        self.metrics.custom().forget(&self.workflow_uid);
     }
 }
 

@@ -1,4 +1,5 @@
-//! The list of what a step uploaded of an unarchived folder, and the mark on each object that says whose it is.
+//! The list of files that a step uploaded from a folder with `archive: none`, and the metadata that names each
+//! object's uploader.
 //!
 //! The list is an object beside the folder, so the folder itself stays plain objects for any other tool.
 
@@ -25,9 +26,10 @@ pub struct UploadRecord {
     pub files: BTreeSet<String>,
     /// With the folder itself, which is `""`.
     pub folders: BTreeSet<String>,
-    /// With their targets. A store has no links, so they are nowhere else.
+    /// Symbolic links and their targets. An object store has no links, so only this record has them.
     pub links: BTreeMap<String, String>,
-    /// The files that only the same step's run before a `retry` uploaded. They are deleted, and never fetched.
+    /// Files that the step uploaded before a `retry`, and not since. `artifactGC` deletes them, and no step fetches
+    /// them.
     pub superseded: BTreeSet<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Creates a pod, once any containers of ours in it are fitted to its namespace's LimitRanges and ResourceQuotas.
+//! Creates a pod, after fitting the resources of Podreeve's own containers to the namespace's LimitRanges and quotas.
 
 use podreeve_engine::pod::resources;
 use podreeve_engine::reconciler::RequestError;
@@ -19,14 +19,15 @@ pub async fn create_pod(api: &Api, namespace: &str, mut pod: Value) -> Result<Va
             resources::fit(&mut pod["spec"], &limit_ranges["items"], &quotas["items"]);
             pods.create(&pod).await
         }
-        // Most pods pass as they were built. One that a LimitRange refuses may lack only our right to read that.
-        Err(RequestError::Denied(trouble, why)) => pods.create(&pod).await.map_err(|failure| match failure {
+        // Without the right to list those, the pod is sent as it was built, which mostly works. If a LimitRange then
+        // refuses it, the missing right is the cause, so the step waits and does not fail.
+        Err(RequestError::Denied(problem, why)) => pods.create(&pod).await.map_err(|failure| match failure {
             RequestError::Refused(reason) if is_limit_range_violation(&reason) => {
-                RequestError::Denied(trouble, format!("{why}; so {reason}"))
+                RequestError::Denied(problem, format!("{why}; so {reason}"))
             }
             failure => failure,
         }),
-        // No pod has been asked for yet, so nothing is in doubt.
+        // The pod has not been sent, so this is never `Unknown`.
         Err(failure) => {
             Err(RequestError::Busy(format!("cannot list LimitRanges and ResourceQuotas: {failure}")))
         }

@@ -11,13 +11,13 @@ use serde_json::{Value, json};
 
 use super::Error;
 use super::api::retry;
-use super::objects::{Target, metadata};
+use super::targets::{Target, metadata};
 use crate::kubernetes::StatusReason::{Conflict, Forbidden, NotFound};
 use crate::kubernetes::{Client, PatchType, Request};
 
-/// The identities of the last steps that changed the object, with commas between.
+/// The annotation with the identities of the last steps that changed the object, separated by commas.
 const MARKS: &str = "podreeve.dev/changed-by";
-/// Other steps may change the object before a lost pod's replacement has looked at it.
+/// Several are kept, since other steps may change the object before a lost pod's replacement has read it.
 const MARKS_KEPT: usize = 32;
 /// Kubernetes' own form of a generated name: at most 58 characters and 5 more.
 const PREFIX_LIMIT: usize = 58;
@@ -31,22 +31,24 @@ pub struct Actor<'a> {
 }
 
 impl Actor<'_> {
-    /// `place` tells apart the objects of one manifest.
-    pub async fn create(&self, target: &Target, place: usize) -> Result<Value, Error> {
+    /// `index` is the object's position in the manifest, so that two with one `generateName` get different names.
+    pub async fn create(&self, target: &Target, index: usize) -> Result<Value, Error> {
         let prefix = metadata(&target.body, "generateName");
         if !target.name.is_empty() {
             return self.create_named(target, false).await;
         } else if prefix.is_empty() {
-            // Only a review, which is not stored, can be nameless. The server refuses anything else.
+            // Only a kind that is not stored, such as a TokenReview, can have no name. The server refuses any other.
             return retry(async |_| self.post(target, &target.body).await).await;
         }
-        // The name is worked out here, so that every try asks for the same one.
+        // The name is generated here and not by the server, so that every retry asks for the same one.
         let prefix = &prefix[..prefix.floor_char_boundary(PREFIX_LIMIT)];
-        let mut turn = 0;
+        let mut candidate = 0;
         loop {
-            let suffix = digest(&format!("{} {place} {turn}", self.task.identity), SUFFIX_LENGTH);
+            let suffix = digest(&format!("{} {index} {candidate}", self.task.identity), SUFFIX_LENGTH);
             match self.create_named(&target.named(&format!("{prefix}{suffix}")), true).await {
-                Err(Error::Refused { reason: Conflict(_), .. }) if turn + 1 < NAMES_TRIED => turn += 1,
+                Err(Error::Refused { reason: Conflict(_), .. }) if candidate + 1 < NAMES_TRIED => {
+                    candidate += 1
+                }
                 outcome => return outcome,
             }
         }
@@ -59,7 +61,7 @@ impl Actor<'_> {
         let own = mapping(&mut body["metadata"]);
         own["name"] = target.name.as_str().into();
         mark(own, self.task.identity.as_str().into());
-        retry(async |doubt| {
+        retry(async |is_retry| {
             let (reason, message) = match self.post(target, &body).await {
                 Err(Error::Refused { reason, message }) => (reason, message),
                 outcome => return outcome,
@@ -67,9 +69,10 @@ impl Actor<'_> {
             // A quota or a webhook may refuse the second create before the name is found to be taken.
             match target.find(self.client).await {
                 Ok(Some(found)) if self.has_marked(&found) => Ok(found),
-                // With no right to look, a generated name is proof enough.
+                // Without the right to read the object, a conflict on our generated name shows that an earlier try
+                // created it.
                 Err(Error::Refused { reason: Forbidden(_), .. })
-                    if matches!(reason, Conflict(_)) && generated && (doubt || self.task.resumed) =>
+                    if matches!(reason, Conflict(_)) && generated && (is_retry || self.task.resumed) =>
                 {
                     Ok(body.clone())
                 }
@@ -80,8 +83,8 @@ impl Actor<'_> {
         .await
     }
 
-    /// Always done by the server. Without `--server-side` it overrules other managers, as kubectl's
-    /// own apply does.
+    /// Always a server-side apply. Without `--server-side` it overrules other field managers, as kubectl's
+    /// client-side apply does.
     pub async fn apply(&self, target: &Target) -> Result<Value, Error> {
         let force = self.flags.force_conflicts || !self.flags.server_side;
         let request = target.collection().patch(target.required_name()?, PatchType::Apply, &target.body)?;
@@ -97,22 +100,24 @@ impl Actor<'_> {
 
     pub async fn replace(&self, target: &Target) -> Result<Value, Error> {
         let name = target.required_name()?;
-        let request = |_: &Value, stamp: &Value| {
-            Ok(target.collection().replace(name, &stamped(&target.body, stamp))?)
+        let request = |_: &Value, marker: &Value| {
+            Ok(target.collection().replace(name, &with_marker(&target.body, marker))?)
         };
         self.change(target, request).await
     }
 
     pub async fn patch(&self, target: &Target, patch_type: PatchType) -> Result<Value, Error> {
         let name = target.required_name()?;
-        let request = |current: &Value, stamp: &Value| {
+        let request = |current: &Value, marker: &Value| {
             let patch = match patch_type {
                 // A patch that clears the annotations leaves no place for the mark, and is harmless to send twice.
                 _ if target.body.pointer("/metadata/annotations") == Some(&Value::Null) => {
                     target.body.clone()
                 }
-                PatchType::Json => stamped_operations(&target.body, current, stamp)?,
-                PatchType::Strategic | PatchType::Merge | PatchType::Apply => stamped(&target.body, stamp),
+                PatchType::Json => operations_with_marker(&target.body, current, marker)?,
+                PatchType::Strategic | PatchType::Merge | PatchType::Apply => {
+                    with_marker(&target.body, marker)
+                }
             };
             Ok(target.collection().patch(name, patch_type, &patch)?)
         };
@@ -139,7 +144,7 @@ impl Actor<'_> {
                 &json!({"resourceVersion": version, "annotations": {MARKS: kept.join(",")}}),
             )?;
             match self.write(request, "podreeve").await {
-                // A version that the user gave is the user's own precondition, and stands.
+                // A conflict is retried, unless the manifest has its own, stale, `resourceVersion` as a precondition.
                 Err(Error::Refused { reason: Conflict(_), message })
                     if ["", version].contains(&metadata(&target.body, "resourceVersion")) =>
                 {
@@ -157,10 +162,11 @@ impl Actor<'_> {
         // As in kubectl, 0 is not a forced deletion.
         let grace = self.flags.grace_period.filter(|seconds| *seconds >= 0).map(|seconds| seconds.max(1));
         let policy = self.flags.cascade.unwrap_or("Background");
-        retry(async |doubt| {
+        retry(async |is_retry| {
             let mut options = json!({"propagationPolicy": policy, "gracePeriodSeconds": grace});
-            if doubt || self.task.resumed {
-                // An object that is younger than the step has taken the place of the one that was deleted.
+            if is_retry || self.task.resumed {
+                // An object that was created after the step began is a replacement, and must not be deleted by a
+                // retry.
                 match target.find(self.client).await {
                     Ok(Some(found)) if !self.is_younger(&found) => {
                         options["preconditions"] = json!({"uid": found["metadata"]["uid"]});
@@ -208,14 +214,15 @@ fn marks(object: &Value) -> impl Iterator<Item = &str> {
     object["metadata"]["annotations"][MARKS].as_str().unwrap_or_default().split_terminator(',')
 }
 
-/// The nulls and directives of a patch must stay as they are, so this is no merge.
-fn stamped(body: &Value, stamp: &Value) -> Value {
+/// Sets the two fields directly. A JSON merge would apply the patch's nulls and directives, which must reach the
+/// server.
+fn with_marker(body: &Value, marker: &Value) -> Value {
     let mut body = body.clone();
     let metadata = mapping(&mut body["metadata"]);
     if metadata["resourceVersion"].as_str().is_none_or(str::is_empty) {
-        metadata["resourceVersion"] = stamp["resourceVersion"].clone();
+        metadata["resourceVersion"] = marker["resourceVersion"].clone();
     }
-    mark(metadata, stamp["annotations"][MARKS].clone());
+    mark(metadata, marker["annotations"][MARKS].clone());
     body
 }
 
@@ -233,23 +240,23 @@ fn mapping(value: &mut Value) -> &mut Value {
     value
 }
 
-/// A JSON patch cannot add to a mapping that is absent, so this finds out what the user's part leaves.
-fn stamped_operations(operations: &Value, current: &Value, stamp: &Value) -> Result<Value, Error> {
+/// A JSON patch cannot add a key to a map that is absent, so this applies the user's operations to a copy first.
+fn operations_with_marker(operations: &Value, current: &Value, marker: &Value) -> Result<Value, Error> {
     let invalid = |reason: String| Error::Invalid(format!("the JSON patch cannot be applied: {reason}"));
     let patch: json_patch::Patch =
         serde_json::from_value(operations.clone()).map_err(|error| invalid(error.to_string()))?;
     let mut patched = current.clone();
-    // The server is the judge of the patch: it takes some that this library does not.
+    // A patch that fails here is still sent, since the server accepts some that this library does not.
     let after = if json_patch::patch(&mut patched, &patch).is_ok() { &patched } else { current };
     let mark = match after["metadata"]["annotations"].is_object() {
         true => {
             let path = format!("/metadata/annotations/{}", MARKS.replace('/', "~1"));
-            json!({"op": "add", "path": path, "value": stamp["annotations"][MARKS]})
+            json!({"op": "add", "path": path, "value": marker["annotations"][MARKS]})
         }
-        false => json!({"op": "add", "path": "/metadata/annotations", "value": stamp["annotations"]}),
+        false => json!({"op": "add", "path": "/metadata/annotations", "value": marker["annotations"]}),
     };
     let version =
-        json!({"op": "add", "path": "/metadata/resourceVersion", "value": stamp["resourceVersion"]});
+        json!({"op": "add", "path": "/metadata/resourceVersion", "value": marker["resourceVersion"]});
     Ok([version]
         .into_iter()
         .chain(operations.as_array().into_iter().flatten().cloned())
@@ -261,7 +268,7 @@ fn stamped_operations(operations: &Value, current: &Value, stamp: &Value) -> Res
 mod tests {
     use super::*;
 
-    fn stamp() -> Value {
+    fn marker() -> Value {
         json!({"resourceVersion": "7", "annotations": {MARKS: "me"}})
     }
 
@@ -276,7 +283,7 @@ mod tests {
         ];
         for (metadata, operations, expected) in cases {
             let mut object = json!({"metadata": metadata});
-            let patch = stamped_operations(&operations, &object, &stamp()).unwrap();
+            let patch = operations_with_marker(&operations, &object, &marker()).unwrap();
             json_patch::patch(&mut object, &serde_json::from_value::<json_patch::Patch>(patch).unwrap())
                 .unwrap();
             assert_eq!(object["metadata"], json!({"resourceVersion": "7", "annotations": expected}));
@@ -287,6 +294,6 @@ mod tests {
     fn a_merge_patch_keeps_its_nulls_and_its_own_precondition() {
         let patch = json!({"metadata": {"resourceVersion": "3", "annotations": {"old": null}}});
         let expected = json!({"resourceVersion": "3", "annotations": {"old": null, MARKS: "me"}});
-        assert_eq!(stamped(&patch, &stamp())["metadata"], expected);
+        assert_eq!(with_marker(&patch, &marker())["metadata"], expected);
     }
 }

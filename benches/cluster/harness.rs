@@ -1,4 +1,4 @@
-//! What every measure uses: a namespace of its own, workflows, waiting, the audit log and the verdicts.
+//! What every benchmark uses: a namespace of its own, workflows, waiting, the audit log, and the report of figures.
 
 use std::cell::Cell;
 use std::collections::HashSet;
@@ -22,19 +22,19 @@ use serde_json::{Value, json};
 
 pub const NAMESPACES: Kind = Kind { group: "", version: "v1", plural: "namespaces" };
 /// Far longer than any measure takes.
-const PATIENCE: Duration = Duration::from_secs(1800);
+const TIMEOUT: Duration = Duration::from_secs(1800);
 
-pub struct Rig {
+pub struct Harness {
     pub api: Api,
     pub missed: Cell<bool>,
 }
 
-pub struct Space {
+pub struct Namespace {
     pub api: Api,
     pub name: String,
 }
 
-impl Rig {
+impl Harness {
     pub async fn connect() -> Self {
         let kubeconfig = kube::config::Kubeconfig::read_from(state().join("inner.kubeconfig"));
         let kubeconfig = kubeconfig.expect("the test cluster is up");
@@ -42,25 +42,25 @@ impl Rig {
         Self { api: Api::new(kube::Client::try_from(config).unwrap().into()), missed: false.into() }
     }
 
-    pub async fn space(&self) -> Space {
+    pub async fn space(&self) -> Namespace {
         let made = self.api.of(NAMESPACES, "").create(&json!({"metadata": {"generateName": "bench-"}})).await;
-        let space = Space { api: self.api.clone(), name: name_of(&made.unwrap()) };
+        let space = Namespace { api: self.api.clone(), name: name_of(&made.unwrap()) };
         until(async || space.of(kinds::SERVICE_ACCOUNTS).get("default").await.is_ok()).await;
         space
     }
 
-    pub fn tell(&self, what: &str, figure: f64) {
+    pub fn report(&self, what: &str, figure: f64) {
         println!("  {what:<58}{figure:>10.2}");
     }
 
-    pub fn hold(&self, what: &str, figure: f64, most: f64) {
+    pub fn report_with_limit(&self, what: &str, figure: f64, most: f64) {
         let held = figure <= most;
         println!("  {what:<58}{figure:>10.2}  {} {most}", if held { "within" } else { "MISSES" });
         self.missed.set(self.missed.get() || !held);
     }
 }
 
-impl Space {
+impl Namespace {
     pub fn of(&self, kind: Kind) -> Objects<'_> {
         self.api.of(kind, &self.name)
     }
@@ -157,7 +157,7 @@ pub fn state() -> PathBuf {
 }
 
 pub async fn in_time<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, work).await.expect("the measure ends")
+    tokio::time::timeout(TIMEOUT, work).await.expect("the measure ends")
 }
 
 pub async fn until(mut holds: impl AsyncFnMut() -> bool) {

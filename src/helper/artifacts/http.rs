@@ -15,7 +15,7 @@ use crate::network::redirects::Secrets;
 
 /// The delay before each retry, in seconds.
 const BACKOFF: [u64; 5] = [1, 2, 4, 8, 15];
-/// An artifact's header cannot come from a Secret, so any other may hold a token.
+/// An artifact's header cannot come from a Secret, so any header but these is treated as if it held a token.
 const PLAIN_HEADERS: [&str; 5] =
     ["Accept", "Accept-Encoding", "Accept-Language", "Content-Type", "User-Agent"];
 

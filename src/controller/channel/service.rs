@@ -9,13 +9,13 @@ use podreeve_engine::reconciler::RequestError;
 use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use serde_json::json;
 
-use super::Options;
-use super::api::Api;
+use crate::controller::Options;
+use crate::controller::api::Api;
 use crate::kubernetes::kinds;
 use crate::kubernetes::watcher::named;
 
 const RETRY_EVERY: Duration = Duration::from_secs(2);
-/// So that a fight with another writer is a slow one.
+/// Limits the rate of writes if something else keeps overwriting the EndpointSlice.
 const MIN_INTERVAL: Duration = Duration::from_millis(500);
 
 pub async fn address(api: &Api, options: &Options) -> Result<SocketAddr, RequestError> {
@@ -27,7 +27,7 @@ pub async fn address(api: &Api, options: &Options) -> Result<SocketAddr, Request
         .ok_or_else(|| RequestError::Refused("it has no cluster IP and port".into()))
 }
 
-/// Keeps this replica the Service's one endpoint. While it is not, workflows run, only more slowly.
+/// Keeps this replica as the Service's only endpoint. Until it is, workflows still run, only more slowly.
 pub async fn keep_endpoint(api: &Api, options: &Options) {
     let Options { namespace, service: name, pod_ip, .. } = options;
     let slice = json!({
@@ -50,10 +50,10 @@ pub async fn keep_endpoint(api: &Api, options: &Options) {
             .notify(|failure, _| tracing::warn!(%failure, "cannot write the Service's EndpointSlice yet"));
         let written = write.await.unwrap_or_default()["metadata"]["resourceVersion"].take();
         tokio::time::sleep(MIN_INTERVAL).await;
-        let is_ours = |stub: &PartialObjectMetadata| written == *stub.metadata.resource_version;
+        let is_ours = |object: &PartialObjectMetadata| written == *object.metadata.resource_version;
         while match changes.next().await {
             Some(WatchEvent::Listed(all)) => all.iter().any(is_ours),
-            Some(WatchEvent::Applied(stub)) => is_ours(&stub),
+            Some(WatchEvent::Applied(object)) => is_ours(&object),
             Some(WatchEvent::Left(_)) => false,
             None => return,
         } {}

@@ -1,4 +1,4 @@
-//! Events for the writes that the cluster refuses. A status that cannot be written cannot say so itself.
+//! Events for the writes that the cluster denies. If the status cannot be written, only an Event can tell the user.
 
 use std::collections::BTreeMap;
 
@@ -8,21 +8,22 @@ use podreeve_model::manifest::API_VERSION;
 use podreeve_model::status::names::WRITE_REFUSED;
 use serde_json::{Value, json};
 
-use super::event::{EventBudget, about};
+use super::transition_events::{EventBudget, event_about};
 
-/// A cluster keeps an Event for an hour, and may have refused the last one too.
+/// Events are repeated, since a cluster deletes them after an hour, and may have denied the last one too.
 const REPEAT_AFTER: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Default)]
-pub struct Denials {
-    /// When each was last told of, by its object's UID and version. `why` goes by the version.
-    told: BTreeMap<(String, String), Timestamp>,
+pub struct DenialEvents {
+    /// When each denial's Event was last sent, by its object's UID and resource version. `why` shows an Event only
+    /// while its version is the current one.
+    last_sent: BTreeMap<(String, String), Timestamp>,
     event_budget: EventBudget,
 }
 
-impl Denials {
+impl DenialEvents {
     pub fn events(&mut self, subject: &WorkflowRef, denials: &[Denial], now: Timestamp) -> Vec<Value> {
-        self.told.retain(|_, told| now < *told + REPEAT_AFTER);
+        self.last_sent.retain(|_, last_sent| now < *last_sent + REPEAT_AFTER);
         let mut events = Vec::new();
         for denial in denials {
             let (api_version, kind, name, uid) = match &denial.pod {
@@ -30,13 +31,13 @@ impl Denials {
                 None => (API_VERSION, "Workflow", &subject.name, &subject.uid),
             };
             let key = (uid.clone(), denial.resource_version.clone());
-            if !self.told.contains_key(&key) && (denial.pod.is_none() || self.event_budget.take(now)) {
-                self.told.insert(key, now);
+            if !self.last_sent.contains_key(&key) && (denial.pod.is_none() || self.event_budget.take(now)) {
+                self.last_sent.insert(key, now);
                 let object = json!({
                     "apiVersion": api_version, "kind": kind, "namespace": subject.namespace, "name": name,
                     "uid": uid, "resourceVersion": denial.resource_version,
                 });
-                events.push(about(object, WRITE_REFUSED, true, &denial.message, now));
+                events.push(event_about(object, WRITE_REFUSED, true, &denial.message, now));
             }
         }
         events

@@ -1,7 +1,7 @@
-//! The certificate authority that executors trust, and the certificate that this process serves. No I/O.
+//! The CA that executors trust, and the server certificate that this process signs with it. No I/O.
 //!
-//! A pod trusts the authority that was current when it was made. So each authority certifies its
-//! successor's key, and these *bridges* are served too: they lead an older pod to the new key.
+//! A pod trusts only the CA certificate that was current when the pod was created. So each CA cross-signs its
+//! successor's key, and the server sends those certificates too: they chain the new key to an older pod's CA.
 
 use std::sync::Arc;
 
@@ -20,8 +20,8 @@ use rustls::server::NoServerSessionStorage;
 use serde_json::{Value, json};
 
 pub(super) const SECRET: &str = "podreeve-ca";
-/// How many rotations a pod may live through. A verifier follows at most six bridges.
-const BRIDGES: usize = 4;
+/// How many rotations a pod may live through. A verifier follows at most six intermediate certificates.
+const MAX_CROSS_CERTIFICATES: usize = 4;
 const END_OF_CERTIFICATE: &str = "-----END CERTIFICATE-----\n";
 
 #[derive(Debug, thiserror::Error)]
@@ -41,20 +41,24 @@ pub(super) struct CertificateAuthority {
     pub certificate: String,
     key: KeyPair,
     /// As PEM, the newest first.
-    bridges: String,
+    cross_certificates: String,
 }
 
 impl CertificateAuthority {
     pub fn first() -> Result<Self, CaError> {
         let key = KeyPair::generate()?;
-        Ok(Self { certificate: subject().self_signed(&key)?.pem(), key, bridges: String::new() })
+        Ok(Self { certificate: subject().self_signed(&key)?.pem(), key, cross_certificates: String::new() })
     }
 
     pub fn successor(&self) -> Result<Self, CaError> {
         let next = Self::first()?;
-        let bridge = subject().signed_by(&next.key, &self.issuer())?.pem();
-        let older = self.bridges.split_inclusive(END_OF_CERTIFICATE).take(BRIDGES - 1);
-        Ok(Self { bridges: std::iter::once(bridge.as_str()).chain(older).collect(), ..next })
+        let cross_certificate = subject().signed_by(&next.key, &self.issuer())?.pem();
+        let older =
+            self.cross_certificates.split_inclusive(END_OF_CERTIFICATE).take(MAX_CROSS_CERTIFICATES - 1);
+        Ok(Self {
+            cross_certificates: std::iter::once(cross_certificate.as_str()).chain(older).collect(),
+            ..next
+        })
     }
 
     pub fn from_secret(secret: &Value) -> Result<Self, CaError> {
@@ -63,25 +67,29 @@ impl CertificateAuthority {
             bytes.and_then(|bytes| String::from_utf8(bytes).ok()).ok_or(CaError::Malformed(key))
         };
         let key = KeyPair::from_pem(&text("ca.key")?).map_err(|_| CaError::Malformed("ca.key"))?;
-        Ok(Self { certificate: text("ca.crt")?, key, bridges: text("bridges.crt").unwrap_or_default() })
+        Ok(Self {
+            certificate: text("ca.crt")?,
+            key,
+            cross_certificates: text("bridges.crt").unwrap_or_default(),
+        })
     }
 
     pub fn to_secret(&self) -> Value {
         let data = json!({
             "ca.crt": STANDARD.encode(&self.certificate),
             "ca.key": STANDARD.encode(self.key.serialize_pem()),
-            "bridges.crt": STANDARD.encode(&self.bridges),
+            "bridges.crt": STANDARD.encode(&self.cross_certificates),
         });
         json!({"metadata": {"name": SECRET}, "immutable": true, "data": data})
     }
 
-    /// With a new key and certificate, which never leave this process.
+    /// Makes a new server key and certificate. The key never leaves this process.
     pub fn server_config(&self) -> Result<Arc<ServerConfig>, CaError> {
         let key = KeyPair::generate()?;
         let mut params = CertificateParams::new([SERVER_NAME.to_owned()])?;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let mut chain = vec![params.signed_by(&key, &self.issuer())?.der().clone()];
-        chain.extend(CertificateDer::pem_slice_iter(self.bridges.as_bytes()).flatten());
+        chain.extend(CertificateDer::pem_slice_iter(self.cross_certificates.as_bytes()).flatten());
         let builder = ServerConfig::builder_with_provider(crate::network::tls::provider())
             .with_protocol_versions(&[&rustls::version::TLS13])?
             .with_no_client_auth();

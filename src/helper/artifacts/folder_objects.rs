@@ -13,9 +13,9 @@ use podreeve_engine::pod::job::is_upload_record;
 
 use super::bucket::Bucket;
 use super::folder::{Entry, Folder, about};
-use super::parts::{Upload, Window};
-use super::record::{UploadRecord, key_within, with_content_type};
+use super::multipart::{Upload, Window};
 use super::unpack::{Item, Unpacker};
+use super::upload_record::{UploadRecord, key_within, with_content_type};
 use super::{ArtifactTransfer, Error, keys, pack};
 
 /// This many objects of up to this size are in transit at once.
@@ -32,13 +32,13 @@ struct Wanted {
 
 enum Content {
     Small(Bytes),
-    /// Or compressed, and so of any size.
+    /// Too large to buffer, or compressed and therefore of unknown size.
     Large,
     Absent,
 }
 
 impl ArtifactTransfer {
-    /// The record comes last, so it lists only what is there.
+    /// Uploads the record last, so that it never lists a file that is not in the store.
     pub(super) fn store_folder(
         &self,
         bucket: &Bucket,
@@ -77,7 +77,8 @@ impl ArtifactTransfer {
             window.beyond(SMALL_OBJECTS).map(drop)
         })?;
         window.finish()?;
-        // Only a retried workflow can have one, so others need no right to read.
+        // Only a retried workflow can have an earlier record, so other workflows need no right to read from the
+        // store.
         if self.job.uploader.as_ref().is_some_and(|uploader| uploader.epoch > 0) {
             record.supersede(self.read_record(bucket, record_key)?.unwrap_or_default());
         }

@@ -1,4 +1,4 @@
-//! Routes what the watches show to one worker for each workflow.
+//! Routes each watch event to the worker of the workflow that it is about, and starts workers as they are needed.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
@@ -21,23 +21,25 @@ use tracing::Instrument;
 
 use super::lock_manager::LockManager;
 use super::pod_index::{PodIndex, workflow_of};
-use super::related::Related;
-use super::worker::{Context, Mailbox, Message, sleep_until, work};
+use super::related_objects::RelatedChange;
+use super::worker::{Context, Mailbox, Message, work};
+use crate::controller::events;
+use crate::controller::timer::sleep_until;
 
-/// Keeps a workflow that makes its worker panic from taking a core.
+/// Keeps a workflow that makes its worker panic from using up a core with restarts.
 const BACKOFF_AFTER_PANIC: Duration = Duration::from_secs(5);
 
-/// The channel asks which worker hears of the pod with this UID.
+/// The channel's request for the mailbox of the worker that owns the pod with this UID.
 pub type Route = (String, oneshot::Sender<(Mailbox, Arc<Pod>)>);
 
-type Retired = (WorkflowRef, Option<mpsc::UnboundedReceiver<Message>>);
+type WorkerExit = (WorkflowRef, Option<mpsc::UnboundedReceiver<Message>>);
 
 struct Dispatcher {
     context: Context,
-    /// A pod's labels are its author's to choose. The namespace in the key keeps a pod from reaching
-    /// the worker of another namespace's workflow.
+    /// Anyone can put any label on a pod. The namespace in the key keeps such a pod from reaching the worker of
+    /// another namespace's workflow.
     mailboxes: HashMap<WorkflowRef, Mailbox>,
-    workers: JoinSet<Retired>,
+    workers: JoinSet<WorkerExit>,
     /// The workflows that the watch shows, by UID.
     workflows: HashMap<String, WorkflowRef>,
     /// Their UIDs, by namespace and name.
@@ -55,7 +57,7 @@ pub async fn dispatch(
     workflows: impl Stream<Item = WatchEvent<Value>>,
     pods: impl Stream<Item = WatchEvent<Pod>>,
     namespaces: impl Stream<Item = WatchEvent<PartialObjectMetadata>>,
-    related: impl Stream<Item = Related>,
+    related: impl Stream<Item = RelatedChange>,
     mut argo_controllers: watch::Receiver<ArgoControllers>,
     mut routes: mpsc::Receiver<Route>,
 ) {
@@ -77,7 +79,7 @@ pub async fn dispatch(
         locks,
         departed,
     };
-    // All listings are in before any worker starts, so that none asks after what is on its way.
+    // No worker starts until the first lists have come. Otherwise each would ask the API server for what they hold.
     if let (Some(first_pods), Some(first_namespaces), Some(first_workflows)) =
         tokio::join!(pods.next(), namespaces.next(), workflows.next())
     {
@@ -91,8 +93,8 @@ pub async fn dispatch(
             Some(change) = pods.next() => dispatcher.pods(change),
             Some(related) = related.next() => dispatcher.related(related),
             Some(route) = routes.recv() => dispatcher.route(route),
-            Some(Ok(retired)) = dispatcher.workers.join_next() => dispatcher.retire(retired),
-            () = dispatcher.locks.news() => dispatcher.grant(),
+            Some(Ok(retired)) = dispatcher.workers.join_next() => dispatcher.on_worker_exit(retired),
+            () = dispatcher.locks.review_due() => dispatcher.grant(),
             Some(change) = namespaces.next() => {
                 dispatcher.admission.see_namespaces(change);
                 dispatcher.admit();
@@ -108,23 +110,24 @@ impl Dispatcher {
     fn workflows(&mut self, change: WatchEvent<Value>, is_first: bool) {
         let (mut shown, mut left) = match change {
             WatchEvent::Applied(workflow) => (vec![workflow], Vec::new()),
-            WatchEvent::Left(workflow) => (Vec::new(), vec![subject_of(&workflow).uid]),
+            WatchEvent::Left(workflow) => (Vec::new(), vec![ref_of(&workflow).uid]),
             WatchEvent::Listed(all) => {
-                let listed: HashSet<_> = all.iter().map(|workflow| subject_of(workflow).uid).collect();
+                let listed: HashSet<_> = all.iter().map(|workflow| ref_of(workflow).uid).collect();
                 (all, self.workflows.keys().filter(|uid| !listed.contains(*uid)).cloned().collect())
             }
         };
         shown.iter().for_each(|workflow| self.admission.see_writers(workflow, Timestamp::now()));
-        // A finalizer can keep a deleted workflow for long, and it must hold no lock or place meanwhile.
+        // A finalizer can keep a deleted workflow for long. Meanwhile it must not hold a lock or count against
+        // `parallelism`.
         let deleted = shown.extract_if(.., |workflow| !workflow["metadata"]["deletionTimestamp"].is_null());
-        left.extend(deleted.map(|workflow| subject_of(&workflow).uid));
-        let argos = shown.extract_if(.., |workflow| managed_fields::is_run_by_argo(workflow));
-        left.extend(argos.map(|workflow| subject_of(&workflow).uid));
+        left.extend(deleted.map(|workflow| ref_of(&workflow).uid));
+        let run_by_argo = shown.extract_if(.., |workflow| managed_fields::is_run_by_argo(workflow));
+        left.extend(run_by_argo.map(|workflow| ref_of(&workflow).uid));
         for uid in left {
             self.admission.forget(&uid);
-            if let Some(subject) = self.workflows.remove(&uid) {
-                self.tell(&subject, Event::WorkflowLeft);
-                let key = (subject.namespace, subject.name);
+            if let Some(workflow_ref) = self.workflows.remove(&uid) {
+                self.notify(&workflow_ref, Event::WorkflowLeft);
+                let key = (workflow_ref.namespace, workflow_ref.name);
                 if self.uids.get(&key) == Some(&uid) {
                     self.uids.remove(&key);
                 }
@@ -133,33 +136,38 @@ impl Dispatcher {
             }
         }
         for workflow in &shown {
-            let subject = subject_of(workflow);
-            // An earlier release ran a workflow on a client's word, and its pods show that.
-            let has_pods = || self.pods.of_workflow(&subject.uid).any(|pod| owner_of(pod) == subject);
+            let workflow_ref = ref_of(workflow);
+            // At start-up, a Running workflow counts as admitted by the previous leader. If a client set its phase,
+            // it counts only if it has pods, which means that an earlier release started it.
+            let has_pods =
+                || self.pods.of_workflow(&workflow_ref.uid).any(|pod| owner_of(pod) == workflow_ref);
             self.admission
                 .see(workflow, is_first && (!managed_fields::client_set_phase(workflow) || has_pods()));
-            self.uids.insert((subject.namespace.clone(), subject.name.clone()), subject.uid.clone());
+            self.uids.insert(
+                (workflow_ref.namespace.clone(), workflow_ref.name.clone()),
+                workflow_ref.uid.clone(),
+            );
             // Before `admit`, since the worker of a workflow that is retried may still be there.
-            self.workflows.insert(subject.uid.clone(), subject);
+            self.workflows.insert(workflow_ref.uid.clone(), workflow_ref);
         }
         self.admit();
         let config = self.context.shared_state.borrow().config.clone();
         for mut workflow in shown {
-            // It may wait long in a mailbox, and these are half of a new one.
+            // The workflow may wait long in a mailbox, and `managedFields` are half the size of a new one.
             workflow["metadata"]["managedFields"].take();
-            let subject = subject_of(&workflow);
-            self.departed.remove(&subject.uid);
+            let workflow_ref = ref_of(&workflow);
+            self.departed.remove(&workflow_ref.uid);
             // An annotation can be edited, and must not lead to a lock or a ConfigMap of another namespace.
             let mut state = StateAnnotation::of(&workflow);
-            let is_allowed = |lock: &Lock| config.allows_lock(&subject.namespace, lock.namespace());
-            state.claims.retain(|_, claim| claim.locks.iter().all(is_allowed));
-            self.locks.table.see(&subject.uid, &state);
-            self.deliver(subject, Message::Event(Event::Workflow(workflow)));
+            let is_allowed = |lock: &Lock| config.allows_lock(&workflow_ref.namespace, lock.namespace());
+            state.claims.retain(|_, request| request.locks.iter().all(is_allowed));
+            self.locks.table.see(&workflow_ref.uid, &state);
+            self.deliver(workflow_ref, Message::Event(Event::Workflow(workflow)));
         }
         self.grant();
     }
 
-    /// Frees the locks of a workflow that has left, if none of its pods runs. Returns whether it did.
+    /// Frees the locks of a workflow that has left the watch, if none of its pods runs. Returns whether it did.
     fn release_departed(&mut self, uid: &str) -> bool {
         let is_over = self.departed.contains(uid) && self.pods.of_workflow(uid).all(|pod| pod.is_over());
         if is_over {
@@ -171,8 +179,8 @@ impl Dispatcher {
 
     fn grant(&mut self) {
         for uid in self.locks.review(Timestamp::now()) {
-            if let Some(subject) = self.workflows.get(&uid) {
-                self.tell(subject, Event::Grants(self.locks.table.grants(&uid)));
+            if let Some(workflow_ref) = self.workflows.get(&uid) {
+                self.notify(workflow_ref, Event::Grants(self.locks.table.grants(&uid)));
             }
         }
     }
@@ -181,8 +189,8 @@ impl Dispatcher {
         let config = self.context.shared_state.borrow().config.clone();
         let changed = self.admission.review(&config, &self.argo_controllers.borrow(), Timestamp::now());
         for uid in changed {
-            if let Some(subject) = self.workflows.get(&uid) {
-                self.tell(subject, Event::Queued(self.admission.reason(&uid)));
+            if let Some(workflow_ref) = self.workflows.get(&uid) {
+                self.notify(workflow_ref, Event::Queued(self.admission.reason(&uid)));
             }
         }
     }
@@ -192,10 +200,10 @@ impl Dispatcher {
         let concerned: Vec<String> = match change {
             WatchEvent::Applied(pod) => {
                 let pod = Arc::new(pod);
-                self.show_pod(pod.clone()).into_iter().chain([pod]).map(owner).collect()
+                self.deliver_pod(pod.clone()).into_iter().chain([pod]).map(owner).collect()
             }
             WatchEvent::Left(pod) => {
-                self.tell(&owner_of(&pod), Event::PodLeft(pod.metadata.uid.clone()));
+                self.notify(&owner_of(&pod), Event::PodLeft(pod.metadata.uid.clone()));
                 self.pods.remove(&pod.metadata.uid).into_iter().map(owner).collect()
             }
             WatchEvent::Listed(all) => {
@@ -203,10 +211,13 @@ impl Dispatcher {
                 let mut listed: HashMap<WorkflowRef, BTreeSet<String>> = HashMap::new();
                 for pod in all {
                     listed.entry(owner_of(&pod)).or_default().insert(pod.metadata.uid.clone());
-                    self.show_pod(pod.into());
+                    self.deliver_pod(pod.into());
                 }
-                for subject in self.mailboxes.keys() {
-                    self.tell(subject, Event::PodsListed(listed.remove(subject).unwrap_or_default()));
+                for workflow_ref in self.mailboxes.keys() {
+                    self.notify(
+                        workflow_ref,
+                        Event::PodsListed(listed.remove(workflow_ref).unwrap_or_default()),
+                    );
                 }
                 self.departed.iter().cloned().collect()
             }
@@ -216,29 +227,30 @@ impl Dispatcher {
         }
     }
 
-    /// Returns the version that was shown before.
-    fn show_pod(&mut self, pod: Arc<Pod>) -> Option<Arc<Pod>> {
+    /// Returns the pod's previous version.
+    fn deliver_pod(&mut self, pod: Arc<Pod>) -> Option<Arc<Pod>> {
         self.deliver(owner_of(&pod), Message::Event(Event::Pod(pod.clone())));
         self.pods.insert(pod)
     }
 
-    fn related(&self, related: Related) {
+    fn related(&self, related: RelatedChange) {
         match related {
-            Related::Setup { namespace, pod_uid, time, obstacle } => {
+            RelatedChange::Setup { namespace, pod_uid, time, obstacle } => {
                 if let Some(pod) = self.pods.get(&pod_uid).filter(|pod| pod.metadata.namespace == namespace) {
-                    self.tell(&owner_of(pod), Event::PodSetup { pod_uid, time, obstacle });
+                    self.notify(&owner_of(pod), Event::PodSetup { pod_uid, time, obstacle });
                 }
             }
-            Related::Object(kind, Metadata { namespace, name, labels, resource_version, .. }) => {
+            RelatedChange::Object(kind, Metadata { namespace, name, labels, resource_version, .. }) => {
                 let owner =
                     labels.get(names::WORKFLOW).and_then(|name| self.uids.get(&(namespace, name.clone())));
-                if let Some(subject) = owner.and_then(|uid| self.workflows.get(uid)) {
-                    self.tell(subject, Event::ObjectChanged { kind, name, resource_version });
+                if let Some(workflow_ref) = owner.and_then(|uid| self.workflows.get(uid)) {
+                    self.notify(workflow_ref, Event::ObjectChanged { kind, name, resource_version });
                 }
             }
-            Related::Relisted => {
-                self.workflows.values().for_each(|subject| self.tell(subject, Event::ObjectsListed))
-            }
+            RelatedChange::Relisted => self
+                .workflows
+                .values()
+                .for_each(|workflow_ref| self.notify(workflow_ref, Event::ObjectsListed)),
         }
     }
 
@@ -252,74 +264,74 @@ impl Dispatcher {
         }
     }
 
-    /// Sends an event that means nothing to a workflow with no worker.
-    fn tell(&self, subject: &WorkflowRef, event: Event) {
-        if let Some(mailbox) = self.mailboxes.get(subject) {
-            let _ = mailbox.send(Message::Event(event)); // after a panic, `retire` starts afresh
+    /// Sends an event to the workflow's worker, and drops it if there is none. [`Self::deliver`] starts one instead.
+    fn notify(&self, workflow_ref: &WorkflowRef, event: Event) {
+        if let Some(mailbox) = self.mailboxes.get(workflow_ref) {
+            let _ = mailbox.send(Message::Event(event)); // after a panic, `on_worker_exit` starts afresh
         }
     }
 
-    fn deliver(&mut self, subject: WorkflowRef, message: Message) {
-        match self.mailboxes.get(&subject) {
+    fn deliver(&mut self, workflow_ref: WorkflowRef, message: Message) {
+        match self.mailboxes.get(&workflow_ref) {
             Some(mailbox) => _ = mailbox.send(message),
-            None => self.hire(subject, Some(message)),
+            None => self.start_worker(workflow_ref, Some(message)),
         }
     }
 
-    /// A worker that started before its `first` message was there would ask the API server for it.
-    fn hire(&mut self, subject: WorkflowRef, first: Option<Message>) {
+    /// Queues `first` before the worker starts. Without it, the worker would fetch the object from the API server.
+    fn start_worker(&mut self, workflow_ref: WorkflowRef, first: Option<Message>) {
         let (mailbox, inbox) = mpsc::unbounded_channel();
-        self.mailboxes.insert(subject.clone(), mailbox.clone());
-        self.tell(&subject, Event::Queued(self.admission.reason(&subject.uid)));
-        self.tell(&subject, Event::Grants(self.locks.table.grants(&subject.uid)));
+        self.mailboxes.insert(workflow_ref.clone(), mailbox.clone());
+        self.notify(&workflow_ref, Event::Queued(self.admission.reason(&workflow_ref.uid)));
+        self.notify(&workflow_ref, Event::Grants(self.locks.table.grants(&workflow_ref.uid)));
         if let Some(message) = first {
             let _ = mailbox.send(message);
         }
-        let span = super::events::span(&subject.namespace, &subject.name);
-        let worker = Box::pin(work(subject.clone(), self.context.clone(), inbox).instrument(span));
+        let span = events::span(&workflow_ref.namespace, &workflow_ref.name);
+        let worker = Box::pin(work(workflow_ref.clone(), self.context.clone(), inbox).instrument(span));
         let worker = AssertUnwindSafe(worker).catch_unwind();
         self.workers.spawn(async move {
             let inbox = worker.await.ok();
             if inbox.is_none() {
                 tokio::time::sleep(BACKOFF_AFTER_PANIC).await;
             }
-            (subject, inbox)
+            (workflow_ref, inbox)
         });
     }
 
-    fn retire(&mut self, (subject, inbox): Retired) {
-        self.mailboxes.remove(&subject);
+    fn on_worker_exit(&mut self, (workflow_ref, inbox): WorkerExit) {
+        self.mailboxes.remove(&workflow_ref);
         match inbox {
             Some(mut inbox) => {
                 while let Ok(late) = inbox.try_recv() {
                     match late {
                         Message::Event(Event::Workflow(_) | Event::Pod(_)) | Message::Report { .. } => {
-                            self.deliver(subject.clone(), late)
+                            self.deliver(workflow_ref.clone(), late)
                         }
-                        Message::Event(event) => self.tell(&subject, event),
+                        Message::Event(event) => self.notify(&workflow_ref, event),
                     }
                 }
             }
             None => {
                 tracing::error!(
-                    subject.namespace,
-                    subject.name,
+                    subject.namespace = workflow_ref.namespace,
+                    subject.name = workflow_ref.name,
                     "a workflow's worker has panicked; starting it afresh"
                 );
                 let pods: Vec<_> = self
                     .pods
-                    .of_workflow(&subject.uid)
-                    .filter(|pod| owner_of(pod) == subject)
+                    .of_workflow(&workflow_ref.uid)
+                    .filter(|pod| owner_of(pod) == workflow_ref)
                     .cloned()
                     .collect();
-                self.hire(subject, None);
-                pods.into_iter().for_each(|pod| drop(self.show_pod(pod)));
+                self.start_worker(workflow_ref, None);
+                pods.into_iter().for_each(|pod| drop(self.deliver_pod(pod)));
             }
         }
     }
 }
 
-fn subject_of(workflow: &Value) -> WorkflowRef {
+fn ref_of(workflow: &Value) -> WorkflowRef {
     let text = |field: &str| workflow["metadata"][field].as_str().unwrap_or_default().to_owned();
     WorkflowRef { namespace: text("namespace"), name: text("name"), uid: text("uid") }
 }

@@ -11,28 +11,29 @@ use super::transition_log::{Transition, TransitionKind};
 /// A workflow may have this many Events at once, and then one for each `REFILL`.
 const BURST: i32 = 20;
 const REFILL: SignedDuration = SignedDuration::from_secs(60);
-/// What the API server allows the message of an Event in its newer form.
+/// The API server's limit on the message of an `events.k8s.io` Event.
 const MESSAGE_LIMIT: usize = 1024;
 
 /// How many more Events a workflow may have.
 #[derive(Default)]
 pub struct EventBudget {
-    /// When it will be whole again.
-    whole_at: Timestamp,
+    /// When the budget will have refilled completely.
+    full_at: Timestamp,
 }
 
 impl EventBudget {
     pub(super) fn take(&mut self, now: Timestamp) -> bool {
-        let whole_at = self.whole_at.max(now) + REFILL;
-        let granted = whole_at <= now + REFILL * BURST;
+        let full_at = self.full_at.max(now) + REFILL;
+        let granted = full_at <= now + REFILL * BURST;
         if granted {
-            self.whole_at = whole_at;
+            self.full_at = full_at;
         }
         granted
     }
 }
 
-/// One Event for all the transitions that are alike. A workflow's start, stop and end are always told.
+/// Makes one Event for each group of similar transitions. The workflow's own start, stop and end are exempt from the
+/// budget.
 pub fn choose(
     workflow: &Workflow,
     transitions: &[Transition],
@@ -58,14 +59,14 @@ pub fn choose(
 
 #[derive(PartialEq)]
 struct EventKind {
-    /// Argo's, where it has one.
+    /// The same reason as Argo's, where Argo has such an Event.
     reason: &'static str,
     warning: bool,
     cause: Option<&'static str>,
 }
 
 impl EventKind {
-    /// A step that starts or succeeds has no Event, which would add half again to its writes.
+    /// A step that starts or succeeds gets no Event, since that would add half again to the writes for each step.
     fn of(Transition { node, change, .. }: &Transition) -> Option<Self> {
         let (reason, warning) = match (node, change) {
             (None, TransitionKind::Started) => ("WorkflowRunning", false),
@@ -107,8 +108,10 @@ fn event(workflow: &Workflow, kind: &EventKind, first: &Transition, others: usiz
     };
     let mut message = match (first.node, others) {
         (None, _) => format!("Workflow {state}"),
-        (Some(node), 0) => format!("{state} node {}", cut(&node.name, MESSAGE_LIMIT / 4)),
-        (Some(node), _) => format!("{state} node {} and {others} more", cut(&node.name, MESSAGE_LIMIT / 4)),
+        (Some(node), 0) => format!("{state} node {}", truncate(&node.name, MESSAGE_LIMIT / 4)),
+        (Some(node), _) => {
+            format!("{state} node {} and {others} more", truncate(&node.name, MESSAGE_LIMIT / 4))
+        }
     };
     if matches!(first.change, TransitionKind::Waits(_) | TransitionKind::Ended(..))
         && !first.message.is_empty()
@@ -117,7 +120,7 @@ fn event(workflow: &Workflow, kind: &EventKind, first: &Transition, others: usiz
     }
     let annotations = first.node.map(|node| {
         json!({
-            names::NODE_NAME: cut(&node.name, MESSAGE_LIMIT),
+            names::NODE_NAME: truncate(&node.name, MESSAGE_LIMIT),
             names::NODE_ID: node.id,
             "workflows.argoproj.io/node-type": node.kind,
         })
@@ -131,20 +134,26 @@ fn event(workflow: &Workflow, kind: &EventKind, first: &Transition, others: usiz
         "uid": metadata.uid,
         "resourceVersion": metadata.resource_version,
     });
-    let mut event = about(object, kind.reason, kind.warning, &message, now);
+    let mut event = event_about(object, kind.reason, kind.warning, &message, now);
     event["metadata"]["annotations"] = annotations.into();
     event
 }
 
-/// An Event about the object that has this reference.
-pub(super) fn about(object: Value, reason: &str, warning: bool, message: &str, now: Timestamp) -> Value {
+/// `object` is an ObjectReference.
+pub(super) fn event_about(
+    object: Value,
+    reason: &str,
+    warning: bool,
+    message: &str,
+    now: Timestamp,
+) -> Value {
     let (name, time) = (object["name"].as_str().unwrap_or_default(), format!("{now:.0}"));
     json!({
-        "metadata": {"generateName": format!("{}-", cut(name, 63).trim_end_matches(['-', '.'])), "namespace": object["namespace"]},
+        "metadata": {"generateName": format!("{}-", truncate(name, 63).trim_end_matches(['-', '.'])), "namespace": object["namespace"]},
         "involvedObject": object,
         "type": if warning { "Warning" } else { "Normal" },
         "reason": reason,
-        "message": cut(message, MESSAGE_LIMIT),
+        "message": truncate(message, MESSAGE_LIMIT),
         "source": {"component": "podreeve"},
         "firstTimestamp": time,
         "lastTimestamp": time,
@@ -152,7 +161,7 @@ pub(super) fn about(object: Value, reason: &str, warning: bool, message: &str, n
     })
 }
 
-fn cut(text: &str, limit: usize) -> &str {
+fn truncate(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]
 }
 

@@ -1,4 +1,4 @@
-//! Watches the other objects that a workflow's worker must hear of: its pods' Events, and its daemons' Services.
+//! Watches the other objects that matter to a workflow's worker: its pods' Events, and its daemons' Services.
 
 use futures::stream::{
     Stream, StreamExt, {self},
@@ -9,12 +9,12 @@ use podreeve_engine::workflow::ObjectKind;
 use podreeve_model::manifest::{Metadata, argo_types};
 use podreeve_model::status::{StatedWait, Wait, names};
 
-use super::api::Api;
+use crate::controller::api::Api;
 use crate::kubernetes::kinds;
 use crate::kubernetes::watcher::{Selection, Watchable};
 
-/// What the kubelet says, and only in an Event, when it cannot set a pod up.
-const OBSTACLES: [&str; 6] = [
+/// The Event reasons for a pod that the kubelet cannot set up. The pod's status does not show them.
+const SETUP_FAILURES: [&str; 6] = [
     "FailedMount",
     "FailedAttachVolume",
     "FailedMapVolume",
@@ -22,15 +22,15 @@ const OBSTACLES: [&str; 6] = [
     "FailedPrepareDynamicResources",
     "NetworkNotReady",
 ];
-/// It says this once it is past all of those.
+/// The kubelet pulls images only once the pod is set up, so this Event ends any of those failures.
 const PULLING: &str = "Pulling";
 
-pub enum Related {
-    /// What keeps a pod from being set up or, with `None`, that nothing does any more.
+pub enum RelatedChange {
+    /// Why the kubelet cannot set a pod up or, with `None`, that it now has.
     Setup { namespace: String, pod_uid: String, time: Timestamp, obstacle: Option<StatedWait> },
-    /// It has been changed or deleted.
+    /// A Service or an EndpointSlice has been changed or deleted.
     Object(ObjectKind, Metadata),
-    /// A watch has started over, and any of them may have been deleted.
+    /// A watch has listed again, so any of those objects may have been deleted unseen.
     Relisted,
 }
 
@@ -57,7 +57,7 @@ impl Watchable for PodEvent {
 }
 
 /// In `namespace`, or everywhere if that is empty.
-pub fn watch_related(api: &Api, namespace: &str) -> impl Stream<Item = Related> + use<> {
+pub fn watch(api: &Api, namespace: &str) -> impl Stream<Item = RelatedChange> + use<> {
     let events = |fields: &str| {
         let selection = Selection::default().fields(&format!("involvedObject.kind=Pod,{fields}"));
         api.watch(kinds::EVENTS, namespace, selection)
@@ -68,8 +68,10 @@ pub fn watch_related(api: &Api, namespace: &str) -> impl Stream<Item = Related> 
         let changes =
             api.watch::<PartialObjectMetadata>(collection, namespace, Selection::default().labels(labels));
         let related = changes.map(move |change| match change {
-            WatchEvent::Applied(stub) | WatchEvent::Left(stub) => Related::Object(kind, stub.metadata),
-            WatchEvent::Listed(_) => Related::Relisted,
+            WatchEvent::Applied(object) | WatchEvent::Left(object) => {
+                RelatedChange::Object(kind, object.metadata)
+            }
+            WatchEvent::Listed(_) => RelatedChange::Relisted,
         });
         related.boxed()
     };
@@ -82,15 +84,16 @@ pub fn watch_related(api: &Api, namespace: &str) -> impl Stream<Item = Related> 
     ])
 }
 
-fn of_events(change: WatchEvent<PodEvent>) -> Vec<Related> {
+fn of_events(change: WatchEvent<PodEvent>) -> Vec<RelatedChange> {
     let events = match change {
         WatchEvent::Listed(all) => all,
         WatchEvent::Applied(event) => vec![event],
         WatchEvent::Left(_) => Vec::new(),
     };
-    let telling =
-        events.into_iter().filter(|event| event.reason == PULLING || OBSTACLES.contains(&&*event.reason));
-    let related = telling.map(|event| Related::Setup {
+    let relevant = events
+        .into_iter()
+        .filter(|event| event.reason == PULLING || SETUP_FAILURES.contains(&&*event.reason));
+    let related = relevant.map(|event| RelatedChange::Setup {
         obstacle: (event.reason != PULLING).then(|| Wait::kubernetes(&event.reason, &event.message)),
         time: event.last_timestamp.unwrap_or_default(),
         namespace: event.metadata.namespace,
