@@ -1,4 +1,5 @@
 # A DAG in which one task lists the work, a task runs for each item, and the last adds up their outputs.
+# Run it: podreeve run examples/fan-out.yaml
 apiVersion: argoproj.io/v1alpha1
 kind: Workflow
 metadata:

@@ -1,4 +1,5 @@
 # A step that succeeds on its third attempt, and an exit handler that runs however the workflow ends.
+# Run it: podreeve run examples/retry.yaml
 apiVersion: argoproj.io/v1alpha1
 kind: Workflow
 metadata:

@@ -1,4 +1,5 @@
 # A sidecar that would run for ever. It is stopped as soon as the main container has ended.
+# Run it: podreeve run examples/sidecar.yaml
 apiVersion: argoproj.io/v1alpha1
 kind: Workflow
 metadata:

@@ -1,5 +1,6 @@
 //! The commands in the docs, run as they are written. Those that install are in `alone::docs`.
 
+mod examples;
 mod page;
 
 use std::fs;
@@ -8,17 +9,21 @@ pub use self::page::Page;
 use crate::harness::*;
 
 /// The pages that some test reads.
-const TESTED: [&str; 11] = [
+const TESTED: [&str; 15] = [
     "cli",
+    "compatibility",
     "debugging",
     "executor",
+    "first-workflow",
     "holds",
     "installing",
     "lint",
     "local",
     "migrating",
+    "monitoring",
     "operating",
     "performance",
+    "schedules",
     "security",
 ];
 
@@ -41,16 +46,6 @@ fn the_other_pages_have_no_commands_but_those_that_test_and_measure() {
 }
 
 #[test]
-fn every_example_succeeds_on_the_cluster() {
-    let ns = Namespace::new();
-    let said = Shell::new(&ns).run("podreeve submit examples/*.yaml --wait");
-    assert_eq!(
-        said.matches("Succeeded").count(),
-        fs::read_dir(format!("{PROJECT}/examples")).unwrap().count()
-    );
-}
-
-#[test]
 fn the_commands_that_need_no_cluster() {
     let shell = Shell::new(&Namespace::new());
     let [mut lint, mut local, mut executor] =
@@ -59,6 +54,7 @@ fn the_commands_that_need_no_cluster() {
     let said = shell.run(&local.take("build.yaml"));
     assert!(said.contains("building main") && said.contains("compiled"), "{said}");
 
+    assert_contains(&shell.run(&Page::read("docs/compatibility.md").take("lint")), "Checked");
     assert_eq!(shell.run(&lint.take("helm template")).matches("Checked").count(), 2);
     shell.run("sed -i 's/entrypoint: main/entrypoint: mian/' workflows/build.yaml");
     assert_contains(
