@@ -23,15 +23,14 @@ fn foreign_crds() -> Vec<Value> {
 fn helm_and_kustomize_install_upgrade_and_uninstall_and_leave_the_crds_as_they_were() {
     let cluster = Cluster::alone();
     let mut shell = Shell::new(&cluster);
-    let [mut readme, mut installing, mut operating] =
-        ["README.md", "docs/installing.md", "docs/operating.md"].map(Page::read);
-    ["cargo run", "docker build"].into_iter().for_each(|words| readme.pass_over(words));
+    let [mut installing, mut operating] = ["docs/installing.md", "docs/operating.md"].map(Page::read);
     installing.pass_over("docker buildx");
     let (drain, helm_uninstall) = (operating.take("podreeve terminate"), operating.take("helm uninstall"));
     cluster.uninstall();
     let crds = foreign_crds();
 
-    assert_contains(&shell.run(&readme.take("helm install")), "Hello, world!");
+    shell.run(&installing.take("helm install"));
+    assert_contains(&shell.run("podreeve submit examples/hello.yaml --log"), "Hello, world!");
     let old = shell.registry.clone();
     // The test registry serves every host.
     shell.registry = format!("next.{old}");
