@@ -44,7 +44,7 @@ fn the_readme_explains_a_full_quota() {
     manifest["metadata"] = json!({"name": "train"});
     let train = cluster.submit_object(manifest);
 
-    let why = readme.take("why train").replace("research", &cluster.name);
+    let why = readme.take("why train").replace("training", &cluster.name);
     let sample = ["quota: fit(", "and 3 more", "limited: pods=2", "when its pendingTimeout fails it"];
     wait_until("the README's finding", || {
         let said = shell.run(&why);
