@@ -43,6 +43,8 @@ spec:
           env:
             - {name: PODREEVE_IMAGE, value: {{ include "podreeve.image" (list . "podreeve") }}}
             - {name: PODREEVE_EXECUTOR_IMAGE, value: {{ include "podreeve.image" (list . "podreeve-init") }}}
+            # With an arena for each thread, glibc cannot reuse what one costly workflow has freed for the next.
+            - {name: MALLOC_ARENA_MAX, value: "1"}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}

@@ -3,6 +3,7 @@
 mod channel;
 mod controller;
 mod docs;
+mod memory;
 mod nodes;
 mod overdue;
 mod registry;

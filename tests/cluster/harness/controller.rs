@@ -43,6 +43,13 @@ impl Leader {
         nix::sys::signal::kill(self.process, signal).unwrap();
     }
 
+    /// What it has allocated and not given back to the kernel.
+    pub fn heap_megabytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process)).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        line.split_whitespace().next().unwrap().parse::<u64>().unwrap() / 1024
+    }
+
     /// What its `/readyz` says.
     pub fn readiness(&self) -> String {
         own("Pod").send("GET", &format!("/{}:8080/proxy/readyz", self.pod), &Value::Null).1
