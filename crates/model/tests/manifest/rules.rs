@@ -7,20 +7,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use podreeve_model::manifest::{
-    CheckOptions, Diagnostic, Document, Documents, Kind, ProblemKind, decode_spec, validate_submitted,
+    CheckOptions, Document, Documents, Kind, ProblemKind, decode_spec, validate_submitted,
 };
 use serde_json::json;
 
 use crate::lint;
 
-fn check(file: &str, keep: fn(&Diagnostic) -> bool) {
+fn check(file: &str) {
     let lines = file.lines().zip(1..);
     let mut expected: Vec<_> = lines
         .flat_map(|(line, number)| line.split("#~").skip(1).map(move |text| (number, text.trim())))
         .collect();
     assert!(!expected.is_empty());
     let mut wrong = Vec::new();
-    for diagnostic in lint(file).into_iter().filter(keep) {
+    for diagnostic in lint(file) {
         let (line, report) = (diagnostic.place.as_ref().unwrap().line(), diagnostic.problem.to_string());
         let severity = if diagnostic.is_error() { "error: " } else { "warning: " };
         let fits = |text: &str| text.strip_prefix(severity).is_some_and(|part| report.contains(part));
@@ -37,8 +37,7 @@ macro_rules! rules {
     ($($name:ident: $file:literal,)*) => {$(
         #[test]
         fn $name() {
-            // A feature's rules hold whether or not it is built.
-            check(include_str!($file), |diagnostic| diagnostic.problem.kind != ProblemKind::Unsupported);
+            check(include_str!($file));
         }
     )*};
 }
@@ -51,11 +50,7 @@ rules! {
     tags_are_checked_against_what_is_in_scope: "rules/tags.yaml",
     references_are_followed_into_other_objects: "rules/references.yaml",
     cron_workflows_are_checked: "rules/cron.yaml",
-}
-
-#[test]
-fn what_is_out_of_scope_is_refused_by_name() {
-    check(include_str!("rules/unsupported.yaml"), |diagnostic| !diagnostic.problem.message.ends_with("yet"));
+    what_is_not_supported_is_refused_by_name: "rules/unsupported.yaml",
 }
 
 #[test]

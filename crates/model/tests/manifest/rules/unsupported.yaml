@@ -17,3 +17,21 @@ spec:
       dag:
         tasks:
           - {name: a, inline: {data: {}}}  #~ error: tasks[a].inline.data: data templates are not supported
+    - name: not-yet
+      inputs:
+        parameters:
+          - {name: a, valueFrom: {event: payload.a}}  #~ error: values from events are not supported yet
+      containerSet:
+        containers: [{name: main, image: i}]
+        retryStrategy: {retries: 2}  #~ error: retries inside a container set are not supported yet
+    - name: stores
+      container: {image: i}
+      inputs:
+        artifacts:
+          - {name: a, path: /a, hdfs: {}}  #~ error: HDFS artifacts are not supported
+          - {name: b, path: /b, raw: {data: b}}
+      outputs:
+        artifacts:
+          - {name: c, path: /c, raw: {data: c}}  #~ error: git, http and raw outputs are not supported
+    - name: flags
+      resource: {action: get, flags: [pods, --watch]}  #~ error: the flag "--watch" is not supported
