@@ -58,7 +58,7 @@ pub(super) fn check(kind: Kind, object: &Value, templates: &Templates, options: 
         let (spec, problems) = decode_object(object);
         (spec, problems, Vec::new(), Path::of("spec"), &object["metadata"])
     };
-    let stage = match kind {
+    let submit_state = match kind {
         _ if options.submitting => SubmitState::Submitted,
         Kind::CronWorkflow => SubmitState::Submitted,
         Kind::Workflow => SubmitState::Unsubmitted,
@@ -69,8 +69,10 @@ pub(super) fn check(kind: Kind, object: &Value, templates: &Templates, options: 
         None => {}
         Some(Err(problem)) => found.push(*problem),
         Some(Ok(spec)) => {
-            let validation =
-                validate(&SpecAndPath { spec: &spec, path, stage, metadata: Some(metadata) }, templates);
+            let validation = validate(
+                &SpecAndPath { spec: &spec, path, submit_state, metadata: Some(metadata) },
+                templates,
+            );
             found.extend(validation.problems);
             reached = validation.reached;
             reached

@@ -2,6 +2,10 @@
 
 use std::collections::HashMap;
 
+use super::collector::Problems;
+use crate::manifest::Path;
+use crate::manifest::problem::Quoted;
+
 pub(super) struct Graph {
     dependencies: Vec<Vec<usize>>,
 }
@@ -16,8 +20,8 @@ pub(super) struct Sorted {
 #[derive(Clone, Copy, PartialEq)]
 enum VisitState {
     Unseen,
-    /// Its place on the trail.
-    OnTrail(usize),
+    /// With its position on the stack.
+    OnStack(usize),
     Done,
 }
 
@@ -26,7 +30,7 @@ impl Graph {
         Self { dependencies: vec![Vec::new(); nodes] }
     }
 
-    pub fn depend(&mut self, node: usize, on: usize) {
+    pub fn add_edge(&mut self, node: usize, on: usize) {
         self.dependencies[node].push(on);
     }
 
@@ -37,28 +41,28 @@ impl Graph {
             if marks[start] != VisitState::Unseen {
                 continue;
             }
-            marks[start] = VisitState::OnTrail(0);
-            let mut trail = vec![(start, self.dependencies[start].iter())];
-            // The trail up to here is spoken for by a cycle that was found already.
+            marks[start] = VisitState::OnStack(0);
+            let mut stack = vec![(start, self.dependencies[start].iter())];
+            // The stack below this height belongs to a cycle that was already found.
             let mut reported = 0;
-            while let Some((node, dependencies)) = trail.last_mut() {
+            while let Some((node, dependencies)) = stack.last_mut() {
                 let Some(&next) = dependencies.next() else {
                     marks[*node] = VisitState::Done;
                     sorted.order.push(*node);
-                    trail.pop();
-                    reported = reported.min(trail.len());
+                    stack.pop();
+                    reported = reported.min(stack.len());
                     continue;
                 };
                 match marks[next] {
                     VisitState::Unseen => {
-                        marks[next] = VisitState::OnTrail(trail.len());
-                        trail.push((next, self.dependencies[next].iter()));
+                        marks[next] = VisitState::OnStack(stack.len());
+                        stack.push((next, self.dependencies[next].iter()));
                     }
-                    VisitState::OnTrail(place) if place >= reported => {
-                        sorted.cycles.push(trail[place..].iter().map(|(node, _)| *node).collect());
-                        reported = trail.len();
+                    VisitState::OnStack(position) if position >= reported => {
+                        sorted.cycles.push(stack[position..].iter().map(|(node, _)| *node).collect());
+                        reported = stack.len();
                     }
-                    VisitState::OnTrail(_) | VisitState::Done => {}
+                    VisitState::OnStack(_) | VisitState::Done => {}
                 }
             }
         }
@@ -67,7 +71,7 @@ impl Graph {
 
     /// For each pair, whether its first node depends on its second, however indirectly. One pass over
     /// the graph answers for 128 ancestors, a bit each, so memory stays linear.
-    pub fn descend(&self, order: &[usize], pairs: &[(usize, usize)]) -> Vec<bool> {
+    pub fn depends_on(&self, order: &[usize], pairs: &[(usize, usize)]) -> Vec<bool> {
         const BATCH: usize = u128::BITS as usize;
         let mut answers = vec![false; pairs.len()];
         let mut asked: HashMap<usize, Vec<usize>> = HashMap::new();
@@ -91,4 +95,13 @@ impl Graph {
         }
         answers
     }
+}
+
+pub(super) fn report_cycle(problems: &mut Problems, cycle: &[usize], names: &[&str], path: Path) {
+    const SHOWN: usize = 12;
+    let mut shown: Vec<_> = cycle.iter().take(SHOWN).map(|&node| Quoted(names[node]).to_string()).collect();
+    if cycle.len() > SHOWN {
+        shown.push(format!("{} more", cycle.len() - SHOWN));
+    }
+    problems.invalid(path, format!("these wait for each other: {} -> {}", shown.join(" -> "), shown[0]));
 }

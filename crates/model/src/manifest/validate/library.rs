@@ -10,15 +10,15 @@ use crate::manifest::{Kind, Path, Problem, ProblemKind, Template, TemplateRef, T
 pub(super) type TemplateOwner<'a> = Option<&'a (Kind, String)>;
 
 #[derive(Clone, Copy)]
-pub(super) struct Callee<'a> {
-    pub home: TemplateOwner<'a>,
+pub(super) struct FoundTemplate<'a> {
+    pub owner: TemplateOwner<'a>,
     pub index: usize,
     pub template: &'a Template,
 }
 
 pub(super) enum Target<'a> {
-    Found(Callee<'a>),
-    /// A tag names it.
+    Found(FoundTemplate<'a>),
+    /// The name has a tag, so the template is known only at run time.
     Dynamic,
     NoObject,
     NoTemplate(&'a WorkflowSpec),
@@ -28,8 +28,9 @@ pub(super) struct Library<'a> {
     pub templates: &'a Templates,
     specs: BTreeMap<TemplateOwner<'a>, IndexedSpec<'a>>,
     /// All of the spec's own templates, then those of other objects that they lead to.
-    pub reached: Vec<Callee<'a>>,
-    /// Whether a run may reach more than that.
+    pub reached: Vec<FoundTemplate<'a>>,
+    /// Whether a run may reach templates that are not in `reached`, because a tag names one or its object is
+    /// missing.
     pub is_incomplete: bool,
 }
 
@@ -51,7 +52,7 @@ impl<'a> Library<'a> {
         let mut library = Self {
             templates,
             specs: BTreeMap::from([(None, IndexedSpec::new(spec))]),
-            reached: own.map(|(index, template)| Callee { home: None, index, template }).collect(),
+            reached: own.map(|(index, template)| FoundTemplate { owner: None, index, template }).collect(),
             is_incomplete: false,
         };
         let mut seen = HashSet::new();
@@ -59,13 +60,13 @@ impl<'a> Library<'a> {
             library.reach(None, &hook.template, hook.template_ref.as_ref(), &mut seen);
         }
         let mut next = 0;
-        while let Some(&Callee { home, template, .. }) = library.reached.get(next) {
+        while let Some(&FoundTemplate { owner, template, .. }) = library.reached.get(next) {
             next += 1;
             for step in with_inline(template).into_iter().flat_map(Template::calls) {
-                library.reach(home, &step.template, step.template_ref.as_ref(), &mut seen);
-                library.reach(home, &step.on_exit, None, &mut seen);
+                library.reach(owner, &step.template, step.template_ref.as_ref(), &mut seen);
+                library.reach(owner, &step.on_exit, None, &mut seen);
                 for hook in step.hooks.values() {
-                    library.reach(home, &hook.template, hook.template_ref.as_ref(), &mut seen);
+                    library.reach(owner, &hook.template, hook.template_ref.as_ref(), &mut seen);
                 }
             }
         }
@@ -83,7 +84,7 @@ impl<'a> Library<'a> {
             self.specs.entry(Some(key)).or_insert_with(|| IndexedSpec::new(spec));
         }
         match self.find(from, name, reference) {
-            Target::Found(callee) if callee.home.is_some() && seen.insert((callee.home, callee.index)) => {
+            Target::Found(callee) if callee.owner.is_some() && seen.insert((callee.owner, callee.index)) => {
                 self.reached.push(callee);
             }
             Target::Dynamic | Target::NoObject => self.is_incomplete = true,
@@ -101,22 +102,22 @@ impl<'a> Library<'a> {
         if has_tag(name) || reference.is_some_and(|reference| has_tag(&reference.name)) {
             return Target::Dynamic;
         }
-        let home = match reference.map(|reference| self.object(reference)) {
+        let owner = match reference.map(|reference| self.object(reference)) {
             None => from,
             Some(Some((key, _))) => Some(key),
             Some(None) => return Target::NoObject,
         };
-        let Some(IndexedSpec { spec, by_name }) = self.specs.get(&home) else { return Target::NoObject };
+        let Some(IndexedSpec { spec, by_name }) = self.specs.get(&owner) else { return Target::NoObject };
         match by_name.get(name) {
-            Some(&index) => Target::Found(Callee { home, index, template: &spec.templates[index] }),
+            Some(&index) => Target::Found(FoundTemplate { owner, index, template: &spec.templates[index] }),
             None => Target::NoTemplate(spec),
         }
     }
 
     /// The `templateDefaults` that may apply to a template of this object.
-    pub fn defaults(&self, home: TemplateOwner<'a>) -> impl Iterator<Item = &'a Template> + use<'a> {
-        let of = |home| self.specs.get(&home).and_then(|indexed| indexed.spec.template_defaults.as_deref());
-        [of(None), of(home)].into_iter().flatten()
+    pub fn defaults(&self, owner: TemplateOwner<'a>) -> impl Iterator<Item = &'a Template> + use<'a> {
+        let of = |owner| self.specs.get(&owner).and_then(|indexed| indexed.spec.template_defaults.as_deref());
+        [of(None), of(owner)].into_iter().flatten()
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &'a (Kind, String)> {
@@ -135,7 +136,7 @@ pub(super) fn with_inline(template: &Template) -> Vec<&Template> {
     found
 }
 
-/// The problem with a reference to a WorkflowTemplate or ClusterWorkflowTemplate that is not at hand.
+/// The problem with a reference to a WorkflowTemplate or ClusterWorkflowTemplate that was not found.
 pub(in crate::manifest) fn missing_object(
     kind: Kind,
     name: &str,

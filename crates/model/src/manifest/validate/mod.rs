@@ -1,10 +1,17 @@
 //! What makes a spec valid, beyond its types.
 //!
-//! The verdict is that of Argo's validator. What that lets through, although it would fail if a run
-//! reached it, is [`ProblemKind::Doubtful`]. `docs/lint.md` lists the few places where we are stricter.
+//! A spec that Argo's validator refuses is refused here too. What Argo accepts, although it would fail if a
+//! run reached it, is [`ProblemKind::Doubtful`](super::ProblemKind::Doubtful). `docs/lint.md` lists the few
+//! places where we are stricter.
+//!
+//! Each module has the rules for one part of a manifest, as functions that report to [`Problems`]. Those that
+//! must look beyond that part also take a [`Context`].
 
 mod artifacts;
 mod call;
+mod callee;
+mod collector;
+mod container_set;
 mod cron;
 mod dag;
 mod graph;
@@ -20,32 +27,37 @@ mod steps;
 mod tags;
 mod template;
 mod timing;
+mod values;
+mod volumes;
 mod workflow;
 
 use serde::Serialize;
 use serde_json::Value;
 
+use self::collector::Problems;
 pub(super) use self::cron::validate_cron;
 pub(super) use self::library::missing_object;
-use self::library::{Library, TemplateOwner};
+use self::library::{FoundTemplate, Library, Target, TemplateOwner};
 pub use self::loops::FAN_OUT_LIMIT;
 use self::scope::{Names, VisibleNames};
-use super::{Kind, Path, Problem, ProblemKind, Templates, WorkflowSpec, unsupported};
+use super::{Kind, Path, Problem, Step, Template, TemplateRef, Templates, WorkflowSpec};
 
 /// What the engine calls before it starts a workflow. `spec` is already joined with its
 /// `workflowTemplateRef` and the defaults, and `templates` holds what its `templateRef`s name.
 /// Every problem returned refuses the run.
 pub fn validate_submitted(spec: &WorkflowSpec, templates: &Templates) -> Vec<Problem> {
-    let subject = SpecAndPath { spec, path: Path::of("spec"), stage: SubmitState::Submitted, metadata: None };
+    let subject =
+        SpecAndPath { spec, path: Path::of("spec"), submit_state: SubmitState::Submitted, metadata: None };
     let mut problems = validate(&subject, templates).problems;
     problems.retain(|problem| problem.kind.refuses_run());
     problems
 }
 
+/// The spec to validate, and where it is in its object.
 pub(super) struct SpecAndPath<'a> {
     pub spec: &'a WorkflowSpec,
     pub path: Path,
-    pub stage: SubmitState,
+    pub submit_state: SubmitState,
     /// The workflow's labels and annotations, if they are known.
     pub metadata: Option<&'a Value>,
 }
@@ -53,10 +65,12 @@ pub(super) struct SpecAndPath<'a> {
 /// How much may still be given to a spec before it runs.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum SubmitState {
-    /// A workflow may yet choose the entrypoint and add parameters and volumes.
+    /// A WorkflowTemplate. The workflow that uses it may still choose the entrypoint, and add parameters and
+    /// volumes.
     Template,
-    /// Its parameters may yet get their values.
+    /// A Workflow in a file. Its parameters may still get their values from `-p`.
     Unsubmitted,
+    /// A workflow that is about to run, so nothing more can be supplied.
     Submitted,
 }
 
@@ -66,60 +80,61 @@ pub(super) struct Validation {
     pub reached: Vec<(Kind, String)>,
 }
 
+/// Checks the spec's own settings, and then each template that a run can reach.
 pub(super) fn validate(subject: &SpecAndPath, templates: &Templates) -> Validation {
     let library = Library::gather(subject.spec, templates);
-    let mut validator = Validator { subject, library: &library, home: None, problems: Vec::new() };
+    let mut problems = Problems::default();
     let globals = Names::of_workflow(subject, &library);
-    validator.workflow(&globals);
-    validator.unsupported(subject.spec, subject.path.clone());
+    workflow::check(&mut problems, Context { subject, library: &library, owner: None }, &globals);
+    problems.add_unsupported(subject.spec, subject.path.clone());
 
     let tolerated = Names::tolerated();
     let scope = VisibleNames::new(&globals, &tolerated);
-    for callee in &library.reached {
-        validator.home = callee.home;
-        let spec = if callee.home.is_some() { &Path::of("spec") } else { &subject.path };
-        let path = spec.field("templates").item(callee.index, &callee.template.name);
-        validator.template(callee.template, &path, &scope);
-        if callee.home.is_some() {
-            validator.unsupported(callee.template, path);
+    for &FoundTemplate { owner, index, template } in &library.reached {
+        problems.set_owner(owner);
+        let spec = if owner.is_some() { &Path::of("spec") } else { &subject.path };
+        let path = spec.field("templates").item(index, &template.name);
+        template::check(
+            &mut problems,
+            Context { subject, library: &library, owner },
+            template,
+            &path,
+            &scope,
+        );
+        if owner.is_some() {
+            problems.add_unsupported(template, path);
         }
     }
-    Validation { problems: validator.problems, reached: library.objects().cloned().collect() }
+    Validation { problems: problems.into_vec(), reached: library.objects().cloned().collect() }
 }
 
-struct Validator<'a> {
+/// What a rule may read besides the part that it checks.
+#[derive(Clone, Copy)]
+struct Context<'a> {
     subject: &'a SpecAndPath<'a>,
     library: &'a Library<'a>,
     /// The object whose template is being checked.
-    home: TemplateOwner<'a>,
-    problems: Vec<Problem>,
+    owner: TemplateOwner<'a>,
 }
 
-impl Validator<'_> {
-    fn report(&mut self, kind: ProblemKind, path: Path, message: impl Into<String>) -> &mut Problem {
-        self.problems.push_mut(Problem { object: self.home.cloned(), ..Problem::new(kind, path, message) })
+impl<'a> Context<'a> {
+    /// What a call from the template that is being checked leads to.
+    fn find(self, name: &str, reference: Option<&TemplateRef>) -> Target<'a> {
+        self.library.find(self.owner, name, reference)
     }
 
-    fn invalid(&mut self, path: Path, message: impl Into<String>) -> &mut Problem {
-        self.report(ProblemKind::Invalid, path, message)
-    }
-
-    fn doubtful(&mut self, path: Path, message: impl Into<String>) -> &mut Problem {
-        self.report(ProblemKind::Doubtful, path, message)
-    }
-
-    /// How many names a "did you mean" may look at. It falls as problems pile up, so that thousands of
-    /// slips among thousands of names take linear time.
-    fn patience(&self) -> usize {
-        if self.problems.len() < 20 { usize::MAX } else { 32 }
-    }
-
-    fn unsupported(&mut self, part: &impl Serialize, mut path: Path) {
-        let known = self.problems.len();
-        unsupported::find(&json(part), &mut path, &mut self.problems);
-        for problem in &mut self.problems[known..] {
-            problem.object = self.home.cloned();
+    /// The template that a step calls, if that is known before the run.
+    fn callee_of(self, step: &'a Step) -> Option<&'a Template> {
+        match (&step.inline, self.find(&step.template, step.template_ref.as_ref())) {
+            (Some(inline), _) => Some(inline),
+            (None, Target::Found(callee)) => Some(callee.template),
+            (None, Target::Dynamic | Target::NoObject | Target::NoTemplate(_)) => None,
         }
+    }
+
+    /// The `templateDefaults` that may apply to the template that is being checked.
+    fn defaults(self) -> impl Iterator<Item = &'a Template> {
+        self.library.defaults(self.owner)
     }
 }
 
@@ -137,7 +152,7 @@ fn text(field: Option<&Value>) -> &str {
     field.and_then(Value::as_str).unwrap_or_default()
 }
 
-/// The items in a field of a JSON fragment, with their places.
+/// The items in a field of a JSON fragment, with their indices.
 fn items(field: Option<&Value>) -> impl Iterator<Item = (usize, &Value)> {
     field.and_then(Value::as_array).into_iter().flatten().enumerate()
 }

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Validator, has_tag};
+use super::collector::Problems;
+use super::has_tag;
 use crate::manifest::Path;
 use crate::manifest::problem::Quoted;
 
@@ -10,16 +11,16 @@ const MAX_NAME_LENGTH: usize = 128;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum NameKind {
-    /// As `Node`, but read before any tag is replaced.
+    /// A template's name. It follows the rule for `Node`, and cannot hold a tag.
     Template,
-    /// Of what becomes part of a node's name.
+    /// The name of a step, a task or a container, which becomes part of a node's name.
     Node,
-    /// Of a parameter or an artifact.
+    /// The name of a parameter or an artifact.
     Value,
 }
 
 impl NameKind {
-    fn fault(self, name: &str) -> Option<&'static str> {
+    fn broken_rule(self, name: &str) -> Option<&'static str> {
         let only =
             |extra: &str| name.chars().all(|next| next.is_ascii_alphanumeric() || extra.contains(next));
         match self {
@@ -33,40 +34,44 @@ impl NameKind {
     }
 }
 
-impl Validator<'_> {
-    /// Checks that each item of the list at `path` has a well-formed name of its own.
-    pub(super) fn names<'n>(&mut self, path: &Path, style: NameKind, names: impl Iterator<Item = &'n str>) {
-        let mut taken = HashSet::new();
-        for (index, name) in names.enumerate() {
-            self.name(|| path.item(index, name), style, name, &mut taken);
-        }
+/// Checks that each item of the list at `path` has a well-formed name of its own.
+pub(super) fn check_list<'n>(
+    problems: &mut Problems,
+    path: &Path,
+    kind: NameKind,
+    names: impl Iterator<Item = &'n str>,
+) {
+    let mut taken = HashSet::new();
+    for (index, name) in names.enumerate() {
+        check_item(problems, || path.item(index, name), kind, name, &mut taken);
     }
+}
 
-    pub(super) fn name<'n>(
-        &mut self,
-        item: impl Fn() -> Path,
-        style: NameKind,
-        name: &'n str,
-        taken: &mut HashSet<&'n str>,
-    ) {
-        if name.is_empty() {
-            self.invalid(item(), "a name is required");
-        } else if !taken.insert(name) {
-            self.invalid(item().field("name"), format!("the name {} is already taken", Quoted(name)));
-        } else if style == NameKind::Template || !has_tag(name) {
-            self.well_formed(|| item().field("name"), style, name);
-        }
+/// Checks one name, and adds it to those that are `taken`. The path is built only for a report.
+pub(super) fn check_item<'n>(
+    problems: &mut Problems,
+    item: impl Fn() -> Path,
+    kind: NameKind,
+    name: &'n str,
+    taken: &mut HashSet<&'n str>,
+) {
+    if name.is_empty() {
+        problems.invalid(item(), "a name is required");
+    } else if !taken.insert(name) {
+        problems.invalid(item().field("name"), format!("the name {} is already taken", Quoted(name)));
+    } else if kind == NameKind::Template || !has_tag(name) {
+        check_syntax(problems, || item().field("name"), kind, name);
     }
+}
 
-    pub(super) fn global_name(&mut self, output: &Path, name: &str) {
-        if !has_tag(name) {
-            self.well_formed(|| output.field("globalName"), NameKind::Value, name);
-        }
+pub(super) fn check_global_name(problems: &mut Problems, output: &Path, name: &str) {
+    if !has_tag(name) {
+        check_syntax(problems, || output.field("globalName"), NameKind::Value, name);
     }
+}
 
-    fn well_formed(&mut self, path: impl Fn() -> Path, style: NameKind, name: &str) {
-        if let Some(help) = style.fault(name) {
-            self.invalid(path(), format!("{} is not a valid name", Quoted(name))).help(help);
-        }
+fn check_syntax(problems: &mut Problems, path: impl Fn() -> Path, kind: NameKind, name: &str) {
+    if let Some(help) = kind.broken_rule(name) {
+        problems.invalid(path(), format!("{} is not a valid name", Quoted(name))).help(help);
     }
 }

@@ -11,7 +11,7 @@ use crate::manifest::TemplateKind::{Container, ContainerSet, Dag, Data, Resource
 use crate::manifest::{Step, Template};
 
 /// A name splits into at most this many parts, which bounds the tree's depth.
-const PARTS: usize = 8;
+const MAX_PARTS: usize = 8;
 
 /// Dotted names as a tree of their parts.
 #[derive(Clone, Default)]
@@ -36,7 +36,7 @@ pub(super) enum NameLookup<'a> {
 
 impl Names {
     fn entry(&mut self, name: &str) -> &mut Self {
-        name.splitn(PARTS, '.')
+        name.splitn(MAX_PARTS, '.')
             .fold(self, |node, part| Rc::make_mut(node.children.entry(part.to_owned()).or_default()))
     }
 
@@ -48,14 +48,14 @@ impl Names {
         self.entry(name).is_open = true;
     }
 
-    /// Adds a name that the user chose. If a tag gives it, it may be any.
+    /// Adds a name that the user chose. A name with a tag may become anything, so it opens all of `parent`.
     fn declare(&mut self, parent: &str, name: &str) {
         if has_tag(name) { self.open(parent) } else { self.add(&format!("{parent}.{name}")) }
     }
 
     pub fn lookup(&self, name: &str) -> NameLookup<'_> {
         let (mut node, mut known) = (self, 0);
-        for part in name.splitn(PARTS, '.') {
+        for part in name.splitn(MAX_PARTS, '.') {
             node = match node.children.get(part) {
                 Some(child) if child.is_open => return NameLookup::Value,
                 Some(child) => child,
@@ -68,7 +68,7 @@ impl Names {
     }
 
     pub fn of_workflow(subject: &SpecAndPath, library: &Library) -> Self {
-        let SpecAndPath { spec, stage, .. } = *subject;
+        let SpecAndPath { spec, submit_state, .. } = *subject;
         let mut names = Self::default();
         for name in ["steps.name", "tasks.name", "node.name"] {
             names.add(name);
@@ -82,7 +82,7 @@ impl Names {
         if spec.priority.is_some() {
             workflow.add("priority");
         }
-        if !spec.on_exit.is_empty() || !spec.hooks.is_empty() || stage == SubmitState::Template {
+        if !spec.on_exit.is_empty() || !spec.hooks.is_empty() || submit_state == SubmitState::Template {
             workflow.add("failures");
         }
         for whole in ["parameters", "labels", "annotations"] {
@@ -92,7 +92,7 @@ impl Names {
         for parameter in &spec.arguments.parameters {
             workflow.declare("parameters", &parameter.name);
         }
-        if stage == SubmitState::Template {
+        if submit_state == SubmitState::Template {
             workflow.open("parameters");
         }
         workflow.add_metadata(subject);
@@ -152,7 +152,7 @@ impl Names {
         names
     }
 
-    /// Adds what a template, or its defaults, can say about itself.
+    /// Adds the variables that a template, or its defaults, defines for its own use.
     pub fn add_template(&mut self, template: &Template) {
         if matches!(template.kind(), Some(Container | ContainerSet | Script | Resource | Data)) {
             self.add("pod.name");
@@ -183,7 +183,8 @@ impl Names {
         self.entry(root).children.insert(step.to_owned(), names);
     }
 
-    /// What others can say about a step. `callee` is its template and that one's defaults, if known.
+    /// The variables below `steps.NAME` or `tasks.NAME`. `callee` is the step's template and its defaults, if
+    /// known.
     pub fn of_step<'t>(callee: Option<impl Iterator<Item = &'t Template>>, loops: bool) -> Self {
         let Some(callee) = callee else { return Self { is_open: true, ..Self::default() } };
         let mut names = Self::default();
@@ -254,7 +255,7 @@ impl<'a> VisibleNames<'a> {
         self
     }
 
-    /// The answer of the layer that knows most about the name.
+    /// Looks the name up in every layer, and returns the best match.
     pub fn lookup(&self, name: &str) -> NameLookup<'a> {
         let answers = self.known.iter().map(|names| names.lookup(name));
         let best = answers.max_by_key(|answer| match answer {

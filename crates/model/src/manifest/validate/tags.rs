@@ -1,10 +1,11 @@
 //! Checks every tag and expression of a text against the variables in scope.
 
-use podreeve_template::{Reference, TagBody, is_argo_variable, references, tags};
+use podreeve_template::{Error, Reference, TagBody, is_argo_variable, references, tags, when};
 use serde_json::Value;
 
+use super::collector::Problems;
+use super::has_tag;
 use super::scope::{NameLookup, VisibleNames};
-use super::{Validator, has_tag};
 use crate::manifest::path::Segment;
 use crate::manifest::problem::{Quoted, closest};
 use crate::manifest::{Path, Problem, ProblemKind};
@@ -37,17 +38,17 @@ pub(super) enum TagForm {
     Expression,
 }
 
-/// One pass over some texts.
+/// The scope in which some texts are checked, and the references to other steps that were found in them.
 pub(super) struct Scan<'a> {
     scope: &'a VisibleNames<'a>,
-    /// What a name that is not in scope amounts to.
+    /// How to report a name that is not in scope.
     unknown: ProblemKind,
-    pub readings: Vec<OutputReference>,
+    pub references: Vec<OutputReference>,
 }
 
 impl<'a> Scan<'a> {
     pub fn strict(scope: &'a VisibleNames<'a>) -> Self {
-        Self { scope, unknown: ProblemKind::Invalid, readings: Vec::new() }
+        Self { scope, unknown: ProblemKind::Invalid, references: Vec::new() }
     }
 
     /// For the places that Argo's validator does not look at, and whose texts a run may never use.
@@ -56,126 +57,150 @@ impl<'a> Scan<'a> {
     }
 }
 
-impl Validator<'_> {
-    /// Checks every text and key inside `value`.
-    pub(super) fn tags(&mut self, value: &Value, path: &mut Path, scan: &mut Scan) {
-        match value {
-            Value::String(text) => self.tags_in(text, path, scan),
-            Value::Array(items) => {
-                for (index, item) in items.iter().enumerate() {
-                    path.within(Segment::item(index, item), |path| self.tags(item, path, scan));
-                }
-            }
-            Value::Object(fields) => {
-                for (key, field) in fields {
-                    path.within(Segment::Field(key.clone()), |path| {
-                        self.tags_in(key, path, scan);
-                        self.tags(field, path, scan);
-                    });
-                }
-            }
-            Value::Null | Value::Bool(_) | Value::Number(_) => {}
-        }
-    }
-
-    pub(super) fn tags_in(&mut self, text: &str, path: &Path, scan: &mut Scan) {
-        let mut done = 0;
-        for tag in tags(text) {
-            self.unclosed(&text[done..tag.range.start], true, path, scan);
-            let written = &text[tag.range.clone()];
-            match tag.body {
-                TagBody::Variable(name) if is_argo_variable(name) => {
-                    let leads = tag.range.start == 0 && written[2..].starts_with(name);
-                    self.variable(
-                        name,
-                        if leads { TagForm::Leading } else { TagForm::Plain },
-                        written,
-                        path,
-                        scan,
-                    );
-                }
-                TagBody::Variable(_) => {}
-                TagBody::Expression(expression) => self.references(expression, written, path, scan),
-            }
-            done = tag.range.end;
-        }
-        self.unclosed(&text[done..], false, path, scan);
-    }
-
-    /// Checks a field that is an expression as a whole, and is read once its tags are replaced.
-    pub(super) fn expression(&mut self, expression: &str, path: &Path, scope: &VisibleNames) {
-        if !expression.is_empty() && !has_tag(expression) {
-            self.references(expression, expression, path, &mut Scan::lenient(scope));
-        }
-    }
-
-    /// Looks between the tags for one such as `{{inputs.parameters.a}`.
-    fn unclosed(&mut self, between: &str, before_tag: bool, path: &Path, scan: &Scan) {
-        for (start, _) in between.match_indices("{{") {
-            let body = between[start + 2..].trim_start();
-            let rest = body.trim_start_matches(|next: char| next.is_alphanumeric() || "._-".contains(next));
-            // A name may be written around a tag, as in `{{workflow.parameters.{{item}}}}`.
-            let encloses_tag = rest.is_empty() && before_tag;
-            if is_argo_variable(&body[..body.len() - rest.len()]) && !encloses_tag {
-                let written = &between[start..between.len() - rest.len()];
-                let tolerated = scan.scope.tolerates(written[2..].trim_start());
-                let kind = if tolerated { ProblemKind::Doubtful } else { scan.unknown };
-                let message = format!("the tag {} is not closed", Quoted(written));
-                self.report(kind, path.clone(), message).help("end it with `}}`").excerpt =
-                    Some(written.into());
+/// Checks every text and key inside `value`.
+pub(super) fn check_json(problems: &mut Problems, value: &Value, path: &mut Path, scan: &mut Scan) {
+    match value {
+        Value::String(text) => check_text(problems, text, path, scan),
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                path.within(Segment::item(index, item), |path| check_json(problems, item, path, scan));
             }
         }
-    }
-
-    fn references(&mut self, expression: &str, written: &str, path: &Path, scan: &mut Scan) {
-        let found = match references(expression) {
-            Ok(found) => found,
-            // Argo replaces the inner tag in one pass and may read the expression in a later one.
-            Err(_) if has_tag(expression) => return,
-            Err(error) => {
-                return self.invalid(path.clone(), error.to_string()).excerpt = Some(written.into());
-            }
-        };
-        for Reference { path: name, optional, .. } in &found {
-            if !optional && is_argo_variable(name) {
-                self.variable(name, TagForm::Expression, written, path, scan);
-            }
-        }
-    }
-
-    fn variable(&mut self, name: &str, form: TagForm, written: &str, path: &Path, scan: &mut Scan) {
-        let lookup = scan.scope.lookup(name);
-        if matches!((&lookup, form), (NameLookup::Value, _) | (NameLookup::Structure, TagForm::Expression)) {
-            if name.starts_with("steps.") || name.starts_with("tasks.") {
-                let (name, excerpt) = (name.into(), written.into());
-                scan.readings.push(OutputReference {
-                    name,
-                    path: path.clone(),
-                    excerpt,
-                    form,
-                    is_in_hook: false,
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                path.within(Segment::Field(key.clone()), |path| {
+                    check_text(problems, key, path, scan);
+                    check_json(problems, field, path, scan);
                 });
             }
-            return;
         }
-        // Argo leaves expressions to run time, by when a client or another template may have added these.
-        let comes_later = form == TagForm::Expression
-            && name.starts_with("workflow.")
-            && matches!(
-                name.split('.').nth(1),
-                Some("labels" | "annotations" | "outputs" | "failures" | "priority")
-            );
-        let is_expected = form == TagForm::Expression && allows_for_absence(written);
-        let kind = if comes_later || is_expected || scan.scope.tolerates(name) {
-            ProblemKind::Doubtful
-        } else {
-            scan.unknown
-        };
-        let patience = self.patience();
-        let problem = self.report(kind, path.clone(), format!("{} is not defined here", Quoted(name)));
-        problem.excerpt = Some(written.into());
-        explain(problem, name, &lookup, patience);
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
     }
+}
+
+pub(super) fn check_text(problems: &mut Problems, text: &str, path: &Path, scan: &mut Scan) {
+    let mut done = 0;
+    for tag in tags(text) {
+        check_unclosed(problems, &text[done..tag.range.start], true, path, scan);
+        let written = &text[tag.range.clone()];
+        match tag.body {
+            TagBody::Variable(name) if is_argo_variable(name) => {
+                let leads = tag.range.start == 0 && written[2..].starts_with(name);
+                check_variable(
+                    problems,
+                    name,
+                    if leads { TagForm::Leading } else { TagForm::Plain },
+                    written,
+                    path,
+                    scan,
+                );
+            }
+            TagBody::Variable(_) => {}
+            TagBody::Expression(expression) => check_references(problems, expression, written, path, scan),
+        }
+        done = tag.range.end;
+    }
+    check_unclosed(problems, &text[done..], false, path, scan);
+}
+
+/// Checks a field that is an expression as a whole, and is read once its tags are replaced.
+pub(super) fn check_expression(problems: &mut Problems, expression: &str, path: &Path, scope: &VisibleNames) {
+    if !expression.is_empty() && !has_tag(expression) {
+        check_references(problems, expression, expression, path, &mut Scan::lenient(scope));
+    }
+}
+
+/// Checks the syntax of a `when`, with a plain word in place of each tag.
+pub(super) fn check_when(problems: &mut Problems, written: &str, path: &Path) {
+    let (mut sample, mut done) = (String::new(), 0);
+    for tag in tags(written) {
+        sample += &written[done..tag.range.start];
+        sample.push('x');
+        done = tag.range.end;
+    }
+    sample += &written[done..];
+    match when(&sample) {
+        Err(Error::Syntax { cause, .. }) => {
+            problems.doubtful(path.clone(), format!("the condition cannot be read: {cause}"));
+        }
+        Err(error) if done == 0 => _ = problems.doubtful(path.clone(), error.to_string()),
+        Err(_) | Ok(_) => {}
+    }
+}
+
+/// Looks between the tags for one such as `{{inputs.parameters.a}`.
+fn check_unclosed(problems: &mut Problems, between: &str, before_tag: bool, path: &Path, scan: &Scan) {
+    for (start, _) in between.match_indices("{{") {
+        let body = between[start + 2..].trim_start();
+        let rest = body.trim_start_matches(|next: char| next.is_alphanumeric() || "._-".contains(next));
+        // A name may be written around a tag, as in `{{workflow.parameters.{{item}}}}`.
+        let encloses_tag = rest.is_empty() && before_tag;
+        if is_argo_variable(&body[..body.len() - rest.len()]) && !encloses_tag {
+            let written = &between[start..between.len() - rest.len()];
+            let tolerated = scan.scope.tolerates(written[2..].trim_start());
+            let kind = if tolerated { ProblemKind::Doubtful } else { scan.unknown };
+            let message = format!("the tag {} is not closed", Quoted(written));
+            problems.report(kind, path.clone(), message).help("end it with `}}`").excerpt =
+                Some(written.into());
+        }
+    }
+}
+
+fn check_references(problems: &mut Problems, expression: &str, written: &str, path: &Path, scan: &mut Scan) {
+    let found = match references(expression) {
+        Ok(found) => found,
+        // Argo replaces the inner tag in one pass and may read the expression in a later one.
+        Err(_) if has_tag(expression) => return,
+        Err(error) => {
+            return problems.invalid(path.clone(), error.to_string()).excerpt = Some(written.into());
+        }
+    };
+    for Reference { path: name, optional, .. } in &found {
+        if !optional && is_argo_variable(name) {
+            check_variable(problems, name, TagForm::Expression, written, path, scan);
+        }
+    }
+}
+
+fn check_variable(
+    problems: &mut Problems,
+    name: &str,
+    form: TagForm,
+    written: &str,
+    path: &Path,
+    scan: &mut Scan,
+) {
+    let lookup = scan.scope.lookup(name);
+    if matches!((&lookup, form), (NameLookup::Value, _) | (NameLookup::Structure, TagForm::Expression)) {
+        if name.starts_with("steps.") || name.starts_with("tasks.") {
+            let (name, excerpt) = (name.into(), written.into());
+            scan.references.push(OutputReference {
+                name,
+                path: path.clone(),
+                excerpt,
+                form,
+                is_in_hook: false,
+            });
+        }
+        return;
+    }
+    // Argo leaves expressions to run time, by when a client or another template may have added these.
+    let comes_later = form == TagForm::Expression
+        && name.starts_with("workflow.")
+        && matches!(
+            name.split('.').nth(1),
+            Some("labels" | "annotations" | "outputs" | "failures" | "priority")
+        );
+    let is_expected = form == TagForm::Expression && allows_for_absence(written);
+    let kind = if comes_later || is_expected || scan.scope.tolerates(name) {
+        ProblemKind::Doubtful
+    } else {
+        scan.unknown
+    };
+    let suggestion_limit = problems.suggestion_limit();
+    let problem = problems.report(kind, path.clone(), format!("{} is not defined here", Quoted(name)));
+    problem.excerpt = Some(written.into());
+    explain(problem, name, &lookup, suggestion_limit);
 }
 
 /// Whether an expression has a word that tests for a missing value, which is nil in Argo.
@@ -186,11 +211,11 @@ fn allows_for_absence(expression: &str) -> bool {
     })
 }
 
-fn explain(problem: &mut Problem, name: &str, lookup: &NameLookup, patience: usize) {
+fn explain(problem: &mut Problem, name: &str, lookup: &NameLookup, suggestion_limit: usize) {
     let &NameLookup::Missing { known, parent } = lookup else { return };
     let (prefix, rest) = name.split_at(known);
     let part = rest.split('.').next().unwrap_or_default();
-    let others = || parent.children.keys().take(patience);
+    let others = || parent.children.keys().take(suggestion_limit);
     let dashed = || others().find(|other| other.strip_prefix(part).is_some_and(|end| end.starts_with('-')));
     let in_expression =
         problem.excerpt.as_ref().is_some_and(|text| !text.starts_with("{{") || text.starts_with("{{="));
