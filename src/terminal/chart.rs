@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use podreeve_engine::timeline::{Attempt, Stage, Timeline, precise};
+use podreeve_engine::timeline::{Attempt, Stage, Timeline, format_duration};
 use podreeve_model::text::{bytes, printable};
 
 use crate::terminal::table;
@@ -12,7 +12,7 @@ const BAR: usize = 32;
 const MAX_LABEL_LENGTH: usize = 40;
 
 /// Each stage has a character of its own, so that the chart needs no colour.
-fn look(stage: Stage) -> (char, u8) {
+fn glyph_and_colour(stage: Stage) -> (char, u8) {
     match stage {
         Stage::Queued => ('·', 33),
         Stage::Scheduling => ('-', 33),
@@ -27,7 +27,7 @@ fn look(stage: Stage) -> (char, u8) {
 
 pub fn render(timeline: &Timeline) -> String {
     let (name, count, whole) =
-        (printable(&timeline.name), timeline.attempts.len(), precise(timeline.duration()));
+        (printable(&timeline.name), timeline.attempts.len(), format_duration(timeline.duration()));
     let plural = if count == 1 { "" } else { "s" };
     let mut text = format!("Workflow {name}: {}, {count} attempt{plural} in {whole}.\n", timeline.phase);
     if timeline.attempts.is_empty() {
@@ -52,12 +52,14 @@ pub fn render(timeline: &Timeline) -> String {
     let rows: Vec<_> = std::iter::once(titles.collect()).chain(timeline.attempts.iter().map(row)).collect();
     let _ = write!(text, "\n{}", table::render(&rows));
 
-    let key = stages.iter().map(|stage| (look(*stage), stage.label()));
+    let key = stages.iter().map(|stage| (glyph_and_colour(*stage), stage.label()));
     let key: Vec<_> =
         key.map(|((mark, colour), label)| format!("\x1b[{colour}m{mark}\x1b[0m {label}")).collect();
     let shares = timeline.critical_shares().into_iter();
     let shares: Vec<_> = shares
-        .map(|(stage, time)| format!("{} {}", precise(time), stage.map_or("between steps", Stage::label)))
+        .map(|(stage, time)| {
+            format!("{} {}", format_duration(time), stage.map_or("between steps", Stage::label))
+        })
         .collect();
     let _ = writeln!(text, "\n{}", key.join("  "));
     let _ = writeln!(text, "* the critical path: {}", shares.join(", "));
@@ -65,13 +67,15 @@ pub fn render(timeline: &Timeline) -> String {
 }
 
 fn figures(attempt: &Attempt, stages: &[Stage]) -> Vec<String> {
-    let times = stages.iter().map(|stage| attempt.time_in(*stage).map(precise));
-    let usage =
-        [attempt.usage.map(|it| bytes(it.peak_memory_bytes.into())), attempt.usage.map(|it| precise(it.cpu))];
+    let times = stages.iter().map(|stage| attempt.time_in(*stage).map(format_duration));
+    let usage = [
+        attempt.usage.map(|it| bytes(it.peak_memory_bytes.into())),
+        attempt.usage.map(|it| format_duration(it.cpu)),
+    ];
     times.chain(usage).map(|cell| cell.unwrap_or_else(|| "-".into())).collect()
 }
 
-/// The end of a label tells most.
+/// Cuts a long label at its start, since its end names the step.
 fn shortened(label: &str) -> String {
     match label.chars().count().checked_sub(MAX_LABEL_LENGTH) {
         None | Some(0) => label.into(),
@@ -97,7 +101,7 @@ fn bar(attempt: &Attempt, timeline: &Timeline) -> String {
         }
     }
     let stages = cells.map(|cell| cell.map(|(_, stage)| stage));
-    let runs = stages.chunk_by(|a, b| a == b).map(|run| match run[0].map(look) {
+    let runs = stages.chunk_by(|a, b| a == b).map(|run| match run[0].map(glyph_and_colour) {
         Some((mark, colour)) => format!("\x1b[{colour}m{}\x1b[0m", mark.to_string().repeat(run.len())),
         None => " ".repeat(run.len()),
     });

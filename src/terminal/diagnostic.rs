@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
-use podreeve_model::manifest::{Diagnostic, REACH, SourceSpan};
+use podreeve_model::manifest::{CONTEXT_BYTES, Diagnostic, SourceSpan};
 
 /// Writes the report in colour. Give it one of `anstream`'s streams, which drop the colours where
 /// they are not wanted.
@@ -35,8 +35,9 @@ fn show<'a>(place: &'a SourceSpan, group: Group<'a>) -> Group<'a> {
         return group.element(Origin::path(file));
     }
     let (line, line_start) = place.source.line(start);
-    let from = line_start.max(text.floor_char_boundary(start.saturating_sub(REACH)));
-    let shown = text[from..text.floor_char_boundary(end + REACH)].split('\n').next().unwrap_or_default();
+    let from = line_start.max(text.floor_char_boundary(start.saturating_sub(CONTEXT_BYTES)));
+    let shown =
+        text[from..text.floor_char_boundary(end + CONTEXT_BYTES)].split('\n').next().unwrap_or_default();
     let snippet = Snippet::source(shown)
         .line_start(line)
         .annotation(AnnotationKind::Primary.span(start - from..end - from));

@@ -6,19 +6,19 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use podreeve_engine::diagnosis::{Deadline, Finding, Topic};
 use podreeve_model::status::{Reason, Workflow};
-use podreeve_model::text::{duration, printable, some};
+use podreeve_model::text::{brief_list, duration, printable};
 
 /// Lines are not wrapped, so that a command can be copied. This bounds what a hostile message can fill.
 const MAX_LINE_LENGTH: usize = 600;
 
-/// When it is, and where.
+/// The current time, and the zone in which to show times.
 #[derive(Clone)]
 pub struct Clock {
     pub now: Timestamp,
     pub zone: TimeZone,
 }
 
-/// What a [`Lookup`](podreeve_engine::diagnosis::Lookup) has brought.
+/// The result of a [`Lookup`](podreeve_engine::diagnosis::Lookup).
 pub struct LookupResult {
     pub title: &'static str,
     pub lines: Vec<String>,
@@ -56,7 +56,7 @@ pub fn finding(finding: &Finding, lookup_results: &[LookupResult], clock: &Clock
         Topic::Running | Topic::Serving => 36,
         Topic::Later => 2,
     };
-    let (label, subjects) = (finding.topic.label(), line(&some(&finding.subjects)));
+    let (label, subjects) = (finding.topic.label(), line(&brief_list(&finding.subjects)));
     let mut text = format!("\n\x1b[1;{colour}m{label}\x1b[0m: \x1b[1m{subjects}\x1b[0m\n");
     let mut row = |title: &str, lines: &mut dyn Iterator<Item = &String>| {
         let titles = std::iter::once(title).chain(std::iter::repeat(""));
@@ -65,7 +65,7 @@ pub fn finding(finding: &Finding, lookup_results: &[LookupResult], clock: &Clock
         }
     };
     let given = |text: &&String| !text.is_empty();
-    let bound = match (&finding.bound, finding.topic) {
+    let deadline = match (&finding.deadline, finding.topic) {
         (Deadline::At(time, outcome), _) => Some(format!("{}, when {outcome}", clock.moment(*time))),
         (Deadline::None, Topic::Wait(Reason::Starting | Reason::Parallelism) | Topic::Serving)
         | (Deadline::Unknown, _) => None,
@@ -75,14 +75,14 @@ pub fn finding(finding: &Finding, lookup_results: &[LookupResult], clock: &Clock
     let since = finding.since.map(|since| clock.moment(since));
     row(if matches!(finding.topic, Topic::Failure(_)) { "At" } else { "Since" }, &mut since.iter());
     row("Until", &mut [&finding.until].into_iter().filter(given));
-    row("Limit", &mut bound.iter());
+    row("Limit", &mut deadline.iter());
     row("Reserves", &mut [&finding.reserves].into_iter().filter(given));
     lookup_results.iter().for_each(|lookup_result| row(lookup_result.title, &mut lookup_result.lines.iter()));
     row("To do", &mut finding.advice.iter());
     text
 }
 
-/// Keeps the indentation of a log or a tree, and nothing that a terminal would obey.
+/// Bounds a line's length and replaces its control characters, but keeps its indentation.
 fn line(text: &str) -> String {
     let mut shown: String =
         text.chars().take(MAX_LINE_LENGTH).map(|c| if c.is_control() { ' ' } else { c }).collect();

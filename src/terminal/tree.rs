@@ -9,7 +9,7 @@ use podreeve_model::text::{duration, printable};
 
 use crate::terminal::table;
 
-/// A node that is shown, behind the lines that join it to its parent.
+/// A node that is shown, with the lines that join it to its parent.
 pub struct Row<'a> {
     stem: String,
     pub node: &'a Node,
@@ -76,7 +76,7 @@ pub fn message(nodes: &Nodes, text: &str) -> String {
     printable(&named.collect::<Vec<_>>().join("'"))
 }
 
-/// Its message, after what only the status would tell.
+/// The node's message, after notes on its daemon address, its cache and its attempts.
 pub fn remarks(nodes: &Nodes, node: &Node) -> String {
     let attempts = node.children.iter().filter_map(|child| nodes.get(child));
     let attempts = attempts.filter(|child| node.kind == NodeType::Retry && child.node_flag.retried).count();

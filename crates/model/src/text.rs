@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 
-/// `text` on one line, with nothing that a terminal would obey.
+/// `text` on one line, with each control character replaced by a space.
 pub fn printable(text: &str) -> String {
     text.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
 
-/// In its two largest units.
+/// The time from `start` to `end` in its two largest units, such as `2m9s`.
 pub fn duration(start: Timestamp, end: Timestamp) -> String {
     match end.duration_since(start).as_secs().max(0) {
         seconds @ ..60 => format!("{seconds}s"),
@@ -17,14 +17,14 @@ pub fn duration(start: Timestamp, end: Timestamp) -> String {
     }
 }
 
-/// A key that puts `item(2)` before `item(10)`.
-pub fn numbered(name: &str) -> Vec<(usize, &[u8])> {
+/// A sort key that compares runs of digits as numbers, so that `item(2)` comes before `item(10)`.
+pub fn natural_sort_key(name: &str) -> Vec<(usize, &[u8])> {
     let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
     runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run)).collect()
 }
 
-/// The first few, and how many more there are.
-pub fn some(names: &[String]) -> String {
+/// Joins names with commas. A list of five or more is cut to three and a count of the others.
+pub fn brief_list(names: &[String]) -> String {
     match names {
         [first @ .., _, _] if first.len() >= 3 => {
             format!("{} and {} more", names[..3].join(", "), names.len() - 3)
@@ -33,6 +33,7 @@ pub fn some(names: &[String]) -> String {
     }
 }
 
+/// A size in binary units, such as `1.5 GiB`.
 pub fn bytes(count: u128) -> String {
     let units = ["B", "KiB", "MiB", "GiB", "TiB"];
     let power = (count.max(1).ilog(1024) as usize).min(units.len() - 1);

@@ -1,8 +1,8 @@
 //! What passes between an executor and its controller while the container runs.
 //!
-//! The executor sends `GET` [`CHANNEL_PATH`] with its token and `Upgrade:` [`CHANNEL_UPGRADE`].
-//! After the 101, each side writes one JSON value a line. Both directions state what holds, not what
-//! changed, so a lost or repeated line does no harm, and a new connection starts by saying it all again.
+//! The executor sends `GET` [`CHANNEL_PATH`] with its token and `Upgrade:` [`CHANNEL_UPGRADE`]. After the
+//! 101, each side writes one JSON value per line. Each line states the current state and not a change, so a
+//! lost or repeated line does no harm, and a new connection starts by sending the state again.
 
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,7 @@ pub const CHANNEL_UPGRADE: &str = "podreeve/1";
 /// The most bytes that a line may have.
 pub const LINE_LIMIT: usize = 4 * 1024 * 1024;
 
-/// All that an executor knows. It is sent on connecting, and again whenever it changes.
+/// An executor's current state. It is sent on connecting, and again whenever it changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Report {
@@ -30,7 +30,7 @@ pub struct Report {
     pub ports: Vec<Port>,
     /// Whether the command is being stopped. This acknowledges a terminate directive.
     pub stopping: bool,
-    /// The spec's hold, or the last directive's, which this acknowledges.
+    /// The hold in force: the spec's, or that of the last directive. This acknowledges a hold directive.
     #[serde(skip_serializing_if = "Hold::is_empty")]
     pub hold: Hold,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -51,6 +51,7 @@ pub enum Transport {
     Udp,
 }
 
+/// What the controller tells an executor to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "directive", rename_all = "camelCase")]
 pub enum Directive {
@@ -60,11 +61,12 @@ pub enum Directive {
     Hold(Hold),
     /// Go on from this point, whatever holds the container there.
     Release { point: Point },
-    /// The record has arrived. That lets the executor go if the termination message holds all of it.
+    /// The controller has the record. The executor may exit if its termination message holds all of that
+    /// record.
     Received,
-    /// The record's outputs are in the workflow's status, or are not wanted. The executor may go.
+    /// The record's outputs are in the workflow's status, or are not wanted. The executor may exit.
     Stored,
-    /// A later version's directive.
+    /// A directive of a later version, which the executor ignores.
     #[serde(other)]
     Unknown,
 }

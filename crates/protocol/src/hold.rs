@@ -26,6 +26,7 @@ impl Hold {
     }
 }
 
+/// Where a container is held: before its command or after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Point {
@@ -38,7 +39,7 @@ pub enum Point {
 #[serde(rename_all = "camelCase")]
 pub struct Held {
     pub until: Millis,
-    /// The command's, if it has ended.
+    /// The command's exit code, if it has ended.
     pub exit_code: Option<i32>,
 }
 

@@ -1,4 +1,4 @@
-//! What the executor is told, and what it tells.
+//! The messages between the controller and the executor that runs in each container.
 //!
 //! A [`Spec`] goes in through the environment. [`Report`]s come out over the channel, on which
 //! [`Directive`]s come back, and the final [`Record`] also goes to the termination message.

@@ -1,4 +1,4 @@
-//! A record as a termination message, which stays true wherever the kubelet cuts it.
+//! Encodes a record as a termination message, in a form that is still correct if the kubelet truncates it.
 //!
 //! ```text
 //! podreeve/1 CHECK {"cause":"exited","exitCode":0,"finishedAt":1700000000000,"result":"withheld"}
@@ -7,7 +7,7 @@
 //! CHECK [null,{"value":"the result"}]
 //! ```
 //!
-//! Each line has its own check, and each value is withheld until a whole line gives it.
+//! Each line has its own checksum, and a value counts as withheld unless an intact line gives it.
 
 use std::collections::BTreeMap;
 
@@ -102,16 +102,16 @@ fn marker() -> String {
 
 fn line(value: &impl Serialize) -> String {
     let json = serde_json::to_string(value).expect("a record holds only strings, numbers and lists");
-    format!("{} {json}\n", check(&json))
+    format!("{} {json}\n", checksum(&json))
 }
 
 fn parse<T: DeserializeOwned>(line: &str) -> Option<T> {
     let (stated, json) = line.split_once(' ')?;
-    if stated == check(json) { serde_json::from_str(json).ok() } else { None }
+    if stated == checksum(json) { serde_json::from_str(json).ok() } else { None }
 }
 
 /// FNV-1a. It is there to notice damage, and proves nothing about who wrote the line.
-fn check(text: &str) -> String {
+fn checksum(text: &str) -> String {
     let hash =
         text.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
     format!("{hash:08x}")

@@ -1,4 +1,5 @@
-//! The true modes of an artifact's files, while those are open to a container that runs as another user.
+//! Records the original modes of an artifact's files while they are opened up for a container that runs as
+//! another user.
 //!
 //! The list is a file beside the artifact's copy. Each entry is an octal mode, a space, a path within the
 //! artifact and a NUL. A folder comes before what it holds, and the artifact itself has the empty path.

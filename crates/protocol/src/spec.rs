@@ -28,14 +28,15 @@ pub struct Spec {
     pub after: Vec<String>,
     /// The command is stopped once all of these containers have ended.
     pub follow: Vec<String>,
-    /// Containers that must all have ended, however, before the command starts. Such a command tidies up
-    /// after them, so a stop neither keeps it from starting nor signals it until a grace period has passed.
+    /// Containers that must all have ended, in any way, before the command starts. Such a command cleans up
+    /// after them, so it starts even if the step is being stopped, and is signalled only after a grace
+    /// period.
     pub behind: Vec<String>,
     /// Addresses that should accept a connection before the command starts. The wait is bounded.
     pub reachable: Vec<SocketAddr>,
     /// A file to write before the command starts.
     pub script: Option<Script>,
-    /// Artifacts to make the step's own before the command starts.
+    /// Input artifacts to put in place, as this container's user, before the command starts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<Input>,
     /// Whether standard output is captured as `result`.
@@ -55,7 +56,7 @@ pub struct Spec {
     pub stop_signal: Option<String>,
     #[serde(skip_serializing_if = "Hold::is_empty")]
     pub hold: Hold,
-    /// With no probe, started is ready.
+    /// With no probe, the container is ready as soon as its command has started.
     pub readiness: Option<Probe>,
     /// Whether listening ports are reported.
     pub ports: bool,
@@ -116,11 +117,12 @@ pub struct Output {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     pub path: PathBuf,
-    /// Where it is if the fetcher could not write at `path`. Its [`modes`](super::modes) are beside that either way.
+    /// Where the artifact is if the fetching container could not write to `path`. Its [`modes`](super::modes)
+    /// are beside this path in either case.
     pub copy: PathBuf,
 }
 
-/// An output artifact, to be put within reach of the container that stores it.
+/// An output artifact, which the executor makes readable for the container that uploads it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OutputArtifact {
@@ -128,15 +130,15 @@ pub struct OutputArtifact {
     pub copy: PathBuf,
     /// Whether that container mounts the volume that holds it, so that it may need no copy.
     pub in_volume: bool,
-    /// Whether that container may run as another user. What not all users can read is then copied and opened
-    /// up, with its [`modes`](super::modes) beside it.
+    /// Whether that container may run as another user. Files that not everyone can read are then copied and
+    /// opened up, with their [`modes`](super::modes) beside them.
     pub open_up: bool,
-    /// Whether the read-only folders are a machine's own, as in a local run, and not an image's. What the
-    /// user may not read of those is left out.
+    /// Whether the read-only folders are the host's, as in a local run, and not an image's. Files in them
+    /// that the user may not read are left out.
     pub borrowed_root: bool,
 }
 
-/// What became of a [`OutputArtifact`], or of the copy of a log. It is noted in a file beside the copy.
+/// What the executor did with an [`OutputArtifact`] or a log. It writes this to a file beside the copy.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ArtifactCopy {
     Copied,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::error::{Error, Evaluated, excerpt, misread, suggestion};
+use super::error::{Error, Evaluated, excerpt, suggestion, syntax_error};
 use super::limits::{Limit, MAX_DEPTH, MAX_SOURCE};
 
 /// What may follow a task's name and a dot.
@@ -37,22 +37,22 @@ const BARE: [TaskResult; 3] = [TaskResult::Succeeded, TaskResult::Skipped, TaskR
 pub struct Depends {
     /// Each mention of a task, in order.
     mentions: Vec<(String, Option<TaskResult>)>,
-    condition: Condition,
+    condition: Clause,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Condition {
+enum Clause {
     Mention(usize),
-    Not(Box<Condition>),
-    All(Vec<Condition>),
-    Any(Vec<Condition>),
+    Not(Box<Clause>),
+    All(Vec<Clause>),
+    Any(Vec<Clause>),
 }
 
 impl Depends {
     /// An empty text names no task and always holds.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let mut parser = Parser { text, rest: text.trim_start(), mentions: Vec::new() };
-        let condition = parser.whole().map_err(|fault| fault.about(text))?;
+        let condition = parser.whole().map_err(|error| error.about(text))?;
         Ok(Self { mentions: parser.mentions, condition })
     }
 
@@ -72,15 +72,15 @@ impl Depends {
         self.test(&self.condition, has)
     }
 
-    fn test(&self, condition: &Condition, has: &dyn Fn(&str, TaskResult) -> bool) -> bool {
+    fn test(&self, condition: &Clause, has: &dyn Fn(&str, TaskResult) -> bool) -> bool {
         match condition {
-            Condition::Mention(index) => match &self.mentions[*index] {
+            Clause::Mention(index) => match &self.mentions[*index] {
                 (task, Some(result)) => has(task, *result),
                 (task, None) => BARE.iter().any(|result| has(task, *result)),
             },
-            Condition::Not(inner) => !self.test(inner, has),
-            Condition::All(parts) => parts.iter().all(|part| self.test(part, has)),
-            Condition::Any(parts) => parts.iter().any(|part| self.test(part, has)),
+            Clause::Not(inner) => !self.test(inner, has),
+            Clause::All(parts) => parts.iter().all(|part| self.test(part, has)),
+            Clause::Any(parts) => parts.iter().any(|part| self.test(part, has)),
         }
     }
 }
@@ -93,45 +93,49 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn whole(&mut self) -> Evaluated<Condition> {
+    fn whole(&mut self) -> Evaluated<Clause> {
         Limit::Source.unless(self.text.len() <= MAX_SOURCE)?;
         if self.rest.is_empty() {
-            return Ok(Condition::All(Vec::new()));
+            return Ok(Clause::All(Vec::new()));
         }
         let condition = self.any(0)?;
-        if self.rest.is_empty() { Ok(condition) } else { misread(self.offset(), "expected `&&` or `||`") }
+        if self.rest.is_empty() {
+            Ok(condition)
+        } else {
+            syntax_error(self.offset(), "expected `&&` or `||`")
+        }
     }
 
-    fn any(&mut self, depth: usize) -> Evaluated<Condition> {
+    fn any(&mut self, depth: usize) -> Evaluated<Clause> {
         let mut alternatives = Vec::new();
         loop {
             let mut parts = vec![self.operand(depth)?];
             while self.eat("&&") {
                 parts.push(self.operand(depth)?);
             }
-            alternatives.push(Condition::All(parts));
+            alternatives.push(Clause::All(parts));
             if !self.eat("||") {
-                return Ok(Condition::Any(alternatives));
+                return Ok(Clause::Any(alternatives));
             }
         }
     }
 
-    fn operand(&mut self, depth: usize) -> Evaluated<Condition> {
+    fn operand(&mut self, depth: usize) -> Evaluated<Clause> {
         Limit::Depth.unless(depth <= MAX_DEPTH)?;
         if self.eat("!") {
-            return Ok(Condition::Not(Box::new(self.operand(depth + 1)?)));
+            return Ok(Clause::Not(Box::new(self.operand(depth + 1)?)));
         }
         if self.eat("(") {
             let inner = self.any(depth + 1)?;
-            return if self.eat(")") { Ok(inner) } else { misread(self.offset(), "expected `)`") };
+            return if self.eat(")") { Ok(inner) } else { syntax_error(self.offset(), "expected `)`") };
         }
         if !self.rest.starts_with(|c: char| c.is_ascii_alphanumeric()) {
-            return misread(self.offset(), "expected a task's name");
+            return syntax_error(self.offset(), "expected a task's name");
         }
         let task = self.word();
         let result = if self.eat(".") { Some(self.result(task)?) } else { None };
         self.mentions.push((task.into(), result));
-        Ok(Condition::Mention(self.mentions.len() - 1))
+        Ok(Clause::Mention(self.mentions.len() - 1))
     }
 
     fn result(&mut self, task: &str) -> Evaluated<TaskResult> {
@@ -140,7 +144,7 @@ impl<'a> Parser<'a> {
             return Ok(*result);
         }
         let hint = suggestion(word, RESULTS.map(|(name, _)| name));
-        misread(
+        syntax_error(
             offset,
             format!("task result '{}' for task '{}' is invalid{hint}", excerpt(word), excerpt(task)),
         )

@@ -22,7 +22,7 @@ pub enum Error {
 
 /// An [`Error`] on its way up, before the text at fault is attached.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Fault {
+pub(super) enum RawError {
     Unresolved(String),
     Absent(String),
     Syntax(usize, String),
@@ -30,9 +30,9 @@ pub(super) enum Fault {
     Limit(Limit),
 }
 
-pub(super) type Evaluated<T> = Result<T, Fault>;
+pub(super) type Evaluated<T> = Result<T, RawError>;
 
-impl Fault {
+impl RawError {
     pub fn about(self, text: &str) -> Error {
         match self {
             Self::Unresolved(name) => Error::Unresolved(name),
@@ -44,18 +44,18 @@ impl Fault {
     }
 }
 
-impl From<Limit> for Fault {
+impl From<Limit> for RawError {
     fn from(limit: Limit) -> Self {
         Self::Limit(limit)
     }
 }
 
 pub(super) fn fail<T>(cause: impl Into<String>) -> Evaluated<T> {
-    Err(Fault::Evaluation(cause.into()))
+    Err(RawError::Evaluation(cause.into()))
 }
 
-pub(super) fn misread<T>(offset: usize, cause: impl Into<String>) -> Evaluated<T> {
-    Err(Fault::Syntax(offset, cause.into()))
+pub(super) fn syntax_error<T>(offset: usize, cause: impl Into<String>) -> Evaluated<T> {
+    Err(RawError::Syntax(offset, cause.into()))
 }
 
 /// One short line of `text`. Messages are stored in the status, and the text may be a whole output.

@@ -40,6 +40,7 @@ pub enum Limit {
 }
 
 impl Limit {
+    /// Fails with this limit unless the input is `within` it.
     pub(super) fn unless(self, within: bool) -> Evaluated<()> {
         if within { Ok(()) } else { Err(self.into()) }
     }
@@ -53,7 +54,7 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    /// What was refused was not done, so it does not count.
+    /// The steps taken so far. Work that was refused for passing the limit is not counted.
     pub fn spent(&self) -> usize {
         self.steps.min(MAX_STEPS)
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::error::{Error, Evaluated, Fault};
+use super::error::{Error, Evaluated, RawError};
 use super::expr::Evaluator;
 use super::limits::{Limit, MAX_VALUE};
 use super::{Context, Tag, TagBody, go_json, is_argo_variable, tags};
@@ -48,7 +48,7 @@ impl<'a> Renderer<'a> {
     }
 
     fn text(&mut self, text: &str) -> Result<String, Error> {
-        let mut output = Output::default();
+        let mut output = Rendered::default();
         let mut done = 0;
         for Tag { range, body } in tags(text) {
             self.copy(&text[done..range.start], &mut output)?;
@@ -62,7 +62,7 @@ impl<'a> Renderer<'a> {
     /// Copies what stands between tags, which may open or close a name of Argo's that is written around
     /// them: `{{workflow.parameters.{{item}}}}`. Its braces come from the manifest, so a value can choose
     /// a variable there, but never start a tag.
-    fn copy(&mut self, mut between: &str, output: &mut Output) -> Result<(), Error> {
+    fn copy(&mut self, mut between: &str, output: &mut Rendered) -> Result<(), Error> {
         if let Some(open) = output.open
             && let Some((tail, rest)) = between.split_once("}}")
         {
@@ -86,26 +86,26 @@ impl<'a> Renderer<'a> {
         match found {
             Ok(text) => {
                 self.inserted += text.len();
-                Limit::Value.unless(self.inserted <= MAX_VALUE).map_err(|fault| fault.about(source))?;
+                Limit::Value.unless(self.inserted <= MAX_VALUE).map_err(|error| error.about(source))?;
                 Ok(Some(text))
             }
-            Err(Fault::Unresolved(name)) if !is_argo_variable(&name) => Ok(None),
-            Err(fault) => Err(fault.about(source)),
+            Err(RawError::Unresolved(name)) if !is_argo_variable(&name) => Ok(None),
+            Err(error) => Err(error.about(source)),
         }
     }
 
     fn variable(&self, name: &str) -> Evaluated<String> {
         match self.context.variables.get(name) {
             Some(Value::String(text)) => Ok(text),
-            Some(Value::Null) => Err(Fault::Absent(name.into())),
+            Some(Value::Null) => Err(RawError::Absent(name.into())),
             Some(other) => Ok(go_json(&other)),
-            None => Err(Fault::Unresolved(name.into())),
+            None => Err(RawError::Unresolved(name.into())),
         }
     }
 }
 
 #[derive(Default)]
-struct Output {
+struct Rendered {
     text: String,
     /// Where in `text` a tag around other tags began.
     open: Option<usize>,

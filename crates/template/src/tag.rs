@@ -20,8 +20,8 @@ pub enum TagBody<'a> {
 pub(super) const ROOTS: [&str; 9] =
     ["workflow", "inputs", "outputs", "steps", "tasks", "item", "pod", "node", "cronworkflow"];
 
-/// Whether `name` claims to be Argo's, so that having no value is an error. A bare word never does:
-/// scripts hold Jinja's `{{item}}`.
+/// Whether `name` starts like one of Argo's variables, so that having no value is an error. A bare word never
+/// counts, because scripts contain Jinja's `{{item}}`.
 pub fn is_argo_variable(name: &str) -> bool {
     name.split_once('.').is_some_and(|(root, _)| ROOTS.contains(&root))
 }

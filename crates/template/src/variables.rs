@@ -1,4 +1,4 @@
-//! All that a tag or an expression can see of the world.
+//! The inputs of a tag or an expression: variables, the time and a random seed.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -15,7 +15,8 @@ pub trait Variables {
     /// for a whole map, or for a name that `get` does not know.
     fn names(&self, prefix: &str) -> Vec<String>;
 
-    /// Is told the steps that each rendering or evaluation has taken, so that many can share a bound.
+    /// Called with the steps that each rendering or evaluation has taken, so that the caller can limit their
+    /// total.
     fn spend(&self, _steps: usize) {}
 }
 

@@ -6,9 +6,9 @@ use super::{Event, Finding, Topic};
 
 const UNTIL: &str = "the request succeeds. It is made again every few seconds, and uses no retry";
 
-/// Completes the finding of a request that has failed in this way, with these words.
-pub(super) fn put_off(finding: Finding, trouble: AccessProblem, said: &str) -> Finding {
-    let advice = match trouble {
+/// Completes the finding for a request that has failed with this problem and this error message.
+pub(super) fn failed_request(finding: Finding, problem: AccessProblem, error_message: &str) -> Finding {
+    let advice = match problem {
         AccessProblem::Rights => "give the controller's service account the right that is named above",
         AccessProblem::Policy => {
             "change the policy or the webhook that is named above, or what it objects to"
@@ -17,16 +17,16 @@ pub(super) fn put_off(finding: Finding, trouble: AccessProblem, said: &str) -> F
             "see to the webhook or the limit that is named above"
         }
     };
-    finding.detail(said.to_owned()).until(UNTIL).advise(advice.to_owned())
+    finding.detail(error_message.to_owned()).until(UNTIL).advise(advice.to_owned())
 }
 
-/// Completes the finding of a write that only the controller's Event tells of.
-pub(super) fn refused(finding: Finding, event: &Event) -> Finding {
+/// Completes the finding for a refused write, which is known only from the controller's Event.
+pub(super) fn refused_write(finding: Finding, event: &Event) -> Finding {
     let advice = "let the controller's service account past the policy, quota or webhook that is named above, \
                   or give it the right that it lacks";
     finding.detail(event.message.clone()).since(Some(event.first)).until(UNTIL).advise(advice.to_owned())
 }
 
 pub(super) fn finding(what: &str, event: &Event) -> Finding {
-    refused(Finding::new(Topic::Wait(Reason::Access), what), event)
+    refused_write(Finding::new(Topic::Wait(Reason::Access), what), event)
 }

@@ -6,14 +6,16 @@ use podreeve_model::status::{Wait, names};
 use super::{Controller, Diagnosis, Finding, SuggestedFlags, Topic};
 use crate::pod::ContainerStatus;
 
-/// A controller takes a second or two over anything that is due.
-const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
+/// How long something may be overdue before it suggests that no controller is acting. One normally takes a
+/// second or two.
+const OVERDUE_AFTER: SignedDuration = SignedDuration::from_secs(10);
 
 impl Diagnosis<'_> {
     pub(super) fn absent_controller(&self) -> Option<Finding> {
         let (facts, topic) = (self.facts, Topic::NoController);
-        let neglect = self.neglect().filter(|(since, _)| facts.now.duration_since(*since) >= PATIENCE);
-        let finding = match (facts.controller, neglect) {
+        let oldest_overdue =
+            self.oldest_overdue().filter(|(since, _)| facts.now.duration_since(*since) >= OVERDUE_AFTER);
+        let finding = match (facts.controller, oldest_overdue) {
             _ if facts.flags == SuggestedFlags::Local => return None,
             (Controller::Absent { since }, _) => {
                 Finding::new(topic, "no controller is running: nobody renews its Lease").since(since)
@@ -45,8 +47,8 @@ impl Diagnosis<'_> {
         Some(finding)
     }
 
-    /// The oldest thing that a controller would have acted on at once.
-    fn neglect(&self) -> Option<(Timestamp, String)> {
+    /// The oldest change that a controller would have acted on at once, and when it happened.
+    fn oldest_overdue(&self) -> Option<(Timestamp, String)> {
         let workflow = self.workflow;
         let untouched = workflow.metadata.creation_timestamp.filter(|_| workflow.status.phase.is_none());
         let untouched = untouched.map(|created| (created, "it has never been given a status".to_owned()));

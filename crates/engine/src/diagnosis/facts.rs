@@ -1,4 +1,5 @@
-//! What a diagnosis goes by, beyond a workflow and its pods. A user may have the right to read none of it.
+//! What a diagnosis uses besides a workflow and its pods. All of it is optional, since the user may lack the
+//! right to read it.
 
 use std::collections::BTreeMap;
 
@@ -15,16 +16,16 @@ pub struct Facts {
     pub now: Timestamp,
     pub flags: SuggestedFlags,
     pub controller: Controller,
-    /// The controller's setting.
+    /// The controller's `nodeLostSeconds`, if its ConfigMap could be read.
     pub node_lost_seconds: Option<u32>,
     pub hosts: Hosts,
-    /// By the UID of what they are about, oldest first.
+    /// Events by the UID of the object that they are about, oldest first.
     pub events: BTreeMap<String, Vec<Event>>,
     /// For each lock, the workflows that hold it, as `NAMESPACE/NAME`.
     pub holders: BTreeMap<Lock, Vec<String>>,
 }
 
-/// What makes a suggested command look where this one did.
+/// The flags that a suggested command needs in order to reach the same cluster.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum SuggestedFlags {
     #[default]
@@ -33,7 +34,7 @@ pub enum SuggestedFlags {
     Cluster(String),
 }
 
-/// What the Lease says.
+/// Whether a controller is running, according to its Lease.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Controller {
     #[default]
@@ -54,8 +55,8 @@ pub struct Event {
     pub message: String,
     pub warning: bool,
     /// The container, if it is about one.
-    pub part: String,
-    /// That of the object, as the Event found it.
+    pub field_path: String,
+    /// The object's resource version when the Event was recorded.
     pub resource_version: String,
     pub first: Timestamp,
     pub last: Timestamp,
@@ -77,7 +78,7 @@ impl Facts {
                 reason: text("/reason").into(),
                 message: text("/message").into(),
                 warning: text("/type") == "Warning",
-                part: text("/involvedObject/fieldPath").into(),
+                field_path: text("/involvedObject/fieldPath").into(),
                 resource_version: text("/involvedObject/resourceVersion").into(),
                 first,
                 last,
@@ -90,7 +91,8 @@ impl Facts {
         self.events.get(uid).into_iter().flatten()
     }
 
-    /// The controller's word that it may not change this object. It holds for as long as the object is unchanged.
+    /// The Event in which the controller reports that its write to this object was refused. It applies only
+    /// while the object is unchanged.
     pub fn refusal(&self, object: &Metadata) -> Option<&Event> {
         let mut events = self.events_of(&object.uid);
         events
@@ -100,7 +102,8 @@ impl Facts {
     pub fn pulls(&self, pod: &Pod) -> Vec<Pull<'_>> {
         let with =
             |reason: &'static str| self.events_of(&pod.metadata.uid).filter(move |it| it.reason == reason);
-        let ended = |began: &Event| with("Pulled").find(|it| it.part == began.part).map(|it| it.first);
+        let ended =
+            |began: &Event| with("Pulled").find(|it| it.field_path == began.field_path).map(|it| it.first);
         with("Pulling").map(|began| Pull { began, ended: ended(began) }).collect()
     }
 }
@@ -120,7 +123,7 @@ impl Hosts {
 }
 
 impl SuggestedFlags {
-    /// `purpose`, and the command that serves it. `None` for a local run, which no command reaches.
+    /// Advice in the form `purpose: command`. `None` for a local run, where cluster commands do not apply.
     pub fn suggest(&self, purpose: &str, command: &str, namespace: &str) -> Option<String> {
         match self {
             Self::Local => None,

@@ -1,10 +1,10 @@
-//! The first real cause of a workflow's failure, as against all that failed because of it.
+//! Finds the failure that made a workflow fail, among all the nodes that failed because of it.
 
 use std::collections::HashSet;
 
 use podreeve_model::manifest::Step;
 use podreeve_model::status::{Cause, Node, NodeType, Phase, StopReason, names, node_name};
-use podreeve_model::text::{bytes, some};
+use podreeve_model::text::{brief_list, bytes};
 use podreeve_protocol::Record;
 use podreeve_template::Depends;
 
@@ -17,22 +17,24 @@ impl<'a> Diagnosis<'a> {
     pub(super) fn first_failure(&self) -> Finding {
         let failed: Vec<_> =
             self.outline.in_order().into_iter().filter(|node| node.phase.is_failure()).collect();
-        let holders: HashSet<_> =
-            (failed.iter().filter(|node| node.kind != NodeType::Container && !self.is_excused(node)))
-                .flat_map(|node| self.workflow.tree().holders(node).map(|holder| &holder.id))
-                .collect();
+        let holders: HashSet<_> = (failed
+            .iter()
+            .filter(|node| node.kind != NodeType::Container && !self.is_tolerated_failure(node)))
+        .flat_map(|node| self.workflow.tree().holders(node).map(|holder| &holder.id))
+        .collect();
         let innermost = failed
             .iter()
             .copied()
             .filter(|node| node.kind != NodeType::Container && !holders.contains(&node.id));
         let (cut_short, mut own): (Vec<_>, Vec<_>) =
-            innermost.filter(|node| !self.is_excused(node)).partition(|node| node.was_halted());
-        // Stored times are whole seconds, and a record's are not.
+            innermost.filter(|node| !self.is_tolerated_failure(node)).partition(|node| node.was_halted());
+        // Stored times are whole seconds, so the executor's record breaks ties.
         own.sort_by_cached_key(|node| {
             (node.is_in_exit_handler(), node.finished_at, self.record(node).map(|it| it.finished_at))
         });
-        let labels =
-            |nodes: &[&Node]| some(&nodes.iter().map(|node| self.outline.label(node)).collect::<Vec<_>>());
+        let labels = |nodes: &[&Node]| {
+            brief_list(&nodes.iter().map(|node| self.outline.label(node)).collect::<Vec<_>>())
+        };
         let cut_short = (!cut_short.is_empty()).then(|| format!("cut short: {}", labels(&cut_short)));
         let status = &self.workflow.status;
         // An exit handler that fails after a stop is not why the workflow did.
@@ -57,16 +59,17 @@ impl<'a> Diagnosis<'a> {
                     .about("the workflow".into())
                     .detail(cut_short)
                     .since(status.finished_at)
-                    .advise(self.look_back().filter(|_| cause == Cause::Deadline))
+                    .advise(self.suggest_timeline().filter(|_| cause == Cause::Deadline))
             }
         }
     }
 
     /// Whether the workflow went on in spite of this failure.
-    fn is_excused(&self, node: &'a Node) -> bool {
+    fn is_tolerated_failure(&self, node: &'a Node) -> bool {
         let mut inner = node;
         for holder in self.workflow.tree().holders(node) {
-            // An exit handler is named after what it follows, and is no part of that.
+            // The exit handler's name starts with the root's, but the root's success does not excuse its
+            // failure.
             if inner.node_flag.hooked && holder.name == self.workflow.name() {
                 return false;
             }
@@ -75,7 +78,7 @@ impl<'a> Diagnosis<'a> {
                 NodeType::Retry => {
                     self.workflow.tree().attempts(holder).last().is_some_and(|last| last.id != inner.id)
                 }
-                NodeType::StepGroup | NodeType::Dag => self.is_tolerated(inner, holder),
+                NodeType::StepGroup | NodeType::Dag => self.is_handled_by_template(inner, holder),
                 _ => false,
             };
             // A step group has succeeded once its daemons are up, whatever becomes of them.
@@ -90,14 +93,14 @@ impl<'a> Diagnosis<'a> {
     }
 
     /// Whether `continueOn` covers a step, or a task that depends on its failure has run.
-    fn is_tolerated(&self, step: &Node, holder: &Node) -> bool {
+    fn is_handled_by_template(&self, step: &Node, holder: &Node) -> bool {
         let nodes = &self.workflow.status.nodes;
         let Some(template) = nodes.get(&step.boundary).and_then(|scope| self.outline.template(scope)) else {
             return false;
         };
         let name = self.workflow.tree().step_name(step).unwrap_or_default();
         let tasks = || template.dag.iter().flat_map(|dag| &dag.tasks);
-        let written = template.steps.iter().flatten().flatten().chain(tasks()).find(|it| it.name == name);
+        let written = template.calls().find(|it| it.name == name);
         let covered = written.and_then(|written| written.continue_on.as_ref());
         let follows = |task: &&Step| {
             task.depends.contains(name)
@@ -116,7 +119,7 @@ impl<'a> Diagnosis<'a> {
             Cause::Disrupted(..) => {
                 Some("give it a retryStrategy, which covers disruptions under every policy".into())
             }
-            Cause::Deadline | Cause::Halted(StopReason::Deadline) => self.look_back(),
+            Cause::Deadline | Cause::Halted(StopReason::Deadline) => self.suggest_timeline(),
             Cause::Exited { code: 126 | 127, .. } => Some("check that its image has that command".into()),
             Cause::Exited { .. }
             | Cause::Completed
@@ -130,7 +133,7 @@ impl<'a> Diagnosis<'a> {
         let retry = self.workflow.tree().retry_of(node).filter(|retry| retry.phase.is_failure());
         let name = self.workflow.name();
         let gone = node.kind == NodeType::Pod && pod.is_none() && !node.host_node_name.is_empty();
-        let archived = format!("podreeve logs {name} {}", names::pod_name(name, node));
+        let stored_logs = format!("podreeve logs {name} {}", names::pod_name(name, node));
         let mut finding = Finding::new(Topic::Failure(cause.label()), &node.message)
             .about(self.outline.label(node))
             .detail(peak.map(|peak| format!("its memory peaked at {}", bytes(peak.into()))))
@@ -138,7 +141,7 @@ impl<'a> Diagnosis<'a> {
             .since(node.finished_at)
             .advise(advice)
             .advise(
-                self.suggest("its pod has gone; read its log, if that was archived", &archived)
+                self.suggest("its pod has gone; read its log, if that was archived", &stored_logs)
                     .filter(|_| gone),
             );
         if self.workflow.status.is_finished() {
@@ -146,17 +149,22 @@ impl<'a> Diagnosis<'a> {
                 finding.advise(self.suggest("run the failed steps again", &format!("podreeve retry {name}")));
         }
         let log = |pod: &Pod| {
-            Some(Lookup::Log { container: culprit(pod, &cause)?.name.clone(), pod: pod.clone().into() })
+            Some(Lookup::Log {
+                container: failed_container(pod, &cause)?.name.clone(),
+                pod: pod.clone().into(),
+            })
         };
         finding.probes.extend(pod.and_then(log));
         finding
     }
 
     fn record(&self, node: &Node) -> Option<Record> {
-        Record::from_message(&culprit(self.outline.pod(node)?, node.own_cause()?)?.terminated()?.message)
+        Record::from_message(
+            &failed_container(self.outline.pod(node)?, node.own_cause()?)?.terminated()?.message,
+        )
     }
 
-    fn look_back(&self) -> Option<String> {
+    fn suggest_timeline(&self) -> Option<String> {
         let (purpose, command) =
             ("see where the time went", format!("podreeve timeline {}", self.workflow.name()));
         match self.facts.flags {
@@ -166,8 +174,8 @@ impl<'a> Diagnosis<'a> {
     }
 }
 
-/// The container whose log may say more.
-fn culprit<'p>(pod: &'p Pod, cause: &Cause) -> Option<&'p ContainerStatus> {
+/// The container whose log is most likely to explain the failure.
+fn failed_container<'p>(pod: &'p Pod, cause: &Cause) -> Option<&'p ContainerStatus> {
     let named = match cause {
         Cause::Exited { container, .. } | Cause::OutOfMemory { container, .. } => pod.container(container),
         Cause::Fault => pod.statuses().find(|it| it.terminated().is_some_and(|end| end.exit_code != 0)),

@@ -1,4 +1,4 @@
-//! One answer to "why?", and the folding of many that are alike.
+//! One answer to "why?", and the merging of findings that say the same.
 
 use jiff::Timestamp;
 use podreeve_model::status::Reason;
@@ -20,11 +20,11 @@ pub struct Finding {
     pub since: Option<Timestamp>,
     /// What will end it.
     pub until: String,
-    pub bound: Deadline,
-    /// What a pod keeps from others.
+    pub deadline: Deadline,
+    /// The resources that a lingering pod reserves.
     pub reserves: String,
     pub advice: Vec<String>,
-    /// What is worth fetching and showing with it.
+    /// Logs and process lists that the caller should fetch and show with it.
     pub probes: Vec<Lookup>,
 }
 
@@ -90,8 +90,8 @@ impl Deadline {
 
 impl Finding {
     pub fn new(topic: Topic, what: impl Into<String>) -> Self {
-        let (subjects, details, since, until, bound, reserves, advice, probes) = Default::default();
-        Self { topic, subjects, what: what.into(), details, since, until, bound, reserves, advice, probes }
+        let (subjects, details, since, until, deadline, reserves, advice, probes) = Default::default();
+        Self { topic, subjects, what: what.into(), details, since, until, deadline, reserves, advice, probes }
     }
 
     pub fn about(mut self, subject: String) -> Self {
@@ -104,7 +104,7 @@ impl Finding {
         self
     }
 
-    /// The first time that is given stands, so give the most exact one first.
+    /// Sets the time unless one is already set, so give the most exact one first.
     pub fn since(self, time: Option<Timestamp>) -> Self {
         Self { since: self.since.or(time), ..self }
     }
@@ -113,8 +113,8 @@ impl Finding {
         Self { until: end.into(), ..self }
     }
 
-    pub fn bound(self, bound: Deadline) -> Self {
-        Self { bound, ..self }
+    pub fn deadline(self, deadline: Deadline) -> Self {
+        Self { deadline, ..self }
     }
 
     pub fn advise(mut self, advice: impl Into<Option<String>>) -> Self {
@@ -122,16 +122,16 @@ impl Finding {
         self
     }
 
-    fn absorb(&mut self, other: Self) {
+    fn merge(&mut self, other: Self) {
         self.subjects.extend(other.subjects);
         self.since = self.since.into_iter().chain(other.since).min();
-        self.bound = std::mem::take(&mut self.bound).min(other.bound);
+        self.deadline = std::mem::take(&mut self.deadline).min(other.deadline);
     }
 }
 
-/// Makes one finding of those that say the same, and of those that there is no room for. `findings`
-/// are in the order of their topics.
-pub(super) fn fold(findings: Vec<Finding>) -> Vec<Finding> {
+/// Merges findings that say the same, and merges those past [`SHOWN`] in a topic into one. `findings` must be
+/// sorted by topic.
+pub(super) fn merge_similar(findings: Vec<Finding>) -> Vec<Finding> {
     let mut folded: Vec<Finding> = Vec::new();
     for finding in findings {
         let first = folded.partition_point(|known| known.topic < finding.topic);
@@ -140,12 +140,12 @@ pub(super) fn fold(findings: Vec<Finding>) -> Vec<Finding> {
             known.probes.is_empty() && (&known.what, &known.details) == (&finding.what, &finding.details)
         };
         match shown.iter().position(same).or((shown.len() > SHOWN).then_some(SHOWN)) {
-            Some(at) => shown[at].absorb(finding),
+            Some(at) => shown[at].merge(finding),
             None if shown.len() < SHOWN => folded.push(finding),
             None => {
                 let mut rest =
                     Finding::new(finding.topic, "much as above; `podreeve get` has each step's message");
-                rest.absorb(finding);
+                rest.merge(finding);
                 folded.push(rest);
             }
         }

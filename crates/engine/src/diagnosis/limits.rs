@@ -11,8 +11,8 @@ use crate::pod::Pod;
 
 impl Diagnosis<'_> {
     /// The first deadline of a node, or with `None` of the workflow.
-    pub(super) fn bound(&self, node: Option<&Node>, pod: Option<&Pod>) -> Deadline {
-        // An exit handler has its own clock.
+    pub(super) fn deadline(&self, node: Option<&Node>, pod: Option<&Pod>) -> Deadline {
+        // The workflow's deadline does not apply to an exit handler.
         let is_exempt = node.is_some_and(Node::is_in_exit_handler);
         let whole = if is_exempt { Deadline::None } else { self.workflow_deadline() };
         let Some(node) = node.filter(|node| node.kind == NodeType::Pod) else { return whole };
@@ -36,13 +36,13 @@ impl Diagnosis<'_> {
                 backoff.and_then(|it| it.max_duration.as_deref()),
             ),
         ];
-        let bounds = limits.into_iter().filter_map(|(field, start, written)| {
+        let deadlines = limits.into_iter().filter_map(|(field, start, written)| {
             let (start, written) = (start?, written.filter(|written| !written.is_empty())?);
-            // It cannot be read if it has a tag.
+            // A duration with a tag in it is not known here.
             let duration = manifest::parse_duration(written);
             Some(duration.map_or(Deadline::Unknown, |it| after(start, it, format!("its {field} fails it"))))
         });
-        bounds.fold(whole, Deadline::min)
+        deadlines.fold(whole, Deadline::min)
     }
 
     fn workflow_deadline(&self) -> Deadline {

@@ -1,4 +1,5 @@
-//! Pods that are still there though their work is done, whoever made them. This goes by the API alone.
+//! Finds pods that still exist although their work is done, whoever created them. It uses only their API
+//! objects.
 
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::status::names;
@@ -12,11 +13,12 @@ use crate::pod::{
     ContainerStatus, Pod, Role, {self},
 };
 
-/// A pod that ends in good order is in one of these states for a few seconds too.
+/// How long a pod must have lingered to be reported, since one that ends normally does so for a few seconds
+/// too.
 pub const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
 /// Argo's container, which saves a step's outputs and ends its sidecars.
 const WAIT: &str = "wait";
-/// Some injectors put these first, where the pod's own container would be.
+/// Injected sidecars. Some injectors list them first, where the pod's main container would be.
 const INJECTED: [&str; 4] = ["istio-proxy", "linkerd-proxy", "envoy", "vault-agent"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +38,7 @@ impl Lingering {
     }
 }
 
-/// Any pod, with the little more than [`Pod`] holds that it takes to judge it.
+/// Any pod, with the few fields beyond [`Pod`] that are needed to tell whether it lingers.
 pub struct ExaminedPod {
     pub pod: Pod,
     /// The Workflow or Job that it belongs to.
@@ -63,7 +65,8 @@ pub enum OwnerKind {
 pub struct OwnerOutcome(String, Option<Timestamp>);
 
 impl Owner {
-    /// `found` is whatever has the owner's name now.
+    /// How the owner has ended, or `None` if it has not. `found` is the object that has the owner's name now,
+    /// if any.
     pub fn fate(&self, found: Option<&Value>) -> Option<OwnerOutcome> {
         let Some(status) =
             found.filter(|found| found["metadata"]["uid"] == *self.uid).map(|found| &found["status"])
@@ -101,15 +104,15 @@ impl ExaminedPod {
         })
     }
 
-    /// Why it lingers, if it does, however briefly so far. `fate` is its owner's.
-    pub fn lingers(&self, fate: Option<&OwnerOutcome>, facts: &Facts) -> Option<Finding> {
+    /// Why the pod lingers, if it does, no matter for how long so far.
+    pub fn lingers(&self, owner_outcome: Option<&OwnerOutcome>, facts: &Facts) -> Option<Finding> {
         let finding = match self.pod.metadata.deletion_timestamp {
             Some(due) if due <= facts.now => self.terminating(due, facts),
             Some(_) => return None,
             None if self.pod.is_terminal() => return None,
-            None => self.outstaying(fate, facts)?,
+            None => self.running_after_work(owner_outcome, facts)?,
         };
-        Some(self.completed(finding))
+        Some(self.with_pod_details(finding))
     }
 
     /// What there is to say of a pod that does not linger.
@@ -122,7 +125,7 @@ impl ExaminedPod {
                 Topic::Wait(podreeve_model::status::Reason::Stopping),
                 "it has been deleted, and has its grace period",
             )
-            .bound(super::Deadline::At(due, "its containers are killed".into()))
+            .deadline(super::Deadline::At(due, "its containers are killed".into()))
         } else if pod.status.phase == "Running" {
             Finding::new(Topic::Running, "its work has not ended").since(pod.status.start_time)
         } else {
@@ -130,10 +133,10 @@ impl ExaminedPod {
             Finding::new(Topic::Wait(stated.wait.reason()), stated.message)
                 .since(pod.metadata.creation_timestamp)
         };
-        self.completed(finding)
+        self.with_pod_details(finding)
     }
 
-    fn completed(&self, finding: Finding) -> Finding {
+    fn with_pod_details(&self, finding: Finding) -> Finding {
         let metadata = &self.pod.metadata;
         let mut parts = self.reserved.parts();
         if !self.pod.is_terminal() && !self.pod.spec.node_name.is_empty() {
@@ -156,7 +159,7 @@ impl ExaminedPod {
                 .advise(node)
                 .advise(self.suggest("if the node is certainly off", &force, facts))
         } else if let Some(event) = facts.refusal(&pod.metadata).filter(|_| pod.is_over()) {
-            access::refused(
+            access::refused_write(
                 new("it has been deleted and has ended, but Podreeve may not remove its finalizer".into()),
                 event,
             )
@@ -185,22 +188,22 @@ impl ExaminedPod {
         }
     }
 
-    fn outstaying(&self, fate: Option<&OwnerOutcome>, facts: &Facts) -> Option<Finding> {
+    fn running_after_work(&self, owner_outcome: Option<&OwnerOutcome>, facts: &Facts) -> Option<Finding> {
         let pod = &self.pod;
-        let fate = self.owner.as_ref().zip(fate);
-        let owner = fate
+        let owner_outcome = self.owner.as_ref().zip(owner_outcome);
+        let owner = owner_outcome
             .map(|(owner, OwnerOutcome(word, _))| format!("its {:?}, {}, is {word}", owner.kind, owner.name));
         let finding = match (self.ended_work(), owner) {
             (Some((what, since)), owner) => {
                 Finding::new(Topic::Lingering(Lingering::MainEnded), what).detail(owner).since(since)
             }
             (None, Some(owner)) => Finding::new(Topic::Lingering(Lingering::OwnerFinished), owner)
-                .since(fate.and_then(|(_, OwnerOutcome(_, time))| *time)),
+                .since(owner_outcome.and_then(|(_, OwnerOutcome(_, time))| *time)),
             (None, None) => return None,
         };
         let name = &pod.metadata.name;
         if let Some(event) = facts.refusal(&pod.metadata) {
-            return Some(access::refused(finding, event));
+            return Some(access::refused_write(finding, event));
         }
         if pod.stamp().is_some() {
             return Some(
@@ -210,7 +213,8 @@ impl ExaminedPod {
         let is_running = |status: &ContainerStatus| status.state.running.is_some();
         let waits = self.is_argos() && pod.container(WAIT).is_some_and(is_running);
         let end = format!(r#"kubectl patch pod {name} -p '{{"spec":{{"activeDeadlineSeconds":1}}}}'"#);
-        let has_job = fate.is_none() && self.owner.as_ref().is_some_and(|owner| owner.kind == OwnerKind::Job);
+        let has_job =
+            owner_outcome.is_none() && self.owner.as_ref().is_some_and(|owner| owner.kind == OwnerKind::Job);
         let ending = match has_job {
             true => "end it as Failed, for which its Job may run the work again",
             false => "end it as Failed, and keep its logs",
@@ -225,7 +229,7 @@ impl ExaminedPod {
         });
         let finding = finding
             .until("those containers exit, or someone ends the pod")
-            .bound(deadline.unwrap_or_default())
+            .deadline(deadline.unwrap_or_default())
             .advise(
                 self.suggest("see what wait is doing", &format!("kubectl logs {name} -c {WAIT}"), facts)
                     .filter(|_| waits),
@@ -239,11 +243,11 @@ impl ExaminedPod {
         self.pod.metadata.labels.contains_key(names::WORKFLOW) && self.pod.container(WAIT).is_some()
     }
 
-    /// In words and with its time, the end of the containers that do the pod's work, if others run on.
+    /// Describes how and when the main containers ended, if they have and other containers still run.
     fn ended_work(&self) -> Option<(String, Option<Timestamp>)> {
         still_running(&self.pod).filter(|_| self.restart_policy != "Always")?;
         let (mut words, mut last) = (Vec::new(), None);
-        for name in self.mains() {
+        for name in self.main_containers() {
             let end = self.pod.container(&name)?.state.terminated.as_ref();
             let end = end.filter(|end| end.exit_code == 0 || self.restart_policy == "Never")?;
             words.push(format!("{name} exited with code {}", end.exit_code));
@@ -252,8 +256,9 @@ impl ExaminedPod {
         (!words.is_empty()).then(|| (format!("{}, but the pod runs on", words.join(", ")), last))
     }
 
-    /// Kubernetes does not say which containers do a pod's work, so for others' pods this goes by custom.
-    fn mains(&self) -> Vec<String> {
+    /// The containers that do the pod's work. Kubernetes does not mark them, so for others' pods this follows
+    /// convention.
+    fn main_containers(&self) -> Vec<String> {
         let pod = &self.pod;
         if let Some(stamp) = pod.stamp() {
             // Artifacts may take any time to store.

@@ -29,7 +29,7 @@ struct Diagnosis<'a> {
     facts: &'a Facts,
 }
 
-/// What a workflow waits for or, if it has failed, what failed first. The most telling comes first.
+/// What a workflow waits for or, if it has failed, what failed first. The most important finding comes first.
 pub fn of_workflow(workflow: &Workflow, pods: &[Pod], facts: &Facts) -> Vec<Finding> {
     let diagnosis = Diagnosis { workflow, outline: Outline::new(workflow, pods), facts };
     let mut findings: Vec<_> =
@@ -39,24 +39,26 @@ pub fn of_workflow(workflow: &Workflow, pods: &[Pod], facts: &Facts) -> Vec<Find
         Some(phase) if phase.is_finished() => {}
         _ => findings.extend(
             [
-                diagnosis.unwritten().or_else(|| diagnosis.absent_controller()),
+                diagnosis.refused_status_write().or_else(|| diagnosis.absent_controller()),
                 diagnosis.own_wait(),
-                diagnosis.unstarted(),
+                diagnosis.unstarted_steps(),
             ]
             .into_iter()
             .flatten(),
         ),
     }
     findings.sort_by_key(|finding| finding.topic);
-    finding::fold(findings)
+    finding::merge_similar(findings)
 }
 
 /// As [`of_workflow`], for the one step that has this pod.
 pub fn of_step(workflow: &Workflow, pod: &Pod, facts: &Facts) -> Vec<Finding> {
     let diagnosis = Diagnosis { workflow, outline: Outline::new(workflow, std::slice::from_ref(pod)), facts };
     let Some(node) = diagnosis.outline.node_of(pod) else { return Vec::new() };
-    let absent =
-        diagnosis.unwritten().or_else(|| diagnosis.absent_controller()).filter(|_| !node.phase.is_finished());
+    let absent = diagnosis
+        .refused_status_write()
+        .or_else(|| diagnosis.absent_controller())
+        .filter(|_| !node.phase.is_finished());
     let failure = node.phase.is_failure().then(|| diagnosis.failure_of(node));
     [absent, diagnosis.step(node), failure].into_iter().flatten().collect()
 }
@@ -64,7 +66,7 @@ pub fn of_step(workflow: &Workflow, pod: &Pod, facts: &Facts) -> Vec<Finding> {
 impl Diagnosis<'_> {
     fn step(&self, node: &Node) -> Option<Finding> {
         let finding = match (node.kind, self.outline.pod(node)) {
-            // Its steps template has the same message, and a container its pod's fate.
+            // A step group only repeats its template's message, and a container only repeats its pod's.
             (NodeType::StepGroup | NodeType::Container, _) => None,
             (NodeType::Pod, Some(pod)) if let Some(event) = self.facts.refusal(&pod.metadata) => {
                 let what = if pod.is_over() {
@@ -81,21 +83,23 @@ impl Diagnosis<'_> {
         finding.map(|finding| finding.about(self.outline.label(node)))
     }
 
-    /// What the node waits for, unless another finding says it better.
+    /// What the node waits for, unless another finding already covers that.
     fn stated_wait(&self, node: &Node, pod: Option<&Pod>) -> Option<Finding> {
         match node.stated_wait() {
             Some(stated) if stated.wait == Wait::WorkflowSuspended => None,
             Some(StatedWait { wait: Wait::Containers { .. }, .. }) if self.has_pod_left() => None,
-            Some(_) if self.outline.passes_on_message(node) => None,
+            Some(_) if self.outline.repeats_inner_message(node) => None,
             Some(stated) => Some(self.explain(&stated, Some(node), pod)),
-            None if node.kind == NodeType::Pod && node.phase == Phase::Running => Some(self.podless(node)),
+            None if node.kind == NodeType::Pod && node.phase == Phase::Running => {
+                Some(self.missing_pod(node))
+            }
             None if node.message.is_empty() || node.daemoned => None,
-            // Another controller's words, or a later Podreeve's.
+            // The message was written by another controller, or by a later release of Podreeve.
             None => Some(Finding::new(Topic::Other, &node.message).since(node.started_at)),
         }
     }
 
-    fn unwritten(&self) -> Option<Finding> {
+    fn refused_status_write(&self) -> Option<Finding> {
         let what = "its status cannot be written, so no step starts, and what follows may be stale";
         Some(access::finding(what, self.facts.refusal(&self.workflow.metadata)?).about("the workflow".into()))
     }
@@ -121,7 +125,7 @@ impl Diagnosis<'_> {
     }
 
     /// The steps that have no node yet, as far as their templates tell.
-    fn unstarted(&self) -> Option<Finding> {
+    fn unstarted_steps(&self) -> Option<Finding> {
         let mut finding = Finding::new(Topic::Later, "its turn has not come")
             .until("the steps before it have ended, and no limit or suspension holds it back");
         let (tree, nodes) = (self.workflow.tree(), self.workflow.status.nodes.values());

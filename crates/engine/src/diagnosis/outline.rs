@@ -1,4 +1,4 @@
-//! Finding one's way in a stored workflow: a node's name for people, its template, its pod and its holders.
+//! Looks up what the diagnosis and the timeline need about a node: its label, its template and its pod.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -7,14 +7,14 @@ use podreeve_model::manifest::{
     Template, {self},
 };
 use podreeve_model::status::{Node, NodeType, Workflow, short_name};
-use podreeve_model::text::{numbered, printable};
+use podreeve_model::text::{natural_sort_key, printable};
 
 use crate::pod::Pod;
 
 pub struct Outline<'a> {
     workflow: &'a Workflow,
     pods: HashMap<&'a str, &'a Pod>,
-    /// Each message of an unfinished node that holds others, with the id of its boundary.
+    /// The message of each loop and each retry, with the id of its boundary.
     inner_messages: HashSet<(&'a str, &'a str)>,
 }
 
@@ -36,10 +36,10 @@ impl<'a> Outline<'a> {
         Self { workflow, pods, inner_messages }
     }
 
-    /// By their start, and `item(2)` before `item(10)`.
+    /// Every node, ordered by start time and then by name, with `item(2)` before `item(10)`.
     pub fn in_order(&self) -> Vec<&'a Node> {
         let mut nodes: Vec<_> = self.workflow.status.nodes.values().collect();
-        nodes.sort_by_cached_key(|node| (node.started_at, numbered(&node.name)));
+        nodes.sort_by_cached_key(|node| (node.started_at, natural_sort_key(&node.name)));
         nodes
     }
 
@@ -74,11 +74,12 @@ impl<'a> Outline<'a> {
     }
 
     /// Whether its message is only that of a loop or a retry within it.
-    pub fn passes_on_message(&self, node: &Node) -> bool {
+    pub fn repeats_inner_message(&self, node: &Node) -> bool {
         self.inner_messages.contains(&(node.id.as_str(), node.message.as_str()))
     }
 
-    /// As written, with its tags. An inline template is not found.
+    /// The node's template with `templateDefaults` merged in and its tags unreplaced. `None` for an inline
+    /// template.
     pub fn template(&self, node: &Node) -> Option<Cow<'a, Template>> {
         let (spec, written) = (self.workflow.running_spec()?, self.workflow.template_of(node)?);
         match &spec.template_defaults {

@@ -12,7 +12,8 @@ use crate::pod::{
 };
 
 impl Diagnosis<'_> {
-    /// The pod comes first, since the node's message is no newer than the controller's last write.
+    /// The finding for a step that has a pod. The pod's state takes priority, since the node's message is
+    /// only as fresh as the controller's last write.
     pub(super) fn step_with_pod(&self, node: &Node, pod: &Pod) -> Option<Finding> {
         let (wait, is_local) = (&node.wait, self.facts.flags == SuggestedFlags::Local);
         let mut finding = match (node.phase.is_finished(), self.facts.hosts.unready_since(pod)) {
@@ -23,21 +24,21 @@ impl Diagnosis<'_> {
                 let stated = node.stated_wait().filter(|stated| stated.wait.reason() == Reason::Node);
                 return Some(self.on_unready_node(&pod.spec.node_name, stated.as_ref(), Some(since)));
             }
-            (true, None) => self.outlived(node, pod),
+            (true, None) => self.pod_outlives_step(node, pod),
             (false, None) if pod.is_deleted() => self.stopping(Some(node), Some(pod)),
             (false, None) => match wait {
                 // A local run's record of its pods is ahead of that of its nodes.
                 _ if is_local && node.phase == Phase::Pending && node.held_at().is_none() => {
                     self.running(node, pod)
                 }
-                // Nothing is written for the pod's mere existence.
+                // The controller does not write the status just to say that the pod now exists.
                 Some(Wait::Uncreated) => self.explain(&pod::waiting_reason(pod), Some(node), Some(pod)),
                 None if node.phase == Phase::Running => self.running(node, pod),
                 _ => self.stated_wait(node, Some(pod))?,
             },
         };
         if !is_local && finding.topic != Topic::Wait(Reason::Hold) {
-            finding.probes = process_probes(pod);
+            finding.probes = process_lookups(pod);
         }
         Some(finding)
     }
@@ -57,11 +58,11 @@ impl Diagnosis<'_> {
         finding
             .detail(Some(node.message.clone()).filter(|_| node.phase == Phase::Running))
             .since(starts.min().or(node.started_at))
-            .bound(self.bound(Some(node), Some(pod)))
+            .deadline(self.deadline(Some(node), Some(pod)))
             .advise(self.suggest("follow its log", &logs))
     }
 
-    pub(super) fn podless(&self, node: &Node) -> Finding {
+    pub(super) fn missing_pod(&self, node: &Node) -> Finding {
         Finding::new(Topic::Other, "it has started, and its pod cannot be seen")
             .since(node.started_at)
             .until("its command exits, or the controller finds that the pod has gone")
@@ -71,7 +72,7 @@ impl Diagnosis<'_> {
         let wait = &stated.wait;
         let new = |reason, what: &str| Finding::new(Topic::Wait(reason), what);
         let pulling = pod.and_then(|pod| self.facts.pulls(pod).into_iter().find(|pull| pull.ended.is_none()));
-        let said = match wait {
+        let error_message = match wait {
             Wait::Kubernetes { .. } => Some(stated.message.clone()),
             _ => pod.and_then(|pod| self.last_warning(pod)),
         };
@@ -120,7 +121,7 @@ impl Diagnosis<'_> {
         let describe = |pod: &Pod| {
             self.suggest("see the pod's Events", &format!("kubectl describe pod {}", pod.metadata.name))
         };
-        finding.detail(said).since(scheduling).advise(pod.and_then(describe))
+        finding.detail(error_message).since(scheduling).advise(pod.and_then(describe))
     }
 
     pub(super) fn stopping(&self, node: Option<&Node>, pod: Option<&Pod>) -> Finding {
@@ -130,12 +131,12 @@ impl Diagnosis<'_> {
             )
         });
         let deleted = pod.and_then(|pod| pod.metadata.deletion_timestamp?.checked_sub(grace?).ok());
-        let (why, since) = match (self.stop_reason(), self.bound(node, pod)) {
+        let (why, since) = match (self.stop_reason(), self.deadline(node, pod)) {
             (Some(StopReason::Stop), _) if !node.is_some_and(Node::is_in_exit_handler) => {
-                ("the workflow has been stopped".into(), self.announced(STOPPING))
+                ("the workflow has been stopped".into(), self.last_event_time(STOPPING))
             }
             (Some(StopReason::Terminate), _) => {
-                ("the workflow has been terminated".into(), self.announced(STOPPING))
+                ("the workflow has been terminated".into(), self.last_event_time(STOPPING))
             }
             (_, Deadline::At(time, what)) if time <= self.facts.now => (what, Some(time)),
             _ if deleted.is_some() => ("its pod has been deleted".into(), deleted),
@@ -149,14 +150,14 @@ impl Diagnosis<'_> {
         finding
             .detail(still_running(pod))
             .until(format!("its processes exit, or are killed {grace:#} after the stop signal"))
-            .bound(since.map_or(Deadline::Unknown, |since| after(since, grace, "they are killed")))
+            .deadline(since.map_or(Deadline::Unknown, |since| after(since, grace, "they are killed")))
             .advise(
                 "make the command exit on its stop signal, or lower terminationGracePeriodSeconds".to_owned(),
             )
     }
 
     /// The step has ended, and its pod has not.
-    fn outlived(&self, node: &Node, pod: &Pod) -> Finding {
+    fn pod_outlives_step(&self, node: &Node, pod: &Pod) -> Finding {
         let finding = Finding::new(Topic::Wait(Reason::Stopping), "it has ended, but its pod has not")
             .detail(still_running(pod))
             .since(node.finished_at);
@@ -172,10 +173,10 @@ impl Diagnosis<'_> {
             .until(format!(
                 "its containers exit, or the kubelet kills them {grace:#} after their stop signal"
             ))
-            .bound(node.finished_at.map_or(Deadline::Unknown, |end| after(end, grace, "they are killed")))
+            .deadline(node.finished_at.map_or(Deadline::Unknown, |end| after(end, grace, "they are killed")))
     }
 
-    /// `stated` is what the controller has made of it, if it has seen it yet.
+    /// `stated` is the wait that the controller has stored, if it has noticed the unready node yet.
     pub(super) fn on_unready_node(
         &self,
         host: &str,
@@ -183,7 +184,7 @@ impl Diagnosis<'_> {
         since: Option<Timestamp>,
     ) -> Finding {
         let given_up = "the node is back, or the attempt is given up. A retryStrategy then starts another";
-        let (until, bound) = match stated.map(|stated| &stated.wait) {
+        let (until, deadline) = match stated.map(|stated| &stated.wait) {
             Some(Wait::NodeNotReady { until, .. }) => {
                 (given_up, Deadline::At(*until, "the attempt is given up".into()))
             }
@@ -194,9 +195,9 @@ impl Diagnosis<'_> {
             Some(_) => ("the node is back, or the pod is deleted or stopped", Deadline::Unknown),
             None => {
                 let known = self.facts.node_lost_seconds;
-                let patience = SignedDuration::from_secs(known.unwrap_or(NODE_LOST_SECONDS).into());
+                let timeout = SignedDuration::from_secs(known.unwrap_or(NODE_LOST_SECONDS).into());
                 let caveat = if known.is_some() { "" } else { ", if nodeLostSeconds has its default" };
-                let due = |since| after(since, patience, format!("the attempt is given up{caveat}"));
+                let due = |since| after(since, timeout, format!("the attempt is given up{caveat}"));
                 (given_up, since.map_or(Deadline::Unknown, due))
             }
         };
@@ -207,7 +208,7 @@ impl Diagnosis<'_> {
         .detail(stated.map(|stated| stated.message.clone()))
         .since(since)
         .until(until)
-        .bound(bound)
+        .deadline(deadline)
         .advise(self.facts.flags.suggest(
             "see the node",
             &format!("kubectl describe node {host}"),
@@ -218,7 +219,7 @@ impl Diagnosis<'_> {
     pub(super) fn last_warning(&self, pod: &Pod) -> Option<String> {
         let scheduled = !pod.spec.node_name.is_empty();
         let mut events = self.facts.events_of(&pod.metadata.uid);
-        // One that a pull or a start has followed is over.
+        // Only the latest Event counts: a warning that a pull or a start has followed no longer applies.
         let warning = events.rfind(|event| !(scheduled && event.reason == "FailedScheduling"));
         let warning = warning.filter(|event| event.warning)?;
         Some(format!("{}: {}", warning.reason, warning.message))
@@ -234,8 +235,9 @@ pub(super) fn still_running(pod: &Pod) -> Option<String> {
     (!names.is_empty()).then(|| format!("containers that still run: {}", names.join(", ")))
 }
 
-/// Only a container that runs under the executor can be asked. The helper holds nothing of the user's.
-fn process_probes(pod: &Pod) -> Vec<Lookup> {
+/// Only a container that runs under the executor can list its processes. The helper runs nothing of the
+/// user's.
+fn process_lookups(pod: &Pod) -> Vec<Lookup> {
     let roles = pod.stamp().unwrap_or_default().roles;
     let wrapped =
         running_containers(pod).filter(|name| roles.get(*name).is_some_and(|role| *role != Role::Helper));

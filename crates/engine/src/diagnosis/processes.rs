@@ -1,4 +1,4 @@
-//! What a look into a step's containers shows.
+//! Shows the processes that were found in a step's containers.
 
 use podreeve_model::status::Reason;
 use podreeve_model::text::bytes;
@@ -7,7 +7,7 @@ use podreeve_protocol::{Inspection, Process, ProcessState, Reaction};
 use super::{Finding, Lookup, Topic};
 use crate::pod::Role;
 
-/// The most that are shown of one container's.
+/// The most processes that are shown for one container.
 const SHOWN: usize = 20;
 
 /// One line for each process, below its parent.
@@ -62,12 +62,13 @@ fn notes(process: &Process, signal: &str) -> Vec<String> {
     reaction.into_iter().chain(state).chain(usage).collect()
 }
 
-/// Corrects a step that is said to run, if its command has gone. `seen` goes with its probes.
+/// Corrects a "running" finding if the step's command has in fact ended. `seen` has the result of each of the
+/// finding's look-ups.
 ///
 /// The controller cannot tell this from a command that runs on, if the channel broke after the start.
 pub fn reconsider(finding: &mut Finding, seen: &[Option<&Inspection>]) {
-    let is_idle = |(probe, seen): (&Lookup, &Option<&Inspection>)| {
-        let Lookup::Processes { pod, container } = probe else { return None };
+    let is_idle = |(lookup, seen): (&Lookup, &Option<&Inspection>)| {
+        let Lookup::Processes { pod, container } = lookup else { return None };
         let roles = pod.stamp()?.roles;
         // Artifacts are copied within the executor, which may take any time.
         let is_main =
@@ -82,7 +83,7 @@ pub fn reconsider(finding: &mut Finding, seen: &[Option<&Inspection>]) {
         finding.until =
             "the executor reaches the controller. After ten minutes it gives up, and the step is an Error"
                 .into();
-        (finding.since, finding.bound) = Default::default();
-        finding.advice = vec![super::waits::OPEN_THE_CHANNEL.into()];
+        (finding.since, finding.deadline) = Default::default();
+        finding.advice = vec![super::waits::CHANNEL_ADVICE.into()];
     }
 }

@@ -1,4 +1,4 @@
-//! What a pod keeps from others for as long as it has not ended.
+//! The resources that a pod reserves until it has ended.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use serde_json::Value;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reserved {
     amounts: BTreeMap<String, u128>,
-    claims: Vec<String>,
+    volume_claims: Vec<String>,
 }
 
 impl Reserved {
@@ -32,9 +32,9 @@ impl Reserved {
         all.combine(&starting, u128::max);
         all.amounts.extend(requests(spec).amounts);
         all.add(&Self::read(&spec["overhead"]));
-        let claims =
+        let volume_claims =
             list("volumes").filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
-        all.claims = claims.map(String::from).collect();
+        all.volume_claims = volume_claims.map(String::from).collect();
         all
     }
 
@@ -42,10 +42,10 @@ impl Reserved {
         let amounts = requests.as_object().into_iter().flatten();
         let amounts =
             amounts.filter_map(|(name, amount)| Some((name.clone(), quantity_millis(amount.as_str()?)?)));
-        Self { amounts: amounts.filter(|(_, amount)| *amount > 0).collect(), claims: Vec::new() }
+        Self { amounts: amounts.filter(|(_, amount)| *amount > 0).collect(), volume_claims: Vec::new() }
     }
 
-    /// Claims are not added.
+    /// Adds the other's amounts. Its PersistentVolumeClaims are not added.
     pub fn add(&mut self, other: &Self) {
         self.combine(other, u128::saturating_add);
     }
@@ -64,7 +64,7 @@ impl Reserved {
             _ if name.starts_with("hugepages-") => format!("{} {name}", bytes(millis / 1000)),
             _ => format!("{} {name}", *millis as f64 / 1000.0),
         });
-        amounts.chain(self.claims.iter().map(|claim| format!("claim {claim}"))).collect()
+        amounts.chain(self.volume_claims.iter().map(|claim| format!("claim {claim}"))).collect()
     }
 }
 

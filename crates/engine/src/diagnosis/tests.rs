@@ -58,20 +58,23 @@ fn a_crowd_of_steps_is_a_few_findings_that_leave_none_out() {
         found,
         [("quota", 500), ("image", 1), ("image", 1), ("image", 1), ("image", 1), ("image", 496)]
     );
-    assert_eq!(podreeve_model::text::some(&findings[0].subjects), "s(0), s(1), s(2) and 497 more");
+    assert_eq!(podreeve_model::text::brief_list(&findings[0].subjects), "s(0), s(1), s(2) and 497 more");
 }
 
 #[test]
 fn the_first_deadline_bounds_a_wait_and_none_is_claimed_that_cannot_be_read() {
-    let bound = |work| {
+    let deadline = |work| {
         let waiting = workflow(work, [("a".into(), "Pending", Wait::Unscheduled.to_string())]);
-        of_workflow(&waiting, &[], &facts(5)).remove(0).bound
+        of_workflow(&waiting, &[], &facts(5)).remove(0).deadline
     };
     let both = json!({"name": "work", "timeout": "1h", "pendingTimeout": "90"});
-    assert_eq!(bound(both), Deadline::At(at(90), "its pendingTimeout fails it".into()));
-    assert_eq!(bound(json!({"name": "work"})), Deadline::None);
-    assert_eq!(bound(json!({"name": "work", "timeout": "{{inputs.parameters.limit}}"})), Deadline::Unknown);
-    assert_eq!(bound(json!({"name": "another"})), Deadline::Unknown);
+    assert_eq!(deadline(both), Deadline::At(at(90), "its pendingTimeout fails it".into()));
+    assert_eq!(deadline(json!({"name": "work"})), Deadline::None);
+    assert_eq!(
+        deadline(json!({"name": "work", "timeout": "{{inputs.parameters.limit}}"})),
+        Deadline::Unknown
+    );
+    assert_eq!(deadline(json!({"name": "another"})), Deadline::Unknown);
 }
 
 #[test]

@@ -4,19 +4,19 @@ use jiff::Timestamp;
 use podreeve_model::status::names::SUSPENDED;
 use podreeve_model::status::{AccessProblem, Lock, Node, StatedWait, WHOLE_WORKFLOW, Wait, names};
 
-use super::access::put_off;
+use super::access::failed_request;
 use super::limits::after;
 use super::{Deadline, Diagnosis, Finding, SuggestedFlags, Topic};
 use crate::pod::Pod;
 
-pub(super) const OPEN_THE_CHANNEL: &str =
+pub(super) const CHANNEL_ADVICE: &str =
     "let its pod reach the controller's Service, on port 443, and the controller's pods, on 8443";
 
 impl Diagnosis<'_> {
     /// With no `node`, it is the workflow that waits.
     pub(super) fn explain(&self, stated: &StatedWait, node: Option<&Node>, pod: Option<&Pod>) -> Finding {
-        let (wait, said, bound) = (&stated.wait, stated.detail(), self.bound(node, pod));
-        let new = |what: &str| Finding::new(Topic::Wait(wait.reason()), what).bound(bound.clone());
+        let (wait, error_message, deadline) = (&stated.wait, stated.detail(), self.deadline(node, pod));
+        let new = |what: &str| Finding::new(Topic::Wait(wait.reason()), what).deadline(deadline.clone());
         let name = self.workflow.name();
         let resume = || match self.facts.flags {
             SuggestedFlags::Local => Some("answer the question that `podreeve run` asks".into()),
@@ -34,7 +34,7 @@ impl Diagnosis<'_> {
                 .advise("see to the namespace's label workflows.argoproj.io/parallelism-limit".to_owned()),
             Wait::Unadmitted => new(&stated.message).until("the controller has put it in its queue"),
             Wait::ArgoController => new(&format!("{wait}, so no step starts"))
-                .detail(said.to_owned())
+                .detail(error_message.to_owned())
                 .until("there is no more sign of that controller")
                 .advise("stop it, or give one of the two controllers another instanceID".to_owned()),
             Wait::WorkflowSlot { limit } | Wait::TemplateSlot { limit } => {
@@ -51,14 +51,14 @@ impl Diagnosis<'_> {
             }
             Wait::WorkflowSuspended => {
                 let finding = new("the workflow is suspended, so no step starts").until("it is resumed");
-                return finding.since(self.announced(SUSPENDED)).advise(resume());
+                return finding.since(self.last_event_time(SUSPENDED)).advise(resume());
             }
             Wait::Resume => {
                 new("it is a suspend step with no duration").until("it is resumed").advise(resume())
             }
             Wait::Timer { until } => new("it is a suspend step")
                 .until("its duration has passed, or it is resumed")
-                .bound(Deadline::At(*until, "its duration has passed".into()).min(bound.clone()))
+                .deadline(Deadline::At(*until, "its duration has passed".into()).min(deadline.clone()))
                 .advise(self.suggest("go on now", &format!("podreeve resume {name}"))),
             Wait::Backoff { pause } => {
                 let last = node.and_then(|retry| self.workflow.tree().attempts(retry).last());
@@ -71,29 +71,31 @@ impl Diagnosis<'_> {
                 .detail(last.map(|last| last.message.clone()))
                 .since(failed)
                 .until("that time has passed")
-                .bound(due.min(bound.clone()))
+                .deadline(due.min(deadline.clone()))
                 .advise(self.suggest("read the attempts' logs", &format!("podreeve logs {name}")))
             }
             Wait::LockTaken { lock, .. } | Wait::LockSize { lock } | Wait::LockClaimed { lock } => {
-                self.locked_out(new(&format!("it needs the lock {lock}")), lock, node)
+                self.lock_wait(new(&format!("it needs the lock {lock}")), lock, node)
             }
 
             Wait::CreateRefused { trouble: AccessProblem::Quota } => {
-                self.over_quota(new("a ResourceQuota has no room for its pod"), said)
+                self.over_quota(new("a ResourceQuota has no room for its pod"), error_message)
             }
             Wait::ErrandFailed { action, trouble: AccessProblem::Quota } => {
-                self.over_quota(new(&format!("a ResourceQuota has no room to {action}")), said)
+                self.over_quota(new(&format!("a ResourceQuota has no room to {action}")), error_message)
             }
-            Wait::CreateRefused { trouble } | Wait::Search { trouble } => {
-                put_off(new("the API server has put off the request for its pod"), *trouble, said)
-            }
+            Wait::CreateRefused { trouble } | Wait::Search { trouble } => failed_request(
+                new("the API server has put off the request for its pod"),
+                *trouble,
+                error_message,
+            ),
             Wait::ErrandFailed { action, trouble } => {
-                put_off(new(&format!("the controller cannot yet {action}")), *trouble, said)
+                failed_request(new(&format!("the controller cannot yet {action}")), *trouble, error_message)
             }
-            Wait::LockUnreadable { lock, trouble } => put_off(
+            Wait::LockUnreadable { lock, trouble } => failed_request(
                 new(&format!("the controller cannot yet read the size of the lock {lock}")),
                 *trouble,
-                said,
+                error_message,
             ),
             Wait::Errand { action } => {
                 new(&format!("the controller is about to {action}")).until("the API server answers")
@@ -120,13 +122,13 @@ impl Diagnosis<'_> {
                 let rights =
                     "check the image's name, and let the controller read its pull secrets or its registry";
                 new(&format!("it has no command, and the entrypoint of {image} cannot yet be looked up"))
-                    .detail(said.to_owned())
+                    .detail(error_message.to_owned())
                     .until("a look-up succeeds. It is made again by itself, and uses no retry")
                     .advise((*trouble == AccessProblem::Rights).then(|| rights.to_owned()))
                     .advise("give it a command, or list the image in the controller's ConfigMap".to_owned())
             }
             Wait::Unscheduled | Wait::Initializing | Wait::InitContainer { .. } | Wait::Kubernetes { .. } => {
-                self.unstarted_pod(stated, pod).bound(bound.clone())
+                self.unstarted_pod(stated, pod).deadline(deadline.clone())
             }
 
             Wait::Ready => new("it is a daemon, and its readinessProbe has not passed")
@@ -144,14 +146,14 @@ impl Diagnosis<'_> {
             Wait::Unheard => new("it has started, but its executor cannot reach the controller")
                 .detail("outputs past 3 KiB will wait for up to ten minutes, and then fail it".to_owned())
                 .until("it gets through, or ends with outputs that the kubelet can carry")
-                .advise(OPEN_THE_CHANNEL.to_owned())
+                .advise(CHANNEL_ADVICE.to_owned())
                 .advise(self.suggest("look for what blocks that", "kubectl get networkpolicies")),
             Wait::Storing => {
                 new("its command has ended, and its artifacts are being stored").until("the upload ends")
             }
             Wait::UnreadableHolds => {
                 new("the workflow's holds cannot be read, and one may be meant for it")
-                    .detail(said.to_owned())
+                    .detail(error_message.to_owned())
                     .until("the annotation podreeve.dev/holds is corrected or removed")
                     .advise(self.suggest(
                         "remove it",
@@ -169,7 +171,7 @@ impl Diagnosis<'_> {
                 // When the hold began is not stored.
                 return new(&what)
                     .until("it is released, or the hold expires")
-                    .bound(Deadline::At(*until, "the hold expires".into()).min(bound.clone()))
+                    .deadline(Deadline::At(*until, "the hold expires".into()).min(deadline.clone()))
                     .advise(debug("--shell").and_then(|command| self.suggest("look inside", &command)))
                     .advise(debug("--release").and_then(|command| self.suggest("let it go on", &command)));
             }
@@ -182,12 +184,12 @@ impl Diagnosis<'_> {
             Wait::Stopping => return self.stopping(node, pod),
             Wait::Closing => {
                 return new("it has its result, and is stopping what still runs in it")
-                    .bound(Deadline::Unknown)
+                    .deadline(Deadline::Unknown)
                     .until("those steps and daemons have ended");
             }
             Wait::Containers { step } => {
                 return new(&format!("containers of {step} may still run"))
-                    .bound(Deadline::Unknown)
+                    .deadline(Deadline::Unknown)
                     .until("the kubelet says that they have ended");
             }
         };
@@ -195,17 +197,18 @@ impl Diagnosis<'_> {
     }
 
     fn over_quota(&self, finding: Finding, refusal: &str) -> Finding {
-        // What comes before that names one pod, which may be another step's.
-        let said = refusal.split_once("is forbidden: ").map_or(refusal, |(_, said)| said);
+        // The start of the API server's message names one pod, which may be another step's.
+        let error_message =
+            refusal.split_once("is forbidden: ").map_or(refusal, |(_, error_message)| error_message);
         finding
-            .detail(said.to_owned())
+            .detail(error_message.to_owned())
             .until("the quota has room. The request is made again every few seconds, and uses no retry")
             .advise(self.suggest("see what is used", "kubectl describe resourcequota"))
             .advise(self.suggest("find pods that hold it for nothing", "podreeve why --lingering"))
     }
 
-    fn locked_out(&self, finding: Finding, lock: &str, node: Option<&Node>) -> Finding {
-        let claim = self.workflow.state.claims.get(node.map_or(WHOLE_WORKFLOW, |node| &node.id));
+    fn lock_wait(&self, finding: Finding, lock: &str, node: Option<&Node>) -> Finding {
+        let request = self.workflow.state.claims.get(node.map_or(WHOLE_WORKFLOW, |node| &node.id));
         let held = self.facts.holders.iter().find(|(held, _)| held.to_string() == lock);
         let (own, holders) = (&self.workflow.metadata, held.map_or(&[][..], |(_, holders)| holders));
         let others = holders.iter().filter_map(|holder| holder.split_once('/'));
@@ -217,9 +220,9 @@ impl Diagnosis<'_> {
         finding
             .detail(
                 (!holders.is_empty())
-                    .then(|| format!("held by workflow {}", podreeve_model::text::some(holders))),
+                    .then(|| format!("held by workflow {}", podreeve_model::text::brief_list(holders))),
             )
-            .since(claim.and_then(|claim| claim.since))
+            .since(request.and_then(|request| request.since))
             .until("a holder ends, and no claim of a higher priority or greater age is waiting")
             .advise(other.and_then(|(namespace, name)| {
                 self.facts.flags.suggest(
@@ -231,8 +234,8 @@ impl Diagnosis<'_> {
             .advise(size)
     }
 
-    /// When the controller last told of this, if that Event is still there.
-    pub(super) fn announced(&self, reason: &str) -> Option<Timestamp> {
+    /// When the controller last recorded an Event with this reason, if that Event still exists.
+    pub(super) fn last_event_time(&self, reason: &str) -> Option<Timestamp> {
         self.facts
             .events_of(&self.workflow.metadata.uid)
             .rfind(|event| event.reason == reason)

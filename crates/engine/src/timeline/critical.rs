@@ -7,10 +7,10 @@ use podreeve_model::status::{Node, NodeTree, RunningOrder, Workflow};
 
 use super::is_attempt;
 
-/// An attempt follows what it waited for within this long, as stored times go.
-const PROMPT: SignedDuration = SignedDuration::from_secs(1);
+/// An attempt that starts within this time of another's end is taken to have waited for it.
+const MAX_GAP: SignedDuration = SignedDuration::from_secs(1);
 
-struct Graph<'a> {
+struct WaitGraph<'a> {
     /// The nodes that have each as a child: those that hold it, and those that it comes after.
     parents: HashMap<&'a str, Vec<&'a Node>>,
     /// Each attempt's end, more exact than its node's.
@@ -27,7 +27,7 @@ pub(super) fn path<'a>(workflow: &'a Workflow, attempts: Vec<(&'a Node, Timestam
         node.children.iter().for_each(|child| parents.entry(child.as_str()).or_default().push(node));
     }
     let ends = attempts.iter().map(|(node, end)| (node.id.as_str(), *end)).collect();
-    let mut graph = Graph { parents, ends, by_end: Vec::new(), tree: workflow.tree() };
+    let mut graph = WaitGraph { parents, ends, by_end: Vec::new(), tree: workflow.tree() };
     let mut by_end: Vec<_> = attempts.iter().map(|(node, _)| *node).filter(|node| !is_daemon(node)).collect();
     let running_order = RunningOrder::of(&workflow.status.nodes);
     by_end.sort_by_key(|node| (graph.end(node), node.started_at, running_order.rank(node)));
@@ -44,8 +44,9 @@ fn is_daemon(node: &Node) -> bool {
     !node.pod_ip.is_empty()
 }
 
-impl<'a> Graph<'a> {
-    /// The stored end comes first, since the next step does not wait for a pod's last container.
+impl<'a> WaitGraph<'a> {
+    /// A sort key for when an attempt ended. The stored time comes first, since the next step does not wait
+    /// for a pod's last container.
     fn end(&self, node: &Node) -> (Timestamp, Option<Timestamp>) {
         let stored = node.finished_at.filter(|_| node.phase.is_finished());
         (stored.unwrap_or(Timestamp::MAX), self.ends.get(node.id.as_str()).copied())
@@ -56,16 +57,17 @@ impl<'a> Graph<'a> {
         let (daemons, steps): (Vec<_>, Vec<_>) =
             self.attempts_before(node).into_iter().partition(|it| is_daemon(it));
         let last = steps.into_iter().max_by_key(|step| self.end(step));
-        let follows = |since: Timestamp| start.duration_since(since) <= PROMPT;
+        let follows = |since: Timestamp| start.duration_since(since) <= MAX_GAP;
         let ready_at =
             last.map_or_else(|| self.tree.holders(node).last()?.started_at, |last| Some(self.end(last).0));
-        if last.is_some() && (ready_at.is_some_and(follows) || self.earlier_try(node).is_some()) {
+        if last.is_some() && (ready_at.is_some_and(follows) || self.previous_attempt(node).is_some()) {
             return last;
         }
         if let Some(daemon) = daemons.into_iter().max_by_key(|daemon| daemon.started_at) {
             return Some(daemon);
         }
-        // No edge shows the wait for a slot, or an exit handler's. What ended just then has ended that.
+        // No edge shows a wait for a parallelism slot, or an exit handler's wait. Assume that it waited for
+        // the attempt that ended just before it started.
         let is_late = node.is_in_exit_handler() || !ready_at.is_none_or(follows);
         let ended = &self.by_end[..self.by_end.partition_point(|other| self.end(other).0 <= start)];
         let freed = ended.iter().rfind(|other| !path.contains(other.id.as_str()));
@@ -76,7 +78,7 @@ impl<'a> Graph<'a> {
     fn attempts_before(&self, node: &'a Node) -> Vec<&'a Node> {
         let (mut found, mut seen, mut stack) = (Vec::new(), HashSet::new(), vec![node]);
         while let Some(next) = stack.pop() {
-            let earlier = self.earlier_try(next).map(|earlier| self.last_within(earlier));
+            let earlier = self.previous_attempt(next).map(|earlier| self.last_within(earlier));
             let parents = self.parents.get(next.id.as_str()).filter(|_| earlier.is_none());
             for parent in parents.into_iter().flatten().copied().chain(earlier.into_iter().flatten()) {
                 if seen.insert(&parent.id) {
@@ -87,8 +89,8 @@ impl<'a> Graph<'a> {
         found
     }
 
-    /// No edge joins one try to the next.
-    fn earlier_try(&self, node: &'a Node) -> Option<&'a Node> {
+    /// The attempt before this one under the same Retry node. No edge joins the two.
+    fn previous_attempt(&self, node: &'a Node) -> Option<&'a Node> {
         let retry = self.tree.retry_of(node)?;
         self.tree.attempts(retry).take_while(|attempt| attempt.id != node.id).last()
     }

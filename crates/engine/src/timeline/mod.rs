@@ -19,7 +19,7 @@ pub struct Timeline {
     pub phase: Phase,
     pub start: Timestamp,
     pub end: Timestamp,
-    /// By their start.
+    /// Ordered by start time.
     pub attempts: Vec<Attempt>,
 }
 
@@ -66,7 +66,7 @@ impl Timeline {
         let starts = [workflow.metadata.creation_timestamp, status.started_at].into_iter().flatten();
         let first = spans().map(|span| span.from).min();
         let start = starts.chain(first).min().unwrap_or(facts.now);
-        let start = first.map_or(start, |first| stages::sharpened(start, first));
+        let start = first.map_or(start, |first| stages::refined(start, first));
         let end = status.finished_at.filter(|_| status.is_finished()).unwrap_or(facts.now);
         let end = spans().map(|span| span.to).fold(end.max(start), Timestamp::max);
         Self { name: workflow.name().into(), phase: status.phase.unwrap_or_default(), start, end, attempts }
@@ -134,8 +134,8 @@ impl Attempt {
     }
 }
 
-/// To a tenth of a second where that matters.
-pub fn precise(duration: SignedDuration) -> String {
+/// A duration as text, with milliseconds or tenths of a second if it is short.
+pub fn format_duration(duration: SignedDuration) -> String {
     match duration.as_millis() {
         ..=0 => "0s".into(),
         millis @ ..1000 => format!("{millis}ms"),

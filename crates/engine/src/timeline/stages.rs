@@ -1,7 +1,7 @@
 //! Dividing one attempt's time into stages, by its node, its pod, its executors' records and Events.
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve_model::status::{Node, NodeType, Phase};
+use podreeve_model::status::{Node, NodeType};
 use podreeve_protocol::{Millis, Record};
 
 use crate::diagnosis::Facts;
@@ -66,15 +66,14 @@ impl Span {
 pub(super) fn spans(node: &Node, pod: Option<&Pod>, facts: &Facts) -> Vec<Span> {
     let mut start = node.started_at.unwrap_or_default();
     let mut end = node.finished_at.filter(|_| node.phase.is_finished()).unwrap_or(facts.now);
-    let has_had_pod = !node.host_node_name.is_empty() || node.phase == Phase::Running;
     let marks = match pod {
         _ if node.kind == NodeType::Suspend => vec![(Stage::Suspended, start)],
-        None => vec![(if has_had_pod { Stage::Unknown } else { Stage::Queued }, start)],
+        None => vec![(if node.has_had_pod() { Stage::Unknown } else { Stage::Queued }, start)],
         Some(pod) => {
             let ends = pod.statuses().filter_map(|status| ContainerTimes::of(status).ended);
             end = if pod.is_over() { ends.max().unwrap_or(end) } else { facts.now };
             let marks = marks(pod, facts);
-            start = marks.first().map_or(start, |(_, first)| sharpened(start, *first));
+            start = marks.first().map_or(start, |(_, first)| refined(start, *first));
             [(Stage::Queued, start)].into_iter().chain(marks).collect()
         }
     };
@@ -88,9 +87,9 @@ pub(super) fn spans(node: &Node, pod: Option<&Pod>, facts: &Facts) -> Vec<Span> 
     spans
 }
 
-/// A stored time has lost its fraction. If the next is exact, as a local pod's is, that fraction is not
-/// taken for a wait.
-pub(super) fn sharpened(stored: Timestamp, next: Timestamp) -> Timestamp {
+/// Refines a stored time, which is in whole seconds, by the exact time that follows it, as a local pod has.
+/// The lost fraction would otherwise show as a wait.
+pub(super) fn refined(stored: Timestamp, next: Timestamp) -> Timestamp {
     let latest = stored.checked_add(SignedDuration::from_secs(1)).unwrap_or(stored);
     if next.subsec_nanosecond() == 0 { stored } else { next.clamp(stored, latest) }
 }
@@ -103,7 +102,7 @@ fn marks(pod: &Pod, facts: &Facts) -> Vec<(Stage, Timestamp)> {
         return marks;
     }
     let scheduled = pod.condition("PodScheduled").and_then(|it| it.last_transition_time);
-    // A local pod is created when it has its place.
+    // A local pod has no scheduling stage: it is created only once it can run.
     marks.retain(|_| scheduled.is_some());
     marks.extend(scheduled.or(pod.status.start_time).map(|time| (Stage::Starting, time)));
 

@@ -101,15 +101,16 @@ fn an_attempts_time_is_divided_among_its_stages_and_so_is_the_critical_paths() {
         Timeline::of(&workflow(&[("", "Pod", 0, 40, &[])]), &[serde_json::from_value(pod).unwrap()], &facts);
 
     let shares = timeline.critical_shares().into_iter();
-    let shares = shares
-        .map(|(stage, time)| format!("{} {}", precise(time), stage.map_or("between steps", Stage::label)));
+    let shares = shares.map(|(stage, time)| {
+        format!("{} {}", format_duration(time), stage.map_or("between steps", Stage::label))
+    });
     assert_eq!(
         shares.collect::<Vec<_>>().join(", "),
         "2s queued, 5s scheduling, 11s pulling, 2.5s starting, 9.5s running, 6s stopping, 4s between steps"
     );
     let attempt = &timeline.attempts[0];
     let times: Vec<_> =
-        Stage::ALL.into_iter().filter_map(|stage| attempt.time_in(stage)).map(precise).collect();
+        Stage::ALL.into_iter().filter_map(|stage| attempt.time_in(stage)).map(format_duration).collect();
     assert_eq!(times, ["2s", "5s", "11s", "2.5s", "9.5s", "6s"]);
     let usage = attempt.usage.unwrap();
     assert_eq!((usage.peak_memory_bytes, usage.cpu.as_millis(), attempt.cause), (4096, 1500, "completed"));

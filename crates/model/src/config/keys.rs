@@ -1,4 +1,4 @@
-//! What becomes of each key of the ConfigMap, and of its fields: it is honoured, harmless or refused.
+//! Sorts the keys of the ConfigMap into those that Podreeve honours, ignores with a warning, or refuses.
 
 use k8s_openapi::api::core::v1::Container;
 use serde_json::Value;
@@ -9,7 +9,7 @@ use crate::manifest::{
 };
 
 /// Argo's keys that have no effect here, unless they have a value that [`REFUSED`] names.
-const HARMLESS: [&str; 21] = [
+const IGNORED: [&str; 21] = [
     "artifactDrivers",
     "columns",
     "disableAgentPodCreation",
@@ -71,7 +71,7 @@ fn is_off(value: &Value) -> bool {
 }
 
 /// Leaves only the keys that are honoured, and returns a warning for each part that has no effect.
-pub(super) fn sift(settings: &mut Object) -> Result<Vec<String>, ConfigError> {
+pub(super) fn retain_honoured(settings: &mut Object) -> Result<Vec<String>, ConfigError> {
     let all = Value::Object(settings.clone());
     for (key, applies, reason) in REFUSED {
         if applies(key.split('.').fold(&all, |value, field| &value[field])) {
@@ -79,7 +79,7 @@ pub(super) fn sift(settings: &mut Object) -> Result<Vec<String>, ConfigError> {
         }
     }
     let mut unused: Vec<_> =
-        HARMLESS.into_iter().filter(|key| settings.remove(*key).is_some()).map(str::to_owned).collect();
+        IGNORED.into_iter().filter(|key| settings.remove(*key).is_some()).map(str::to_owned).collect();
     for field in ["name", "command", "args"].into_iter().filter(|field| !all["executor"][field].is_null()) {
         unused.push(format!("executor.{field}"));
     }
@@ -92,7 +92,7 @@ pub(super) fn sift(settings: &mut Object) -> Result<Vec<String>, ConfigError> {
 
 fn unknown_fields(settings: &Object) -> Vec<Problem> {
     let mut problems = manifest::unknown_fields::<Config>(&settings.clone().into(), "");
-    // `Config` carries these three as JSON.
+    // `Config` keeps these three as plain JSON, so their fields are checked against their real types here.
     for key in ["mainContainer", "executor"] {
         problems.extend(
             settings.get(key).into_iter().flat_map(|it| manifest::unknown_fields::<Container>(it, key)),
@@ -158,7 +158,7 @@ mod tests {
     #[test]
     fn the_docs_list_every_key_that_is_not_honoured() {
         let page = include_str!("../../../../docs/operating.md");
-        for key in HARMLESS.into_iter().chain(REFUSED.map(|(key, ..)| key)) {
+        for key in IGNORED.into_iter().chain(REFUSED.map(|(key, ..)| key)) {
             assert!(key.split('.').all(|part| page.contains(&format!("`{part}"))), "{key}");
         }
     }

@@ -11,7 +11,7 @@ use crate::manifest::{
     Object, PodMetadata, Repository, WorkflowSpec, argo_types, {self},
 };
 
-/// Longer than a kubelet's restart or a node's brief hiccup.
+/// The default of `nodeLostSeconds`. It is longer than a kubelet's restart or a brief network fault.
 pub const NODE_LOST_SECONDS: u32 = 60;
 
 argo_types! {
@@ -94,7 +94,7 @@ impl Config {
     /// Reads a ConfigMap object. The second value holds a warning for each part that has no effect.
     pub fn from_config_map(config_map: &Value) -> Result<(Self, Vec<String>), ConfigError> {
         let mut settings = settings_of(config_map)?;
-        let warnings = keys::sift(&mut settings)?;
+        let warnings = keys::retain_honoured(&mut settings)?;
         let mut config: Self = serde_path_to_error::deserialize(&Value::Object(settings))
             .map_err(|error| ConfigError::new(&error.path().to_string(), error.inner().to_string()))?;
         if let Some(Err(reason)) = config.artifact_repository.as_ref().map(Repository::location) {

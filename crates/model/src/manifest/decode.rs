@@ -1,7 +1,8 @@
-//! JSON to typed specs, with every wrong type and unknown field, not only the first.
+//! Decodes JSON into typed specs, and reports every wrong type and unknown field, not only the first.
 //!
-//! The types are their own schema. A type is first deserialized from a [`CheckingDeserializer`], which notes what
-//! does not fit and mends it in place; the mended value then decodes without fail.
+//! The types are their own schema. A type is first deserialized from a [`CheckingDeserializer`], which
+//! reports each value that does not fit and replaces it with an empty one. The repaired JSON then decodes
+//! without errors.
 
 use std::iter::Enumerate;
 use std::slice;
@@ -32,23 +33,23 @@ pub fn read_spec(spec: &Value) -> Result<WorkflowSpec, String> {
 /// The fields of `value` that a `T` does not have. Their paths begin with `within`, unless that is empty.
 pub fn unknown_fields<T: DeserializeOwned>(value: &Value, within: &str) -> Vec<Problem> {
     let path = if within.is_empty() { Path::default() } else { Path::of(within) };
-    let mut notes = DecodeProblems { path, problems: Vec::new() };
-    CheckingDeserializer { value: &mut value.clone(), notes: &mut notes }.check::<T>();
-    notes.problems.retain(|problem| problem.kind == ProblemKind::UnknownField);
-    notes.problems
+    let mut report = DecodeProblems { path, problems: Vec::new() };
+    CheckingDeserializer { value: &mut value.clone(), report: &mut report }.check::<T>();
+    report.problems.retain(|problem| problem.kind == ProblemKind::UnknownField);
+    report.problems
 }
 
 /// Decodes the value at `path`, with an empty value in place of each that has the wrong type.
 pub(super) fn decode<T: DeserializeOwned>(value: &Value, path: Path) -> (Option<T>, Vec<Problem>) {
     let mut value = value.clone();
-    let mut notes = DecodeProblems { path, problems: Vec::new() };
-    CheckingDeserializer { value: &mut value, notes: &mut notes }.check::<T>();
+    let mut report = DecodeProblems { path, problems: Vec::new() };
+    CheckingDeserializer { value: &mut value, report: &mut report }.check::<T>();
     let decoded = serde_json::from_value(value).map_err(|error| {
-        if notes.problems.iter().all(|problem| problem.kind != ProblemKind::Invalid) {
-            notes.add(ProblemKind::Invalid, error.to_string());
+        if report.problems.iter().all(|problem| problem.kind != ProblemKind::Invalid) {
+            report.add(ProblemKind::Invalid, error.to_string());
         }
     });
-    (decoded.ok(), notes.problems)
+    (decoded.ok(), report.problems)
 }
 
 struct DecodeProblems {
@@ -76,20 +77,20 @@ impl DecodeProblems {
 
 pub(super) struct CheckingDeserializer<'a> {
     value: &'a mut Value,
-    notes: &'a mut DecodeProblems,
+    report: &'a mut DecodeProblems,
 }
 
 impl CheckingDeserializer<'_> {
     pub(super) fn check<T: DeserializeOwned>(self) {
-        let depth = self.notes.path.0.len();
-        if let Err(error) = T::deserialize(CheckingDeserializer { value: self.value, notes: self.notes }) {
-            self.notes.add(ProblemKind::Invalid, error.to_string());
-            self.notes.path.0.truncate(depth);
+        let depth = self.report.path.0.len();
+        if let Err(error) = T::deserialize(CheckingDeserializer { value: self.value, report: self.report }) {
+            self.report.add(ProblemKind::Invalid, error.to_string());
+            self.report.path.0.truncate(depth);
         }
     }
 
     /// Puts `empty` in place of a value that is not what was `expected`. Null is any type's empty value.
-    fn mend(&mut self, expected: &str, empty: Value) -> Option<&mut Problem> {
+    fn replace_mismatch(&mut self, expected: &str, empty: Value) -> Option<&mut Problem> {
         let found = match std::mem::replace(self.value, empty) {
             Value::Null => return None,
             Value::String(text) => format!("the text {}", Quoted(&text)),
@@ -97,11 +98,11 @@ impl CheckingDeserializer<'_> {
             Value::Array(_) => "a list".to_owned(),
             Value::Object(_) => "a mapping".to_owned(),
         };
-        Some(self.notes.add(ProblemKind::Invalid, format!("expected {expected}, found {found}")))
+        Some(self.report.add(ProblemKind::Invalid, format!("expected {expected}, found {found}")))
     }
 
     fn text(&mut self, fits: bool) {
-        if let Some(problem) = (!fits).then(|| self.mend("text", json!(""))).flatten() {
+        if let Some(problem) = (!fits).then(|| self.replace_mismatch("text", json!(""))).flatten() {
             problem.help("quote the value to keep it as text");
         }
     }
@@ -116,7 +117,7 @@ impl CheckingDeserializer<'_> {
             Some(_) => "a smaller number",
             None => "a whole number",
         };
-        if let Some(problem) = self.mend(expected, json!(0)).filter(|_| tagged) {
+        if let Some(problem) = self.replace_mismatch(expected, json!(0)).filter(|_| tagged) {
             problem.help("this field cannot hold a tag");
         }
         T::default()
@@ -128,17 +129,19 @@ impl CheckingDeserializer<'_> {
             return;
         }
         let tagged = written.is_some_and(|text| text.contains("{{"));
-        if let Some(problem) = self.mend("a quantity such as 500m or 2Gi", json!("0")).filter(|_| tagged) {
+        if let Some(problem) =
+            self.replace_mismatch("a quantity such as 500m or 2Gi", json!("0")).filter(|_| tagged)
+        {
             problem.help("a quantity can hold a tag only in podSpecPatch");
         }
     }
 
     fn fields<'de, V: Visitor<'de>>(mut self, of: Option<Struct>, visitor: V) -> Result<V::Value, Error> {
         if !self.value.is_object() {
-            self.mend("a mapping", json!({}));
+            self.replace_mismatch("a mapping", json!({}));
         }
         let entries = self.value.as_object_mut().map(|object| object.iter_mut());
-        visitor.visit_map(Fields { of, entries, next: None, notes: self.notes })
+        visitor.visit_map(Fields { of, entries, next: None, report: self.report })
     }
 }
 
@@ -155,7 +158,7 @@ impl<'de> Deserializer<'de> for CheckingDeserializer<'_> {
 
     fn deserialize_bool<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Error> {
         if !self.value.is_boolean() {
-            self.mend("true or false", json!(false));
+            self.replace_mismatch("true or false", json!(false));
         }
         visitor.visit_bool(*self.value == true)
     }
@@ -204,7 +207,8 @@ impl<'de> Deserializer<'de> for CheckingDeserializer<'_> {
         let known = variants.iter().copied().find(|&variant| variant == written);
         let variant = known.unwrap_or_else(|| {
             let named: Vec<_> = variants.iter().copied().filter(|variant| !variant.is_empty()).collect();
-            if let Some(problem) = self.mend(&format!("one of {}", named.join(", ")), Value::Null) {
+            if let Some(problem) = self.replace_mismatch(&format!("one of {}", named.join(", ")), Value::Null)
+            {
                 problem.suggest(&written, named);
             }
             variants.first().copied().unwrap_or_default()
@@ -214,19 +218,19 @@ impl<'de> Deserializer<'de> for CheckingDeserializer<'_> {
 
     fn deserialize_seq<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Error> {
         if !self.value.is_array() {
-            let is_group = self.notes.path.last_field() == "steps" && self.value.is_object();
-            if let Some(problem) = self.mend("a list", json!([])).filter(|_| is_group) {
+            let is_group = self.report.path.last_field() == "steps" && self.value.is_object();
+            if let Some(problem) = self.replace_mismatch("a list", json!([])).filter(|_| is_group) {
                 problem.help("steps are a list of lists: start each group with `- - name:`");
             }
-        } else if self.notes.path.last_field() == "enum"
-            && self.notes.path.has_field("arguments")
+        } else if self.report.path.last_field() == "enum"
+            && self.report.path.has_field("arguments")
             && self.value[0].is_null()
         {
             // Once decoded, this cannot be told from having no enum.
-            self.notes.add(ProblemKind::Invalid, "an enum needs at least one value".into());
+            self.report.add(ProblemKind::Invalid, "an enum needs at least one value".into());
         }
         let items = self.value.as_array_mut().map(Vec::as_mut_slice).unwrap_or_default();
-        visitor.visit_seq(Items { items: items.iter_mut().enumerate(), notes: self.notes })
+        visitor.visit_seq(Items { items: items.iter_mut().enumerate(), report: self.report })
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -239,7 +243,7 @@ impl<'de> Deserializer<'de> for CheckingDeserializer<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let extra = fragments::argos_own_field(name, self.notes.path.last_field());
+        let extra = fragments::argos_own_field(name, self.report.path.last_field());
         self.fields(Some(Struct { name, fields, extra }), visitor)
     }
 
@@ -251,7 +255,7 @@ impl<'de> Deserializer<'de> for CheckingDeserializer<'_> {
 
 struct Items<'a> {
     items: Enumerate<slice::IterMut<'a, Value>>,
-    notes: &'a mut DecodeProblems,
+    report: &'a mut DecodeProblems,
 }
 
 impl<'de> de::SeqAccess<'de> for Items<'_> {
@@ -259,8 +263,8 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
         let Some((index, value)) = self.items.next() else { return Ok(None) };
-        self.notes.within(Segment::item(index, value), |notes| {
-            seed.deserialize(CheckingDeserializer { value, notes }).map(Some)
+        self.report.within(Segment::item(index, value), |report| {
+            seed.deserialize(CheckingDeserializer { value, report }).map(Some)
         })
     }
 }
@@ -277,7 +281,7 @@ struct Fields<'a> {
     of: Option<Struct>,
     entries: Option<map::IterMut<'a>>,
     next: Option<(&'a String, &'a mut Value)>,
-    notes: &'a mut DecodeProblems,
+    report: &'a mut DecodeProblems,
 }
 
 impl<'de> de::MapAccess<'de> for Fields<'_> {
@@ -289,18 +293,18 @@ impl<'de> de::MapAccess<'de> for Fields<'_> {
                 self.next = Some((key, value));
                 return seed.deserialize(key.as_str().into_deserializer()).map(Some);
             };
-            self.notes.path.0.push(Segment::Field(key.clone()));
+            self.report.path.0.push(Segment::Field(key.clone()));
             match of.extra {
                 Some((extra, check)) if extra == key => {
-                    check(CheckingDeserializer { value, notes: self.notes })
+                    check(CheckingDeserializer { value, report: self.report })
                 }
                 _ => {
                     let known = of.fields.iter().copied().chain(of.extra.map(|(extra, _)| extra));
                     let message = format!("unknown field {}", Quoted(key));
-                    self.notes.add(ProblemKind::UnknownField, message).suggest(key, known);
+                    self.report.add(ProblemKind::UnknownField, message).suggest(key, known);
                 }
             }
-            self.notes.path.0.pop();
+            self.report.path.0.pop();
         }
         Ok(None)
     }
@@ -308,11 +312,11 @@ impl<'de> de::MapAccess<'de> for Fields<'_> {
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
         let (key, value) = self.next.take().ok_or_else(|| de::Error::custom("a value without its key"))?;
         let fragment = self.of.and_then(|of| fragments::check_for(of.name, key));
-        self.notes.within(Segment::Field(key.clone()), |notes| {
+        self.report.within(Segment::Field(key.clone()), |report| {
             if let Some(check) = fragment {
-                check(CheckingDeserializer { value, notes });
+                check(CheckingDeserializer { value, report });
             }
-            seed.deserialize(CheckingDeserializer { value, notes })
+            seed.deserialize(CheckingDeserializer { value, report })
         })
     }
 }

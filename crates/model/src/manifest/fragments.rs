@@ -12,11 +12,11 @@ use super::decode::CheckingDeserializer;
 
 pub(super) type TypeCheck = fn(CheckingDeserializer<'_>);
 
-fn fits<T: DeserializeOwned>(probe: CheckingDeserializer<'_>) {
-    probe.check::<Option<T>>();
+fn fits<T: DeserializeOwned>(deserializer: CheckingDeserializer<'_>) {
+    deserializer.check::<Option<T>>();
 }
 
-/// The check for a field of one of Argo's types that is carried as JSON.
+/// The check for a field of one of Argo's types that is kept as plain JSON.
 pub(super) fn check_for(parent: &str, field: &str) -> Option<TypeCheck> {
     Some(match (parent, field) {
         ("Template", "container" | "script") => fits::<core::Container>,

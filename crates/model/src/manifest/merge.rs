@@ -30,7 +30,7 @@ pub fn join_specs(
     }
     let mut joined: WorkflowSpec = overlay(&layers)?;
 
-    // These are taken whole from the highest layer that has them, since halves of two mean nothing.
+    // These are taken whole from the highest layer that has them, since a blend of two would be meaningless.
     for layer in &layers {
         joined.hooks.extend(layer.hooks.clone());
         joined.volume_claim_gc = layer.volume_claim_gc.clone().or(joined.volume_claim_gc);
@@ -172,7 +172,7 @@ impl Dialect {
     }
 
     fn merge_list(self, target: Value, patch: &[Value], key: Option<&str>) -> Vec<Value> {
-        // An item that is only `$patch: replace` speaks of the list, and is not part of it.
+        // An item that is only `$patch: replace` is a directive for the whole list, and not one of its items.
         let replaces = |item: &&Value| {
             self.directive(item) == Some("replace") && item.as_object().is_some_and(|item| item.len() == 1)
         };

@@ -1,19 +1,21 @@
 //! Argo's four kinds: their types, how they are read, and what makes them valid.
 
 mod artifact;
+mod artifact_gc;
 mod decode;
 pub mod depth;
 mod files;
 mod flags;
 mod fragments;
-mod garbage;
 mod io;
+mod location;
 mod merge;
 mod object;
 mod path;
 mod policies;
 mod problem;
 mod quantity;
+mod repository;
 mod resource;
 mod scalar;
 mod schedule;
@@ -24,17 +26,19 @@ mod validate;
 mod workflow;
 
 pub use artifact::*;
+pub use artifact_gc::*;
 pub use decode::{decode_spec, read_spec, unknown_fields};
 pub use files::*;
 pub use flags::{FlagError, Flags};
-pub use garbage::*;
 pub use io::*;
+pub use location::*;
 pub use merge::{join_specs, strategic_merge, with_defaults};
 pub use object::CheckOptions;
 pub use path::Path;
 pub use policies::*;
 pub use problem::{Problem, ProblemKind};
 pub use quantity::quantity_millis;
+pub use repository::*;
 pub use resource::*;
 pub use scalar::*;
 pub use schedule::Schedule;
@@ -44,8 +48,8 @@ pub use unsupported::unsupported_in;
 pub use validate::{FAN_OUT_LIMIT, validate_submitted};
 pub use workflow::*;
 
-/// A JSON object that Kubernetes defines. It is carried whole, since a typed copy would drop the
-/// fields of a newer cluster.
+/// A JSON object that Kubernetes defines. It is kept as JSON, since a typed copy would drop the fields of a
+/// newer cluster.
 pub type Object = serde_json::Map<String, serde_json::Value>;
 
 pub const API_VERSION: &str = "argoproj.io/v1alpha1";

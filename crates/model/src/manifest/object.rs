@@ -12,7 +12,7 @@ use super::{
     join_specs,
 };
 
-/// The most problems reported of one object. The gravest are kept.
+/// The most problems reported for one object. The most severe are kept.
 const PROBLEM_LIMIT: usize = 1000;
 
 argo_types! {
@@ -42,7 +42,7 @@ pub struct CheckOptions<'a> {
     pub defaults: Option<&'a WorkflowSpec>,
 }
 
-/// The spec of a Workflow or a template, mended where a value has the wrong type.
+/// The spec of a Workflow or a template, with an empty value in place of each that has the wrong type.
 pub(super) fn decode_object(object: &Value) -> (Option<WorkflowSpec>, Vec<Problem>) {
     let (object, problems) = decode::<SpecObject>(object, Path::default());
     (object.map(|object| object.spec), problems)
@@ -80,14 +80,15 @@ pub(super) fn check(kind: Kind, object: &Value, templates: &Templates, options: 
         }
     }
 
-    // What stands in for a value of the wrong type is not the user's mistake.
-    let mended: HashSet<_> = problems
+    // A value of the wrong type was replaced by an empty one. Problems with that replacement are not the
+    // user's.
+    let replaced: HashSet<_> = problems
         .iter()
         .filter(|problem| problem.kind == ProblemKind::Invalid)
         .map(|problem| &problem.path.0[..])
         .collect();
     found.retain(|Problem { object, path, .. }| {
-        object.is_some() || !(1..=path.0.len()).any(|length| mended.contains(&path.0[..length]))
+        object.is_some() || !(1..=path.0.len()).any(|length| replaced.contains(&path.0[..length]))
     });
     problems.extend(found);
     problems.extend(envelope(kind, object));

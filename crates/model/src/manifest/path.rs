@@ -10,7 +10,7 @@ pub struct Path(pub(super) Vec<Segment>);
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Segment {
     Field(String),
-    /// The name, where the item has one, is what people know it by, and it outlives a merge.
+    /// An item of a list. Its name, if it has one, is shown instead of its index, which a merge can change.
     Item {
         index: usize,
         name: String,

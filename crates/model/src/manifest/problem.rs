@@ -21,7 +21,7 @@ pub struct Problem {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ProblemKind {
-    /// It refuses a run, since what it was meant to say would be lost.
+    /// Refuses a run, because the setting that the user meant would be ignored.
     UnknownField,
     /// An error to `lint`. A run only warns, and takes the last value.
     RepeatedKey,
@@ -53,7 +53,7 @@ impl Problem {
         self
     }
 
-    /// Offers the candidate that `written` is most likely a slip for, if any is close.
+    /// Suggests the candidate that `written` is most likely a typo of, if any is close.
     pub(super) fn suggest(
         &mut self,
         written: &str,
@@ -106,14 +106,14 @@ pub(super) fn closest(
         return None;
     }
     let folded = written.to_lowercase();
-    let reach = (folded.len() / 3).clamp(1, 4);
+    let max_distance = (folded.len() / 3).clamp(1, 4);
     let near = candidates.into_iter().filter_map(|candidate| {
         let candidate = candidate.as_ref();
-        if candidate == written || candidate.len().abs_diff(folded.len()) > reach {
+        if candidate == written || candidate.len().abs_diff(folded.len()) > max_distance {
             return None;
         }
         let distance = strsim::osa_distance(&folded, &candidate.to_lowercase());
-        (distance <= reach && distance < folded.len().max(candidate.len()))
+        (distance <= max_distance && distance < folded.len().max(candidate.len()))
             .then(|| (distance, candidate.to_owned()))
     });
     near.min().map(|(_, candidate)| candidate)

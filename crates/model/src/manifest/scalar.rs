@@ -13,7 +13,7 @@ pub struct Text(pub String);
 
 impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        /// Its name tells `decode` what is expected.
+        /// The serde name tells the checking deserializer in `decode` to accept any scalar here.
         #[derive(Deserialize)]
         #[serde(rename = "Text")]
         struct Written(Value);

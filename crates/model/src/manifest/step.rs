@@ -33,7 +33,7 @@ argo_types! {
 
     pub struct Dag {
         pub tasks: Vec<Step> [required: true],
-        /// Names of tasks, apart by spaces.
+        /// Names of tasks, separated by spaces.
         pub target: String,
         pub fail_fast: Option<bool>,
     }

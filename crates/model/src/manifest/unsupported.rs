@@ -7,7 +7,8 @@ use super::{Path, Problem, ProblemKind, Template};
 
 struct Feature {
     name: &'static str,
-    /// From a spec, a template, a step or a hook, apart by `/`. `*` is every item or entry.
+    /// Paths from a spec, a template, a step or a hook, with `/` between their parts. `*` is every item or
+    /// entry.
     fields: &'static [&'static str],
     is_used: fn(&Value) -> bool,
 }
@@ -34,7 +35,7 @@ const OUT_OF_SCOPE: &[Feature] = &[
     row("Windows nodes", &["nodeSelector/kubernetes.io~os", "nodeSelector/beta.kubernetes.io~os"], is_windows),
 ];
 
-/// These fields are from a location.
+/// The paths of these features start at an artifact's location.
 #[rustfmt::skip]
 const STORES: &[Feature] = &[
     row("HDFS artifacts", &["hdfs"], is_present),
@@ -104,12 +105,12 @@ pub(super) fn in_location(location: &Value) -> Vec<Problem> {
     problems
 }
 
-fn refuse(features: &[Feature], verdict: &str, part: &Value, path: &mut Path, problems: &mut Vec<Problem>) {
+fn refuse(features: &[Feature], refusal: &str, part: &Value, path: &mut Path, problems: &mut Vec<Problem>) {
     for Feature { name, fields, is_used } in features {
         for fields in *fields {
             select(part, fields, path, &mut |value, path| {
                 if is_used(value) {
-                    let message = format!("{name} {verdict}");
+                    let message = format!("{name} {refusal}");
                     problems.push(Problem::new(ProblemKind::Unsupported, path.clone(), message));
                 }
             });

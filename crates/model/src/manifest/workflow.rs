@@ -30,7 +30,8 @@ impl Kind {
         if cluster_scope { Self::ClusterWorkflowTemplate } else { Self::WorkflowTemplate }
     }
 
-    /// A name becomes a label's value, and that of a CronWorkflow's run has eleven characters of time after it.
+    /// The longest valid name. A name becomes a label's value, and a CronWorkflow's runs add 11 characters of
+    /// timestamp.
     pub const fn longest_name(self) -> usize {
         if matches!(self, Self::CronWorkflow) { 63 - 11 } else { 63 }
     }
@@ -55,7 +56,7 @@ impl fmt::Display for Kind {
     }
 }
 
-/// The WorkflowTemplates and ClusterWorkflowTemplates at hand.
+/// The WorkflowTemplates and ClusterWorkflowTemplates that references can be resolved against.
 pub type Templates = BTreeMap<(Kind, String), Arc<WorkflowSpec>>;
 
 argo_types! {
@@ -189,7 +190,7 @@ argo_types! {
     }
 }
 
-/// Ordered by force.
+/// `spec.shutdown`, ordered from the mildest to the most forceful.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Shutdown {
     #[default]

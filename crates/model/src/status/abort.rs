@@ -1,12 +1,13 @@
-//! Ending a workflow without the engine, when that cannot end it or its result cannot be stored.
+//! Aborts a workflow that the engine cannot end, or whose next status cannot be stored.
 
 use jiff::Timestamp;
 
 use super::{EncodeError, Outcome, StateAnnotation, Status, Wait, Workflow, abridged, names};
 
 impl Workflow {
-    /// This workflow on its way to being an Error, and its encoding if it has changed. With its nodes ended, it awaits
-    /// no pod, so each is stopped. It completes once no container may be running.
+    /// The next state of a workflow that is being aborted, and its encoding if it has changed. Ending every
+    /// node makes the controller stop their pods. The workflow completes as an Error once no container may be
+    /// running.
     pub fn aborted(
         &self,
         reason: &str,
@@ -29,7 +30,8 @@ impl Workflow {
         if let Ok(body) = next.encode() {
             return Ok((next, Some(body)));
         }
-        // The record is given up, so that the end can be stored. The API server has taken the rest before.
+        // The status is too large, so drop the nodes in order to store the outcome. What remains must fit,
+        // since the API server has accepted it before.
         next.status =
             Status { phase: self.status.phase, started_at: self.status.started_at, ..Status::default() };
         next.state = StateAnnotation {
@@ -44,10 +46,10 @@ impl Workflow {
 }
 
 fn complete(workflow: &mut Workflow, reason: &str, now: Timestamp) {
-    let verdict = Outcome::error(reason);
-    workflow.metadata.labels.insert(names::PHASE.into(), verdict.phase.to_string());
+    let outcome = Outcome::error(reason);
+    workflow.metadata.labels.insert(names::PHASE.into(), outcome.phase.to_string());
     workflow.metadata.labels.insert(names::COMPLETED.into(), true.to_string());
-    workflow.status.end(verdict, now);
+    workflow.status.end(outcome, now);
     workflow.status.started_at = workflow.status.started_at.or(workflow.status.finished_at);
     workflow.status.set_condition("Completed", String::new());
     workflow.state =

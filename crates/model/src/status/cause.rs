@@ -1,7 +1,7 @@
 //! Why a node or a workflow ended, and the words in which its message says so.
 //!
-//! Decisions go by the [`Cause`], which is stored. The words are for people and for their retry
-//! expressions, and are Argo's wherever Argo has some.
+//! Decisions use the [`Cause`], which is stored. The message is for people and for their retry expressions,
+//! and uses Argo's wording wherever Argo has one.
 
 use std::fmt;
 
@@ -45,9 +45,9 @@ pub enum Cause {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Disruption {
-    /// By anyone: a person, a drain, the scheduler's preemption.
+    /// The pod was deleted, whether by a person, a drain or the scheduler's preemption.
     Deleted,
-    /// By the kubelet, for want of resources.
+    /// The kubelet evicted the pod for lack of resources.
     Evicted,
     NodeShutdown,
     /// The kubelet would not admit it.
@@ -69,7 +69,7 @@ impl Outcome {
     pub const SUCCESS: Self =
         Self { phase: Phase::Succeeded, message: String::new(), cause: Cause::Completed };
 
-    /// An end that has no cause but what its message says.
+    /// An outcome whose only explanation is its message.
     pub fn new(phase: Phase, message: impl Into<String>) -> Self {
         Self { phase, message: message.into(), cause: Cause::Fault }
     }
@@ -99,7 +99,8 @@ impl From<Cause> for Outcome {
 }
 
 impl Cause {
-    /// The verdict whose message goes on with `detail`, such as what Kubernetes said.
+    /// The outcome for this cause, with `detail`, such as Kubernetes' own message, added to the standard
+    /// message.
     pub fn with(self, detail: &str) -> Outcome {
         let message = if detail.is_empty() { self.to_string() } else { format!("{self}: {detail}") };
         Outcome { phase: self.phase(), message, cause: self }

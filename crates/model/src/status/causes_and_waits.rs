@@ -25,7 +25,7 @@ struct NodesWith {
 }
 
 impl CausesAndWaits {
-    /// What [`Self::apply`] would assume is left out, which keeps a wide loop's state small.
+    /// Leaves out the values that [`Self::apply`] assumes by default, which keeps a wide loop's state small.
     pub fn of(status: &Status) -> Self {
         let failed = status.nodes.iter().filter(|(_, node)| node.phase.is_failure());
         let causes =
@@ -65,7 +65,7 @@ fn group<'a, T: Ord + Serialize + 'a>(all: impl Iterator<Item = (&'a str, &'a Op
     groups.into_iter().map(|(value, nodes)| NodesWith { value: json!(value), nodes }).collect()
 }
 
-/// A value that only a later Podreeve knows is passed over, and its nodes still have their messages.
+/// Skips a value that only a later release knows. Its nodes still have their messages.
 fn by_node<T: Clone + DeserializeOwned>(groups: &[NodesWith]) -> BTreeMap<&str, T> {
     let known = groups.iter().filter_map(|shared| Some((T::deserialize(&shared.value).ok()?, &shared.nodes)));
     known.flat_map(|(value, nodes)| nodes.iter().map(move |id| (id.as_str(), value.clone()))).collect()
@@ -79,13 +79,13 @@ mod tests {
     /// A workflow with nodes that have ended or wait in these ways, as it is stored.
     fn stored(ends: &[Outcome], waits: &[Wait]) -> Value {
         let mut workflow = Workflow::decode(json!({"metadata": {"name": "w", "uid": "1"}})).unwrap();
-        for (number, verdict) in ends.iter().enumerate() {
+        for (number, outcome) in ends.iter().enumerate() {
             workflow
                 .status
                 .nodes
                 .entry(format!("end-{number}"))
                 .or_default()
-                .end(verdict.clone(), Default::default());
+                .end(outcome.clone(), Default::default());
         }
         for (number, wait) in waits.iter().enumerate() {
             workflow

@@ -1,4 +1,4 @@
-//! What the views of a workflow share.
+//! Helpers that the terminal and the diagnosis share for showing a node.
 
 use super::{Node, NodeType};
 use crate::text::printable;
@@ -13,7 +13,7 @@ pub fn short_name(node: &Node) -> String {
     }
 }
 
-/// Whether a pod runs it, or did or will.
+/// Whether the node has a pod, had one or will get one. A step that was served from its cache has none.
 pub fn has_pod(node: &Node) -> bool {
     node.kind == NodeType::Pod && !node.memoization_status.as_ref().is_some_and(|cache| cache.hit)
 }

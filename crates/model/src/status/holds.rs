@@ -19,7 +19,7 @@ pub struct Holds {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub uid: String,
     pub holds: Vec<Rule>,
-    /// The attempts that have been let go, though a rule or a variable of theirs still holds them.
+    /// The attempts that the user has released, although a rule or a pause variable still applies to them.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     released: BTreeSet<Release>,
 }
@@ -60,12 +60,12 @@ impl Holds {
         Ok(if holds.uid.is_empty() || holds.uid == workflow.metadata.uid { holds } else { Self::default() })
     }
 
-    /// `None` if there is nothing to say.
+    /// The annotation's value, or `None` if it should be removed.
     pub fn to_annotation(&self) -> Option<String> {
         (!self.holds.is_empty() || !self.released.is_empty()).then(|| serde_json::json!(self).to_string())
     }
 
-    /// What the executors of an attempt's main containers are to be told.
+    /// The hold to send to the executors of an attempt's main containers.
     pub fn on(&self, workflow: &Workflow, attempt: &AttemptId) -> Hold {
         let until = |when: When| {
             let node = workflow.status.nodes.get(&attempt.node)?;
@@ -92,8 +92,8 @@ impl Holds {
         self.holds.push(rule);
     }
 
-    /// Removes the rules for `step` in these cases, and lets go those of its attempts that are held.
-    /// Returns their nodes.
+    /// Removes the rules for `step` in these cases, and releases its attempts that are held. Returns their
+    /// nodes.
     pub fn release<'w>(&mut self, workflow: &'w Workflow, step: &str, cases: &[When]) -> Vec<&'w Node> {
         self.holds.retain(|rule| !(cases.contains(&rule.when) && (step.is_empty() || rule.step == step)));
         let mut freed = Vec::new();
@@ -108,7 +108,7 @@ impl Holds {
         freed
     }
 
-    /// Drops what can have no more effect, so that the annotation does not grow.
+    /// Drops expired rules and the releases of finished attempts, so that the annotation does not grow.
     pub fn tidy(&mut self, workflow: &Workflow, now: Timestamp) {
         self.holds.retain(|rule| rule.until > now);
         self.released.retain(|release| {
@@ -156,8 +156,8 @@ impl Workflow {
                 || node_name::is_item_or_attempt_of(&node.display_name, step)
                 || [&node.name, &node.id, template].contains(&step)
         };
-        let mut outwards = std::iter::once(node).chain(self.tree().boundaries(&node.boundary));
-        step.is_empty() || outwards.any(is_named) || names::pod_name(self.name(), node) == step
+        let mut enclosing = std::iter::once(node).chain(self.tree().boundaries(&node.boundary));
+        step.is_empty() || enclosing.any(is_named) || names::pod_name(self.name(), node) == step
     }
 }
 

@@ -1,4 +1,4 @@
-//! Locks as they are stored: each holder's claim, and the summary that Argo's clients show.
+//! Locks as they are stored: each holder's request, and the summary that Argo's clients show.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -28,13 +28,15 @@ pub enum Lock {
 }
 
 argo_types! {
-    /// Locks that are granted all at once or not at all, so that no two claims can each hold half.
+    /// Locks that are granted all at once or not at all, so that two requests cannot deadlock by holding half
+    /// each.
     pub struct LockRequest {
         pub locks: BTreeSet<Lock>,
         pub priority: i32,
         pub since: Option<Timestamp>,
         pub held: bool,
-        /// Tells it from an earlier claim of the same holder, so that the earlier one's grant is not taken for it.
+        /// Distinguishes this request from an earlier one of the same holder, so that a late grant of the
+        /// earlier one is not mistaken for this one's.
         pub turn: u32,
     }
 }
@@ -58,13 +60,13 @@ impl fmt::Display for Lock {
     }
 }
 
-/// `status.synchronization`. It is only written: the claims are what counts.
-pub fn summary(namespace: &str, workflow: &str, claims: &BTreeMap<String, LockRequest>) -> Option<Value> {
+/// `status.synchronization`, for Argo's clients. Podreeve never reads it, and uses the lock requests instead.
+pub fn summary(namespace: &str, workflow: &str, requests: &BTreeMap<String, LockRequest>) -> Option<Value> {
     let mut holders: BTreeMap<(&Lock, bool), Vec<String>> = BTreeMap::new();
-    for (holder, claim) in claims {
+    for (holder, request) in requests {
         let key = format!("{namespace}/{workflow}/{holder}");
-        claim.locks.iter().for_each(|lock| {
-            holders.entry((lock, claim.held)).or_default().push(key.trim_end_matches('/').into())
+        request.locks.iter().for_each(|lock| {
+            holders.entry((lock, request.held)).or_default().push(key.trim_end_matches('/').into())
         });
     }
     let mut summary: BTreeMap<&str, BTreeMap<&str, Vec<Value>>> = BTreeMap::new();

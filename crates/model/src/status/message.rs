@@ -1,10 +1,10 @@
-//! The bound on a message. A manifest and its steps have a say in messages, and must not fill the status with them.
+//! The size limit of a message. Messages quote manifests and steps' output, which must not fill the status.
 
-/// With the words that say how much is left out.
+/// In bytes, including the note that says how much was left out.
 const MESSAGE_LIMIT: usize = 16 * 1024;
 const ROOM_FOR_COUNT: usize = 64;
 
-/// `message` as a node, a wait, a condition or the workflow may hold it.
+/// `message`, cut to the limit if it is longer.
 pub fn abridged(message: String) -> String {
     if message.len() <= MESSAGE_LIMIT {
         return message;

@@ -1,7 +1,8 @@
 //! Works out causes and waits from messages, for a status that was stored without them.
 //!
-//! 9d91ad9 kept them only there. These are that release's words, and they must not follow ours when we
-//! reword a message. A status that Argo wrote, or that was copied from another workflow, is read the same way.
+//! Release 9d91ad9 stored only the messages. The patterns here are that release's wording, and must not
+//! change when a message is reworded. A status that Argo wrote, or that was copied from another workflow, is
+//! read the same way.
 
 use std::str::FromStr;
 
@@ -16,8 +17,8 @@ pub(super) fn read_messages(status: &mut Status, state: &mut StateAnnotation) {
         (node.cause, node.wait) = read(node.phase, &node.message);
     }
     (status.cause, status.wait) = read(status.phase.unwrap_or_default(), &status.message);
-    for verdict in state.closing.values_mut() {
-        verdict.cause = read(verdict.phase, &verdict.message).0.unwrap_or(Cause::Completed);
+    for outcome in state.closing.values_mut() {
+        outcome.cause = read(outcome.phase, &outcome.message).0.unwrap_or(Cause::Completed);
     }
 }
 
@@ -55,11 +56,11 @@ fn disruption(message: &str) -> Option<Disruption> {
     all.into_iter().find(|(words, _)| message.starts_with(words)).map(|(_, disruption)| disruption)
 }
 
-/// Makes a wait of what a message has in the place of each `{}`.
-type Make = fn(&[&str]) -> Option<Wait>;
+/// Builds a wait from the parts of a message that match each `{}`.
+type BuildWait = fn(&[&str]) -> Option<Wait>;
 
-/// The first whose words fit is the one.
-const WAITS: &[(&str, Make)] = &[
+/// Message patterns, tried in order.
+const WAITS: &[(&str, BuildWait)] = &[
     ("Workflow processing has been postponed: the controller's {} is {}", |it| {
         Some(Wait::Postponed { setting: it[0].into(), limit: parse(it[1])? })
     }),
@@ -79,7 +80,7 @@ const WAITS: &[(&str, Make)] = &[
     ("Waiting for {} lock: its size is being read", |it| Some(Wait::LockSize { lock: it[0].into() })),
     ("Waiting for {} lock", |it| Some(Wait::LockClaimed { lock: it[0].into() })),
     ("waiting for its pod to be created", |_| Some(Wait::Uncreated)),
-    ("waiting to create its pod: {}", |it| Some(Wait::CreateRefused { trouble: trouble(it[0]) })),
+    ("waiting to create its pod: {}", |it| Some(Wait::CreateRefused { trouble: access_problem(it[0]) })),
     ("looking up the entrypoint of image {}", |it| Some(Wait::Entrypoint { image: it[0].into() })),
     ("waiting for an earlier pod named {} to go", |_| Some(Wait::NameTaken)),
     ("waiting to be sure that no pod was created", |_| Some(Wait::Doubt)),
@@ -114,7 +115,9 @@ const WAITS: &[(&str, Make)] = &[
     ("stopping", |_| Some(Wait::Stopping)),
     ("waiting for its daemons and steps to stop", |_| Some(Wait::Closing)),
     ("waiting for the containers of {} to end", |it| Some(Wait::Containers { step: it[0].into() })),
-    ("waiting to {}: {}", |it| Some(Wait::ErrandFailed { action: it[0].into(), trouble: trouble(it[1]) })),
+    ("waiting to {}: {}", |it| {
+        Some(Wait::ErrandFailed { action: it[0].into(), trouble: access_problem(it[1]) })
+    }),
     ("waiting to {}", |it| Some(Wait::Errand { action: it[0].into() })),
     ("{}: {}", |it| {
         let is_code =
@@ -132,8 +135,8 @@ fn parse<T: FromStr>(text: &str) -> Option<T> {
     text.parse().ok()
 }
 
-fn trouble(said: &str) -> AccessProblem {
-    if said.contains("exceeded quota") { AccessProblem::Quota } else { AccessProblem::Unavailable }
+fn access_problem(error: &str) -> AccessProblem {
+    if error.contains("exceeded quota") { AccessProblem::Quota } else { AccessProblem::Unavailable }
 }
 
 /// The parts of `message` that stand where `words` has `{}`, if all the rest is the same.

@@ -3,11 +3,11 @@
 //! Every read and write goes through [`Workflow::decode`] and [`Workflow::encode`].
 
 mod abort;
+mod artifact_gc;
 mod cause;
 mod causes_and_waits;
 mod codec;
 mod display;
-mod garbage;
 mod holds;
 mod locks;
 mod message;
@@ -29,10 +29,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::artifact_gc::{GARBAGE_LABEL, Garbage, has_garbage_due};
 pub use self::cause::{Cause, Disruption, Outcome, PENDING_TIMEOUT, TIMEOUT};
 pub use self::codec::{DecodeError, EncodeError, NODES_SIZE_LIMIT, SIZE_LIMIT};
 pub use self::display::{has_pod, short_name};
-pub use self::garbage::{GARBAGE_LABEL, Garbage, has_garbage_due};
 pub use self::holds::{HOLDS, Holds, HoldsError, Rule, When};
 pub use self::locks::{Lock, LockRequest, WHOLE_WORKFLOW, summary as lock_summary};
 pub use self::message::abridged;
@@ -66,7 +66,7 @@ pub struct Status {
     pub phase: Option<Phase>,
     #[serde(skip_serializing_if = "is_default")]
     pub message: String,
-    /// As a node's are, these two are stored in the state annotation.
+    /// Why it has failed. As with a node's, this and `wait` are stored in the state annotation.
     #[serde(skip)]
     pub cause: Option<Cause>,
     #[serde(skip)]
@@ -89,7 +89,7 @@ pub struct Status {
     /// The spec that runs, where that is not the object's own.
     #[serde(skip_serializing_if = "is_default")]
     pub stored_workflow_template_spec: Option<Arc<WorkflowSpec>>,
-    /// The volumes that stand for the claims made from `volumeClaimTemplates`.
+    /// The volumes for the PersistentVolumeClaims that were created from `volumeClaimTemplates`.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
     pub persistent_volume_claims: Vec<Object>,
     #[serde(skip_serializing_if = "is_default")]
@@ -109,12 +109,12 @@ pub struct Condition {
 }
 
 argo_types! {
-    /// The repository that a run keeps from its start, and where it was found.
+    /// The artifact repository that was chosen when the run started, and where it was found.
     pub struct ChosenRepository {
         pub config_map: String,
         pub key: String,
         pub namespace: String,
-        /// Whether it is the controller's.
+        /// Whether it is the default repository of the controller's ConfigMap.
         pub default: bool,
         pub artifact_repository: Repository,
     }
@@ -139,14 +139,11 @@ impl Status {
     }
 
     pub fn stated_wait(&self) -> Option<StatedWait> {
-        self.wait.clone().map(|wait| wait.worded(self.message.clone()))
+        StatedWait::from_fields(&self.wait, &self.message)
     }
 
     pub fn set_wait(&mut self, stated: Option<StatedWait>) {
-        (self.cause, self.wait, self.message) = match stated {
-            Some(StatedWait { wait, message }) => (None, Some(wait), abridged(message)),
-            None => (None, None, String::new()),
-        };
+        (self.cause, self.wait, self.message) = StatedWait::into_fields(stated);
     }
 
     pub fn end(&mut self, Outcome { phase, message, cause }: Outcome, now: Timestamp) {
@@ -165,7 +162,8 @@ impl Status {
 }
 
 impl Workflow {
-    /// As written, with its tags and without `templateDefaults`. An inline template is not found.
+    /// The template that `node` runs, with its tags unreplaced and without `templateDefaults`. `None` for an
+    /// inline template.
     pub fn template_of(&self, node: &Node) -> Option<&Template> {
         let key = match &node.template_ref {
             Some(to) if to.cluster_scope => format!("cluster/{}/{}", to.name, to.template),
@@ -216,7 +214,8 @@ impl Workflow {
         })
     }
 
-    /// Whether `attempt` is the one that its node is waiting on. Any other's pod has no more to tell.
+    /// Whether `attempt` is the current attempt of an unfinished node. The pod of any other attempt cannot
+    /// change the status.
     pub fn awaits(&self, attempt: &AttemptId) -> bool {
         let unfinished = self.status.nodes.get(&attempt.node).is_some_and(|node| !node.phase.is_finished());
         unfinished && self.state.attempt(&attempt.node) == *attempt

@@ -1,4 +1,4 @@
-//! The names that clients know by heart: labels, annotations, Events' reasons, node ids and pod names.
+//! The names that Argo's clients rely on: labels, annotations, Events' reasons, node ids and pod names.
 
 use std::collections::BTreeMap;
 
@@ -24,13 +24,15 @@ pub const CONFIG_MAP_TYPE: &str = "workflows.argoproj.io/configmap-type";
 /// On a finished workflow that has a `ttlStrategy`: when to delete it, in seconds since the epoch.
 pub const EXPIRY_LABEL: &str = "podreeve.dev/expires-at";
 
-/// The reasons of the Events from which `podreeve why` learns when a user did these.
+/// The reasons of the Events from which `podreeve why` learns when a workflow was stopped or suspended.
 pub const STOPPING: &str = "WorkflowStopping";
 pub const SUSPENDED: &str = "WorkflowSuspended";
-/// The reason of the Event that tells of a write which is refused, and so cannot tell of that itself.
+/// The reason of the Event that the controller records when the API server refuses a write. The object's own
+/// status cannot say so, since writing it is what failed.
 pub const WRITE_REFUSED: &str = "WriteRefused";
 
-/// Makes an object this controller's, whatever its author has said. The id is empty if there is none.
+/// Labels an object for the controller with this `instanceID`, replacing any other. An empty id removes the
+/// label.
 pub fn set_instance(labels: &mut BTreeMap<String, String>, id: &str) {
     match id {
         "" => labels.remove(INSTANCE_ID),

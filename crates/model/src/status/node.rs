@@ -81,7 +81,7 @@ pub struct Node {
     pub daemoned: bool,
     #[serde(skip_serializing_if = "crate::manifest::is_default")]
     pub node_flag: NodeFlag,
-    /// Set until it has its template's locks.
+    /// Set while the node waits for its template's locks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub synchronization_status: Option<LockWait>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -144,14 +144,11 @@ impl fmt::Display for Phase {
 
 impl Node {
     pub fn stated_wait(&self) -> Option<StatedWait> {
-        self.wait.clone().map(|wait| wait.worded(self.message.clone()))
+        StatedWait::from_fields(&self.wait, &self.message)
     }
 
     pub fn set_wait(&mut self, stated: Option<StatedWait>) {
-        (self.cause, self.wait, self.message) = match stated {
-            Some(StatedWait { wait, message }) => (None, Some(wait), abridged(message)),
-            None => (None, None, String::new()),
-        };
+        (self.cause, self.wait, self.message) = StatedWait::into_fields(stated);
     }
 
     pub fn end(&mut self, Outcome { phase, message, cause }: Outcome, now: Timestamp) {
@@ -165,7 +162,7 @@ impl Node {
         Outcome { phase: self.phase, message: self.message.clone(), cause }
     }
 
-    /// Why it ended. One that holds others has no cause of its own.
+    /// Why it ended. `None` for a node that holds others, since that only repeats what happened inside it.
     pub fn own_cause(&self) -> Option<&Cause> {
         use NodeType::{Container, Pod, Skipped, Suspend};
         match (self.kind, self.phase) {

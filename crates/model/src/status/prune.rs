@@ -1,4 +1,4 @@
-//! Making nodes of a finished workflow run again. Those are removed, and the nodes that held them reopened.
+//! Prunes a finished workflow for a retry: removes the nodes that must run again, and reopens their holders.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,8 @@ pub struct Pruning {
 }
 
 impl Pruning {
-    /// All that it takes for `again` to run anew, and for `holders` to go on.
+    /// Works out which nodes to remove and to reopen, so that the nodes in `again` run anew and `holders`
+    /// continue.
     pub fn plan<'w>(workflow: &'w Workflow, again: Vec<&'w Node>, holders: Vec<&'w Node>) -> Self {
         let tree = workflow.tree();
         let all = || workflow.status.nodes.values();
@@ -31,7 +32,8 @@ impl Pruning {
         reopened.extend(daemons.iter().flat_map(|daemon| holders_of(tree, daemon)));
         again.extend(daemons);
 
-        // A hook answers to how its node ends, which is open again. The root's answer to the workflow.
+        // A hook depends on how its node ends, so a reopened node's hooks run again. The workflow's own hooks
+        // always do.
         let is_open = |anchor: &Node| reopened.contains(&*anchor.id) || anchor.name == workflow.name();
         again.extend(all().filter(|node| is_hook(node) && tree.holders(node).next().is_none_or(is_open)));
 
@@ -73,7 +75,8 @@ fn whole_step<'w>(tree: NodeTree<'w>, node: &'w Node) -> &'w Node {
     tree.ancestors(node).find(|node| !is_part(node)).unwrap_or(node)
 }
 
-/// The nodes that cannot end before this one has. A hook's own node has ended before it.
+/// The nodes that cannot end before this one has. The node that a hook belongs to is not one, since it ends
+/// first.
 fn holders_of<'w>(tree: NodeTree<'w>, node: &'w Node) -> impl Iterator<Item = &'w str> {
     let pairs = tree.ancestors(node).zip(tree.holders(node));
     pairs.filter(|(inner, outer)| !is_hook(inner) && outer.holds_others()).map(|(_, outer)| outer.id.as_str())
@@ -83,7 +86,7 @@ fn is_hook(node: &Node) -> bool {
     node.node_flag.hooked && !node.node_flag.retried
 }
 
-/// One that was stopped before it was up has no address.
+/// A daemon that was stopped before it was up has no address, so its template is checked too.
 fn is_daemon(workflow: &Workflow, node: &Node) -> bool {
     !node.pod_ip.is_empty() || workflow.template_of(node).is_some_and(|it| it.daemon == Some(true))
 }

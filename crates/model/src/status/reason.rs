@@ -9,7 +9,7 @@ pub enum Reason {
     /// The controller lacks a right, or a policy refuses what it sends.
     Access,
     Quota,
-    /// A request is under way, or the API server has put it off.
+    /// A request to the API server is under way, or has failed and will be retried.
     ApiServer,
     Scheduling,
     Image,
@@ -23,9 +23,9 @@ pub enum Reason {
     Lock,
     Parallelism,
     Suspension,
-    /// By `podreeve debug`, or one of Argo's `ARGO_DEBUG_PAUSE_*` variables.
+    /// The step is held by `podreeve debug`, or by one of Argo's `ARGO_DEBUG_PAUSE_*` variables.
     Hold,
-    /// A resource template's object.
+    /// A resource template waits for its object to meet a condition.
     Resource,
     Channel,
     /// The pod's node is not Ready.
@@ -135,8 +135,8 @@ impl Wait {
         }
     }
 
-    /// Whether a run in which nothing is wrong or scarce passes through it too, or it only follows
-    /// from a wait that is told of elsewhere.
+    /// Whether the wait needs no attention: a healthy run has it too, or it only follows from another wait
+    /// that is reported elsewhere.
     pub fn is_routine(&self) -> bool {
         matches!(
             self,

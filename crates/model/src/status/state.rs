@@ -25,11 +25,11 @@ argo_types! {
         pub addresses: BTreeMap<NodeId, Address>,
         /// The locks that are held or waited for, by their holder.
         pub claims: BTreeMap<NodeId, LockRequest>,
-        /// How often a claim has been given back unused.
+        /// How many lock grants the workflow has given back unused.
         pub turns: u32,
         /// The memoized nodes whose outputs are still to be written to their cache.
         pub uncached: BTreeSet<NodeId>,
-        /// The steps that its costly expressions have taken, which are limited.
+        /// The evaluation steps that the workflow's costly expressions have used. There is a limit on them.
         pub evaluation_steps: usize,
         /// Why the workflow cannot go on at all.
         pub aborted: Option<String>,
@@ -47,19 +47,20 @@ argo_types! {
         pub revision: u32,
         /// Whether the Service is as wanted.
         pub applied: bool,
-        /// Why it has none after all.
+        /// Why the daemon has no Service, so that its pod's address is used instead.
         pub fallback: Option<String>,
     }
 
+    /// The ports of a daemon's Service, and the pods behind it.
     pub struct Routes {
         pub ports: BTreeSet<Port>,
-        /// Those of them that have been seen open.
+        /// The ports on which the daemon has been seen listening.
         pub open: BTreeSet<Port>,
         pub pods: BTreeSet<IpAddr>,
     }
 }
 
-/// Tells one pod from every other that has had, or will have, its name.
+/// Identifies one pod among all that have had, or will have, the same name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AttemptId {
     pub node: NodeId,

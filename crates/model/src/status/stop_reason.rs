@@ -10,12 +10,12 @@ pub enum StopReason {
     Stop,
     Terminate,
     Deadline,
-    /// The steps or DAG around it has its result.
+    /// The steps or DAG template that started the node has finished.
     ScopeEnded,
 }
 
 impl StopReason {
-    /// The end of a node that it cuts short.
+    /// The outcome of a node that is stopped for this reason.
     pub fn verdict(self) -> Outcome {
         Cause::Halted(self).into()
     }

@@ -6,7 +6,7 @@ use super::names::EXPIRY_LABEL;
 use super::{Phase, Workflow};
 
 impl Workflow {
-    /// Fits the label to the workflow's phase and its `ttlStrategy`.
+    /// Sets or removes the expiry label, according to the workflow's phase and its `ttlStrategy`.
     pub fn mark_expiry(&mut self) {
         self.state.expiry = self.expiry();
         match self.state.expiry {
@@ -15,7 +15,8 @@ impl Workflow {
         };
     }
 
-    /// Whether its `ttlStrategy` has been edited since the label was written. An edit of the label itself stands.
+    /// Whether `ttlStrategy` has been edited since the label was written. A user's edit of the label itself
+    /// is left alone.
     pub fn has_stale_expiry(&self) -> bool {
         let labelled = || self.metadata.labels.get(EXPIRY_LABEL)?.parse().ok();
         self.spec.is_ok() && self.state.expiry.or_else(labelled) != self.expiry()

@@ -1,11 +1,13 @@
 //! What an unfinished node or workflow waits for, and the words in which its message says so.
 //!
-//! `why`, the metrics and Events go by the [`Wait`], which is stored. The words are for people.
+//! `why`, the metrics and Events use the [`Wait`], which is stored. The message is only for people.
 
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+
+use super::{Cause, abridged};
 
 /// Declares [`Wait`], with each variant's words beside it.
 macro_rules! waits {
@@ -34,6 +36,7 @@ waits! {
         "Workflow processing has been postponed: the controller's {setting} is {limit}",
     NamespaceLimit { value: String } =
         "Workflow processing has been postponed: its namespace's parallelism-limit is {value}",
+    /// A client has set the phase to Running, but the controller has not admitted the workflow yet.
     Unadmitted = "a client has set its phase to Running, and it must wait its turn",
     /// Unlike the waits above, it also holds the steps of a workflow that has started.
     ArgoController = "an Argo controller serves this namespace's workflows too",
@@ -47,19 +50,21 @@ waits! {
         "Waiting for {lock} lock. Lock status: {free}/{size}",
     LockSize { lock: String } = "Waiting for {lock} lock: its size is being read",
     LockUnreadable { lock: String, trouble: AccessProblem } = "waiting to read the size of the lock {lock}",
-    /// The claim has had no answer yet, or is behind others of the same workflow.
+    /// The lock request has had no answer yet, or is queued behind others of the same workflow.
     LockClaimed { lock: String } = "Waiting for {lock} lock",
 
     Uncreated = "waiting for its pod to be created",
-    /// The API server has said "not now".
+    /// The API server has refused to create the pod, for a reason that may pass.
     CreateRefused { trouble: AccessProblem } = "waiting to create its pod",
     Entrypoint { image: String } = "looking up the entrypoint of image {image}",
-    /// Its registry is down or has put us off, or the controller lacks a right that the kubelet has.
+    /// The registry is down or is rate-limiting us, or the controller lacks a right that the kubelet has.
     LookUpFailed { image: String, trouble: AccessProblem } = "waiting to look up the entrypoint of image {image}",
     NameTaken = "waiting for an earlier pod of its name to go",
+    /// A request to create the pod went unanswered, and may still take effect.
     Doubt = "waiting to be sure that no pod was created",
+    /// The controller's request to list the step's pods has failed.
     Search { trouble: AccessProblem } = "waiting to look for its pod",
-    /// Its pod is being taken away before it has started.
+    /// Its pod is being deleted or evicted before its command has started.
     Disrupted = "its pod is being taken away",
     Replacing = "replacing its pod",
     Unscheduled = "waiting to be scheduled",
@@ -81,7 +86,7 @@ waits! {
     /// The kubelet says that it runs, and its executor has said nothing.
     Unheard = "its executor has not reached the controller",
     Storing = "storing its artifacts",
-    /// It may be meant to hold this step.
+    /// The annotation cannot be parsed. It may have been meant to hold this step, so the step does not start.
     UnreadableHolds = "waiting for the annotation podreeve.dev/holds to be corrected or removed",
     HeldBefore { until: Timestamp } = "held for debugging before its command, until {until}",
     HeldAfter { code: i32, until: Timestamp } = "held for debugging after exit code {code}, until {until}",
@@ -99,6 +104,7 @@ waits! {
 
     /// A request about some other object has failed, and will be made again.
     ErrandFailed { action: String, trouble: AccessProblem } = "waiting to {action}",
+    /// A request about some other object, such as a Service or a PersistentVolumeClaim, is under way.
     Errand { action: String } = "waiting to {action}",
 }
 
@@ -109,9 +115,9 @@ pub enum AccessProblem {
     Quota,
     /// The API server does not know the controller, or does not allow it this.
     Rights,
-    /// An admission policy or a webhook has said no.
+    /// An admission policy or a webhook has denied the request.
     Policy,
-    /// A webhook that must have its say cannot be reached.
+    /// An admission webhook that the request must pass cannot be reached.
     Webhook,
     /// The server is busy or cannot be reached, or an earlier object is in the way.
     Unavailable,
@@ -137,12 +143,12 @@ impl fmt::Display for StatedWait {
 }
 
 impl Wait {
-    /// With a message that goes on with `detail`, such as what the API server said.
+    /// Adds `detail`, such as the API server's error, to the wait's standard message.
     pub fn with(self, detail: impl fmt::Display) -> StatedWait {
         StatedWait { message: format!("{self}: {detail}"), wait: self }
     }
 
-    /// With a message in other words than its own.
+    /// Replaces the wait's standard message.
     pub fn worded(self, message: String) -> StatedWait {
         StatedWait { wait: self, message }
     }
@@ -153,7 +159,20 @@ impl Wait {
 }
 
 impl StatedWait {
-    /// What the message says beyond the wait's own words, to be shown.
+    /// Reads it from the `wait` and the `message` of a node or a workflow.
+    pub(super) fn from_fields(wait: &Option<Wait>, message: &str) -> Option<Self> {
+        wait.clone().map(|wait| Self { wait, message: message.to_owned() })
+    }
+
+    /// The `cause`, `wait` and `message` of an unfinished node or workflow that has this wait, or none.
+    pub(super) fn into_fields(stated: Option<Self>) -> (Option<Cause>, Option<Wait>, String) {
+        match stated {
+            Some(Self { wait, message }) => (None, Some(wait), abridged(message)),
+            None => (None, None, String::new()),
+        }
+    }
+
+    /// The part of the message that follows the wait's standard message, or all of it if that was replaced.
     pub fn detail(&self) -> &str {
         self.message.strip_prefix(&format!("{}: ", self.wait)).unwrap_or(&self.message)
     }

@@ -5,14 +5,14 @@ use super::operator::{
     Operator, {self},
 };
 use super::parser;
-use super::predicate::Frame;
+use super::predicate::ClosureArguments;
 use super::scope::{
-    Found, Scope, {self},
+    Found, NestedVariables, {self},
 };
-use super::syntax::{Call, Callee, Link, LinkKind, Node, Pointer, Reference, Statement, Step};
+use super::syntax::{Call, Expr, FunctionRef, Link, LinkKind, Operation, Pointer, Reference, Statement};
 use super::value::Value;
 use crate::Context;
-use crate::error::{Evaluated, Fault, excerpt, fail};
+use crate::error::{Evaluated, RawError, excerpt, fail};
 
 /// Evaluates any number of expressions with one allowance of steps and one stream of random numbers.
 pub struct Evaluator<'a> {
@@ -29,28 +29,30 @@ impl<'a> Evaluator<'a> {
         self.walk(expression).map(|(value, _)| value)
     }
 
-    /// As [`Self::run`], but nil is a fault, blamed on the variable that it may have come from.
+    /// As [`Self::run`], but a nil result is an error that names the variable it may have come from.
     pub(super) fn run_to_value(&mut self, expression: &str) -> Evaluated<Value> {
         match self.walk(expression)? {
-            (Value::Nil, missing) => Err(missing.unwrap_or_else(|| Fault::Absent(format!("= {expression}")))),
+            (Value::Nil, missing) => {
+                Err(missing.unwrap_or_else(|| RawError::Absent(format!("= {expression}"))))
+            }
             (value, _) => Ok(value),
         }
     }
 
-    fn walk(&mut self, expression: &str) -> Evaluated<(Value, Option<Fault>)> {
+    fn walk(&mut self, expression: &str) -> Evaluated<(Value, Option<RawError>)> {
         self.resources.meter.release();
         self.resources.meter.step(expression.len())?;
         let program = parser::parse(expression)?;
         let mut walk = Walk {
             resources: &mut self.resources,
             references: &program.references,
-            scope: Scope::new(self.context.variables),
+            scope: NestedVariables::new(self.context.variables),
             locals: Vec::new(),
             frames: Vec::new(),
             missing: None,
         };
         match (walk.node(&program.root), walk.missing) {
-            (Err(Fault::Evaluation(cause)), Some(Fault::Unresolved(name) | Fault::Absent(name))) => {
+            (Err(RawError::Evaluation(cause)), Some(RawError::Unresolved(name) | RawError::Absent(name))) => {
                 fail(format!("{cause} ({} has no value)", excerpt(&name)))
             }
             (result, missing) => Ok((result?, missing)),
@@ -67,36 +69,36 @@ impl Drop for Evaluator<'_> {
 pub struct Walk<'a> {
     pub resources: &'a mut Resources,
     references: &'a [Reference],
-    scope: Scope<'a>,
+    scope: NestedVariables<'a>,
     locals: Vec<Value>,
-    frames: Vec<Frame>,
+    frames: Vec<ClosureArguments>,
     /// The last variable that read as nil with no `??` or `?.` to expect it.
-    missing: Option<Fault>,
+    missing: Option<RawError>,
 }
 
 impl Walk<'_> {
     /// Each arm is a call, which keeps this frame of the recursion small.
-    pub fn node(&mut self, node: &Node) -> Evaluated<Value> {
+    pub fn node(&mut self, node: &Expr) -> Evaluated<Value> {
         self.resources.meter.step(1)?;
         match node {
-            Node::Literal(value) => Ok(value.clone()),
-            Node::List(items) => self.list(items),
-            Node::Map(entries) => self.map(entries),
-            Node::Variable(index, links) => self.variable(*index, links),
-            Node::Local(slot) => Ok(self.locals[*slot].clone()),
-            Node::Pointer(pointer) => self.pointer(*pointer),
-            Node::Access(base, links) => self.node(base).and_then(|base| self.follow(base, links)),
-            Node::Call(call) => self.call(call, None),
-            Node::Unary(unary, operand) => {
+            Expr::Literal(value) => Ok(value.clone()),
+            Expr::List(items) => self.list(items),
+            Expr::Map(entries) => self.map(entries),
+            Expr::Variable(index, links) => self.variable(*index, links),
+            Expr::Local(slot) => Ok(self.locals[*slot].clone()),
+            Expr::Pointer(pointer) => self.pointer(*pointer),
+            Expr::Access(base, links) => self.node(base).and_then(|base| self.follow(base, links)),
+            Expr::Call(call) => self.call(call, None),
+            Expr::Unary(unary, operand) => {
                 self.node(operand).and_then(|value| operator::unary(*unary, &value))
             }
-            Node::Fold(first, steps) => self.fold(first, steps),
-            Node::Choice(branches, otherwise) => self.choice(branches, otherwise),
-            Node::Block(statements, result) => self.block(statements, result),
+            Expr::Fold(first, steps) => self.fold(first, steps),
+            Expr::Choice(branches, otherwise) => self.choice(branches, otherwise),
+            Expr::Block(statements, result) => self.block(statements, result),
         }
     }
 
-    pub fn closure(&mut self, body: &Node, frame: Frame) -> Evaluated<Value> {
+    pub fn closure(&mut self, body: &Expr, frame: ClosureArguments) -> Evaluated<Value> {
         self.frames.push(frame);
         let value = self.node(body);
         self.frames.pop();
@@ -108,12 +110,12 @@ impl Walk<'_> {
         self.resources.meter.allocate(value.own_size()).map(|()| value)
     }
 
-    fn list(&mut self, items: &[Node]) -> Evaluated<Value> {
+    fn list(&mut self, items: &[Expr]) -> Evaluated<Value> {
         let list = Value::try_list(items.iter().map(|item| self.node(item)))?;
         self.built(list)
     }
 
-    fn map(&mut self, entries: &[(Node, Node)]) -> Evaluated<Value> {
+    fn map(&mut self, entries: &[(Expr, Expr)]) -> Evaluated<Value> {
         let mut fields = Vec::new();
         for (key, value) in entries {
             let key = self.node(key)?;
@@ -136,7 +138,7 @@ impl Walk<'_> {
     fn variable(&mut self, index: usize, mut links: &[Link]) -> Evaluated<Value> {
         let Reference { path, optional, .. } = &self.references[index];
         let mut path = path.clone();
-        while let [Link { kind: LinkKind::Key(key), optional: forgiving }, rest @ ..] = links {
+        while let [Link { kind: LinkKind::Key(key), optional: lenient }, rest @ ..] = links {
             let key = self.node(key)?;
             self.resources.meter.allocate(key.own_size())?;
             if !scope::extend(&mut path, &key) {
@@ -144,7 +146,7 @@ impl Walk<'_> {
                 if holder.is_nil() && *optional {
                     return Ok(Value::Nil);
                 }
-                return self.follow(operator::member(&holder, &key, *forgiving)?, rest);
+                return self.follow(operator::member(&holder, &key, *lenient)?, rest);
             }
             links = rest;
         }
@@ -158,9 +160,9 @@ impl Walk<'_> {
         match self.scope.find(&path, &mut self.resources.meter)? {
             Found::Value(value) if !value.is_nil() => return Ok(value),
             _ if optional => {}
-            Found::Value(_) => self.missing = Some(Fault::Absent(path)),
-            Found::NoKey => self.missing = Some(Fault::Unresolved(path)),
-            Found::Nothing => return Err(Fault::Unresolved(path)),
+            Found::Value(_) => self.missing = Some(RawError::Absent(path)),
+            Found::NoKey => self.missing = Some(RawError::Unresolved(path)),
+            Found::Nothing => return Err(RawError::Unresolved(path)),
         }
         Ok(Value::Nil)
     }
@@ -179,13 +181,13 @@ impl Walk<'_> {
         Ok(value)
     }
 
-    fn member(&mut self, holder: &Value, key: &Node, forgiving: bool) -> Evaluated<Value> {
+    fn member(&mut self, holder: &Value, key: &Expr, lenient: bool) -> Evaluated<Value> {
         let key = self.node(key)?;
         self.resources.meter.scan(key.size())?;
-        operator::member(holder, &key, forgiving)
+        operator::member(holder, &key, lenient)
     }
 
-    fn slice(&mut self, whole: &Value, start: Option<&Node>, end: Option<&Node>) -> Evaluated<Value> {
+    fn slice(&mut self, whole: &Value, start: Option<&Expr>, end: Option<&Expr>) -> Evaluated<Value> {
         let start = start.map_or(Ok(Value::Int(0)), |node| self.node(node))?;
         let end = end.map_or(Ok(Value::Int(i64::MAX)), |node| self.node(node))?;
         self.built(operator::slice(whole, &start, &end)?)
@@ -193,14 +195,14 @@ impl Walk<'_> {
 
     fn call(&mut self, call: &Call, first: Option<Value>) -> Evaluated<Value> {
         match call.callee {
-            Callee::Function(function) => {
+            FunctionRef::Function(function) => {
                 let mut arguments = Vec::from_iter(first);
                 for argument in &call.arguments {
                     arguments.push(self.node(argument)?);
                 }
                 function.call(&arguments, self.resources)
             }
-            Callee::Predicate(predicate) => match first {
+            FunctionRef::Predicate(predicate) => match first {
                 Some(items) => predicate.call(self, &items, &call.arguments),
                 None => {
                     let items = self.node(&call.arguments[0])?;
@@ -210,7 +212,7 @@ impl Walk<'_> {
         }
     }
 
-    fn fold(&mut self, first: &Node, steps: &[Step]) -> Evaluated<Value> {
+    fn fold(&mut self, first: &Expr, steps: &[Operation]) -> Evaluated<Value> {
         let mut value = self.node(first)?;
         for step in steps {
             self.resources.meter.step(1)?;
@@ -219,28 +221,28 @@ impl Walk<'_> {
         Ok(value)
     }
 
-    fn step(&mut self, left: Value, step: &Step) -> Evaluated<Value> {
+    fn step(&mut self, left: Value, step: &Operation) -> Evaluated<Value> {
         match step {
-            Step::Binary { operator, negated, right } => {
+            Operation::Binary { operator, negated, right } => {
                 self.binary(*operator, &left, right).map(|value| match value {
                     Value::Bool(flag) => Value::Bool(flag != *negated),
                     other => other,
                 })
             }
-            Step::Ordered(links) => self.ordered(left, links),
-            Step::And(right) if left.condition()? => self.holds(right).map(Value::Bool),
-            Step::Or(right) if !left.condition()? => self.holds(right).map(Value::Bool),
-            Step::Elvis(right) if !left.condition()? => self.node(right),
-            Step::Coalesce(right) if left.is_nil() => self.node(right),
-            Step::And(_) | Step::Or(_) | Step::Elvis(_) | Step::Coalesce(_) => Ok(left),
-            Step::Pipe(call) => self.call(call, Some(left)),
+            Operation::Ordered(links) => self.ordered(left, links),
+            Operation::And(right) if left.condition()? => self.holds(right).map(Value::Bool),
+            Operation::Or(right) if !left.condition()? => self.holds(right).map(Value::Bool),
+            Operation::Elvis(right) if !left.condition()? => self.node(right),
+            Operation::Coalesce(right) if left.is_nil() => self.node(right),
+            Operation::And(_) | Operation::Or(_) | Operation::Elvis(_) | Operation::Coalesce(_) => Ok(left),
+            Operation::Pipe(call) => self.call(call, Some(left)),
         }
     }
 
-    fn binary(&mut self, operator: Operator, left: &Value, right: &Node) -> Evaluated<Value> {
+    fn binary(&mut self, operator: Operator, left: &Value, right: &Expr) -> Evaluated<Value> {
         // `n in 1..1000000000` needs no list.
-        if let (Operator::In, Node::Fold(low, steps)) = (operator, right)
-            && let [Step::Binary { operator: Operator::Range, right: high, .. }] = &steps[..]
+        if let (Operator::In, Expr::Fold(low, steps)) = (operator, right)
+            && let [Operation::Binary { operator: Operator::Range, right: high, .. }] = &steps[..]
         {
             let range = operator::range(&self.node(low)?, &self.node(high)?)?;
             return Ok(left.as_whole().is_some_and(|number| range.contains(&number)).into());
@@ -249,7 +251,7 @@ impl Walk<'_> {
         operator.apply(left, &right, self.resources)
     }
 
-    fn ordered(&mut self, mut left: Value, links: &[(Operator, Node)]) -> Evaluated<Value> {
+    fn ordered(&mut self, mut left: Value, links: &[(Operator, Expr)]) -> Evaluated<Value> {
         for (operator, right) in links {
             let right = self.node(right)?;
             if !operator.apply(&left, &right, self.resources)?.condition()? {
@@ -260,11 +262,11 @@ impl Walk<'_> {
         Ok(true.into())
     }
 
-    fn holds(&mut self, condition: &Node) -> Evaluated<bool> {
+    fn holds(&mut self, condition: &Expr) -> Evaluated<bool> {
         self.node(condition)?.condition()
     }
 
-    fn choice(&mut self, branches: &[(Node, Node)], otherwise: &Node) -> Evaluated<Value> {
+    fn choice(&mut self, branches: &[(Expr, Expr)], otherwise: &Expr) -> Evaluated<Value> {
         for (condition, branch) in branches {
             if self.holds(condition)? {
                 return self.node(branch);
@@ -273,7 +275,7 @@ impl Walk<'_> {
         self.node(otherwise)
     }
 
-    fn block(&mut self, statements: &[Statement], result: &Node) -> Evaluated<Value> {
+    fn block(&mut self, statements: &[Statement], result: &Expr) -> Evaluated<Value> {
         let outer = self.locals.len();
         for statement in statements {
             match statement {

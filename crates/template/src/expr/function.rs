@@ -11,18 +11,18 @@ use jiff::tz::TimeZone;
 use super::predicate::{
     Predicate, {self},
 };
-use super::syntax::Callee;
+use super::syntax::FunctionRef;
 use super::value::{Fields, SLOT, Value};
 use super::{builtin, sprig};
 use crate::Context;
-use crate::error::{Evaluated, Fault, excerpt, fail, suggestion};
+use crate::error::{Evaluated, RawError, excerpt, fail, suggestion};
 use crate::go::pattern::{Pattern, Patterns};
 use crate::limits::{Limit, MAX_VALUE, Meter};
 
 /// The upper end of a variadic function's arity.
 pub const MANY: usize = usize::MAX;
 
-/// What functions draw on, besides their arguments.
+/// What a function can use besides its arguments.
 pub struct Resources {
     pub meter: Meter,
     pub patterns: Patterns,
@@ -59,7 +59,7 @@ pub const fn function(names: &'static str, arity: RangeInclusive<usize>, body: B
 }
 
 /// Declares a function that only picks a part of an argument, and so does not pay for a whole collection.
-pub const fn picker(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Function {
+pub const fn accessor(names: &'static str, arity: RangeInclusive<usize>, body: Body) -> Function {
     Function { names, arity, body, picks: true }
 }
 
@@ -70,7 +70,7 @@ impl Function {
             resources.meter.scan(if skipped { SLOT } else { value.size() })?;
         }
         let result = (self.body)(&mut Arguments { values, resources });
-        let result = result.map_err(|fault| fault.within(first_name(self.names)))?;
+        let result = result.map_err(|error| error.within(first_name(self.names)))?;
         Limit::Value.unless(result.size() <= MAX_VALUE)?;
         resources.meter.allocate(if self.picks { SLOT } else { result.size() })?;
         Ok(result)
@@ -81,7 +81,7 @@ fn first_name(names: &str) -> &str {
     names.split(' ').next().unwrap_or(names)
 }
 
-impl Fault {
+impl RawError {
     fn within(self, function: &str) -> Self {
         match self {
             Self::Evaluation(cause) => Self::Evaluation(format!("{function}(): {cause}")),
@@ -97,7 +97,7 @@ pub enum Namespace {
     Method,
 }
 
-type Index = BTreeMap<&'static str, Callee>;
+type Index = BTreeMap<&'static str, FunctionRef>;
 
 impl Namespace {
     fn index(self) -> &'static Index {
@@ -115,14 +115,14 @@ impl Namespace {
 fn index(tables: &[&'static [Function]], predicates: &'static [Predicate]) -> Index {
     let mut index = Index::new();
     for function in tables.iter().copied().flatten() {
-        index.extend(function.names.split(' ').map(|name| (name, Callee::Function(function))));
+        index.extend(function.names.split(' ').map(|name| (name, FunctionRef::Function(function))));
     }
-    index.extend(predicates.iter().map(|predicate| (predicate.name, Callee::Predicate(predicate))));
+    index.extend(predicates.iter().map(|predicate| (predicate.name, FunctionRef::Predicate(predicate))));
     index
 }
 
 /// The function of that name, or what to tell the user.
-pub fn find(namespace: Namespace, name: &str) -> Result<Callee, String> {
+pub fn find(namespace: Namespace, name: &str) -> Result<FunctionRef, String> {
     if let Some(callee) = namespace.index().get(name) {
         return Ok(*callee);
     }
@@ -143,7 +143,7 @@ pub fn find(namespace: Namespace, name: &str) -> Result<Callee, String> {
     })
 }
 
-impl Callee {
+impl FunctionRef {
     /// `count` includes a method's receiver.
     pub fn check_arity(self, namespace: Namespace, count: usize) -> Result<(), String> {
         let (name, arity) = match self {
@@ -252,8 +252,8 @@ mod tests {
         {
             for callee in namespace.index().values() {
                 let name = match callee {
-                    Callee::Function(function) => first_name(function.names),
-                    Callee::Predicate(predicate) => predicate.name,
+                    FunctionRef::Function(function) => first_name(function.names),
+                    FunctionRef::Predicate(predicate) => predicate.name,
                 };
                 assert!(manual.contains(&format!("`{name}`")), "{prefix}{name} is not in the manual");
                 assert!(examples.contains(&format!("{prefix}{name}(")), "{prefix}{name} has no example");

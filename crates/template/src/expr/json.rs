@@ -11,7 +11,7 @@ use serde::ser::{
 };
 
 use super::value::{MAP, SLOT, Value};
-use crate::error::{Evaluated, Fault, fail};
+use crate::error::{Evaluated, RawError, fail};
 use crate::go::json::{
     Html, {self},
 };
@@ -68,9 +68,9 @@ fn read<'de>(
     input: impl de::Deserializer<'de, Error = serde_json::Error>,
     numbers: Numbers,
 ) -> Evaluated<Value> {
-    let (size, fault) = (Cell::new(0), Cell::new(None));
-    let reader = Reader { numbers, depth: 0, size: &size, fault: &fault };
-    reader.deserialize(input).or_else(|error| fault.take().map_or_else(|| not_json(error), Err))
+    let (size, exceeded) = (Cell::new(0), Cell::new(None));
+    let reader = Reader { numbers, depth: 0, size: &size, exceeded: &exceeded };
+    reader.deserialize(input).or_else(|error| exceeded.take().map_or_else(|| not_json(error), Err))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -85,14 +85,14 @@ struct Reader<'a> {
     numbers: Numbers,
     depth: usize,
     size: &'a Cell<usize>,
-    /// Carries a limit past serde, whose errors are only text.
-    fault: &'a Cell<Option<Fault>>,
+    /// Keeps the limit that was exceeded, since serde's errors are only text.
+    exceeded: &'a Cell<Option<RawError>>,
 }
 
 impl Reader<'_> {
     fn pass<T, E: de::Error>(self, outcome: Evaluated<T>) -> Result<T, E> {
-        outcome.map_err(|fault| {
-            self.fault.set(Some(fault));
+        outcome.map_err(|error| {
+            self.exceeded.set(Some(error));
             E::custom("past a limit")
         })
     }

@@ -1,7 +1,7 @@
 //! Cuts an expression into tokens.
 
 use super::value::Value;
-use crate::error::{Evaluated, excerpt, misread};
+use crate::error::{Evaluated, excerpt, syntax_error};
 
 #[derive(Clone, PartialEq)]
 pub enum Token<'a> {
@@ -24,7 +24,7 @@ pub fn tokens(text: &str) -> Evaluated<Vec<(usize, Token<'_>)>> {
     let mut rest = text.trim_start();
     while !rest.is_empty() {
         let offset = text.len() - rest.len();
-        let (token, length) = first_token(rest).or_else(|cause| misread(offset, cause))?;
+        let (token, length) = first_token(rest).or_else(|cause| syntax_error(offset, cause))?;
         tokens.extend(token.map(|token| (offset, token)));
         rest = rest[length..].trim_start();
     }

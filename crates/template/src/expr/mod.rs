@@ -27,14 +27,14 @@ use super::error::{Error, Evaluated, fail};
 /// The value of an expression, which is written without braces. Nil is `Null`.
 pub fn evaluate(expression: &str, context: Context) -> Result<serde_json::Value, Error> {
     let value = Evaluator::new(context).run(expression);
-    value.and_then(|value| value.to_serde()).map_err(|fault| fault.about(expression))
+    value.and_then(|value| value.to_serde()).map_err(|error| error.about(expression))
 }
 
 /// The text that Argo stores for `valueFrom.expression`, which is Go's `%v`: a list is `[a b]`, where
 /// `{{= }}` gives `["a","b"]`. Nil is [`Error::Absent`], or [`Error::Unresolved`] if it came from a typo.
 pub fn evaluate_text(expression: &str, context: Context) -> Result<String, Error> {
     let value = Evaluator::new(context).run_to_value(expression);
-    value.map(|value| value.to_string()).map_err(|fault| fault.about(expression))
+    value.map(|value| value.to_string()).map_err(|error| error.about(expression))
 }
 
 /// The value of a condition. Anything but a boolean is an error.
@@ -43,12 +43,12 @@ pub fn evaluate_bool(expression: &str, context: Context) -> Result<bool, Error> 
         Value::Bool(flag) => Ok(flag),
         other => fail(format!("the result is {}, not true or false", other.described())),
     };
-    Evaluator::new(context).run_to_value(expression).and_then(decide).map_err(|fault| fault.about(expression))
+    Evaluator::new(context).run_to_value(expression).and_then(decide).map_err(|error| error.about(expression))
 }
 
 /// Checks an expression's syntax and calls, and lists each variable that it reads, in order.
 pub fn references(expression: &str) -> Result<Vec<Reference>, Error> {
-    parser::parse(expression).map(|program| program.references).map_err(|fault| fault.about(expression))
+    parser::parse(expression).map(|program| program.references).map_err(|error| error.about(expression))
 }
 
 impl Evaluator<'_> {

@@ -203,10 +203,10 @@ pub fn edge(position: i64, length: usize) -> usize {
     index(position, length).unwrap_or(if position < 0 { 0 } else { length })
 }
 
-/// `holder[key]`. A missing key is nil; so is an index out of range, if `forgiving`.
-pub fn member(holder: &Value, key: &Value, forgiving: bool) -> Evaluated<Value> {
+/// `holder[key]`. A missing key is nil; so is an index out of range, if `lenient`.
+pub fn member(holder: &Value, key: &Value, lenient: bool) -> Evaluated<Value> {
     let within = |length| match index(key.position()?, length) {
-        None if !forgiving => fail(format!("index {key} is out of range: the length is {length}")),
+        None if !lenient => fail(format!("index {key} is out of range: the length is {length}")),
         found => Ok(found),
     };
     match (holder, key.as_float()) {

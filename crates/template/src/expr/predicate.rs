@@ -6,12 +6,12 @@ use std::ops::RangeInclusive;
 use super::builtin::collection;
 use super::evaluator::Walk;
 use super::operator::Operator;
-use super::syntax::Node;
+use super::syntax::Expr;
 use super::value::Value;
 use crate::error::{Evaluated, fail};
 
 /// What `#`, `#index` and `#acc` are in one run of a closure.
-pub struct Frame {
+pub struct ClosureArguments {
     pub item: Value,
     pub index: usize,
     pub accumulator: Option<Value>,
@@ -51,7 +51,7 @@ pub const PREDICATES: &[Predicate] = &[
 
 impl Predicate {
     /// `rest` is the closure and the argument after it, as far as they are given.
-    pub fn call(&self, walk: &mut Walk, items: &Value, rest: &[Node]) -> Evaluated<Value> {
+    pub fn call(&self, walk: &mut Walk, items: &Value, rest: &[Expr]) -> Evaluated<Value> {
         let Value::List(items) = items else {
             return fail(format!("{}(): argument 1 must be an array, not {}", self.name, items.described()));
         };
@@ -63,7 +63,7 @@ impl Predicate {
 struct Loop<'a, 'w> {
     walk: &'a mut Walk<'w>,
     items: &'a [Value],
-    closure: Option<&'a Node>,
+    closure: Option<&'a Expr>,
     third: Option<Value>,
 }
 
@@ -76,7 +76,7 @@ impl<'a> Loop<'a, '_> {
     fn apply(&mut self, index: usize, accumulator: Option<Value>) -> Evaluated<Value> {
         let item = self.items[index].clone();
         match self.closure {
-            Some(body) => self.walk.closure(body, Frame { item, index, accumulator }),
+            Some(body) => self.walk.closure(body, ClosureArguments { item, index, accumulator }),
             None => self.walk.resources.meter.step(1).map(|()| item),
         }
     }

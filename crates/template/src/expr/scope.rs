@@ -12,7 +12,7 @@ use crate::tag::ROOTS;
 /// expression the longer names win, as in Argo: `workflow.parameters` is a map.
 const ALSO_MAPS: [&str; 6] =
     ["item", "parameters", "artifacts", "labels", "annotations", "creationTimestamp"];
-/// What one question to [`Variables`] costs, in steps.
+/// What one look-up in [`Variables`] costs, in steps.
 const LOOKUP: usize = 50;
 
 /// Adds `key` to a dotted path if it can be part of one. Dots nest, so a key with a dot cannot.
@@ -34,12 +34,12 @@ pub enum Found {
     Nothing,
 }
 
-pub struct Scope<'a> {
+pub struct NestedVariables<'a> {
     variables: &'a dyn Variables,
     seen: BTreeMap<String, Found>,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> NestedVariables<'a> {
     pub fn new(variables: &'a dyn Variables) -> Self {
         Self { variables, seen: BTreeMap::new() }
     }

@@ -7,7 +7,7 @@ use super::predicate::Predicate;
 use super::value::Value;
 
 pub struct Program {
-    pub root: Node,
+    pub root: Expr,
     pub references: Vec<Reference>,
 }
 
@@ -20,24 +20,24 @@ pub struct Reference {
     pub optional: bool,
 }
 
-pub enum Node {
+pub enum Expr {
     Literal(Value),
-    List(Vec<Node>),
-    Map(Vec<(Node, Node)>),
+    List(Vec<Expr>),
+    Map(Vec<(Expr, Expr)>),
     /// An index into [`Program::references`], and the links that follow that path.
     Variable(usize, Vec<Link>),
     /// A `let`, counted from the outermost in scope.
     Local(usize),
     Pointer(Pointer),
-    Access(Box<Node>, Vec<Link>),
+    Access(Box<Expr>, Vec<Link>),
     Call(Call),
-    Unary(Unary, Box<Node>),
+    Unary(Unary, Box<Expr>),
     /// A value, and what is done to it from left to right.
-    Fold(Box<Node>, Vec<Step>),
+    Fold(Box<Expr>, Vec<Operation>),
     /// The first branch whose condition holds, or else the last node.
-    Choice(Vec<(Node, Node)>, Box<Node>),
+    Choice(Vec<(Expr, Expr)>, Box<Expr>),
     /// Statements, and the result.
-    Block(Vec<Statement>, Box<Node>),
+    Block(Vec<Statement>, Box<Expr>),
 }
 
 /// `#`, `#index` and `#acc` of the innermost closure.
@@ -62,41 +62,41 @@ pub struct Link {
 }
 
 pub enum LinkKind {
-    Key(Node),
-    Slice(Option<Node>, Option<Node>),
+    Key(Expr),
+    Slice(Option<Expr>, Option<Expr>),
     Method(Call),
 }
 
 /// After a pipe or as a method, the first argument is not among `arguments`.
 pub struct Call {
-    pub callee: Callee,
-    pub arguments: Vec<Node>,
+    pub callee: FunctionRef,
+    pub arguments: Vec<Expr>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Callee {
+pub enum FunctionRef {
     Function(&'static Function),
     /// Its second argument is a closure.
     Predicate(&'static Predicate),
 }
 
-pub enum Step {
+pub enum Operation {
     Binary {
         operator: Operator,
         negated: bool,
-        right: Node,
+        right: Expr,
     },
     /// `a < b <= c`, which is `a < b && b <= c`.
-    Ordered(Vec<(Operator, Node)>),
-    And(Node),
-    Or(Node),
+    Ordered(Vec<(Operator, Expr)>),
+    And(Expr),
+    Or(Expr),
     /// `a ?: b`: unlike `or`, it takes any value on its right.
-    Elvis(Node),
-    Coalesce(Node),
+    Elvis(Expr),
+    Coalesce(Expr),
     Pipe(Call),
 }
 
 pub enum Statement {
-    Let(Node),
-    Discard(Node),
+    Let(Expr),
+    Discard(Expr),
 }

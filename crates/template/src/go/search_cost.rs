@@ -15,7 +15,7 @@ use crate::limits::{Limit, Meter};
 const BYTES_PER_STEP: usize = 8;
 /// The bytes of new states that count as one step.
 const STATE_BYTES_PER_STEP: usize = 2;
-/// How much is read between payments.
+/// How many bytes are read between two charges to the meter.
 const CHUNK: usize = 256;
 
 pub struct SearchCost {

@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 
 use super::Value;
-use crate::error::{Evaluated, excerpt, misread};
+use crate::error::{Evaluated, excerpt, syntax_error};
 use crate::go::layout;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,14 +63,14 @@ impl<'a> Lexer<'a> {
                     "true" | "false" => Token::Value(Value::Bool(word == "true")),
                     "in" | "IN" => Token::Symbol("in"),
                     _ if word.contains('.') => {
-                        return misread(offset, format!("`{}` has a dot; {HINT}", excerpt(&word)));
+                        return syntax_error(offset, format!("`{}` has a dot; {HINT}", excerpt(&word)));
                     }
                     _ => Token::Value(Value::Text(word)),
                 }
             }
             Some(other) => {
                 let Some(symbol) = SYMBOLS.into_iter().find(|symbol| self.rest.starts_with(symbol)) else {
-                    return misread(offset, format!("unexpected {other:?}; {HINT}"));
+                    return syntax_error(offset, format!("unexpected {other:?}; {HINT}"));
                 };
                 self.rest = &self.rest[symbol.len()..];
                 Token::Symbol(symbol)
@@ -86,14 +86,14 @@ impl<'a> Lexer<'a> {
         } else {
             self.take(|c| c.is_ascii_digit() || c == '.').parse().ok()
         };
-        number.map_or_else(|| misread(offset, format!("not a number; {HINT}")), Ok)
+        number.map_or_else(|| syntax_error(offset, format!("not a number; {HINT}")), Ok)
     }
 
     fn enclosed(&mut self, offset: usize, closers: &[char]) -> Evaluated<String> {
         self.rest = &self.rest[1..];
         let text = self.take(|c| !closers.contains(&c));
         let Some(rest) = self.rest.strip_prefix(closers) else {
-            return misread(offset, "this quote or bracket is never closed");
+            return syntax_error(offset, "this quote or bracket is never closed");
         };
         self.rest = rest;
         Ok(text)

@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use self::lexer::{HINT, Lexer, Token};
-use super::error::{Error, Evaluated, excerpt, fail, misread};
+use super::error::{Error, Evaluated, excerpt, fail, syntax_error};
 use super::go::float;
 use super::go::pattern::Patterns;
 use super::limits::{Limit, MAX_DEPTH, MAX_SOURCE, Meter};
@@ -24,7 +24,7 @@ pub fn when_counted(text: &str, spend: &dyn Fn(usize)) -> Result<bool, Error> {
     let mut meter = Meter::default();
     let decided = decide(text, &mut meter);
     spend(meter.spent());
-    decided.map_err(|fault| fault.about(text))
+    decided.map_err(|error| error.about(text))
 }
 
 fn decide(text: &str, meter: &mut Meter) -> Evaluated<bool> {
@@ -35,7 +35,7 @@ fn decide(text: &str, meter: &mut Meter) -> Evaluated<bool> {
     let mut parser = Parser { lexer, offset, token, meter, patterns: Patterns::default() };
     let result = parser.expression(0, 0)?;
     if parser.token != Token::End {
-        return misread(parser.offset, format!("expected an operator; {HINT}"));
+        return syntax_error(parser.offset, format!("expected an operator; {HINT}"));
     }
     match result? {
         Value::Bool(result) => Ok(result),
@@ -136,13 +136,13 @@ impl Parser<'_> {
             Token::Symbol("(") => {
                 let inner = self.expression(0, depth + 1)?;
                 if self.token != Token::Symbol(")") {
-                    return misread(self.offset, format!("expected an operator or `)`; {HINT}"));
+                    return syntax_error(self.offset, format!("expected an operator or `)`; {HINT}"));
                 }
                 self.advance()?;
                 Ok(inner)
             }
             Token::Symbol(_) | Token::End => {
-                misread(offset, "expected a value; put quotes around a tag that can be empty")
+                syntax_error(offset, "expected a value; put quotes around a tag that can be empty")
             }
         }
     }

@@ -12,13 +12,13 @@ use crate::manifest::problem::Quoted;
 use crate::manifest::{Path, Problem, ProblemKind};
 
 /// How many bytes of a line are shown on each side of a place. JSON is often one line.
-pub const REACH: usize = 400;
+pub const CONTEXT_BYTES: usize = 400;
 
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
     pub severity: Severity,
     pub problem: Problem,
-    /// None for an object that stands in no file.
+    /// `None` for an object that was not read from a file.
     pub place: Option<SourceSpan>,
     /// The object that holds the problem, such as `Workflow hello-`.
     pub holder: Option<String>,
@@ -50,7 +50,7 @@ pub struct SourceSpan {
 impl SourceSpan {
     pub(super) fn new(source: &Arc<Source>, bytes: Range<usize>) -> Self {
         let start = source.text.floor_char_boundary(bytes.start);
-        let end = source.text.floor_char_boundary(bytes.end.clamp(start, start + REACH));
+        let end = source.text.floor_char_boundary(bytes.end.clamp(start, start + CONTEXT_BYTES));
         let marked = source.text[start..end].split('\n').next().unwrap_or_default();
         Self { source: source.clone(), bytes: start..start + marked.len() }
     }
@@ -82,7 +82,7 @@ impl Diagnostic {
 
     pub(super) fn of_file(place: SourceSpan, message: String) -> Self {
         let mut problem = Problem::new(ProblemKind::Invalid, Path::default(), message);
-        // The parser may stumble a line after the cause, and nobody can see the cause.
+        // A no-break space is invisible, and the parser may fail only on the line after it.
         let (line, _) = place.source.line(place.bytes.start);
         let mut near = place.source.text.lines().enumerate().take(line).skip(line.saturating_sub(2));
         if let Some((index, _)) = near.find(|(_, text)| text.contains('\u{a0}')) {

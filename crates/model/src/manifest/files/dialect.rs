@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use serde_saphyr::granit_parser::{ErrorKind, Marker, Options, Parser, ScanError, StrInput};
 
-/// The text is scanned again after each change. Past this many bytes in all, the next fault stands.
+/// The text is scanned again after each change. Past this many bytes in all, the next error is reported as it
+/// is.
 const RESCAN_LIMIT: usize = 32 << 20;
 
 pub(super) struct Respelled<'a> {
@@ -20,7 +21,7 @@ impl<'a> Respelled<'a> {
         let mut respelled = Self { text: original.into(), anchors: Vec::new() };
         while *rescanned < RESCAN_LIMIT {
             let error = respelled.events().find_map(Result::err);
-            let change = error.and_then(|error| remedy(&respelled.text, &error));
+            let change = error.and_then(|error| fix_for(&respelled.text, &error));
             let Some((old, new)) = change else { break };
             *rescanned += respelled.text.len();
             respelled.anchors.push((old.start + new.len(), respelled.original(old.end)));
@@ -51,7 +52,7 @@ fn byte(marker: &Marker) -> usize {
 }
 
 /// The bytes to replace and their replacement, if the error is one that `kubectl` does not have.
-fn remedy(text: &str, error: &ScanError) -> Option<(Range<usize>, String)> {
+fn fix_for(text: &str, error: &ScanError) -> Option<(Range<usize>, String)> {
     let at = byte(error.marker());
     let (before, after) = text.split_at_checked(at)?;
     match error.kind() {

@@ -12,7 +12,7 @@ use crate::manifest::{Kind, Path, Problem, ProblemKind};
 
 #[derive(Clone, Debug)]
 pub struct Document {
-    /// It may be changed. A problem is then shown at the nearest place that was written.
+    /// The caller may edit it. A problem is then shown at the nearest place that exists in the file.
     pub value: Value,
     pub(super) origin: Option<Provenance>,
 }
@@ -25,7 +25,7 @@ pub(super) struct Provenance {
 }
 
 impl Document {
-    /// An object that stands in no file.
+    /// An object that was not read from a file.
     pub fn new(value: Value) -> Self {
         Self { value, origin: None }
     }
@@ -61,13 +61,13 @@ impl Document {
         self.value["metadata"][field].as_str().unwrap_or_default()
     }
 
-    /// How reports speak of it, such as `Workflow hello-`.
+    /// Its name in reports, such as `Workflow hello-`.
     pub(super) fn title(&self) -> String {
         let name = if self.name().is_empty() { self.metadata("generateName") } else { self.name() };
         format!("{} {}", self.kind().escape_debug(), name.escape_debug()).trim().to_owned()
     }
 
-    /// A slip in `kind` would otherwise hide a whole manifest from every check.
+    /// Reports a misspelt or missing `kind`, which would otherwise hide the whole manifest from every check.
     pub(super) fn mistaken_kind(&self) -> Option<Problem> {
         let message = if self.kind().is_empty() { "`kind` is required" } else { "Argo has no such kind" };
         let mut problem = Problem::new(ProblemKind::Invalid, Path::of("kind"), message);

@@ -72,9 +72,9 @@ impl Documents {
     }
 
     fn add_file(&mut self, source: &Arc<Source>, diagnostics: &mut Vec<Diagnostic>) {
-        let yaml::Parsed { documents, mut repeated_keys, fault } = yaml::parse(&source.text);
+        let yaml::Parsed { documents, mut repeated_keys, error } = yaml::parse(&source.text);
         diagnostics
-            .extend(fault.map(|fault| Diagnostic::of_file(SourceSpan::new(source, fault.at), fault.message)));
+            .extend(error.map(|error| Diagnostic::of_file(SourceSpan::new(source, error.at), error.message)));
         let mut objects = Vec::new();
         for node in documents {
             unpack(node.value, &node.positions, &mut objects);
@@ -167,12 +167,12 @@ impl Documents {
         }
         let severity = Severity::of(ProblemKind::RepeatedKey, options.submitting);
         diagnostics.extend(Diagnostic::of_repeated_keys(document, severity));
-        tidy(diagnostics)
+        sort_and_dedup(diagnostics)
     }
 
     /// The problems of every object, each once.
     pub fn check_all(&self, options: CheckOptions) -> Vec<Diagnostic> {
-        tidy(self.iter().flat_map(|document| self.check(document, options)).collect())
+        sort_and_dedup(self.iter().flat_map(|document| self.check(document, options)).collect())
     }
 }
 
@@ -221,7 +221,7 @@ fn attribute<'d>(
 }
 
 /// Sorts by place, and keeps one report of a problem that several objects reach.
-fn tidy(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
+fn sort_and_dedup(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
     diagnostics.sort_by(|a, b| {
         let [a, b] = [a, b]
             .map(|it| (it.place.as_ref().map(SourceSpan::order), it.severity, it.reached_from.is_some()));

@@ -9,7 +9,7 @@ mod scalars;
 mod source;
 mod yaml;
 
-pub use diagnostic::{Diagnostic, REACH, Severity, SourceSpan};
+pub use diagnostic::{CONTEXT_BYTES, Diagnostic, Severity, SourceSpan};
 pub use document::Document;
 pub use documents::Documents;
 pub use source::{Source, Unreadable};

@@ -9,7 +9,8 @@ use serde_json::Value;
 use crate::manifest::Path;
 use crate::manifest::path::Segment;
 
-/// A tree of the value's own shape. Aliases share their anchor's branches.
+/// The positions of a value and of all that is in it, as a tree of the same shape. An alias shares its
+/// anchor's.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Positions {
     /// The bytes of the key, for a mapping's value.

@@ -13,7 +13,7 @@ pub struct Source {
     line_starts: Vec<usize>,
 }
 
-/// A file that gives no text, with the text before the fault if there is a place to show.
+/// A file that cannot be decoded. `source` has the text before the error, so that its place can be shown.
 pub struct Unreadable {
     pub source: Source,
     pub message: String,
@@ -21,7 +21,7 @@ pub struct Unreadable {
 
 impl Source {
     pub fn new(name: &str, text: &str) -> Self {
-        // Files joined by `cat` have a mark at the start of each.
+        // Files joined by `cat` may have a byte order mark at the start of each.
         let text = text.replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n");
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         Self { name: name.to_owned(), text, line_starts }
@@ -33,7 +33,8 @@ impl Source {
         if bytes.len() > FILE_SIZE_LIMIT {
             return Err(unreadable("", &format!("the file is larger than {} MiB", FILE_SIZE_LIMIT >> 20)));
         }
-        // Without a mark, the NUL beside the first character, which is ASCII in any manifest, tells.
+        // A manifest starts with an ASCII character, so a NUL beside it shows UTF-16 even with no byte order
+        // mark.
         let (encoding, mark) = match bytes {
             [0, 0, ..] | [_, _, 0, 0, ..] => {
                 return Err(unreadable("", "this is UTF-32 or not text; save it as UTF-8"));

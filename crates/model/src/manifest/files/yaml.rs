@@ -35,12 +35,12 @@ pub fn parse_text(text: &str) -> Result<Value, String> {
 /// As [`parse_text`], for any number of documents. Empty ones are left out.
 pub fn parse_documents(text: &str) -> Result<Vec<Value>, String> {
     // As in Argo and kubectl, the last of two equal keys counts.
-    let Parsed { mut documents, fault, .. } = parse(text);
+    let Parsed { mut documents, error, .. } = parse(text);
     documents.retain(|document| !document.value.is_null());
-    if let Some(fault) = fault {
-        let before = &text[..text.floor_char_boundary(fault.at.start)];
+    if let Some(error) = error {
+        let before = &text[..text.floor_char_boundary(error.at.start)];
         let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-        return Err(format!("line {}, column {column}: {}", before.matches('\n').count() + 1, fault.message));
+        return Err(format!("line {}, column {column}: {}", before.matches('\n').count() + 1, error.message));
     }
     Ok(documents.into_iter().map(|document| document.value).collect())
 }
@@ -67,20 +67,20 @@ impl SyntaxError {
 
 #[derive(Default)]
 pub(super) struct Parsed {
-    /// Those before the fault, if there is one.
+    /// The documents before the error, if there is one.
     pub documents: Vec<YamlNode>,
     pub repeated_keys: Vec<(Range<usize>, String)>,
-    pub fault: Option<SyntaxError>,
+    pub error: Option<SyntaxError>,
 }
 
 pub(super) fn parse(text: &str) -> Parsed {
     let mut parsed = Parsed::default();
     if text.len() > FILE_SIZE_LIMIT {
-        parsed.fault = Some(SyntaxError::new(&(0..0), format!("larger than {} MiB", FILE_SIZE_LIMIT >> 20)));
+        parsed.error = Some(SyntaxError::new(&(0..0), format!("larger than {} MiB", FILE_SIZE_LIMIT >> 20)));
         return parsed;
     }
     let mut spent = ParseCost::default();
-    parsed.fault = streams(text).into_iter().find_map(|stream| {
+    parsed.error = streams(text).into_iter().find_map(|stream| {
         let (start, text) = (stream.start, &Respelled::new(&text[stream], &mut spent.rescanned));
         let (spent, parsed) = (&mut spent, &mut parsed);
         Reader { events: text.events(), text, start, anchors: HashMap::new(), spent, parsed }.stream().err()

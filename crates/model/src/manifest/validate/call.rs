@@ -6,13 +6,13 @@ use super::callee::CallKind;
 use super::collector::Problems;
 use super::scope::{Names, VisibleNames};
 use super::tags::{OutputReference, Scan};
-use super::{Context, SubmitState, callee, json, loops, parameters, tags, template};
+use super::{RuleContext, SubmitState, callee, json, loops, parameters, tags, template};
 use crate::manifest::{Arguments, EXIT_HOOK, Hook, Path, Step};
 
 /// Checks a step or a task. Returns its references to other steps or tasks, whose order the caller checks.
 pub(super) fn check_step(
     problems: &mut Problems,
-    context: Context,
+    context: RuleContext,
     step: &Step,
     path: &Path,
     scope: &VisibleNames,
@@ -61,7 +61,7 @@ pub(super) fn check_step(
 
 pub(super) fn check_hooks(
     problems: &mut Problems,
-    context: Context,
+    context: RuleContext,
     hooks: &BTreeMap<String, Hook>,
     path: &Path,
     scope: &VisibleNames,

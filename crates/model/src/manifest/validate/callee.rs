@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::collector::Problems;
-use super::library::{Target, missing_object};
-use super::{Context, has_tag};
+use super::library::{Resolution, missing_object};
+use super::{RuleContext, has_tag};
 use crate::manifest::problem::{Quoted, closest};
 use crate::manifest::{Arguments, Kind, Path, Problem, ProblemKind, Template, TemplateRef};
 
@@ -31,7 +31,7 @@ impl CallKind {
 /// The template that a call's `template` or `templateRef` names, if it exists and is known before the run.
 pub(super) fn resolve<'a>(
     problems: &mut Problems,
-    context: Context<'a>,
+    context: RuleContext<'a>,
     name: &str,
     reference: Option<&TemplateRef>,
     call: &Path,
@@ -57,14 +57,14 @@ pub(super) fn resolve<'a>(
     }
     let object = Kind::of_template(reference.cluster_scope);
     match context.find(name, Some(reference)) {
-        Target::Found(callee) => return Some(callee.template),
-        Target::Dynamic => {}
-        Target::NoObject => {
+        Resolution::Found(callee) => return Some(callee.template),
+        Resolution::Dynamic => {}
+        Resolution::NoObject => {
             let problem =
                 missing_object(object, &reference.name, path.field("name"), context.library.templates);
             problems.push(Problem { kind: call_kind.if_faulty(), ..problem });
         }
-        Target::NoTemplate(spec) => {
+        Resolution::NoTemplate(spec) => {
             let (name, others) =
                 (&reference.template, spec.templates.iter().take(problems.suggestion_limit()));
             let message =
@@ -80,16 +80,16 @@ pub(super) fn resolve<'a>(
 /// As [`resolve`], for a template of the same object. An empty name is no call, and no problem.
 pub(super) fn resolve_name<'a>(
     problems: &mut Problems,
-    context: Context<'a>,
+    context: RuleContext<'a>,
     name: &str,
     path: &Path,
     call_kind: CallKind,
 ) -> Option<&'a Template> {
     match context.find(name, None) {
         _ if name.is_empty() => {}
-        Target::Found(callee) => return Some(callee.template),
-        Target::Dynamic | Target::NoObject => {}
-        Target::NoTemplate(spec) => {
+        Resolution::Found(callee) => return Some(callee.template),
+        Resolution::Dynamic | Resolution::NoObject => {}
+        Resolution::NoTemplate(spec) => {
             let others = spec.templates.iter().take(problems.suggestion_limit()).map(|other| &other.name);
             let message = format!("there is no template named {}", Quoted(name));
             problems.report(call_kind.if_unresolved(), path.clone(), message).suggest(name, others);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::collector::Problems;
-use super::graph::Graph;
+use super::graph::DependencyGraph;
 use super::names::NameKind;
 use super::{graph, has_tag, items, names, text, volumes};
 use crate::manifest::problem::Quoted;
@@ -30,7 +30,7 @@ pub(super) fn check(problems: &mut Problems, set: &ContainerSet, template: &Temp
     }
 
     let positions: HashMap<_, _> = names.iter().enumerate().map(|(index, &name)| (name, index)).collect();
-    let mut graph = Graph::new(names.len());
+    let mut graph = DependencyGraph::new(names.len());
     for (position, container) in set.containers.iter().enumerate() {
         for (index, dependency) in items(container.get("dependencies")) {
             let name = text(Some(dependency));

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use podreeve_template::{Depends, TaskResult};
 
 use super::collector::Problems;
-use super::graph::Graph;
+use super::graph::DependencyGraph;
 use super::names::NameKind;
 use super::scope::VisibleNames;
 use super::tags::{OutputReference, Scan, TagForm};
-use super::{Context, call, graph, has_tag, names, tags};
+use super::{RuleContext, call, graph, has_tag, names, tags};
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Dag, Path, ProblemKind, Step};
 
@@ -17,16 +17,27 @@ struct TaskIndex<'a> {
     all: &'a [Step],
     names: Vec<&'a str>,
     positions: HashMap<&'a str, usize>,
-    graph: Graph,
+    graph: DependencyGraph,
     /// Whether the graph has every dependency that a run will see.
     is_complete: bool,
 }
 
-pub(super) fn check(problems: &mut Problems, context: Context, dag: &Dag, path: &Path, scope: &VisibleNames) {
+pub(super) fn check(
+    problems: &mut Problems,
+    context: RuleContext,
+    dag: &Dag,
+    path: &Path,
+    scope: &VisibleNames,
+) {
     let names: Vec<_> = dag.tasks.iter().map(|task| &*task.name).collect();
     let positions = names.iter().enumerate().rev().map(|(position, &name)| (name, position)).collect();
-    let mut tasks =
-        TaskIndex { all: &dag.tasks, graph: Graph::new(names.len()), names, positions, is_complete: true };
+    let mut tasks = TaskIndex {
+        all: &dag.tasks,
+        graph: DependencyGraph::new(names.len()),
+        names,
+        positions,
+        is_complete: true,
+    };
     if dag.tasks.is_empty() {
         problems.invalid(path.clone(), "a dag needs at least one task");
     }

@@ -6,7 +6,7 @@ use super::collector::Problems;
 use crate::manifest::Path;
 use crate::manifest::problem::Quoted;
 
-pub(super) struct Graph {
+pub(super) struct DependencyGraph {
     dependencies: Vec<Vec<usize>>,
 }
 
@@ -25,7 +25,7 @@ enum VisitState {
     Done,
 }
 
-impl Graph {
+impl DependencyGraph {
     pub fn new(nodes: usize) -> Self {
         Self { dependencies: vec![Vec::new(); nodes] }
     }

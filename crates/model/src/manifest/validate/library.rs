@@ -16,7 +16,7 @@ pub(super) struct FoundTemplate<'a> {
     pub template: &'a Template,
 }
 
-pub(super) enum Target<'a> {
+pub(super) enum Resolution<'a> {
     Found(FoundTemplate<'a>),
     /// The name has a tag, so the template is known only at run time.
     Dynamic,
@@ -84,11 +84,13 @@ impl<'a> Library<'a> {
             self.specs.entry(Some(key)).or_insert_with(|| IndexedSpec::new(spec));
         }
         match self.find(from, name, reference) {
-            Target::Found(callee) if callee.owner.is_some() && seen.insert((callee.owner, callee.index)) => {
+            Resolution::Found(callee)
+                if callee.owner.is_some() && seen.insert((callee.owner, callee.index)) =>
+            {
                 self.reached.push(callee);
             }
-            Target::Dynamic | Target::NoObject => self.is_incomplete = true,
-            Target::Found(_) | Target::NoTemplate(_) => {}
+            Resolution::Dynamic | Resolution::NoObject => self.is_incomplete = true,
+            Resolution::Found(_) | Resolution::NoTemplate(_) => {}
         }
     }
 
@@ -97,20 +99,27 @@ impl<'a> Library<'a> {
         self.templates.get_key_value(&key).map(|(key, spec)| (key, &**spec))
     }
 
-    pub fn find(&self, from: TemplateOwner<'a>, name: &str, reference: Option<&TemplateRef>) -> Target<'a> {
+    pub fn find(
+        &self,
+        from: TemplateOwner<'a>,
+        name: &str,
+        reference: Option<&TemplateRef>,
+    ) -> Resolution<'a> {
         let name = reference.map_or(name, |reference| &reference.template);
         if has_tag(name) || reference.is_some_and(|reference| has_tag(&reference.name)) {
-            return Target::Dynamic;
+            return Resolution::Dynamic;
         }
         let owner = match reference.map(|reference| self.object(reference)) {
             None => from,
             Some(Some((key, _))) => Some(key),
-            Some(None) => return Target::NoObject,
+            Some(None) => return Resolution::NoObject,
         };
-        let Some(IndexedSpec { spec, by_name }) = self.specs.get(&owner) else { return Target::NoObject };
+        let Some(IndexedSpec { spec, by_name }) = self.specs.get(&owner) else { return Resolution::NoObject };
         match by_name.get(name) {
-            Some(&index) => Target::Found(FoundTemplate { owner, index, template: &spec.templates[index] }),
-            None => Target::NoTemplate(spec),
+            Some(&index) => {
+                Resolution::Found(FoundTemplate { owner, index, template: &spec.templates[index] })
+            }
+            None => Resolution::NoTemplate(spec),
         }
     }
 

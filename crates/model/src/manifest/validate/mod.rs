@@ -5,7 +5,7 @@
 //! places where we are stricter.
 //!
 //! Each module has the rules for one part of a manifest, as functions that report to [`Problems`]. Those that
-//! must look beyond that part also take a [`Context`].
+//! must look beyond that part also take a [`RuleContext`].
 
 mod artifacts;
 mod call;
@@ -37,7 +37,7 @@ use serde_json::Value;
 use self::collector::Problems;
 pub(super) use self::cron::validate_cron;
 pub(super) use self::library::missing_object;
-use self::library::{FoundTemplate, Library, Target, TemplateOwner};
+use self::library::{FoundTemplate, Library, Resolution, TemplateOwner};
 pub use self::loops::FAN_OUT_LIMIT;
 use self::scope::{Names, VisibleNames};
 use super::{Kind, Path, Problem, Step, Template, TemplateRef, Templates, WorkflowSpec};
@@ -85,7 +85,7 @@ pub(super) fn validate(subject: &SpecAndPath, templates: &Templates) -> Validati
     let library = Library::gather(subject.spec, templates);
     let mut problems = Problems::default();
     let globals = Names::of_workflow(subject, &library);
-    workflow::check(&mut problems, Context { subject, library: &library, owner: None }, &globals);
+    workflow::check(&mut problems, RuleContext { subject, library: &library, owner: None }, &globals);
     problems.add_unsupported(subject.spec, subject.path.clone());
 
     let tolerated = Names::tolerated();
@@ -96,7 +96,7 @@ pub(super) fn validate(subject: &SpecAndPath, templates: &Templates) -> Validati
         let path = spec.field("templates").item(index, &template.name);
         template::check(
             &mut problems,
-            Context { subject, library: &library, owner },
+            RuleContext { subject, library: &library, owner },
             template,
             &path,
             &scope,
@@ -110,16 +110,16 @@ pub(super) fn validate(subject: &SpecAndPath, templates: &Templates) -> Validati
 
 /// What a rule may read besides the part that it checks.
 #[derive(Clone, Copy)]
-struct Context<'a> {
+struct RuleContext<'a> {
     subject: &'a SpecAndPath<'a>,
     library: &'a Library<'a>,
     /// The object whose template is being checked.
     owner: TemplateOwner<'a>,
 }
 
-impl<'a> Context<'a> {
+impl<'a> RuleContext<'a> {
     /// What a call from the template that is being checked leads to.
-    fn find(self, name: &str, reference: Option<&TemplateRef>) -> Target<'a> {
+    fn find(self, name: &str, reference: Option<&TemplateRef>) -> Resolution<'a> {
         self.library.find(self.owner, name, reference)
     }
 
@@ -127,8 +127,8 @@ impl<'a> Context<'a> {
     fn callee_of(self, step: &'a Step) -> Option<&'a Template> {
         match (&step.inline, self.find(&step.template, step.template_ref.as_ref())) {
             (Some(inline), _) => Some(inline),
-            (None, Target::Found(callee)) => Some(callee.template),
-            (None, Target::Dynamic | Target::NoObject | Target::NoTemplate(_)) => None,
+            (None, Resolution::Found(callee)) => Some(callee.template),
+            (None, Resolution::Dynamic | Resolution::NoObject | Resolution::NoTemplate(_)) => None,
         }
     }
 

@@ -7,7 +7,7 @@ use podreeve_template::tags;
 use serde_json::Value;
 
 use super::collector::Problems;
-use super::{Context, SubmitState, container_set, has_tag, items, text, volumes};
+use super::{RuleContext, SubmitState, container_set, has_tag, items, text, volumes};
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Object, Path, ProblemKind, Template, parse_text, unknown_fields};
 
@@ -17,7 +17,7 @@ const MAX_STRING_LENGTH: usize = (128 << 10) - 1;
 /// The name of Podreeve's own init container.
 const INIT_CONTAINER: &str = "init";
 
-pub(super) fn check(problems: &mut Problems, context: Context, template: &Template, path: &Path) {
+pub(super) fn check(problems: &mut Problems, context: RuleContext, template: &Template, path: &Path) {
     check_settings(problems, template, path);
     check_image(problems, context, template, path, "container", |template| template.container.as_ref());
     check_image(problems, context, template, path, "script", |template| template.script.as_ref());
@@ -77,7 +77,7 @@ fn check_patch_fields(problems: &mut Problems, patch: &Value, owner: &Path) {
 
 fn check_image(
     problems: &mut Problems,
-    context: Context,
+    context: RuleContext,
     template: &Template,
     path: &Path,
     field: &str,

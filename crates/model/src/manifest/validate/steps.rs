@@ -6,13 +6,13 @@ use super::collector::Problems;
 use super::names::NameKind;
 use super::scope::{Names, VisibleNames};
 use super::tags::TagForm;
-use super::{Context, call, names};
+use super::{RuleContext, call, names};
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Path, ProblemKind, Step};
 
 pub(super) fn check(
     problems: &mut Problems,
-    context: Context,
+    context: RuleContext,
     groups: &[Vec<Step>],
     path: &Path,
     scope: &VisibleNames,

@@ -9,13 +9,13 @@ use super::collector::Problems;
 use super::scope::{Names, VisibleNames};
 use super::tags::Scan;
 use super::{
-    Context, artifacts, dag, items, json, parameters, pod, policies, resource, steps, tags, text, timing,
+    RuleContext, artifacts, dag, items, json, parameters, pod, policies, resource, steps, tags, text, timing,
 };
 use crate::manifest::{Path, REPLICAS, REPLICAS_LIMIT, Template, TemplateKind};
 
 pub(super) fn check(
     problems: &mut Problems,
-    context: Context,
+    context: RuleContext,
     template: &Template,
     path: &Path,
     outer: &VisibleNames,
@@ -51,7 +51,7 @@ pub(super) fn check(
 }
 
 /// The variables that a template defines: its own, and those of its steps or tasks.
-fn variables_of(context: Context, template: &Template) -> Names {
+fn variables_of(context: RuleContext, template: &Template) -> Names {
     let mut names = Names::default();
     for template in context.defaults().chain([template]) {
         names.add_template(template);

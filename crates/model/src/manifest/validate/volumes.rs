@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::collector::Problems;
 use super::pod::containers_of;
-use super::{Context, has_tag, items, text, values};
+use super::{RuleContext, has_tag, items, text, values};
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Object, Path, Template, WorkflowSpec};
 
@@ -46,7 +46,7 @@ pub(super) fn check_distinct_paths<'t>(
     }
 }
 
-pub(super) fn check_mounts(problems: &mut Problems, context: Context, template: &Template, path: &Path) {
+pub(super) fn check_mounts(problems: &mut Problems, context: RuleContext, template: &Template, path: &Path) {
     let spec = context.subject.spec;
     let layers = context.defaults().chain([template]);
     let volumes =

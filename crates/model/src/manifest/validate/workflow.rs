@@ -10,15 +10,15 @@ use super::names::NameKind;
 use super::scope::{Names, VisibleNames};
 use super::tags::Scan;
 use super::{
-    Context, SubmitState, call, callee, has_tag, items, json, names, parameters, pod, policies, tags, text,
-    timing, values, volumes,
+    RuleContext, SubmitState, call, callee, has_tag, items, json, names, parameters, pod, policies, tags,
+    text, timing, values, volumes,
 };
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Arguments, Path, Template, WorkflowArtifactGc, WorkflowSpec};
 
 const SELECTOR_OPERATORS: [&str; 4] = ["In", "NotIn", "Exists", "DoesNotExist"];
 
-pub(super) fn check(problems: &mut Problems, context: Context, globals: &Names) {
+pub(super) fn check(problems: &mut Problems, context: RuleContext, globals: &Names) {
     let (spec, path) = (context.subject.spec, &context.subject.path);
     let templates = spec.templates.iter().map(|template| &*template.name);
     names::check_list(problems, &path.field("templates"), NameKind::Template, templates);
@@ -58,7 +58,7 @@ pub(super) fn check(problems: &mut Problems, context: Context, globals: &Names) 
     }
 }
 
-fn check_entry_points(problems: &mut Problems, context: Context, spec: &WorkflowSpec, path: &Path) {
+fn check_entry_points(problems: &mut Problems, context: RuleContext, spec: &WorkflowSpec, path: &Path) {
     let is_template = context.subject.submit_state == SubmitState::Template;
     if spec.entrypoint.is_empty() && !is_template {
         problems

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::node_name;
 use crate::status::{Node, NodeType, Nodes};
-use crate::text::numbered;
+use crate::text::natural_sort_key;
 
 /// The order that the edges give to the nodes. Start times cannot tell it, since they are whole seconds.
 ///
@@ -82,7 +82,7 @@ impl<'w> RunningOrder<'w> {
             by_holder.entry(holder).or_default().push(node);
         }
         for siblings in by_holder.values_mut() {
-            siblings.sort_by_cached_key(|node| (self.rank(node), numbered(&node.name)));
+            siblings.sort_by_cached_key(|node| (self.rank(node), natural_sort_key(&node.name)));
         }
         by_holder
     }

@@ -4,21 +4,21 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use crate::error::{Evaluated, fail};
-use crate::expr::function::{Arguments, Function, MANY, function, picker};
+use crate::expr::function::{Arguments, Function, MANY, accessor, function};
 use crate::expr::operator;
 use crate::expr::value::Value;
 use crate::limits::Meter;
 
 pub const FUNCTIONS: &[Function] = &[
-    picker("len", 1..=1, |a| match a.any(0) {
+    accessor("len", 1..=1, |a| match a.any(0) {
         Value::Text(text) => Ok(text.chars().count().into()),
         Value::List(items) => Ok(items.len().into()),
         Value::Map(fields) => Ok(fields.len().into()),
         _ => a.wrong(0, "a string, an array or a map"),
     }),
-    picker("first", 1..=1, |a| Ok(get(a.any(0), &Value::Int(0)))),
-    picker("last", 1..=1, |a| Ok(get(a.any(0), &Value::Int(-1)))),
-    picker("get", 2..=2, |a| Ok(get(a.any(0), a.any(1)))),
+    accessor("first", 1..=1, |a| Ok(get(a.any(0), &Value::Int(0)))),
+    accessor("last", 1..=1, |a| Ok(get(a.any(0), &Value::Int(-1)))),
+    accessor("get", 2..=2, |a| Ok(get(a.any(0), a.any(1)))),
     function("take", 2..=2, |a| Value::list(a.list(0)?.iter().take(a.count(1)?))),
     function("reverse", 1..=1, reverse),
     function("uniq", 1..=1, uniq),

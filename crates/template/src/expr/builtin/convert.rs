@@ -4,13 +4,13 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use crate::error::{Evaluated, fail};
-use crate::expr::function::{Arguments, Function, function, picker};
+use crate::expr::function::{Arguments, Function, accessor, function};
 use crate::expr::jsonpath;
 use crate::expr::value::Value;
 use crate::go::json;
 
 pub const FUNCTIONS: &[Function] = &[
-    picker("type", 1..=1, |a| Ok(a.any(0).kind().into())),
+    accessor("type", 1..=1, |a| Ok(a.any(0).kind().into())),
     function("int", 1..=1, int),
     function("asInt", 1..=1, int),
     function("float", 1..=1, float),

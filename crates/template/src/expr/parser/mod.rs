@@ -6,8 +6,8 @@ use super::lexer::{
     Token, {self},
 };
 use super::operator::Operator;
-use super::syntax::{Node, Program, Reference, Statement, Step};
-use crate::error::{Evaluated, excerpt, misread};
+use super::syntax::{Expr, Operation, Program, Reference, Statement};
+use crate::error::{Evaluated, excerpt, syntax_error};
 use crate::limits::{Limit, MAX_DEPTH, MAX_SOURCE};
 
 const COMPARISON: u16 = 20;
@@ -74,7 +74,7 @@ impl Infix {
 
 impl<'a> Parser<'a> {
     /// Expressions and `let`s, with `;` between them.
-    fn block(&mut self) -> Evaluated<Node> {
+    fn block(&mut self) -> Evaluated<Expr> {
         let outer = self.locals.len();
         let mut statements = Vec::new();
         let result = loop {
@@ -84,7 +84,7 @@ impl<'a> Parser<'a> {
                 statements.push(Statement::Let(self.expression()?));
                 self.expect(";")?;
                 if self.locals.len() == MAX_LOCALS {
-                    return misread(self.offset(), format!("more than {MAX_LOCALS} names are in scope"));
+                    return syntax_error(self.offset(), format!("more than {MAX_LOCALS} names are in scope"));
                 }
                 self.locals.push(name);
                 continue;
@@ -96,10 +96,10 @@ impl<'a> Parser<'a> {
             statements.push(Statement::Discard(node));
         };
         self.locals.truncate(outer);
-        Ok(if statements.is_empty() { result } else { Node::Block(statements, Box::new(result)) })
+        Ok(if statements.is_empty() { result } else { Expr::Block(statements, Box::new(result)) })
     }
 
-    fn expression(&mut self) -> Evaluated<Node> {
+    fn expression(&mut self) -> Evaluated<Expr> {
         if self.spelling(0) == "let" {
             return self.nested(Self::block);
         }
@@ -107,18 +107,18 @@ impl<'a> Parser<'a> {
         let mut branches = Vec::new();
         while self.eat("?") {
             if self.eat(":") {
-                node = Node::Fold(Box::new(node), vec![Step::Elvis(self.nested(Self::expression)?)]);
+                node = Expr::Fold(Box::new(node), vec![Operation::Elvis(self.nested(Self::expression)?)]);
                 break;
             }
             branches.push((node, self.nested(Self::expression)?));
             self.expect(":")?;
             node = self.operators(0)?;
         }
-        Ok(if branches.is_empty() { node } else { Node::Choice(branches, Box::new(node)) })
+        Ok(if branches.is_empty() { node } else { Expr::Choice(branches, Box::new(node)) })
     }
 
     /// An operand, and the operators after it that bind at least as tightly as `loosest`.
-    fn operators(&mut self, loosest: u16) -> Evaluated<Node> {
+    fn operators(&mut self, loosest: u16) -> Evaluated<Expr> {
         let mut unguarded = self.references.len();
         let first = self.nested(Self::operand)?;
         let mut steps = Vec::new();
@@ -134,32 +134,32 @@ impl<'a> Parser<'a> {
             if infix == Infix::Coalesce {
                 self.references[unguarded..].iter_mut().for_each(|reference| reference.optional = true);
                 unguarded = self.references.len();
-            } else if let Some(Step::Coalesce(_)) = steps.last() {
-                return misread(self.offset(), "put brackets around `??` or around this operator");
+            } else if let Some(Operation::Coalesce(_)) = steps.last() {
+                return syntax_error(self.offset(), "put brackets around `??` or around this operator");
             }
             self.at += 1 + usize::from(negated);
             self.step(infix, negated, &mut steps)?;
         }
-        Ok(if steps.is_empty() { first } else { Node::Fold(Box::new(first), steps) })
+        Ok(if steps.is_empty() { first } else { Expr::Fold(Box::new(first), steps) })
     }
 
-    fn step(&mut self, infix: Infix, negated: bool, steps: &mut Vec<Step>) -> Evaluated<()> {
+    fn step(&mut self, infix: Infix, negated: bool, steps: &mut Vec<Operation>) -> Evaluated<()> {
         let tightest = infix.precedence() + u16::from(infix != Infix::Binary(Operator::Power));
         let mut right = || self.nested(|parser| parser.operators(tightest));
         let step = match infix {
-            Infix::Or => Step::Or(right()?),
-            Infix::And => Step::And(right()?),
-            Infix::Coalesce => Step::Coalesce(right()?),
+            Infix::Or => Operation::Or(right()?),
+            Infix::And => Operation::And(right()?),
+            Infix::Coalesce => Operation::Coalesce(right()?),
             Infix::Binary(operator) if operator.orders() => {
                 let link = (operator, right()?);
-                if let Some(Step::Ordered(links)) = steps.last_mut() {
+                if let Some(Operation::Ordered(links)) = steps.last_mut() {
                     links.push(link);
                     return Ok(());
                 }
-                Step::Ordered(vec![link])
+                Operation::Ordered(vec![link])
             }
-            Infix::Binary(operator) => Step::Binary { operator, negated, right: right()? },
-            Infix::Pipe => Step::Pipe(self.nested(|parser| parser.call(1))?),
+            Infix::Binary(operator) => Operation::Binary { operator, negated, right: right()? },
+            Infix::Pipe => Operation::Pipe(self.nested(|parser| parser.call(1))?),
         };
         steps.push(step);
         Ok(())
@@ -217,6 +217,6 @@ impl<'a> Parser<'a> {
             Token::Literal(value) => value.described(),
             Token::Word(_) | Token::Symbol(_) => format!("`{}`", excerpt(self.spelling(0))),
         };
-        misread(self.offset(), format!("expected {what}, found {found}"))
+        syntax_error(self.offset(), format!("expected {what}, found {found}"))
     }
 }

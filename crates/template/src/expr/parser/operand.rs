@@ -1,25 +1,25 @@
 //! Parses what operators work on: literals, names, calls, and the links that follow them.
 
 use super::{NOT, Parser, SIGN};
-use crate::error::{Evaluated, misread};
+use crate::error::{Evaluated, syntax_error};
 use crate::expr::function::{
     Namespace, {self},
 };
 use crate::expr::lexer::Token;
 use crate::expr::scope;
-use crate::expr::syntax::{Call, Callee, Link, LinkKind, Node, Pointer, Reference, Unary};
+use crate::expr::syntax::{Call, Expr, FunctionRef, Link, LinkKind, Pointer, Reference, Unary};
 use crate::expr::value::Value;
 
 impl Parser<'_> {
-    pub(super) fn operand(&mut self) -> Evaluated<Node> {
+    pub(super) fn operand(&mut self) -> Evaluated<Expr> {
         let base = match (self.spelling(0), self.spelling(1)) {
             ("!" | "not", _) => return self.unary(Unary::Not, NOT),
             ("-", _) => return self.unary(Unary::Minus, SIGN),
             ("+", _) => return self.unary(Unary::Plus, SIGN),
             ("if", _) => return self.choice(),
             ("(", _) => self.between("(", ")"),
-            ("[", _) => self.separated("[", "]", |parser, _| parser.expression()).map(Node::List),
-            ("{", _) => self.separated("{", "}", |parser, _| parser.entry()).map(Node::Map),
+            ("[", _) => self.separated("[", "]", |parser, _| parser.expression()).map(Expr::List),
+            ("{", _) => self.separated("{", "}", |parser, _| parser.entry()).map(Expr::Map),
             (".", _) => self.pointer(Pointer::Item, 0),
             ("#", _) => self.pointer(Pointer::Item, 1),
             ("#index", _) => self.pointer(Pointer::Index, 1),
@@ -29,44 +29,44 @@ impl Parser<'_> {
             ("nil", _) => Ok(self.literal(Value::Nil)),
             _ if let Token::Literal(value) = self.peek(0) => Ok(self.literal(value.clone())),
             (_, "(") | ("sprig", ".") if matches!(self.peek(0), Token::Word(_)) => {
-                self.call(0).map(Node::Call)
+                self.call(0).map(Expr::Call)
             }
             _ => return self.name(),
         }?;
         self.access(base)
     }
 
-    fn literal(&mut self, value: Value) -> Node {
+    fn literal(&mut self, value: Value) -> Expr {
         self.at += 1;
-        Node::Literal(value)
+        Expr::Literal(value)
     }
 
-    fn unary(&mut self, unary: Unary, precedence: u16) -> Evaluated<Node> {
+    fn unary(&mut self, unary: Unary, precedence: u16) -> Evaluated<Expr> {
         self.at += 1;
-        Ok(Node::Unary(unary, Box::new(self.operators(precedence)?)))
+        Ok(Expr::Unary(unary, Box::new(self.operators(precedence)?)))
     }
 
-    fn pointer(&mut self, pointer: Pointer, tokens: usize) -> Evaluated<Node> {
+    fn pointer(&mut self, pointer: Pointer, tokens: usize) -> Evaluated<Expr> {
         if self.closures == 0 {
-            return misread(
+            return syntax_error(
                 self.offset(),
                 format!("`{}` can only start a value in a closure", self.spelling(0)),
             );
         }
         self.at += tokens;
-        Ok(Node::Pointer(pointer))
+        Ok(Expr::Pointer(pointer))
     }
 
-    fn choice(&mut self) -> Evaluated<Node> {
+    fn choice(&mut self) -> Evaluated<Expr> {
         let mut branches = Vec::new();
         while self.eat("if") {
             branches.push((self.expression()?, self.between("{", "}")?));
             self.expect("else")?;
         }
-        Ok(Node::Choice(branches, Box::new(self.between("{", "}")?)))
+        Ok(Expr::Choice(branches, Box::new(self.between("{", "}")?)))
     }
 
-    fn between(&mut self, open: &str, close: &str) -> Evaluated<Node> {
+    fn between(&mut self, open: &str, close: &str) -> Evaluated<Expr> {
         self.expect(open)?;
         let node = self.block()?;
         self.expect(close).map(|()| node)
@@ -90,21 +90,21 @@ impl Parser<'_> {
         Ok(items)
     }
 
-    fn entry(&mut self) -> Evaluated<(Node, Node)> {
+    fn entry(&mut self) -> Evaluated<(Expr, Expr)> {
         let key = match self.peek(0) {
             Token::Literal(value) => self.literal(value.clone()),
             Token::Symbol("(") => self.between("(", ")")?,
-            _ => Node::Literal(self.word("a key")?.into()),
+            _ => Expr::Literal(self.word("a key")?.into()),
         };
         self.expect(":")?;
         Ok((key, self.expression()?))
     }
 
     /// A `let`'s name, or a variable with the part of its path that is written out.
-    fn name(&mut self) -> Evaluated<Node> {
+    fn name(&mut self) -> Evaluated<Expr> {
         let root = self.word("a value")?;
         if let Some(slot) = self.locals.iter().rposition(|local| *local == root) {
-            return self.access(Node::Local(slot));
+            return self.access(Expr::Local(slot));
         }
         let index = self.references.len();
         let path = if root == "$env" { "" } else { root }.to_owned();
@@ -114,18 +114,18 @@ impl Parser<'_> {
         let reference = &mut self.references[index];
         reference.optional = links.iter().any(|link| link.optional);
         let mut written = 0;
-        while let Some(Link { kind: LinkKind::Key(Node::Literal(key)), .. }) = links.get(written)
+        while let Some(Link { kind: LinkKind::Key(Expr::Literal(key)), .. }) = links.get(written)
             && scope::extend(&mut reference.path, key)
         {
             written += 1;
         }
         links.drain(..written);
-        Ok(Node::Variable(index, links))
+        Ok(Expr::Variable(index, links))
     }
 
-    fn access(&mut self, base: Node) -> Evaluated<Node> {
+    fn access(&mut self, base: Expr) -> Evaluated<Expr> {
         let links = self.links()?;
-        Ok(if links.is_empty() { base } else { Node::Access(Box::new(base), links) })
+        Ok(if links.is_empty() { base } else { Expr::Access(Box::new(base), links) })
     }
 
     fn links(&mut self) -> Evaluated<Vec<Link>> {
@@ -139,7 +139,7 @@ impl Parser<'_> {
             } else if self.spelling(1) == "(" {
                 LinkKind::Method(self.call_in(Namespace::Method, 1)?)
             } else {
-                LinkKind::Key(Node::Literal(self.word("a field's name")?.into()))
+                LinkKind::Key(Expr::Literal(self.word("a field's name")?.into()))
             };
             links.push(Link { optional, kind });
         }
@@ -170,16 +170,18 @@ impl Parser<'_> {
     fn call_in(&mut self, namespace: Namespace, given: usize) -> Evaluated<Call> {
         let offset = self.offset();
         let name = self.word("a function's name")?;
-        let callee = function::find(namespace, name).or_else(|cause| misread(offset, cause))?;
+        let callee = function::find(namespace, name).or_else(|cause| syntax_error(offset, cause))?;
         let arguments = self.separated("(", ")", |parser, before| match callee {
-            Callee::Predicate(_) if given + before == 1 => parser.closure(),
-            Callee::Predicate(_) | Callee::Function(_) => parser.expression(),
+            FunctionRef::Predicate(_) if given + before == 1 => parser.closure(),
+            FunctionRef::Predicate(_) | FunctionRef::Function(_) => parser.expression(),
         })?;
-        callee.check_arity(namespace, given + arguments.len()).or_else(|cause| misread(offset, cause))?;
+        callee
+            .check_arity(namespace, given + arguments.len())
+            .or_else(|cause| syntax_error(offset, cause))?;
         Ok(Call { callee, arguments })
     }
 
-    fn closure(&mut self) -> Evaluated<Node> {
+    fn closure(&mut self) -> Evaluated<Expr> {
         self.closures += 1;
         let is_map = self.spelling(2) == ":";
         let body =

@@ -3,8 +3,8 @@
 use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
 
-use super::forgiving;
-use crate::error::{Evaluated, Fault, excerpt, fail};
+use super::lenient;
+use crate::error::{Evaluated, RawError, excerpt, fail};
 use crate::expr::builtin::time;
 use crate::expr::function::{Arguments, Function, function};
 use crate::expr::value::Value;
@@ -23,7 +23,7 @@ pub const FUNCTIONS: &[Function] = &[
     function("htmlDateInZone", 2..=2, |a| format(a, HTML, 0)),
     function("toDate", 2..=2, |a| {
         a.each(0, Arguments::text)?;
-        forgiving(parse(a), time::zero)
+        lenient(parse(a), time::zero)
     }),
     function("mustToDate", 2..=2, parse),
     function("dateModify date_modify", 2..=2, |a| {
@@ -58,7 +58,7 @@ fn moment(arguments: &Arguments, index: usize) -> Evaluated<ZonedDateTime> {
 fn format(arguments: &mut Arguments, form: &str, index: usize) -> Evaluated<Value> {
     arguments.resources.meter.step(form.len())?;
     let zone = match time::zone(arguments, index + 1) {
-        Err(Fault::Evaluation(_)) => TimeZone::UTC,
+        Err(RawError::Evaluation(_)) => TimeZone::UTC,
         other => other?,
     };
     Ok(layout::format(form, &moment(arguments, index)?.with_time_zone(zone)).into())

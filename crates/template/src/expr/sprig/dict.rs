@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::logic::is_empty;
 use crate::error::Evaluated;
-use crate::expr::function::{Arguments, Function, MANY, function, picker};
+use crate::expr::function::{Arguments, Function, MANY, accessor, function};
 use crate::expr::value::{Fields, Value};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -14,8 +14,8 @@ pub const FUNCTIONS: &[Function] = &[
             a.values.chunks(2).map(|pair| (pair[0].to_text(), pair.get(1).cloned().unwrap_or("".into()))),
         )
     }),
-    picker("get", 2..=2, |a| Ok(a.map(0)?.get(a.text(1)?).cloned().unwrap_or("".into()))),
-    picker("hasKey", 2..=2, |a| Ok(a.map(0)?.contains_key(a.text(1)?).into())),
+    accessor("get", 2..=2, |a| Ok(a.map(0)?.get(a.text(1)?).cloned().unwrap_or("".into()))),
+    accessor("hasKey", 2..=2, |a| Ok(a.map(0)?.contains_key(a.text(1)?).into())),
     function("set", 3..=3, |a| Value::map(entries(a.map(0)?).chain([(a.text(1)?.into(), a.any(2))]))),
     function("unset", 2..=2, |a| select(a, false)),
     function("omit", 1..=MANY, |a| select(a, false)),
@@ -31,7 +31,7 @@ pub const FUNCTIONS: &[Function] = &[
     function("dig", 3..=MANY, dig),
     function("merge mustMerge", 1..=MANY, |a| merge_all(a, false)),
     function("mergeOverwrite mustMergeOverwrite", 1..=MANY, |a| merge_all(a, true)),
-    picker("deepCopy mustDeepCopy", 1..=1, |a| Ok(a.any(0).clone())),
+    accessor("deepCopy mustDeepCopy", 1..=1, |a| Ok(a.any(0).clone())),
 ];
 
 fn entries(fields: &Fields) -> impl Iterator<Item = (Rc<str>, &Value)> {

@@ -5,7 +5,7 @@ use ring::digest::{
     Algorithm, {self},
 };
 
-use super::forgiving;
+use super::lenient;
 use crate::error::{Evaluated, fail};
 use crate::expr::builtin::convert::{from_base64, indented_json, to_base64};
 use crate::expr::function::{Arguments, Function, function};
@@ -14,9 +14,9 @@ use crate::go::json::Html;
 
 pub const FUNCTIONS: &[Function] = &[
     function("fromJson", 1..=1, |a| {
-        // With no result to pay for, the reading that led nowhere is paid for here.
+        // Invalid input gives no result to charge for, so the cost of parsing it is charged here.
         let text = a.text(0)?;
-        forgiving(Value::from_json(text), || a.resources.meter.step(text.len()).map(|()| Value::Nil))
+        lenient(Value::from_json(text), || a.resources.meter.step(text.len()).map(|()| Value::Nil))
     }),
     function("mustFromJson", 1..=1, |a| Value::from_json(a.text(0)?)),
     function("toJson mustToJson", 1..=1, |a| Ok(a.any(0).to_json()?.into())),

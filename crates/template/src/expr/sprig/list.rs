@@ -7,13 +7,13 @@ use super::logic::is_empty;
 use super::math::to_int;
 use crate::error::{Evaluated, fail};
 use crate::expr::builtin::collection::{concat, identity, reverse, uniq};
-use crate::expr::function::{Arguments, Function, MANY, function, picker};
+use crate::expr::function::{Arguments, Function, MANY, accessor, function};
 use crate::expr::value::Value;
 
 pub const FUNCTIONS: &[Function] = &[
     function("list tuple", 0..=MANY, |a| Value::list(a.values)),
-    picker("first mustFirst", 1..=1, |a| Ok(a.list(0)?.first().into())),
-    picker("last mustLast", 1..=1, |a| Ok(a.list(0)?.last().into())),
+    accessor("first mustFirst", 1..=1, |a| Ok(a.list(0)?.first().into())),
+    accessor("last mustLast", 1..=1, |a| Ok(a.list(0)?.last().into())),
     function("rest mustRest", 1..=1, |a| Value::list(a.list(0)?.iter().skip(1))),
     function("initial mustInitial", 1..=1, |a| {
         Value::list(a.list(0)?.split_last().map_or(&[][..], |(_, rest)| rest))

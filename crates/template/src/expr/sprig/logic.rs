@@ -1,22 +1,22 @@
 //! sprig's defaults, conditions and questions about types.
 
 use crate::error::{excerpt, fail};
-use crate::expr::function::{Function, MANY, function, picker};
+use crate::expr::function::{Function, MANY, accessor, function};
 use crate::expr::value::Value;
 
 pub const FUNCTIONS: &[Function] = &[
-    picker("default", 1..=2, |a| Ok(a.any(usize::from(!is_empty(a.any(1)))).clone())),
-    picker("empty", 1..=1, |a| Ok(is_empty(a.any(0)).into())),
-    picker("coalesce", 0..=MANY, |a| Ok(a.values.iter().find(|value| !is_empty(value)).into())),
-    picker("all", 0..=MANY, |a| Ok((!a.values.iter().any(is_empty)).into())),
-    picker("any", 0..=MANY, |a| Ok((!a.values.iter().all(is_empty)).into())),
-    picker("ternary", 3..=3, |a| Ok(a.any(usize::from(!a.any(2).condition()?)).clone())),
+    accessor("default", 1..=2, |a| Ok(a.any(usize::from(!is_empty(a.any(1)))).clone())),
+    accessor("empty", 1..=1, |a| Ok(is_empty(a.any(0)).into())),
+    accessor("coalesce", 0..=MANY, |a| Ok(a.values.iter().find(|value| !is_empty(value)).into())),
+    accessor("all", 0..=MANY, |a| Ok((!a.values.iter().any(is_empty)).into())),
+    accessor("any", 0..=MANY, |a| Ok((!a.values.iter().all(is_empty)).into())),
+    accessor("ternary", 3..=3, |a| Ok(a.any(usize::from(!a.any(2).condition()?)).clone())),
     function("fail", 1..=1, |a| fail(excerpt(a.text(0)?))),
     function("deepEqual", 2..=2, |a| Ok((a.any(0) == a.any(1)).into())),
-    picker("typeOf", 1..=1, |a| Ok(go_type(a.any(0)).0.into())),
-    picker("kindOf", 1..=1, |a| Ok(go_type(a.any(0)).1.into())),
-    picker("typeIs typeIsLike", 2..=2, |a| Ok((a.text(0)? == go_type(a.any(1)).0).into())),
-    picker("kindIs", 2..=2, |a| Ok((a.text(0)? == go_type(a.any(1)).1).into())),
+    accessor("typeOf", 1..=1, |a| Ok(go_type(a.any(0)).0.into())),
+    accessor("kindOf", 1..=1, |a| Ok(go_type(a.any(0)).1.into())),
+    accessor("typeIs typeIsLike", 2..=2, |a| Ok((a.text(0)? == go_type(a.any(1)).0).into())),
+    accessor("kindIs", 2..=2, |a| Ok((a.text(0)? == go_type(a.any(1)).1).into())),
 ];
 
 pub fn is_empty(value: &Value) -> bool {

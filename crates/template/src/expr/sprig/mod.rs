@@ -1,5 +1,5 @@
-//! The `sprig.*` functions. As in Go templates, the value worked on is the last argument, and many of
-//! them answer bad input with an empty value where their `must` twins fail.
+//! The `sprig.*` functions. As in Go templates, the value worked on is the last argument. Many of them return
+//! an empty value for bad input, and have a `must` variant that fails instead.
 
 mod case;
 mod date;
@@ -16,7 +16,7 @@ mod text;
 
 use super::function::Function;
 use super::value::Value;
-use crate::error::{Evaluated, Fault};
+use crate::error::{Evaluated, RawError};
 
 pub const TABLES: &[&[Function]] = &[
     text::FUNCTIONS,
@@ -59,9 +59,9 @@ pub fn refusal(name: &str) -> Option<&'static str> {
 }
 
 /// Answers bad input with `fallback`. A limit stays an error.
-fn forgiving(outcome: Evaluated<Value>, fallback: impl FnOnce() -> Evaluated<Value>) -> Evaluated<Value> {
+fn lenient(outcome: Evaluated<Value>, fallback: impl FnOnce() -> Evaluated<Value>) -> Evaluated<Value> {
     match outcome {
-        Err(Fault::Evaluation(_)) => fallback(),
+        Err(RawError::Evaluation(_)) => fallback(),
         other => other,
     }
 }

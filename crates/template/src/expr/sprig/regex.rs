@@ -1,6 +1,6 @@
 //! sprig's regular expressions: `regexX(pattern, text, …)`.
 
-use super::forgiving;
+use super::lenient;
 use crate::error::Evaluated;
 use crate::expr::function::{Arguments, Function, MANY, function};
 use crate::expr::value::{SLOT, Value};
@@ -9,7 +9,7 @@ use crate::limits::{Limit, MAX_VALUE};
 pub const FUNCTIONS: &[Function] = &[
     function("regexMatch", 2..=2, |a| {
         a.each(0, Arguments::text)?;
-        forgiving(is_match(a), || Ok(false.into()))
+        lenient(is_match(a), || Ok(false.into()))
     }),
     function("mustRegexMatch", 2..=2, is_match),
     function("regexFind mustRegexFind", 2..=2, |a| {

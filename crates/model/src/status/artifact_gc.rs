@@ -1,17 +1,17 @@
 //! `artifactGC`: which of a workflow's stored artifacts are to be deleted, and when.
 //!
-//! Each such artifact carries its whole rule in the status. A finalizer keeps the workflow until they
-//! have all gone, and a label lets the controller find it without holding it in memory.
+//! The status stores each such artifact with its complete rule. A finalizer keeps the workflow until they are
+//! all deleted, and a label lets the controller find the workflow without holding it in memory.
 
-use super::{Node, NodeId, NodeType, Workflow, names};
+use super::{Node, NodeId, Workflow, has_pod, names};
 use crate::manifest::{Artifact, ArtifactGc, GcStrategy, Metadata};
 
-/// Argo's, so that its tools and its users' habits apply.
+/// Argo's name for it, so that Argo's tools and instructions apply.
 const FINALIZER: &str = "workflows.argoproj.io/artifact-gc";
 /// Its value is the strategy of the first artifact to fall due.
 pub const GARBAGE_LABEL: &str = "podreeve.dev/artifact-gc";
 const CONDITION: &str = "ArtifactGCError";
-/// The list travels in a pod's environment.
+/// The most artifacts in one batch, since the list is passed in a pod's environment.
 const BATCH_LIMIT: usize = 500;
 
 /// Artifacts that one pod can delete.
@@ -22,7 +22,7 @@ pub struct Garbage {
     pub artifacts: Vec<(NodeId, Artifact)>,
 }
 
-/// Whether a workflow with this metadata has artifacts that are due, or a finalizer to be rid of.
+/// Whether a workflow with this metadata has artifacts that are due for deletion, or a finalizer to remove.
 pub fn has_garbage_due(metadata: &Metadata) -> bool {
     let strategy = metadata.labels.get(GARBAGE_LABEL).and_then(|text| text.parse().ok());
     // While one of these is there, Kubernetes would delete or disown the pod that does the work.
@@ -44,7 +44,7 @@ fn is_due(strategy: GcStrategy, metadata: &Metadata) -> bool {
 }
 
 impl Workflow {
-    /// Keeps the workflow for an artifact that has just been stored.
+    /// Adds the finalizer and the label for an artifact that has just been stored with this strategy.
     pub fn expect_garbage(&mut self, strategy: GcStrategy) {
         if !strategy.deletes() {
             return;
@@ -60,7 +60,7 @@ impl Workflow {
         metadata.labels.insert(GARBAGE_LABEL.into(), first.to_string());
     }
 
-    /// Some of the artifacts that are due.
+    /// The next batch of artifacts that are due, all with the same service account and pod metadata.
     pub fn garbage(&self) -> Option<Garbage> {
         let mut due =
             self.collectable().filter(|(_, _, rule)| is_due(rule.strategy, &self.metadata)).peekable();
@@ -95,7 +95,7 @@ impl Workflow {
         }
     }
 
-    /// Fits the finalizer and the label to the artifacts that are left.
+    /// Updates the label for the artifacts that are left, or removes it and the finalizer if none are.
     pub fn review_garbage(&mut self) {
         match self.collectable().map(|(_, _, rule)| rule.strategy).min() {
             Some(first) => drop(self.metadata.labels.insert(GARBAGE_LABEL.into(), first.to_string())),
@@ -111,9 +111,7 @@ impl Workflow {
     /// The artifacts that are still to be deleted, with their nodes and their rules. They are only what
     /// this workflow's own pods stored: a cache's outputs are another workflow's.
     pub fn collectable(&self) -> impl Iterator<Item = (&Node, &Artifact, ArtifactGc)> {
-        let ran = self.status.nodes.values().filter(|node| {
-            node.kind == NodeType::Pod && !node.memoization_status.as_ref().is_some_and(|cache| cache.hit)
-        });
+        let ran = self.status.nodes.values().filter(|node| has_pod(node));
         ran.flat_map(|node| {
             let artifacts = node.outputs.iter().flat_map(|outputs| &outputs.artifacts);
             let left = artifacts.filter(|artifact| !artifact.deleted);
@@ -121,7 +119,8 @@ impl Workflow {
         })
     }
 
-    /// The status has only the key of an artifact that is in the workflow's repository.
+    /// The artifact with its complete location. The status stores only the key of one that is in the
+    /// workflow's repository.
     pub fn located(&self, artifact: &Artifact) -> Artifact {
         let (own, chosen) = (artifact.location(), self.status.artifact_repository_ref.as_ref());
         match chosen.and_then(|chosen| chosen.artifact_repository.location().ok()?) {

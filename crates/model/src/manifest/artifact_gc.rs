@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Artifact, PodMetadata, argo_types};
 
-// These annotations are in the rule of a stored artifact, which goes wherever the artifact is passed.
-// It has the only free-form map that Argo's CRDs and clients keep in an artifact.
+// These two annotations are stored in an artifact's GC rule, so that they follow it wherever it is passed.
+// The rule has the only free-form map that Argo's CRDs and clients keep in an artifact.
 const UPLOAD_RECORD: &str = "podreeve.dev/upload-record";
 const SUB_PATH: &str = "podreeve.dev/sub-path";
 
@@ -37,7 +37,7 @@ pub enum GcStrategy {
     OnWorkflowCompletion,
     OnWorkflowDeletion,
     Never,
-    /// An artifact then has its workflow's, and a workflow keeps its artifacts.
+    /// An artifact then inherits its workflow's strategy, and a workflow keeps its artifacts.
     #[default]
     #[serde(rename = "")]
     Unset,
@@ -88,7 +88,7 @@ impl Artifact {
         Some(rule)
     }
 
-    /// The key of the object that lists what a step uploaded of an unarchived folder.
+    /// For a folder that was uploaded file by file: the key of the object that lists those files.
     pub fn upload_record(&self) -> Option<&str> {
         self.annotation(UPLOAD_RECORD)
     }
@@ -97,7 +97,7 @@ impl Artifact {
         self.annotated(UPLOAD_RECORD, key)
     }
 
-    /// How far `subPath` has led into a step's output. Its key ends with this.
+    /// The path that `subPath` has selected inside a step's output. The artifact's key ends with it.
     pub fn stored_sub_path(&self) -> &str {
         self.annotation(SUB_PATH).unwrap_or_default()
     }
