@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use podreeve_engine::cron::{self, Trigger};
 use podreeve_model::manifest::{API_VERSION, Document, Documents, Kind};
 use podreeve_model::status::whole_seconds;
 use serde_json::{Value, json};
@@ -82,30 +83,22 @@ impl Arguments {
 
 /// The Workflow that runs `source`.
 pub fn workflow_of(kind: Kind, source: &Document) -> Document {
-    match kind {
-        Kind::Workflow => source.clone(),
-        Kind::CronWorkflow => {
-            let mut workflow = instance(source, source.value["spec"]["workflowSpec"].clone());
-            let (metadata, given) =
-                (&mut workflow.value["metadata"], &source.value["spec"]["workflowMetadata"]);
-            for field in ["labels", "annotations"] {
-                metadata[field] = given[field].as_object().cloned().unwrap_or_default().into();
-            }
-            metadata["labels"][podreeve_model::status::names::CRON_WORKFLOW] = source.name().into();
-            workflow
-        }
+    let with_spec = |spec: Value| json!({"apiVersion": API_VERSION, "kind": "Workflow", "spec": spec});
+    let mut workflow = match kind {
+        Kind::Workflow => return source.clone(),
+        Kind::CronWorkflow => cron::new_workflow(&source.value, Trigger::Manual, Timestamp::now()),
         // One with only a `generateName` cannot be referred to.
         Kind::WorkflowTemplate | Kind::ClusterWorkflowTemplate if source.name().is_empty() => {
-            instance(source, source.value["spec"].clone())
+            with_spec(source.value["spec"].clone())
         }
         Kind::WorkflowTemplate | Kind::ClusterWorkflowTemplate => {
             let cluster_scope = kind == Kind::ClusterWorkflowTemplate;
-            instance(
-                source,
-                json!({"workflowTemplateRef": {"name": source.name(), "clusterScope": cluster_scope}}),
-            )
+            with_spec(json!({"workflowTemplateRef": {"name": source.name(), "clusterScope": cluster_scope}}))
         }
-    }
+    };
+    workflow["metadata"]["generateName"] = format!("{}-", stem(source)).into();
+    workflow["metadata"]["namespace"] = source.namespace().into();
+    Document::new(workflow)
 }
 
 /// Its name, or its `generateName` with no final dash.
@@ -125,11 +118,6 @@ fn titles(documents: &[(Kind, &Document)]) -> String {
     let title =
         |(_, document): &(Kind, &Document)| format!("{}/{}", document.kind(), stem(document).escape_debug());
     documents.iter().map(title).collect::<Vec<_>>().join(", ")
-}
-
-fn instance(source: &Document, spec: Value) -> Document {
-    let metadata = json!({"generateName": format!("{}-", stem(source)), "namespace": source.namespace()});
-    Document::new(json!({"apiVersion": API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": spec}))
 }
 
 /// As the API server makes one from a `generateName`.

@@ -205,3 +205,26 @@ fn a_local_run_can_be_looked_at_afterwards() {
         assert!(ran.status.success() && ran.stderr.is_empty(), "{line}: {ran:?}");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_cron_workflow_that_a_user_starts_has_a_scheduled_time() {
+    let home = Home::new();
+    home.write(
+        "cron.yaml",
+        "\
+apiVersion: argoproj.io/v1alpha1
+kind: CronWorkflow
+metadata: {name: nightly}
+spec:
+  schedules: ['0 3 * * *']
+  workflowSpec:
+    entrypoint: main
+    templates: [{name: main, container: {image: busybox, command: [echo, '{{workflow.scheduledTime}}']}}]
+",
+    );
+    home.output("run cron.yaml");
+    let logged = home.output("logs --local @latest");
+    let time: jiff::Timestamp = logged.split_whitespace().last().unwrap().parse().unwrap();
+    assert!(jiff::Timestamp::now().duration_since(time).as_secs() < 600, "{logged}");
+}

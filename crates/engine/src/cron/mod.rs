@@ -4,8 +4,7 @@
 //! worked out from the workflows that exist. So a crash between any two steps loses nothing.
 
 mod conditions;
-
-use std::collections::BTreeMap;
+mod workflow;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -15,6 +14,8 @@ use podreeve_model::manifest::{
 use podreeve_model::status::{Condition, names, whole_seconds};
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+pub use self::workflow::{Trigger, new_workflow};
 
 /// With no `startingDeadlineSeconds`, how late a run may start. It covers a restart or a change of leader.
 const CATCH_UP: SignedDuration = SignedDuration::from_mins(5);
@@ -288,36 +289,10 @@ impl Scheduler<'_> {
                 (ConcurrencyPolicy::Replace, Some(run)) => {
                     return Ok(CronAction::Terminate(run.metadata.name.clone()));
                 }
-                _ => return Ok(CronAction::Create(self.workflow(&cron.metadata, due))),
+                _ => return Ok(CronAction::Create(new_workflow(self.object, Trigger::Schedule, due))),
             }
         }
         mark.skipped = Some(due);
         Ok(rest)
-    }
-
-    fn workflow(&self, cron: &Metadata, scheduled: Timestamp) -> Value {
-        let given = Metadata::deserialize(&self.object["spec"]["workflowMetadata"]).unwrap_or_default();
-        let inherited = cron.labels.iter().filter(|(key, _)| {
-            *key == names::INSTANCE_ID || key.starts_with("workflows.argoproj.io/creator")
-        });
-        let chosen = given.labels.iter().filter(|(key, _)| *key != names::INSTANCE_ID);
-        let mut labels: BTreeMap<_, _> =
-            chosen.chain(inherited).map(|(key, value)| (key.as_str(), value)).collect();
-        labels.insert(names::CRON_WORKFLOW, &cron.name);
-        let mut annotations = given.annotations.clone();
-        annotations.insert(names::SCHEDULED_TIME.into(), scheduled.to_string());
-        let owner = json!({
-            "apiVersion": API_VERSION, "kind": "CronWorkflow", "name": cron.name, "uid": cron.uid,
-            "controller": true, "blockOwnerDeletion": true,
-        });
-        json!({
-            "apiVersion": API_VERSION,
-            "kind": "Workflow",
-            "metadata": {
-                "name": format!("{}-{}", cron.name, scheduled.as_second()),
-                "labels": labels, "annotations": annotations, "finalizers": given.finalizers, "ownerReferences": [owner],
-            },
-            "spec": self.object["spec"]["workflowSpec"],
-        })
     }
 }
