@@ -58,18 +58,19 @@ fn report(reason: &str) {
     _ = File::options().write(true).open(TERMINATION_MESSAGE).and_then(|mut file| write!(file, "{reason}"));
 }
 
-/// Only the first failure gets a receipt, so that a record with nothing stored is always a small one.
+/// Prints a receipt for each stored artifact and for the first failure. Later failures go to standard error,
+/// so that the record of a step that stored nothing stays small.
 fn store() -> bool {
     let mut succeeded = true;
-    let mut tell = |receipt: Receipt| match receipt {
+    let mut print_receipt = |receipt: Receipt| match receipt {
         Receipt::Failed(reason) if !std::mem::replace(&mut succeeded, false) => {
             _ = writeln!(io::stderr(), "{reason}")
         }
         receipt => succeeded &= writeln!(io::stdout(), "{}", serde_json::json!(receipt)).is_ok(),
     };
     match ArtifactTransfer::from_environment() {
-        Ok(transfer) => transfer.store(tell),
-        Err(reason) => tell(Receipt::Failed(reason)),
+        Ok(transfer) => transfer.store(print_receipt),
+        Err(reason) => print_receipt(Receipt::Failed(reason)),
     }
     succeeded
 }

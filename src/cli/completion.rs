@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
+use super::command::CommandResult;
 use super::output;
-use super::verb::CommandResult;
 
 #[derive(clap::Args)]
 pub struct Arguments {

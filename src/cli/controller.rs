@@ -32,12 +32,15 @@ enum LogFormat {
 pub fn run(arguments: &Arguments) -> ExitCode {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,podreeve=info"));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).with_target(false);
-    // It logs the whole of an answer that it cannot parse, with users' specs. Its errors reach our own log.
-    let discreet = filter_fn(|line| line.target() != "kube_client::client");
+    // kube's client logs the whole of an answer that it cannot parse, which may hold users' specs. The
+    // controller logs those errors itself.
+    let without_kube_client = filter_fn(|line| line.target() != "kube_client::client");
     match arguments.log_format {
-        LogFormat::Text => logs.with_ansi(io::stderr().is_terminal()).finish().with(discreet).init(),
+        LogFormat::Text => {
+            logs.with_ansi(io::stderr().is_terminal()).finish().with(without_kube_client).init()
+        }
         LogFormat::Json => {
-            logs.json().flatten_event(true).with_span_list(false).finish().with(discreet).init()
+            logs.json().flatten_event(true).with_span_list(false).finish().with(without_kube_client).init()
         }
     }
     match serve(&arguments.options) {
@@ -51,7 +54,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
 
 fn serve(options: &controller::Options) -> Result<(), Box<dyn Error>> {
     crate::network::tls::install_provider();
-    // Each running container holds a connection.
+    // Each running container keeps a connection to the controller open.
     #[cfg(target_os = "linux")]
     crate::network::open_files::raise_limit();
     let runtime = tokio::runtime::Builder::new_multi_thread()

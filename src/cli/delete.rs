@@ -2,27 +2,27 @@
 
 use std::process::ExitCode;
 
-use jiff::Timestamp;
 use podreeve_model::status::Workflow;
 
+use super::batch::Batch;
+use super::command::CommandResult;
 use super::output;
-use super::targets::{Batch, Filter, Selectors};
-use super::verb::CommandResult;
-use crate::kubernetes::kinds::WORKFLOWS;
-use crate::service::{Cluster, KubeconfigFlags};
+use super::selection::{FilterFlags, SelectorFlags};
+use super::source::ClusterFlags;
+use crate::service::{Cluster, delete};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Their names; @latest is the one that was created last
     #[arg(
         value_name = "WORKFLOW",
-        required_unless_present_any = ["all", "Selectors", "Filter"],
-        conflicts_with_all = ["all", "all_namespaces", "Selectors", "Filter"]
+        required_unless_present_any = ["all", "SelectorFlags", "FilterFlags"],
+        conflicts_with_all = ["all", "all_namespaces", "SelectorFlags", "FilterFlags"]
     )]
     names: Vec<String>,
 
     /// Delete every workflow, even those that run
-    #[arg(long, conflicts_with_all = ["Selectors", "Filter"])]
+    #[arg(long, conflicts_with_all = ["SelectorFlags", "FilterFlags"])]
     all: bool,
 
     /// Select in every namespace
@@ -38,37 +38,34 @@ pub struct Arguments {
     dry_run: bool,
 
     #[command(flatten)]
-    selectors: Selectors,
+    selectors: SelectorFlags,
 
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterFlags,
 
     #[command(flatten)]
-    cluster: KubeconfigFlags,
+    cluster: ClusterFlags,
 }
 
 pub async fn run(arguments: Arguments) -> CommandResult {
-    let cluster = Cluster::open(&arguments.cluster).await?;
+    let cluster = arguments.cluster.open().await?;
     let mut batch = if arguments.names.is_empty() {
         let scope = if arguments.all_namespaces { cluster.everywhere() } else { cluster };
-        let mut workflows = scope.workflows(&arguments.selectors.selector()).await?;
-        workflows.retain(|workflow| arguments.filter.keeps(workflow, Timestamp::now()));
-        Batch::selected(scope, workflows)
+        Batch::selected(scope, &arguments.selectors.selector(), &arguments.filter.filter()).await?
     } else {
         Batch::named(cluster, &arguments.names, arguments.ignore_not_found).await?
     };
     let delete = async |cluster: &Cluster, workflow: Workflow| {
         if !arguments.dry_run {
-            cluster.delete(WORKFLOWS, &workflow.metadata).await?;
+            delete::delete(cluster, &workflow).await?;
         }
-        let place =
-            if arguments.all_namespaces { format!("{}/", cluster.namespace()) } else { String::new() };
-        output::tell(
-            &(place + workflow.name()),
-            if arguments.dry_run { "would be deleted" } else { "deleted" },
-        )?;
+        let name = match arguments.all_namespaces {
+            true => format!("{}/{}", workflow.metadata.namespace, workflow.name()),
+            false => workflow.name().into(),
+        };
+        output::print_result(&name, if arguments.dry_run { "would be deleted" } else { "deleted" })?;
         Ok(workflow)
     };
-    batch.each("delete", delete).await;
+    batch.for_each("delete", delete).await;
     batch.exit(ExitCode::SUCCESS)
 }

@@ -1,43 +1,35 @@
-//! A workflow in words, for `get`, `list` and the live view.
+//! Describes a workflow in text, for `get`, `list` and the live view.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use podreeve_model::manifest::{Parameter, Shutdown};
+use podreeve_model::manifest::Parameter;
 use podreeve_model::status::Workflow;
 use podreeve_model::text::printable;
 
-use crate::service::edit;
+use crate::service::get::{self, RequestedState};
 use crate::terminal::table;
 use crate::terminal::tree::{
     Row, {self},
 };
 
-/// A controller takes a workflow up in well under a second.
-const UNCLAIMED_SECONDS: i64 = 10;
 /// In characters. `-o yaml` has the whole.
 const MAX_VALUE_LENGTH: usize = 200;
 
 /// Its phase, with what a user has asked of it.
 pub fn state(workflow: &Workflow) -> String {
-    let spec = workflow.spec.clone().unwrap_or_default();
-    let wish = match spec.shutdown {
-        _ if workflow.metadata.deletion_timestamp.is_some() => " (deleting)",
-        _ if workflow.status.is_finished() => "",
-        Shutdown::Terminate => " (terminating)",
-        Shutdown::Stop => " (stopping)",
-        Shutdown::None if spec.suspend == Some(true) || edit::suspended(workflow).next().is_some() => {
-            " (suspended)"
-        }
-        Shutdown::None => "",
+    let requested = match get::requested_state(workflow) {
+        Some(RequestedState::Deleting) => " (deleting)",
+        Some(RequestedState::Terminating) => " (terminating)",
+        Some(RequestedState::Stopping) => " (stopping)",
+        Some(RequestedState::Suspended) => " (suspended)",
+        None => "",
     };
-    format!("{}{wish}", workflow.status.phase.unwrap_or_default())
+    format!("{}{requested}", workflow.status.phase.unwrap_or_default())
 }
 
 pub fn message(workflow: &Workflow, now: Timestamp) -> String {
-    let waited = workflow.metadata.creation_timestamp.map_or(0, |time| now.duration_since(time).as_secs());
-    let is_unclaimed = workflow.status.phase.is_none() && workflow.status.nodes.is_empty();
     match workflow.status.message.as_str() {
-        "" if is_unclaimed && waited >= UNCLAIMED_SECONDS => "no controller has taken it up".into(),
+        "" if get::lacks_controller(workflow, now) => "no controller has taken it up".into(),
         text => tree::message(&workflow.status.nodes, text),
     }
 }

@@ -1,28 +1,37 @@
-//! From the files on a command line to a workflow and all that stands in for its cluster.
+//! The flags of `run` and `render` that say which workflow to take from which files.
 
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
-use podreeve_model::config::{Config, ConfigError};
-use podreeve_model::manifest::{CheckOptions, Diagnostic};
-use podreeve_model::status::{DecodeError, Workflow};
+use podreeve_model::config::Config;
+use podreeve_model::manifest::Documents;
+use podreeve_model::status::Workflow;
 use serde_json::Value;
 
+use super::command::CommandResult;
 use super::output;
-use super::submission::{
-    SubmissionError, {self},
-};
+use super::parameters::ParameterFlags;
 use crate::service::manifest_files;
+use crate::service::submit::local::{self, Choice};
+use crate::service::submit::{SubmitError, SubmitOptions};
+
+const INVALID: &str = "nothing was run, because of the errors above";
 
 #[derive(clap::Args)]
-#[group(id = "files")]
-pub struct Arguments {
+pub struct FileFlags {
     /// The workflow, and the templates, ConfigMaps and Secrets that it uses; - is standard input
     #[arg(required = true, value_name = "FILE|DIR")]
     paths: Vec<PathBuf>,
 
     #[command(flatten)]
-    submission: submission::Arguments,
+    parameters: ParameterFlags,
+
+    /// Start at this template instead of the workflow's entrypoint
+    #[arg(long, value_name = "TEMPLATE")]
+    entrypoint: Option<String>,
+
+    /// Which workflow or template to run, if the files hold several
+    #[arg(long, value_name = "NAME")]
+    from: Option<String>,
 
     /// A file with the controller's ConfigMap
     #[arg(long, value_name = "FILE")]
@@ -32,54 +41,52 @@ pub struct Arguments {
 pub struct Loaded {
     pub workflow: Workflow,
     pub config: Config,
-    /// The templates, ConfigMaps and Secrets that it may use.
+    /// The templates, ConfigMaps and Secrets that the workflow may use.
     pub objects: Vec<Value>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("nothing was run, because of the errors above")]
-    Manifest,
-    #[error("--config needs exactly one ConfigMap, and {0} has {1}")]
-    ConfigFile(PathBuf, usize),
-    #[error(transparent)]
-    Config(#[from] ConfigError),
-    #[error(transparent)]
-    Submission(#[from] SubmissionError),
-    #[error(transparent)]
-    Decode(#[from] DecodeError),
-}
-
-impl Arguments {
+impl FileFlags {
     /// Problems are written to standard error as they are found.
-    pub fn load(&self) -> Result<Loaded, Error> {
+    pub fn load(&self) -> CommandResult<Loaded> {
         let config = self.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
-        let (documents, problems) = manifest_files::read(&self.paths);
-        report(&problems)?;
-        let submitted = self.submission.submit(&documents, &self.paths)?;
-        let defaults = config.workflow_defaults.as_ref().map(|defaults| &defaults.spec);
-        report(&documents.check(&submitted, CheckOptions { submitting: true, defaults }))?;
-
-        // Where two namespaces have an object of one name, the workflow's own comes first.
-        let mut objects: Vec<_> = documents.iter().collect();
-        objects.sort_by_key(|object| object.namespace() != submitted.namespace());
-        let objects: Vec<_> = objects.into_iter().map(|object| object.value.clone()).collect();
-        self.submission.parameters.warn_of_strangers(&objects);
-        let workflow = Workflow::decode(submission::created(submitted, Timestamp::now()))?;
-        Ok(Loaded { workflow, config, objects })
+        let documents = read(&self.paths)?;
+        let choice = match &self.from {
+            Some(name) => Choice::Named(name),
+            None if self.paths.first().is_some_and(|path| path.is_dir()) => Choice::AnyFile,
+            None => Choice::FirstFile,
+        };
+        let (entrypoint, parameters) = (self.entrypoint.clone(), self.parameters.values());
+        let options = SubmitOptions { entrypoint, parameters, ..SubmitOptions::default() };
+        let (prepared, objects) = match local::prepare(&documents, choice, &options, &config) {
+            Err(SubmitError::Invalid(problems)) => {
+                output::problems(&problems);
+                return Err(INVALID.into());
+            }
+            prepared => prepared?,
+        };
+        output::problems(&prepared.warnings);
+        output::warn_unmentioned(&prepared.unmentioned_parameters);
+        Ok(Loaded { workflow: Workflow::decode(prepared.object)?, config, objects })
     }
 }
 
-fn read_config(path: &Path) -> Result<Config, Error> {
-    let (documents, problems) = manifest_files::read(&[path.into()]);
-    report(&problems)?;
+fn read(paths: &[PathBuf]) -> CommandResult<Documents> {
+    let (documents, problems) = manifest_files::read(paths);
+    if output::problems(&problems) { Err(INVALID.into()) } else { Ok(documents) }
+}
+
+fn read_config(path: &Path) -> CommandResult<Config> {
+    let documents = read(&[path.into()])?;
     let found: Vec<_> = documents.iter().filter(|document| document.kind() == "ConfigMap").collect();
-    let [config_map] = found[..] else { return Err(Error::ConfigFile(path.into(), found.len())) };
+    let [config_map] = found[..] else {
+        return Err(format!(
+            "--config needs exactly one ConfigMap, and {} has {}",
+            path.display(),
+            found.len()
+        )
+        .into());
+    };
     let (config, warnings) = Config::from_config_map(&config_map.value)?;
     warnings.iter().for_each(output::warn);
     Ok(config)
-}
-
-fn report(problems: &[Diagnostic]) -> Result<(), Error> {
-    if output::problems(problems) { Err(Error::Manifest) } else { Ok(()) }
 }

@@ -1,11 +1,11 @@
-//! The forms of `-o`.
+//! Prints workflows in the formats that `-o` chooses.
 
 use podreeve_model::status::Workflow;
 use podreeve_model::text::printable;
 use serde_json::{Value, json};
 
+use super::command::CommandResult;
 use super::output;
-use super::verb::CommandResult;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -15,7 +15,7 @@ pub enum Format {
     Wide,
 }
 
-/// A Workflow object that need not be stored, or valid. Any form but JSON and the name is YAML.
+/// Prints an object that need not be stored or valid. Every format other than JSON and the name gives YAML.
 fn print_object(format: Option<Format>, object: &Value) -> CommandResult<()> {
     let metadata = &object["metadata"];
     let name = metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default();

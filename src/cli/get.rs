@@ -3,14 +3,13 @@
 use std::process::ExitCode;
 
 use jiff::Timestamp;
+use podreeve_engine::edit::NodeSelector;
 use podreeve_model::status::Phase;
 
-use super::format::{
-    Format, {self},
-};
-use super::verb::{CommandResult, SourceFlags};
-use super::{describe, output, targets};
-use crate::service::NodeSelector;
+use super::command::CommandResult;
+use super::format::{self, Format};
+use super::source::SourceFlags;
+use super::{describe, output, selection};
 use crate::terminal::tree;
 
 #[derive(clap::Args)]
@@ -24,7 +23,7 @@ pub struct Arguments {
     output: Option<Format>,
 
     /// Show only the steps in this phase
-    #[arg(long, value_name = "PHASE", value_parser = targets::phase)]
+    #[arg(long, value_name = "PHASE", value_parser = selection::phase)]
     status: Option<Phase>,
 
     /// Show only these steps, such as templateName=build
@@ -32,11 +31,11 @@ pub struct Arguments {
     node_field_selector: Option<NodeSelector>,
 
     #[command(flatten)]
-    place: SourceFlags,
+    source: SourceFlags,
 }
 
 pub async fn run(arguments: Arguments) -> CommandResult {
-    let (source, mut workflows) = (arguments.place.open().await?, Vec::new());
+    let (source, mut workflows) = (arguments.source.open().await?, Vec::new());
     for name in &arguments.names {
         workflows.push(source.workflow(name).await?);
     }

@@ -1,14 +1,11 @@
 //! `podreeve lint`: reports every problem in a set of files, with no cluster.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use podreeve_model::manifest::{CheckOptions, Diagnostic};
-use serde::Serialize;
-
+use super::command::EXIT_ERROR;
+use crate::service::lint::{self, Report};
 use crate::service::manifest_files;
 use crate::terminal::diagnostic;
 
@@ -29,59 +26,44 @@ enum Output {
     Json,
 }
 
-#[derive(Serialize)]
-struct Report {
-    /// How many objects of Argo's four kinds were checked.
-    manifests: usize,
-    errors: usize,
-    warnings: usize,
-    problems: Vec<Diagnostic>,
-}
-
 pub fn run(arguments: &Arguments) -> ExitCode {
-    let (documents, mut problems) = manifest_files::read(&arguments.paths);
-    problems.extend(documents.check_all(CheckOptions::default()));
-    let manifests = documents.iter().filter_map(|document| document.argo_kind()).count();
-    let errors = problems.iter().filter(|problem| problem.is_error()).count();
-    let report = Report { manifests, errors, warnings: problems.len() - errors, problems };
-
+    let (documents, problems) = manifest_files::read(&arguments.paths);
+    let report = lint::lint(&documents, problems);
     let written = match arguments.output {
-        Output::Text => report.write_text(&mut anstream::stdout().lock()),
-        Output::Json => report.write_json(&mut io::BufWriter::new(io::stdout().lock())),
+        Output::Text => write_text(&report, &mut anstream::stdout().lock()),
+        Output::Json => write_json(&report, &mut io::BufWriter::new(io::stdout().lock())),
     };
     match written {
-        // A reader that has seen enough, such as `head`, does not change the verdict.
+        // A reader that has seen enough, such as `head`, does not change the exit status.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             _ = writeln!(io::stderr(), "error: cannot write the report: {error}");
-            ExitCode::from(2)
+            EXIT_ERROR.into()
         }
-        _ if errors > 0 => ExitCode::FAILURE,
+        _ if report.errors > 0 => ExitCode::FAILURE,
         _ => ExitCode::SUCCESS,
     }
 }
 
-impl Report {
-    fn write_text(&self, output: &mut impl Write) -> io::Result<()> {
-        for problem in &self.problems {
-            diagnostic::write(problem, output)?;
-        }
-        let [manifests, errors, warnings] =
-            [(self.manifests, "manifest"), (self.errors, "error"), (self.warnings, "warning")].map(counted);
-        match (self.errors, self.warnings) {
-            (0, 0) if self.manifests == 0 => writeln!(output, "Found no workflow or template to check."),
-            (0, 0) => writeln!(output, "Checked {manifests}: no problems."),
-            (_, 0) => writeln!(output, "Checked {manifests}: {errors}."),
-            (0, _) => writeln!(output, "Checked {manifests}: {warnings}."),
-            _ => writeln!(output, "Checked {manifests}: {errors} and {warnings}."),
-        }?;
-        output.flush()
+fn write_text(report: &Report, output: &mut impl Write) -> io::Result<()> {
+    for problem in &report.problems {
+        diagnostic::write(problem, output)?;
     }
+    let [manifests, errors, warnings] =
+        [(report.manifests, "manifest"), (report.errors, "error"), (report.warnings, "warning")].map(counted);
+    match (report.errors, report.warnings) {
+        (0, 0) if report.manifests == 0 => writeln!(output, "Found no workflow or template to check."),
+        (0, 0) => writeln!(output, "Checked {manifests}: no problems."),
+        (_, 0) => writeln!(output, "Checked {manifests}: {errors}."),
+        (0, _) => writeln!(output, "Checked {manifests}: {warnings}."),
+        _ => writeln!(output, "Checked {manifests}: {errors} and {warnings}."),
+    }?;
+    output.flush()
+}
 
-    fn write_json(&self, output: &mut impl Write) -> io::Result<()> {
-        serde_json::to_writer_pretty(&mut *output, self)?;
-        writeln!(output)?;
-        output.flush()
-    }
+fn write_json(report: &Report, output: &mut impl Write) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *output, report)?;
+    writeln!(output)?;
+    output.flush()
 }
 
 fn counted((count, noun): (usize, &str)) -> String {

@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use podreeve_model::status::Workflow;
 use podreeve_model::text::{duration, printable};
 
-use super::format::{
-    Format, {self},
-};
-use super::targets::{Filter, Selectors};
-use super::verb::{CommandResult, SourceFlags};
+use super::command::CommandResult;
+use super::format::{self, Format};
+use super::selection::{FilterFlags, SelectorFlags};
+use super::source::SourceFlags;
 use super::{describe, output};
+use crate::service::{Source, list};
 use crate::terminal::table;
 
 /// In characters. `get` has the whole.
@@ -32,36 +32,31 @@ pub struct Arguments {
     all_namespaces: bool,
 
     #[command(flatten)]
-    place: SourceFlags,
+    source: SourceFlags,
 
     #[command(flatten)]
-    selectors: Selectors,
+    selectors: SelectorFlags,
 
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterFlags,
 }
 
 pub async fn run(arguments: Arguments) -> CommandResult {
-    let (source, selector) = (arguments.place.open().await?, arguments.selectors.selector());
-    let (mut workflows, place) = match source.cluster() {
-        None if arguments.selectors.is_given() => {
-            return Err("local runs cannot be selected by labels or fields".into());
+    let (source, place) = match arguments.source.open().await? {
+        Source::Cluster(cluster) if arguments.all_namespaces => {
+            (Source::Cluster(cluster.everywhere()), "in any namespace".into())
         }
-        None => (source.workflows().await?, "on this machine".into()),
-        Some(cluster) if arguments.all_namespaces => {
-            (cluster.everywhere().workflows(&selector).await?, "in any namespace".into())
-        }
-        Some(cluster) => {
-            (cluster.workflows(&selector).await?, format!("in namespace {}", cluster.namespace()))
+        source => {
+            let namespace = source.cluster().map(|cluster| format!("in namespace {}", cluster.namespace()));
+            (source, namespace.unwrap_or_else(|| "on this machine".into()))
         }
     };
-    let now = Timestamp::now();
-    workflows.retain(|workflow| arguments.filter.keeps(workflow, now));
+    let workflows = list::list(&source, &arguments.selectors.selector(), &arguments.filter.filter()).await?;
     match arguments.output {
         None | Some(Format::Wide) if workflows.is_empty() => {
             output::note(format!("No workflows found {place}."))
         }
-        None | Some(Format::Wide) => output::print(arguments.table(&workflows, now))?,
+        None | Some(Format::Wide) => output::print(arguments.table(&workflows, Timestamp::now()))?,
         Some(format) => format::print_workflows(format, &workflows, false)?,
     }
     Ok(ExitCode::SUCCESS)
@@ -72,7 +67,7 @@ impl Arguments {
         let headings =
             ["NAMESPACE", "NAME", "STATUS", "AGE", "DURATION", "PROGRESS", "PARAMETERS", "MESSAGE"];
         let cells = |workflow: &Workflow| {
-            // So that every line has as many words before its message, for `awk`.
+            // No cell is left empty, so that `awk` finds the same columns on every line.
             let filled = |text: String| if text.is_empty() { "-".into() } else { text };
             [
                 printable(&workflow.metadata.namespace),

@@ -1,4 +1,4 @@
-//! Workflows drawn over and over in the same place on a terminal.
+//! Redraws running workflows in place on a terminal.
 
 use std::collections::BTreeMap;
 use std::io::{
@@ -16,11 +16,11 @@ use crate::terminal::tree::{
     Row, {self},
 };
 
-const BAR: usize = 20;
+const BAR_WIDTH: usize = 20;
 
 /// It changes no mode of the terminal, so Ctrl-C has nothing to undo.
 pub struct Screen {
-    /// What is there now.
+    /// The text that is on the screen now.
     frame: String,
 }
 
@@ -65,7 +65,7 @@ fn frame(workflows: &[&Workflow], height: usize, now: Timestamp) -> String {
         && !workflow.status.nodes.is_empty()
     {
         let mut rows = tree::rows(&workflow.status.nodes);
-        // Beside the rows stand the progress, a gap and the headings.
+        // The progress line, a blank line and the headings take three lines.
         let hidden = shorten(&mut rows, height.saturating_sub(3));
         frame.extend(["\n", &tree::render_rows(&workflow.status.nodes, &rows, None, now), &hidden]);
     }
@@ -77,8 +77,12 @@ fn progress(workflow: &Workflow, now: Timestamp) -> String {
     let counts = status.progress.split_once('/');
     let counts = counts.and_then(|(done, all)| Some((done.parse::<u32>().ok()?, all.parse::<u32>().ok()?)));
     let bar = counts.map(|(done, all)| {
-        let full = (BAR * done as usize).checked_div(all as usize).unwrap_or(0).min(BAR);
-        format!("\x1b[32m{}\x1b[0m\x1b[2m{}\x1b[0m {done}/{all}", "█".repeat(full), "░".repeat(BAR - full))
+        let full = (BAR_WIDTH * done as usize).checked_div(all as usize).unwrap_or(0).min(BAR_WIDTH);
+        format!(
+            "\x1b[32m{}\x1b[0m\x1b[2m{}\x1b[0m {done}/{all}",
+            "█".repeat(full),
+            "░".repeat(BAR_WIDTH - full)
+        )
     });
     let title = format!("{} {}", tree::sign(status.phase.unwrap_or_default()), printable(workflow.name()));
     let (taken, message) = (describe::duration(workflow, now), describe::message(workflow, now));

@@ -1,5 +1,6 @@
-//! The command line, with one file for each subcommand.
+//! The command line. Each subcommand has a file that parses its flags, calls [`crate::service`] and prints the answer.
 
+// The subcommands.
 #[cfg(target_os = "linux")]
 mod artifacts;
 mod completion;
@@ -7,18 +8,10 @@ mod controller;
 #[cfg(unix)]
 mod debug;
 mod delete;
-mod describe;
-#[cfg(target_os = "linux")]
-mod files;
-mod following;
-mod format;
 mod get;
 mod lint;
 mod list;
-mod live;
 mod logs;
-pub mod output;
-mod parameters;
 mod perform;
 #[cfg(target_os = "linux")]
 mod render;
@@ -28,15 +21,30 @@ mod retry;
 #[cfg(target_os = "linux")]
 mod run;
 mod stop;
-mod submission;
 mod submit;
 mod suspend;
-mod targets;
 mod timeline;
-pub mod verb;
 mod wait;
 mod watch;
 mod why;
+
+// Flags that several of them take.
+#[cfg(target_os = "linux")]
+mod files;
+mod follow;
+mod parameters;
+mod selection;
+mod source;
+
+// Running them, and printing.
+mod batch;
+mod command;
+mod describe;
+mod format;
+mod live;
+mod output;
+#[cfg(unix)]
+mod shell;
 
 use std::process::ExitCode;
 
@@ -93,7 +101,7 @@ enum Command {
     /// End workflows, with no exit handlers
     Terminate(stop::Terminate),
     /// Start no more of a workflow's steps until it is resumed
-    Suspend(targets::Targets),
+    Suspend(selection::Targets),
     /// Let a suspended workflow, or its suspended steps, go on
     Resume(resume::Arguments),
     /// Run a workflow's failed steps again
@@ -129,27 +137,27 @@ pub fn main() -> ExitCode {
         #[cfg(target_os = "linux")]
         Command::Run(arguments) => run::run(&arguments),
         #[cfg(unix)]
-        Command::Debug(arguments) => verb::run(debug::run(arguments)),
+        Command::Debug(arguments) => command::run(debug::run(arguments)),
         #[cfg(target_os = "linux")]
-        Command::Render(arguments) => verb::run(async { render::run(&arguments) }),
+        Command::Render(arguments) => command::run(async { render::run(&arguments) }),
         Command::Perform(arguments) => perform::run(&arguments),
         Command::Lint(arguments) => lint::run(&arguments),
-        Command::Submit(arguments) => verb::run(submit::run(*arguments)),
-        Command::List(arguments) => verb::run(list::run(arguments)),
-        Command::Get(arguments) => verb::run(get::run(arguments)),
-        Command::Logs(arguments) => verb::run(logs::run(arguments)),
-        Command::Watch(arguments) => verb::run(watch::run(arguments)),
-        Command::Why(arguments) => verb::run(why::run(arguments)),
-        Command::Timeline(arguments) => verb::run(timeline::run(arguments)),
-        Command::Wait(arguments) => verb::run(wait::run(arguments)),
-        Command::Stop(arguments) => verb::run(stop::stop(arguments)),
-        Command::Terminate(arguments) => verb::run(stop::terminate(arguments)),
-        Command::Suspend(arguments) => verb::run(suspend::run(arguments)),
-        Command::Resume(arguments) => verb::run(resume::run(arguments)),
-        Command::Retry(arguments) => verb::run(retry::run(arguments)),
-        Command::Resubmit(arguments) => verb::run(resubmit::run(arguments)),
-        Command::Delete(arguments) => verb::run(delete::run(arguments)),
-        Command::Completion(arguments) => verb::run(completion::run(arguments)),
+        Command::Submit(arguments) => command::run(submit::run(*arguments)),
+        Command::List(arguments) => command::run(list::run(arguments)),
+        Command::Get(arguments) => command::run(get::run(arguments)),
+        Command::Logs(arguments) => command::run(logs::run(arguments)),
+        Command::Watch(arguments) => command::run(watch::run(arguments)),
+        Command::Why(arguments) => command::run(why::run(arguments)),
+        Command::Timeline(arguments) => command::run(timeline::run(arguments)),
+        Command::Wait(arguments) => command::run(wait::run(arguments)),
+        Command::Stop(arguments) => command::run(stop::stop(arguments)),
+        Command::Terminate(arguments) => command::run(stop::terminate(arguments)),
+        Command::Suspend(arguments) => command::run(suspend::run(arguments)),
+        Command::Resume(arguments) => command::run(resume::run(arguments)),
+        Command::Retry(arguments) => command::run(retry::run(arguments)),
+        Command::Resubmit(arguments) => command::run(resubmit::run(arguments)),
+        Command::Delete(arguments) => command::run(delete::run(arguments)),
+        Command::Completion(arguments) => command::run(completion::run(arguments)),
         Command::Controller(arguments) => controller::run(&arguments),
         #[cfg(target_os = "linux")]
         Command::Artifacts(arguments) => artifacts::run(&arguments),

@@ -30,8 +30,8 @@ pub fn print_bytes(bytes: &[u8]) -> Result<(), Error> {
     write(io::stdout().lock(), bytes)
 }
 
-/// What has come of a command, for one workflow.
-pub fn tell(workflow: &str, result: &str) -> Result<(), Error> {
+/// Prints what a command did to one workflow.
+pub fn print_result(workflow: &str, result: &str) -> Result<(), Error> {
     print(printable(&format!("workflow {workflow} {result}")) + "\n")
 }
 
@@ -40,7 +40,7 @@ pub fn print_json(value: &impl Serialize) -> Result<(), Error> {
     print_bytes((json + "\n").as_bytes())
 }
 
-/// Whether the reader has left, so that a verb which only prints can stop.
+/// Whether the reader has left, so that a command which only prints can stop.
 pub fn is_closed() -> bool {
     CLOSED.load(Ordering::Relaxed)
 }
@@ -53,13 +53,22 @@ pub fn warn(message: impl Display) {
     _ = writeln!(anstream::stderr(), "\x1b[1;33mwarning\x1b[0m: {}", printable(&message.to_string()));
 }
 
-/// Returns whether any of them is an error.
+pub fn warn_unmentioned(parameters: &[String]) {
+    parameters.iter().for_each(|name| warn(format!("the manifests do not mention the parameter {name:?}")));
+}
+
+/// Says that `why` or `timeline` answers without the workflow's pods.
+pub fn warn_pods_forbidden(error: impl Display) {
+    warn(format!("going by the workflow alone, without its pods: {error}"));
+}
+
+/// Prints the problems on standard error, and returns whether any of them is an error.
 pub fn problems(problems: &[Diagnostic]) -> bool {
     _ = problems.iter().try_for_each(|problem| diagnostic::write(problem, &mut anstream::stderr().lock()));
     problems.iter().any(Diagnostic::is_error)
 }
 
-/// A remark that is no part of the result.
+/// Prints a remark on standard error, because it is not part of the result.
 pub fn note(message: impl Display) {
     _ = writeln!(io::stderr(), "{}", printable(&message.to_string()));
 }

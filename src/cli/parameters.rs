@@ -5,11 +5,8 @@ use std::fs;
 use podreeve_model::manifest;
 use serde_json::Value;
 
-use super::output;
-use crate::service::edit;
-
 #[derive(clap::Args)]
-pub struct Parameters {
+pub struct ParameterFlags {
     /// Set a workflow parameter
     #[arg(short, long = "parameter", value_name = "NAME=VALUE", value_parser = assignment)]
     parameters: Vec<(String, String)>,
@@ -43,24 +40,9 @@ fn read(path: &str) -> Result<Mapping, String> {
     Ok(Mapping(fields.into_iter().map(as_text).collect()))
 }
 
-impl Parameters {
+impl ParameterFlags {
     /// Of two with one name, the later counts.
     pub fn values(&self) -> Vec<(String, String)> {
         self.parameter_file.iter().flat_map(|file| &file.0).chain(&self.parameters).cloned().collect()
-    }
-
-    pub fn apply(&self, spec: &mut Value) {
-        for (name, value) in self.values() {
-            edit::set_parameter(spec, &name, &value);
-        }
-    }
-
-    /// A name that stands nowhere in `objects` is probably a slip.
-    pub fn warn_of_strangers(&self, objects: &[Value]) {
-        for (name, _) in self.values() {
-            if !objects.iter().any(|object| object.to_string().contains(&name)) {
-                output::warn(format!("the manifests do not mention the parameter {name:?}"));
-            }
-        }
     }
 }

@@ -6,14 +6,14 @@ use std::process::ExitCode;
 use podreeve_model::status::{Cause, Node, NodeType, Phase, Workflow, short_name};
 use serde_json::json;
 
-use super::verb::CommandResult;
+use super::command::CommandResult;
 use super::{files, output};
 use crate::local::rehearsal::{MAX_PODS, Rehearsed, UNKNOWN, rehearse};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    files: files::Arguments,
+    files: files::FileFlags,
 
     /// YAML documents, or one JSON List
     #[arg(short, long, value_enum, default_value_t = Format::Yaml)]
@@ -39,7 +39,7 @@ pub fn run(arguments: &Arguments) -> CommandResult {
             output::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
         }
     }
-    tell_of_gaps(&workflow, &pods);
+    warn_of_missing_pods(&workflow, &pods);
     Ok(ExitCode::SUCCESS)
 }
 
@@ -52,19 +52,19 @@ fn print_document(Rehearsed { step, script, pod }: &Rehearsed) -> CommandResult<
     Ok(output::print_bytes((text + &serde_saphyr::to_string(pod)?).as_bytes())?)
 }
 
-/// Without whatever could end a YAML comment, or command a terminal.
+/// Replaces the characters that could end a YAML comment, or that a terminal would act on.
 fn comment(text: &str) -> String {
     text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " ")
 }
 
-fn tell_of_gaps(workflow: &Workflow, pods: &[Rehearsed]) {
+fn warn_of_missing_pods(workflow: &Workflow, pods: &[Rehearsed]) {
     let nodes = || workflow.status.nodes.values();
-    // The rest of what failed only passes these failures on.
+    // A node that failed only because its child did would repeat the child's reason.
     let is_gap = |node: &&Node| match node.phase {
         Phase::Skipped => node.message.contains(UNKNOWN),
         phase => phase.is_failure() && !node.message.is_empty() && node.cause != Some(Cause::ChildFailed),
     };
-    // One that holds others names the step in its message, and so may the one around it.
+    // The message of a steps or DAG node already names the step, and an outer node may repeat that message.
     let gap = |node: &Node| match node.kind {
         NodeType::Steps | NodeType::StepGroup | NodeType::Dag => node.message.clone(),
         _ => format!("{}: {}", short_name(node), node.message),

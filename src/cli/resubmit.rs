@@ -1,14 +1,14 @@
 //! `podreeve resubmit`: starts a new workflow from an earlier one.
 
 use podreeve_model::status::Workflow;
-use serde_json::json;
 
-use super::following::Following;
-use super::parameters::Parameters;
-use super::submission;
-use super::targets::Targets;
-use super::verb::CommandResult;
-use crate::service::{Cluster, edit};
+use super::command::CommandResult;
+use super::follow::FollowFlags;
+use super::output;
+use super::parameters::ParameterFlags;
+use super::selection::Targets;
+use crate::service::resubmit::{self, ResubmitOptions};
+use crate::service::{Cluster, lint};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,30 +21,23 @@ pub struct Arguments {
     priority: Option<i32>,
 
     #[command(flatten)]
-    parameters: Parameters,
+    parameters: ParameterFlags,
 
     #[command(flatten)]
-    following: Following,
+    follow: FollowFlags,
 
     #[command(flatten)]
     targets: Targets,
 }
 
 pub async fn run(arguments: Arguments) -> CommandResult {
+    let parameters = &arguments.parameters.values();
+    let options = ResubmitOptions { memoized: arguments.memoized, priority: arguments.priority, parameters };
+    let resubmit = async |cluster: &Cluster, old: Workflow| {
+        output::warn_unmentioned(&lint::unmentioned_parameters(parameters, &[old.to_json()?]));
+        Ok(resubmit::resubmit(cluster, &old, options).await?)
+    };
     let mut batch = arguments.targets.find().await?;
-    batch.each("resubmit", async |cluster, workflow| arguments.resubmit(cluster, workflow).await).await;
-    arguments.following.report(batch, "submitted").await
-}
-
-impl Arguments {
-    async fn resubmit(&self, cluster: &Cluster, old: Workflow) -> CommandResult<Workflow> {
-        self.parameters.warn_of_strangers(&[old.to_json()?]);
-        // The nodes' ids are made from the name, so it cannot be left to the API server.
-        let name = self.memoized.then(|| submission::generated_name(&edit::name_prefix(&old)));
-        let mut object = edit::resubmit(&old, name.as_deref(), &self.parameters.values())?;
-        if let Some(priority) = self.priority {
-            json_patch::merge(&mut object, &json!({"spec": {"priority": priority}}));
-        }
-        Ok(Workflow::decode(cluster.submit(object, false).await?)?)
-    }
+    batch.for_each("resubmit", resubmit).await;
+    arguments.follow.report(batch, "submitted").await
 }

@@ -2,14 +2,14 @@
 
 use std::process::ExitCode;
 
-use jiff::Timestamp;
+use podreeve_engine::edit::NodeSelector;
 use podreeve_model::status::Workflow;
-use serde_json::json;
 
-use super::targets::Targets;
-use super::verb::CommandResult;
+use super::command::CommandResult;
+use super::selection::Targets;
 use super::{output, parameters};
-use crate::service::{Cluster, NodeSelector, edit};
+use crate::service::Cluster;
+use crate::service::resume::{self, Resumed};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,29 +26,19 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> CommandResult {
-    let mut batch = arguments.targets.find().await?;
-    batch.each("resume", async |cluster, workflow| arguments.resume(cluster, workflow).await).await;
-    batch.exit(ExitCode::SUCCESS)
-}
-
-impl Arguments {
-    async fn resume(&self, cluster: &Cluster, mut workflow: Workflow) -> CommandResult<Workflow> {
-        let (selector, values) = (self.node_field_selector.as_ref(), &self.output_parameter);
-        let mut steps = Vec::new();
-        if selector.is_some() || !values.is_empty() || edit::suspended(&workflow).next().is_some() {
-            let resume = |it: &mut Workflow| edit::resume(it, selector, values, Timestamp::now());
-            (workflow, steps) = cluster.edit_workflow(&workflow, resume).await?;
-        }
-        let whole = selector.is_none() && workflow.written_spec()["suspend"] == true;
-        if whole {
-            cluster.patch_workflow(&workflow, &json!({"spec": {"suspend": null}})).await?;
-        }
+    let (selector, outputs) = (arguments.node_field_selector.as_ref(), &arguments.output_parameter);
+    let resume = async |cluster: &Cluster, workflow: Workflow| {
+        let Resumed { workflow, steps, whole_workflow } =
+            resume::resume(cluster, workflow, selector, outputs).await?;
         let result = match steps.is_empty() {
-            true if whole => "resumed".into(),
+            true if whole_workflow => "resumed".into(),
             true => "is not suspended".into(),
             false => format!("resumed at {}", steps.join(", ")),
         };
-        output::tell(workflow.name(), &result)?;
+        output::print_result(workflow.name(), &result)?;
         Ok(workflow)
-    }
+    };
+    let mut batch = arguments.targets.find().await?;
+    batch.for_each("resume", resume).await;
+    batch.exit(ExitCode::SUCCESS)
 }

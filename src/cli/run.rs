@@ -1,31 +1,24 @@
 //! `podreeve run`: runs one workflow from files, on this machine.
 
-use std::io::{
-    IsTerminal, Write, {self},
-};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use podreeve_model::manifest::Shutdown;
-use podreeve_model::status::{HOLDS, Holds, Phase, Rule, When, Workflow, whole_seconds};
+use podreeve_model::status::{Phase, Workflow};
 use podreeve_model::text::printable;
 
+use super::command::{CommandResult, EXIT_ERROR};
 use super::files;
-use super::verb::CommandResult;
-use crate::local::{
-    Options, Stream, {self},
-};
+use crate::local::{self, Options, Stream};
+use crate::service::debug;
 use crate::terminal::tree;
-
-const NOTHING_RAN: u8 = 2;
-/// Every hold has an end.
-const DEBUG_LIMIT: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    files: files::Arguments,
+    files: files::FileFlags,
 
     /// The folder that stands in for the artifact repository [default: a new one under $TMPDIR]
     #[arg(long, value_name = "DIR")]
@@ -62,7 +55,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
         Ok(workflow) => workflow,
         Err(error) => {
             _ = writeln!(io::stderr(), "error: {error}");
-            return NOTHING_RAN.into();
+            return EXIT_ERROR.into();
         }
     };
     let written = match arguments.output {
@@ -73,7 +66,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
         }
     };
     match written {
-        // A reader that has seen enough, such as `head`, does not change the verdict.
+        // A reader that has seen enough, such as `head`, does not change the exit status.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             _ = writeln!(io::stderr(), "error: cannot write the result: {error}");
             ExitCode::FAILURE
@@ -96,7 +89,11 @@ fn execute(arguments: &Arguments) -> CommandResult<Workflow> {
         step_output: if arguments.output.is_some() { Stream::Errors } else { Stream::Output },
     };
     if arguments.debug {
-        hold_failures(&mut workflow)?;
+        if !io::stdin().is_terminal() {
+            return Err("--debug opens a shell, and standard input is not a terminal".into());
+        }
+        // A local run opens a shell in each step that is held.
+        debug::hold_failures(&mut workflow)?;
     }
     local::run(&mut workflow, options)?;
 
@@ -107,24 +104,12 @@ fn execute(arguments: &Arguments) -> CommandResult<Workflow> {
     Ok(workflow)
 }
 
-/// A local run opens a shell in whatever is held.
-fn hold_failures(workflow: &mut Workflow) -> CommandResult<()> {
-    if !io::stdin().is_terminal() {
-        return Err("--debug opens a shell, and standard input is not a terminal".into());
-    }
-    let mut holds = Holds::of(workflow)?;
-    let until = whole_seconds(Timestamp::now()) + DEBUG_LIMIT;
-    holds.add(workflow, Rule { step: String::new(), when: When::OnFailure, until });
-    workflow.metadata.annotations.extend(holds.to_annotation().map(|text| (HOLDS.into(), text)));
-    Ok(())
-}
-
 fn summarise(workflow: &Workflow, output: &mut impl Write) -> io::Result<()> {
     let status = &workflow.status;
-    let verdict = format!("{} {}", workflow.name(), status.phase.unwrap_or_default());
+    let outcome = format!("{} {}", workflow.name(), status.phase.unwrap_or_default());
     let message = tree::message(&status.nodes, &status.message);
     let separator = if message.is_empty() { "" } else { ": " };
-    writeln!(output, "\n{}\n{verdict}{separator}{message}", tree::render(&status.nodes, Timestamp::now()))
+    writeln!(output, "\n{}\n{outcome}{separator}{message}", tree::render(&status.nodes, Timestamp::now()))
 }
 
 fn write_json(workflow: &Workflow) -> io::Result<()> {

@@ -2,15 +2,15 @@
 
 use std::process::ExitCode;
 
-use jiff::Timestamp;
+use podreeve_engine::edit::NodeSelector;
 use podreeve_model::manifest::Shutdown;
 use podreeve_model::status::Workflow;
-use serde_json::json;
 
+use super::command::CommandResult;
 use super::output;
-use super::targets::Targets;
-use super::verb::CommandResult;
-use crate::service::{Cluster, NodeSelector, edit};
+use super::selection::Targets;
+use crate::service::Cluster;
+use crate::service::stop::{self, ShutdownOutcome};
 
 #[derive(clap::Args)]
 pub struct Stop {
@@ -40,12 +40,11 @@ pub async fn stop(Stop { node_field_selector, message, whole }: Stop) -> Command
     let Some(selector) = node_field_selector else { return whole.shut_down(Shutdown::Stop, "stop").await };
     let mut batch = whole.targets.find().await?;
     let fail = async |cluster: &Cluster, workflow: Workflow| {
-        let fail = |it: &mut Workflow| edit::fail_suspended(it, &selector, &message, Timestamp::now());
-        let (workflow, steps) = cluster.edit_workflow(&workflow, fail).await?;
-        output::tell(workflow.name(), &format!("stopped at {}", steps.join(", ")))?;
+        let (workflow, steps) = stop::fail_steps(cluster, &workflow, &selector, &message).await?;
+        output::print_result(workflow.name(), &format!("stopped at {}", steps.join(", ")))?;
         Ok(workflow)
     };
-    batch.each("stop a step of", fail).await;
+    batch.for_each("stop a step of", fail).await;
     batch.exit(ExitCode::SUCCESS)
 }
 
@@ -57,22 +56,20 @@ impl Terminate {
     async fn shut_down(&self, strategy: Shutdown, verb: &str) -> CommandResult {
         let mut batch = self.targets.find().await?;
         let ask = async |cluster: &Cluster, workflow: Workflow| {
-            let asked = workflow.spec.as_ref().map_or(Shutdown::None, |spec| spec.shutdown);
-            let result = match strategy {
-                _ if workflow.status.is_finished() => "has already ended",
-                // A stop would bring back the exit handlers.
-                _ if asked == Shutdown::Terminate => "is already terminating",
-                Shutdown::Terminate if self.dry_run => "would be terminated",
-                _ if self.dry_run => "would be stopped",
-                _ => {
-                    cluster.patch_workflow(&workflow, &json!({"spec": {"shutdown": strategy}})).await?;
-                    if strategy == Shutdown::Stop { "is stopping" } else { "is terminating" }
-                }
+            let result = match stop::shut_down(cluster, &workflow, strategy, self.dry_run).await? {
+                ShutdownOutcome::AlreadyFinished => "has already ended",
+                ShutdownOutcome::AlreadyTerminating => "is already terminating",
+                ShutdownOutcome::Requested => match (strategy, self.dry_run) {
+                    (Shutdown::Terminate, true) => "would be terminated",
+                    (Shutdown::Terminate, false) => "is terminating",
+                    (_, true) => "would be stopped",
+                    (_, false) => "is stopping",
+                },
             };
-            output::tell(workflow.name(), result)?;
+            output::print_result(workflow.name(), result)?;
             Ok(workflow)
         };
-        batch.each(verb, ask).await;
+        batch.for_each(verb, ask).await;
         batch.exit(ExitCode::SUCCESS)
     }
 }

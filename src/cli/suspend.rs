@@ -3,24 +3,23 @@
 use std::process::ExitCode;
 
 use podreeve_model::status::Workflow;
-use serde_json::json;
 
+use super::command::CommandResult;
 use super::output;
-use super::targets::Targets;
-use super::verb::CommandResult;
+use super::selection::Targets;
 use crate::service::Cluster;
+use crate::service::suspend::{self, SuspendOutcome};
 
 pub async fn run(targets: Targets) -> CommandResult {
     let mut batch = targets.find().await?;
     let suspend = async |cluster: &Cluster, workflow: Workflow| {
-        if workflow.status.is_finished() {
-            output::tell(workflow.name(), "has already ended")?;
-        } else {
-            cluster.patch_workflow(&workflow, &json!({"spec": {"suspend": true}})).await?;
-            output::tell(workflow.name(), "suspended")?;
-        }
+        let result = match suspend::suspend(cluster, &workflow).await? {
+            SuspendOutcome::Suspended => "suspended",
+            SuspendOutcome::AlreadyFinished => "has already ended",
+        };
+        output::print_result(workflow.name(), result)?;
         Ok(workflow)
     };
-    batch.each("suspend", suspend).await;
+    batch.for_each("suspend", suspend).await;
     batch.exit(ExitCode::SUCCESS)
 }

@@ -1,11 +1,9 @@
 //! `podreeve wait`: returns when workflows have ended, with an exit status that says how.
 
-use super::following::{
-    PlainOutput, {self},
-};
-use super::targets::Batch;
-use super::verb::CommandResult;
-use crate::service::{Cluster, KubeconfigFlags};
+use super::batch::Batch;
+use super::command::CommandResult;
+use super::follow::{self, PlainOutput};
+use super::source::ClusterFlags;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,12 +16,12 @@ pub struct Arguments {
     ignore_not_found: bool,
 
     #[command(flatten)]
-    cluster: KubeconfigFlags,
+    cluster: ClusterFlags,
 }
 
 pub async fn run(arguments: Arguments) -> CommandResult {
-    let cluster = Cluster::open(&arguments.cluster).await?;
+    let cluster = arguments.cluster.open().await?;
     let batch = Batch::named(cluster, &arguments.names, arguments.ignore_not_found).await?;
-    let ended = following::follow(&batch.cluster, batch.workflows.clone(), PlainOutput::Quiet).await?;
-    batch.exit(following::conclude(&ended, false, false)?)
+    let ended = follow::follow(&batch.cluster, batch.workflows.clone(), PlainOutput::Quiet).await?;
+    batch.exit(follow::print_outcomes(&ended, false, false)?)
 }

@@ -2,11 +2,9 @@
 
 use std::process::ExitCode;
 
-use super::following::{
-    PlainOutput, {self},
-};
-use super::verb::CommandResult;
-use crate::service::{Cluster, KubeconfigFlags};
+use super::command::CommandResult;
+use super::follow::{self, PlainOutput};
+use super::source::ClusterFlags;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,13 +13,13 @@ pub struct Arguments {
     name: String,
 
     #[command(flatten)]
-    cluster: KubeconfigFlags,
+    cluster: ClusterFlags,
 }
 
 pub async fn run(arguments: Arguments) -> CommandResult {
-    let cluster = Cluster::open(&arguments.cluster).await?;
+    let cluster = arguments.cluster.open().await?;
     let workflow = cluster.workflow(&arguments.name).await?;
-    let ended = following::follow(&cluster, vec![workflow], PlainOutput::StepsWhileRead).await?;
-    // As in Argo, it is `wait` whose exit status is the verdict.
-    following::conclude(&ended, true, false).map(|_| ExitCode::SUCCESS)
+    let ended = follow::follow(&cluster, vec![workflow], PlainOutput::StepsWhileRead).await?;
+    // As in Argo, `watch` succeeds even if the workflow failed. `wait` is the command whose exit status tells.
+    follow::print_outcomes(&ended, true, false).map(|_| ExitCode::SUCCESS)
 }

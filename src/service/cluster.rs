@@ -9,7 +9,7 @@ use podreeve_engine::pod::Pod;
 use podreeve_model::manifest::Metadata;
 use serde_json::{Value, json};
 
-use super::{Error, KubeconfigFlags, read};
+use super::{ClusterOptions, Error, read};
 use crate::kubernetes::kinds::{Kind, PODS};
 use crate::kubernetes::{
     self, Client, Collection, DeepJson, PatchType, Request, StatusReason, continue_token,
@@ -48,11 +48,11 @@ impl Selector {
 
 impl Cluster {
     /// Sends nothing yet.
-    pub async fn open(flags: &KubeconfigFlags) -> Result<Self, Error> {
+    pub async fn open(options: &ClusterOptions) -> Result<Self, Error> {
         crate::network::tls::install_provider();
-        let config = flags.config().await?;
+        let config = options.config().await?;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let given = flags.namespace.clone().filter(|namespace| !namespace.is_empty());
+        let given = options.namespace.clone().filter(|namespace| !namespace.is_empty());
         let own = Some(config.default_namespace.clone()).filter(|namespace| !namespace.is_empty());
         let namespace = given.or(own).unwrap_or_else(|| "default".into());
         let client = Client::new(config, DeepJson::Truncate)

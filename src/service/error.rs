@@ -1,8 +1,8 @@
 //! Why a request failed, in one line that says what to do about it.
 
+use podreeve_engine::edit::Refusal;
 use podreeve_model::status::{DecodeError, EncodeError};
 
-use super::edit::Refusal;
 use crate::kubernetes::kinds::Kind;
 use crate::kubernetes::status_codes::ConflictWith;
 use crate::kubernetes::{self, Status, StatusReason};
@@ -42,10 +42,6 @@ pub enum Error {
     Refused(String),
     #[error("the cluster's answer cannot be read: {0}")]
     Unreadable(String),
-    #[error("the archive cannot be read: {0}")]
-    Archive(String),
-    #[error("the archive no longer has {0:?}")]
-    NotArchived(String),
     #[cfg(target_os = "linux")]
     #[error(transparent)]
     History(#[from] crate::local::history::HistoryError),

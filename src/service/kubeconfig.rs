@@ -7,24 +7,16 @@ use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
 use super::Error;
 
-/// What the user said of the cluster. All that is left out comes from the kubeconfig.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Cluster")]
-pub struct KubeconfigFlags {
-    /// The namespace [default: the context's]
-    #[arg(short, long)]
+/// Which cluster and namespace a user means. What is left out comes from the kubeconfig.
+#[derive(Clone, Debug, Default)]
+pub struct ClusterOptions {
     pub namespace: Option<String>,
-
-    /// The kubeconfig context [default: the current one]
-    #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
-
-    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
+    /// The file to read, instead of `$KUBECONFIG` or `~/.kube/config`.
     pub kubeconfig: Option<PathBuf>,
 }
 
-impl KubeconfigFlags {
+impl ClusterOptions {
     /// Falls back to the pod's service account only if there is no kubeconfig at all. A broken one is an error, since
     /// skipping it could send a command to the wrong cluster.
     pub(super) async fn config(&self) -> Result<Config, Error> {

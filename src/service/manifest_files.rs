@@ -59,10 +59,10 @@ fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
         fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
     entries.retain(|path| {
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        // macOS leaves a `._` file of attributes beside each file that it copies or archives.
-        let is_litter =
+        // macOS leaves a `._` file of attributes beside each file that it copies or packs.
+        let is_ignored =
             path.file_name().is_some_and(|name| name == ".git" || name.as_encoded_bytes().starts_with(b"._"));
-        !is_litter
+        !is_ignored
             && (path.is_dir()
                 || path.is_file() && ["yaml", "yml", "json"].iter().any(|known| extension == *known))
     });

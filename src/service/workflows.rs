@@ -1,28 +1,29 @@
-//! The requests about a cluster's workflows and their pods.
+//! Reads and writes a cluster's workflows, and finds their pods.
 
 use std::time::Duration;
 
+use podreeve_engine::edit;
 use podreeve_engine::pod::Pod;
 use podreeve_model::manifest::Metadata;
-use podreeve_model::status::{EncodeError, Node, Workflow, names};
-use serde_json::{Value, json};
+use podreeve_model::status::{Node, Workflow, names};
+use serde_json::Value;
 
-use super::{Cluster, Error, LATEST, Selector, edit, read};
+use super::{Cluster, Error, LATEST, Selector, read};
 use crate::kubernetes::kinds::{PODS, WORKFLOWS};
 
 /// `creationTimestamp` has whole seconds, so this annotation orders the workflows of one second.
-const SUBMITTED_AT: &str = "podreeve.dev/submitted-at";
+pub(super) const SUBMITTED_AT: &str = "podreeve.dev/submitted-at";
 /// A busy workflow is written several times a second, and any of those writes can beat ours.
-const EDIT_TRIES: u32 = 30;
+const MAX_EDIT_TRIES: u32 = 30;
 
 impl Cluster {
     /// `name` may be [`LATEST`], or have `workflow/` before it, as kubectl's `-o name` writes it.
-    pub async fn resolve(&self, name: &str) -> Result<String, Error> {
+    async fn resolve(&self, name: &str) -> Result<String, Error> {
         match name.split_once('/') {
             Some(("wf" | "workflow" | "workflows" | "workflow.argoproj.io", name)) => Ok(name.into()),
             _ if name == LATEST => {
                 let all = self.list_metadata(WORKFLOWS, &Selector::default()).await?;
-                let latest = all.iter().max_by_key(|metadata| seniority(metadata));
+                let latest = all.iter().max_by_key(|metadata| creation_order(metadata));
                 Ok(latest.ok_or_else(|| Error::NoWorkflows(self.namespace().into()))?.name.clone())
             }
             _ => Ok(name.into()),
@@ -33,28 +34,23 @@ impl Cluster {
         Ok(Workflow::decode(self.get(WORKFLOWS, &self.resolve(name).await?).await?)?)
     }
 
-    /// As [`Self::workflow`], for a verb that can do without a damaged status.
-    pub async fn workflow_or_remains(&self, name: &str) -> Result<Workflow, Error> {
+    /// As [`Self::workflow`], but a damaged status is left out and is no error.
+    pub async fn salvaged_workflow(&self, name: &str) -> Result<Workflow, Error> {
         salvage(self.get(WORKFLOWS, &self.resolve(name).await?).await?)
     }
 
-    /// Creates a Workflow object in the namespace that it names.
-    pub async fn submit(&self, mut object: Value, dry_run: bool) -> Result<Value, Error> {
-        let now = format!("{:.6}", jiff::Timestamp::now());
-        json_patch::merge(&mut object, &json!({"metadata": {"annotations": {SUBMITTED_AT: now}}}));
-        let namespace = object["metadata"]["namespace"].as_str().unwrap_or(self.namespace());
-        self.within(namespace).create(WORKFLOWS, object, dry_run).await
-    }
-
+    /// The workflow's pods that still exist.
     pub async fn pods(&self, workflow: &Workflow) -> Result<Vec<Pod>, Error> {
-        self.pod_objects(workflow).await?.into_iter().map(read).collect()
+        let selector = Selector::labels(format!("{}={}", names::WORKFLOW, workflow.name()));
+        let pods = self.within(&workflow.metadata.namespace).list(PODS, &selector).await?;
+        pods.into_iter().filter(|pod| !has_other_owner(pod, &workflow.metadata)).map(read).collect()
     }
 
-    /// Newest first. One whose status is damaged is there without it, so that it hides no other.
+    /// Newest first. A workflow whose status is damaged is listed without it, and does not fail the list.
     pub async fn workflows(&self, selector: &Selector) -> Result<Vec<Workflow>, Error> {
         let objects = self.list(WORKFLOWS, selector).await?.into_iter();
         let mut all = objects.map(salvage).collect::<Result<Vec<_>, _>>()?;
-        all.sort_by(|a, b| seniority(&b.metadata).cmp(&seniority(&a.metadata)));
+        all.sort_by(|a, b| creation_order(&b.metadata).cmp(&creation_order(&a.metadata)));
         Ok(all)
     }
 
@@ -63,22 +59,22 @@ impl Cluster {
         salvage(self.within(&workflow.metadata.namespace).merge(WORKFLOWS, workflow.name(), patch).await?)
     }
 
-    /// Changes what a patch cannot, as the nodes may be compressed. If the workflow has changed meanwhile,
-    /// `edit` is made again on the newer one.
+    /// Reads the workflow, applies `edit` and replaces it, starting again after a conflict. Changes to nodes
+    /// need this, because a patch cannot reach nodes that are compressed.
     pub async fn edit_workflow<T>(
         &self,
         workflow: &Workflow,
         edit: impl Fn(&mut Workflow) -> Result<T, edit::Refusal>,
     ) -> Result<(Workflow, T), Error> {
         let Metadata { name, namespace, uid, .. } = workflow.metadata.clone();
-        let (cluster, mut tries) = (self.within(&namespace), 1..EDIT_TRIES);
+        let (cluster, mut tries) = (self.within(&namespace), 1..MAX_EDIT_TRIES);
         loop {
             let mut workflow = cluster.workflow(&name).await?;
             if workflow.metadata.uid != uid {
                 return Err(edit::Refusal::Deleted.into());
             }
             let result = edit(&mut workflow)?;
-            match cluster.replace(WORKFLOWS, &name, stored_form(&workflow)?).await {
+            match cluster.replace(WORKFLOWS, &name, edit::stored_form(&workflow)?).await {
                 Err(Error::Conflict(_)) if tries.next().is_some() => {
                     tokio::time::sleep(Duration::from_millis(fastrand::u64(..200))).await
                 }
@@ -90,40 +86,27 @@ impl Cluster {
     /// The pod that a node has now, if any.
     pub async fn pod_of(&self, workflow: &Metadata, node: &Node) -> Result<Option<Pod>, Error> {
         let pod = self.within(&workflow.namespace).find(PODS, &names::pod_name(&workflow.name, node)).await?;
-        let pod = pod.filter(|pod| !belongs_to_namesake(pod, workflow)).map(read).transpose()?;
+        let pod = pod.filter(|pod| !has_other_owner(pod, workflow)).map(read).transpose()?;
         Ok(pod.filter(|pod: &Pod| pod.node_id() == Some(&node.id)))
     }
-
-    pub(super) async fn pod_objects(&self, workflow: &Workflow) -> Result<Vec<Value>, Error> {
-        let mut pods = self.within(&workflow.metadata.namespace).list(PODS, &pods_of(workflow)).await?;
-        pods.retain(|pod| !belongs_to_namesake(pod, &workflow.metadata));
-        Ok(pods)
-    }
 }
 
-pub(super) fn pods_of(workflow: &Workflow) -> Selector {
-    Selector::labels(format!("{}={}", names::WORKFLOW, workflow.name()))
-}
-
-/// The pods of a deleted workflow outlast it for a while, and a new one may have its name.
-pub(super) fn belongs_to_namesake(pod: &Value, workflow: &Metadata) -> bool {
+/// Whether the pod belongs to a deleted workflow that had the same name. Such pods remain for a while.
+fn has_other_owner(pod: &Value, workflow: &Metadata) -> bool {
     let mut owners = pod["metadata"]["ownerReferences"].as_array().into_iter().flatten();
     owners.any(|owner| owner["kind"] == "Workflow" && owner["uid"] != *workflow.uid)
 }
 
 /// A key that is greater for a later workflow.
-fn seniority(metadata: &Metadata) -> impl Ord {
+fn creation_order(metadata: &Metadata) -> impl Ord {
     (metadata.creation_timestamp, metadata.annotations.get(SUBMITTED_AT), &metadata.name)
 }
 
+/// Decodes a workflow. If its status is damaged, the status is dropped and the message says why.
 pub(super) fn salvage(object: Value) -> Result<Workflow, Error> {
     let (mut workflow, damage) = Workflow::decode_or_salvage(object)?;
     if let Some(damage) = damage {
         workflow.status.message = damage.to_string();
     }
     Ok(workflow)
-}
-
-pub(super) fn stored_form(workflow: &Workflow) -> Result<Value, Error> {
-    Ok(serde_json::from_slice(&workflow.encode()?).map_err(EncodeError::from)?)
 }

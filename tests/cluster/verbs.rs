@@ -169,9 +169,10 @@ fn a_user_without_permission_is_told_what_is_lacking() {
 #[tokio::test]
 async fn a_missing_crd_is_told_from_a_missing_object() {
     use podreeve::kubernetes::kinds::{Kind, WORKFLOWS};
-    use podreeve::service::{Choice, Cluster};
-    let choice = Choice { kubeconfig: Some(state().join("kubeconfig")), ..Choice::default() };
-    let cluster = Cluster::open(&choice).await.unwrap();
+    use podreeve::service::{Cluster, ClusterOptions};
+    let options =
+        ClusterOptions { kubeconfig: Some(state().join("kubeconfig")), ..ClusterOptions::default() };
+    let cluster = Cluster::open(&options).await.unwrap();
     let absent = Kind { plural: "workfloweventbindings", ..WORKFLOWS };
     assert_contains(&cluster.get(absent, "a").await.unwrap_err().to_string(), "has no CRD for");
     assert_contains(

@@ -8,6 +8,7 @@
 pub mod admission;
 pub mod cron;
 pub mod diagnosis;
+pub mod edit;
 pub mod locks;
 pub mod managed_fields;
 pub mod pod;

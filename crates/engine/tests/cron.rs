@@ -24,8 +24,8 @@ impl World {
         Self { now: START.parse().unwrap(), cron, workflows: Vec::new(), created: Vec::new() }
     }
 
-    /// One look, which crashes after `steps` writes.
-    fn look(&mut self, steps: usize) {
+    /// One reconcile, which crashes after `steps` writes.
+    fn reconcile(&mut self, steps: usize) {
         let mut done = CronProgress::default();
         for _ in 0..steps {
             match decide(&self.cron, &self.workflows, &done, self.now, &TimeZone::UTC) {
@@ -50,7 +50,7 @@ impl World {
 
     fn pass(&mut self, seconds: i64) -> &mut Self {
         self.now += SignedDuration::from_secs(seconds);
-        self.look(100);
+        self.reconcile(100);
         self
     }
 
@@ -75,7 +75,7 @@ fn crashes_and_outages_neither_skip_nor_double_a_run() {
             if random.bool() {
                 world.finish("Succeeded");
             }
-            world.look(if round % 3 == 0 { 100 } else { random.usize(0..4) });
+            world.reconcile(if round % 3 == 0 { 100 } else { random.usize(0..4) });
         }
         world.pass(0).finish("Succeeded").pass(0);
         let minutes = world.now.as_second() % 86_400 / 60;

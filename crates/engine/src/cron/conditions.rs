@@ -15,7 +15,8 @@ const LAST: &str = "cronworkflow.lastScheduledTime";
 
 pub fn may_run(spec: &CronWorkflowSpec, cron: &Cron, now: Timestamp) -> Result<bool, String> {
     let mut when = spec.when.clone();
-    // In an expression it is a time, and variables hold only JSON.
+    // Expressions need `lastScheduledTime` as a time, which a JSON variable cannot hold. So each use of it
+    // is replaced with a call of `date`.
     if let Some(last) = cron.status.last_scheduled_time {
         let expressions: Vec<_> = podreeve_template::tags(&spec.when)
             .filter(|tag| matches!(tag.body, TagBody::Expression(_)))

@@ -1,11 +1,10 @@
-//! Ending the nodes of `suspend` templates.
+//! Ends the nodes of `suspend` templates, as a success or as a failure.
 
 use jiff::Timestamp;
 use podreeve_model::manifest::Parameter;
 use podreeve_model::status::{Node, NodeType, Outcome, Phase, Workflow, short_name};
 
-use super::{Refusal, Values};
-use crate::service::NodeSelector;
+use super::{NodeSelector, ParameterValues, Refusal};
 
 /// The steps that wait to be resumed, or for their `duration`.
 pub fn suspended(workflow: &Workflow) -> impl Iterator<Item = &Node> {
@@ -20,7 +19,7 @@ fn is_suspended(node: &Node) -> bool {
 pub fn resume(
     workflow: &mut Workflow,
     selector: Option<&NodeSelector>,
-    values: &Values,
+    values: &ParameterValues,
     now: Timestamp,
 ) -> Result<Vec<String>, Refusal> {
     let (mut resumed, mut declared) = (Vec::new(), Vec::new());
@@ -62,7 +61,7 @@ fn selected<'w>(
     if nodes.is_empty() && selector.is_some() { Err(Refusal::NoMatch("suspended steps")) } else { Ok(nodes) }
 }
 
-fn supply(output: &mut Parameter, values: &Values, step: &str) -> Result<(), Refusal> {
+fn supply(output: &mut Parameter, values: &ParameterValues, step: &str) -> Result<(), Refusal> {
     let (step, name) = (step.to_owned(), output.name.clone());
     let given = values.iter().rfind(|(given, _)| *given == name).map(|(_, value)| value);
     let choices: Vec<&str> = output.choices.iter().map(|choice| &**choice).collect();

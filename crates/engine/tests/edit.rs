@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use podreeve::service::edit::{
+use podreeve_engine::edit::{
     Refusal, {self},
 };
 use podreeve_engine::workflow::{
@@ -13,6 +13,8 @@ use podreeve_model::config::Config;
 use podreeve_model::manifest::parse_text;
 use podreeve_model::status::{Cause, Phase, Workflow};
 use serde_json::json;
+
+const NOW: Timestamp = Timestamp::constant(1_900_000_000, 0);
 
 /// `say` is a step that does nothing with its input `text`, and `serve` is a daemon.
 fn workflow(spec: &str) -> Workflow {
@@ -38,7 +40,7 @@ fn run(workflow: &mut Workflow, failing: &[&str]) -> Vec<String> {
         ..Observation::default()
     };
     for _ in 0..100 {
-        let (now, queued, has_services) = (Timestamp::now(), None, false);
+        let (now, queued, has_services) = (NOW, None, false);
         let world = World {
             now,
             config: &config,
@@ -98,12 +100,7 @@ fn retried(spec: &str, failing: &[&str], restarted: Option<&str>) -> Vec<String>
 fn succeed(workflow: &mut Workflow) -> Vec<String> {
     let ran = run(workflow, &[]);
     let nodes = &workflow.status.nodes;
-    assert_eq!(
-        workflow.status.phase,
-        Some(Phase::Succeeded),
-        "{}",
-        podreeve::terminal::tree::render(nodes, Timestamp::now())
-    );
+    assert_eq!(workflow.status.phase, Some(Phase::Succeeded), "{nodes:#?}");
     for node in nodes.values() {
         assert!(
             node.children.iter().all(|child| nodes.contains_key(child)),
@@ -233,7 +230,7 @@ templates:
     run(&mut workflow, &[]);
     edit::retry(&mut workflow, None, &[("p".into(), "new".into())]).unwrap();
     run(&mut workflow, &[]);
-    assert_eq!(edit::resume(&mut workflow, None, &[], Timestamp::now()).unwrap(), ["ask"]);
+    assert_eq!(edit::resume(&mut workflow, None, &[], NOW).unwrap(), ["ask"]);
     assert_eq!(succeed(&mut workflow), ["b new new"]);
     assert_eq!(edit::retry(&mut workflow, None, &[]), Err(Refusal::Succeeded));
     let nothing = "displayName=z".parse().ok();
@@ -280,7 +277,7 @@ templates:
     run(&mut workflow, &[]);
     let resume = |workflow: &mut Workflow, values: &[(&str, &str)]| {
         let values: Vec<_> = values.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        edit::resume(workflow, None, &values, Timestamp::now()).map_err(|refusal| refusal.to_string())
+        edit::resume(workflow, None, &values, NOW).map_err(|refusal| refusal.to_string())
     };
     for (values, refusal) in [
         (&[][..], "step ask needs a value for go; pass -p go=VALUE"),

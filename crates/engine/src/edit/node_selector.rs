@@ -81,7 +81,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_is_refused_instead_of_selecting_all_or_nothing() {
+    fn a_typo_is_refused_instead_of_selecting_all_or_nothing() {
         for text in ["", "approve", "displayname=approve", "phase=Failed,"] {
             assert!(text.parse::<NodeSelector>().is_err(), "{text:?} was accepted");
         }

@@ -1,4 +1,4 @@
-//! `logs -f`: a stream for each step that runs, from its start to its end.
+//! Follows logs: opens a stream for each step when it starts, and keeps it open until the step ends.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,36 +9,36 @@ use podreeve_model::manifest::Metadata;
 use podreeve_model::status::{Phase, Workflow};
 use tokio::time::sleep;
 
-use super::Log;
 use super::reader::Reader;
-use crate::cli::verb::CommandResult;
-use crate::cli::{following, output};
-use crate::service::{
-    Cluster, Watched, {self},
-};
+use super::{Log, LogSink, LogWarning, LogsError};
+use crate::service::{Cluster, Error, WatchUpdate, Watched};
 
-/// Between two tries at a stream.
-const PAUSE: Duration = Duration::from_millis(500);
-/// When all has ended, a stream that is silent for this long is one from a node that was lost.
-const SILENCE: Duration = Duration::from_secs(30);
+const RECONNECT_DELAY: Duration = Duration::from_millis(500);
+/// Once the workflow has ended, a stream that is silent for this long is taken to come from a lost node.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Returns the workflow as it was last seen, which is before its end if only a step was followed, or the
-/// reader has left.
-pub async fn follow(cluster: &Cluster, reader: &Reader<'_>, workflow: Workflow) -> CommandResult<Watched> {
+/// Returns the workflow as it was last seen. That is before its end if only one step was followed, or if
+/// the sink has closed.
+pub async fn follow(
+    cluster: &Cluster,
+    reader: &Reader<'_, impl LogSink>,
+    workflow: Workflow,
+) -> Result<Watched, LogsError> {
     let key = |log: &Log| (log.node.id.clone(), log.container.clone());
     let metadata = workflow.metadata.clone();
     let mut past = reader.options.logs(&workflow);
     past.retain(|log| log.node.phase.is_finished());
     let mut begun: BTreeSet<_> = past.iter().map(key).collect();
-    reader.show_all(&workflow, &past).await?;
+    reader.read_all(&workflow, &past).await?;
 
     let mut watch = cluster.watch(vec![workflow])?;
+    // A log whose pod had gone is read from the store instead, once its step has finished.
     let (mut streams, mut podless) = (FuturesUnordered::new(), BTreeSet::new());
-    while !output::is_closed() {
+    while !reader.sink.is_closed() {
         let Watched { workflow, .. } = &watch.workflows[0];
         for log in reader.options.logs(workflow).into_iter().filter(|log| log.node.phase != Phase::Pending) {
             if log.node.phase.is_finished() && podless.remove(&key(&log)) {
-                reader.show_archived(workflow, &log).await?;
+                reader.read_stored(workflow, &log).await?;
             } else if begun.insert(key(&log)) {
                 let metadata = &metadata;
                 streams.push(async move { (key(&log), stream(cluster, reader, metadata, &log).await) });
@@ -48,13 +48,17 @@ pub async fn follow(cluster: &Cluster, reader: &Reader<'_>, workflow: Workflow) 
         if is_over && streams.is_empty() {
             break;
         }
-        let lines = reader.lines.get();
+        let lines = reader.lines_from_pods();
         tokio::select! {
-            news = watch.next(), if !is_over => following::mention(news?),
+            update = watch.next(), if !is_over => {
+                if let WatchUpdate::Outage(error) = update? {
+                    reader.sink.warn(LogWarning::Outage(error));
+                }
+            }
             Some((key, had_pod)) = streams.next() => podless.extend((!had_pod?).then_some(key)),
-            () = sleep(SILENCE), if is_over => {
-                if reader.lines.get() == lines {
-                    output::warn("a pod's node does not answer, so its log may lack its end");
+            () = sleep(SILENCE_TIMEOUT), if is_over => {
+                if reader.lines_from_pods() == lines {
+                    reader.sink.warn(LogWarning::SilentNode);
                     break;
                 }
             }
@@ -63,21 +67,21 @@ pub async fn follow(cluster: &Cluster, reader: &Reader<'_>, workflow: Workflow) 
     Ok(watch.workflows.remove(0))
 }
 
-/// Prints a log until its container has ended, taking it up again whenever the stream breaks. Returns
-/// whether the pod was there to be read.
+/// Reads a log until its container has ended, and reconnects whenever the stream breaks. Returns whether
+/// the pod was there to be read.
 async fn stream(
     cluster: &Cluster,
-    reader: &Reader<'_>,
+    reader: &Reader<'_, impl LogSink>,
     workflow: &Metadata,
     log: &Log,
-) -> CommandResult<bool> {
+) -> Result<bool, LogsError> {
     let mut latest = None;
-    while !output::is_closed() {
+    while !reader.sink.is_closed() {
         let pod = match cluster.pod_of(workflow, &log.node).await {
             Ok(Some(pod)) if reader.has_container(&pod, log) => pod,
             Ok(pod) => return Ok(pod.is_some() || latest.is_some()),
             Err(error) if error.may_pass() => {
-                sleep(PAUSE).await;
+                sleep(RECONNECT_DELAY).await;
                 continue;
             }
             Err(error) => return Err(error.into()),
@@ -85,16 +89,16 @@ async fn stream(
         let container = pod.container(&log.container);
         let has_ended = pod.is_over() || container.is_some_and(|it| it.terminated().is_some());
         if container.is_some_and(|it| it.was_created()) {
-            match reader.stream(cluster, &pod, log, true, &mut latest).await? {
-                Err(error @ service::Error::Forbidden(_)) => return Err(error.into()),
-                Err(error) if has_ended => reader.fail(log, error),
+            match reader.read_pod(cluster, &pod, log, true, &mut latest).await? {
+                Err(error @ Error::Forbidden(_)) => return Err(error.into()),
+                Err(error) if has_ended => reader.record_failure(log, error),
                 _ => {}
             }
         }
         if has_ended {
             break;
         }
-        sleep(PAUSE).await;
+        sleep(RECONNECT_DELAY).await;
     }
     Ok(true)
 }

@@ -1,21 +1,19 @@
-//! Which workflows a verb is about: those that it names, or those that its flags select.
-
-use std::process::ExitCode;
+//! The flags that choose workflows: by name, by selector, or by phase and age.
 
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
-use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
-use podreeve_model::status::{Phase, Workflow, names};
+use jiff::{SignedDuration, Span, SpanRelativeTo};
+use podreeve_model::status::Phase;
 
-use super::output;
-use super::verb::{CommandResult, TROUBLE};
-use crate::service::{
-    Cluster, KubeconfigFlags, Selector, {self},
-};
+use super::batch::Batch;
+use super::command::CommandResult;
+use super::source::ClusterFlags;
+use crate::service::Selector;
+use crate::service::list::Filter;
 
 /// An empty value is refused throughout, as it is most likely an unset variable, and would select all.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Selection")]
-pub struct Selectors {
+pub struct SelectorFlags {
     /// Select by labels, such as team=data,env!=test
     #[arg(short = 'l', long, value_name = "LABELS", value_parser = NonEmpty::new())]
     selector: Option<String>,
@@ -25,8 +23,8 @@ pub struct Selectors {
     field_selector: Option<String>,
 }
 
-impl Selectors {
-    pub fn is_given(&self) -> bool {
+impl SelectorFlags {
+    fn is_given(&self) -> bool {
         self.selector.is_some() || self.field_selector.is_some()
     }
 
@@ -40,7 +38,7 @@ impl Selectors {
 /// What `list` and `delete` select by, beyond what the API server can.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Selection")]
-pub struct Filter {
+pub struct FilterFlags {
     /// Only those in one of these phases
     #[arg(long, value_name = "PHASE", value_delimiter = ',', value_parser = phase)]
     status: Vec<Phase>,
@@ -70,17 +68,17 @@ pub struct Filter {
     older: Option<SignedDuration>,
 }
 
-impl Filter {
-    pub fn keeps(&self, workflow: &Workflow, now: Timestamp) -> bool {
-        let (metadata, status) = (&workflow.metadata, &workflow.status);
-        let age = |time: Option<Timestamp>| time.map(|time| now.duration_since(time));
-        (self.status.is_empty() || self.status.contains(&status.phase.unwrap_or_default()))
-            && (!self.completed || status.is_finished())
-            && (!self.running || !status.is_finished())
-            && (!self.resubmitted || metadata.labels.contains_key(names::RESUBMITTED_FROM))
-            && self.prefix.as_ref().is_none_or(|prefix| metadata.name.starts_with(prefix))
-            && self.since.is_none_or(|most| age(metadata.creation_timestamp).is_some_and(|age| age <= most))
-            && self.older.is_none_or(|least| age(status.finished_at).is_some_and(|age| age > least))
+impl FilterFlags {
+    pub fn filter(&self) -> Filter {
+        Filter {
+            phases: self.status.clone(),
+            completed: self.completed,
+            running: self.running,
+            resubmitted: self.resubmitted,
+            name_prefix: self.prefix.clone(),
+            created_within: self.since,
+            finished_older_than: self.older,
+        }
     }
 }
 
@@ -97,97 +95,38 @@ pub fn duration(text: &str) -> Result<SignedDuration, &'static str> {
     span.ok().filter(|duration| !duration.is_negative()).ok_or("write a duration such as 45s, 90m, 12h or 7d")
 }
 
-/// For a verb that changes workflows.
+/// The workflows that a subcommand changes.
 #[derive(clap::Args)]
 pub struct Targets {
     /// Their names; @latest is the one that was created last
-    #[arg(value_name = "WORKFLOW", required_unless_present = "Selectors", conflicts_with = "Selectors")]
+    #[arg(
+        value_name = "WORKFLOW",
+        required_unless_present = "SelectorFlags",
+        conflicts_with = "SelectorFlags"
+    )]
     names: Vec<String>,
 
     #[command(flatten)]
-    selectors: Selectors,
+    selectors: SelectorFlags,
 
     #[command(flatten)]
-    cluster: KubeconfigFlags,
-}
-
-/// Workflows to act on. One that fails does not keep the others from their turn.
-pub struct Batch {
-    pub cluster: Cluster,
-    pub workflows: Vec<Workflow>,
-    /// Whether the user named exactly one.
-    pub only_one: bool,
-    troubled: bool,
+    cluster: ClusterFlags,
 }
 
 impl Targets {
     pub async fn find(&self) -> CommandResult<Batch> {
-        let cluster = Cluster::open(&self.cluster).await?;
+        let cluster = self.cluster.open().await?;
         match self.selectors.is_given() {
-            true => {
-                Ok(Batch::selected(cluster.clone(), cluster.workflows(&self.selectors.selector()).await?))
-            }
+            true => Batch::selected(cluster, &self.selectors.selector(), &Filter::default()).await,
             false => Batch::named(cluster, &self.names, false).await,
         }
-    }
-}
-
-impl Batch {
-    pub fn of(cluster: Cluster, workflows: Vec<Workflow>, only_one: bool) -> Self {
-        Self { cluster, workflows, only_one, troubled: false }
-    }
-
-    pub fn selected(cluster: Cluster, workflows: Vec<Workflow>) -> Self {
-        if workflows.is_empty() {
-            output::note("No workflow is selected.");
-        }
-        Self::of(cluster, workflows, false)
-    }
-
-    pub async fn named(cluster: Cluster, names: &[String], ignore_absent: bool) -> CommandResult<Self> {
-        let mut batch = Self::of(cluster, Vec::new(), names.len() == 1);
-        for name in names {
-            match batch.cluster.workflow_or_remains(name).await {
-                Ok(found) if batch.workflows.iter().any(|known| known.name() == found.name()) => {}
-                Ok(found) => batch.workflows.push(found),
-                Err(service::Error::NotFound { .. } | service::Error::NoWorkflows(_)) if ignore_absent => {}
-                Err(error @ service::Error::NotFound { .. }) => batch.complain(error),
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(batch)
-    }
-
-    /// Replaces each workflow with what `act` makes of it. `verb` names the action in an error.
-    pub async fn each(
-        &mut self,
-        verb: &str,
-        act: impl AsyncFn(&Cluster, Workflow) -> CommandResult<Workflow>,
-    ) {
-        for workflow in std::mem::take(&mut self.workflows) {
-            let (name, cluster) =
-                (workflow.name().to_owned(), self.cluster.within(&workflow.metadata.namespace));
-            match act(&cluster, workflow).await {
-                Ok(workflow) => self.workflows.push(workflow),
-                Err(error) => self.complain(format!("cannot {verb} {name}: {error}")),
-            }
-        }
-    }
-
-    pub fn complain(&mut self, error: impl std::fmt::Display) {
-        output::error(error);
-        self.troubled = true;
-    }
-
-    /// `otherwise`, if all has gone well.
-    pub fn exit(&self, otherwise: ExitCode) -> CommandResult {
-        Ok(if self.troubled { TROUBLE.into() } else { otherwise })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use clap::Parser;
+    use podreeve_model::status::Workflow;
     use serde_json::json;
 
     use super::*;
@@ -195,7 +134,7 @@ mod tests {
     #[derive(Parser)]
     struct Command {
         #[command(flatten)]
-        filter: Filter,
+        filter: FilterFlags,
     }
 
     #[test]
@@ -214,7 +153,8 @@ mod tests {
         ];
         let kept = |flags: &str| {
             let Command { filter } = Command::parse_from(format!("list {flags}").split(' '));
-            let kept = all.iter().filter(|it| filter.keeps(it, "2030-01-20T01:00:00Z".parse().unwrap()));
+            let kept =
+                all.iter().filter(|it| filter.filter().keeps(it, "2030-01-20T01:00:00Z".parse().unwrap()));
             kept.map(Workflow::name).collect::<Vec<_>>()
         };
         assert_eq!(kept("--older 7d"), ["old"]);

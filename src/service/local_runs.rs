@@ -2,14 +2,13 @@
 
 use podreeve_engine::pod::Pod;
 use podreeve_model::status::{Workflow, names};
-use serde_json::Value;
 
 use super::{Error, LATEST};
 use crate::local::history::{History, Run};
 
-pub struct Recorded(History);
+pub struct LocalRuns(History);
 
-impl Recorded {
+impl LocalRuns {
     pub fn open() -> Result<Self, Error> {
         Ok(Self(History::open()?))
     }
@@ -18,7 +17,7 @@ impl Recorded {
         Ok(self.run(name)?.workflow()?)
     }
 
-    /// A run that cannot be read is listed with the reason, so that it hides no other.
+    /// A run that cannot be read is listed with the reason, and does not fail the list.
     pub(super) fn workflows(&self) -> Result<Vec<Workflow>, Error> {
         let read = |run: Run| {
             run.workflow().or_else(|error| {
@@ -29,8 +28,8 @@ impl Recorded {
         self.0.runs()?.into_iter().map(read).collect()
     }
 
-    pub(super) fn pods(&self, workflow: &Workflow) -> Result<Vec<Value>, Error> {
-        Ok(self.run(workflow.name())?.pods()?)
+    pub(super) fn pods(&self, workflow: &Workflow) -> Result<Vec<Pod>, Error> {
+        self.run(workflow.name())?.pods()?.into_iter().map(super::read).collect()
     }
 
     pub(super) fn log(&self, pod: &Pod, container: &str, tail: Option<usize>) -> Result<String, Error> {
@@ -44,7 +43,7 @@ impl Recorded {
         Ok(lines[tail.map_or(0, |tail| lines.len().saturating_sub(tail))..].concat())
     }
 
-    /// The newest of that name.
+    /// The newest run of that name.
     fn run(&self, name: &str) -> Result<Run, Error> {
         let found = self.0.runs()?.into_iter().find(|run| name == LATEST || run.name() == name);
         found.ok_or_else(|| match name {

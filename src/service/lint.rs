@@ -1,0 +1,29 @@
+//! Finds the problems in manifests, with no cluster.
+
+use podreeve_engine::edit::ParameterValues;
+use podreeve_model::manifest::{CheckOptions, Diagnostic, Documents};
+use serde::Serialize;
+use serde_json::Value;
+
+#[derive(Serialize)]
+pub struct Report {
+    /// How many objects of Argo's four kinds were checked.
+    pub manifests: usize,
+    pub errors: usize,
+    pub warnings: usize,
+    pub problems: Vec<Diagnostic>,
+}
+
+/// Checks every manifest. `problems` are those that were found while the documents were read.
+pub fn lint(documents: &Documents, mut problems: Vec<Diagnostic>) -> Report {
+    problems.extend(documents.check_all(CheckOptions::default()));
+    let manifests = documents.iter().filter_map(|document| document.argo_kind()).count();
+    let errors = problems.iter().filter(|problem| problem.is_error()).count();
+    Report { manifests, errors, warnings: problems.len() - errors, problems }
+}
+
+/// The names among `parameters` that occur nowhere in `objects`, and so are probably typos.
+pub fn unmentioned_parameters(parameters: &ParameterValues, objects: &[Value]) -> Vec<String> {
+    let is_mentioned = |name: &str| objects.iter().any(|object| object.to_string().contains(name));
+    parameters.iter().map(|(name, _)| name).filter(|name| !is_mentioned(name)).cloned().collect()
+}

@@ -1,0 +1,252 @@
+//! Reads each log from wherever it is, and keeps track of those that could not be read.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use futures::{AsyncBufReadExt, AsyncReadExt};
+use jiff::Timestamp;
+use kube::api::LogParams;
+use podreeve_engine::pod::Pod;
+use podreeve_model::status::{Workflow, short_name};
+
+use super::{Log, LogOptions, LogSink, LogWarning, LogsError, StoredLogError, stored};
+use crate::service::{Cluster, Error, Source};
+
+/// A longer line is split, so that output with no line ends cannot fill the memory.
+const MAX_LINE_LENGTH: u64 = 1024 * 1024;
+
+pub struct Reader<'a, S> {
+    source: &'a Source,
+    pub options: &'a LogOptions,
+    pub sink: &'a S,
+    lines_from_pods: AtomicU64,
+    summary: Mutex<Summary>,
+}
+
+/// What the reader has found and missed so far.
+#[derive(Default)]
+struct Summary {
+    has_found_any: bool,
+    /// The steps whose pods have gone and whose logs were not stored.
+    lost: Vec<String>,
+    /// The containers of the pods that lack the one asked for.
+    other_containers: BTreeSet<String>,
+    first_failure: Option<LogsError>,
+    /// A store that has failed once is not asked again.
+    is_store_down: bool,
+}
+
+impl<'a, S: LogSink> Reader<'a, S> {
+    pub fn new(source: &'a Source, options: &'a LogOptions, sink: &'a S) -> Self {
+        Self { source, options, sink, lines_from_pods: AtomicU64::new(0), summary: Mutex::default() }
+    }
+
+    pub fn lines_from_pods(&self) -> u64 {
+        self.lines_from_pods.load(Ordering::Relaxed)
+    }
+
+    /// Reads what each of `logs` holds now, one after another.
+    pub async fn read_all(&self, workflow: &Workflow, logs: &[Log]) -> Result<(), LogsError> {
+        let pods = if logs.is_empty() { Vec::new() } else { self.source.pods(workflow).await? };
+        let pods: HashMap<_, _> = pods.iter().filter_map(|pod| Some((pod.node_id()?, pod))).collect();
+        for log in logs.iter().take_while(|_| !self.sink.is_closed()) {
+            let Some(pod) = pods.get(log.node.id.as_str()) else {
+                self.read_stored(workflow, log).await?;
+                continue;
+            };
+            if !self.has_container(pod, log) || pod.spec.node_name.is_empty() {
+                continue;
+            }
+            let mut latest = None;
+            let read = match self.source.cluster() {
+                Some(cluster) => self.read_pod(cluster, pod, log, false, &mut latest).await?,
+                None => self.read_local(pod, log).await?,
+            };
+            match read {
+                Ok(()) => {}
+                // The pod's node may be gone, and the log with it.
+                Err(_) if latest.is_none() && stored::location(workflow, log).is_some() => {
+                    self.read_stored(workflow, log).await?
+                }
+                Err(error @ Error::Forbidden(_)) => return Err(error.into()),
+                // A container that never started has no log, which the API server answers with an error.
+                Err(Error::Refused(_))
+                    if !pod.container(&log.container).is_some_and(|it| it.was_created()) => {}
+                Err(error) => self.record_failure(log, error),
+            }
+        }
+        Ok(())
+    }
+
+    /// If the pod lacks the log's container, its other containers are recorded for [`Self::finish`] to suggest.
+    pub fn has_container(&self, pod: &Pod, log: &Log) -> bool {
+        let names = || pod.spec.init_containers.iter().chain(&pod.spec.containers).map(|it| &it.name);
+        let (has, mut summary) = (names().any(|name| *name == log.container), self.summary());
+        match has {
+            true => summary.has_found_any = true,
+            false => summary.other_containers.extend(names().cloned()),
+        }
+        has
+    }
+
+    /// Reads a pod's lines that are later than `latest`, and advances `latest`. The outer error is the
+    /// sink's. The inner one is the cluster's, after which it may be worth asking again.
+    pub async fn read_pod(
+        &self,
+        cluster: &Cluster,
+        pod: &Pod,
+        log: &Log,
+        follow: bool,
+        latest: &mut Option<Timestamp>,
+    ) -> io::Result<Result<(), Error>> {
+        let already_read = *latest;
+        let since = already_read.or(self.since());
+        let options = LogParams {
+            container: Some(log.container.clone()),
+            follow,
+            timestamps: true,
+            tail_lines: self
+                .options
+                .tail
+                .filter(|_| already_read.is_none())
+                .and_then(|tail| tail.try_into().ok()),
+            since_time: since
+                .and_then(|time| k8s_openapi::jiff::Timestamp::from_second(time.as_second()).ok()),
+            ..LogParams::default()
+        };
+        let mut stream = match cluster.log_stream(pod, &options).await {
+            Ok(stream) => Box::pin(stream),
+            Err(error) => return Ok(Err(error)),
+        };
+        let (mut line, mut is_new) = (Vec::new(), true);
+        while !self.sink.is_closed() {
+            line.clear();
+            match (&mut stream).take(MAX_LINE_LENGTH).read_until(b'\n', &mut line).await {
+                Ok(0) => break,
+                Ok(_) => _ = self.lines_from_pods.fetch_add(1, Ordering::Relaxed),
+                Err(error) => return Ok(Err(cluster.unreachable(error))),
+            }
+            let (time, text) = split_timestamp(&line);
+            // The rest of a long line has no time of its own.
+            is_new = time.map_or(is_new, |time| Some(time) > already_read);
+            if is_new {
+                self.write(log, time, text)?;
+            }
+            *latest = time.max(*latest);
+        }
+        Ok(Ok(()))
+    }
+
+    async fn read_local(&self, pod: &Pod, log: &Log) -> io::Result<Result<(), Error>> {
+        match self.source.log(pod, &log.container, self.options.tail).await {
+            Ok(text) => {
+                text.split_inclusive('\n').try_for_each(|line| self.write(log, None, line.as_bytes())).map(Ok)
+            }
+            Err(error) => Ok(Err(error)),
+        }
+    }
+
+    /// For a step with no pod. A stored log has no times, so `since` takes either all of it or none.
+    pub async fn read_stored(&self, workflow: &Workflow, log: &Log) -> io::Result<()> {
+        let ended_before = log.node.finished_at.zip(self.since()).is_some_and(|(end, since)| end < since);
+        if ended_before || log.node.host_node_name.is_empty() || self.summary().is_store_down {
+            return Ok(());
+        }
+        let Some((cluster, location)) = self.source.cluster().zip(stored::location(workflow, log)) else {
+            self.summary().lost.push(short_name(&log.node));
+            return Ok(());
+        };
+        let cluster = cluster.within(&workflow.metadata.namespace);
+        match stored::download(&cluster, location, self.options.store_endpoint.as_deref()).await {
+            Ok(file) => {
+                self.summary().has_found_any = true;
+                self.write_file(log, file)
+            }
+            Err(error) => {
+                self.summary().is_store_down = !matches!(error, StoredLogError::Gone(_));
+                self.record_failure(log, error);
+                Ok(())
+            }
+        }
+    }
+
+    fn write_file(&self, log: &Log, file: File) -> io::Result<()> {
+        let (mut file, mut last_lines) = (BufReader::new(file), VecDeque::<Vec<u8>>::new());
+        loop {
+            let mut line = Vec::new();
+            if (&mut file).take(MAX_LINE_LENGTH).read_until(b'\n', &mut line)? == 0 || self.sink.is_closed() {
+                return last_lines.iter().try_for_each(|line| self.write(log, None, line));
+            }
+            match self.options.tail {
+                None => self.write(log, None, &line)?,
+                Some(tail) => {
+                    last_lines.push_back(line);
+                    last_lines.drain(..last_lines.len().saturating_sub(tail));
+                }
+            }
+        }
+    }
+
+    fn write(&self, log: &Log, time: Option<Timestamp>, line: &[u8]) -> io::Result<()> {
+        let LogOptions { grep, timestamps, .. } = self.options;
+        match grep.as_ref().is_none_or(|pattern| pattern.is_match(line.strip_suffix(b"\n").unwrap_or(line))) {
+            true => self.sink.write(log, time.filter(|_| *timestamps), line),
+            false => Ok(()),
+        }
+    }
+
+    /// The other logs are still read, and [`Self::finish`] returns the first failure.
+    pub fn record_failure(&self, log: &Log, error: impl ToString) {
+        let failure = LogsError::Unreadable { step: short_name(&log.node), reason: error.to_string() };
+        self.summary().first_failure.get_or_insert(failure);
+    }
+
+    /// Reports what could not be read. Logs that went with their pods are an error only if no other log
+    /// was found, and otherwise a warning.
+    pub fn finish(&self) -> Result<(), LogsError> {
+        let Summary { has_found_any, lost, other_containers, first_failure, .. } =
+            std::mem::take(&mut *self.summary());
+        let gone = lost
+            .split_first()
+            .map(|(first, more)| LogsError::PodsGone { first: first.clone(), more: more.len() });
+        let no_container = (!other_containers.is_empty() && !has_found_any)
+            .then(|| LogsError::NoSuchContainer(Vec::from_iter(other_containers).join(", ")));
+        match (first_failure.or(no_container), gone) {
+            (None, Some(gone)) if !has_found_any => Err(gone),
+            (error, gone) => {
+                gone.into_iter().for_each(|gone| self.sink.warn(LogWarning::Incomplete(gone)));
+                error.map_or(Ok(()), Err)
+            }
+        }
+    }
+
+    fn since(&self) -> Option<Timestamp> {
+        self.options.since.map(|since| since.max(Timestamp::UNIX_EPOCH))
+    }
+
+    fn summary(&self) -> MutexGuard<'_, Summary> {
+        self.summary.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The time that the kubelet has put before a line, and the line.
+fn split_timestamp(line: &[u8]) -> (Option<Timestamp>, &[u8]) {
+    let space = line.iter().take(40).position(|byte| *byte == b' ');
+    let time = |space| Some((str::from_utf8(&line[..space]).ok()?.parse().ok()?, space));
+    space.and_then(time).map_or((None, line), |(time, space)| (Some(time), &line[space + 1..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_time_is_taken_from_the_start_of_a_line() {
+        let time = "2030-01-01T00:00:00.5Z".parse().ok();
+        assert_eq!(split_timestamp(b"2030-01-01T00:00:00.500000000Z  a \xff"), (time, &b" a \xff"[..]));
+        assert_eq!(split_timestamp(b"the rest of a long line"), (None, &b"the rest of a long line"[..]));
+    }
+}

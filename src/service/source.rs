@@ -1,0 +1,81 @@
+//! Where a request that only reads finds workflows, pods and logs: a cluster, or this machine's runs.
+
+use podreeve_engine::pod::Pod;
+use podreeve_model::status::Workflow;
+
+#[cfg(target_os = "linux")]
+use super::local_runs::LocalRuns;
+use super::{Cluster, Error, Selector};
+
+pub enum Source {
+    Cluster(Cluster),
+    #[cfg(target_os = "linux")]
+    Local(LocalRuns),
+}
+
+impl Source {
+    /// The runs that `podreeve run` has recorded for this user.
+    pub fn local() -> Result<Self, Error> {
+        #[cfg(target_os = "linux")]
+        return LocalRuns::open().map(Self::Local);
+        #[cfg(not(target_os = "linux"))]
+        return Err(Error::NoRuns);
+    }
+
+    /// `None` for local runs.
+    pub fn cluster(&self) -> Option<&Cluster> {
+        match self {
+            Self::Cluster(cluster) => Some(cluster),
+            #[cfg(target_os = "linux")]
+            Self::Local(_) => None,
+        }
+    }
+
+    /// `name` may be [`LATEST`](super::LATEST).
+    pub async fn workflow(&self, name: &str) -> Result<Workflow, Error> {
+        match self {
+            Self::Cluster(cluster) => cluster.workflow(name).await,
+            #[cfg(target_os = "linux")]
+            Self::Local(runs) => runs.workflow(name),
+        }
+    }
+
+    /// Newest first. Only a cluster applies the selector.
+    pub(super) async fn workflows(&self, selector: &Selector) -> Result<Vec<Workflow>, Error> {
+        match self {
+            Self::Cluster(cluster) => cluster.workflows(selector).await,
+            #[cfg(target_os = "linux")]
+            Self::Local(runs) => runs.workflows(),
+        }
+    }
+
+    /// The workflow's pods that still exist.
+    pub(super) async fn pods(&self, workflow: &Workflow) -> Result<Vec<Pod>, Error> {
+        match self {
+            Self::Cluster(cluster) => cluster.pods(workflow).await,
+            #[cfg(target_os = "linux")]
+            Self::Local(runs) => runs.pods(workflow),
+        }
+    }
+
+    /// For a request that can answer from the workflow's status alone. If the user may not list pods, it
+    /// returns none, with that error beside them.
+    pub(super) async fn pods_if_allowed(
+        &self,
+        workflow: &Workflow,
+    ) -> Result<(Vec<Pod>, Option<Error>), Error> {
+        match self.pods(workflow).await {
+            Err(forbidden @ Error::Forbidden(_)) => Ok((Vec::new(), Some(forbidden))),
+            pods => Ok((pods?, None)),
+        }
+    }
+
+    /// What a container has written so far, or the last `tail` lines of it.
+    pub(super) async fn log(&self, pod: &Pod, container: &str, tail: Option<usize>) -> Result<String, Error> {
+        match self {
+            Self::Cluster(cluster) => cluster.log(pod, container, tail).await,
+            #[cfg(target_os = "linux")]
+            Self::Local(runs) => runs.log(pod, container, tail),
+        }
+    }
+}

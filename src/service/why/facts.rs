@@ -1,0 +1,158 @@
+//! Reads the Events, nodes, locks and Lease that a diagnosis uses. What the user may not read is left out.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use podreeve_engine::diagnosis::lingering::{ExaminedPod, Owner, OwnerKind, OwnerOutcome};
+use podreeve_engine::diagnosis::{Controller, Facts, Hosts};
+use podreeve_engine::pod::{Pod, unready_since};
+use podreeve_model::config::Config;
+use podreeve_model::status::{Lock, StateAnnotation, Workflow, names};
+use serde_json::{Value, json};
+
+use crate::kubernetes::kinds::{CONFIG_MAPS, EVENTS, JOBS, LEASES, NODES, WORKFLOWS};
+use crate::service::{Cluster, Selector};
+
+/// The controller's namespace, and the name of its Lease and its ConfigMap, as `deploy` has them.
+const CONTROLLER: &str = "podreeve";
+/// Twice the interval at which a leader renews its Lease.
+const LEASE_RENEWAL_WAIT: Duration = Duration::from_secs(4);
+const MAX_CONCURRENT_READS: usize = 16;
+
+/// Adds to `facts` all that may explain why `workflow` has not ended.
+pub async fn gather(cluster: &Cluster, workflow: &Workflow, pods: &[Pod], facts: &mut Facts) {
+    let open: Vec<_> = pods.iter().filter(|pod| !pod.is_over()).collect();
+    let is_watched = |pod: &Pod| pod.metadata.labels.contains_key(podreeve_engine::pod::WATCH_LABEL);
+    if workflow.status.is_finished() && open.is_empty() && !pods.iter().any(is_watched) {
+        return;
+    }
+    let mut selectors =
+        vec![format!("involvedObject.uid={}", workflow.metadata.uid), write_refused_selector()];
+    if open.iter().any(|pod| pod.condition("Ready").is_none_or(|ready| ready.status != "True")) {
+        selectors.extend(["type=Warning", "reason=Pulling", "reason=Pulled"].map(pod_event_selector));
+    }
+    let (events, hosts, holders, (controller, config)) = tokio::join!(
+        events(cluster, &selectors),
+        unready_hosts(cluster, open),
+        lock_holders(cluster, workflow),
+        controller(cluster, workflow)
+    );
+    facts.add_events(&events);
+    facts.node_lost_seconds =
+        config.map(|config| config.node_lost_seconds.unwrap_or(podreeve_model::config::NODE_LOST_SECONDS));
+    (facts.hosts, facts.holders, facts.controller) = (hosts, holders, controller);
+}
+
+/// The Events that tell when images were pulled. A cluster keeps them for about an hour.
+pub async fn image_pull_events(cluster: &Cluster) -> Vec<Value> {
+    events(cluster, &["reason=Pulling", "reason=Pulled"].map(pod_event_selector)).await
+}
+
+/// The Events that tell of pods which the controller may not change.
+pub async fn write_refused_events(cluster: &Cluster) -> Vec<Value> {
+    events(cluster, &[write_refused_selector()]).await
+}
+
+async fn events(cluster: &Cluster, fields: &[String]) -> Vec<Value> {
+    let lists = fields.iter().map(async |fields| cluster.list(EVENTS, &Selector::fields(fields)).await);
+    futures::future::join_all(lists).await.into_iter().flatten().flatten().collect()
+}
+
+/// The cluster's nodes that are not Ready. It reads only the nodes of pods that are not Ready or are being
+/// deleted, because Kubernetes marks every pod of a lost node as not Ready.
+pub async fn unready_hosts(cluster: &Cluster, pods: impl IntoIterator<Item = &Pod>) -> Hosts {
+    let is_unready =
+        |pod: &&Pod| pod.is_deleted() || pod.condition("Ready").is_none_or(|it| it.status != "True");
+    let names =
+        pods.into_iter().filter(|pod| !pod.is_over()).filter(is_unready).map(|pod| &pod.spec.node_name);
+    let names: BTreeSet<_> = names.filter(|name| !name.is_empty()).collect();
+    let everywhere = cluster.everywhere();
+    let read = async |name: &String| {
+        let node = everywhere.find(NODES, name).await.ok()?;
+        Some(node.as_ref().and_then(unready_since).map(|since| (name.clone(), since)))
+    };
+    let read: Vec<_> = stream::iter(names).map(read).buffer_unordered(MAX_CONCURRENT_READS).collect().await;
+    Hosts(read.into_iter().collect::<Option<Vec<_>>>().map(|unready| unready.into_iter().flatten().collect()))
+}
+
+/// For each lock, the workflows that hold it. It is empty unless `workflow` waits for a lock.
+async fn lock_holders(cluster: &Cluster, workflow: &Workflow) -> BTreeMap<Lock, Vec<String>> {
+    let mut holders: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    if workflow.state.claims.values().all(|request| request.held) {
+        return holders;
+    }
+    // A mutex can be shared between namespaces.
+    let unfinished = Selector::labels(format!("{}!=true", names::COMPLETED));
+    let all = match cluster.everywhere().list_metadata(WORKFLOWS, &unfinished).await {
+        Ok(all) => all,
+        Err(_) => cluster.list_metadata(WORKFLOWS, &unfinished).await.unwrap_or_default(),
+    };
+    for metadata in all {
+        let requests = StateAnnotation::of(&json!({"metadata": metadata})).claims.into_values();
+        for lock in
+            requests.filter(|request| request.held).flat_map(|request| request.locks).collect::<BTreeSet<_>>()
+        {
+            holders.entry(lock).or_default().push(format!("{}/{}", metadata.namespace, metadata.name));
+        }
+    }
+    holders
+}
+
+/// Whether the workflow's controller runs, and its settings.
+async fn controller(cluster: &Cluster, workflow: &Workflow) -> (Controller, Option<Config>) {
+    let namespace = cluster.within(CONTROLLER);
+    let read_lease =
+        async || namespace.get(LEASES, CONTROLLER).await.ok().map(|mut lease| lease["spec"].take());
+    let (lease, config) = tokio::join!(read_lease(), namespace.get(CONFIG_MAPS, CONTROLLER));
+    let config = config.ok().and_then(|found| Config::from_config_map(&found).ok()).map(|(config, _)| config);
+    let instance = workflow.metadata.labels.get(names::INSTANCE_ID).map_or("", String::as_str);
+    let serves_workflow = config.as_ref().map_or("", |config| &config.instance_id) == instance;
+    let Some(lease) = lease.filter(|_| serves_workflow) else {
+        return (Controller::Unknown, config.filter(|_| serves_workflow));
+    };
+
+    let since = lease["renewTime"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
+    let age = since.map_or(SignedDuration::MAX, |since| Timestamp::now().duration_since(since));
+    if lease["holderIdentity"] != "" && age.unsigned_abs() < LEASE_RENEWAL_WAIT {
+        return (Controller::Leading, config);
+    }
+    // This machine's clock may be wrong, so the controller counts as absent only if its Lease does not change.
+    tokio::time::sleep(LEASE_RENEWAL_WAIT).await;
+    let controller = match read_lease().await {
+        Some(later) if later == lease => Controller::Absent { since },
+        Some(_) => Controller::Leading,
+        None => Controller::Unknown,
+    };
+    (controller, config)
+}
+
+/// The outcomes of the pods' owners that have ended, by UID, and how many owners could not be read.
+pub async fn owner_outcomes(
+    cluster: &Cluster,
+    pods: &[ExaminedPod],
+) -> (BTreeMap<String, OwnerOutcome>, usize) {
+    let open = pods.iter().filter(|examined| !examined.pod.is_terminal() && !examined.pod.is_deleted());
+    let owners: BTreeSet<_> =
+        open.filter_map(|it| Some((&it.pod.metadata.namespace, it.owner.as_ref()?))).collect();
+    let read = async |(namespace, owner): (&String, &Owner)| {
+        let kind = match owner.kind {
+            OwnerKind::Workflow => WORKFLOWS,
+            OwnerKind::Job => JOBS,
+        };
+        let found = cluster.within(namespace).find(kind, &owner.name).await.ok()?;
+        Some(owner.fate(found.as_ref()).map(|outcome| (owner.uid.clone(), outcome)))
+    };
+    let read: Vec<_> = stream::iter(owners).map(read).buffer_unordered(MAX_CONCURRENT_READS).collect().await;
+    let unreadable = read.iter().filter(|outcome| outcome.is_none()).count();
+    (read.into_iter().flatten().flatten().collect(), unreadable)
+}
+
+fn write_refused_selector() -> String {
+    pod_event_selector(&format!("reason={}", names::WRITE_REFUSED))
+}
+
+fn pod_event_selector(fields: &str) -> String {
+    format!("involvedObject.kind=Pod,{fields}")
+}
