@@ -126,7 +126,7 @@ enum Command {
 /// namespaces.
 pub fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
-    if let Some(status) = crate::local::act_as_helper() {
+    if let Some(status) = crate::local::run_if_subprocess() {
         return status;
     }
     let Cli { command, no_color } = Cli::parse();

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::command::CommandResult;
 use super::{files, output};
-use crate::local::rehearsal::{MAX_PODS, Rehearsed, UNKNOWN, rehearse};
+use crate::local::dry_run::{MAX_PODS, RenderedPod, UNKNOWN, render_pods};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,14 +28,14 @@ enum Format {
 
 pub fn run(arguments: &Arguments) -> CommandResult {
     let files::Loaded { mut workflow, config, objects } = arguments.files.load()?;
-    let pods = rehearse(&mut workflow, config, objects);
+    let pods = render_pods(&mut workflow, config, objects);
     if pods.is_empty() && workflow.status.phase.is_some_and(Phase::is_failure) {
         return Err(workflow.status.message.into());
     }
     match arguments.output {
         Format::Yaml => pods.iter().try_for_each(print_document)?,
         Format::Json => {
-            let items: Vec<_> = pods.iter().map(|rehearsed| &rehearsed.pod).collect();
+            let items: Vec<_> = pods.iter().map(|rendered| &rendered.pod).collect();
             output::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
         }
     }
@@ -43,7 +43,7 @@ pub fn run(arguments: &Arguments) -> CommandResult {
     Ok(ExitCode::SUCCESS)
 }
 
-fn print_document(Rehearsed { step, script, pod }: &Rehearsed) -> CommandResult<()> {
+fn print_document(RenderedPod { step, script, pod }: &RenderedPod) -> CommandResult<()> {
     let mut text = format!("---\n# Step: {}\n", comment(step));
     if let Some(script) = script {
         text += "# Script:\n";
@@ -57,7 +57,7 @@ fn comment(text: &str) -> String {
     text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " ")
 }
 
-fn warn_of_missing_pods(workflow: &Workflow, pods: &[Rehearsed]) {
+fn warn_of_missing_pods(workflow: &Workflow, pods: &[RenderedPod]) {
     let nodes = || workflow.status.nodes.values();
     // A node that failed only because its child did would repeat the child's reason.
     let is_gap = |node: &&Node| match node.phase {

@@ -33,11 +33,11 @@ pub enum NotResumed {
 }
 
 #[derive(Clone)]
-pub struct Terminal {
+pub struct Approver {
     console: Console,
 }
 
-impl Terminal {
+impl Approver {
     pub fn new(console: Console) -> Self {
         Self { console }
     }
@@ -49,10 +49,10 @@ impl Terminal {
         };
         let name = node.map_or_else(|| "the workflow".into(), short_name);
         let outputs = node.and_then(|node| node.outputs.as_ref()).map(|outputs| outputs.parameters.clone());
-        self.clone().interview(name, outputs.unwrap_or_default())
+        self.clone().ask_with_outputs(name, outputs.unwrap_or_default())
     }
 
-    async fn interview(self, name: String, mut outputs: Vec<Parameter>) -> Reply {
+    async fn ask_with_outputs(self, name: String, mut outputs: Vec<Parameter>) -> Reply {
         if !io::stdin().is_terminal() {
             return Err(NotResumed::NoTerminal);
         }
@@ -91,7 +91,7 @@ impl Terminal {
         }
     }
 
-    /// The end of input declines.
+    /// The end of standard input counts as a refusal to resume.
     async fn read(&self, prompt: &str) -> Result<String, NotResumed> {
         let mut keyboard = Keyboard::take().await;
         self.console.prompt(format!("podreeve: {} ", printable(prompt)));
@@ -99,7 +99,7 @@ impl Terminal {
     }
 }
 
-/// Makes the edit that a client would.
+/// Changes the workflow as `podreeve resume` would, or fails what was not resumed.
 pub fn apply(workflow: &mut Workflow, subject: &Suspended, reply: Reply) {
     match (subject, reply) {
         (Suspended::Workflow, Ok(_)) => workflow.edit_spec("suspend", false.into()),

@@ -46,7 +46,8 @@ impl Console {
         let (messages, queue) = mpsc::channel();
         let bars = MultiProgress::new();
         let shown = bars.clone();
-        // Hiding the bars holds their lock, which a pull needs, so it is not done for a pipe that may stall.
+        // The progress bars are hidden only for a write to a terminal. Hiding them takes a lock that image pulls
+        // need, and a write to a pipe may block.
         let write = move |is_terminal: bool, write: &dyn Fn() -> io::Result<()>| {
             if is_terminal { shown.suspend(write) } else { write() }
         };
@@ -79,7 +80,7 @@ impl Console {
         self.prompt(format!("podreeve: {text}\n"));
     }
 
-    /// As [`Self::note`], for what many steps may give rise to.
+    /// As [`Self::note`], but the same text is written only once, however many steps cause it.
     pub fn note_once(&self, text: String) {
         if self.noted.lock().is_ok_and(|mut noted| noted.insert(text.clone())) {
             self.note(text);
@@ -90,12 +91,12 @@ impl Console {
         let _ = self.messages.send(Message::Text(Stream::Errors, text.into(), None));
     }
 
-    /// A shell's own bytes, on standard error.
+    /// Writes a debugging shell's output unchanged, on standard error.
     pub async fn show(&self, bytes: &[u8]) {
-        self.send_in_turn(Stream::Errors, bytes.into()).await;
+        self.send_with_backpressure(Stream::Errors, bytes.into()).await;
     }
 
-    async fn send_in_turn(&self, stream: Stream, text: Vec<u8>) {
+    async fn send_with_backpressure(&self, stream: Stream, text: Vec<u8>) {
         if let Ok(permit) = self.backlog.clone().acquire_owned().await {
             let _ = self.messages.send(Message::Text(stream, text, Some(permit)));
         }
@@ -140,7 +141,7 @@ impl Console {
             }
             let text = if ended { lines.finish() } else { lines.push(&buffer) };
             if !text.is_empty() {
-                self.send_in_turn(stream, text).await;
+                self.send_with_backpressure(stream, text).await;
             }
             if ended {
                 return;

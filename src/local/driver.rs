@@ -17,21 +17,21 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::approval::{
-    Reply, Suspended, Terminal, {self},
+    Approver, Reply, Suspended, {self},
 };
 use super::interrupts::Interrupts;
 use super::kubelet::Machine;
 use super::namespace::Namespace;
 use super::pods::Pods;
 
-/// A pass of the engine costs more as the workflow grows. After one that took longer than this, it
-/// rests for a multiple of that time, and changes gather while queued pods go on starting.
+/// A pass of the engine costs more as the workflow grows. After a pass that took longer than this, the next
+/// is delayed by a multiple of that time. Changes are batched meanwhile, and queued pods go on starting.
 const CHEAP_PASS: Duration = Duration::from_millis(1);
-const REST_FACTOR: u32 = 4;
-/// While pods are queued, the machine has work enough without the next pass.
-const REST_FACTOR_WITH_QUEUE: u32 = 40;
-/// A stop is not kept waiting for longer by that.
-const MAX_SLEEP_WITH_QUEUE: Duration = Duration::from_millis(500);
+const DELAY_FACTOR: u32 = 4;
+/// The delay is longer while pods are queued, because the machine has enough work without the next pass.
+const DELAY_FACTOR_WITH_QUEUE: u32 = 40;
+/// Bounds that longer delay, so that a stop is still prompt.
+const MAX_DELAY_WITH_QUEUE: Duration = Duration::from_millis(500);
 /// The history's copy of the workflow is written this long after a change, or a multiple of the time
 /// that the last write took.
 const RECORD_DELAY: Duration = Duration::from_millis(200);
@@ -42,7 +42,7 @@ pub struct Driver<'a> {
     config: &'a Config,
     machine: &'a Machine,
     pods: Pods,
-    terminal: Terminal,
+    approver: Approver,
     question: Option<(Suspended, BoxFuture<'static, Reply>)>,
     interrupts: u32,
     namespace: Namespace<'a>,
@@ -57,20 +57,20 @@ impl<'a> Driver<'a> {
         interrupts: &Interrupts,
     ) {
         let (sender, mut events) = mpsc::unbounded_channel();
-        let (pods, terminal) = (Pods::new(machine.clone(), sender), Terminal::new(machine.console.clone()));
+        let (pods, approver) = (Pods::new(machine.clone(), sender), Approver::new(machine.console.clone()));
         let mut driver = Self {
             workflow,
             config,
             machine,
             pods,
-            terminal,
+            approver,
             question: None,
             interrupts: 0,
             namespace: Namespace::new(config, &machine.objects),
         };
 
         let mut due = Some(Instant::now());
-        let mut rested = Instant::now();
+        let mut earliest_pass = Instant::now();
         let (mut record_at, mut record_delay) = (None, RECORD_DELAY);
         loop {
             let began = Instant::now();
@@ -82,10 +82,13 @@ impl<'a> Driver<'a> {
                 }
                 record_at.get_or_insert(began + record_delay);
                 let took = began.elapsed();
-                let spare = (took * REST_FACTOR_WITH_QUEUE).min(MAX_SLEEP_WITH_QUEUE);
-                let rest =
-                    (took * REST_FACTOR).max(if driver.pods.has_queue() { spare } else { Duration::ZERO });
-                rested = if took > CHEAP_PASS { Instant::now() + rest } else { began };
+                let delay_with_queue = (took * DELAY_FACTOR_WITH_QUEUE).min(MAX_DELAY_WITH_QUEUE);
+                let delay = (took * DELAY_FACTOR).max(if driver.pods.has_queue() {
+                    delay_with_queue
+                } else {
+                    Duration::ZERO
+                });
+                earliest_pass = if took > CHEAP_PASS { Instant::now() + delay } else { began };
             }
             driver.pods.start_queued();
             let now = Instant::now();
@@ -99,13 +102,13 @@ impl<'a> Driver<'a> {
                 _ = events.recv_many(&mut batch, usize::MAX) => batch.into_iter().for_each(|event| driver.pods.apply(event)),
                 () = interrupts.next() => {
                     driver.interrupt();
-                    rested = Instant::now();
+                    earliest_pass = Instant::now();
                 }
                 (subject, reply) = answered(&mut driver.question) => approval::apply(driver.workflow, &subject, reply),
                 () = driver.pods.pulls.next() => {}
                 () = until(wake) => continue,
             }
-            due = Some(due.map_or(rested, |due| due.min(rested)));
+            due = Some(due.map_or(earliest_pass, |due| due.min(earliest_pass)));
         }
     }
 
@@ -123,7 +126,7 @@ impl<'a> Driver<'a> {
             .wake
             .map(|wake| Duration::try_from(wake.duration_since(Timestamp::now())).unwrap_or_default());
         let has_launches = !plan.launch.is_empty();
-        let mut changed = self.pods.follow(plan, self.workflow, self.config);
+        let mut changed = self.pods.apply_plan(plan, self.workflow, self.config);
         if has_launches && let Err(reason) = workflow::check_waiting(self.pods.queued_sizes()) {
             workflow::abort(self.workflow, reason);
             changed = true;
@@ -143,7 +146,7 @@ impl<'a> Driver<'a> {
             whole.into_iter().chain(plan.resumable.iter().cloned().map(Suspended::Node)).collect();
         self.question.take_if(|(subject, _)| !waiting.contains(subject));
         if let (None, Some(subject)) = (&self.question, waiting.into_iter().next()) {
-            let reply = self.terminal.ask(&subject, workflow).boxed();
+            let reply = self.approver.ask(&subject, workflow).boxed();
             self.question = Some((subject, reply));
         }
     }

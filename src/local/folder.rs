@@ -13,7 +13,7 @@ pub fn of_user(variable: &str, in_home: &str) -> Option<PathBuf> {
     Some(absolute(variable).or_else(|| Some(absolute("HOME")?.join(in_home)))?.join("podreeve"))
 }
 
-/// A file name that stands for any text.
+/// A hash of any text, which is safe as a file name.
 pub fn name_for(text: &str) -> String {
     data_encoding::HEXLOWER
         .encode(&ring::digest::digest(&ring::digest::SHA256, text.as_bytes()).as_ref()[..16])

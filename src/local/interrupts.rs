@@ -1,4 +1,4 @@
-//! Hears Ctrl-C and TERM on a thread of their own, so that neither a long pass nor a stalled reader keeps them waiting.
+//! Receives SIGINT and SIGTERM on their own thread, so that neither a long pass nor a stalled reader delays them.
 
 use std::io::{
     Write, {self},
@@ -15,13 +15,13 @@ use tokio::sync::Notify;
 
 use super::console::Console;
 
-/// After an interrupt, a stream that takes nothing for this many milliseconds is not waited for.
-const PATIENCE: u16 = 2000;
-const LOOK_AGAIN: Duration = Duration::from_millis(100);
+/// After an interrupt, output is dropped if its stream accepts nothing for this long.
+const STALL_TIMEOUT_MILLIS: u16 = 2000;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Interrupts {
-    /// Those that the run has yet to act on.
+    /// How many interrupts the run has yet to act on.
     pending: AtomicUsize,
     arrived: Notify,
     has_ended: AtomicBool,
@@ -36,18 +36,18 @@ impl Interrupts {
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
         };
         let interrupts = Arc::new(Self::default());
-        let (heard, mut console) = (interrupts.clone(), Some(console));
+        let (shared, mut console) = (interrupts.clone(), Some(console));
         let listen = async move {
             loop {
                 tokio::select! {
                     _ = interrupt.recv() => {}
                     _ = terminate.recv() => {}
                 }
-                heard.pending.fetch_add(1, Ordering::SeqCst);
-                heard.arrived.notify_one();
+                shared.pending.fetch_add(1, Ordering::SeqCst);
+                shared.arrived.notify_one();
                 if let Some(console) = console.take() {
-                    let heard = heard.clone();
-                    thread::spawn(move || heard.watch_output(&console));
+                    let shared = shared.clone();
+                    thread::spawn(move || shared.watch_output(&console));
                 }
             }
         };
@@ -72,12 +72,12 @@ impl Interrupts {
     }
 
     fn watch_output(&self, console: &Console) {
-        let mut is_told = false;
+        let mut has_warned = false;
         loop {
             let errors_stalled = is_stalled(io::stderr().as_fd());
             if errors_stalled || is_stalled(io::stdout().as_fd()) {
-                // The console's own thread is the one that is stuck.
-                if !errors_stalled && !std::mem::replace(&mut is_told, true) {
+                // This is written directly, because the console's thread is the one that is blocked.
+                if !errors_stalled && !std::mem::replace(&mut has_warned, true) {
                     _ = writeln!(
                         io::stderr(),
                         "podreeve: nothing reads the output, so the rest of it is dropped"
@@ -88,11 +88,11 @@ impl Interrupts {
                     process::exit(1);
                 }
             }
-            thread::sleep(LOOK_AGAIN);
+            thread::sleep(POLL_INTERVAL);
         }
     }
 }
 
 fn is_stalled(stream: BorrowedFd) -> bool {
-    poll(&mut [PollFd::new(stream, PollFlags::POLLOUT)], PATIENCE) == Ok(0)
+    poll(&mut [PollFd::new(stream, PollFlags::POLLOUT)], STALL_TIMEOUT_MILLIS) == Ok(0)
 }

@@ -3,25 +3,25 @@
 //! [`driver`] calls the engine, [`pods`] builds each attempt's Pod, [`kubelet`] runs it, and
 //! [`sandbox`] gives each of its containers namespaces of its own. [`history`] keeps what happened.
 
-mod admission;
 mod approval;
-mod cluster;
+mod capacity;
 mod console;
+mod debug_shell;
 mod driver;
+pub mod dry_run;
 mod folder;
 pub mod history;
 mod images;
 mod interrupts;
+mod kube_context;
 mod kubelet;
 mod namespace;
 mod objects;
 mod pods;
 mod pulls;
-pub mod rehearsal;
+mod run_folder;
 mod sandbox;
 mod status;
-mod sweeper;
-mod visit;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -34,14 +34,14 @@ use serde_json::Value;
 
 use self::console::Console;
 pub use self::console::Stream;
+use self::debug_shell::DebugShells;
 use self::driver::Driver;
 use self::history::Recorder;
 use self::images::Images;
 use self::interrupts::Interrupts;
 use self::kubelet::{ArtifactFolder, Machine};
+use self::run_folder::RunFolder;
 use self::sandbox::{Confinement, ContainerPlan, Sandbox, SetupError};
-use self::sweeper::RunFolder;
-use self::visit::Visits;
 
 pub struct Options {
     pub config: Config,
@@ -62,7 +62,7 @@ pub struct Options {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Cluster(#[from] cluster::ClusterError),
+    Cluster(#[from] kube_context::KubeContextError),
     #[error("cannot make the run's folder in {0}: {1}; set TMPDIR to a folder that you can write")]
     Folder(PathBuf, io::Error),
     #[error("cannot set up the event loop: {0}")]
@@ -75,13 +75,15 @@ pub enum Error {
     Sandbox(#[from] SetupError),
 }
 
-/// A run starts this program again for its own ends. If this process is one of those, this does its
-/// work and returns its exit status. Call it first in `main`, before any thread exists.
-pub fn act_as_helper() -> Option<ExitCode> {
+/// A run starts this program again as a shim, a cleaner or a shell. If this process is one of those, this
+/// does its work and returns its exit status. Call it first in `main`, before any thread exists.
+pub fn run_if_subprocess() -> Option<ExitCode> {
     match env::args_os().nth(1)?.to_str()? {
-        sandbox::KEEPER_ARGUMENT => Some(sandbox::keep()),
-        sandbox::VISITOR_ARGUMENT => Some(sandbox::be_visitor()),
-        sweeper::SWEEPER_ARGUMENT => Some(sweeper::sweep().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)),
+        sandbox::SHIM_ARGUMENT => Some(sandbox::shim_main()),
+        sandbox::EXEC_ARGUMENT => Some(sandbox::exec_main()),
+        run_folder::CLEANER_ARGUMENT => {
+            Some(run_folder::cleaner_main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
+        }
         _ => None,
     }
 }
@@ -89,9 +91,9 @@ pub fn act_as_helper() -> Option<ExitCode> {
 /// Runs `workflow` to its end. On return, its processes and files are gone and its output is written.
 pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
     let Options { config, objects, artifacts, confined, pull, kube_context, step_output } = options;
-    cluster::check(workflow, &objects, &config, kube_context.as_deref())?;
+    kube_context::check(workflow, &objects, &config, kube_context.as_deref())?;
     let config = Config { keeps_artifacts_locally: true, ..config };
-    // Made first and so dropped last: the sweeper waits for the containers, which end with the runtime.
+    // Made first and so dropped last: the cleaner waits for the containers, which end with the runtime.
     let folder = RunFolder::create().map_err(|error| Error::Folder(env::temp_dir(), error))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
@@ -107,7 +109,7 @@ pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
             objects: objects.into_iter().collect(),
             console: console.clone(),
             recorder: Recorder::begin(workflow, console.clone()),
-            visits: Visits::new(console.clone()),
+            debug_shells: DebugShells::new(console.clone()),
             images: pull.then(|| Images::new(&config, console.clone(), folder.path().into()).into()),
             folder: folder.path().into(),
             artifacts: ArtifactFolder::new(artifacts),
@@ -126,7 +128,7 @@ pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
     })
 }
 
-/// Goes through every stage with no command, so that a machine's refusal is not taken for a step's.
+/// Sets up a sandbox with no command, so that a machine that forbids sandboxes is not reported as a failed step.
 async fn try_sandbox(run_folder: &Path) -> Result<(), Error> {
     let root = run_folder.join("trial");
     fs::create_dir(&root).map_err(|error| Error::Folder(env::temp_dir(), error))?;

@@ -1,4 +1,4 @@
-//! What a cluster would do for the engine, done on the spot: object requests, locks and caches.
+//! Answers the engine's object requests, locks and caches at once, in place of a cluster's namespace.
 
 use std::collections::BTreeMap;
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 pub type Data = BTreeMap<String, Vec<u8>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Holder {
+pub enum DataKind {
     ConfigMap,
     Secret,
 }
@@ -21,11 +21,11 @@ pub enum Holder {
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum LookupError {
     #[error("{0:?} {1:?} is in none of the files given; add its manifest to the command line")]
-    Absent(Holder, String),
+    Absent(DataKind, String),
     #[error("{0:?} {1:?} has no key {2:?}")]
-    NoKey(Holder, String, String),
+    NoKey(DataKind, String, String),
     #[error("the key {2:?} of {0:?} {1:?} is not base64")]
-    Encoding(Holder, String, String),
+    Encoding(DataKind, String, String),
 }
 
 /// By kind and name. A run has one namespace, and of objects that share a name it keeps the first.
@@ -64,8 +64,8 @@ impl Objects {
         self.0.get(&(kind.to_owned(), name.to_owned()))
     }
 
-    /// Does one of the engine's object requests. A claim is a folder that is made on first use, and nothing
-    /// disrupts a local pod, so there is nothing to create or delete.
+    /// Answers one of the engine's object requests. Nothing needs creating or deleting: a PersistentVolumeClaim is
+    /// a folder that is made on first use, and a local pod needs no PodDisruptionBudget.
     pub fn answer(&self, object_request: &ObjectRequest, object: &Value) -> Answer {
         let kind = format!("{:?}", object_request.kind);
         match object_request.verb {
@@ -84,13 +84,13 @@ impl Objects {
     }
 
     /// All that a ConfigMap or a Secret holds, or `None` if it is absent and may be.
-    pub fn data(&self, holder: Holder, name: &str, optional: bool) -> Result<Option<Data>, LookupError> {
-        let (kind, encoded, plain) = match holder {
-            Holder::ConfigMap => ("ConfigMap", "binaryData", "data"),
-            Holder::Secret => ("Secret", "data", "stringData"),
+    pub fn data(&self, data_kind: DataKind, name: &str, optional: bool) -> Result<Option<Data>, LookupError> {
+        let (kind, encoded, plain) = match data_kind {
+            DataKind::ConfigMap => ("ConfigMap", "binaryData", "data"),
+            DataKind::Secret => ("Secret", "data", "stringData"),
         };
         let Some(object) = self.get(kind, name) else {
-            return if optional { Ok(None) } else { Err(LookupError::Absent(holder, name.into())) };
+            return if optional { Ok(None) } else { Err(LookupError::Absent(data_kind, name.into())) };
         };
         let entries = |field: &str| {
             object[field].as_object().into_iter().flatten().map(|(key, value)| match value {
@@ -103,7 +103,7 @@ impl Objects {
         for (key, text) in entries(encoded) {
             // `base64` wraps its output, and the API server passes over the line ends.
             let bytes = STANDARD.decode(text.replace(['\r', '\n'], ""));
-            data.insert(key.clone(), bytes.map_err(|_| LookupError::Encoding(holder, name.into(), key))?);
+            data.insert(key.clone(), bytes.map_err(|_| LookupError::Encoding(data_kind, name.into(), key))?);
         }
         data.extend(entries(plain).map(|(key, text)| (key, text.into_bytes())));
         Ok(Some(data))

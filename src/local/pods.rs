@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
-use super::admission::{Capacity, Shortage};
+use super::capacity::{Capacity, Shortage};
 use super::kubelet::{
     DesiredState, Event, Machine, PodChange, PodWorker, Reporter, {self},
 };
@@ -32,7 +32,7 @@ struct Queued {
 
 /// Why an attempt has no pod.
 enum Obstacle {
-    /// Not until this image has been pulled.
+    /// This image must be pulled first.
     Image(String),
     Fault(String),
 }
@@ -46,15 +46,15 @@ pub struct Pods {
     machine: Arc<Machine>,
     events: mpsc::UnboundedSender<Event>,
     pub pulls: Pulls,
-    admission: Capacity,
+    capacity: Capacity,
     queue: VecDeque<Queued>,
-    /// What every pod in the queue has been given as its reason.
+    /// Why the queued pods wait.
     shortage: Option<Shortage>,
     started: BTreeMap<AttemptId, Started>,
     /// How many pods have been started, which names their folders.
     count: u64,
     observations: BTreeMap<AttemptId, Observation>,
-    /// For the changes that the engine has yet to see.
+    /// One for each change that the engine has yet to see. Dropping it tells the pod that the engine has.
     receipts: Vec<oneshot::Sender<()>>,
 }
 
@@ -64,7 +64,7 @@ impl Pods {
             pulls: Pulls::new(machine.images.clone()),
             machine,
             events,
-            admission: Capacity::for_this_machine(),
+            capacity: Capacity::for_this_machine(),
             queue: VecDeque::new(),
             shortage: None,
             started: BTreeMap::new(),
@@ -78,9 +78,9 @@ impl Pods {
         &self.observations
     }
 
-    /// Does what the engine has planned, having seen every change so far. Returns whether an attempt
-    /// has ended on the spot.
-    pub fn follow(&mut self, plan: Plan, workflow: &Workflow, config: &Config) -> bool {
+    /// Acts on a plan that the engine made after seeing every change so far. Returns whether an attempt has
+    /// ended without a pod, which the engine must then be told at once.
+    pub fn apply_plan(&mut self, plan: Plan, workflow: &Workflow, config: &Config) -> bool {
         self.receipts.clear();
         self.observations.retain(|id, observation| observation.alive || workflow.awaits(id));
 
@@ -89,7 +89,7 @@ impl Pods {
             pod.state.stopping = true;
             kubelet::escalate(&pod.desired, DesiredState::Stop);
         }
-        // Every pod that was started is observed, so one that is sought never was.
+        // The engine seeks only attempts that have no observation, and here such an attempt was never started.
         let mut dropped: BTreeSet<AttemptId> = plan.seek.iter().cloned().collect();
         dropped.append(&mut self.pulls.abandon(unwanted));
         self.queue.retain(|queued| !(unwanted(&queued.id) && dropped.insert(queued.id.clone())));
@@ -117,16 +117,16 @@ impl Pods {
         }
         let any = !ended.is_empty();
         self.observations
-            .extend(ended.into_iter().map(|(id, verdict)| (id, Observation::ended(verdict, false))));
+            .extend(ended.into_iter().map(|(id, outcome)| (id, Observation::ended(outcome, false))));
         any
     }
 
     /// Starts as many pods as the machine has room for.
     pub fn start_queued(&mut self) {
         while let Some(next) = self.queue.pop_front() {
-            if let Err(shortage) = self.admission.admit(&next.id, Instant::now()) {
+            if let Err(shortage) = self.capacity.admit(&next.id, Instant::now()) {
                 self.queue.push_front(next);
-                return self.explain(shortage);
+                return self.report_shortage(shortage);
             }
             self.start(next);
         }
@@ -145,10 +145,10 @@ impl Pods {
 
     /// When a queued pod might start, though none has ended.
     pub fn next_chance(&self) -> Option<Instant> {
-        self.shortage.map(|_| self.admission.next_chance(Instant::now()))
+        self.shortage.map(|_| self.capacity.next_chance(Instant::now()))
     }
 
-    fn explain(&mut self, shortage: Shortage) {
+    fn report_shortage(&mut self, shortage: Shortage) {
         if self.shortage.replace(shortage) != Some(shortage) {
             self.machine.console.note_once(format!("some steps are {}", shortage.wait()));
             let waiting = Observation::waiting(shortage.wait());
@@ -186,7 +186,7 @@ impl Pods {
         self.receipts.push(receipt);
         if ended {
             self.started.remove(&attempt);
-            self.admission.release(&attempt);
+            self.capacity.release(&attempt);
         }
     }
 
@@ -202,14 +202,14 @@ fn queued(
     pulls: &Pulls,
 ) -> Result<Queued, Obstacle> {
     let channel = Channel::Socket { path: kubelet::SOCKET.into() };
-    let site = PodEnvironment {
+    let environment = PodEnvironment {
         config,
         delivery: &Delivery::Provided,
         own_image: kubelet::OWN_IMAGE,
         channel: &channel,
         images: &pulls.known,
     };
-    let manifest = pod::build(attempt, workflow, &site).map_err(|error| match error {
+    let manifest = pod::build(attempt, workflow, &environment).map_err(|error| match error {
         BuildError::UnknownImage { image, .. } if pulls.is_used() => Obstacle::Image(image),
         BuildError::UnknownImage { .. } => Obstacle::Fault(format!(
             "{error}, since this run uses no images; pass --pull, set its `command`, \

@@ -16,7 +16,7 @@ use super::kubelet::OWN_IMAGE;
 pub struct Pulls {
     /// `None` in a run that uses no images.
     images: Option<Arc<Images>>,
-    /// The images that are here.
+    /// The images that have been pulled.
     pub known: BTreeMap<String, config::Image>,
     /// By the image that is being pulled for them.
     waiting: BTreeMap<String, Vec<Attempt>>,
@@ -45,7 +45,7 @@ impl Pulls {
             .map(Into::into)
     }
 
-    /// One pull serves all who wait for it. One that has failed is made again for the next who asks.
+    /// Attempts that need the same image share one pull. After a pull has failed, the next attempt starts a new one.
     pub fn wait_for(&mut self, name: String, attempt: Attempt) {
         if let Some(images) = self.images.clone().filter(|_| !self.waiting.contains_key(&name)) {
             let name = name.clone();

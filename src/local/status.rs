@@ -25,7 +25,7 @@ pub struct PodState {
 }
 
 impl PodState {
-    /// A pod that has just been given its place.
+    /// A pod that has just been admitted to run.
     pub fn admitted(mut pod: Pod, manifest: &Value) -> Self {
         pod.spec.node_name = NODE_NAME.into();
         (pod.status.phase, pod.status.pod_ip) = ("Running".into(), ADDRESS.into());
@@ -93,7 +93,7 @@ impl PodState {
         });
     }
 
-    /// The pod as an API server would show it, less what it was told to run.
+    /// The pod as an API server would show it, but without commands and variables.
     pub fn to_json(&self) -> Value {
         let (mut pod, admitted) = (json!(self.pod), self.pod.status.start_time);
         (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
@@ -118,7 +118,7 @@ impl PodState {
 
     pub fn observation(&self) -> Observation {
         let mut observation = pod::observe(&self.pod, (&self.reports).into());
-        // Two causes that a pod's status has no words for.
+        // A pod's status cannot show that the pod was refused, or was stopped before any container started.
         if let State::Ended(ending) = &mut observation.state {
             if let Some(refusal) = &self.refusal {
                 (ending.verdict, ending.exit_code) = (Outcome::error(refusal), None);

@@ -68,7 +68,7 @@ fn a_sidecar_of_either_kind_is_stopped_once_main_has_ended() {
 }
 
 #[test]
-fn a_step_whose_executor_or_keeper_is_killed_fails_and_leaves_no_sidecar() {
+fn a_step_whose_executor_or_shim_is_killed_fails_and_leaves_no_sidecar() {
     for generation in [0, 1] {
         let (scratch, main, side) = (Scratch::new(), Marker::new(), Marker::new());
         let manifest = workflow(

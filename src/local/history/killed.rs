@@ -1,4 +1,4 @@
-//! Gives a run that was killed the end that it could not write itself.
+//! Marks the workflow and the pods of a killed run as ended, which the run could not record itself.
 
 use jiff::Timestamp;
 use podreeve_model::status::{Outcome, Phase, Workflow, names};

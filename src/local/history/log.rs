@@ -1,6 +1,6 @@
 //! A container's recorded output, of which only the end is kept.
 //!
-//! The beginning of a long log is made a hole in its file. That frees the disk and moves no byte.
+//! A long log is cut by punching a hole at the start of its file, which frees the disk without copying.
 
 use std::fs::File;
 use std::io::{
@@ -18,7 +18,7 @@ use crate::local::folder;
 
 /// How much of each log is kept, at least. A log is cut when it has twice that.
 const KEPT: u64 = 4 << 20;
-/// Once a run's logs hold this much together, only [`KEPT_WHEN_FULL`] of each is.
+/// Once a run's logs hold this much together, only [`KEPT_WHEN_FULL`] bytes of each are kept.
 const RUN_LIMIT: u64 = 256 << 20;
 /// Also a multiple of any file system's block, so that a cut leaves no zeroes.
 const KEPT_WHEN_FULL: u64 = 64 << 10;
@@ -47,7 +47,7 @@ pub fn read(path: &Path) -> io::Result<Log> {
     while let Some(start) = seek_kept(&file)? {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        // Otherwise it was cut meanwhile, and some of these are a hole's zeroes.
+        // If the start has moved, the log was cut during the read, and some of the bytes are the hole's zeroes.
         if seek_kept(&file)? == Some(start) {
             return Ok(Log { bytes, dropped: start });
         }

@@ -32,7 +32,7 @@ pub(super) use self::log::LogWriter;
 pub(super) use self::recorder::Recorder;
 use super::folder;
 
-/// It changes only when an earlier Podreeve would misread a run.
+/// The format's version. Raise it only if an earlier Podreeve would misread a new run.
 const VERSION: u32 = 1;
 const HEADER: &str = "run.json";
 const WORKFLOW: &str = "workflow.json";
@@ -95,7 +95,7 @@ impl History {
         Ok(self.runs()?.into_iter().find(|run| run.name == name))
     }
 
-    /// Newest first, and none that is not named as a run's is.
+    /// The runs' folders, newest first. A folder whose name does not start with a time is ignored.
     fn folders(&self) -> io::Result<Vec<PathBuf>> {
         let entries = match fs::read_dir(&self.folder) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
@@ -115,14 +115,14 @@ impl Run {
         &self.name
     }
 
-    /// Whether `podreeve run` is still at it.
+    /// Whether its `podreeve run` process is still running.
     pub fn is_live(&self) -> bool {
         is_live(&self.folder)
     }
 
     /// The workflow, a moment behind while it runs. One whose run was killed is an Error that says so.
     pub fn workflow(&self) -> Result<Workflow, HistoryError> {
-        // Asked first, or a run that ends in between would be taken for a killed one.
+        // The lock is checked before the file is read. Otherwise a run that ends in between would look killed.
         let live = self.is_live();
         let object = serde_json::from_slice(&self.read(WORKFLOW)?).map_err(io::Error::other);
         let decoded = object.and_then(|object| Workflow::decode(object).map_err(io::Error::other));
@@ -137,12 +137,12 @@ impl Run {
     /// The executor's record is the `message` of a container that has terminated.
     pub fn pods(&self) -> Result<Vec<Value>, HistoryError> {
         let live = self.is_live();
-        let (mut pods, mut places) = (Vec::new(), BTreeMap::new());
+        let (mut pods, mut indexes) = (Vec::new(), BTreeMap::new());
         // The last line may be half written.
         let journal = self.read(PODS)?;
         for pod in journal.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Value>) {
             let Some(name) = pod["metadata"]["name"].as_str() else { continue };
-            match *places.entry(name.to_owned()).or_insert(pods.len()) {
+            match *indexes.entry(name.to_owned()).or_insert(pods.len()) {
                 known if known < pods.len() => pods[known] = pod,
                 _ => pods.push(pod),
             }
@@ -182,7 +182,7 @@ impl Run {
     }
 }
 
-/// The kernel frees the lock however the run dies.
+/// A run holds a lock on its header, which the kernel releases however the run ends.
 fn is_live(folder: &Path) -> bool {
     File::open(folder.join(HEADER))
         .is_ok_and(|header| matches!(header.try_lock_shared(), Err(TryLockError::WouldBlock)))

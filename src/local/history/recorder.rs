@@ -1,4 +1,4 @@
-//! Writes a run into the history. Nothing here can fail the run: it says so once, and the run goes on.
+//! Writes a run into the history. A write that fails is reported once, and the run goes on.
 
 use std::fs::{
     DirBuilder, File, {self},
@@ -47,11 +47,11 @@ impl Recorder {
     }
 
     pub fn workflow(&self, workflow: &Workflow) {
-        self.attempt(|files| write_workflow(&files.folder, workflow));
+        self.try_write(|files| write_workflow(&files.folder, workflow));
     }
 
     pub fn pod(&self, pod: &Value) {
-        self.attempt(|files| (&files.pods).write_all(format!("{pod}\n").as_bytes()));
+        self.try_write(|files| (&files.pods).write_all(format!("{pod}\n").as_bytes()));
     }
 
     pub fn open_log(&self, pod: &str, container: &str) -> Option<LogWriter> {
@@ -61,10 +61,10 @@ impl Recorder {
 
     /// A log that cannot be written, or cut, ends there.
     pub fn log(&self, writer: &mut Option<LogWriter>, bytes: &[u8]) {
-        writer.take_if(|writer| !self.attempt(|_| writer.write(bytes)));
+        writer.take_if(|writer| !self.try_write(|_| writer.write(bytes)));
     }
 
-    fn attempt(&self, write: impl FnOnce(&Files) -> io::Result<()>) -> bool {
+    fn try_write(&self, write: impl FnOnce(&Files) -> io::Result<()>) -> bool {
         let Some(files) = &self.files else { return false };
         let Err(error) = write(files) else { return true };
         if !self.has_failed.swap(true, Ordering::Relaxed) {
@@ -85,7 +85,8 @@ impl Files {
         write_workflow(&folder, workflow)?;
         let pods = File::create(folder.join(PODS))?;
 
-        // Last, and locked before it has its name, so that no reader takes the run for a killed one.
+        // The header is written last, and is locked before it gets its name, so that no reader takes the run
+        // for a killed one.
         let draft = folder.join("draft");
         let lock = File::create(&draft)?;
         lock.lock()?;
@@ -104,12 +105,12 @@ fn write_workflow(folder: &Path, workflow: &Workflow) -> io::Result<()> {
 }
 
 /// Another run may be doing the same, so what has already gone is no error.
-fn prune(history: &History, most_runs: usize, most_bytes: u64) {
+fn prune(history: &History, max_runs: usize, max_bytes: u64) {
     let mut bytes = 0;
     for (newer, folder) in history.folders().unwrap_or_default().into_iter().enumerate() {
         let files = fs::read_dir(&folder).into_iter().flatten().flatten();
         bytes += files.filter_map(|file| Some(file.metadata().ok()?.blocks() * 512)).sum::<u64>();
-        if (newer >= most_runs || bytes > most_bytes) && !is_live(&folder) {
+        if (newer >= max_runs || bytes > max_bytes) && !is_live(&folder) {
             let _ = fs::remove_file(folder.join(HEADER));
             let _ = fs::remove_dir_all(folder);
         }

@@ -18,7 +18,7 @@ use crate::local::folder::{
 
 /// Whenever an image is downloaded, those that no run has used for this long are removed.
 const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
-/// A draft with no lock is one that a run has left, unless that run is only now making it.
+/// An unlocked draft of this age was abandoned. A newer one may belong to a run that is about to lock it.
 const DRAFTS_KEPT_FOR: Duration = Duration::from_secs(60);
 const DRAFT: &str = "draft-";
 
@@ -26,27 +26,27 @@ const DRAFT: &str = "draft-";
 pub struct Cache(PathBuf);
 
 pub struct Root {
-    holder: PathBuf,
+    directory: PathBuf,
     _lock: File,
 }
 
 impl Root {
-    fn open(holder: PathBuf) -> io::Result<Self> {
-        let lock = File::open(&holder)?;
+    fn open(directory: PathBuf) -> io::Result<Self> {
+        let lock = File::open(&directory)?;
         lock.lock_shared()?;
         // It may have been removed while we waited for the lock.
-        fs::metadata(holder.join("files"))?;
+        fs::metadata(directory.join("files"))?;
         // A cache that cannot be written can still be read.
         let _ = lock.set_modified(SystemTime::now());
-        Ok(Self { holder, _lock: lock })
+        Ok(Self { directory, _lock: lock })
     }
 
     pub fn path(&self) -> PathBuf {
-        self.holder.join("files")
+        self.directory.join("files")
     }
 }
 
-/// A root that is being filled. It is removed unless it is kept.
+/// A root that is being unpacked. It is removed unless it is passed to [`Cache::keep`].
 pub struct PartialRoot(Root);
 
 impl PartialRoot {
@@ -57,7 +57,7 @@ impl PartialRoot {
 
 impl Drop for PartialRoot {
     fn drop(&mut self) {
-        let _ = folder::remove(&self.0.holder);
+        let _ = folder::remove(&self.0.directory);
     }
 }
 
@@ -72,37 +72,37 @@ impl Cache {
     }
 
     pub fn root(&self, layers: &[String]) -> Option<Root> {
-        Root::open(self.holder(layers)).ok()
+        Root::open(self.directory(layers)).ok()
     }
 
-    pub(super) fn recall(&self, name: &str) -> Option<Image> {
-        let note = fs::read(self.0.join("names").join(name_for(name))).ok()?;
-        let Contents { layers, settings } = serde_json::from_slice(&note).ok()?;
+    pub(super) fn find_by_name(&self, name: &str) -> Option<Image> {
+        let entry = fs::read(self.0.join("names").join(name_for(name))).ok()?;
+        let Contents { layers, settings } = serde_json::from_slice(&entry).ok()?;
         Some(Image { root: self.root(&layers)?, settings })
     }
 
-    pub(super) fn remember(&self, name: &str, contents: &Contents) -> io::Result<()> {
+    pub(super) fn record_name(&self, name: &str, contents: &Contents) -> io::Result<()> {
         let names = self.0.join("names");
         fs::create_dir_all(&names)?;
-        let note = tempfile::NamedTempFile::new_in(&names)?;
-        fs::write(&note, serde_json::to_vec(contents)?)?;
-        Ok(note.persist(names.join(name_for(name))).map(drop)?)
+        let entry = tempfile::NamedTempFile::new_in(&names)?;
+        fs::write(&entry, serde_json::to_vec(contents)?)?;
+        Ok(entry.persist(names.join(name_for(name))).map(drop)?)
     }
 
     pub fn draft(&self) -> io::Result<PartialRoot> {
         // An image may be private.
         DirBuilder::new().recursive(true).mode(0o700).create(self.0.join("roots"))?;
-        let holder = self.draft_name();
-        fs::create_dir_all(holder.join("files"))?;
-        Root::open(holder).map(PartialRoot)
+        let directory = self.draft_name();
+        fs::create_dir_all(directory.join("files"))?;
+        Root::open(directory).map(PartialRoot)
     }
 
     pub fn keep(&self, draft: PartialRoot, layers: &[String]) -> io::Result<Root> {
-        // Or a crash of the machine could leave empty files under a name that vouches for them.
+        // Without this, a crash of the machine could leave empty files in a root that looks complete.
         nix::unistd::syncfs(&draft.0._lock)?;
-        // If another run has been quicker, its copy serves.
-        let renamed = fs::rename(&draft.0.holder, self.holder(layers));
-        let root = Root::open(self.holder(layers)).map_err(|error| renamed.err().unwrap_or(error))?;
+        // The rename fails if another run has unpacked the same layers first, and then its copy is used.
+        let renamed = fs::rename(&draft.0.directory, self.directory(layers));
+        let root = Root::open(self.directory(layers)).map_err(|error| renamed.err().unwrap_or(error))?;
         self.prune();
         Ok(root)
     }
@@ -112,19 +112,19 @@ impl Cache {
             let is_draft = entry.file_name().to_string_lossy().starts_with(DRAFT);
             let idle =
                 entry.metadata().and_then(|it| it.modified()).ok().and_then(|used| used.elapsed().ok());
-            let doomed = self.draft_name();
+            let trash = self.draft_name();
             if idle > Some(if is_draft { DRAFTS_KEPT_FOR } else { KEPT_FOR })
                 && let Ok(lock) = File::open(entry.path())
                 && lock.try_lock().is_ok()
-                // Half of an image must never have the name of the whole.
-                && fs::rename(entry.path(), &doomed).is_ok()
+                // It is renamed first, so that no run finds a half-removed image.
+                && fs::rename(entry.path(), &trash).is_ok()
             {
-                let _ = folder::remove(&doomed);
+                let _ = folder::remove(&trash);
             }
         }
     }
 
-    fn holder(&self, layers: &[String]) -> PathBuf {
+    fn directory(&self, layers: &[String]) -> PathBuf {
         self.0.join("roots").join(name_for(&layers.join(" ")))
     }
 

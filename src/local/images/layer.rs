@@ -34,7 +34,7 @@ struct Layer {
     own: HashSet<PathBuf>,
 }
 
-/// It gives up once `is_wanted` no longer holds.
+/// Unpacks a layer into `root`. It stops with an error once `is_wanted` returns false.
 pub fn apply(packed: impl Read, root: &Path, is_wanted: impl Fn() -> bool) -> io::Result<()> {
     let mut packed = BufReader::with_capacity(256 * 1024, packed);
     let plain: Box<dyn Read> = match packed.fill_buf()? {
@@ -164,7 +164,7 @@ fn relative(path: &Path) -> io::Result<PathBuf> {
     path.components().filter_map(name).collect()
 }
 
-/// A path that leads through the descriptor, and so through no link.
+/// A path to `name` through the folder's descriptor, so that no symbolic link is followed on the way.
 fn at(folder: &OwnedFd, name: &OsStr) -> PathBuf {
     Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name)
 }

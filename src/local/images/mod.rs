@@ -32,7 +32,7 @@ use super::folder;
 /// As Docker's.
 const DOWNLOADS_AT_ONCE: usize = 3;
 
-/// How an image wants to be run.
+/// The part of an image's configuration that says how to run it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Settings {
@@ -110,9 +110,9 @@ impl Images {
 
     pub async fn pull(&self, name: &str) -> Result<Arc<Image>, PullError> {
         let reference: Reference = name.parse()?;
-        let cached = self.cache.recall(&reference.whole());
+        let cached = self.cache.find_by_name(&reference.whole());
         let image = match cached {
-            // A digest cannot come to mean anything else.
+            // A digest always means the same image, so the registry need not be asked.
             Some(image) if reference.digest().is_some() => image,
             _ => match (Remote::find(&self.config, &reference).await, cached) {
                 (Ok(remote), _) => self.fetch(&printable(name), &reference, &remote).await?,
@@ -133,8 +133,8 @@ impl Images {
             Some(root) => root,
             None => self.download(name, remote, &contents.layers).await?,
         };
-        // Without this note, the image is only of no use while its registry is down.
-        let _ = self.cache.remember(&reference.whole(), &contents);
+        // This entry is needed only while the registry is down, so a failure to write it is ignored.
+        let _ = self.cache.record_name(&reference.whole(), &contents);
         Ok(Image { settings: contents.settings, root })
     }
 
@@ -162,7 +162,7 @@ impl Images {
 
         bar.set_message(format!("unpacking {name}"));
         bar.reset();
-        // A thread cannot be cancelled, so it gives up when this has been dropped.
+        // A thread cannot be cancelled, so the unpacking thread stops when it sees that `wanted` has been dropped.
         let wanted = Arc::new(());
         let (digests, still_wanted, bar) = (digests.to_vec(), Arc::downgrade(&wanted), bar.clone());
         let (cache, folder) = (self.cache.clone(), self.cache.folder().to_owned());

@@ -19,7 +19,7 @@ use super::Settings;
 use crate::network::mirrors;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// The longest silence, not the longest download.
+/// Bounds each read, and not the whole download.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
@@ -59,7 +59,7 @@ impl Remote {
         for (source, protocol) in sources {
             match Self::ask(source, protocol).await {
                 Ok(remote) => return Ok(remote),
-                // An answer tells more than the lack of one.
+                // A source's own error is reported in preference to one that could not be reached.
                 Err(error @ RemoteError::Unreachable(..)) => drop(failure.get_or_insert(error)),
                 Err(error) => failure = Some(error),
             }
@@ -73,7 +73,7 @@ impl Remote {
         let asked = host.clone();
         let login = tokio::task::spawn_blocking(move || login(&asked)).await;
         let login = login.unwrap_or_else(|error| Err(error.to_string()));
-        // The image may be public, so a login that cannot be had matters only once it is refused.
+        // The image may be public, so a failure to get the login is reported only if the registry denies access.
         let remark = login.as_ref().err().map(|reason| format!(" ({reason})")).unwrap_or_default();
         let failed = |error| explain(error, &host, &remark);
 

@@ -1,4 +1,4 @@
-//! Fits the containers that carry artifacts to a local run, in which a folder is the repository.
+//! Adapts the containers that transfer artifacts to a local run, in which a folder is the repository.
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
@@ -44,8 +44,8 @@ impl ArtifactFolder {
     }
 }
 
-/// The executor is this program, so it can run itself in place of the one in Podreeve's image.
-pub fn fit(machine: &Machine, arguments: &mut [String], mounts: &mut Vec<Mount>) -> Result<(), PodError> {
+/// Mounts the artifact folder, and runs this program in place of the one in Podreeve's image.
+pub fn adapt(machine: &Machine, arguments: &mut [String], mounts: &mut Vec<Mount>) -> Result<(), PodError> {
     if !machine.confined {
         return Err(PodError::Unconfined("a step with artifacts".into()));
     }

@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufRea
 use tokio::net::{UnixListener, UnixStream};
 
 use super::prepare::Prepared;
-use super::{DesiredState, PodChange, PodWorker, demanded};
+use super::{DesiredState, PodChange, PodWorker, desired_at_least};
 
 /// A socket's address holds 108 bytes, so the folder is named by a descriptor, whatever `$TMPDIR` is.
 pub fn listen(folder: &Path, name: &str) -> io::Result<UnixListener> {
@@ -29,7 +29,7 @@ pub async fn serve(listener: UnixListener, worker: &PodWorker, pod: &Prepared) -
     loop {
         tokio::select! {
             accepted = listener.accept(), if is_listening => match accepted {
-                Ok((connection, _)) => connections.push(converse(connection, worker, pod)),
+                Ok((connection, _)) => connections.push(serve_connection(connection, worker, pod)),
                 // The executors still leave their records in their termination messages.
                 Err(_) => is_listening = false,
             },
@@ -39,10 +39,10 @@ pub async fn serve(listener: UnixListener, worker: &PodWorker, pod: &Prepared) -
     }
 }
 
-async fn converse(mut connection: UnixStream, worker: &PodWorker, pod: &Prepared) -> io::Result<()> {
+async fn serve_connection(mut connection: UnixStream, worker: &PodWorker, pod: &Prepared) -> io::Result<()> {
     let PodWorker { reporter, desired, machine, .. } = worker;
     let executor = connection.peer_cred()?.pid();
-    let (mut visit, mut visited): (Option<BoxFuture<Point>>, _) = (None, None);
+    let (mut shell, mut last_hold): (Option<BoxFuture<Point>>, _) = (None, None);
     let (reader, mut writer) = connection.split();
     let mut reader = BufReader::new(reader).take(LINE_LIMIT as u64);
     let (mut line, mut told_to_stop) = (Vec::new(), false);
@@ -54,11 +54,11 @@ async fn converse(mut connection: UnixStream, worker: &PodWorker, pod: &Prepared
                 }
                 let report: Report = serde_json::from_slice(&std::mem::take(&mut line))?;
                 reader.set_limit(LINE_LIMIT as u64);
-                if let Some(held) = report.held.filter(|held| visited.replace(held.point()) != Some(held.point()))
+                if let Some(held) = report.held.filter(|held| last_hold.replace(held.point()) != Some(held.point()))
                     && let Some((container, executor)) = pod.container(&report.container).zip(executor)
                 {
-                    let shell = machine.visits.pay(&container.label, held, &container.plan, executor);
-                    visit = Some(shell.map(move |()| held.point()).boxed());
+                    let session = machine.debug_shells.open(&container.label, held, &container.plan, executor);
+                    shell = Some(session.map(move |()| held.point()).boxed());
                 }
                 let has_record = report.record.is_some();
                 let seen = reporter.send(PodChange::Reported(Box::new(report)));
@@ -68,11 +68,11 @@ async fn converse(mut connection: UnixStream, worker: &PodWorker, pod: &Prepared
                     send(&mut writer, Directive::Stored).await?;
                 }
             }
-            Some(point) = OptionFuture::from(visit.as_mut()) => {
-                visit = None;
+            Some(point) = OptionFuture::from(shell.as_mut()) => {
+                shell = None;
                 send(&mut writer, Directive::Release { point }).await?;
             }
-            () = demanded(desired.subscribe(), DesiredState::Stop), if !told_to_stop => {
+            () = desired_at_least(desired.subscribe(), DesiredState::Stop), if !told_to_stop => {
                 told_to_stop = true;
                 send(&mut writer, Directive::Terminate).await?;
             }

@@ -1,4 +1,4 @@
-//! One start of one container: its sandbox, its output, its stop and its exit.
+//! Runs one container once: starts its sandbox, relays its output, stops it when asked, and reports its exit.
 
 use std::fs::{
     File, {self},
@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::{DesiredState, Machine, PodChange, PodWorker, demanded};
+use super::{DesiredState, Machine, PodChange, PodWorker, desired_at_least};
 use crate::local::console::Stream;
 use crate::local::folder;
 use crate::local::sandbox::{ContainerPlan, Sandbox};
@@ -44,14 +44,14 @@ impl Container {
         on_start: impl FnOnce(),
     ) -> Option<i32> {
         let started = match self.make_files() {
-            Ok(()) => Sandbox::start(&self.plan).await.map_err(|refusal| refusal.to_string()),
+            Ok(()) => Sandbox::start(&self.plan).await.map_err(|error| error.to_string()),
             Err(error) => Err(super::PodError::from(error).to_string()),
         };
         let (mut sandbox, output, errors) = match started {
             Ok(started) => started,
             Err(reason) => {
                 pod.reporter.send(PodChange::Refused(format!("{}: {reason}", self.name)));
-                // The others might wait for this one for ever.
+                // The pod is stopped, because its other containers might wait for this one for ever.
                 pod.escalate(DesiredState::Stop);
                 return None;
             }
@@ -62,7 +62,7 @@ impl Container {
         let life = async {
             tokio::select! {
                 code = self.until_overdue(&mut sandbox, stop) => if let Some(code) = code { return code },
-                () = demanded(pod.desired.subscribe(), DesiredState::Kill) => {}
+                () = desired_at_least(pod.desired.subscribe(), DesiredState::Kill) => {}
             }
             sandbox.kill();
             sandbox.wait().await
@@ -93,7 +93,7 @@ impl Container {
     async fn until_overdue(&self, sandbox: &mut Sandbox, stop: watch::Receiver<DesiredState>) -> Option<i32> {
         tokio::select! {
             code = sandbox.wait() => return Some(code),
-            () = demanded(stop, DesiredState::Stop) => {}
+            () = desired_at_least(stop, DesiredState::Stop) => {}
         }
         if !self.has_channel {
             sandbox.terminate();
@@ -103,7 +103,7 @@ impl Container {
 
     fn message(&self) -> String {
         let mut bytes = Vec::new();
-        // No message is an outcome like any other.
+        // A message that is missing or unreadable counts as empty.
         let _ =
             File::open(&self.message_file).and_then(|file| file.take(MESSAGE_LIMIT).read_to_end(&mut bytes));
         String::from_utf8_lossy(&bytes).into()

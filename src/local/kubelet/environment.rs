@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::downward;
 use super::error::PodError;
 use super::spec::{Container, Pod, Reference, VariableSource};
-use crate::local::objects::{Holder, LookupError, Objects};
+use crate::local::objects::{DataKind, LookupError, Objects};
 
 #[derive(Debug, Default)]
 pub struct Environment(pub BTreeMap<String, String>);
@@ -16,10 +16,10 @@ impl Environment {
         let mut environment = Self::default();
         for source in &container.env_from {
             let references =
-                [(Holder::ConfigMap, &source.config_map_ref), (Holder::Secret, &source.secret_ref)];
-            for (holder, reference) in references {
+                [(DataKind::ConfigMap, &source.config_map_ref), (DataKind::Secret, &source.secret_ref)];
+            for (kind, reference) in references {
                 let Some(Reference { name, optional, .. }) = reference else { continue };
-                for (key, value) in objects.data(holder, name, *optional)?.unwrap_or_default() {
+                for (key, value) in objects.data(kind, name, *optional)?.unwrap_or_default() {
                     environment
                         .set(format!("{}{key}", source.prefix), String::from_utf8_lossy(&value).into())?;
                 }
@@ -77,21 +77,21 @@ fn look_up(
     container: &Container,
     objects: &Objects,
 ) -> Result<Option<String>, PodError> {
-    let (holder, Reference { name, key, optional }) = match source {
+    let (kind, Reference { name, key, optional }) = match source {
         VariableSource { field_ref: Some(field), .. } => {
             return downward::field(pod, &field.field_path).map(Some);
         }
         VariableSource { resource_field_ref: Some(selector), .. } => {
             return downward::resource(pod, &container.name, selector).map(Some);
         }
-        VariableSource { config_map_key_ref: Some(reference), .. } => (Holder::ConfigMap, reference),
-        VariableSource { secret_key_ref: Some(reference), .. } => (Holder::Secret, reference),
+        VariableSource { config_map_key_ref: Some(reference), .. } => (DataKind::ConfigMap, reference),
+        VariableSource { secret_key_ref: Some(reference), .. } => (DataKind::Secret, reference),
         _ => return Err(PodError::Unsupported(format!("a valueFrom of this kind, in {},", container.name))),
     };
-    match objects.data(holder, name, *optional)?.and_then(|mut data| data.remove(key)) {
+    match objects.data(kind, name, *optional)?.and_then(|mut data| data.remove(key)) {
         Some(value) => Ok(Some(String::from_utf8_lossy(&value).into())),
         None if *optional => Ok(None),
-        None => Err(LookupError::NoKey(holder, name.clone(), key.clone()).into()),
+        None => Err(LookupError::NoKey(kind, name.clone(), key.clone()).into()),
     }
 }
 

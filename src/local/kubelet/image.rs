@@ -9,10 +9,10 @@ use super::{Machine, OWN_IMAGE};
 use crate::local::images::Image;
 use crate::local::sandbox;
 
-/// The user of a step that asks only not to be root, where no image says who.
+/// The user of a step that sets `runAsNonRoot`, if neither the pod nor an image names one.
 const NOBODY: u32 = 65534;
 
-/// For a run that uses no images, this machine stands in.
+/// The settings of a container's image. In a run that uses no images, they describe this machine.
 pub struct Base {
     pub root: Option<PathBuf>,
     pub entrypoint: Vec<String>,

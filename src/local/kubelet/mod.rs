@@ -28,11 +28,11 @@ pub use self::artifacts::ArtifactFolder;
 use self::container::Container;
 use self::error::PodError;
 use super::console::Console;
+use super::debug_shell::DebugShells;
 use super::folder;
 use super::history::Recorder;
 use super::images::Images;
 use super::objects::Objects;
-use super::visit::Visits;
 
 pub const NODE_NAME: &str = "localhost";
 /// Every pod has the machine's own network.
@@ -50,7 +50,7 @@ pub struct Machine {
     pub objects: Objects,
     pub console: Console,
     pub recorder: Recorder,
-    pub visits: Visits,
+    pub debug_shells: DebugShells,
     /// `None` if steps run this machine's programs.
     pub images: Option<Arc<Images>>,
     pub folder: PathBuf,
@@ -107,13 +107,13 @@ impl Reporter {
     }
 }
 
-/// One pod's life.
+/// Runs one pod from its start to its end.
 pub struct PodWorker {
     pub machine: Arc<Machine>,
     /// Where the pod's files go. It does not exist yet.
     pub folder: PathBuf,
     pub pod_name: String,
-    /// What the pod's output is called.
+    /// The name that is printed before each line of the pod's output.
     pub label: String,
     pub reporter: Reporter,
     pub desired: watch::Sender<DesiredState>,
@@ -146,7 +146,7 @@ impl PodWorker {
                 _ if *self.desired.borrow() > DesiredState::Run => {}
                 None => drop(join_all(containers.iter().map(run)).await),
                 Some((first, rest)) if first.is_sidecar => {
-                    self.beside(first, self.run_from(rest, containers)).await
+                    self.with_sidecar(first, self.run_from(rest, containers)).await
                 }
                 Some((first, rest)) => {
                     if run(first).await == Some(0) {
@@ -158,13 +158,14 @@ impl PodWorker {
     }
 
     /// Keeps a native sidecar running from before `rest` starts until it has ended.
-    async fn beside(&self, sidecar: &Container, rest: BoxFuture<'_, ()>) {
+    async fn with_sidecar(&self, sidecar: &Container, rest: BoxFuture<'_, ()>) {
         let (end, started) = (watch::Sender::new(DesiredState::Run), tokio::sync::Notify::new());
         let keep = async {
             while sidecar.run(self, end.subscribe(), || started.notify_one()).await.is_some()
-                && timeout(RESTART_DELAY, demanded(end.subscribe(), DesiredState::Stop)).await.is_err()
-            {
-            }
+                && timeout(RESTART_DELAY, desired_at_least(end.subscribe(), DesiredState::Stop))
+                    .await
+                    .is_err()
+            {}
             // If it was refused, the pod is stopping, and `rest` starts nothing.
             started.notify_one();
         };
@@ -181,12 +182,13 @@ impl PodWorker {
     }
 }
 
-/// A demand is never taken back.
+/// Raises the desired state, and never lowers it.
 pub fn escalate(sender: &watch::Sender<DesiredState>, desired: DesiredState) {
     sender.send_if_modified(|current| std::mem::replace(current, desired.max(*current)) < desired);
 }
 
-async fn demanded(mut desired: watch::Receiver<DesiredState>, least: DesiredState) {
+/// Returns once the desired state is `least` or stronger.
+async fn desired_at_least(mut desired: watch::Receiver<DesiredState>, least: DesiredState) {
     // With no sender, the pod is being dropped, which kills it.
     drop(desired.wait_for(|desired| *desired >= least).await);
 }

@@ -1,4 +1,4 @@
-//! From a Pod to its containers' plans. All that can be refused is refused before any of them starts.
+//! Turns a Pod into a plan for each of its containers, so that a faulty pod is refused before any starts.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -56,7 +56,7 @@ pub fn prepare(worker: &PodWorker, pod: Value) -> Result<Prepared, PodError> {
     Ok(Prepared { init_containers, containers })
 }
 
-/// The fields that a step can do without, and that have no effect. Those that it cannot are refused.
+/// The fields that the pod sets and a local run ignores. A field that the step cannot do without is an error.
 fn ignored(pod: &Pod) -> Result<Vec<&'static str>, PodError> {
     let mut fields = vec![("shareProcessNamespace", pod.spec.share_process_namespace)];
     for container in pod.spec.all_containers() {
@@ -105,7 +105,7 @@ impl<'a> Planner<'a> {
 
         let mut mounts = self.volume_mounts(spec, &environment)?;
         if environment.0.contains_key(&format!("{JOB_VARIABLE}0")) {
-            super::artifacts::fit(machine, &mut arguments, &mut mounts)?;
+            super::artifacts::adapt(machine, &mut arguments, &mut mounts)?;
         }
         let message_path = or(&spec.termination_message_path, DEFAULT_MESSAGE_PATH);
         for (source, target) in [(message_file.clone(), message_path), (folder.join(SOCKET_FILE), SOCKET)] {
@@ -117,7 +117,7 @@ impl<'a> Planner<'a> {
             });
         }
 
-        // These are the image's, so `$(NAME)` does not see them.
+        // These variables stand for the image's own, so they are added after `$(NAME)` has been expanded.
         let home = (!machine.confined).then(|| ("HOME".into(), own_folder.to_string_lossy().into()));
         let defaults = home.into_iter().chain(base.variables.clone());
         for (name, value) in defaults.chain([("HOSTNAME".into(), self.hostname.into())]) {

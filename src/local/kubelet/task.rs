@@ -1,4 +1,4 @@
-//! Fits the container of a `resource` or an `http` template to a machine that has no image of Podreeve.
+//! Adapts the container of a `resource` or an `http` template to a machine that has no image of Podreeve.
 
 use std::env;
 

@@ -1,4 +1,4 @@
-//! Fits a container's plan to a run with no mount namespace, in which nothing can be mounted.
+//! Adapts a container's plan to a run with no mount namespace, in which nothing can be mounted.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -12,8 +12,8 @@ use crate::local::sandbox::{ContainerPlan, Mount};
 /// A socket's address holds 108 bytes, with its final NUL.
 const MAX_SOCKET_PATH_LENGTH: usize = 107;
 
-/// Points the executor at where its own files really are. The user's command cannot be so told,
-/// so a volume that only it uses is refused.
+/// Rewrites the paths in the executor's spec to where the files really are. The paths in the user's command
+/// cannot be rewritten, so a volume that only the command uses is refused.
 pub fn relocate(plan: &mut ContainerPlan, mounts: &[Mount], own_folder: &Path) -> Result<(), PodError> {
     if plan.working_directory.parent().is_none() {
         plan.working_directory = own_folder.into();

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::downward;
 use super::error::PodError;
 use super::spec::{Item, Pod, VolumeSource};
-use crate::local::objects::{Holder, LookupError, Objects};
+use crate::local::objects::{DataKind, LookupError, Objects};
 
 #[derive(Clone, Debug)]
 pub struct Volume {
@@ -24,7 +24,7 @@ pub struct Volume {
 pub struct Volumes<'a> {
     pub pod: &'a Pod,
     pub objects: &'a Objects,
-    /// Goes with the pod.
+    /// Is removed with the pod.
     pub pod_folder: &'a Path,
     /// Lasts as long as the run.
     pub run_folder: &'a Path,
@@ -41,7 +41,7 @@ impl Volumes<'_> {
         let (kind, source) = kind_of(volume, name)?;
         let (path, read_only) = match kind {
             "emptyDir" | "ephemeral" => (own, false),
-            "persistentVolumeClaim" => (self.claim(&source.claim_name)?, source.read_only),
+            "persistentVolumeClaim" => (self.persistent_volume_claim(&source.claim_name)?, source.read_only),
             "configMap" | "secret" | "downwardAPI" | "projected" => {
                 self.project(kind, &source, &own, source.default_mode.unwrap_or(0o644), name)?;
                 (own, true)
@@ -52,7 +52,7 @@ impl Volumes<'_> {
         Ok(Volume { path, read_only })
     }
 
-    fn claim(&self, name: &str) -> Result<PathBuf, PodError> {
+    fn persistent_volume_claim(&self, name: &str) -> Result<PathBuf, PodError> {
         if name.is_empty() || name.contains('/') {
             return Err(PodError::invalid("claimName", format!("{name:?} is not a name")));
         }
@@ -75,10 +75,10 @@ impl Volumes<'_> {
                     self.project(kind, &inner, folder, mode, volume)
                 });
             }
-            "configMap" => self.keys(Holder::ConfigMap, &source.name, source)?,
+            "configMap" => self.keys(DataKind::ConfigMap, &source.name, source)?,
             // A projected source has `name` where a volume has `secretName`.
-            "secret" if source.secret_name.is_empty() => self.keys(Holder::Secret, &source.name, source)?,
-            "secret" => self.keys(Holder::Secret, &source.secret_name, source)?,
+            "secret" if source.secret_name.is_empty() => self.keys(DataKind::Secret, &source.name, source)?,
+            "secret" => self.keys(DataKind::Secret, &source.secret_name, source)?,
             "downwardAPI" => {
                 source.items.iter().map(|item| self.own_field(item)).collect::<Result<_, _>>()?
             }
@@ -97,11 +97,11 @@ impl Volumes<'_> {
 
     fn keys(
         &self,
-        holder: Holder,
+        data_kind: DataKind,
         name: &str,
         source: &VolumeSource,
     ) -> Result<Vec<(Item, Vec<u8>)>, PodError> {
-        let data = self.objects.data(holder, name, source.optional)?.unwrap_or_default();
+        let data = self.objects.data(data_kind, name, source.optional)?.unwrap_or_default();
         if source.items.is_empty() {
             return Ok(data
                 .into_iter()
@@ -111,7 +111,7 @@ impl Volumes<'_> {
         let chosen = source.items.iter().filter_map(|item| match data.get(&item.key) {
             Some(value) => Some(Ok((item.clone(), value.clone()))),
             None if source.optional => None,
-            None => Some(Err(LookupError::NoKey(holder, name.into(), item.key.clone()).into())),
+            None => Some(Err(LookupError::NoKey(data_kind, name.into(), item.key.clone()).into())),
         });
         chosen.collect()
     }

@@ -34,7 +34,8 @@ const LINKS: [(&str, &str); 6] = [
     ("dev/stderr", "/proc/self/fd/2"),
     ("dev/ptmx", "pts/ptmx"),
 ];
-/// These check only the user id, which is the machine's own root's when root starts the run.
+/// The kernel guards these by user id alone. When root starts the run, a step is the machine's own root, so
+/// they are made read-only.
 const KERNEL_CONTROLS: [&str; 4] = ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"];
 pub const STANDARD_PATH: [&str; 6] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
@@ -75,7 +76,7 @@ pub fn enter(
     for path in system.iter().chain(&DEVICES).map(Path::new).chain(resolver.as_deref()) {
         expose(path, root, &missing).map_err(SetupError::at(SetupStep::Bind(path.display().to_string())))?;
     }
-    // The kernel allows a new /proc only while the old one is in sight.
+    // The kernel allows a new /proc only while the old one is still mounted.
     let plain = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
     mount(Some("proc"), &root.join("proc"), Some("proc"), plain, None::<&str>)
         .map_err(SetupError::at(SetupStep::Proc))?;
@@ -83,21 +84,21 @@ pub fn enter(
     let _ =
         mount(Some("devpts"), &root.join("dev/pts"), Some("devpts"), MsFlags::empty(), Some("ptmxmode=0666"));
 
-    // An image can have a link anywhere, so what it gets of all that comes as volumes do.
-    let (root, lent) = match &confinement.image {
+    // An image can have a symbolic link anywhere, so it gets /dev, /proc and /sys in the same safe way as volumes.
+    let (root, from_host) = match &confinement.image {
         Some(image) => {
-            (&overlay::mount_over(image, root).map_err(SetupError::at(SetupStep::Image))?, lend(root))
+            (&overlay::mount_over(image, root).map_err(SetupError::at(SetupStep::Image))?, host_mounts(root))
         }
         None => (root, Vec::new()),
     };
 
-    // Volumes are taken before the old root goes and attached after, so that no link in a volume
+    // Volumes are opened before the old root goes and attached after, so that no link in a volume
     // can lead a mount point out of the sandbox. Outer ones come first.
-    let mut mounts: Vec<&Mount> = lent.iter().chain(&confinement.mounts).collect();
+    let mut mounts: Vec<&Mount> = from_host.iter().chain(&confinement.mounts).collect();
     mounts.sort_by_key(|mount| mount.target.components().count());
     let step =
         |mount: &Mount| SetupError::at::<io::Error>(SetupStep::Volume(mount.target.display().to_string()));
-    let volumes = mounts.iter().map(|mount| take(mount).map_err(step(mount)));
+    let volumes = mounts.iter().map(|mount| open_source(mount).map_err(step(mount)));
     let volumes = volumes.collect::<Result<Vec<_>, _>>()?;
     leave_old_root(root).map_err(SetupError::at(SetupStep::Root))?;
     let mut read_only = Vec::new();
@@ -138,7 +139,7 @@ fn lay_out(root: &Path) -> io::Result<()> {
 }
 
 /// What an image lacks: the kernel's folders, as they are laid out under `root`, and this machine's resolver.
-fn lend(root: &Path) -> Vec<Mount> {
+fn host_mounts(root: &Path) -> Vec<Mount> {
     let folders = ["dev", "proc", "sys"].map(|name| (root.join(name), Path::new("/").join(name), false));
     let all = folders.into_iter().chain([(RESOLVER.into(), RESOLVER.into(), true)]);
     let mount = |(source, target, read_only)| Mount { source, sub_path: PathBuf::new(), target, read_only };
@@ -200,7 +201,7 @@ fn make_mount_point(path: &Path, is_folder: bool) -> io::Result<()> {
 
 /// The mount's source, and whether it is a folder. As with a kubelet, a missing `subPath` is made
 /// as a folder, and one that leaves its volume is refused.
-fn take(mount: &Mount) -> io::Result<(Tree, bool)> {
+fn open_source(mount: &Mount) -> io::Result<(Tree, bool)> {
     let volume = locate(&mount.source)?;
     let beneath =
         OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_BENEATH);

@@ -9,14 +9,14 @@ use nix::errno::Errno;
 use nix::unistd::ForkResult;
 use nix::{NixPath, Result};
 
-/// Proof that the process has one thread. A keeper makes it first, and starts no thread.
+/// Proof that the process has one thread. A shim makes it first, and starts no thread.
 pub struct SingleThreaded(());
 
 impl SingleThreaded {
     pub fn check() -> std::io::Result<Self> {
         match std::fs::read_dir("/proc/self/task")?.count() {
             1 => Ok(Self(())),
-            _ => Err(std::io::Error::other("a keeper must start before any thread")),
+            _ => Err(std::io::Error::other("a shim must start before any thread")),
         }
     }
 

@@ -1,4 +1,4 @@
-//! The process that stands between a run and one container, and outlives neither.
+//! The shim process, which starts one container, passes signals to it, and ends when it or the run does.
 
 use std::fs::{
     File, {self},
@@ -31,49 +31,50 @@ use super::{Confinement, ContainerPlan, SetupError, SetupStep, root};
 const NOT_STARTED: u8 = 128;
 
 /// Runs the container that standard input describes, and returns its exit code. It returns twice:
-/// once in the executor, and then in the keeper.
+/// once in the executor, and then in the shim.
 pub fn main() -> ExitCode {
-    let started = SingleThreaded::check().and_then(|alone| {
-        sys::close_inherited(&alone);
-        let lifeline = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let started = SingleThreaded::check().and_then(|single_threaded| {
+        sys::close_inherited(&single_threaded);
+        let control_socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         unistd::dup2_stdin(File::open("/dev/null")?)?;
         let mut line = String::new();
-        BufReader::new(&lifeline).read_line(&mut line)?;
-        Ok((alone, lifeline, serde_json::from_str::<ContainerPlan>(&line)?))
+        BufReader::new(&control_socket).read_line(&mut line)?;
+        Ok((single_threaded, control_socket, serde_json::from_str::<ContainerPlan>(&line)?))
     });
-    let Ok((alone, lifeline, plan)) = started else { return NOT_STARTED.into() };
+    let Ok((single_threaded, control_socket, plan)) = started else { return NOT_STARTED.into() };
 
-    match split(&alone, &plan) {
-        Ok(Side::Keeper { container, signals, _lock }) => {
-            let code = watch(container, &signals, &lifeline);
+    match fork_container(&single_threaded, &plan) {
+        Ok(Side::Shim { container, signals, _lock }) => {
+            let code = watch(container, &signals, &control_socket);
             if plan.confinement.is_none() {
                 kill_orphans();
             }
             code.into()
         }
         Ok(Side::Container { ran_as_root }) => {
-            let prepared = prepare(&alone, &plan, ran_as_root);
+            let prepared = prepare(&single_threaded, &plan, ran_as_root);
             // This fails if the run has gone, and then nothing must start.
-            if answer(&lifeline, &prepared).is_err() || prepared.is_err() {
+            if answer(&control_socket, &prepared).is_err() || prepared.is_err() {
                 return NOT_STARTED.into();
             }
-            drop(lifeline);
+            drop(control_socket);
             plan.arguments
                 .map_or(ExitCode::SUCCESS, |words| podreeve_init::main(words.into_iter().map(Into::into)))
         }
-        Err(refusal) => {
-            let _ = answer(&lifeline, &Err(refusal));
+        Err(error) => {
+            let _ = answer(&control_socket, &Err(error));
             NOT_STARTED.into()
         }
     }
 }
 
 enum Side {
-    Keeper { container: Pid, signals: SignalFd, _lock: File },
+    Shim { container: Pid, signals: SignalFd, _lock: File },
     Container { ran_as_root: bool },
 }
 
-fn split(alone: &SingleThreaded, plan: &ContainerPlan) -> Result<Side, SetupError> {
+/// Enters the namespaces and forks. It returns in both processes.
+fn fork_container(single_threaded: &SingleThreaded, plan: &ContainerPlan) -> Result<Side, SetupError> {
     let ran_as_root = unistd::geteuid().is_root();
     match &plan.confinement {
         Some(confinement) => enter_namespaces(confinement)?,
@@ -86,8 +87,8 @@ fn split(alone: &SingleThreaded, plan: &ContainerPlan) -> Result<Side, SetupErro
         let watched = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM]);
         watched.thread_block()?;
         let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC)?;
-        Ok(match alone.fork()? {
-            ForkResult::Parent { child } => Side::Keeper { container: child, signals, _lock: lock },
+        Ok(match single_threaded.fork()? {
+            ForkResult::Parent { child } => Side::Shim { container: child, signals, _lock: lock },
             ForkResult::Child => {
                 prctl::set_pdeathsig(Signal::SIGKILL)?;
                 // With no controlling terminal, a step can neither read nor type into the user's.
@@ -114,7 +115,11 @@ fn enter_namespaces(confinement: &Confinement) -> Result<(), SetupError> {
     unistd::sethostname(&confinement.hostname).map_err(SetupError::at(SetupStep::Hostname))
 }
 
-fn prepare(alone: &SingleThreaded, plan: &ContainerPlan, ran_as_root: bool) -> Result<(), SetupError> {
+fn prepare(
+    single_threaded: &SingleThreaded,
+    plan: &ContainerPlan,
+    ran_as_root: bool,
+) -> Result<(), SetupError> {
     umask(Mode::from_bits_truncate(0o022));
     if let Some(confinement) = &plan.confinement {
         root::enter(confinement, &plan.working_directory, ran_as_root)?;
@@ -122,21 +127,23 @@ fn prepare(alone: &SingleThreaded, plan: &ContainerPlan, ran_as_root: bool) -> R
     }
     let step = SetupStep::WorkingDirectory(plan.working_directory.display().to_string());
     unistd::chdir(&plan.working_directory).map_err(SetupError::at(step))?;
-    alone.set_variables(&plan.environment);
+    single_threaded.set_variables(&plan.environment);
     Ok(())
 }
 
-fn answer(mut lifeline: &UnixStream, verdict: &Result<(), SetupError>) -> io::Result<()> {
-    let mut line = serde_json::to_vec(verdict)?;
+/// Tells the run whether the container was set up.
+fn answer(mut control_socket: &UnixStream, result: &Result<(), SetupError>) -> io::Result<()> {
+    let mut line = serde_json::to_vec(result)?;
     line.push(b'\n');
-    lifeline.write_all(&line)
+    control_socket.write_all(&line)
 }
 
-/// Passes TERM on, kills the container when the lifeline closes, and returns its exit code. The
+/// Passes TERM on, kills the container when the control socket closes, and returns its exit code. The
 /// kernel reports the end of a PID 1 only once its whole namespace is dead.
-fn watch(container: Pid, signals: &SignalFd, lifeline: &UnixStream) -> u8 {
+fn watch(container: Pid, signals: &SignalFd, control_socket: &UnixStream) -> u8 {
     loop {
-        let mut events = [signals.as_fd(), lifeline.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let mut events =
+            [signals.as_fd(), control_socket.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         let broken = !matches!(poll(&mut events, PollTimeout::NONE), Ok(_) | Err(Errno::EINTR));
         let [signalled, abandoned] = events.map(|event| event.any().unwrap_or(true));
         let mut wait = Some(WaitPidFlag::WNOHANG);
@@ -158,7 +165,8 @@ fn watch(container: Pid, signals: &SignalFd, lifeline: &UnixStream) -> u8 {
     }
 }
 
-/// Without a PID namespace, what a killed executor leaves falls to the keeper, a generation at a time.
+/// Without a PID namespace, the children of a killed executor are reparented to the shim. Killing them
+/// reparents their own children, so this repeats until none is left.
 fn kill_orphans() {
     let list = format!("/proc/self/task/{}/children", unistd::getpid());
     while let Ok(children) = fs::read_to_string(&list)

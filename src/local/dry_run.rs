@@ -1,6 +1,6 @@
 //! Works out a workflow's pods with nothing run: the engine is told that each pod has succeeded.
 //!
-//! What only a run could tell is a word that starts with `unknown`.
+//! Each value that only a real run could give is replaced with a word that starts with `unknown`.
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -21,13 +21,13 @@ use super::approval::{
 };
 use super::namespace::Namespace;
 
-/// A recursion that an output would end may go on for ever here.
+/// Outputs are not real here, so a recursion that depends on one might otherwise never end.
 pub const MAX_PODS: usize = 1000;
 pub const UNKNOWN: &str = "unknown_";
-/// Set aside for documentation. It stands for the controller and for each daemon.
+/// An address that RFC 5737 reserves for documentation. It stands for the controller and for each daemon.
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 
-pub struct Rehearsed {
+pub struct RenderedPod {
     pub step: String,
     /// Its `script`, which the pod has only in encoded form.
     pub script: Option<String>,
@@ -35,7 +35,7 @@ pub struct Rehearsed {
 }
 
 /// The pods, in the order of their creation. `workflow` is left as far as it got.
-pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>) -> Vec<Rehearsed> {
+pub fn render_pods(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>) -> Vec<RenderedPod> {
     let bucket = json!({"bucket": "unknown-bucket", "endpoint": "unknown-endpoint"}).as_object().cloned();
     config.artifact_repository.get_or_insert(Repository { s3: bucket, ..Repository::default() });
     if workflow.running_spec().is_some_and(|spec| spec.suspend == Some(true)) {
@@ -44,7 +44,7 @@ pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>
     let objects = objects.into_iter().collect();
     let mut namespace = Namespace::new(&config, &objects);
     let (mut pods, mut attempts, mut now) = (Vec::new(), BTreeMap::new(), Timestamp::now());
-    // Those that cannot be built count too, since they may be retried without limit.
+    // Attempts whose pod cannot be built count too, since they may be retried without limit.
     let mut tried = 0;
     loop {
         let plan = namespace.advance(workflow, &attempts, now, &|| false);
@@ -54,7 +54,7 @@ pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>
             .filter(|(id, seen)| seen.alive && (plan.stop.contains(id) || !workflow.awaits(id)));
         let stopped: Vec<_> = unwanted.map(|(id, _)| id.clone()).chain(plan.seek).collect();
         if stopped.is_empty() && plan.launch.is_empty() && plan.resumable.is_empty() {
-            // Only time can move it now, as at a suspension with a duration.
+            // The workflow waits only for a time, as in a `suspend` with a duration, so the clock jumps to it.
             match plan.wake.filter(|wake| *wake > now) {
                 Some(wake) if !workflow.status.is_finished() => now = wake,
                 _ => return pods,
@@ -71,7 +71,7 @@ pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>
                 Ok(pod) => {
                     let source =
                         attempt.template.script.as_ref().and_then(|script| script.get("source")?.as_str());
-                    pods.push(Rehearsed { step: step.clone(), script: source.map(Into::into), pod });
+                    pods.push(RenderedPod { step: step.clone(), script: source.map(Into::into), pod });
                     success(&attempt, &step)
                 }
                 Err(reason) => Observation::ended(Outcome::error(reason), false),
@@ -91,7 +91,7 @@ pub fn rehearse(workflow: &mut Workflow, mut config: Config, objects: Vec<Value>
     }
 }
 
-/// As the controller would, with the images' names that `deploy/` has.
+/// Builds the pod as the controller would, with the image names that `deploy/` uses.
 fn build(attempt: &Attempt, workflow: &Workflow, config: &Config) -> Result<Value, String> {
     let (address, authority) = (SocketAddr::from((ADDRESS, 443)), unknown("controller", "authority"));
     let channel = &Channel::Https { address, authority, token: pod::TOKEN_PATH.into() };
@@ -135,7 +135,7 @@ fn success(attempt: &Attempt, step: &str) -> Observation {
     Observation { state, outputs: Some(outputs), ..Observation::default() }
 }
 
-/// One word, so that a `when` can compare it.
+/// A placeholder for a value. It is one word, so that a `when` can compare it.
 fn unknown(owner: &str, name: &str) -> String {
     let words = [owner, name].into_iter().flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric()));
     UNKNOWN.to_owned() + &words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")

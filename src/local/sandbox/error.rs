@@ -1,4 +1,4 @@
-//! Which stage of a sandbox's set-up failed, and what the user can do about it.
+//! Which step of a sandbox's set-up failed, and what the user can do about it.
 
 use std::{fmt, fs, io};
 
@@ -71,7 +71,7 @@ impl SetupError {
         if self.errno == Some(libc::ENOSYS) {
             return "Sandboxes need Linux 5.12 or later, with no filter on its mount calls.".into();
         }
-        // AppArmor lets the namespace be made and denies what follows, so the stage does not tell.
+        // AppArmor lets the namespace be made and denies what follows, so the failed step does not show the cause.
         let forbidding = SETTINGS.iter().find(|(name, no, _)| setting(name).is_some_and(|v| v.trim() == *no));
         match (forbidding, &self.step) {
             (Some((name, no, yes)), _) => {

@@ -1,4 +1,4 @@
-//! Whether a run may touch a cluster. It never does unless the user has named a kube context.
+//! Refuses a run that would act on a cluster, unless the user has named a kube context for it.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Debug, thiserror::Error)]
-pub enum ClusterError {
+pub enum KubeContextError {
     #[error(
         "template {0:?} is a resource template, which acts on a Kubernetes cluster; \
          pass --kube-context NAME to let it act on that context's"
@@ -32,25 +32,25 @@ pub fn check(
     objects: &[Value],
     config: &Config,
     context: Option<&str>,
-) -> Result<(), ClusterError> {
+) -> Result<(), KubeContextError> {
     let Some(context) = context else {
         return first_resource(workflow, objects, config)
-            .map_or(Ok(()), |name| Err(ClusterError::NoContext(name)));
+            .map_or(Ok(()), |name| Err(KubeContextError::NoContext(name)));
     };
-    let kubeconfig = Kubeconfig::read().map_err(|error| ClusterError::Kubeconfig(error.to_string()))?;
+    let kubeconfig = Kubeconfig::read().map_err(|error| KubeContextError::Kubeconfig(error.to_string()))?;
     match kubeconfig.contexts.iter().any(|known| known.name == context) {
         true => Ok(()),
-        false => Err(ClusterError::UnknownContext(context.into())),
+        false => Err(KubeContextError::UnknownContext(context.into())),
     }
 }
 
-/// The name of a resource template that the run can reach. A spec that is not valid is the engine's to refuse.
+/// The name of a resource template that the run can reach. An invalid spec gives `None`, and the engine refuses it.
 fn first_resource(workflow: &Workflow, objects: &[Value], config: &Config) -> Option<String> {
     let library: Vec<_> = objects.iter().filter_map(template_object).collect();
     let own = workflow.spec.as_ref().ok()?;
     let base = own.workflow_template_ref.as_ref().and_then(|to| {
-        let home = (Kind::of_template(to.cluster_scope), to.name.as_str());
-        library.iter().find(|(known, _)| *known == home).map(|(_, spec)| spec)
+        let owner = (Kind::of_template(to.cluster_scope), to.name.as_str());
+        library.iter().find(|(known, _)| *known == owner).map(|(_, spec)| spec)
     });
     let defaults = config.workflow_defaults.as_ref().map(|defaults| &defaults.spec);
     let spec = manifest::join_specs(own, base, defaults).ok()?;
@@ -60,16 +60,16 @@ fn first_resource(workflow: &Workflow, objects: &[Value], config: &Config) -> Op
     let mut seen = BTreeSet::new();
     // A name with a tag in it can turn out to be any name.
     let fits = |name: &str, written: &str| name == written || written.contains("{{");
-    while let Some((home, name)) = pending.pop() {
-        if !seen.insert((home, name)) {
+    while let Some((owner, name)) = pending.pop() {
+        if !seen.insert((owner, name)) {
             continue;
         }
-        let homes = library.iter().filter_map(|(known, spec)| {
-            home.filter(|(kind, name)| *kind == known.0 && fits(known.1, name)).map(|_| (Some(*known), spec))
+        let owners = library.iter().filter_map(|(known, spec)| {
+            owner.filter(|(kind, name)| *kind == known.0 && fits(known.1, name)).map(|_| (Some(*known), spec))
         });
-        for (home, spec) in homes.chain(home.is_none().then_some((None, &spec))) {
+        for (owner, spec) in owners.chain(owner.is_none().then_some((None, &spec))) {
             for template in spec.templates.iter().filter(|template| fits(&template.name, name)) {
-                if note_calls(template, home, &mut pending) {
+                if visit_calls(template, owner, &mut pending) {
                     return Some(template.name.clone());
                 }
             }
@@ -86,28 +86,30 @@ fn template_object(object: &Value) -> Option<((Kind, &str), WorkflowSpec)> {
     ))
 }
 
-/// Returns whether the template, or one that is written inside it, is a resource template.
-fn note_calls<'a>(
+/// Adds the templates that `template` calls to `found`. Returns whether it, or a template inline in it, is a
+/// resource template.
+fn visit_calls<'a>(
     template: &'a Template,
-    home: TemplateOwner<'a>,
+    owner: TemplateOwner<'a>,
     found: &mut Vec<(TemplateOwner<'a>, &'a str)>,
 ) -> bool {
     template.resource.is_some()
         || template.calls().any(|step| {
-            found.extend([callee(&step.template, step.template_ref.as_ref(), home), (home, &step.on_exit)]);
-            found.extend(step.hooks.values().map(|hook| of_hook(hook, home)));
-            step.inline.as_ref().is_some_and(|inline| note_calls(inline, home, found))
+            found.extend([callee(&step.template, step.template_ref.as_ref(), owner), (owner, &step.on_exit)]);
+            found.extend(step.hooks.values().map(|hook| of_hook(hook, owner)));
+            step.inline.as_ref().is_some_and(|inline| visit_calls(inline, owner, found))
         })
 }
 
-fn of_hook<'a>(hook: &'a Hook, home: TemplateOwner<'a>) -> (TemplateOwner<'a>, &'a str) {
-    callee(&hook.template, hook.template_ref.as_ref(), home)
+fn of_hook<'a>(hook: &'a Hook, owner: TemplateOwner<'a>) -> (TemplateOwner<'a>, &'a str) {
+    callee(&hook.template, hook.template_ref.as_ref(), owner)
 }
 
 fn callee<'a>(
     name: &'a str,
     reference: Option<&'a TemplateRef>,
-    home: TemplateOwner<'a>,
+    owner: TemplateOwner<'a>,
 ) -> (TemplateOwner<'a>, &'a str) {
-    reference.map_or((home, name), |to| (Some((Kind::of_template(to.cluster_scope), &to.name)), &to.template))
+    reference
+        .map_or((owner, name), |to| (Some((Kind::of_template(to.cluster_scope), &to.name)), &to.template))
 }

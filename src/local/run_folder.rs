@@ -1,7 +1,7 @@
 //! The folder that holds a run's roots and volumes, and the process that removes it afterwards.
 //!
-//! A killed run cannot clean up, so a *sweeper* does it in every case: it waits for the end of a pipe
-//! that only the run holds, then for the keepers' locks, and removes the folder.
+//! A killed run cannot clean up, so a separate *cleaner* process always does. It waits until a pipe that only
+//! the run holds is closed, then for the shims to release their locks, and removes the folder.
 
 use std::fs::{File, Permissions};
 use std::io;
@@ -13,28 +13,28 @@ use std::process::{Child, Command, Stdio};
 use super::folder::remove;
 use super::sandbox::THIS_PROGRAM;
 
-/// The first argument that makes this program a sweeper.
-pub const SWEEPER_ARGUMENT: &str = "--internal-sweeper";
+/// The first argument that makes this program a cleaner.
+pub const CLEANER_ARGUMENT: &str = "--internal-cleaner";
 
 pub struct RunFolder {
     path: PathBuf,
-    sweeper: Child,
+    cleaner: Child,
 }
 
 impl RunFolder {
     /// Makes a folder under `$TMPDIR` that only this user can enter.
     pub fn create() -> io::Result<Self> {
-        let mut sweeper = Command::new(THIS_PROGRAM)
+        let mut cleaner = Command::new(THIS_PROGRAM)
             .arg0("podreeve")
-            .arg(SWEEPER_ARGUMENT)
+            .arg(CLEANER_ARGUMENT)
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()?;
-        let answer = io::read_to_string(sweeper.stdout.take().expect("the stream was piped"))?;
+        let answer = io::read_to_string(cleaner.stdout.take().expect("the stream was piped"))?;
         match serde_json::from_str::<Result<PathBuf, String>>(&answer)? {
-            Ok(path) => Ok(Self { path, sweeper }),
+            Ok(path) => Ok(Self { path, cleaner }),
             Err(reason) => Err(io::Error::other(reason)),
         }
     }
@@ -46,14 +46,14 @@ impl RunFolder {
 
 impl Drop for RunFolder {
     fn drop(&mut self) {
-        // Waiting closes the sweeper's standard input, which is its signal.
-        let _ = self.sweeper.wait();
+        // Waiting closes the cleaner's standard input, which is its signal.
+        let _ = self.cleaner.wait();
     }
 }
 
-/// The sweeper. It makes the folder itself, so there is no moment at which nobody would remove it,
+/// The cleaner's `main`. It makes the folder itself, so there is no moment at which nobody would remove it,
 /// and no argument can make it remove anything else.
-pub fn sweep() -> io::Result<()> {
+pub fn cleaner_main() -> io::Result<()> {
     let made = std::env::temp_dir().canonicalize().and_then(|parent| {
         let private = Permissions::from_mode(0o700);
         Ok(tempfile::Builder::new().prefix("podreeve-").permissions(private).tempdir_in(parent)?.keep())

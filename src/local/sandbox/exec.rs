@@ -1,4 +1,4 @@
-//! The process that starts a shell in a running container, as a runtime does for `kubectl exec`.
+//! The process that enters a running container and starts a shell, as a runtime does for `kubectl exec`.
 
 use std::fs::File;
 use std::io::{
@@ -23,15 +23,15 @@ use super::sys::{
 };
 use super::{ContainerPlan, THIS_PROGRAM};
 
-/// The first argument that makes this program a visitor.
-pub const VISITOR_ARGUMENT: &str = "--internal-visitor";
+/// The first argument that makes this program that process.
+pub const EXEC_ARGUMENT: &str = "--internal-exec";
 
 /// Starts a shell on `terminal`, in the container whose first process is `executor`. Dropping the
 /// result kills the shell.
-pub async fn visit(plan: &ContainerPlan, executor: i32, terminal: OwnedFd) -> io::Result<Child> {
-    let mut visitor = Command::new(THIS_PROGRAM)
+pub async fn start_shell(plan: &ContainerPlan, executor: i32, terminal: OwnedFd) -> io::Result<Child> {
+    let mut process = Command::new(THIS_PROGRAM)
         .arg0("podreeve")
-        .arg(VISITOR_ARGUMENT)
+        .arg(EXEC_ARGUMENT)
         .env_clear()
         .envs(std::env::var_os("TERM").map(|kind| ("TERM", kind)))
         .process_group(0)
@@ -40,9 +40,9 @@ pub async fn visit(plan: &ContainerPlan, executor: i32, terminal: OwnedFd) -> io
         .stdout(terminal.try_clone()?)
         .stderr(terminal)
         .spawn()?;
-    let mut orders = visitor.stdin.take().expect("the stream was piped");
-    orders.write_all(&serde_json::to_vec(&(plan, executor))?).await?;
-    Ok(visitor)
+    let mut stdin = process.stdin.take().expect("the stream was piped");
+    stdin.write_all(&serde_json::to_vec(&(plan, executor))?).await?;
+    Ok(process)
 }
 
 pub fn main() -> ExitCode {
@@ -52,10 +52,10 @@ pub fn main() -> ExitCode {
     })
 }
 
-/// Returns twice, since only a child is in a PID namespace that its parent has entered.
+/// Forks, and so returns in both processes: entering a PID namespace takes effect only for children.
 fn enter() -> io::Result<ExitCode> {
-    let alone = SingleThreaded::check()?;
-    sys::close_inherited(&alone);
+    let single_threaded = SingleThreaded::check()?;
+    sys::close_inherited(&single_threaded);
     let (plan, executor): (ContainerPlan, i32) = serde_json::from_reader(io::stdin().lock())?;
     if plan.confinement.is_some() {
         // All are opened first, since the mount namespace brings another /proc.
@@ -65,7 +65,7 @@ fn enter() -> io::Result<ExitCode> {
             setns(namespace?, CloneFlags::empty())?;
         }
     }
-    if let ForkResult::Parent { child } = alone.fork()? {
+    if let ForkResult::Parent { child } = single_threaded.fork()? {
         waitpid(child, None)?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -79,6 +79,6 @@ fn enter() -> io::Result<ExitCode> {
     // The command may have removed its own working folder.
     unistd::chdir(&plan.working_directory).or_else(|_| unistd::chdir("/"))?;
     umask(Mode::from_bits_truncate(0o022));
-    alone.set_variables(&plan.environment);
+    single_threaded.set_variables(&plan.environment);
     Ok(podreeve_init::main(["inspect".into(), "--shell".into()]))
 }

@@ -18,36 +18,37 @@ use super::sandbox::{
 };
 use crate::terminal::input::{Keyboard, Raw};
 
-pub struct Visits {
+pub struct DebugShells {
     console: Console,
-    has_begun: AtomicBool,
+    has_opened_one: AtomicBool,
 }
 
-impl Visits {
+impl DebugShells {
     pub fn new(console: Console) -> Self {
-        Self { console, has_begun: false.into() }
+        Self { console, has_opened_one: false.into() }
     }
 
     /// Returns when the step may go on. `executor` is the container's first process.
-    pub async fn pay(&self, label: &str, held: Held, plan: &ContainerPlan, executor: i32) {
-        let news = match held.exit_code {
+    pub async fn open(&self, label: &str, held: Held, plan: &ContainerPlan, executor: i32) {
+        let event = match held.exit_code {
             None => format!("{label} is about to start"),
             Some(code) => format!("{label} has ended with exit code {code}"),
         };
         if !io::stdin().is_terminal() {
             return self
                 .console
-                .note(format!("{news}, and is not held, as standard input is not a terminal"));
+                .note(format!("{event}, and is not held, as standard input is not a terminal"));
         }
         let mut keyboard = Keyboard::take().await;
-        // A fan-out may fail a hundred times, and within a shell Ctrl-C does not reach the run.
-        if self.has_begun.swap(true, Ordering::Relaxed) {
-            self.console.prompt(format!("podreeve: {news}. Open a shell in it? [y/N] "));
+        // After the first shell the user is asked each time, because a fan-out may fail a hundred times and
+        // Ctrl-C in a shell does not reach the run.
+        if self.has_opened_one.swap(true, Ordering::Relaxed) {
+            self.console.prompt(format!("podreeve: {event}. Open a shell in it? [y/N] "));
             if !keyboard.line().await.is_some_and(|answer| answer.trim().starts_with(['y', 'Y'])) {
                 return;
             }
         }
-        self.console.note(format!("{news}. This is a shell in it; leave the shell to go on"));
+        self.console.note(format!("{event}. This is a shell in it; leave the shell to go on"));
         self.console.flush().await;
         if let Err(error) = self.relay(&mut keyboard, plan, executor).await {
             self.console.note(format!("cannot open a shell in {label}: {error}"));
@@ -63,7 +64,7 @@ impl Visits {
         fcntl(&terminal.master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let mut keys = pipe::Sender::from_owned_fd_unchecked(terminal.master.try_clone()?)?;
         let mut screen = pipe::Receiver::from_owned_fd_unchecked(terminal.master.try_clone()?)?;
-        let mut shell = sandbox::visit(plan, executor, terminal.slave).await?;
+        let mut shell = sandbox::start_shell(plan, executor, terminal.slave).await?;
 
         let show = async {
             let mut buffer = [0; 4096];
@@ -75,14 +76,14 @@ impl Visits {
             while resize(raw.next_size().await).is_some() {}
             std::future::pending().await
         };
-        let left = async {
+        let shell_exited = async {
             let _ = shell.wait().await;
             // A job that it has left in the background keeps the terminal open.
             tokio::time::sleep(std::time::Duration::from_millis(500)).await;
         };
         tokio::select! {
             () = show => {}
-            () = left => {}
+            () = shell_exited => {}
             () = follow_window => {}
             _ = keyboard.feed(&mut keys) => {}
         }
