@@ -1,4 +1,4 @@
-//! What one pass may cost, counted as it is spent, and the limits by whose name a workflow is refused.
+//! Counts what one pass costs, and names the limit that a workflow has gone past.
 
 use std::cell::Cell;
 use std::io;
@@ -7,10 +7,10 @@ use podreeve_model::status::NODES_SIZE_LIMIT;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Pass;
-
 const MIB: usize = 1 << 20;
 
+/// How deep templates may nest, as in Argo.
+pub const MAX_DEPTH: usize = 100;
 /// More than a status of 1 MiB can hold.
 const MAX_NODES: usize = 50_000;
 /// In the unit of expressions, of which a core does some tens of millions a second.
@@ -18,7 +18,7 @@ const MAX_PASS_STEPS: usize = 100_000_000;
 /// Passes repeat, so a loop that starts one costly item in each would never meet the limit on one.
 const MAX_RUN_STEPS: usize = 200_000_000;
 /// Expressions that take fewer steps cost less than the pod that they are for.
-pub(super) const COSTLY_STEPS: usize = 100_000;
+pub const COSTLY_STEPS: usize = 100_000;
 const MAX_RENDERED: usize = 32 * MIB;
 /// Room for as many plain attempts as a status has room for.
 const MAX_PREPARED: usize = 128 * MIB;
@@ -27,7 +27,7 @@ const BYTES_PER_STEP: usize = 16;
 
 /// A bound that a workflow went past.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Limit {
+pub enum Limit {
     #[error("the workflow has grown past the limit of {MAX_NODES} nodes; split it, or end its recursion")]
     Nodes,
     #[error(
@@ -58,17 +58,20 @@ pub(super) enum Limit {
     RunSteps,
 }
 
-/// Spending never fails. The first limit that is passed is kept, and each loop of the walk looks for it.
+/// Counting a cost never fails. The budget remembers the first limit that was exceeded, and each loop of the
+/// walk checks for that.
 #[derive(Debug, Default)]
-pub(super) struct Budget {
+pub struct Budget {
     steps: Cell<usize>,
     /// The bytes, outside the nodes, that last until the pass ends: items, attempts, object requests and samples.
     prepared: Cell<usize>,
-    /// The bytes rendered for the step at hand.
+    /// The bytes rendered for the current workflow step.
     rendered: Cell<usize>,
-    /// The steps of its expressions.
+    /// The evaluation steps of that workflow step's expressions.
     evaluated: Cell<usize>,
     exceeded: Cell<Option<Limit>>,
+    /// The steps that were counted before [`Self::reset`].
+    earlier_steps: Cell<usize>,
 }
 
 fn add(count: &Cell<usize>, amount: usize) -> usize {
@@ -83,6 +86,19 @@ impl Budget {
 
     pub fn steps(&self) -> usize {
         self.steps.get()
+    }
+
+    /// What the whole pass has cost, also before a reset.
+    pub fn total_steps(&self) -> usize {
+        self.earlier_steps.get() + self.steps()
+    }
+
+    /// Starts again from zero, so that a workflow which has exceeded a limit can still be ended.
+    pub fn reset(&self) {
+        add(&self.earlier_steps, self.steps.take());
+        self.prepared.set(0);
+        self.exceeded.set(None);
+        self.next_step();
     }
 
     pub fn rendered(&self) -> usize {
@@ -122,28 +138,20 @@ impl Budget {
         self.require(Limit::NodesSize, bytes <= NODES_SIZE_LIMIT);
     }
 
-    /// What was rendered for the last step has been dropped by now, or counted where it is kept.
+    /// Adds the current workflow step's expressions to the run's `total`, if they were costly.
+    pub fn add_to_run(&self, total: &mut usize) {
+        let steps = self.evaluated.take();
+        if steps >= COSTLY_STEPS {
+            *total = total.saturating_add(steps);
+            self.require(Limit::RunSteps, *total <= MAX_RUN_STEPS);
+        }
+    }
+
+    /// Moves on to another workflow step. What was rendered for the last one has been dropped by now, or
+    /// is counted where it is kept.
     pub fn next_step(&self) {
         self.rendered.set(0);
         self.evaluated.set(0);
-    }
-}
-
-impl Pass<'_> {
-    /// Whether the walk is to be given up. The walk that then ends the workflow is not.
-    pub(super) fn is_over_budget(&self) -> bool {
-        self.budget.exceeded().is_some() && self.workflow.state.aborted.is_none()
-    }
-
-    /// Adds the expressions of the step at hand to the run's count. It is called for what happens once to
-    /// a node, so the count does not depend on how many passes there have been.
-    pub(super) fn record_evaluation(&mut self) {
-        let steps = self.budget.evaluated.take();
-        if steps >= COSTLY_STEPS {
-            let total = &mut self.workflow.state.evaluation_steps;
-            *total = total.saturating_add(steps);
-            self.budget.require(Limit::RunSteps, *total <= MAX_RUN_STEPS);
-        }
     }
 }
 
@@ -154,7 +162,7 @@ pub fn check_waiting(sizes: impl Iterator<Item = usize>) -> Result<(), String> {
 }
 
 /// Roughly the bytes that `value` takes in memory.
-pub(super) fn size_in_memory(value: &Value) -> usize {
+pub fn size_in_memory(value: &Value) -> usize {
     /// The first node of a `BTreeMap`.
     const MAP: usize = 640;
     let field = |(key, value): (&String, &Value)| size_of::<String>() + key.len() + size_in_memory(value);
@@ -168,7 +176,7 @@ pub(super) fn size_in_memory(value: &Value) -> usize {
 }
 
 /// The length of `value` as JSON, which is not built.
-pub(super) fn size_as_json(value: &impl Serialize) -> usize {
+pub fn size_as_json(value: &impl Serialize) -> usize {
     struct Counter(usize);
     impl io::Write for Counter {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

@@ -1,85 +1,117 @@
-//! `synchronization`: a workflow or a node stores its claim, and goes on once that is granted.
+//! `synchronization`: a workflow or a node stores a lock request, and goes on once the driver has granted it.
 
 use std::collections::BTreeSet;
 
 use podreeve_model::manifest::Synchronization;
 use podreeve_model::status::{
-    Lock, LockRequest, LockWait, NodeType, Outcome, Phase, TIMEOUT, WHOLE_WORKFLOW, Wait, lock_summary,
+    Lock, LockRequest, LockWait, NodeType, Outcome, StatedWait, TIMEOUT, WHOLE_WORKFLOW, Wait, lock_summary,
+    whole_seconds,
 };
 
-use super::call::{BoundCall, Call, Progress};
-use super::variables::Scope;
-use super::{Grant, Pass, WaitOrError, after};
+use crate::workflow::budget::size_as_json;
+use crate::workflow::call::{BoundCall, Call};
+use crate::workflow::error::WaitOrError;
+use crate::workflow::interface::clock::{Clock, after};
+use crate::workflow::interface::world::{Grant, World};
+use crate::workflow::nodes::NodeStore;
+use crate::workflow::pods::wait_for_containers;
+use crate::workflow::templates::Library;
+use crate::workflow::variables::{Renderer, Resolver};
 
-/// The most claims that a workflow has waiting for the same locks. Its other nodes queue behind
-/// those, which keeps a wide fan-out's claims from outgrowing their annotation.
-const WAITING_LIMIT: usize = 32;
+/// The most requests that a workflow has waiting for the same locks. Its other nodes queue behind
+/// those, which keeps a wide fan-out's requests from outgrowing the state annotation.
+const MAX_WAITING_REQUESTS: usize = 32;
 
-impl Pass<'_> {
-    pub(super) fn take_workflow_locks(&mut self) -> Result<(), WaitOrError> {
-        let Some(written) = self.spec.synchronization.clone() else { return Ok(()) };
-        let locks = self.locks(&written, &self.variables(None, WHOLE_WORKFLOW))?;
-        self.claim(WHOLE_WORKFLOW, locks)
+pub struct Locks<'p, 'a> {
+    pub nodes: &'p mut NodeStore<'a>,
+    pub library: &'p Library<'a>,
+    pub world: &'a World<'a>,
+}
+
+/// Whether the node `id` has yet to acquire its template's locks. So has a node that `argo retry` has
+/// reopened, since its locks were released.
+pub fn must_acquire(nodes: &NodeStore, id: &str, call: Call, bound: &BoundCall) -> bool {
+    let is_held = || {
+        nodes.get(id).synchronization_status.is_none()
+            && nodes.workflow.state.claims.get(id).is_some_and(|request| request.held)
+    };
+    call.is_whole()
+        && bound.template.synchronization.as_ref().is_some_and(Synchronization::has_locks)
+        && !is_held()
+}
+
+impl Locks<'_, '_> {
+    pub fn acquire_for_workflow(&mut self) -> Result<(), WaitOrError> {
+        let Some(written) = &self.library.spec.synchronization else { return Ok(()) };
+        let renderer = Renderer::new(Resolver::new(self.nodes, self.library), None, WHOLE_WORKFLOW);
+        self.request(WHOLE_WORKFLOW, self.render(written, &renderer)?)
     }
 
-    pub(super) fn has_locks(&self, id: &str) -> bool {
-        self.node(id).synchronization_status.is_none()
-            && self.workflow.state.claims.get(id).is_some_and(|claim| claim.held)
-    }
-
-    /// Lets a node that waits for its template's locks go on, if it now may. Returns whether it did.
-    pub(super) fn take_locks(
+    /// Returns true once the node has its locks, and false if it has been stopped or has timed out without them.
+    /// `hold` is why the node could not start even with its locks.
+    pub fn acquire_for_node(
         &mut self,
         id: &str,
         call: Call,
         bound: &BoundCall,
+        hold: Option<StatedWait>,
+        clock: &mut Clock,
     ) -> Result<bool, WaitOrError> {
-        let env = call.body_env(bound);
-        let scope = self.variables(Some(&env), call.name);
-        let locks = self.locks(&bound.template.synchronization.clone().unwrap_or_default(), &scope)?;
-        let timeout = scope
+        let (env, node) = (call.body_env(bound), self.nodes.get(id));
+        let renderer = Renderer::new(Resolver::new(self.nodes, self.library), Some(&env), call.name);
+        let locks = self.render(&bound.template.synchronization.clone().unwrap_or_default(), &renderer)?;
+        let timeout = renderer
             .duration("timeout", Some(&bound.template.timeout))?
-            .filter(|_| self.node(id).kind == NodeType::Pod);
-        let timed_out =
-            timeout.is_some_and(|timeout| self.has_come(after(self.node(id).started_at, timeout)));
-        if let Some(verdict) = call
-            .control
-            .stop_reason
-            .map(|stop_reason| stop_reason.verdict())
-            .or(timed_out.then(|| Outcome::timed_out(TIMEOUT)))
-        {
-            self.finish(id, verdict);
+            .filter(|_| node.kind == NodeType::Pod);
+        let timed_out = timeout.is_some_and(|timeout| clock.has_come(after(node.started_at, timeout)));
+        let stopped = call.control.stop_reason.map(|stop_reason| stop_reason.verdict());
+        if let Some(outcome) = stopped.or(timed_out.then(|| Outcome::timed_out(TIMEOUT))) {
+            self.nodes.finish(id, outcome);
             return Ok(false);
         }
-        self.node_mut(id).synchronization_status =
+        self.nodes.get_mut(id).synchronization_status =
             Some(LockWait { waiting: locks.first().map(Lock::to_string).unwrap_or_default() });
-        // It holds no slot while it waits for a lock, and no lock while it waits for a slot. Either
-        // could be what the holder of the other needs.
-        if let Some(Progress::Held(reason)) = self.hindrance(call.frame(), call.control) {
-            if self.workflow.state.claims.contains_key(id) {
-                self.claim(id, locks)?;
-                self.workflow.state.claims.remove(id);
-                self.workflow.state.turns += 1;
+        // A node holds no slot while it waits for a lock, and no lock while it waits for a slot.
+        // Otherwise two nodes could each hold what the other needs.
+        if let Some(reason) = hold {
+            if self.nodes.workflow.state.claims.contains_key(id) {
+                self.request(id, locks)?;
+                self.nodes.workflow.state.claims.remove(id);
+                self.nodes.workflow.state.turns += 1;
             }
             return Err(WaitOrError::Wait(reason));
         }
-        self.claim(id, locks)?;
-        let node = self.node_mut(id);
-        node.synchronization_status = None;
-        node.set_wait(None);
-        node.phase = if node.kind == NodeType::Pod { Phase::Pending } else { Phase::Running };
-        self.counts.count(&self.workflow.status.nodes[id]);
-        self.mark_moved();
+        self.request(id, locks)?;
+        self.nodes.end_lock_wait(id);
         Ok(true)
     }
 
-    fn locks(&self, written: &Synchronization, scope: &Scope) -> Result<BTreeSet<Lock>, WaitOrError> {
-        let wanted = scope.render_all(written).map_err(|snag| snag.within("synchronization"))?;
-        let own = &self.workflow.metadata.namespace;
+    /// Releases the locks of nodes that have ended, and lists the other locks in the status. A node can end before
+    /// its sidecars do, or on a report that its step has forged, so it keeps its locks until its containers have ended.
+    pub fn release_finished(&mut self) {
+        let workflow = &mut *self.nodes.workflow;
+        let (nodes, before) = (&workflow.status.nodes, workflow.state.claims.len());
+        workflow.state.claims.retain(|holder, request| match nodes.get(holder) {
+            Some(node) => {
+                !node.phase.is_finished()
+                    || (request.held && wait_for_containers(self.world, nodes, &node.name).is_some())
+            }
+            None => holder == WHOLE_WORKFLOW,
+        });
+        workflow.status.synchronization =
+            lock_summary(&workflow.metadata.namespace, &workflow.metadata.name, &workflow.state.claims);
+        if workflow.state.claims.len() < before {
+            self.nodes.mark_changed();
+        }
+    }
+
+    fn render(&self, written: &Synchronization, renderer: &Renderer) -> Result<BTreeSet<Lock>, WaitOrError> {
+        let wanted = renderer.render_all(written).map_err(|error| error.within("synchronization"))?;
+        let own = &self.nodes.workflow.metadata.namespace;
         let allowed = |namespace: String| match namespace {
             _ if namespace.is_empty() => Ok(own.clone()),
             _ if self.world.config.allows_lock(own, &namespace) => Ok(namespace),
-            _ => Err(WaitOrError::Fault(format!(
+            _ => Err(WaitOrError::Error(format!(
                 "synchronization: the lock is in namespace {namespace}, which is neither the workflow's own \
                  nor listed under sharedLockNamespaces in the controller's ConfigMap"
             ))),
@@ -100,56 +132,36 @@ impl Pass<'_> {
     }
 
     /// `Ok` once `holder` has the locks.
-    fn claim(&mut self, holder: &str, locks: BTreeSet<Lock>) -> Result<(), WaitOrError> {
+    fn request(&mut self, holder: &str, locks: BTreeSet<Lock>) -> Result<(), WaitOrError> {
         let Some(first) = locks.first() else { return Ok(()) };
         let queued = Wait::LockClaimed { lock: first.to_string() }.into();
-        let (since, priority) = (Some(self.now_in_seconds()), self.spec.priority.unwrap_or(0));
-        let state = &mut self.workflow.state;
-        let turn = state.claims.get(holder).map_or(state.turns, |claim| claim.turn);
+        let (since, priority) =
+            (Some(whole_seconds(self.world.now)), self.library.spec.priority.unwrap_or(0));
+        let state = &mut self.nodes.workflow.state;
+        let turn = state.claims.get(holder).map_or(state.turns, |request| request.turn);
         let grant = self.world.grants.get(&(state.epoch, holder.to_owned(), turn));
         match (state.claims.get_mut(holder), grant) {
-            (Some(claim), _) if claim.held => Ok(()),
-            (Some(claim), Some(Grant::Granted)) => {
-                claim.held = true;
-                self.mark_moved();
+            (Some(request), _) if request.held => Ok(()),
+            (Some(request), Some(Grant::Granted)) => {
+                request.held = true;
+                self.nodes.mark_changed();
                 Ok(())
             }
-            (Some(_), Some(Grant::Refused(reason))) => Err(WaitOrError::Fault(reason.clone())),
+            (Some(_), Some(Grant::Refused(reason))) => Err(WaitOrError::Error(reason.clone())),
             (Some(_), Some(Grant::Waiting(reason))) => Err(WaitOrError::Wait(reason.clone())),
             (Some(_), None) => Err(WaitOrError::Wait(queued)),
             (None, _) => {
-                if state.claims.values().filter(|claim| !claim.held && claim.locks == locks).count()
-                    < WAITING_LIMIT
+                if state.claims.values().filter(|request| !request.held && request.locks == locks).count()
+                    < MAX_WAITING_REQUESTS
                 {
-                    self.budget.prepare(super::budget::size_as_json(&locks));
+                    self.nodes.budget.prepare(size_as_json(&locks));
                     state
                         .claims
                         .insert(holder.to_owned(), LockRequest { locks, priority, since, held: false, turn });
-                    self.plan.urgent = true;
+                    self.nodes.mark_urgent();
                 }
                 Err(WaitOrError::Wait(queued))
             }
-        }
-    }
-
-    /// Gives up the locks of nodes that have ended, whoever ended them, and shows the rest. A node can end
-    /// before its sidecars do, or on a record that its step has forged, so a holder waits for its containers.
-    pub(super) fn release_locks(&mut self) {
-        let is_spent =
-            |(holder, claim): &(&String, &LockRequest)| match self.workflow.status.nodes.get(*holder) {
-                Some(node) => {
-                    node.phase.is_finished() && !(claim.held && self.lingering(&node.name).is_some())
-                }
-                None => *holder != WHOLE_WORKFLOW,
-            };
-        let claims = self.workflow.state.claims.iter();
-        let spent: Vec<_> = claims.filter(is_spent).map(|(holder, _)| holder.clone()).collect();
-        let workflow = &mut *self.workflow;
-        spent.iter().for_each(|holder| drop(workflow.state.claims.remove(holder)));
-        workflow.status.synchronization =
-            lock_summary(&workflow.metadata.namespace, &workflow.metadata.name, &workflow.state.claims);
-        if !spent.is_empty() {
-            self.mark_moved();
         }
     }
 }

@@ -1,52 +1,49 @@
-//! Carrying on from a tree that `argo retry` has pruned, or that `argo resubmit --memoized` has copied.
+//! Continues from a tree that `argo retry` has pruned, or that `argo resubmit --memoized` has copied.
 
-mod collected;
+mod deleted_artifacts;
 
 use std::collections::BTreeSet;
 
-use podreeve_model::status::{Node, NodeType, Phase};
+use jiff::Timestamp;
+use podreeve_model::status::{Node, NodeType, Phase, Workflow};
 
-use self::collected::DeletedArtifacts;
-use super::Pass;
+use self::deleted_artifacts::DeletedArtifacts;
 
-impl Pass<'_> {
-    /// Argo's clients know nothing of collected artifacts, so it is the controller that runs their steps again.
-    pub(super) fn reopen(&mut self) {
-        let collected = DeletedArtifacts::of(self.workflow);
-        self.reopen_unfinished();
-        while let Some(pruning) = collected.pruning(self.workflow) {
-            pruning.apply(self.workflow);
-            self.reopen_unfinished();
-        }
-        self.reindex();
+/// Reopens the nodes that are to run again. Argo's clients do not know which artifacts `artifactGC` has deleted,
+/// so this also reopens the steps that must store them again.
+pub fn reopen(workflow: &mut Workflow, now: Timestamp) {
+    let deleted = DeletedArtifacts::of(workflow);
+    reopen_unfinished(workflow, now);
+    while let Some(pruning) = deleted.pruning(workflow) {
+        pruning.apply(workflow);
+        reopen_unfinished(workflow, now);
     }
+}
 
-    /// Clients decide which pods run again. They leave the other nodes with what those had before,
-    /// and know nothing of a scope that failed with no pod to blame, as when it was stopped.
-    fn reopen_unfinished(&mut self) {
-        let nodes = self.workflow.status.nodes.values();
-        let open: BTreeSet<_> =
-            nodes.filter(|node| self.is_to_reopen(node)).map(|node| node.id.clone()).collect();
-        let (now, status) = (self.now_in_seconds(), &mut self.workflow.status);
-        status.conditions.retain(|condition| condition.kind == "SpecWarning");
-        // One that holds no others is made anew, when the walk comes to it.
-        status
-            .nodes
-            .retain(|id, node| !open.contains(id) || (node.holds_others() && !node.children.is_empty()));
-        let kept: BTreeSet<_> = status.nodes.keys().cloned().collect();
-        for node in status.nodes.values_mut() {
-            node.children.retain(|child| kept.contains(child));
-            if open.contains(&node.id) {
-                (node.phase, node.started_at, node.finished_at) = (Phase::Running, Some(now), None);
-                (node.outputs, node.daemoned, node.pod_ip) = (None, false, String::new());
-                node.set_wait(None);
-            }
+/// A client chooses the pods that run again, and leaves the nodes around them with their old outcome. It also
+/// misses steps or a DAG that failed with no failed pod, as after a stop. This resets all such nodes.
+fn reopen_unfinished(workflow: &mut Workflow, now: Timestamp) {
+    let nodes = workflow.status.nodes.values();
+    let open: BTreeSet<_> =
+        nodes.filter(|node| should_reopen(workflow, node)).map(|node| node.id.clone()).collect();
+    let status = &mut workflow.status;
+    status.conditions.retain(|condition| condition.kind == "SpecWarning");
+    // A node that holds no others is removed, and the walk adds it again.
+    status.nodes.retain(|id, node| !open.contains(id) || (node.holds_others() && !node.children.is_empty()));
+    let kept: BTreeSet<_> = status.nodes.keys().cloned().collect();
+    for node in status.nodes.values_mut() {
+        node.children.retain(|child| kept.contains(child));
+        if open.contains(&node.id) {
+            (node.phase, node.started_at, node.finished_at) = (Phase::Running, Some(now), None);
+            (node.outputs, node.daemoned, node.pod_ip) = (None, false, String::new());
+            node.set_wait(None);
         }
     }
+}
 
-    fn is_to_reopen(&self, node: &Node) -> bool {
-        let derived = node.holds_others() || node.kind == NodeType::Skipped;
-        let unlucky = node.phase.is_failure() || node.phase == Phase::Omitted;
-        !node.phase.is_finished() || (derived && unlucky && !self.workflow.is_outlived(node))
-    }
+fn should_reopen(workflow: &Workflow, node: &Node) -> bool {
+    let has_derived_outcome = node.holds_others() || node.kind == NodeType::Skipped;
+    let failed_or_omitted = node.phase.is_failure() || node.phase == Phase::Omitted;
+    !node.phase.is_finished()
+        || (has_derived_outcome && failed_or_omitted && !workflow.tree().is_superseded(node))
 }

@@ -1,0 +1,113 @@
+//! Renders what a driver needs to start a Pod node's attempt.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use podreeve_model::config::Config;
+use podreeve_model::manifest::{Arguments, Object, Template, WorkflowSpec};
+use podreeve_model::status::names;
+use serde_json::Value;
+
+use super::deadlines::active_deadline;
+use crate::workflow::artifacts::{ArtifactRepository, pod_artifacts};
+use crate::workflow::call::{BoundCall, Call};
+use crate::workflow::daemon::addresses_in;
+use crate::workflow::error::WaitOrError;
+use crate::workflow::interface::plan::Attempt;
+use crate::workflow::variables::{Env, Renderer, Resolver};
+
+const FIXED_SIZE: usize = size_of::<Attempt>() + size_of::<Template>() + size_of::<WorkflowSpec>();
+
+pub fn wants_result(call: Call, template: &Template) -> bool {
+    let read = call.caller.is_some_and(|(frame, step)| !call.flag.hooked && frame.reads_result(step));
+    // A later run may find it in the cache, and want the result.
+    (read || template.memoize.is_some()) && template.daemon != Some(true)
+}
+
+/// The part of a template that is rendered for its pod. The inputs are values already, the Retry node reads
+/// the strategy, and metrics are rendered after the pod has ended.
+pub fn body(template: &Template) -> Template {
+    let mut body =
+        Template { inputs: Arguments::default(), retry_strategy: None, metrics: None, ..template.clone() };
+    if let Some(from) = body.resource.as_mut().and_then(|resource| resource.manifest_from.as_mut()) {
+        let name = from.artifact.get("name").and_then(Value::as_str);
+        let input = template.inputs.artifacts.iter().find(|input| Some(&*input.name) == name);
+        from.artifact.insert("path".into(), input.map(|input| input.path.clone()).into());
+    }
+    body
+}
+
+/// `deadline` is the earliest of the node's deadlines that apply while its command runs.
+pub fn render(
+    id: &str,
+    call: Call,
+    bound: &BoundCall,
+    deadline: Option<Timestamp>,
+    resolver: Resolver,
+    config: &Config,
+) -> Result<Attempt, WaitOrError> {
+    let (nodes, spec, workflow) = (resolver.nodes, &resolver.library.spec, &*resolver.nodes.workflow);
+    let (env, rendered) = (call.body_env(bound), nodes.budget.rendered());
+    let renderer = Renderer::new(resolver, Some(&env), call.name);
+    let mut template = renderer.render_all(&body(&bound.template))?;
+    let repository = ArtifactRepository::new(&workflow.status, spec, config);
+    let artifacts = pod_artifacts(repository, &workflow.metadata.uid, nodes.get(id), &template, &renderer)?;
+
+    // The workflow's settings can read this template's inputs, and the steps before it.
+    let outer = Env::values(&bound.locals, call.env);
+    let outer = Renderer::new(resolver, Some(&outer), call.name);
+    let mut volumes = BTreeMap::new();
+    for volume in spec.volumes.iter().chain(&workflow.status.persistent_volume_claims) {
+        let rendered = outer.render_all(volume).map_err(WaitOrError::into_message);
+        volumes.insert(volume_name(volume, &outer), rendered);
+    }
+    for volume in std::mem::take(&mut template.volumes) {
+        volumes.insert(volume.get("name").and_then(Value::as_str).unwrap_or_default().to_owned(), Ok(volume));
+    }
+
+    let left = [deadline, call.control.deadline].into_iter().flatten().map(|at| at.duration_since(nodes.now));
+    Ok(Attempt {
+        id: workflow.state.attempt(id),
+        node_name: call.name.to_owned(),
+        pod_name: names::pod_name(workflow.name(), nodes.get(id)),
+        workflow: outer.render_all(&pod_settings(spec))?.into(),
+        volumes,
+        artifacts,
+        capture_result: wants_result(call, &template),
+        exit_handler: call.control.exit_handler,
+        avoid_hosts: call.retry.map(|retry| retry.avoid_hosts.clone()).unwrap_or_default(),
+        reachable: addresses_in(&workflow.state.addresses, &(&template, &nodes.get(id).inputs))?,
+        time_limit: left.chain(active_deadline(&bound.template, &renderer)?).min(),
+        template: template.into(),
+        size: FIXED_SIZE + call.name.len() + nodes.budget.rendered() - rendered,
+    })
+}
+
+fn volume_name(volume: &Object, renderer: &Renderer) -> String {
+    let name = volume.get("name").and_then(Value::as_str).unwrap_or_default();
+    renderer.render(name).unwrap_or_else(|_| name.to_owned())
+}
+
+/// The fields of a spec that shape its pods.
+fn pod_settings(spec: &WorkflowSpec) -> WorkflowSpec {
+    WorkflowSpec {
+        pod_metadata: spec.pod_metadata.clone(),
+        pod_spec_patch: spec.pod_spec_patch.clone(),
+        pod_resources: spec.pod_resources.clone(),
+        resource_claims: spec.resource_claims.clone(),
+        pod_priority_class_name: spec.pod_priority_class_name.clone(),
+        service_account_name: spec.service_account_name.clone(),
+        automount_service_account_token: spec.automount_service_account_token,
+        node_selector: spec.node_selector.clone(),
+        affinity: spec.affinity.clone(),
+        tolerations: spec.tolerations.clone(),
+        scheduler_name: spec.scheduler_name.clone(),
+        security_context: spec.security_context.clone(),
+        image_pull_secrets: spec.image_pull_secrets.clone(),
+        host_aliases: spec.host_aliases.clone(),
+        host_network: spec.host_network,
+        dns_policy: spec.dns_policy.clone(),
+        dns_config: spec.dns_config.clone(),
+        ..WorkflowSpec::default()
+    }
+}

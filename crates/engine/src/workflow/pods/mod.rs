@@ -1,0 +1,14 @@
+//! A template that runs in a pod: its node follows what the driver observes of its one attempt.
+
+mod actions;
+mod attempt;
+mod container_set;
+mod deadlines;
+mod ending;
+mod outputs;
+mod running_containers;
+mod sync;
+
+pub use self::actions::PodActions;
+pub use self::running_containers::wait_for_containers;
+pub use self::sync::PodNode;

@@ -1,0 +1,213 @@
+//! Brings a Pod node up to date with its observation, and asks for its pod to be started or stopped.
+
+use podreeve_model::manifest::Outputs;
+use podreeve_model::status::{AttemptId, Cause, Outcome, Phase, StatedWait, Wait};
+
+use super::actions::PodActions;
+use super::deadlines::{PodDeadline, deadlines};
+use super::{attempt, container_set, ending, outputs};
+use crate::workflow::call::{BoundCall, Call};
+use crate::workflow::daemon::set_ip;
+use crate::workflow::error::WaitOrError;
+use crate::workflow::interface::clock::Clock;
+use crate::workflow::interface::world::{Collected, Ending, Observation, State, World};
+use crate::workflow::nodes::NodeStore;
+use crate::workflow::templates::Library;
+use crate::workflow::variables::{Renderer, Resolver};
+
+/// One unfinished Pod node, during one walk.
+pub struct PodNode<'p, 'a> {
+    pub id: &'p str,
+    pub call: Call<'p>,
+    pub bound: &'p BoundCall,
+    pub nodes: &'p mut NodeStore<'a>,
+    pub library: &'p Library<'a>,
+    pub world: &'a World<'a>,
+}
+
+impl PodNode<'_, '_> {
+    pub fn sync(&mut self, clock: &mut Clock, actions: &mut PodActions) -> Result<(), WaitOrError> {
+        let attempt = self.nodes.workflow.state.attempt(self.id);
+        let observation = self.world.attempts.get(&attempt);
+        let deadlines = self.deadlines(&attempt, observation)?;
+        let stop = self.stop_outcome(&deadlines, clock);
+        if let Some(set) = &self.bound.template.container_set {
+            container_set::sync(self.nodes, self.id, set, observation);
+        }
+        let Some(observation) = observation else {
+            return self.launch_or_seek(attempt, &deadlines, stop.is_some(), actions);
+        };
+        if !observation.host.is_empty() {
+            self.nodes.get_mut(self.id).host_node_name.clone_from(&observation.host);
+        }
+        let (phase, reason) = match &observation.state {
+            State::Ended(ending) => return self.end(&attempt, observation, ending, stop),
+            // The pod's status can lag behind what the executor has reported.
+            State::Waiting(_) if self.nodes.get(self.id).phase == Phase::Running => (Phase::Running, None),
+            State::Waiting(reason) => (Phase::Pending, Some(reason.clone())),
+            State::Running { ready } => {
+                if self.is_daemon() && stop.is_none() {
+                    // A daemon has to be ready only once, because its report takes a moment to come again
+                    // after the controller restarts.
+                    let is_up = (*ready || self.nodes.get(self.id).daemoned) && !observation.disrupted;
+                    set_ip(
+                        self.nodes,
+                        self.id,
+                        Some(observation.ip.clone()).filter(|ip| is_up && !ip.is_empty()),
+                    );
+                }
+                (Phase::Running, self.wait_while_running(observation).map(StatedWait::from))
+            }
+        };
+        self.nodes.get_mut(self.id).phase = phase;
+        let stopping = stop.is_some().then_some(Wait::Stopping);
+        let overriding = observation.node_wait.clone().or(stopping).or(observation.held.clone());
+        self.nodes.set_wait(self.id, overriding.map(StatedWait::from).or(reason));
+        if stop.is_some() {
+            actions.stop(attempt);
+        }
+        // The executor waits for its outputs to be stored before it stops the sidecars.
+        if let Some(collected) = &observation.outputs {
+            let stored = self.nodes.get(self.id).outputs.clone();
+            self.store_outputs(collected)?;
+            if self.nodes.get(self.id).outputs != stored {
+                self.nodes.mark_urgent();
+            }
+        }
+        Ok(())
+    }
+
+    fn is_daemon(&self) -> bool {
+        self.bound.template.daemon == Some(true)
+    }
+
+    fn resolver(&self) -> Resolver<'_> {
+        Resolver::new(self.nodes, self.library)
+    }
+
+    fn deadlines(
+        &self,
+        attempt: &AttemptId,
+        observation: Option<&Observation>,
+    ) -> Result<Vec<PodDeadline>, WaitOrError> {
+        let (env, retry_deadline) =
+            (self.call.body_env(self.bound), self.call.retry.and_then(|retry| retry.deadline));
+        let renderer = Renderer::new(self.resolver(), Some(&env), self.call.name);
+        deadlines(
+            self.nodes.get(self.id),
+            attempt,
+            observation,
+            &self.bound.template,
+            retry_deadline,
+            &renderer,
+        )
+    }
+
+    /// If the pod is to be stopped, the outcome that its node then gets.
+    fn stop_outcome(&self, deadlines: &[PodDeadline], clock: &mut Clock) -> Option<Outcome> {
+        match self.call.control.stop_reason {
+            Some(_) if self.is_daemon() => Some(Outcome::SUCCESS),
+            Some(stop_reason) => Some(stop_reason.verdict()),
+            None => {
+                let first = deadlines.iter().min_by_key(|deadline| deadline.at)?;
+                clock.has_come(first.at).then(|| first.outcome.clone())
+            }
+        }
+    }
+
+    /// Handles an attempt of which the driver knows nothing. One that has had a pod never gets another.
+    fn launch_or_seek(
+        &mut self,
+        id: AttemptId,
+        deadlines: &[PodDeadline],
+        is_stopping: bool,
+        actions: &mut PodActions,
+    ) -> Result<(), WaitOrError> {
+        let node = self.nodes.get(self.id);
+        let had_pod = node.has_had_pod();
+        if !had_pod && node.wait.is_none() {
+            self.nodes.set_wait(self.id, Some(Wait::Uncreated.into()));
+        }
+        if is_stopping {
+            actions.stop(id.clone());
+        }
+        if had_pod || is_stopping {
+            actions.seek(id);
+        } else if !actions.is_launching(&id) {
+            let deadline = deadlines.iter().filter(|it| it.applies_while_running).map(|it| it.at).min();
+            let attempt = attempt::render(
+                self.id,
+                self.call,
+                self.bound,
+                deadline,
+                self.resolver(),
+                self.world.config,
+            )?;
+            self.nodes.budget.prepare(attempt.size);
+            self.nodes.record_evaluation();
+            actions.launch(attempt);
+        }
+        Ok(())
+    }
+
+    fn wait_while_running(&self, observation: &Observation) -> Option<Wait> {
+        if observation.outputs.as_ref().is_some_and(|outputs| outputs.storing) {
+            Some(Wait::Storing)
+        } else if self.is_daemon() && !self.nodes.get(self.id).daemoned {
+            Some(Wait::Ready)
+        } else if self.bound.template.resource.as_ref().is_some_and(|it| !it.success_condition.is_empty()) {
+            Some(Wait::SuccessCondition)
+        } else {
+            observation.unheard.then_some(Wait::Unheard)
+        }
+    }
+
+    /// Replaces a pod that has ended, or finishes its node.
+    fn end(
+        &mut self,
+        attempt: &AttemptId,
+        observation: &Observation,
+        ending: &Ending,
+        stop: Option<Outcome>,
+    ) -> Result<(), WaitOrError> {
+        let (id, template) = (self.id, &self.bound.template);
+        if stop.is_none()
+            && let Some(message) =
+                ending::replacement(template, self.nodes.get(id).phase, ending, attempt.replacement)
+        {
+            self.nodes.workflow.state.replaced.insert(id.to_owned(), attempt.replacement + 1);
+            let node = self.nodes.get_mut(id);
+            (node.phase, node.host_node_name) = (Phase::Pending, String::new());
+            self.nodes.set_wait(id, Some(Wait::Replacing.worded(message)));
+            self.nodes.mark_changed();
+            return Ok(());
+        }
+        let missing = match &observation.outputs {
+            None if ending.verdict.cause != Cause::Completed => None,
+            collected => self.store_outputs(collected.as_ref().unwrap_or(&Collected::default()))?,
+        };
+        let outcome = ending::outcome(ending, self.is_daemon(), stop, missing);
+        if let Some(code) =
+            ending.exit_code.filter(|_| !self.is_daemon() || outcome.phase != Phase::Succeeded)
+        {
+            self.nodes.get_mut(id).outputs.get_or_insert_default().exit_code = Some(code.to_string());
+        }
+        if let Some(set) = &template.container_set {
+            container_set::finish(self.nodes, self.call.name, set, &outcome);
+        }
+        self.nodes.finish(id, outcome);
+        Ok(())
+    }
+
+    /// Puts the pod's outputs in its node. Returns why they are incomplete, if they are.
+    fn store_outputs(&mut self, collected: &Collected) -> Result<Option<String>, WaitOrError> {
+        let all =
+            outputs::collect(self.id, self.call, self.bound, collected, self.resolver(), self.world.config)?;
+        for rule in all.outputs.artifacts.iter().filter_map(|artifact| artifact.artifact_gc.as_ref()) {
+            self.nodes.workflow.expect_garbage(rule.strategy);
+        }
+        self.nodes.get_mut(self.id).outputs =
+            Some(all.outputs).filter(|outputs| *outputs != Outputs::default()).map(Box::new);
+        Ok(all.missing)
+    }
+}

@@ -1,0 +1,82 @@
+//! The variables that are visible at one place, as a chain from the innermost source outwards.
+
+use std::collections::BTreeMap;
+
+use podreeve_model::manifest::{Arguments, Artifact};
+use podreeve_template::Variables;
+use serde_json::Value;
+
+use crate::workflow::templates::Frame;
+
+/// Variables whose values are known up front.
+#[derive(Clone, Debug, Default)]
+pub struct Locals(BTreeMap<String, Value>);
+
+impl Locals {
+    pub(super) fn get(&self, name: &str) -> Option<Value> {
+        self.0.get(name).cloned()
+    }
+
+    pub(super) fn names(&self, prefix: &str) -> Vec<String> {
+        self.0.names(prefix)
+    }
+
+    pub fn set(&mut self, name: impl Into<String>, value: impl Into<Value>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub fn set_inputs(&mut self, inputs: Option<&Arguments>) {
+        let parameters = inputs.map_or(&[][..], |inputs| &inputs.parameters);
+        for parameter in parameters {
+            let value = parameter.value.as_deref().unwrap_or_default();
+            self.set(format!("inputs.parameters.{}", parameter.name), value);
+        }
+        self.set("inputs.parameters", podreeve_template::go_json(parameters));
+        self.set_input_artifacts(inputs.map_or(&[], |inputs| &inputs.artifacts));
+    }
+
+    pub fn set_input_artifacts(&mut self, artifacts: &[Artifact]) {
+        for artifact in artifacts {
+            self.set(format!("inputs.artifacts.{}", artifact.name), serde_json::json!(artifact));
+            self.set(format!("inputs.artifacts.{}.path", artifact.name), artifact.path.as_str());
+        }
+    }
+}
+
+/// A chain of sources, the innermost first. The workflow's own variables are behind them all.
+#[derive(Clone, Copy)]
+pub struct Env<'a> {
+    source: Source<'a>,
+    outer: Option<&'a Env<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Source<'a> {
+    Values(&'a Locals),
+    /// `steps.*` or `tasks.*`.
+    Siblings(&'a Frame<'a>),
+    /// Within a step's hooks, the step's name means the node that the hooks belong to. In a loop, that is one item.
+    Hooked {
+        frame: &'a Frame<'a>,
+        step: &'a str,
+        node: &'a str,
+    },
+}
+
+impl<'a> Env<'a> {
+    pub fn values(locals: &'a Locals, outer: Option<&'a Env<'a>>) -> Self {
+        Self { source: Source::Values(locals), outer }
+    }
+
+    pub fn siblings(frame: &'a Frame<'a>, outer: &'a Env<'a>) -> Self {
+        Self { source: Source::Siblings(frame), outer: Some(outer) }
+    }
+
+    pub fn hooked(frame: &'a Frame<'a>, step: &'a str, node: &'a str, outer: &'a Env<'a>) -> Self {
+        Self { source: Source::Hooked { frame, step, node }, outer: Some(outer) }
+    }
+
+    pub(super) fn sources(&'a self) -> impl Iterator<Item = Source<'a>> {
+        std::iter::successors(Some(self), |env| env.outer).map(|env| env.source)
+    }
+}
