@@ -133,3 +133,17 @@ fn a_workflow_too_large_to_store_with_any_status_still_ends() {
         status.message
     );
 }
+
+#[test]
+fn a_loop_keeps_its_items_when_the_label_that_it_reads_is_edited() {
+    for list in ["workflow.labels.list", "workflow['labels'].list"] {
+        let step =
+            json!({"name": "s", "template": "pod", "withParam": format!("{{{{= split({list}, '-') }}}}")});
+        let mut run = Run::new(json!({"parallelism": 1, "steps": [[step]]}), &[]);
+        run.workflow.metadata.labels.insert("list".into(), "a-b-c".into());
+        run.pass(&|| false);
+        run.workflow.metadata.labels.insert("list".into(), "a".into());
+        run.cache = Default::default();
+        assert_eq!(run.ends(Phase::Succeeded).pods, 3, "{list}");
+    }
+}
