@@ -18,9 +18,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use podreeve_model::manifest::{CheckOptions, Documents};
-use podreeve_template::{
-    Depends, Error, {self},
-};
+use podreeve_template::{self, Depends, Error};
 
 const DEFAULT_CASES: usize = 2000;
 const MAX_INPUT: usize = 4096;

@@ -17,13 +17,9 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::controller::{
-    Leader, {self},
-};
+use crate::controller::{self, Leader};
 use crate::harness::{Harness, Namespace, items, text, until, workflow};
-use crate::node::{
-    Pods, {self},
-};
+use crate::node::{self, Pods};
 
 const COUNT: usize = 5000;
 const TOKENS: Kind = Kind { group: "", version: "v1", plural: "serviceaccounts/default/token" };

@@ -12,9 +12,7 @@ use tokio::sync::oneshot;
 
 use crate::controller::Leader;
 use crate::harness::{Harness, Namespace, in_time, name_of, seconds, text, workflow};
-use crate::node::{
-    Pods, {self},
-};
+use crate::node::{self, Pods};
 
 const SUBMITTERS: usize = 32;
 /// A workflow's first status, its pod, its last status, and the pod's release.

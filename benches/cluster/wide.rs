@@ -10,9 +10,7 @@ use serde_json::{Value, json};
 
 use crate::controller::Leader;
 use crate::harness::{Harness, Namespace, in_time, items, median, quiet, seconds, text, workflow};
-use crate::node::{
-    Pods, {self},
-};
+use crate::node::{self, Pods};
 
 pub async fn growth(harness: &Harness) {
     let (few, many) = (fan_out(harness, 1000).await, fan_out(harness, 10_000).await);

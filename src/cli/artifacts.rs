@@ -1,14 +1,12 @@
 //! `podreeve artifacts`: what Podreeve's own containers run in a pod that has artifacts.
 
 use std::fs::File;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use podreeve_engine::pod::OWN_EXECUTOR_PATH;
-use podreeve_engine::pod::job::Receipt;
+use podreeve_engine::pod::transfer::Receipt;
 
 use crate::helper::artifacts::ArtifactTransfer;
 

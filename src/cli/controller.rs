@@ -1,9 +1,7 @@
 //! `podreeve controller`: the process around the controller, with its logs, its client and its signals.
 
 use std::error::Error;
-use std::io::{
-    IsTerminal, {self},
-};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use podreeve_engine::workflow;

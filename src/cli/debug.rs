@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use jiff::SignedDuration;
-use podreeve_model::status::{Node, Rule, When, Workflow, short_name};
+use podreeve_model::status::{HoldRule, HoldWhen, Node, Workflow, short_name};
 use podreeve_model::text::printable;
 
 use super::command::CommandResult;
@@ -76,9 +76,12 @@ impl Arguments {
         self.step.as_deref().unwrap_or_default()
     }
 
-    fn cases(&self) -> Vec<When> {
-        let asked =
-            [(self.before, When::Before), (self.after, When::After), (self.on_failure, When::OnFailure)];
+    fn cases(&self) -> Vec<HoldWhen> {
+        let asked = [
+            (self.before, HoldWhen::Before),
+            (self.after, HoldWhen::After),
+            (self.on_failure, HoldWhen::OnFailure),
+        ];
         asked.into_iter().filter_map(|(is_asked, when)| is_asked.then_some(when)).collect()
     }
 
@@ -128,10 +131,10 @@ impl Arguments {
     }
 }
 
-fn subject(rule: &Rule) -> String {
+fn subject(rule: &HoldRule) -> String {
     if rule.step.is_empty() { "each step".into() } else { printable(&rule.step) }
 }
 
-fn describe(rule: &Rule) -> String {
+fn describe(rule: &HoldRule) -> String {
     format!("holding {} {}, until {}\n", subject(rule), rule.when, rule.until)
 }

@@ -8,9 +8,7 @@ use podreeve_model::text::printable;
 
 use crate::service::get::{self, RequestedState};
 use crate::terminal::table;
-use crate::terminal::tree::{
-    Row, {self},
-};
+use crate::terminal::tree::{self, Row};
 
 /// In characters. `-o yaml` has the whole.
 const MAX_VALUE_LENGTH: usize = 200;

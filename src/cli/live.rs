@@ -1,9 +1,7 @@
 //! Redraws running workflows in place on a terminal.
 
 use std::collections::BTreeMap;
-use std::io::{
-    IsTerminal, {self},
-};
+use std::io::{self, IsTerminal};
 
 use anstream::{AutoStream, ColorChoice};
 use console::Term;
@@ -12,9 +10,7 @@ use podreeve_model::status::{Phase, Workflow};
 use podreeve_model::text::printable;
 
 use super::{describe, output};
-use crate::terminal::tree::{
-    Row, {self},
-};
+use crate::terminal::tree::{self, Row};
 
 const BAR_WIDTH: usize = 20;
 

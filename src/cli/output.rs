@@ -3,9 +3,7 @@
 //! A reader that has seen enough, such as `head`, is no error, and changes no exit status.
 
 use std::fmt::Display;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use podreeve_model::manifest::Diagnostic;

@@ -9,14 +9,14 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use crate::service::Cluster;
 use crate::service::exec::{self, ExecError};
-use crate::terminal::input::{Keyboard, Raw};
+use crate::terminal::input::{Keyboard, RawMode};
 
 /// Returns the shell's exit status.
 pub async fn attach(cluster: &Cluster, pod: &Pod, container: &str) -> Result<u8, ExecError> {
     let is_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
     let mut shell = exec::shell(cluster, pod, container, is_terminal).await?;
     let (stdin, window) = (shell.stdin(), shell.terminal_size());
-    let mut raw = is_terminal.then(|| Raw::enter(false).ok()).flatten();
+    let mut raw = is_terminal.then(|| RawMode::enter(false).ok()).flatten();
 
     let send_keys = async {
         let mut stdin = stdin?;

@@ -88,7 +88,7 @@ async fn reconcile(api: &Api, instance_id: &str, key: Key) -> (Key, Option<Times
         Ok(wake) => (key, wake, None),
         Err(failure) => {
             tracing::warn!(namespace = key.0, name = key.1, %failure, "cannot serve a CronWorkflow yet");
-            (key, Some(Timestamp::now() + RETRY_AFTER), Some(failure.trouble().reason()))
+            (key, Some(Timestamp::now() + RETRY_AFTER), Some(failure.problem().reason()))
         }
     }
 }
@@ -130,7 +130,7 @@ async fn apply_actions(
             Timestamp::now(),
             &local,
         ) {
-            CronAction::Rest(wake) => return denied.map_or(Ok(wake), Err),
+            CronAction::Wait(wake) => return denied.map_or(Ok(wake), Err),
             CronAction::Save(patch) => crons.merge(name, &patch).await.inspect(|_| done.refusal = None),
             CronAction::Delete(run) => {
                 workflows.delete(&run, &json!({"propagationPolicy": "Background"})).await

@@ -1,8 +1,6 @@
 //! Asks the person at the terminal whether to resume what is suspended, as `argo resume` would.
 
-use std::io::{
-    IsTerminal, {self},
-};
+use std::io::{self, IsTerminal};
 
 use jiff::Timestamp;
 use podreeve_engine::workflow;

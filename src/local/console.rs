@@ -1,9 +1,7 @@
 //! Writes the steps' output, a line at a time behind each step's name, and the run's own notes.
 
 use std::collections::BTreeSet;
-use std::io::{
-    IsTerminal, Write, {self},
-};
+use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 

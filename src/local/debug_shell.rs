@@ -1,8 +1,6 @@
 //! Gives the person at the terminal a shell in a step that is held.
 
-use std::io::{
-    IsTerminal, {self},
-};
+use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -13,10 +11,8 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
 use super::console::Console;
-use super::sandbox::{
-    ContainerPlan, {self},
-};
-use crate::terminal::input::{Keyboard, Raw};
+use super::sandbox::{self, ContainerPlan};
+use crate::terminal::input::{Keyboard, RawMode};
 
 pub struct DebugShells {
     console: Console,
@@ -57,7 +53,7 @@ impl DebugShells {
 
     /// The shell gets a terminal of its own, so nothing in the step can type into the user's.
     async fn relay(&self, keyboard: &mut Keyboard, plan: &ContainerPlan, executor: i32) -> io::Result<()> {
-        let mut raw = Raw::enter(true)?;
+        let mut raw = RawMode::enter(true)?;
         let terminal = openpty(None, None)?;
         let resize = |size: Option<_>| size.map(|size| tcsetwinsize(&terminal.master, size));
         resize(raw.size());

@@ -7,18 +7,14 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-use podreeve_engine::workflow::{
-    Plan, {self},
-};
+use podreeve_engine::workflow::{self, Plan};
 use podreeve_model::config::Config;
 use podreeve_model::manifest::Shutdown;
 use podreeve_model::status::Workflow;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::approval::{
-    Approver, Reply, Suspended, {self},
-};
+use super::approval::{self, Approver, Reply, Suspended};
 use super::interrupts::Interrupts;
 use super::kubelet::Machine;
 use super::namespace::Namespace;

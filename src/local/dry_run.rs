@@ -6,9 +6,7 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use jiff::Timestamp;
-use podreeve_engine::pod::{
-    BuildError, Delivery, PodEnvironment, {self},
-};
+use podreeve_engine::pod::{self, BuildError, Delivery, PodEnvironment};
 use podreeve_engine::workflow::{Attempt, Collected, Ending, Observation, State};
 use podreeve_model::config::{Config, Image};
 use podreeve_model::manifest::{Parameter, Repository};
@@ -16,9 +14,7 @@ use podreeve_model::status::{Cause, Outcome, Workflow, short_name};
 use podreeve_protocol::{Captured, Channel};
 use serde_json::{Value, json};
 
-use super::approval::{
-    Suspended, {self},
-};
+use super::approval::{self, Suspended};
 use super::namespace::Namespace;
 
 /// Outputs are not real here, so a recursion that depends on one might otherwise never end.
@@ -131,7 +127,7 @@ fn success(attempt: &Attempt, step: &str) -> Observation {
             .collect(),
         ..Collected::default()
     };
-    let state = State::Ended(Ending { verdict: Outcome::SUCCESS, exit_code: Some(0), ran: true });
+    let state = State::Ended(Ending { outcome: Outcome::SUCCESS, exit_code: Some(0), ran: true });
     Observation { state, outputs: Some(outputs), ..Observation::default() }
 }
 

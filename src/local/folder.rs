@@ -1,8 +1,6 @@
 //! Finds, names and removes the folders that Podreeve keeps on this machine.
 
-use std::fs::{
-    Permissions, {self},
-};
+use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

@@ -1,8 +1,6 @@
 //! Receives SIGINT and SIGTERM on their own thread, so that neither a long pass nor a stalled reader delays them.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use kube::config::Kubeconfig;
 use podreeve_model::config::Config;
-use podreeve_model::manifest::{
-    Hook, Kind, Template, TemplateRef, WorkflowSpec, {self},
-};
+use podreeve_model::manifest::{self, Hook, Kind, Template, TemplateRef, WorkflowSpec};
 use podreeve_model::status::Workflow;
 use serde::Deserialize;
 use serde_json::Value;

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use podreeve_engine::locks::Locks;
-use podreeve_engine::workflow::{
-    ObjectRequest, Observation, Plan, Verb, World, {self},
-};
+use podreeve_engine::workflow::{self, ObjectRequest, Observation, Plan, Verb, World};
 use podreeve_model::config::Config;
 use podreeve_model::status::{AttemptId, Workflow};
 

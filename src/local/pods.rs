@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use podreeve_engine::pod::{
-    BuildError, Delivery, Pod, PodEnvironment, {self},
-};
+use podreeve_engine::pod::{self, BuildError, Delivery, Pod, PodEnvironment};
 use podreeve_engine::workflow::{Attempt, Observation, Plan};
 use podreeve_model::config::Config;
 use podreeve_model::status::{AttemptId, Cause, Outcome, Wait, Workflow, short_name};
@@ -16,9 +14,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
 use super::capacity::{Capacity, Shortage};
-use super::kubelet::{
-    DesiredState, Event, Machine, PodChange, PodWorker, Reporter, {self},
-};
+use super::kubelet::{self, DesiredState, Event, Machine, PodChange, PodWorker, Reporter};
 use super::pulls::Pulls;
 use super::status::PodState;
 
@@ -222,7 +218,7 @@ fn queued(
     }
     let pod = Pod::deserialize(&manifest)
         .map_err(|error| Obstacle::Fault(format!("the pod is not valid: {error}")))?;
-    if let Some(container) = pod.stamp().unwrap_or_default().kubelet_probed.first() {
+    if let Some(container) = pod.attempt_info().unwrap_or_default().kubelet_probed.first() {
         return Err(Obstacle::Fault(format!(
             "the readinessProbe of {container} cannot be used in a local run: it needs gRPC, a host's name or `$(VAR)`"
         )));

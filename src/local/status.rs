@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use podreeve_engine::pod::{
-    ContainerState, ContainerStatus, Pod, Reports, Running, Terminated, {self},
-};
+use podreeve_engine::pod::{self, ContainerState, ContainerStatus, Pod, Reports, Running, Terminated};
 use podreeve_engine::workflow::{Observation, State};
 use podreeve_model::status::{Cause, Outcome};
 use serde_json::{Value, json};
@@ -121,9 +119,9 @@ impl PodState {
         // A pod's status cannot show that the pod was refused, or was stopped before any container started.
         if let State::Ended(ending) = &mut observation.state {
             if let Some(refusal) = &self.refusal {
-                (ending.verdict, ending.exit_code) = (Outcome::error(refusal), None);
+                (ending.outcome, ending.exit_code) = (Outcome::error(refusal), None);
             } else if self.stopping && self.pod.status.container_statuses.is_empty() {
-                ending.verdict = Cause::Stopped.into();
+                ending.outcome = Cause::Stopped.into();
             }
         }
         observation

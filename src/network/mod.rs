@@ -1,5 +1,6 @@
 //! What every HTTP client here shares, whether it talks to Kubernetes, a registry or an object store.
 
+pub mod cloud_client;
 pub mod errors;
 pub mod form;
 pub mod mirrors;

@@ -59,7 +59,7 @@ fn in_namespace(namespace: &str) -> String {
 
 impl Error {
     /// Whether the same request may succeed in a while.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable { .. } | Self::Busy(_))
     }
 

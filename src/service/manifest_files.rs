@@ -5,14 +5,14 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use podreeve_model::manifest::{Diagnostic, Documents, FILE_SIZE_LIMIT, Source, Unreadable};
+use podreeve_model::manifest::{Diagnostic, Documents, FILE_SIZE_LIMIT, SourceFile, Unreadable};
 
 /// Reads each file once: those named, those in folders at any depth, and standard input for `-`.
 pub fn read(paths: &[PathBuf]) -> (Documents, Vec<Diagnostic>) {
     Documents::from_sources(read_sources(paths))
 }
 
-fn read_sources(paths: &[PathBuf]) -> Vec<Result<Source, Unreadable>> {
+fn read_sources(paths: &[PathBuf]) -> Vec<Result<SourceFile, Unreadable>> {
     let mut sources = Vec::new();
     let mut seen = HashSet::new();
     let mut pending: Vec<_> = paths.iter().rev().cloned().collect();
@@ -37,9 +37,9 @@ fn read_sources(paths: &[PathBuf]) -> Vec<Result<Source, Unreadable>> {
             File::open(&path).and_then(read_bounded)
         };
         sources.push(match bytes {
-            Ok(bytes) => Source::decode(&name, &bytes),
+            Ok(bytes) => SourceFile::decode(&name, &bytes),
             Err(error) => Err(Unreadable {
-                source: Source::new(&name, ""),
+                source: SourceFile::new(&name, ""),
                 message: format!("cannot read the file: {error}"),
             }),
         });

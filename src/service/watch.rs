@@ -130,7 +130,7 @@ impl Watch {
         let began = self.outage.filter(|(_, latest)| now - *latest < OUTAGE_GAP).map(|(began, _)| began);
         self.outage = Some((began.unwrap_or(now), now));
         match began {
-            None if error.may_pass() => Ok(Some(error)),
+            None if error.is_transient() => Ok(Some(error)),
             // An API server that is starting may refuse even those who have the right.
             Some(began) if now - began < MAX_OUTAGE => Ok(None),
             _ => Err(error),

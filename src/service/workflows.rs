@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use podreeve_engine::edit;
 use podreeve_engine::pod::Pod;
 use podreeve_model::manifest::Metadata;
@@ -14,7 +15,8 @@ use crate::kubernetes::kinds::{PODS, WORKFLOWS};
 /// `creationTimestamp` has whole seconds, so this annotation orders the workflows of one second.
 pub(super) const SUBMITTED_AT: &str = "podreeve.dev/submitted-at";
 /// A busy workflow is written several times a second, and any of those writes can beat ours.
-const MAX_EDIT_TRIES: u32 = 30;
+const EDIT_BACKOFF: ConstantBuilder =
+    ConstantBuilder::new().with_delay(Duration::from_millis(65)).with_jitter().with_max_times(29);
 
 impl Cluster {
     /// `name` may be [`LATEST`], or have `workflow/` before it, as kubectl's `-o name` writes it.
@@ -67,20 +69,17 @@ impl Cluster {
         edit: impl Fn(&mut Workflow) -> Result<T, edit::Refusal>,
     ) -> Result<(Workflow, T), Error> {
         let Metadata { name, namespace, uid, .. } = workflow.metadata.clone();
-        let (cluster, mut tries) = (self.within(&namespace), 1..MAX_EDIT_TRIES);
-        loop {
+        let cluster = self.within(&namespace);
+        let attempt = async || {
             let mut workflow = cluster.workflow(&name).await?;
             if workflow.metadata.uid != uid {
                 return Err(edit::Refusal::Deleted.into());
             }
             let result = edit(&mut workflow)?;
-            match cluster.replace(WORKFLOWS, &name, edit::stored_form(&workflow)?).await {
-                Err(Error::Conflict(_)) if tries.next().is_some() => {
-                    tokio::time::sleep(Duration::from_millis(fastrand::u64(..200))).await
-                }
-                stored => return Ok((salvage(stored?)?, result)),
-            }
-        }
+            let stored = cluster.replace(WORKFLOWS, &name, edit::stored_form(&workflow)?).await?;
+            Ok((salvage(stored)?, result))
+        };
+        attempt.retry(EDIT_BACKOFF).when(|error| matches!(error, Error::Conflict(_))).await
     }
 
     /// The pod that a node has now, if any.

@@ -1,13 +1,9 @@
 //! The user's terminal, for questions and for shells in steps.
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 use std::sync::LazyLock;
 
-use rustix::termios::{
-    OptionalActions, Termios, Winsize, {self},
-};
+use rustix::termios::{self, OptionalActions, Termios, Winsize};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{Mutex, MutexGuard, mpsc};
@@ -58,12 +54,12 @@ impl Keyboard {
 }
 
 /// While this lives, keys such as Ctrl-C are plain bytes, for another terminal to act on.
-pub struct Raw {
+pub struct RawMode {
     before: Termios,
     resized: Signal,
 }
 
-impl Raw {
+impl RawMode {
     /// With `is_shared`, others go on writing plain lines meanwhile. It fails if there is no terminal.
     pub fn enter(is_shared: bool) -> io::Result<Self> {
         let (before, resized) = (termios::tcgetattr(io::stdin())?, signal(SignalKind::window_change())?);
@@ -87,7 +83,7 @@ impl Raw {
     }
 }
 
-impl Drop for Raw {
+impl Drop for RawMode {
     fn drop(&mut self) {
         let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.before);
     }

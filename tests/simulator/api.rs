@@ -156,7 +156,7 @@ impl World {
             return Ok(stored);
         }
         // A shorter grace period counts from the first request.
-        let from = stored.metadata.deletion_timestamp.unwrap_or(self.stamp());
+        let from = stored.metadata.deletion_timestamp.unwrap_or(self.now_in_seconds());
         let mut pod = Pod::clone(&stored);
         pod.metadata.deletion_timestamp =
             Some(from + SignedDuration::from_secs(grace - earlier.unwrap_or(0)));

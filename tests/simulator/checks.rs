@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use podreeve_engine::pod::{FINALIZER, MAIN, Pod, WATCH_LABEL};
 use podreeve_engine::reconciler::RequestKind;
 use podreeve_model::manifest::Shutdown;
-use podreeve_model::status::{AttemptId, When, names};
+use podreeve_model::status::{AttemptId, HoldWhen, names};
 use serde_json::Value;
 
 use crate::kubelet::{Sandbox, index_of};
@@ -144,8 +144,8 @@ impl World {
         let is_first =
             container != MAIN || self.history.started.insert((attempt.node.clone(), attempt.epoch));
         let is_held = self.weather.holding.is_some_and(|Holding { when, until, lifted_at }| match when {
-            Some(When::Before) => self.clock < until.min(lifted_at),
-            Some(When::After | When::OnFailure) => false,
+            Some(HoldWhen::Before) => self.clock < until.min(lifted_at),
+            Some(HoldWhen::After | HoldWhen::OnFailure) => false,
             None => self.clock < lifted_at,
         });
         self.require(container != MAIN || !is_held, Promise::AHeldStepDoesNotStart, || name.clone());

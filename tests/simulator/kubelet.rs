@@ -79,7 +79,7 @@ impl World {
         let all = pod.spec.init_containers.iter().chain(&pod.spec.containers);
         self.cluster.sandboxes.push(Sandbox {
             uid: pod.metadata.uid.clone(),
-            attempt: pod.attempt(&pod.stamp().expect("the pod is the controller's")),
+            attempt: pod.attempt(&pod.attempt_info().expect("the pod is the controller's")),
             node_name: pod.metadata.annotations[names::NODE_NAME].clone(),
             containers: all
                 .map(|it| Container::new(&it.name, written.next().unwrap_or(&Value::Null)))
@@ -231,7 +231,7 @@ impl World {
                 ("Failed".into(), vec![], vec![]);
         }
         (status.reason, status.pod_ip) = (sandbox.reason.into(), format!("10.1.0.{at}"));
-        status.start_time.get_or_insert(self.stamp());
+        status.start_time.get_or_insert(self.now_in_seconds());
         if pod != *stored {
             let pod = self.put_pod(pod);
             self.note("kubelet", || {
@@ -275,7 +275,8 @@ impl World {
         let mut health = NodeHealth::default();
         for host in 0..NODES {
             let status = if unready == Some(host) { "Unknown" } else { "True" };
-            let ready = json!({"type": "Ready", "status": status, "lastTransitionTime": self.stamp()});
+            let ready =
+                json!({"type": "Ready", "status": status, "lastTransitionTime": self.now_in_seconds()});
             health.see(&json!({"metadata": {"name": format!("n{host}")}, "status": {"conditions": [ready]}}));
         }
         health.review(self.now());

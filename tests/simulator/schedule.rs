@@ -7,9 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::dice::{Dice, Rolls};
 use crate::weather::Weather;
-use crate::workflows::{
-    Sample, {self},
-};
+use crate::workflows::{self, Sample};
 use crate::world::World;
 
 #[derive(Serialize, Deserialize)]

@@ -62,11 +62,11 @@ fn locks() -> [(Lock, usize); 3] {
 
 impl World {
     /// From time to time the rival claims every lock, and holds them for a while once it has them.
-    pub fn plan_rival(&mut self) {
+    pub fn plan_competitor(&mut self) {
         for _ in 0..3 * usize::from(self.sample.spec.to_string().contains("synchronization")) {
             self.after(0..20_000, |world| {
-                let (locks, since) = (locks().map(|(lock, _)| lock).into(), Some(world.stamp()));
-                world.rival.claims.entry(String::new()).or_insert(LockRequest {
+                let (locks, since) = (locks().map(|(lock, _)| lock).into(), Some(world.now_in_seconds()));
+                world.competitor.lock_requests.entry(String::new()).or_insert(LockRequest {
                     locks,
                     since,
                     ..LockRequest::default()
@@ -93,7 +93,9 @@ impl World {
     fn review_locks(&mut self) {
         let now = self.now();
         let Some(leader) = &mut self.controller.leader else { return };
-        if self.rival.claims.is_empty() && !self.sample.spec.to_string().contains("synchronization") {
+        if self.competitor.lock_requests.is_empty()
+            && !self.sample.spec.to_string().contains("synchronization")
+        {
             return;
         }
         if now < leader.doubt_until {
@@ -101,7 +103,7 @@ impl World {
             return self.at(time, self.in_this_term(Self::review_locks));
         }
         let table = &mut leader.locks.table;
-        table.see(RIVAL, &self.rival);
+        table.see(RIVAL, &self.competitor);
         for semaphore in table.wanted_semaphores() {
             table.resize(&semaphore, Ok(&json!({"data": {"size": SEMAPHORE_SIZE.to_string()}})));
         }
@@ -109,7 +111,7 @@ impl World {
         let (ours, granted) =
             (table.grants(UID), table.grants(RIVAL).values().any(|grant| *grant == Grant::Granted));
         self.tell(Event::Grants(ours));
-        if let Some(claim) = self.rival.claims.values_mut().find(|claim| granted && !claim.held) {
+        if let Some(claim) = self.competitor.lock_requests.values_mut().find(|claim| granted && !claim.held) {
             claim.held = true;
             self.note("rival", || "holds the locks".into());
             self.count("locks held by a rival");
@@ -117,7 +119,7 @@ impl World {
                 self.check_locks(&workflow);
             }
             self.after(1..6000, |world| {
-                world.rival.claims.clear();
+                world.competitor.lock_requests.clear();
                 world.review_locks();
             });
         }
@@ -128,7 +130,12 @@ impl World {
         let own = Some(StateAnnotation::of(workflow))
             .filter(|_| !self.api.is_workflow_deleted())
             .unwrap_or_default();
-        let held = || own.claims.values().chain(self.rival.claims.values()).filter(|claim| claim.held);
+        let held = || {
+            own.lock_requests
+                .values()
+                .chain(self.competitor.lock_requests.values())
+                .filter(|claim| claim.held)
+        };
         let holders = |lock: &Lock| held().filter(|claim| claim.locks.contains(lock)).count();
         if let Some((lock, most)) = locks().iter().find(|(lock, most)| holders(lock) > *most) {
             self.breach(Promise::NoLockIsOverdrawn, format!("{lock} has more holders than {most}"));
@@ -153,7 +160,7 @@ impl World {
         let stored =
             self.leader().reconciler.as_ref().and_then(|reconciler| reconciler.workflow()?.to_json().ok());
         let workflow = stored.unwrap_or_default();
-        let claims = StateAnnotation::of(&workflow).claims;
+        let claims = StateAnnotation::of(&workflow).lock_requests;
         let holds = |holder: &str| claims.get(holder).is_some_and(|claim| claim.held);
         let is_locked = |node: &Value| {
             let mut templates = workflow["spec"]["templates"].as_array().into_iter().flatten();

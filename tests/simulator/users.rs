@@ -15,8 +15,7 @@ pub const UID: &str = "workflow-0";
 
 impl World {
     pub fn submit(&mut self) {
-        let mut metadata =
-            json!({"namespace": NAMESPACE, "name": NAME, "uid": UID, "creationTimestamp": self.stamp()});
+        let mut metadata = json!({"namespace": NAMESPACE, "name": NAME, "uid": UID, "creationTimestamp": self.now_in_seconds()});
         if let Some(Holding { when, until, lifted_at }) = self.weather.holding {
             let until = self.now() + SignedDuration::from_millis(until as i64);
             metadata["annotations"] =
@@ -66,12 +65,12 @@ impl World {
             (Upset::DeleteWorkflow, _)
                 if self.api.workflow.as_ref().is_some_and(|it| !it["metadata"]["finalizers"].is_null()) =>
             {
-                self.edit(json!({"metadata": {"deletionTimestamp": self.stamp()}}));
+                self.edit(json!({"metadata": {"deletionTimestamp": self.now_in_seconds()}}));
             }
             (Upset::DeleteWorkflow, _) => {
                 match self.dice.percent(70) {
                     true => self.put_workflow(None),
-                    false => self.edit(json!({"metadata": {"deletionTimestamp": self.stamp()}})),
+                    false => self.edit(json!({"metadata": {"deletionTimestamp": self.now_in_seconds()}})),
                 }
                 self.collect_garbage();
             }
@@ -111,7 +110,7 @@ impl World {
             .is_some_and(|workflow| workflow["status"]["nodes"][id]["phase"] == "Running")
         {
             self.note("user", || format!("resumes {id}"));
-            self.edit(json!({"status": {"nodes": {id: {"phase": "Succeeded", "finishedAt": self.stamp()}}}}));
+            self.edit(json!({"status": {"nodes": {id: {"phase": "Succeeded", "finishedAt": self.now_in_seconds()}}}}));
         }
     }
 
@@ -149,7 +148,8 @@ impl World {
                 }
             }
         }
-        let status = json!({"phase": "", "message": null, "startedAt": self.stamp(), "finishedAt": null});
+        let status =
+            json!({"phase": "", "message": null, "startedAt": self.now_in_seconds(), "finishedAt": null});
         let metadata = json!({"labels": {names::COMPLETED: null}});
         json_patch::merge(
             &mut workflow,

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use podreeve_model::status::When;
+use podreeve_model::status::HoldWhen;
 use serde::{Deserialize, Serialize};
 
 use crate::dice::Dice;
@@ -47,7 +47,7 @@ pub struct Outage {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Holding {
     /// `None` if the annotation cannot be read.
-    pub when: Option<When>,
+    pub when: Option<HoldWhen>,
     pub until: u64,
     pub lifted_at: u64,
 }
@@ -127,7 +127,12 @@ impl Weather {
             weather.quota = dice.percent(15).then(|| dice.index(0..3));
         }
         weather.holding = dice.percent(10).then(|| Holding {
-            when: dice.pick(&[Some(When::Before), Some(When::After), Some(When::OnFailure), None]),
+            when: dice.pick(&[
+                Some(HoldWhen::Before),
+                Some(HoldWhen::After),
+                Some(HoldWhen::OnFailure),
+                None,
+            ]),
             until: dice.within(1000..40_000),
             lifted_at: dice.within(1000..40_000),
         });

@@ -39,7 +39,7 @@ pub struct World {
     pub store: Store,
     pub history: History,
     /// What another workflow has stored of its locks.
-    pub rival: StateAnnotation,
+    pub competitor: StateAnnotation,
     /// The first promise that was broken, which ends the run.
     pub broken: Option<(Promise, String)>,
     /// How often things of note have happened, which shows that a range of seeds has met them.
@@ -61,7 +61,7 @@ impl World {
             controller: Controller::default(),
             store: Store::default(),
             history: History::default(),
-            rival: StateAnnotation::default(),
+            competitor: StateAnnotation::default(),
             broken: None,
             tally: BTreeMap::new(),
             trace: traced.then(|| format!("{weather:?}\n{}\n", sample.spec)),
@@ -80,7 +80,7 @@ impl World {
     fn run_agenda(&mut self) {
         self.lead(SignedDuration::ZERO);
         self.submit();
-        self.plan_rival();
+        self.plan_competitor();
         for (upset, time) in self.weather.upsets.clone() {
             self.at(time, move |world| world.upset(upset));
         }
@@ -111,7 +111,7 @@ impl World {
     }
 
     /// The time as Kubernetes writes it, in whole seconds.
-    pub fn stamp(&self) -> Timestamp {
+    pub fn now_in_seconds(&self) -> Timestamp {
         START + SignedDuration::from_secs(self.clock as i64 / 1000)
     }
 

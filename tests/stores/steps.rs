@@ -1,6 +1,6 @@
 //! Local runs whose artifacts are in a test's server, and the deletion that only a cluster would start.
 
-use podreeve_engine::pod::job::{Transfer, TransferSpec};
+use podreeve_engine::pod::transfer::{Transfer, TransferSpec};
 use serde_json::{Value, json};
 
 use crate::harness::{Outcome, Running, Scratch, program};

@@ -10,9 +10,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use podreeve_engine::reconciler::{Event, Reconciler, RequestKind, WorkflowRef};
 use podreeve_model::status::Phase;
-use podreeve_protocol::{
-    Channel, Directive, Report, Spec, {self},
-};
+use podreeve_protocol::{self, Channel, Directive, Report, Spec};
 use serde_json::{Value, json};
 
 use crate::{fixture, object, shared_state};

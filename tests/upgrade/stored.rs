@@ -63,11 +63,11 @@ fn a_stored_workflow_is_written_back_whole() {
 
 #[test]
 fn the_annotations_of_a_pod_and_of_holds_are_read_whole() {
-    let mut stamp = object(&fixture("9d91ad9"), "stamp.json");
-    let read = json!(serde_json::from_value::<AttemptInfo>(stamp.clone()).unwrap());
+    let mut info = object(&fixture("9d91ad9"), "stamp.json");
+    let read = json!(serde_json::from_value::<AttemptInfo>(info.clone()).unwrap());
     // It chose the pods whose Events were read, and now every pod's are.
-    stamp.as_object_mut().unwrap().remove("mountsObjects");
-    assert_keeps(&read, &stamp, "stamp");
+    info.as_object_mut().unwrap().remove("mountsObjects");
+    assert_keeps(&read, &info, "stamp");
     let workflow = Workflow::decode(object(&fixture("9d91ad9/written"), "every-field.json")).unwrap();
     let holds = Holds::of(&workflow).unwrap().to_annotation().unwrap();
     assert_keeps(&unpack(&holds), &unpack(&workflow.metadata.annotations[HOLDS]), "holds");
@@ -82,7 +82,7 @@ fn a_cron_workflow_keeps_its_counts_and_its_interval() {
     let next = last + jiff::SignedDuration::from_secs(2);
     assert_eq!(
         decide(&cron, &[], &CronProgress::default(), last, &TimeZone::UTC),
-        CronAction::Rest(Some(next))
+        CronAction::Wait(Some(next))
     );
 }
 
@@ -100,7 +100,7 @@ fn every_cause_and_wait_means_what_it_meant() {
             "routine": wait.as_ref().map(Wait::is_routine),
             "cause": node.own_cause().map(|cause| cause.label()),
             "disrupted": node.was_disrupted(),
-            "halted": node.was_halted(),
+            "halted": node.was_stopped(),
         });
         assert_eq!(read, meant, "{}", node.message);
     }

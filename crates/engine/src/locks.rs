@@ -45,7 +45,7 @@ impl Locks {
         let mut before =
             self.workflows.remove(uid).filter(|before| before.epoch == state.epoch).unwrap_or_default();
         let mut workflow = WorkflowLocks { epoch: state.epoch, entries: BTreeMap::new() };
-        for (holder, request) in &state.claims {
+        for (holder, request) in &state.lock_requests {
             self.arrivals += 1;
             let known = before
                 .entries
@@ -100,9 +100,9 @@ impl Locks {
     }
 
     /// Its ConfigMap cannot be read just now. A size that is known stands meanwhile.
-    pub fn cannot_read(&mut self, semaphore: &Lock, trouble: AccessProblem, said: &str) {
+    pub fn cannot_read(&mut self, semaphore: &Lock, problem: AccessProblem, said: &str) {
         if !matches!(self.sizes.get(semaphore), Some(Ok(_))) {
-            let wait = Wait::LockUnreadable { lock: semaphore.to_string(), trouble }.with(said);
+            let wait = Wait::LockUnreadable { lock: semaphore.to_string(), problem }.with(said);
             self.sizes.insert(semaphore.clone(), Err(Grant::Waiting(wait)));
         }
     }
@@ -207,7 +207,10 @@ mod tests {
         };
         locks.see(
             uid,
-            &StateAnnotation { claims: claims.iter().map(request).collect(), ..StateAnnotation::default() },
+            &StateAnnotation {
+                lock_requests: claims.iter().map(request).collect(),
+                ..StateAnnotation::default()
+            },
         );
         granted(locks)
     }

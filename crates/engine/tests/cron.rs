@@ -29,7 +29,7 @@ impl World {
         let mut done = CronProgress::default();
         for _ in 0..steps {
             match decide(&self.cron, &self.workflows, &done, self.now, &TimeZone::UTC) {
-                CronAction::Rest(wake) => return assert!(wake.is_none_or(|wake| wake > self.now)),
+                CronAction::Wait(wake) => return assert!(wake.is_none_or(|wake| wake > self.now)),
                 CronAction::Save(patch) => json_patch::merge(&mut self.cron, &patch),
                 CronAction::Delete(name) => self.workflows.retain(|run| run["metadata"]["name"] != name),
                 CronAction::Terminate(name) => {
@@ -148,7 +148,7 @@ fn a_bad_schedule_is_a_condition_until_it_is_mended() {
 fn a_when_that_fails_is_tried_again_at_the_next_scheduled_time() {
     let mut world = World::new(json!({"when": "{{= 60 % (now().Minute() - 1) == 0 }}"}));
     assert_eq!(world.pass(30).cron["status"]["conditions"][0]["type"], "SpecError");
-    let CronAction::Rest(wake) =
+    let CronAction::Wait(wake) =
         decide(&world.cron, &[], &CronProgress::default(), world.now, &TimeZone::UTC)
     else {
         panic!("it does not rest")

@@ -3,12 +3,8 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use podreeve_engine::edit::{
-    Refusal, {self},
-};
-use podreeve_engine::workflow::{
-    Answer, Collected, Ending, Observation, State, World, {self},
-};
+use podreeve_engine::edit::{self, Refusal};
+use podreeve_engine::workflow::{self, Answer, Collected, Ending, Observation, State, World};
 use podreeve_model::config::Config;
 use podreeve_model::manifest::parse_text;
 use podreeve_model::status::{Cause, Phase, Workflow};
@@ -35,7 +31,7 @@ fn run(workflow: &mut Workflow, failing: &[&str]) -> Vec<String> {
     let (mut attempts, mut answers, mut daemons) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
     let (config, grants, mut ran) = (Config::default(), BTreeMap::new(), Vec::new());
     let ended = |cause: Cause, code| Observation {
-        state: State::Ended(Ending { verdict: cause.into(), exit_code: Some(code), ran: true }),
+        state: State::Ended(Ending { outcome: cause.into(), exit_code: Some(code), ran: true }),
         outputs: Some(Collected::default()),
         ..Observation::default()
     };

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::error::{Error, Evaluated, excerpt, suggestion, syntax_error};
-use super::limits::{Limit, MAX_DEPTH, MAX_SOURCE};
+use super::limits::{EvaluationLimit, MAX_DEPTH, MAX_SOURCE};
 
 /// What may follow a task's name and a dot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -94,7 +94,7 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn whole(&mut self) -> Evaluated<Clause> {
-        Limit::Source.unless(self.text.len() <= MAX_SOURCE)?;
+        EvaluationLimit::Source.unless(self.text.len() <= MAX_SOURCE)?;
         if self.rest.is_empty() {
             return Ok(Clause::All(Vec::new()));
         }
@@ -121,7 +121,7 @@ impl<'a> Parser<'a> {
     }
 
     fn operand(&mut self, depth: usize) -> Evaluated<Clause> {
-        Limit::Depth.unless(depth <= MAX_DEPTH)?;
+        EvaluationLimit::Depth.unless(depth <= MAX_DEPTH)?;
         if self.eat("!") {
             return Ok(Clause::Not(Box::new(self.operand(depth + 1)?)));
         }

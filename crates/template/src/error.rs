@@ -1,6 +1,6 @@
 //! Why a tag, an expression or a condition has no value.
 
-use super::Limit;
+use super::EvaluationLimit;
 
 /// `text` is the expression or condition at fault.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -17,7 +17,7 @@ pub enum Error {
     #[error("failed to evaluate `{}`: {cause}", excerpt(.text))]
     Evaluation { text: String, cause: String },
     #[error("refused `{}`: {limit}", excerpt(.text))]
-    Limit { text: String, limit: Limit },
+    Limit { text: String, limit: EvaluationLimit },
 }
 
 /// An [`Error`] on its way up, before the text at fault is attached.
@@ -27,7 +27,7 @@ pub(super) enum RawError {
     Absent(String),
     Syntax(usize, String),
     Evaluation(String),
-    Limit(Limit),
+    Limit(EvaluationLimit),
 }
 
 pub(super) type Evaluated<T> = Result<T, RawError>;
@@ -44,8 +44,8 @@ impl RawError {
     }
 }
 
-impl From<Limit> for RawError {
-    fn from(limit: Limit) -> Self {
+impl From<EvaluationLimit> for RawError {
+    fn from(limit: EvaluationLimit) -> Self {
         Self::Limit(limit)
     }
 }

@@ -24,7 +24,7 @@ pub use error::Error;
 pub use expr::{Reference, evaluate, evaluate_bool, evaluate_text, references};
 pub use go::duration::parse as go_duration;
 pub use go::json::go_json;
-pub use limits::Limit;
+pub use limits::EvaluationLimit;
 pub use render::{render, render_json};
 pub use tag::{Tag, TagBody, is_argo_variable, tags};
 pub use variables::{Context, Variables};

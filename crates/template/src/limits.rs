@@ -21,7 +21,7 @@ const BYTES_PER_STEP: usize = 32;
 
 /// A bound that an input went past.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Limit {
+pub enum EvaluationLimit {
     #[error("it is longer than {} MiB", MAX_SOURCE / MIB)]
     Source,
     #[error("it nests more than {MAX_DEPTH} levels deep")]
@@ -39,7 +39,7 @@ pub enum Limit {
     Workflow,
 }
 
-impl Limit {
+impl EvaluationLimit {
     /// Fails with this limit unless the input is `within` it.
     pub(super) fn unless(self, within: bool) -> Evaluated<()> {
         if within { Ok(()) } else { Err(self.into()) }
@@ -61,7 +61,7 @@ impl Meter {
 
     pub fn step(&mut self, steps: usize) -> Evaluated<()> {
         self.steps = self.steps.saturating_add(steps);
-        Limit::Steps.unless(self.steps <= MAX_STEPS)
+        EvaluationLimit::Steps.unless(self.steps <= MAX_STEPS)
     }
 
     /// Pays for one pass over `bytes` of data.
@@ -71,7 +71,7 @@ impl Meter {
 
     pub fn allocate(&mut self, bytes: usize) -> Evaluated<()> {
         self.memory = self.memory.saturating_add(bytes);
-        Limit::Memory.unless(self.memory <= MAX_MEMORY)?;
+        EvaluationLimit::Memory.unless(self.memory <= MAX_MEMORY)?;
         self.scan(bytes)
     }
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::error::{Error, Evaluated, RawError};
 use super::expr::Evaluator;
-use super::limits::{Limit, MAX_VALUE};
+use super::limits::{EvaluationLimit, MAX_VALUE};
 use super::{Context, Tag, TagBody, go_json, is_argo_variable, tags};
 
 /// Replaces tags once: what replaces a tag is never scanned. A tag of Argo's with no value is
@@ -86,7 +86,9 @@ impl<'a> Renderer<'a> {
         match found {
             Ok(text) => {
                 self.inserted += text.len();
-                Limit::Value.unless(self.inserted <= MAX_VALUE).map_err(|error| error.about(source))?;
+                EvaluationLimit::Value
+                    .unless(self.inserted <= MAX_VALUE)
+                    .map_err(|error| error.about(source))?;
                 Ok(Some(text))
             }
             Err(RawError::Unresolved(name)) if !is_argo_variable(&name) => Ok(None),

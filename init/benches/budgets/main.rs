@@ -18,7 +18,7 @@ mod pod;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    // `artifacts test --all-targets` runs this too, without that flag.
+    // `cargo test --all-targets` runs this too, without that flag.
     #[cfg(target_os = "linux")]
     if std::env::args().any(|argument| argument == "--bench") {
         return measures::all();

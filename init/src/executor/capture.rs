@@ -5,9 +5,7 @@
 //! without the executor, but never a signal or a deadline.
 
 use std::fs::File;
-use std::io::{
-    PipeReader, PipeWriter, Read, Write, {self},
-};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::thread;
 

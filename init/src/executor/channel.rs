@@ -27,9 +27,7 @@ use tokio::time::error::Elapsed;
 use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 
-use super::http::{
-    Connection, {self},
-};
+use super::http::{self, Connection};
 
 /// Time for the kernel to send its SYN twice. After that, a new connection may find a new leader.
 const CONNECT_LIMIT: Duration = Duration::from_millis(1500);

@@ -14,12 +14,8 @@ use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 use podreeve_protocol::SPEC_VARIABLE;
 use tokio::sync::watch;
 
-use super::program::{
-    Unrunnable, {self},
-};
-use super::sys::{
-    Launch, LaunchError, Waited, {self},
-};
+use super::program::{self, Unrunnable};
+use super::sys::{self, Launch, LaunchError, Waited};
 
 pub struct Children {
     environment: Vec<CString>,

@@ -1,12 +1,8 @@
 //! Makes input artifacts the step's own, since the container that fetched them may have run as another user.
 
 use std::ffi::OsStr;
-use std::fs::{
-    DirBuilder, Metadata, Permissions, {self},
-};
-use std::io::{
-    ErrorKind, {self},
-};
+use std::fs::{self, DirBuilder, Metadata, Permissions};
+use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};

@@ -14,9 +14,7 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::getpid;
 use podreeve_protocol::{Inspection, Process, ProcessState, Reaction, SPEC_VARIABLE, Spec};
 
-use super::arguments::{
-    Invocation, {self},
-};
+use super::arguments::{self, Invocation};
 use super::{descendants, program, signals};
 
 const MAX_PROCESSES: usize = 500;

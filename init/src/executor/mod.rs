@@ -31,9 +31,7 @@ mod sys;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::{SystemTime, UNIX_EPOCH};

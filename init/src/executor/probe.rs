@@ -16,9 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsConnector;
 
 use super::children::Children;
-use super::http::{
-    Connection, {self},
-};
+use super::http::{self, Connection};
 
 /// The kubelet's time limit for a probe that states none.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);

@@ -5,9 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
-use std::io::{
-    BufReader, BufWriter, ErrorKind, Write, {self},
-};
+use std::io::{self, BufReader, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;

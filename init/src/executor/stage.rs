@@ -1,11 +1,7 @@
 //! Copies output artifacts into the shared folder, since no other container can see this one's files.
 
-use std::fs::{
-    DirBuilder, File, Metadata, {self},
-};
-use std::io::{
-    ErrorKind, Write, {self},
-};
+use std::fs::{self, DirBuilder, File, Metadata};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::Path;

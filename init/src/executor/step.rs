@@ -1,13 +1,9 @@
 //! One container's life: take the lock, wait for its turn, run the command, record, deliver.
 
 use std::ffi::OsString;
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::future::pending;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
@@ -22,24 +18,14 @@ use tokio::time::Instant;
 
 use super::announce::announce;
 use super::capture::Capture;
-use super::channel::{
-    Directives, {self},
-};
+use super::channel::{self, Directives};
 use super::children::{Children, SpawnError};
 use super::memory::OomKills;
-use super::outputs::{
-    Values, {self},
-};
-use super::probe::{
-    ProbeError, Readiness, {self},
-};
+use super::outputs::{self, Values};
+use super::probe::{self, ProbeError, Readiness};
 use super::shared::{SharedError, SharedVolume};
-use super::signals::{
-    Signals, UnknownSignal, {self},
-};
-use super::stop::{
-    Stop, StopPolicy, {self},
-};
+use super::signals::{self, Signals, UnknownSignal};
+use super::stop::{self, Stop, StopPolicy};
 use super::supervisor::Supervisor;
 use super::{KILLED, complain, delivery, hold, inputs, now, place, stage};
 

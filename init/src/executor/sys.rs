@@ -3,12 +3,8 @@
 //! Signals are plain numbers throughout, because the wrappers' enums leave out the real-time ones.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    ErrorKind, Read, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;

@@ -1,8 +1,6 @@
 //! The log, `result` and output files.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 
 use podreeve_protocol::{Captured, Cause, Directive, Script};
 

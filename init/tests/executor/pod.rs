@@ -1,8 +1,6 @@
 //! Starts executors as a pod's containers, with a temporary folder as their working directory.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;

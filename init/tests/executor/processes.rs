@@ -1,8 +1,6 @@
 //! Starting the command, its exit status, and what it leaves running.
 
-use std::fs::{
-    File, Permissions, {self},
-};
+use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 

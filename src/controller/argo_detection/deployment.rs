@@ -2,9 +2,7 @@
 
 use podreeve_engine::managed_fields::ARGO_CONTROLLER;
 use podreeve_engine::reconciler::RequestError;
-use podreeve_model::manifest::{
-    argo_types, {self},
-};
+use podreeve_model::manifest::{self, argo_types};
 use serde_json::{Value, json};
 
 use crate::controller::api::Api;

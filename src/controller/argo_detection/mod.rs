@@ -159,7 +159,7 @@ impl ArgoDetector {
             // A pod of ours that has lost its label still has its attempt annotation.
             Change::Pod(change) => apply(&mut self.pods, "", *change, |pod| {
                 let is_argos =
-                    pod.metadata.annotations.contains_key(names::NODE_NAME) && pod.stamp().is_none();
+                    pod.metadata.annotations.contains_key(names::NODE_NAME) && pod.attempt_info().is_none();
                 ((pod.metadata.namespace, pod.metadata.name), is_argos.then_some(()))
             }),
         }

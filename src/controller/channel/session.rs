@@ -39,7 +39,7 @@ pub(super) struct Session {
 impl Session {
     /// `None` if the pod has too many connections already, or is not a step's pod.
     pub fn new(mailbox: Mailbox, pod: &Pod, connection_counts: &ConnectionCounts) -> Option<Self> {
-        let containers: BTreeSet<_> = pod.stamp()?.roles.into_keys().collect();
+        let containers: BTreeSet<_> = pod.attempt_info()?.roles.into_keys().collect();
         let pod_uid = pod.metadata.uid.clone();
         let mut counts = connection_counts.0.lock().unwrap_or_else(PoisonError::into_inner);
         let count = counts.get(&pod_uid).copied().unwrap_or(0);

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
-use podreeve_engine::pod::{Pod, collector};
+use podreeve_engine::pod::{Pod, artifact_gc};
 use podreeve_engine::reconciler::{RequestError, SharedState};
 use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use podreeve_model::manifest::Metadata;
-use podreeve_model::status::{Garbage, Workflow, has_garbage_due, names};
+use podreeve_model::status::{ArtifactGcBatch, Workflow, has_garbage_due, names};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
@@ -149,11 +149,11 @@ impl ArtifactCollector {
     async fn run_pod(
         &self,
         workflow: &Workflow,
-        garbage: &Garbage,
+        garbage: &ArtifactGcBatch,
     ) -> Result<Result<(), GcFailure>, RequestError> {
         let failed = |reason| GcFailure { reason, retry: GcRetry::Failed };
         let shared_state = self.shared_state.borrow().clone();
-        let pod = match collector::build(workflow, garbage, &shared_state.config, &shared_state.own_image) {
+        let pod = match artifact_gc::build(workflow, garbage, &shared_state.config, &shared_state.own_image) {
             Ok(pod) => pod,
             Err(reason) => return Ok(Err(failed(reason))),
         };
@@ -195,7 +195,7 @@ impl ArtifactCollector {
                     WatchEvent::Applied(pod) => pod,
                     WatchEvent::Left(_) => return None,
                 };
-                match collector::outcome(&pod) {
+                match artifact_gc::outcome(&pod) {
                     _ if *uid != *pod.metadata.uid => return None,
                     Some(Ok(())) => return Some(Ok(())),
                     _ if pod.is_deleted() => return None,
@@ -204,7 +204,7 @@ impl ArtifactCollector {
                 }
             }
         };
-        let limit = collector::DEADLINE_SECONDS;
+        let limit = artifact_gc::DEADLINE_SECONDS;
         let late = || Some(Err(format!("pod {name} had not done its work after {limit} s")));
         tokio::time::timeout(Duration::from_secs(limit), ended).await.unwrap_or_else(|_| late())
     }

@@ -8,7 +8,7 @@ use podreeve_engine::admission::{ArgoControllers, LIMIT_LABEL};
 use podreeve_engine::pod::WATCH_LABEL;
 use podreeve_engine::reconciler::SharedState;
 use podreeve_model::status::names::EXPIRY_LABEL;
-use podreeve_model::status::{GARBAGE_LABEL, names};
+use podreeve_model::status::{ARTIFACT_GC_LABEL, names};
 use tokio::sync::watch::{Receiver, Sender};
 use tokio_rustls::TlsAcceptor;
 
@@ -36,7 +36,7 @@ pub async fn lead(
         health.workflows.watch(&api, kinds::WORKFLOWS, managed, ours(format!("{}!=true", names::COMPLETED)));
     let expiring =
         api.watch(kinds::WORKFLOWS, managed, ours(format!("{}=true,{EXPIRY_LABEL}", names::COMPLETED)));
-    let with_garbage = api.watch(kinds::WORKFLOWS, managed, ours(GARBAGE_LABEL.into()));
+    let with_garbage = api.watch(kinds::WORKFLOWS, managed, ours(ARTIFACT_GC_LABEL.into()));
     let pods = health.pods.watch(&api, kinds::PODS, managed, ours(WATCH_LABEL.into()));
     let crons = api.watch(kinds::CRON_WORKFLOWS, managed, Selection::default().labels(&instance));
     let scheduled = api.watch(

@@ -4,9 +4,7 @@
 //! `_total`, and label values are users' text. Hence a writer of our own.
 
 use std::collections::BTreeMap;
-use std::fmt::{
-    Write, {self},
-};
+use std::fmt::{self, Write};
 
 use jiff::Timestamp;
 use podreeve_engine::workflow::{Measure, Sample};

@@ -51,7 +51,7 @@ impl WorkflowMetrics {
     pub fn polled(&mut self, output: &mut Output, now: Timestamp) {
         self.step_latency.record_requests(output.requests.iter().map(|request| &request.kind));
         self.set_overdue(output.overdue as i64);
-        self.set_denials(output.denials.iter().map(|denial| denial.trouble.reason()).collect());
+        self.set_denials(output.denials.iter().map(|denial| denial.problem.reason()).collect());
         for sample in output.samples.drain(..) {
             self.metrics.custom().record(&self.workflow_uid, sample, now);
         }

@@ -160,7 +160,7 @@ impl Dispatcher {
             // An annotation can be edited, and must not lead to a lock or a ConfigMap of another namespace.
             let mut state = StateAnnotation::of(&workflow);
             let is_allowed = |lock: &Lock| config.allows_lock(&workflow_ref.namespace, lock.namespace());
-            state.claims.retain(|_, request| request.locks.iter().all(is_allowed));
+            state.lock_requests.retain(|_, request| request.locks.iter().all(is_allowed));
             self.locks.table.see(&workflow_ref.uid, &state);
             self.deliver(workflow_ref, Message::Event(Event::Workflow(workflow)));
         }

@@ -76,7 +76,7 @@ impl LockManager {
                 match &read {
                     Ok(config_map) => self.table.resize(&semaphore, Ok(config_map)),
                     Err(failure @ (RequestError::NotFound | RequestError::Refused(_))) => self.table.resize(&semaphore, Err(failure.to_string())),
-                    Err(failure) => self.table.cannot_read(&semaphore, failure.trouble(), &failure.to_string()),
+                    Err(failure) => self.table.cannot_read(&semaphore, failure.problem(), &failure.to_string()),
                 }
             }
             () = sleep_until(self.is_due.then_some(self.not_before)) => {}
@@ -101,8 +101,10 @@ mod tests {
         let mut manager = LockManager::new(Api::new(kube::Client::new(silent, "").into()), now);
         let locks = [Lock::Mutex { namespace: "n".into(), name: "m".into() }].into();
         let request = LockRequest { locks, priority: 0, since: None, held: false, turn: 0 };
-        let state =
-            StateAnnotation { claims: [(String::new(), request)].into(), ..StateAnnotation::default() };
+        let state = StateAnnotation {
+            lock_requests: [(String::new(), request)].into(),
+            ..StateAnnotation::default()
+        };
         let (mut visits, mut answered) = (0, 0);
         for uid in 0..COUNT {
             now += SignedDuration::from_millis(1);

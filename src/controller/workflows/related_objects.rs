@@ -1,8 +1,6 @@
 //! Watches the other objects that matter to a workflow's worker: its pods' Events, and its daemons' Services.
 
-use futures::stream::{
-    Stream, StreamExt, {self},
-};
+use futures::stream::{self, Stream, StreamExt};
 use jiff::Timestamp;
 use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use podreeve_engine::workflow::ObjectKind;

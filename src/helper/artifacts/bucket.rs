@@ -13,7 +13,7 @@ use object_store::path::Path;
 use object_store::{
     Attribute, Attributes, BackoffConfig, GetOptions, GetResult, ObjectStore, ObjectStoreExt, RetryConfig,
 };
-use podreeve_engine::pod::job::FOLDER_PATH;
+use podreeve_engine::pod::transfer::FOLDER_PATH;
 use podreeve_model::manifest::Location;
 use reqwest::Url;
 

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{
-    Seek, {self},
-};
+use std::io::{self, Seek};
 use std::time::Duration;
 
-use podreeve_engine::pod::job::TransferSpec;
+use podreeve_engine::pod::transfer::TransferSpec;
 use podreeve_model::manifest::{Location, SecretKey};
 
 use super::{ArtifactTransfer, Error, keys};

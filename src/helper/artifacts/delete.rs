@@ -4,7 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use object_store::ObjectStore;
 use object_store::path::Path;
-use podreeve_engine::pod::job::Transfer;
+use podreeve_engine::pod::transfer::Transfer;
 use podreeve_model::manifest::Packing;
 
 use super::bucket::Bucket;

@@ -2,23 +2,17 @@
 //! it is complete.
 
 use std::ffi::OsStr;
-use std::fs::{
-    Permissions, {self},
-};
-use std::io::{
-    Read, Seek, {self},
-};
+use std::fs::{self, Permissions};
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use podreeve_engine::pod::job::Transfer;
+use podreeve_engine::pod::transfer::Transfer;
 use podreeve_model::manifest::{Artifact, Location, Packing};
 
 use super::bucket::Bucket;
 use super::folder::{Entry, Folder, make_parent};
-use super::unpack::{
-    Item, Unpacker, {self},
-};
+use super::unpack::{self, Item, Unpacker};
 use super::{ArtifactTransfer, Error, keys, permissions};
 
 /// The name of an input in its staging folder.

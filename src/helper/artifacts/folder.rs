@@ -4,17 +4,13 @@
 //! use.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{
-    File, Metadata, Permissions, {self},
-};
-use std::io::{
-    ErrorKind, {self},
-};
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use podreeve_engine::pod::job::VOLUMES_PATH;
+use podreeve_engine::pod::transfer::VOLUMES_PATH;
 
 use crate::network::errors::explain;
 

@@ -1,15 +1,13 @@
 //! A folder as one object for each file: storing it, and fetching it by its record or by a prefix.
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use futures::StreamExt;
 use object_store::path::Path as Key;
 use object_store::{Attributes, ObjectMeta, ObjectStore, ObjectStoreExt};
-use podreeve_engine::pod::job::is_upload_record;
+use podreeve_engine::names::is_upload_record;
 
 use super::bucket::Bucket;
 use super::folder::{Entry, Folder, about};

@@ -13,9 +13,7 @@ use serde_json::{Value, json};
 
 use super::bucket::retries;
 use super::client::Connector;
-use super::token::{
-    Issued, Renewing, {self},
-};
+use super::token::{self, Issued, Renewing};
 use super::{ArtifactTransfer, Error};
 use crate::network::errors::{explain, hide};
 use crate::network::form;

@@ -26,11 +26,10 @@ mod upload_record;
 use std::collections::BTreeMap;
 use std::io;
 
-use podreeve_engine::pod::job::TransferSpec;
+use podreeve_engine::pod::transfer::TransferSpec;
 use podreeve_model::manifest::SecretKey;
 use tokio::runtime::Runtime;
 
-pub(crate) use self::client::Connector;
 pub use self::copy::copy;
 use crate::network::errors::{explain, hide};
 

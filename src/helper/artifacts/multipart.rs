@@ -2,9 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs;
-use std::io::{
-    Read, Write, {self},
-};
+use std::io::{self, Read, Write};
 use std::sync::LazyLock;
 
 use bytes::Bytes;

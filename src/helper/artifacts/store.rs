@@ -1,11 +1,10 @@
 //! Storing a step's outputs and logs, from where its executor has left them.
 
-use std::io::{
-    ErrorKind, Read, {self},
-};
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
-use podreeve_engine::pod::job::{Receipt, Transfer, VOLUMES_PATH, upload_record_name};
+use podreeve_engine::names::upload_record_name;
+use podreeve_engine::pod::transfer::{Receipt, Transfer, VOLUMES_PATH};
 use podreeve_model::manifest::{Location, Packing};
 use podreeve_protocol::{ArtifactCopy, modes};
 

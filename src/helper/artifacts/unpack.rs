@@ -1,12 +1,8 @@
 //! Unpacks tarballs and zips. No entry can write outside the target folder.
 
 use std::ffi::OsStr;
-use std::fs::{
-    File, Permissions, {self},
-};
-use std::io::{
-    BufReader, Read, {self},
-};
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufReader, Read};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};

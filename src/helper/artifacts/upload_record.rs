@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use object_store::path::Path;
 use object_store::{Attribute, Attributes, ObjectStoreExt};
-use podreeve_engine::pod::job::Uploader;
+use podreeve_engine::pod::transfer::Uploader;
 use podreeve_model::manifest::Location;
 use serde::{Deserialize, Serialize};
 

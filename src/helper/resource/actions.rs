@@ -5,7 +5,8 @@
 //! later try that finds it there is done. `apply` is the same however often it is sent.
 
 use jiff::Timestamp;
-use podreeve_engine::pod::task::{Task, digest};
+use podreeve_engine::names::digest;
+use podreeve_engine::pod::task::Task;
 use podreeve_model::manifest::Flags;
 use serde_json::{Value, json};
 

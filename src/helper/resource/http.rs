@@ -9,18 +9,14 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use podreeve_engine::pod::task::{RESULT_FILE, header_variable};
 use podreeve_model::manifest::Http;
-use podreeve_template::{
-    Context, {self},
-};
+use podreeve_template::{self, Context};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, Url};
 use serde_json::{Value, json};
 
 use super::{Error, write};
 use crate::network::errors::{explain, hide};
-use crate::network::redirects::{
-    Secrets, {self},
-};
+use crate::network::redirects::{self, Secrets};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 30;
 /// The most of a body that is read.

@@ -1,8 +1,6 @@
 //! An output's `jqFilter`.
 
-use jaq_core::load::{
-    Arena, File, Loader, {self},
-};
+use jaq_core::load::{self, Arena, File, Loader};
 use jaq_core::{Compiler, Ctx, Filter, Native, RcIter};
 use jaq_json::Val;
 use serde_json::Value;

@@ -11,12 +11,8 @@ use super::actions::Actor;
 use super::api::{connect, retry};
 use super::jq::Jq;
 use super::json_path::JsonPath;
-use super::targets::{
-    Target, metadata, {self},
-};
-use super::wait::{
-    Conditions, {self},
-};
+use super::targets::{self, Target, metadata};
+use super::wait::{self, Conditions};
 use super::{Error, read, write};
 use crate::kubernetes::StatusReason::{Forbidden, NotFound};
 use crate::kubernetes::{Client, PatchType};

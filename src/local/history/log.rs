@@ -3,9 +3,7 @@
 //! A long log is cut by punching a hole at the start of its file, which frees the disk without copying.
 
 use std::fs::File;
-use std::io::{
-    ErrorKind, Read, Write, {self},
-};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

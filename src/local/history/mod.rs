@@ -14,12 +14,8 @@ mod log;
 mod recorder;
 
 use std::collections::BTreeMap;
-use std::fs::{
-    File, TryLockError, {self},
-};
-use std::io::{
-    ErrorKind, {self},
-};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;

@@ -1,11 +1,7 @@
 //! Writes a run into the history. A write that fails is reported once, and the run goes on.
 
-use std::fs::{
-    DirBuilder, File, {self},
-};
-use std::io::{
-    Write, {self},
-};
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -3,18 +3,14 @@
 //! `roots/KEY/files` is what one list of layers comes to. It gets its name only when it is whole, and a
 //! run locks `roots/KEY` while it uses it. `names/KEY` is what an image's name last stood for.
 
-use std::fs::{
-    DirBuilder, File, {self},
-};
+use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::{Contents, Image};
-use crate::local::folder::{
-    name_for, {self},
-};
+use crate::local::folder::{self, name_for};
 
 /// Whenever an image is downloaded, those that no run has used for this long are removed.
 const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);

@@ -5,12 +5,8 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::fs::{
-    File, Permissions, {self},
-};
-use std::io::{
-    BufRead, BufReader, ErrorKind, Read, {self},
-};
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};

@@ -8,18 +8,14 @@ mod user;
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{
-    Seek, {self},
-};
+use std::io::{self, Seek};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::{StreamExt, TryStreamExt};
 use indicatif::HumanBytes;
 use oci_client::Reference;
-use podreeve_model::config::{
-    Config, {self},
-};
+use podreeve_model::config::{self, Config};
 use podreeve_model::manifest::null_as_default;
 use podreeve_model::text::printable;
 use serde::{Deserialize, Serialize};

@@ -1,9 +1,7 @@
 //! Who a container runs as, from its image's `USER`, `/etc/passwd` and `/etc/group`.
 
 use std::fs::File;
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 use std::path::Path;
 
 use nix::fcntl::OFlag;

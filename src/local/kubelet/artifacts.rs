@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use podreeve_engine::pod::PROGRAM_PATH;
-use podreeve_engine::pod::job::FOLDER_PATH;
+use podreeve_engine::pod::transfer::FOLDER_PATH;
 
 use super::Machine;
 use super::error::PodError;

@@ -1,8 +1,6 @@
 //! Runs one container once: starts its sandbox, relays its output, stops it when asked, and reports its exit.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io::Read;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};

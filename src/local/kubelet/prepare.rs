@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use podreeve_engine::pod::job::JOB_VARIABLE;
+use podreeve_engine::pod::transfer::JOB_VARIABLE;
 use podreeve_engine::pod::{DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, MAIN};
 use podreeve_protocol::SPEC_VARIABLE;
 use serde_json::Value;
@@ -14,9 +14,7 @@ use super::container::Container;
 use super::environment::Environment;
 use super::error::PodError;
 use super::image::Base;
-use super::spec::{
-    Pod, {self},
-};
+use super::spec::{self, Pod};
 use super::volumes::{Volume, Volumes, within};
 use super::{ADDRESS, PodWorker, SOCKET, task, unconfined};
 use crate::local::sandbox::{Confinement, ContainerPlan, Mount};

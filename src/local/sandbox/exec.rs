@@ -1,9 +1,7 @@
 //! The process that enters a running container and starts a shell, as a runtime does for `kubectl exec`.
 
 use std::fs::File;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::process::{ExitCode, Stdio};
 
@@ -12,15 +10,11 @@ use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::waitpid;
-use nix::unistd::{
-    ForkResult, {self},
-};
+use nix::unistd::{self, ForkResult};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 
-use super::sys::{
-    SingleThreaded, {self},
-};
+use super::sys::{self, SingleThreaded};
 use super::{ContainerPlan, THIS_PROGRAM};
 
 /// The first argument that makes this program that process.

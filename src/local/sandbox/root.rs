@@ -1,8 +1,6 @@
 //! Builds a container's file system: an image or this machine's programs, and the volumes.
 
-use std::fs::{
-    File, Permissions, {self},
-};
+use std::fs::{self, File, Permissions};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -14,9 +12,7 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::stat::{Mode, SFlag, fstat, mkdirat};
 use nix::unistd::{chdir, pivot_root};
 
-use super::sys::{
-    Tree, {self},
-};
+use super::sys::{self, Tree};
 use super::{Confinement, Mount, SetupError, SetupStep, overlay};
 
 /// What a step sees of this machine, where it exists, all read-only.

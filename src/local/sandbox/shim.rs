@@ -1,11 +1,7 @@
 //! The shim process, which starts one container, passes signals to it, and ends when it or the run does.
 
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    BufRead, BufReader, Write, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
@@ -18,13 +14,9 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::{
-    ForkResult, Pid, {self},
-};
+use nix::unistd::{self, ForkResult, Pid};
 
-use super::sys::{
-    SingleThreaded, {self},
-};
+use super::sys::{self, SingleThreaded};
 use super::{Confinement, ContainerPlan, SetupError, SetupStep, root};
 
 /// The exit code of a container that could not be set up, as a container runtime gives it.

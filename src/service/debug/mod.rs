@@ -7,7 +7,7 @@ mod steps;
 
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::status::{
-    HOLDS, Holds, HoldsError, Node, Rule, When, Workflow, short_name, whole_seconds,
+    HOLDS, HoldRule, HoldWhen, Holds, HoldsError, Node, Workflow, short_name, whole_seconds,
 };
 use serde_json::json;
 
@@ -53,13 +53,13 @@ pub enum HoldWarning {
 
 pub struct HoldList<'w> {
     /// Every rule of the workflow that has not expired.
-    pub rules: Vec<Rule>,
+    pub rules: Vec<HoldRule>,
     /// The attempts of the step that are held now.
     pub held: Vec<&'w Node>,
 }
 
 pub struct HoldsAdded {
-    pub rules: Vec<Rule>,
+    pub rules: Vec<HoldRule>,
     pub warning: Option<HoldWarning>,
 }
 
@@ -67,7 +67,7 @@ pub struct Released {
     /// The names of the steps that were held, and now go on.
     pub steps: Vec<String>,
     /// The rules that were removed.
-    pub rules: Vec<Rule>,
+    pub rules: Vec<HoldRule>,
 }
 
 /// Reads the workflow, and refuses a step that it does not have: a typo would otherwise hold nothing, silently.
@@ -79,7 +79,7 @@ pub async fn workflow_with_step(cluster: &Cluster, name: &str, step: &str) -> Re
 
 pub fn list<'w>(workflow: &'w Workflow, step: &str) -> Result<HoldList<'w>, HoldsError> {
     let mut holds = Holds::of(workflow)?;
-    holds.tidy(workflow, Timestamp::now());
+    holds.remove_expired(workflow, Timestamp::now());
     let held = unfinished_attempts(workflow, step).filter(|node| node.held_at().is_some()).collect();
     Ok(HoldList { rules: holds.holds, held })
 }
@@ -89,16 +89,16 @@ pub async fn hold(
     cluster: &Cluster,
     workflow: Workflow,
     step: &str,
-    cases: &[When],
+    cases: &[HoldWhen],
     duration: SignedDuration,
 ) -> Result<HoldsAdded, DebugError> {
     let until = whole_seconds(Timestamp::now()).checked_add(duration)?;
-    let rules = || cases.iter().map(|when| Rule { step: step.into(), when: *when, until });
+    let rules = || cases.iter().map(|when| HoldRule { step: step.into(), when: *when, until });
     let add = |holds: &mut Holds, workflow: &Workflow| rules().for_each(|rule| holds.add(workflow, rule));
     let (workflow, ()) = edit_holds(cluster, workflow, add).await?;
 
     let is_late =
-        |node: &&Node| cases.contains(&When::Before) && node.held_at().is_none() && node.has_had_pod();
+        |node: &&Node| cases.contains(&HoldWhen::Before) && node.held_at().is_none() && node.has_had_pod();
     let late: Vec<_> = unfinished_attempts(&workflow, step).filter(is_late).collect();
     let warning = match workflow.status.is_finished() {
         true => Some(HoldWarning::WorkflowFinished(workflow.name().into())),
@@ -112,9 +112,9 @@ pub async fn release(
     cluster: &Cluster,
     workflow: Workflow,
     step: &str,
-    cases: &[When],
+    cases: &[HoldWhen],
 ) -> Result<Released, DebugError> {
-    let cases = if cases.is_empty() { &When::ALL } else { cases };
+    let cases = if cases.is_empty() { &HoldWhen::ALL } else { cases };
     let release = |holds: &mut Holds, workflow: &Workflow| {
         let mut rules = holds.holds.clone();
         let steps = holds.release(workflow, step, cases).into_iter().map(short_name).collect();
@@ -128,7 +128,7 @@ pub async fn release(
 pub fn hold_failures(workflow: &mut Workflow) -> Result<(), HoldsError> {
     let mut holds = Holds::of(workflow)?;
     let until = whole_seconds(Timestamp::now()) + LOCAL_HOLD_DURATION;
-    holds.add(workflow, Rule { step: String::new(), when: When::OnFailure, until });
+    holds.add(workflow, HoldRule { step: String::new(), when: HoldWhen::OnFailure, until });
     workflow.metadata.annotations.extend(holds.to_annotation().map(|text| (HOLDS.into(), text)));
     Ok(())
 }
@@ -142,7 +142,7 @@ async fn edit_holds<T>(
     let cluster = cluster.within(&workflow.metadata.namespace);
     for _ in 0..MAX_TRIES {
         let mut holds = Holds::of(&workflow).map_err(DebugError::UnreadableHolds)?;
-        holds.tidy(&workflow, Timestamp::now());
+        holds.remove_expired(&workflow, Timestamp::now());
         holds.uid.clone_from(&workflow.metadata.uid);
         let result = change(&mut holds, &workflow);
         let (version, annotation) = (&workflow.metadata.resource_version, holds.to_annotation());

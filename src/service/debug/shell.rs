@@ -31,14 +31,14 @@ pub async fn shell_target<'w>(
     };
 
     let attempt = workflow.state.attempt(&node.id);
-    let runs_attempt = |pod: &Pod| pod.stamp().is_some_and(|info| pod.attempt(&info) == attempt);
+    let runs_attempt = |pod: &Pod| pod.attempt_info().is_some_and(|info| pod.attempt(&info) == attempt);
     let pod = cluster.pods(workflow).await?.into_iter().find(runs_attempt);
     let pod = pod.ok_or_else(|| DebugError::PodGone(short_name(node)))?;
 
     let default = pod.metadata.annotations.get(pod::DEFAULT_CONTAINER).map_or(pod::MAIN, String::as_str);
     let container = container.unwrap_or(default).to_owned();
     // The executor starts the shell, so only a container that runs under it can be entered.
-    let with_executor = pod.stamp().unwrap_or_default().roles;
+    let with_executor = pod.attempt_info().unwrap_or_default().roles;
     if !with_executor.contains_key(&container) {
         let choices = with_executor.into_keys().collect::<Vec<_>>().join(", ");
         return Err(DebugError::NoSuchContainer { container, choices });

@@ -12,7 +12,7 @@ const MAX_NAMED: usize = 10;
 
 pub fn unfinished_attempts<'w>(workflow: &'w Workflow, step: &str) -> impl Iterator<Item = &'w Node> {
     let pods = workflow.status.nodes.values().filter(|node| node.kind == NodeType::Pod);
-    pods.filter(move |node| !node.phase.is_finished() && workflow.is_meant(node, step))
+    pods.filter(move |node| !node.phase.is_finished() && workflow.matches_step(node, step))
 }
 
 /// Fails unless the workflow has such a step or template, or may yet get one.
@@ -32,7 +32,7 @@ pub fn check_step(workflow: &Workflow, step: &str) -> Result<(), DebugError> {
     let has_references = || workflow.written_spec().to_string().to_lowercase().contains("templateref");
     if step.is_empty()
         || names.contains(stem)
-        || workflow.status.nodes.values().any(|node| workflow.is_meant(node, step))
+        || workflow.status.nodes.values().any(|node| workflow.matches_step(node, step))
         || (workflow.status.nodes.is_empty() && has_references())
     {
         return Ok(());

@@ -80,7 +80,7 @@ async fn stream(
         let pod = match cluster.pod_of(workflow, &log.node).await {
             Ok(Some(pod)) if reader.has_container(&pod, log) => pod,
             Ok(pod) => return Ok(pod.is_some() || latest.is_some()),
-            Err(error) if error.may_pass() => {
+            Err(error) if error.is_transient() => {
                 sleep(RECONNECT_DELAY).await;
                 continue;
             }

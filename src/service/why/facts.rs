@@ -80,7 +80,7 @@ pub async fn unready_hosts(cluster: &Cluster, pods: impl IntoIterator<Item = &Po
 /// For each lock, the workflows that hold it. It is empty unless `workflow` waits for a lock.
 async fn lock_holders(cluster: &Cluster, workflow: &Workflow) -> BTreeMap<Lock, Vec<String>> {
     let mut holders: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    if workflow.state.claims.values().all(|request| request.held) {
+    if workflow.state.lock_requests.values().all(|request| request.held) {
         return holders;
     }
     // A mutex can be shared between namespaces.
@@ -90,7 +90,7 @@ async fn lock_holders(cluster: &Cluster, workflow: &Workflow) -> BTreeMap<Lock, 
         Err(_) => cluster.list_metadata(WORKFLOWS, &unfinished).await.unwrap_or_default(),
     };
     for metadata in all {
-        let requests = StateAnnotation::of(&json!({"metadata": metadata})).claims.into_values();
+        let requests = StateAnnotation::of(&json!({"metadata": metadata})).lock_requests.into_values();
         for lock in
             requests.filter(|request| request.held).flat_map(|request| request.locks).collect::<BTreeSet<_>>()
         {
@@ -142,7 +142,7 @@ pub async fn owner_outcomes(
             OwnerKind::Job => JOBS,
         };
         let found = cluster.within(namespace).find(kind, &owner.name).await.ok()?;
-        Some(owner.fate(found.as_ref()).map(|outcome| (owner.uid.clone(), outcome)))
+        Some(owner.outcome(found.as_ref()).map(|outcome| (owner.uid.clone(), outcome)))
     };
     let read: Vec<_> = stream::iter(owners).map(read).buffer_unordered(MAX_CONCURRENT_READS).collect().await;
     let unreadable = read.iter().filter(|outcome| outcome.is_none()).count();

@@ -20,8 +20,11 @@ pub enum Evidence {
 /// Each finding with its evidence. A finding is revised if the processes show more than the pod's status did.
 pub async fn look_up(source: &Source, findings: Vec<Finding>) -> Vec<(Finding, Vec<Evidence>)> {
     let complete = async |mut finding: Finding| {
-        let evidence = join_all(finding.probes.iter().map(|lookup| fetch(source, lookup))).await;
-        processes::reconsider(&mut finding, &evidence.iter().map(Evidence::inspection).collect::<Vec<_>>());
+        let evidence = join_all(finding.lookups.iter().map(|lookup| fetch(source, lookup))).await;
+        processes::correct_if_ended(
+            &mut finding,
+            &evidence.iter().map(Evidence::inspection).collect::<Vec<_>>(),
+        );
         (finding, evidence)
     };
     join_all(findings.into_iter().map(complete)).await

@@ -7,7 +7,7 @@ mod facts;
 mod lookup;
 
 use jiff::Timestamp;
-use podreeve_engine::diagnosis::lingering::{ExaminedPod, OwnerKind, PATIENCE, Reserved};
+use podreeve_engine::diagnosis::lingering::{ExaminedPod, OwnerKind, REPORT_AFTER, Reserved};
 use podreeve_engine::diagnosis::{self, Facts, Finding, SuggestedFlags};
 use podreeve_model::status::Workflow;
 
@@ -73,7 +73,7 @@ pub async fn pod(cluster: &Cluster, name: &str, flags: SuggestedFlags) -> Result
     let (pod, mut findings) = (&examined.pod, Vec::new());
     if let Some(owner) = &examined.owner
         && owner.kind == OwnerKind::Workflow
-        && pod.stamp().is_some()
+        && pod.attempt_info().is_some()
         && let Ok(workflow) = cluster.workflow(&owner.name).await
         && workflow.metadata.uid == owner.uid
     {
@@ -95,8 +95,9 @@ pub async fn lingering(cluster: &Cluster, flags: SuggestedFlags) -> Result<Linge
     let pods = cluster.list(PODS, &Selector::default()).await?;
     let pods = pods.iter().map(ExaminedPod::read).collect::<Result<Vec<_>, _>>()?;
     let (mut found, unreadable_owners) = find_lingering(cluster, &pods, &mut facts).await;
-    found
-        .retain(|(_, finding)| finding.since.is_none_or(|since| facts.now.duration_since(since) >= PATIENCE));
+    found.retain(|(_, finding)| {
+        finding.since.is_none_or(|since| facts.now.duration_since(since) >= REPORT_AFTER)
+    });
     found.sort_by_key(|(_, finding)| finding.since);
 
     let mut reserved = Reserved::default();

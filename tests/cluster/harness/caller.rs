@@ -1,8 +1,6 @@
 //! A connection to the leader's end of the channel, on which a test can say what no executor would.
 
-use std::io::{
-    BufRead, BufReader, Write, {self},
-};
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 

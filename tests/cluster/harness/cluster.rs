@@ -9,9 +9,7 @@ use std::{env, thread};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::controller::{
-    Leader, NAME, own, {self},
-};
+use super::controller::{self, Leader, NAME, own};
 use super::{Collection, Namespace, PROJECT, items, text, time, tool, wait_for, wait_until};
 
 const CHANNEL_PORT: &str = "8443";

@@ -1,9 +1,7 @@
 //! Servers that a test runs on the control plane's network, such as an admission webhook.
 
 use std::fs::File;
-use std::io::{
-    BufRead, BufReader, Read, Write, {self},
-};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;

@@ -2,9 +2,7 @@
 //!
 //! In a step, `mark NAME [TEXT]` adds a line to a file, and `await NAME` waits for one to exist.
 
-use std::fs::{
-    Permissions, {self},
-};
+use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 

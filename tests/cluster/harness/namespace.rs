@@ -1,8 +1,6 @@
 //! A test's own namespace. If the test fails, it prints what was in it.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::process::Command;
 use std::{env, thread};
 

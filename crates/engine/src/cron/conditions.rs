@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use podreeve_model::manifest::CronWorkflowSpec;
-use podreeve_template::{
-    Context, TagBody, {self},
-};
+use podreeve_template::{self, Context, TagBody};
 use serde_json::{Value, json};
 
 use super::Cron;

@@ -31,7 +31,7 @@ pub enum CronAction {
     Terminate(String),
     Delete(String),
     /// There is nothing to do until then, or until something changes.
-    Rest(Option<Timestamp>),
+    Wait(Option<Timestamp>),
 }
 
 argo_types! {
@@ -116,12 +116,12 @@ pub fn decide(
         let schedules = if state.schedule.is_empty() { &[] } else { &schedules[..] };
         let action = Scheduler { object, spec: &spec, schedules, runs: &runs, progress, now }
             .next(&mut cron, &mut state)?;
-        Ok(excess_history(&spec, &runs).filter(|_| matches!(action, CronAction::Rest(_))).unwrap_or(action))
+        Ok(excess_history(&spec, &runs).filter(|_| matches!(action, CronAction::Wait(_))).unwrap_or(action))
     });
     cron.status.conditions.retain(|condition| condition.kind != "SpecError");
     cron.status.conditions.extend(action.as_ref().err().map(|message| condition("SpecError", message)));
     if cron.status == stored.status && stored_state.unwrap_or_default() == state {
-        return action.unwrap_or(CronAction::Rest(next_time));
+        return action.unwrap_or(CronAction::Wait(next_time));
     }
     let CronStatus { active, last_scheduled_time, conditions, succeeded, failed, phase } = cron.status;
     CronAction::Save(json!({

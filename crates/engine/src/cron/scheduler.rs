@@ -35,7 +35,7 @@ impl Scheduler<'_> {
         let (origin, now, policy) =
             (state.origin.unwrap_or(self.now), self.now, self.spec.concurrency_policy);
         let next_after = |time: &Timestamp| first_after(self.schedules, origin, *time);
-        let wait = CronAction::Rest(next_after(&now));
+        let wait = CronAction::Wait(next_after(&now));
         let deadline =
             self.spec.starting_deadline_seconds.filter(|seconds| *seconds > 0).map(SignedDuration::from_secs);
         let oldest = now.checked_sub(deadline.unwrap_or(CATCH_UP).max(MIN_DEADLINE)).ok();
@@ -53,7 +53,7 @@ impl Scheduler<'_> {
         let mut active = self.runs.iter().filter(|run| run.is_active());
         if let Some(reason) = &self.progress.denial {
             cron.status.conditions = vec![condition("SubmissionError", reason)];
-            return Ok(CronAction::Rest(Some(now + RETRY_AFTER)));
+            return Ok(CronAction::Wait(Some(now + RETRY_AFTER)));
         } else if let Some(reason) = &self.progress.refusal {
             cron.status.conditions = vec![condition("SubmissionError", reason)];
         } else if conditions::may_run(self.spec, cron, now)? {

@@ -9,9 +9,7 @@ use podreeve_protocol::Record;
 use podreeve_template::Depends;
 
 use super::{Diagnosis, Finding, Lookup, SuggestedFlags, Topic};
-use crate::pod::{
-    ContainerStatus, Pod, {self},
-};
+use crate::pod::{self, ContainerStatus, Pod};
 
 impl<'a> Diagnosis<'a> {
     pub(super) fn first_failure(&self) -> Finding {
@@ -27,7 +25,7 @@ impl<'a> Diagnosis<'a> {
             .copied()
             .filter(|node| node.kind != NodeType::Container && !holders.contains(&node.id));
         let (cut_short, mut own): (Vec<_>, Vec<_>) =
-            innermost.filter(|node| !self.is_tolerated_failure(node)).partition(|node| node.was_halted());
+            innermost.filter(|node| !self.is_tolerated_failure(node)).partition(|node| node.was_stopped());
         // Stored times are whole seconds, so the executor's record breaks ties.
         own.sort_by_cached_key(|node| {
             (node.is_in_exit_handler(), node.finished_at, self.record(node).map(|it| it.finished_at))
@@ -154,7 +152,7 @@ impl<'a> Diagnosis<'a> {
                 pod: pod.clone().into(),
             })
         };
-        finding.probes.extend(pod.and_then(log));
+        finding.lookups.extend(pod.and_then(log));
         finding
     }
 

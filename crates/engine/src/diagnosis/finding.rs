@@ -25,7 +25,7 @@ pub struct Finding {
     pub reserves: String,
     pub advice: Vec<String>,
     /// Logs and process lists that the caller should fetch and show with it.
-    pub probes: Vec<Lookup>,
+    pub lookups: Vec<Lookup>,
 }
 
 /// In the order in which they are shown.
@@ -90,8 +90,19 @@ impl Deadline {
 
 impl Finding {
     pub fn new(topic: Topic, what: impl Into<String>) -> Self {
-        let (subjects, details, since, until, deadline, reserves, advice, probes) = Default::default();
-        Self { topic, subjects, what: what.into(), details, since, until, deadline, reserves, advice, probes }
+        let (subjects, details, since, until, deadline, reserves, advice, lookups) = Default::default();
+        Self {
+            topic,
+            subjects,
+            what: what.into(),
+            details,
+            since,
+            until,
+            deadline,
+            reserves,
+            advice,
+            lookups,
+        }
     }
 
     pub fn about(mut self, subject: String) -> Self {
@@ -137,7 +148,7 @@ pub(super) fn merge_similar(findings: Vec<Finding>) -> Vec<Finding> {
         let first = folded.partition_point(|known| known.topic < finding.topic);
         let shown = &mut folded[first..];
         let same = |known: &Finding| {
-            known.probes.is_empty() && (&known.what, &known.details) == (&finding.what, &finding.details)
+            known.lookups.is_empty() && (&known.what, &known.details) == (&finding.what, &finding.details)
         };
         match shown.iter().position(same).or((shown.len() > SHOWN).then_some(SHOWN)) {
             Some(at) => shown[at].merge(finding),

@@ -1,9 +1,7 @@
 //! The deadlines that will end a step's wait if nothing else does.
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve_model::manifest::{
-    Shutdown, {self},
-};
+use podreeve_model::manifest::{self, Shutdown};
 use podreeve_model::status::{Node, NodeType, Phase, StopReason};
 
 use super::{Deadline, Diagnosis};

@@ -9,13 +9,11 @@ use serde_json::Value;
 use super::pods::still_running;
 pub use super::reserved::Reserved;
 use super::{Facts, Finding, Topic, access};
-use crate::pod::{
-    ContainerStatus, Pod, Role, {self},
-};
+use crate::pod::{self, ContainerStatus, Pod, Role};
 
 /// How long a pod must have lingered to be reported, since one that ends normally does so for a few seconds
 /// too.
-pub const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
+pub const REPORT_AFTER: SignedDuration = SignedDuration::from_secs(10);
 /// Argo's container, which saves a step's outputs and ends its sidecars.
 const WAIT: &str = "wait";
 /// Injected sidecars. Some injectors list them first, where the pod's main container would be.
@@ -67,7 +65,7 @@ pub struct OwnerOutcome(String, Option<Timestamp>);
 impl Owner {
     /// How the owner has ended, or `None` if it has not. `found` is the object that has the owner's name now,
     /// if any.
-    pub fn fate(&self, found: Option<&Value>) -> Option<OwnerOutcome> {
+    pub fn outcome(&self, found: Option<&Value>) -> Option<OwnerOutcome> {
         let Some(status) =
             found.filter(|found| found["metadata"]["uid"] == *self.uid).map(|found| &found["status"])
         else {
@@ -205,7 +203,7 @@ impl ExaminedPod {
         if let Some(event) = facts.refusal(&pod.metadata) {
             return Some(access::refused_write(finding, event));
         }
-        if pod.stamp().is_some() {
+        if pod.attempt_info().is_some() {
             return Some(
                 finding.until("Podreeve's controller, which must be running, has had the kubelet end it"),
             );
@@ -260,10 +258,10 @@ impl ExaminedPod {
     /// convention.
     fn main_containers(&self) -> Vec<String> {
         let pod = &self.pod;
-        if let Some(stamp) = pod.stamp() {
+        if let Some(info) = pod.attempt_info() {
             // Artifacts may take any time to store.
             let works = |(_, role): &(String, Role)| matches!(role, Role::Main | Role::Helper);
-            return stamp.roles.into_iter().filter(works).map(|(name, _)| name).collect();
+            return info.roles.into_iter().filter(works).map(|(name, _)| name).collect();
         }
         let names = pod.spec.containers.iter().map(|container| &container.name);
         let own: Vec<_> = names.filter(|name| !INJECTED.contains(&name.as_str())).cloned().collect();

@@ -3,9 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use podreeve_model::manifest::{
-    Template, {self},
-};
+use podreeve_model::manifest::{self, Template};
 use podreeve_model::status::{Node, NodeType, Workflow, short_name};
 use podreeve_model::text::{natural_sort_key, printable};
 
@@ -20,7 +18,7 @@ pub struct Outline<'a> {
 
 impl<'a> Outline<'a> {
     pub fn new(workflow: &'a Workflow, pods: &'a [Pod]) -> Self {
-        let is_current = |pod: &&Pod| match pod.stamp().map(|stamp| pod.attempt(&stamp)) {
+        let is_current = |pod: &&Pod| match pod.attempt_info().map(|info| pod.attempt(&info)) {
             Some(attempt) if workflow.awaits(&workflow.state.attempt(&attempt.node)) => {
                 workflow.awaits(&attempt)
             }

@@ -7,9 +7,7 @@ use podreeve_model::status::{Node, Phase, Reason, StatedWait, StopReason, Wait};
 
 use super::limits::after;
 use super::{Deadline, Diagnosis, Finding, Lookup, SuggestedFlags, Topic};
-use crate::pod::{
-    Pod, Role, {self},
-};
+use crate::pod::{self, Pod, Role};
 
 impl Diagnosis<'_> {
     /// The finding for a step that has a pod. The pod's state takes priority, since the node's message is
@@ -38,7 +36,7 @@ impl Diagnosis<'_> {
             },
         };
         if !is_local && finding.topic != Topic::Wait(Reason::Hold) {
-            finding.probes = process_lookups(pod);
+            finding.lookups = process_lookups(pod);
         }
         Some(finding)
     }
@@ -164,7 +162,7 @@ impl Diagnosis<'_> {
         if still_running(pod).is_none() {
             return finding.until("the kubelet says that it has");
         }
-        if pod.stamp().is_none() {
+        if pod.attempt_info().is_none() {
             return finding
                 .advise(self.suggest("look closer", &format!("podreeve why pod/{}", pod.metadata.name)));
         }
@@ -238,7 +236,7 @@ pub(super) fn still_running(pod: &Pod) -> Option<String> {
 /// Only a container that runs under the executor can list its processes. The helper runs nothing of the
 /// user's.
 fn process_lookups(pod: &Pod) -> Vec<Lookup> {
-    let roles = pod.stamp().unwrap_or_default().roles;
+    let roles = pod.attempt_info().unwrap_or_default().roles;
     let wrapped =
         running_containers(pod).filter(|name| roles.get(*name).is_some_and(|role| *role != Role::Helper));
     wrapped.map(|name| Lookup::Processes { pod: pod.clone().into(), container: name.clone() }).collect()

@@ -66,16 +66,16 @@ fn notes(process: &Process, signal: &str) -> Vec<String> {
 /// finding's look-ups.
 ///
 /// The controller cannot tell this from a command that runs on, if the channel broke after the start.
-pub fn reconsider(finding: &mut Finding, seen: &[Option<&Inspection>]) {
+pub fn correct_if_ended(finding: &mut Finding, seen: &[Option<&Inspection>]) {
     let is_idle = |(lookup, seen): (&Lookup, &Option<&Inspection>)| {
         let Lookup::Processes { pod, container } = lookup else { return None };
-        let roles = pod.stamp()?.roles;
+        let roles = pod.attempt_info()?.roles;
         // Artifacts are copied within the executor, which may take any time.
         let is_main =
             roles.get(container) == Some(&Role::Main) && !roles.values().any(|role| *role == Role::Helper);
         is_main.then(|| seen.is_some_and(|seen| seen.processes.is_empty()))
     };
-    let idle: Vec<_> = finding.probes.iter().zip(seen).filter_map(is_idle).collect();
+    let idle: Vec<_> = finding.lookups.iter().zip(seen).filter_map(is_idle).collect();
     if finding.topic == Topic::Running && !idle.is_empty() && !idle.contains(&false) {
         finding.topic = Topic::Wait(Reason::Channel);
         finding.what =

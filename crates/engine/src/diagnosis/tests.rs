@@ -46,7 +46,7 @@ fn running(status: Value, facts: &Facts) -> Vec<Topic> {
 #[test]
 fn a_crowd_of_steps_is_a_few_findings_that_leave_none_out() {
     let quota = |step| {
-        Wait::CreateRefused { trouble: AccessProblem::Quota }
+        Wait::CreateRefused { problem: AccessProblem::Quota }
             .with(format!("pods \"p{step}\" is forbidden: exceeded quota: q"))
     };
     let image = |step| Wait::kubernetes("ErrImagePull", &format!("no image {step}"));

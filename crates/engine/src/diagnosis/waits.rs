@@ -78,26 +78,26 @@ impl Diagnosis<'_> {
                 self.lock_wait(new(&format!("it needs the lock {lock}")), lock, node)
             }
 
-            Wait::CreateRefused { trouble: AccessProblem::Quota } => {
+            Wait::CreateRefused { problem: AccessProblem::Quota } => {
                 self.over_quota(new("a ResourceQuota has no room for its pod"), error_message)
             }
-            Wait::ErrandFailed { action, trouble: AccessProblem::Quota } => {
+            Wait::ObjectRequestFailed { action, problem: AccessProblem::Quota } => {
                 self.over_quota(new(&format!("a ResourceQuota has no room to {action}")), error_message)
             }
-            Wait::CreateRefused { trouble } | Wait::Search { trouble } => failed_request(
+            Wait::CreateRefused { problem } | Wait::Search { problem } => failed_request(
                 new("the API server has put off the request for its pod"),
-                *trouble,
+                *problem,
                 error_message,
             ),
-            Wait::ErrandFailed { action, trouble } => {
-                failed_request(new(&format!("the controller cannot yet {action}")), *trouble, error_message)
+            Wait::ObjectRequestFailed { action, problem } => {
+                failed_request(new(&format!("the controller cannot yet {action}")), *problem, error_message)
             }
-            Wait::LockUnreadable { lock, trouble } => failed_request(
+            Wait::LockUnreadable { lock, problem } => failed_request(
                 new(&format!("the controller cannot yet read the size of the lock {lock}")),
-                *trouble,
+                *problem,
                 error_message,
             ),
-            Wait::Errand { action } => {
+            Wait::ObjectRequest { action } => {
                 new(&format!("the controller is about to {action}")).until("the API server answers")
             }
             Wait::Doubt => new("a request to create its pod went unanswered, and may yet take effect")
@@ -118,13 +118,13 @@ impl Diagnosis<'_> {
                     .until("the registry answers")
                     .advise("give it a command, or list the image in the controller's ConfigMap".to_owned())
             }
-            Wait::LookUpFailed { image, trouble } => {
+            Wait::LookUpFailed { image, problem } => {
                 let rights =
                     "check the image's name, and let the controller read its pull secrets or its registry";
                 new(&format!("it has no command, and the entrypoint of {image} cannot yet be looked up"))
                     .detail(error_message.to_owned())
                     .until("a look-up succeeds. It is made again by itself, and uses no retry")
-                    .advise((*trouble == AccessProblem::Rights).then(|| rights.to_owned()))
+                    .advise((*problem == AccessProblem::Rights).then(|| rights.to_owned()))
                     .advise("give it a command, or list the image in the controller's ConfigMap".to_owned())
             }
             Wait::Unscheduled | Wait::Initializing | Wait::InitContainer { .. } | Wait::Kubernetes { .. } => {
@@ -208,7 +208,7 @@ impl Diagnosis<'_> {
     }
 
     fn lock_wait(&self, finding: Finding, lock: &str, node: Option<&Node>) -> Finding {
-        let request = self.workflow.state.claims.get(node.map_or(WHOLE_WORKFLOW, |node| &node.id));
+        let request = self.workflow.state.lock_requests.get(node.map_or(WHOLE_WORKFLOW, |node| &node.id));
         let held = self.facts.holders.iter().find(|(held, _)| held.to_string() == lock);
         let (own, holders) = (&self.workflow.metadata, held.map_or(&[][..], |(_, holders)| holders));
         let others = holders.iter().filter_map(|holder| holder.split_once('/'));

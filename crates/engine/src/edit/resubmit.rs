@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use podreeve_model::manifest::API_VERSION;
 use podreeve_model::status::{
-    DecodeError, EncodeError, GARBAGE_LABEL, NodeType, Nodes, Phase, Status, Workflow, names, node_name,
+    ARTIFACT_GC_LABEL, DecodeError, EncodeError, NodeType, Nodes, Phase, Status, Workflow, names, node_name,
 };
 use serde_json::{Value, json};
 
@@ -70,7 +70,7 @@ pub fn creatable(object: &Value) -> Value {
     let mut metadata = object["metadata"].as_object().cloned().unwrap_or_default();
     metadata.retain(|field, value| KEPT.contains(&field.as_str()) && !value.is_null());
     if let Some(Value::Object(labels)) = metadata.get_mut("labels") {
-        labels.retain(|key, _| !FINISHED_LABELS.contains(&key.as_str()) && key != GARBAGE_LABEL);
+        labels.retain(|key, _| !FINISHED_LABELS.contains(&key.as_str()) && key != ARTIFACT_GC_LABEL);
     }
     json!({"apiVersion": API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": object["spec"]})
 }

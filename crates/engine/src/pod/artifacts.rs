@@ -5,9 +5,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use podreeve_model::manifest::{
-    Artifact, join_key, strategic_merge, {self},
-};
+use podreeve_model::manifest::{self, Artifact, join_key, strategic_merge};
 use podreeve_protocol::{Input, OutputArtifact, Spec};
 use serde_json::{Value, json};
 
@@ -15,7 +13,8 @@ use super::build::{BuildError, Delivery, PodEnvironment};
 use super::containers::{Main, append, items, name_of, private_mount};
 use super::user::User;
 use super::{EXECUTOR_FOLDER, HELPER, INIT, MAIN, OWN_EXECUTOR_PATH, PRIVATE_PATH, PROGRAM_PATH, resources};
-use crate::pod::job::{Transfer, TransferSpec, VOLUMES_PATH, upload_record_name};
+use crate::names::upload_record_name;
+use crate::pod::transfer::{Transfer, TransferSpec, VOLUMES_PATH};
 use crate::workflow::{Attempt, PodArtifacts};
 
 const INPUTS_VOLUME: &str = "podreeve-inputs";

@@ -3,16 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use podreeve_model::config::{Config, Image};
-use podreeve_model::manifest::{
-    strategic_merge, {self},
-};
+use podreeve_model::manifest::{self, strategic_merge};
 use podreeve_model::status::{Holds, Workflow, names};
 use podreeve_protocol::{AUDIENCE, Channel};
 use serde_json::{Value, json};
 
-use super::containers::{
-    append, items, name_of, {self},
-};
+use super::containers::{self, append, items, name_of};
 use super::task::Task;
 use super::{
     ATTEMPT_ANNOTATION, AttemptInfo, EXECUTOR_FOLDER, EXECUTOR_PATH, FINALIZER, INIT, MAIN, SHARED_PATH,
@@ -88,7 +84,7 @@ pub fn build(
     spec["restartPolicy"] = "Never".into();
     avoid_hosts(&mut spec, &attempt.avoid_hosts);
 
-    let mut stamp = AttemptInfo {
+    let mut info = AttemptInfo {
         workflow_uid: workflow.metadata.uid.clone(),
         pod_name: attempt.pod_name.clone(),
         epoch: attempt.id.epoch,
@@ -104,11 +100,11 @@ pub fn build(
     }
     add_mounted_volumes(&mut spec, attempt)?;
     let hold = Holds::of(workflow).unwrap_or_default().on(workflow, &attempt.id);
-    wrap::wrap_all(&mut spec, &containers.mains, &duties, hold, attempt, environment, &mut stamp)?;
-    add_own_volumes(&mut spec, environment, &stamp, host_executor);
+    wrap::wrap_all(&mut spec, &containers.mains, &duties, hold, attempt, environment, &mut info)?;
+    add_own_volumes(&mut spec, environment, &info, host_executor);
 
-    add_identity(&mut spec, &stamp, attempt);
-    let metadata = metadata(attempt, workflow, environment, &stamp, &containers.mains);
+    add_identity(&mut spec, &info, attempt);
+    let metadata = metadata(attempt, workflow, environment, &info, &containers.mains);
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
     match pod.to_string().len() {
         size if size > POD_LIMIT => Err(BuildError::Invalid(format!(
@@ -250,7 +246,7 @@ fn add_mounted_volumes(spec: &mut Value, attempt: &Attempt) -> Result<(), BuildE
 fn add_own_volumes(
     spec: &mut Value,
     environment: &PodEnvironment,
-    stamp: &AttemptInfo,
+    info: &AttemptInfo,
     host_executor: Option<&str>,
 ) {
     let mut volumes = vec![json!({"name": SHARED_VOLUME, "emptyDir": {}})];
@@ -276,7 +272,7 @@ fn add_own_volumes(
     for list in ["initContainers", "containers"] {
         for container in spec[list].as_array_mut().into_iter().flatten() {
             let wanted = match name_of(container) {
-                name if stamp.roles.contains_key(name) => &mounts[..],
+                name if info.roles.contains_key(name) => &mounts[..],
                 INIT => &installers[..],
                 _ => continue,
             };
@@ -286,11 +282,9 @@ fn add_own_volumes(
 }
 
 /// With the keys of a thousand artifacts, the attempt's info is too long for a variable and is only in the annotation.
-fn add_identity(spec: &mut Value, stamp: &AttemptInfo, attempt: &Attempt) {
-    let variables = [
-        (super::ATTEMPT_VARIABLE, json!(stamp).to_string()),
-        (super::NODE_VARIABLE, attempt.id.node.clone()),
-    ];
+fn add_identity(spec: &mut Value, info: &AttemptInfo, attempt: &Attempt) {
+    let variables =
+        [(super::ATTEMPT_VARIABLE, json!(info).to_string()), (super::NODE_VARIABLE, attempt.id.node.clone())];
     let fitting = variables.into_iter().filter(|(_, value)| value.len() < wrap::STRING_LIMIT / 2);
     if let Some(last) = spec["containers"].as_array_mut().and_then(|all| all.last_mut()) {
         append(&mut last["env"], fitting.map(|(name, value)| json!({"name": name, "value": value})));
@@ -301,7 +295,7 @@ fn metadata(
     attempt: &Attempt,
     workflow: &Workflow,
     environment: &PodEnvironment,
-    stamp: &AttemptInfo,
+    info: &AttemptInfo,
     mains: &[containers::Main],
 ) -> Value {
     let given = [&attempt.workflow.pod_metadata, &attempt.template.metadata];
@@ -312,7 +306,7 @@ fn metadata(
     annotations.entry(super::DEFAULT_CONTAINER.into()).or_insert_with(|| default.into());
     annotations.insert(names::NODE_NAME.into(), attempt.node_name.clone());
     annotations.insert(names::NODE_ID.into(), attempt.id.node.clone());
-    annotations.insert(ATTEMPT_ANNOTATION.into(), json!(stamp).to_string());
+    annotations.insert(ATTEMPT_ANNOTATION.into(), json!(info).to_string());
     labels.insert(names::WORKFLOW.into(), workflow.name().into());
     labels.insert(names::COMPLETED.into(), "false".into());
     labels.insert(WATCH_LABEL.into(), workflow.metadata.uid.clone());

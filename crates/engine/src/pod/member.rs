@@ -4,11 +4,9 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use podreeve_model::status::{Cause, Outcome, Wait};
-use podreeve_protocol::{
-    Held, Record, Report, {self},
-};
+use podreeve_protocol::{self, Held, Record, Report};
 
-use super::job::Receipt;
+use super::transfer::Receipt;
 use super::{AttemptInfo, ContainerStatus, Pod, Reports, Role, Terminated, task};
 
 /// One container that runs under the executor.
@@ -63,19 +61,19 @@ impl<'a> Member<'a> {
         }
     }
 
-    pub fn is_ready(&self, stamp: &AttemptInfo) -> bool {
+    pub fn is_ready(&self, info: &AttemptInfo) -> bool {
         let reported =
-            self.report.is_some_and(|report| report.ready) && !stamp.kubelet_probed.contains(self.name);
+            self.report.is_some_and(|report| report.ready) && !info.kubelet_probed.contains(self.name);
         !self.is_over() && (reported || self.status.is_some_and(|status| status.ready))
     }
 
     /// Whether its record shows that the command ended by itself, with no signal or hook.
-    pub fn is_ordinary(&self, stamp: &AttemptInfo) -> bool {
+    pub fn is_ordinary(&self, info: &AttemptInfo) -> bool {
         use podreeve_protocol::Cause::{Exited, OutOfMemory, Skipped};
         let own = |record: &Record| {
             matches!(record.cause, Exited | OutOfMemory | Skipped) && record.signals.is_empty()
         };
-        self.record.as_deref().is_some_and(own) && !stamp.pre_stop
+        self.record.as_deref().is_some_and(own) && !info.pre_stop
     }
 
     pub fn exit_code(&self) -> Option<i32> {
@@ -150,7 +148,7 @@ impl<'a> Member<'a> {
         match (self.own_outcome(), self.status.and_then(ContainerStatus::obstacle)) {
             _ if record.is_some_and(|record| record.exit_code == Some(0)) => None,
             (Some(stopped @ Outcome { cause: Cause::Stopped, .. }), _) => Some(stopped),
-            (Some(verdict), _) => unstored(&verdict.message),
+            (Some(outcome), _) => unstored(&outcome.message),
             (None, Some(wait)) => unstored(&format!("{}: {}", wait.reason, wait.message)),
             (None, None) => unstored("the pod ended first"),
         }

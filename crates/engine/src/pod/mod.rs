@@ -1,15 +1,15 @@
 //! From an attempt to its Pod, and from what is seen of that Pod back to an observation. No I/O.
 
+pub mod artifact_gc;
 mod artifacts;
 mod build;
-pub mod collector;
 mod containers;
-pub mod job;
 mod member;
 mod observe;
 mod probe;
 pub mod resources;
 pub mod task;
+pub mod transfer;
 mod user;
 mod view;
 mod wrap;
@@ -82,7 +82,7 @@ argo_types! {
 impl Pod {
     /// The executor of one of its containers. A pod whose annotation names none has it in the shared volume.
     pub fn executor(&self, container: &str) -> String {
-        match self.stamp().unwrap_or_default().executor {
+        match self.attempt_info().unwrap_or_default().executor {
             _ if container == HELPER => OWN_EXECUTOR_PATH.into(),
             path if path.is_empty() => format!("{SHARED_PATH}/podreeve-init"),
             path => path,

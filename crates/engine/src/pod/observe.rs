@@ -3,12 +3,10 @@
 //! This is a total function: a report that is missing is an outcome, never a reason to wait.
 
 use podreeve_model::status::{Cause, Disruption, Outcome, StatedWait, Wait};
-use podreeve_protocol::{
-    Record, {self},
-};
+use podreeve_protocol::{self, Record};
 
-use super::job::Receipt;
 use super::member::Member;
+use super::transfer::Receipt;
 use super::{AttemptInfo, ContainerStatus, MAIN, Pod, Reports, Role, Terminated, task};
 use crate::workflow::{Collected, Ending, Observation, PORT_LIMIT, State};
 
@@ -31,32 +29,32 @@ impl<'a> From<&'a Reports> for Evidence<'a> {
 }
 
 pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
-    let stamp = pod.stamp().unwrap_or_default();
+    let info = pod.attempt_info().unwrap_or_default();
     let members: Vec<_> =
-        stamp.roles.iter().map(|(name, role)| Member::new(name, *role, pod, evidence.reports)).collect();
+        info.roles.iter().map(|(name, role)| Member::new(name, *role, pod, evidence.reports)).collect();
     let mains = || members.iter().filter(|member| member.role == Role::Main);
     let main = mains().find(|member| member.name == MAIN);
     let alive = !pod.is_over() && evidence.lost.is_none() && !evidence.vanished;
     let disruption = disruption(pod, evidence);
-    let state = match verdict(pod, &stamp, &members, disruption.as_ref(), alive) {
-        Some(verdict) => {
+    let state = match outcome(pod, &info, &members, disruption.as_ref(), alive) {
+        Some(outcome) => {
             let ran =
-                !shows_every_start(pod, &stamp, disruption.as_ref()) || mains().any(Member::may_have_run);
-            State::Ended(Ending { verdict, exit_code: main.and_then(Member::exit_code), ran })
+                !shows_every_start(pod, &info, disruption.as_ref()) || mains().any(Member::may_have_run);
+            State::Ended(Ending { outcome, exit_code: main.and_then(Member::exit_code), ran })
         }
         None if mains().any(Member::has_started) => {
             let mut serving =
                 members.iter().filter(|member| matches!(member.role, Role::Main | Role::Sidecar));
-            State::Running { ready: serving.all(|member| member.is_ready(&stamp)) }
+            State::Running { ready: serving.all(|member| member.is_ready(&info)) }
         }
         None => State::Waiting(match &disruption {
-            Some(disruption) => Wait::Disrupted.worded(disruption.message.clone()),
+            Some(disruption) => Wait::Disrupted.with_message(disruption.message.clone()),
             None => waiting_reason(pod),
         }),
     };
     let member_state = |member: &Member| match member.own_outcome() {
-        Some(verdict) if member.is_ordinary(&stamp) => {
-            State::Ended(Ending { verdict, exit_code: member.exit_code(), ran: true })
+        Some(outcome) if member.is_ordinary(&info) => {
+            State::Ended(Ending { outcome, exit_code: member.exit_code(), ran: true })
         }
         _ if member.has_started() => State::Running { ready: true },
         _ => State::default(),
@@ -78,23 +76,23 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
             .take(PORT_LIMIT)
             .collect(),
         admitted_at: pod.status.start_time,
-        outputs: collected(&stamp, record, members.iter().find(|member| member.role == Role::Helper)),
+        outputs: collected(&info, record, members.iter().find(|member| member.role == Role::Helper)),
         members: mains().map(|member| (member.name.to_owned(), member_state(member))).collect(),
     }
 }
 
 /// Whether a container that the pod's status does not show as started never was. Only a kubelet that has had
 /// the pod throughout can vouch for that. One that restarts may reject a running pod, and forget its containers.
-fn shows_every_start(pod: &Pod, stamp: &AttemptInfo, disruption: Option<&Outcome>) -> bool {
+fn shows_every_start(pod: &Pod, info: &AttemptInfo, disruption: Option<&Outcome>) -> bool {
     let is_forgotten =
         |it: &Outcome| matches!(it.cause, Cause::Disrupted(Disruption::NodeLost | Disruption::Rejected));
-    let mut mains = stamp.roles.iter().filter(|(_, role)| **role == Role::Main);
+    let mut mains = info.roles.iter().filter(|(_, role)| **role == Role::Main);
     let has_statuses = pod.spec.node_name.is_empty() || mains.all(|(name, _)| pod.container(name).is_some());
     pod.is_over() && has_statuses && !disruption.is_some_and(is_forgotten)
 }
 
 /// The values in the main container's record, and the artifacts in the helper's.
-fn collected(stamp: &AttemptInfo, main: Option<&Record>, helper: Option<&Member>) -> Option<Collected> {
+fn collected(info: &AttemptInfo, main: Option<&Record>, helper: Option<&Member>) -> Option<Collected> {
     let storing = helper.is_some_and(|helper| !helper.is_over());
     let helper = helper.and_then(|helper| helper.record.as_deref());
     main.or(helper)?;
@@ -102,22 +100,22 @@ fn collected(stamp: &AttemptInfo, main: Option<&Record>, helper: Option<&Member>
     Some(Collected {
         result: main.and_then(task::result),
         parameters: main.map(|main| main.outputs.clone()).unwrap_or_default(),
-        artifacts: stored.filter_map(|name| Some((name.clone(), stamp.keys.get(&name)?.clone()))).collect(),
+        artifacts: stored.filter_map(|name| Some((name.clone(), info.keys.get(&name)?.clone()))).collect(),
         artifacts_withheld: helper.is_some_and(|helper| !helper.is_whole()),
         storing,
     })
 }
 
 /// How the attempt ended, if it has.
-fn verdict(
+fn outcome(
     pod: &Pod,
-    stamp: &AttemptInfo,
+    info: &AttemptInfo,
     members: &[Member],
     disruption: Option<&Outcome>,
     alive: bool,
 ) -> Option<Outcome> {
     let of = |role| members.iter().filter(move |member| member.role == role);
-    let ended_alone = of(Role::Main).all(|main| main.is_ordinary(stamp));
+    let ended_alone = of(Role::Main).all(|main| main.is_ordinary(info));
     if alive {
         // If the executor never ran in a container, the sidecars never see that container end.
         let never_ran = (of(Role::Main).chain(of(Role::Helper))).any(|member| {
@@ -150,7 +148,7 @@ fn verdict(
         .into_iter()
         .chain(skipped)
         .filter_map(Member::own_outcome)
-        .find(|verdict| verdict.cause != Cause::Completed);
+        .find(|outcome| outcome.cause != Cause::Completed);
     let sidecar_failure =
         || of(Role::Sidecar).filter(|_| disruption.is_none()).find_map(Member::sidecar_failure);
     let complete = of(Role::Main).next().is_some() && of(Role::Main).all(|main| main.own_outcome().is_some());
@@ -228,8 +226,8 @@ mod tests {
 
     #[test]
     fn a_receipt_cannot_choose_a_key_or_add_an_artifact() {
-        let stamp = json!({"roles": {super::super::HELPER: "helper"}, "keys": {"out": "mine/out.tgz"}});
-        let pod = json!({"metadata": {"annotations": {super::super::ATTEMPT_ANNOTATION: stamp.to_string()}}});
+        let info = json!({"roles": {super::super::HELPER: "helper"}, "keys": {"out": "mine/out.tgz"}});
+        let pod = json!({"metadata": {"annotations": {super::super::ATTEMPT_ANNOTATION: info.to_string()}}});
         let receipts =
             ["out", "extra"].map(|name| json!({"stored": {"name": name, "key": "theirs"}}).to_string());
         let mut record: Record = serde_json::from_value(json!({"cause": "exited", "finishedAt": 0})).unwrap();
@@ -242,10 +240,10 @@ mod tests {
 
     #[test]
     fn a_killed_command_is_not_judged_before_the_kubelet_has_said_why() {
-        let stamp = json!({"roles": {MAIN: "main"}}).to_string();
+        let info = json!({"roles": {MAIN: "main"}}).to_string();
         let main = json!({"name": MAIN, "containerID": "1", "state": {"terminated": {"exitCode": 137}}});
         let state = |status| {
-            let pod = json!({"metadata": {"annotations": {super::super::ATTEMPT_ANNOTATION: stamp}}, "status": status});
+            let pod = json!({"metadata": {"annotations": {super::super::ATTEMPT_ANNOTATION: info}}, "status": status});
             observe(&serde_json::from_value(pod).unwrap(), (&Reports::new()).into()).state
         };
         assert!(matches!(
@@ -255,7 +253,7 @@ mod tests {
         assert!(matches!(
             state(json!({"phase": "Failed", "reason": "Evicted", "containerStatuses": [main]})),
             State::Ended(Ending {
-                verdict: Outcome { cause: Cause::Disrupted(Disruption::Evicted), .. },
+                outcome: Outcome { cause: Cause::Disrupted(Disruption::Evicted), .. },
                 ..
             })
         ));

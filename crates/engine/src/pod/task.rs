@@ -11,10 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::build::PodEnvironment;
-use super::containers::{
-    Main, SCRIPT_PATH, append, {self},
-};
+use super::containers::{self, Main, SCRIPT_PATH, append};
 use super::{MAIN, PRIVATE_PATH, PROGRAM_PATH, resources};
+use crate::names::digest;
 use crate::workflow::Attempt;
 
 /// The hidden subcommand that does a task.
@@ -121,17 +120,6 @@ pub fn output_file(index: usize) -> String {
 /// The variable in which the kubelet puts the Secret of the header in this place.
 pub fn header_variable(index: usize) -> String {
     format!("PODREEVE_HEADER_{index}")
-}
-
-/// Up to 32 characters that follow from `text`, from the alphabet of Kubernetes' generated names.
-pub fn digest(text: &str, length: usize) -> String {
-    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-    let hash = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    hash.as_ref()
-        .iter()
-        .take(length)
-        .map(|byte| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]))
-        .collect()
 }
 
 /// Why the task failed, if it has said.

@@ -133,15 +133,15 @@ impl Toleration {
 
 impl Pod {
     /// Its toleration of a taint, unless that is only the one that every pod is given.
-    pub fn own_toleration(&self, taint: &str, stamp: &AttemptInfo) -> Option<&Toleration> {
+    pub fn own_toleration(&self, taint: &str, info: &AttemptInfo) -> Option<&Toleration> {
         let first = self.spec.tolerations.iter().find(|toleration| toleration.covers(taint));
         first.filter(|it| {
-            it.toleration_seconds != Some(DEFAULT_TOLERATION_SECONDS) || stamp.tolerated.contains(taint)
+            it.toleration_seconds != Some(DEFAULT_TOLERATION_SECONDS) || info.tolerated.contains(taint)
         })
     }
 
     /// `None` for a pod that is not one of ours.
-    pub fn stamp(&self) -> Option<AttemptInfo> {
+    pub fn attempt_info(&self) -> Option<AttemptInfo> {
         serde_json::from_str(self.identity(ATTEMPT_VARIABLE, ATTEMPT_ANNOTATION)?).ok()
     }
 
@@ -158,9 +158,9 @@ impl Pod {
     }
 
     /// The attempt that it runs, given its info.
-    pub fn attempt(&self, stamp: &AttemptInfo) -> AttemptId {
+    pub fn attempt(&self, info: &AttemptInfo) -> AttemptId {
         let node = self.node_id().unwrap_or_default().to_owned();
-        AttemptId { node, epoch: stamp.epoch, replacement: stamp.replacement }
+        AttemptId { node, epoch: info.epoch, replacement: info.replacement }
     }
 
     pub fn is_terminal(&self) -> bool {

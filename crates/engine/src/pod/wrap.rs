@@ -3,9 +3,7 @@
 use podreeve_protocol::{Hold, Output, PAUSE_FOLDER, PAUSE_VARIABLES, Script, Spec};
 use serde_json::{Value, json};
 
-use super::artifacts::{
-    ArtifactDuties, {self},
-};
+use super::artifacts::{self, ArtifactDuties};
 use super::build::{BuildError, Delivery, PodEnvironment};
 use super::containers::{Main, SCRIPT_PATH, append, items, name_of, strings};
 use super::{AttemptInfo, DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, INIT, MAIN, Role, SHARED_PATH, probe};
@@ -27,7 +25,7 @@ pub(super) fn wrap_all(
     hold: Hold,
     attempt: &Attempt,
     environment: &PodEnvironment,
-    stamp: &mut AttemptInfo,
+    info: &mut AttemptInfo,
 ) -> Result<(), BuildError> {
     let count = items(&pod["initContainers"]).count() + items(&pod["containers"]).count();
     let grace = pod["terminationGracePeriodSeconds"].as_i64().unwrap_or(DEFAULT_GRACE_SECONDS);
@@ -63,14 +61,14 @@ pub(super) fn wrap_all(
             if let Some(main) = main {
                 instruct_main(&mut spec, main, attempt);
                 spec.hold = hold;
-                stamp.pre_stop |= !container["lifecycle"]["preStop"].is_null();
+                info.pre_stop |= !container["lifecycle"]["preStop"].is_null();
             } else if role == Role::Sidecar {
                 spec.follow = mains.iter().map(|main| main.name.clone()).collect();
             }
             if attempt.template.daemon == Some(true) && matches!(role, Role::Main | Role::Sidecar) {
                 (spec.readiness, spec.ports) = (probe::readiness(container), true);
                 if spec.readiness.is_none() && !container["readinessProbe"].is_null() {
-                    stamp.kubelet_probed.insert(name.clone());
+                    info.kubelet_probed.insert(name.clone());
                 }
             }
             duties.instruct(&mut spec, mains);
@@ -80,7 +78,7 @@ pub(super) fn wrap_all(
             if role == Role::Helper {
                 artifacts::use_own_executor(container, environment);
             }
-            stamp.roles.insert(name, role);
+            info.roles.insert(name, role);
         }
     }
     append(&mut pod["volumes"], pauses.then(|| json!({"name": PAUSE_VOLUME, "emptyDir": {}})));

@@ -91,7 +91,7 @@ pub struct Denial {
     pub pod: Option<PodRef>,
     /// The version of the object that we could not change.
     pub resource_version: String,
-    pub trouble: AccessProblem,
+    pub problem: AccessProblem,
     pub message: String,
 }
 
@@ -165,8 +165,8 @@ pub enum RequestError {
 
 impl RequestError {
     /// The access problem to name in a wait that follows from this error.
-    pub fn trouble(&self) -> AccessProblem {
-        if let Self::Denied(trouble, _) = self { *trouble } else { AccessProblem::Unavailable }
+    pub fn problem(&self) -> AccessProblem {
+        if let Self::Denied(problem, _) = self { *problem } else { AccessProblem::Unavailable }
     }
 }
 

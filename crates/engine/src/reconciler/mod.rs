@@ -258,7 +258,7 @@ impl Reconciler {
             Some(Denial {
                 pod: pod.map(PodRef::of),
                 resource_version: version.unwrap_or_else(|| self.context.store.version().to_string()),
-                trouble: *problem,
+                problem: *problem,
                 message: format!("the controller cannot {}: {said}", action.to_lowercase()),
             })
         };

@@ -126,6 +126,6 @@ fn answer(verb: Verb, result: Result<Value, RequestError>, workflow_uid: &str) -
         ),
         (Verb::Delete, Ok(_)) | (Verb::Read | Verb::Delete, Err(RequestError::NotFound)) => Answer::Absent,
         (_, Err(RequestError::Refused(reason))) => Answer::Refused(reason),
-        (_, Err(failure)) => Answer::Waiting(failure.trouble(), failure.to_string()),
+        (_, Err(failure)) => Answer::Waiting(failure.problem(), failure.to_string()),
     }
 }

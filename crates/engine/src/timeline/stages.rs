@@ -106,7 +106,7 @@ fn marks(pod: &Pod, facts: &Facts) -> Vec<(Stage, Timestamp)> {
     marks.retain(|_| scheduled.is_some());
     marks.extend(scheduled.or(pod.status.start_time).map(|time| (Stage::Starting, time)));
 
-    let roles = pod.stamp().map(|stamp| stamp.roles);
+    let roles = pod.attempt_info().map(|info| info.roles);
     let is_main = |status: &&ContainerStatus| match &roles {
         Some(roles) => roles.get(&status.name) == Some(&Role::Main),
         None => status.name == MAIN,

@@ -1,9 +1,7 @@
 //! Stages and critical paths, from times that are given.
 
 use podreeve_model::status::names;
-use podreeve_protocol::{
-    Record, {self},
-};
+use podreeve_protocol::{self, Record};
 use serde_json::{Value, json};
 
 use super::*;

@@ -33,7 +33,7 @@ pub struct Locks<'p, 'a> {
 pub fn must_acquire(nodes: &NodeStore, id: &str, call: Call, bound: &BoundCall) -> bool {
     let is_held = || {
         nodes.get(id).synchronization_status.is_none()
-            && nodes.workflow.state.claims.get(id).is_some_and(|request| request.held)
+            && nodes.workflow.state.lock_requests.get(id).is_some_and(|request| request.held)
     };
     call.is_whole()
         && bound.template.synchronization.as_ref().is_some_and(Synchronization::has_locks)
@@ -64,7 +64,7 @@ impl Locks<'_, '_> {
             .duration("timeout", Some(&bound.template.timeout))?
             .filter(|_| node.kind == NodeType::Pod);
         let timed_out = timeout.is_some_and(|timeout| clock.has_come(after(node.started_at, timeout)));
-        let stopped = call.control.stop_reason.map(|stop_reason| stop_reason.verdict());
+        let stopped = call.control.stop_reason.map(|stop_reason| stop_reason.outcome());
         if let Some(outcome) = stopped.or(timed_out.then(|| Outcome::timed_out(TIMEOUT))) {
             self.nodes.finish(id, outcome);
             return Ok(false);
@@ -74,9 +74,9 @@ impl Locks<'_, '_> {
         // A node holds no slot while it waits for a lock, and no lock while it waits for a slot.
         // Otherwise two nodes could each hold what the other needs.
         if let Some(reason) = hold {
-            if self.nodes.workflow.state.claims.contains_key(id) {
+            if self.nodes.workflow.state.lock_requests.contains_key(id) {
                 self.request(id, locks)?;
-                self.nodes.workflow.state.claims.remove(id);
+                self.nodes.workflow.state.lock_requests.remove(id);
                 self.nodes.workflow.state.turns += 1;
             }
             return Err(WaitOrError::Wait(reason));
@@ -90,17 +90,20 @@ impl Locks<'_, '_> {
     /// its sidecars do, or on a report that its step has forged, so it keeps its locks until its containers have ended.
     pub fn release_finished(&mut self) {
         let workflow = &mut *self.nodes.workflow;
-        let (nodes, before) = (&workflow.status.nodes, workflow.state.claims.len());
-        workflow.state.claims.retain(|holder, request| match nodes.get(holder) {
+        let (nodes, before) = (&workflow.status.nodes, workflow.state.lock_requests.len());
+        workflow.state.lock_requests.retain(|holder, request| match nodes.get(holder) {
             Some(node) => {
                 !node.phase.is_finished()
                     || (request.held && wait_for_containers(self.world, nodes, &node.name).is_some())
             }
             None => holder == WHOLE_WORKFLOW,
         });
-        workflow.status.synchronization =
-            lock_summary(&workflow.metadata.namespace, &workflow.metadata.name, &workflow.state.claims);
-        if workflow.state.claims.len() < before {
+        workflow.status.synchronization = lock_summary(
+            &workflow.metadata.namespace,
+            &workflow.metadata.name,
+            &workflow.state.lock_requests,
+        );
+        if workflow.state.lock_requests.len() < before {
             self.nodes.mark_changed();
         }
     }
@@ -138,9 +141,9 @@ impl Locks<'_, '_> {
         let (since, priority) =
             (Some(whole_seconds(self.world.now)), self.library.spec.priority.unwrap_or(0));
         let state = &mut self.nodes.workflow.state;
-        let turn = state.claims.get(holder).map_or(state.turns, |request| request.turn);
+        let turn = state.lock_requests.get(holder).map_or(state.turns, |request| request.turn);
         let grant = self.world.grants.get(&(state.epoch, holder.to_owned(), turn));
-        match (state.claims.get_mut(holder), grant) {
+        match (state.lock_requests.get_mut(holder), grant) {
             (Some(request), _) if request.held => Ok(()),
             (Some(request), Some(Grant::Granted)) => {
                 request.held = true;
@@ -151,12 +154,16 @@ impl Locks<'_, '_> {
             (Some(_), Some(Grant::Waiting(reason))) => Err(WaitOrError::Wait(reason.clone())),
             (Some(_), None) => Err(WaitOrError::Wait(queued)),
             (None, _) => {
-                if state.claims.values().filter(|request| !request.held && request.locks == locks).count()
+                if state
+                    .lock_requests
+                    .values()
+                    .filter(|request| !request.held && request.locks == locks)
+                    .count()
                     < MAX_WAITING_REQUESTS
                 {
                     self.nodes.budget.prepare(size_as_json(&locks));
                     state
-                        .claims
+                        .lock_requests
                         .insert(holder.to_owned(), LockRequest { locks, priority, since, held: false, turn });
                     self.nodes.mark_urgent();
                 }

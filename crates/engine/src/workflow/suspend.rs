@@ -30,7 +30,7 @@ pub fn sync(
         nodes.get_mut(id).outputs = Some(renderer.render_all(&bound.template.outputs)?.into());
     }
     if let Some(stop_reason) = call.control.stop_reason {
-        nodes.finish(id, stop_reason.verdict());
+        nodes.finish(id, stop_reason.outcome());
         return Ok(());
     }
     let Some(until) = duration.map(|duration| after(nodes.get(id).started_at, duration)) else {

@@ -4,9 +4,7 @@ use k8s_openapi::api::core::v1::Container;
 use serde_json::Value;
 
 use super::{Config, ConfigError};
-use crate::manifest::{
-    Location, Object, Problem, {self},
-};
+use crate::manifest::{self, Location, Object, Problem};
 
 /// Argo's keys that have no effect here, unless they have a value that [`REFUSED`] names.
 const IGNORED: [&str; 21] = [

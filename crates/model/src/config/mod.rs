@@ -7,9 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::manifest::{
-    Object, PodMetadata, Repository, WorkflowSpec, argo_types, {self},
-};
+use crate::manifest::{self, Object, PodMetadata, Repository, WorkflowSpec, argo_types};
 
 /// The default of `nodeLostSeconds`. It is longer than a kubelet's restart or a brief network fault.
 pub const NODE_LOST_SECONDS: u32 = 60;

@@ -8,9 +8,7 @@ use std::iter::Enumerate;
 use std::slice;
 
 use serde::de::value::Error;
-use serde::de::{
-    DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor, {self},
-};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 use serde_json::{Value, json, map};
 
 use super::path::Segment;

@@ -9,14 +9,14 @@ use crate::manifest::{Artifact, ArtifactGc, GcStrategy, Metadata};
 /// Argo's name for it, so that Argo's tools and instructions apply.
 const FINALIZER: &str = "workflows.argoproj.io/artifact-gc";
 /// Its value is the strategy of the first artifact to fall due.
-pub const GARBAGE_LABEL: &str = "podreeve.dev/artifact-gc";
+pub const ARTIFACT_GC_LABEL: &str = "podreeve.dev/artifact-gc";
 const CONDITION: &str = "ArtifactGCError";
 /// The most artifacts in one batch, since the list is passed in a pod's environment.
 const BATCH_LIMIT: usize = 500;
 
 /// Artifacts that one pod can delete.
 #[derive(Debug, PartialEq)]
-pub struct Garbage {
+pub struct ArtifactGcBatch {
     pub rule: ArtifactGc,
     /// Each with its node, and with its whole location.
     pub artifacts: Vec<(NodeId, Artifact)>,
@@ -24,7 +24,7 @@ pub struct Garbage {
 
 /// Whether a workflow with this metadata has artifacts that are due for deletion, or a finalizer to remove.
 pub fn has_garbage_due(metadata: &Metadata) -> bool {
-    let strategy = metadata.labels.get(GARBAGE_LABEL).and_then(|text| text.parse().ok());
+    let strategy = metadata.labels.get(ARTIFACT_GC_LABEL).and_then(|text| text.parse().ok());
     // While one of these is there, Kubernetes would delete or disown the pod that does the work.
     let cascading = metadata.finalizers.iter().any(|name| name == "foregroundDeletion" || name == "orphan");
     metadata.finalizers.iter().any(|name| name == FINALIZER)
@@ -52,16 +52,16 @@ impl Workflow {
         let metadata = &mut self.metadata;
         let mut first = strategy;
         if metadata.finalizers.iter().any(|name| name == FINALIZER) {
-            let known = metadata.labels.get(GARBAGE_LABEL).and_then(|text| text.parse().ok());
+            let known = metadata.labels.get(ARTIFACT_GC_LABEL).and_then(|text| text.parse().ok());
             first = known.map_or(strategy, |known| strategy.min(known));
         } else {
             metadata.finalizers.push(FINALIZER.into());
         }
-        metadata.labels.insert(GARBAGE_LABEL.into(), first.to_string());
+        metadata.labels.insert(ARTIFACT_GC_LABEL.into(), first.to_string());
     }
 
     /// The next batch of artifacts that are due, all with the same service account and pod metadata.
-    pub fn garbage(&self) -> Option<Garbage> {
+    pub fn garbage(&self) -> Option<ArtifactGcBatch> {
         let mut due =
             self.collectable().filter(|(_, _, rule)| is_due(rule.strategy, &self.metadata)).peekable();
         let rule = due.peek()?.2.clone();
@@ -71,11 +71,11 @@ impl Workflow {
         });
         let artifacts =
             alike.take(BATCH_LIMIT).map(|(node, artifact, _)| (node.id.clone(), self.located(artifact)));
-        Some(Garbage { rule: rule.clone(), artifacts: artifacts.collect() })
+        Some(ArtifactGcBatch { rule: rule.clone(), artifacts: artifacts.collect() })
     }
 
     /// Notes that these artifacts have gone.
-    pub fn mark_deleted(&mut self, garbage: &Garbage) {
+    pub fn mark_deleted(&mut self, garbage: &ArtifactGcBatch) {
         for (node, gone) in &garbage.artifacts {
             let outputs = self.status.nodes.get_mut(node).and_then(|node| node.outputs.as_mut());
             let artifacts = outputs.into_iter().flat_map(|outputs| &mut outputs.artifacts);
@@ -98,14 +98,14 @@ impl Workflow {
     /// Updates the label for the artifacts that are left, or removes it and the finalizer if none are.
     pub fn review_garbage(&mut self) {
         match self.collectable().map(|(_, _, rule)| rule.strategy).min() {
-            Some(first) => drop(self.metadata.labels.insert(GARBAGE_LABEL.into(), first.to_string())),
+            Some(first) => drop(self.metadata.labels.insert(ARTIFACT_GC_LABEL.into(), first.to_string())),
             None => self.release_garbage(),
         }
     }
 
     fn release_garbage(&mut self) {
         self.metadata.finalizers.retain(|name| name != FINALIZER);
-        self.metadata.labels.remove(GARBAGE_LABEL);
+        self.metadata.labels.remove(ARTIFACT_GC_LABEL);
     }
 
     /// The artifacts that are still to be deleted, with their nodes and their rules. They are only what

@@ -1,8 +1,6 @@
 //! Between a Workflow object's JSON and a [`Workflow`].
 
-use std::io::{
-    Read, Write, {self},
-};
+use std::io::{self, Read, Write};
 use std::sync::Arc;
 
 use base64::Engine;

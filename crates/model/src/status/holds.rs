@@ -18,7 +18,7 @@ pub struct Holds {
     /// If given, the one workflow that this is for. `argo resubmit` copies annotations.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub uid: String,
-    pub holds: Vec<Rule>,
+    pub holds: Vec<HoldRule>,
     /// The attempts that the user has released, although a rule or a pause variable still applies to them.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     released: BTreeSet<Release>,
@@ -26,17 +26,17 @@ pub struct Holds {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Rule {
-    /// As for [`Workflow::is_meant`].
+pub struct HoldRule {
+    /// As for [`Workflow::matches_step`].
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub step: String,
-    pub when: When,
+    pub when: HoldWhen,
     pub until: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum When {
+pub enum HoldWhen {
     Before,
     After,
     OnFailure,
@@ -67,16 +67,20 @@ impl Holds {
 
     /// The hold to send to the executors of an attempt's main containers.
     pub fn on(&self, workflow: &Workflow, attempt: &AttemptId) -> Hold {
-        let until = |when: When| {
+        let until = |when: HoldWhen| {
             let node = workflow.status.nodes.get(&attempt.node)?;
             let rules =
-                self.holds.iter().filter(|rule| rule.when == when && workflow.is_meant(node, &rule.step));
+                self.holds.iter().filter(|rule| rule.when == when && workflow.matches_step(node, &rule.step));
             rules
                 .map(|rule| rule.until.as_millisecond())
                 .max()
                 .filter(|_| !self.releases(attempt, when.point()))
         };
-        Hold { before: until(When::Before), after: until(When::After), on_failure: until(When::OnFailure) }
+        Hold {
+            before: until(HoldWhen::Before),
+            after: until(HoldWhen::After),
+            on_failure: until(HoldWhen::OnFailure),
+        }
     }
 
     pub fn releases(&self, attempt: &AttemptId, point: Point) -> bool {
@@ -84,20 +88,21 @@ impl Holds {
     }
 
     /// Adds a rule, in the place of one for the same step and case.
-    pub fn add(&mut self, workflow: &Workflow, rule: Rule) {
-        let is_meant =
-            |id: &str| workflow.status.nodes.get(id).is_some_and(|node| workflow.is_meant(node, &rule.step));
-        self.released.retain(|release| !(release.point == rule.when.point() && is_meant(&release.node)));
+    pub fn add(&mut self, workflow: &Workflow, rule: HoldRule) {
+        let matches_step = |id: &str| {
+            workflow.status.nodes.get(id).is_some_and(|node| workflow.matches_step(node, &rule.step))
+        };
+        self.released.retain(|release| !(release.point == rule.when.point() && matches_step(&release.node)));
         self.holds.retain(|other| (&other.step, other.when) != (&rule.step, rule.when));
         self.holds.push(rule);
     }
 
     /// Removes the rules for `step` in these cases, and releases its attempts that are held. Returns their
     /// nodes.
-    pub fn release<'w>(&mut self, workflow: &'w Workflow, step: &str, cases: &[When]) -> Vec<&'w Node> {
+    pub fn release<'w>(&mut self, workflow: &'w Workflow, step: &str, cases: &[HoldWhen]) -> Vec<&'w Node> {
         self.holds.retain(|rule| !(cases.contains(&rule.when) && (step.is_empty() || rule.step == step)));
         let mut freed = Vec::new();
-        for node in workflow.status.nodes.values().filter(|node| workflow.is_meant(node, step)) {
+        for node in workflow.status.nodes.values().filter(|node| workflow.matches_step(node, step)) {
             if let Some(point) =
                 node.held_at().filter(|point| cases.iter().any(|when| when.point() == *point))
             {
@@ -109,7 +114,7 @@ impl Holds {
     }
 
     /// Drops expired rules and the releases of finished attempts, so that the annotation does not grow.
-    pub fn tidy(&mut self, workflow: &Workflow, now: Timestamp) {
+    pub fn remove_expired(&mut self, workflow: &Workflow, now: Timestamp) {
         self.holds.retain(|rule| rule.until > now);
         self.released.retain(|release| {
             let node = workflow.status.nodes.get(&release.node);
@@ -118,7 +123,7 @@ impl Holds {
     }
 }
 
-impl When {
+impl HoldWhen {
     pub const ALL: [Self; 3] = [Self::Before, Self::After, Self::OnFailure];
 
     fn point(self) -> Point {
@@ -126,7 +131,7 @@ impl When {
     }
 }
 
-impl fmt::Display for When {
+impl fmt::Display for HoldWhen {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Before => "before it starts",
@@ -149,7 +154,7 @@ impl Node {
 impl Workflow {
     /// Whether `step` names this node or a steps or DAG node around it: by its own name, with or without
     /// its attempt or item, or by that of its template or its pod. An empty one names every node.
-    pub fn is_meant(&self, node: &Node, step: &str) -> bool {
+    pub fn matches_step(&self, node: &Node, step: &str) -> bool {
         let is_named = |node: &Node| {
             let template = node.template();
             node.display_name == step
@@ -203,13 +208,13 @@ mod tests {
     fn one_step_is_released_while_the_rule_stays_for_the_rest() {
         let mut workflow = workflow(before(""));
         let mut holds = Holds::of(&workflow).unwrap();
-        assert_eq!(holds.release(&workflow, "a", &[When::After]).len(), 0);
-        assert_eq!(holds.release(&workflow, "a", &When::ALL).len(), 1);
+        assert_eq!(holds.release(&workflow, "a", &[HoldWhen::After]).len(), 0);
+        assert_eq!(holds.release(&workflow, "a", &HoldWhen::ALL).len(), 1);
         assert_eq!(held(&holds, &workflow), "bc");
         // As after `argo retry`.
         workflow.state.epoch += 1;
         assert_eq!(held(&holds, &workflow), "abc");
-        holds.tidy(&workflow, Timestamp::MAX);
+        holds.remove_expired(&workflow, Timestamp::MAX);
         assert_eq!(holds.to_annotation(), None);
     }
 

@@ -80,11 +80,11 @@ const WAITS: &[(&str, BuildWait)] = &[
     ("Waiting for {} lock: its size is being read", |it| Some(Wait::LockSize { lock: it[0].into() })),
     ("Waiting for {} lock", |it| Some(Wait::LockClaimed { lock: it[0].into() })),
     ("waiting for its pod to be created", |_| Some(Wait::Uncreated)),
-    ("waiting to create its pod: {}", |it| Some(Wait::CreateRefused { trouble: access_problem(it[0]) })),
+    ("waiting to create its pod: {}", |it| Some(Wait::CreateRefused { problem: access_problem(it[0]) })),
     ("looking up the entrypoint of image {}", |it| Some(Wait::Entrypoint { image: it[0].into() })),
     ("waiting for an earlier pod named {} to go", |_| Some(Wait::NameTaken)),
     ("waiting to be sure that no pod was created", |_| Some(Wait::Doubt)),
-    ("waiting to look for its pod: {}", |_| Some(Wait::Search { trouble: AccessProblem::Unavailable })),
+    ("waiting to look for its pod: {}", |_| Some(Wait::Search { problem: AccessProblem::Unavailable })),
     ("replacing {}: {}", |_| Some(Wait::Replacing)),
     ("waiting to be scheduled", |_| Some(Wait::Unscheduled)),
     ("PodInitializing", |_| Some(Wait::Initializing)),
@@ -116,9 +116,9 @@ const WAITS: &[(&str, BuildWait)] = &[
     ("waiting for its daemons and steps to stop", |_| Some(Wait::Closing)),
     ("waiting for the containers of {} to end", |it| Some(Wait::Containers { step: it[0].into() })),
     ("waiting to {}: {}", |it| {
-        Some(Wait::ErrandFailed { action: it[0].into(), trouble: access_problem(it[1]) })
+        Some(Wait::ObjectRequestFailed { action: it[0].into(), problem: access_problem(it[1]) })
     }),
-    ("waiting to {}", |it| Some(Wait::Errand { action: it[0].into() })),
+    ("waiting to {}", |it| Some(Wait::ObjectRequest { action: it[0].into() })),
     ("{}: {}", |it| {
         let is_code =
             it[0].starts_with(|c: char| c.is_ascii_uppercase()) && it[0].chars().all(char::is_alphanumeric);

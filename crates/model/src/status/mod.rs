@@ -29,11 +29,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::artifact_gc::{GARBAGE_LABEL, Garbage, has_garbage_due};
+pub use self::artifact_gc::{ARTIFACT_GC_LABEL, ArtifactGcBatch, has_garbage_due};
 pub use self::cause::{Cause, Disruption, Outcome, PENDING_TIMEOUT, TIMEOUT};
 pub use self::codec::{DecodeError, EncodeError, NODES_SIZE_LIMIT, SIZE_LIMIT};
 pub use self::display::{has_pod, short_name};
-pub use self::holds::{HOLDS, Holds, HoldsError, Rule, When};
+pub use self::holds::{HOLDS, HoldRule, HoldWhen, Holds, HoldsError};
 pub use self::locks::{Lock, LockRequest, WHOLE_WORKFLOW, summary as lock_summary};
 pub use self::message::abridged;
 pub use self::node::{LockWait, Memoization, Node, NodeFlag, NodeId, NodeType, Nodes, Phase};

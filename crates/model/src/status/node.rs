@@ -157,7 +157,7 @@ impl Node {
     }
 
     /// How a finished node has ended.
-    pub fn verdict(&self) -> Outcome {
+    pub fn outcome(&self) -> Outcome {
         let cause = self.cause.clone().unwrap_or(Cause::Completed);
         Outcome { phase: self.phase, message: self.message.clone(), cause }
     }
@@ -176,7 +176,7 @@ impl Node {
         self.cause.as_ref().is_some_and(Cause::is_disruption)
     }
 
-    pub fn was_halted(&self) -> bool {
+    pub fn was_stopped(&self) -> bool {
         matches!(self.cause, Some(Cause::Halted(_)))
     }
 

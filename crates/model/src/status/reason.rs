@@ -79,11 +79,11 @@ impl Wait {
     pub fn reason(&self) -> Reason {
         match self {
             Self::ArgoController => Reason::Configuration,
-            Self::CreateRefused { trouble }
-            | Self::Search { trouble }
-            | Self::ErrandFailed { trouble, .. }
-            | Self::LockUnreadable { trouble, .. } => trouble.reason(),
-            Self::Doubt | Self::Errand { .. } => Reason::ApiServer,
+            Self::CreateRefused { problem }
+            | Self::Search { problem }
+            | Self::ObjectRequestFailed { problem, .. }
+            | Self::LockUnreadable { problem, .. } => problem.reason(),
+            Self::Doubt | Self::ObjectRequest { .. } => Reason::ApiServer,
             Self::Postponed { .. }
             | Self::NamespaceLimit { .. }
             | Self::Unadmitted
@@ -100,7 +100,7 @@ impl Wait {
             | Self::Replacing
             | Self::Initializing
             | Self::InitContainer { .. } => Reason::Starting,
-            Self::LookUpFailed { trouble: AccessProblem::Rights, .. } => Reason::Access,
+            Self::LookUpFailed { problem: AccessProblem::Rights, .. } => Reason::Access,
             Self::Entrypoint { .. } | Self::LookUpFailed { .. } | Self::LocalPull { .. } => Reason::Image,
             Self::UnreadableHolds | Self::HeldBefore { .. } | Self::HeldAfter { .. } => Reason::Hold,
             Self::Unscheduled => Reason::Scheduling,
@@ -161,7 +161,7 @@ impl Wait {
                 | Self::Stopping
                 | Self::Closing
                 | Self::Containers { .. }
-                | Self::Errand { .. }
+                | Self::ObjectRequest { .. }
         )
     }
 }

@@ -24,7 +24,8 @@ argo_types! {
         /// The stable addresses of daemons, by the node that stands for each.
         pub addresses: BTreeMap<NodeId, Address>,
         /// The locks that are held or waited for, by their holder.
-        pub claims: BTreeMap<NodeId, LockRequest>,
+        #[serde(rename = "claims")]
+        pub lock_requests: BTreeMap<NodeId, LockRequest>,
         /// How many lock grants the workflow has given back unused.
         pub turns: u32,
         /// The memoized nodes whose outputs are still to be written to their cache.

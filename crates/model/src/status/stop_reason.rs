@@ -16,7 +16,7 @@ pub enum StopReason {
 
 impl StopReason {
     /// The outcome of a node that is stopped for this reason.
-    pub fn verdict(self) -> Outcome {
+    pub fn outcome(self) -> Outcome {
         Cause::Halted(self).into()
     }
 }

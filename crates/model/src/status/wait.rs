@@ -11,12 +11,12 @@ use super::{Cause, abridged};
 
 /// Declares [`Wait`], with each variant's words beside it.
 macro_rules! waits {
-    ($($(#[$meta:meta])* $name:ident $({ $($field:ident: $type:ty),* })? = $words:literal,)*) => {
+    ($($(#[$meta:meta])* $name:ident $({ $($(#[$field_meta:meta])* $field:ident: $type:ty),* })? = $words:literal,)*) => {
         /// It holds no free text, so that thousands of nodes can share one stored value.
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
         #[serde(rename_all = "camelCase")]
         pub enum Wait {
-            $($(#[$meta])* $name $({ $($field: $type),* })?,)*
+            $($(#[$meta])* $name $({ $($(#[$field_meta])* $field: $type),* })?,)*
         }
 
         impl fmt::Display for Wait {
@@ -49,21 +49,25 @@ waits! {
     LockTaken { lock: String, free: usize, size: usize } =
         "Waiting for {lock} lock. Lock status: {free}/{size}",
     LockSize { lock: String } = "Waiting for {lock} lock: its size is being read",
-    LockUnreadable { lock: String, trouble: AccessProblem } = "waiting to read the size of the lock {lock}",
+    LockUnreadable { lock: String, #[serde(rename = "trouble")] problem: AccessProblem } =
+        "waiting to read the size of the lock {lock}",
     /// The lock request has had no answer yet, or is queued behind others of the same workflow.
     LockClaimed { lock: String } = "Waiting for {lock} lock",
 
     Uncreated = "waiting for its pod to be created",
     /// The API server has refused to create the pod, for a reason that may pass.
-    CreateRefused { trouble: AccessProblem } = "waiting to create its pod",
+    CreateRefused { #[serde(rename = "trouble")] problem: AccessProblem } =
+        "waiting to create its pod",
     Entrypoint { image: String } = "looking up the entrypoint of image {image}",
     /// The registry is down or is rate-limiting us, or the controller lacks a right that the kubelet has.
-    LookUpFailed { image: String, trouble: AccessProblem } = "waiting to look up the entrypoint of image {image}",
+    LookUpFailed { image: String, #[serde(rename = "trouble")] problem: AccessProblem } =
+        "waiting to look up the entrypoint of image {image}",
     NameTaken = "waiting for an earlier pod of its name to go",
     /// A request to create the pod went unanswered, and may still take effect.
     Doubt = "waiting to be sure that no pod was created",
     /// The controller's request to list the step's pods has failed.
-    Search { trouble: AccessProblem } = "waiting to look for its pod",
+    Search { #[serde(rename = "trouble")] problem: AccessProblem } =
+        "waiting to look for its pod",
     /// Its pod is being deleted or evicted before its command has started.
     Disrupted = "its pod is being taken away",
     Replacing = "replacing its pod",
@@ -103,9 +107,12 @@ waits! {
     Containers { step: String } = "waiting for the containers of {step} to end",
 
     /// A request about some other object has failed, and will be made again.
-    ErrandFailed { action: String, trouble: AccessProblem } = "waiting to {action}",
+    #[serde(rename = "errandFailed")]
+    ObjectRequestFailed { action: String, #[serde(rename = "trouble")] problem: AccessProblem } =
+        "waiting to {action}",
     /// A request about some other object, such as a Service or a PersistentVolumeClaim, is under way.
-    Errand { action: String } = "waiting to {action}",
+    #[serde(rename = "errand")]
+    ObjectRequest { action: String } = "waiting to {action}",
 }
 
 /// Why a request of the controller's has failed, when nothing is wrong with the workflow.
@@ -149,7 +156,7 @@ impl Wait {
     }
 
     /// Replaces the wait's standard message.
-    pub fn worded(self, message: String) -> StatedWait {
+    pub fn with_message(self, message: String) -> StatedWait {
         StatedWait { wait: self, message }
     }
 

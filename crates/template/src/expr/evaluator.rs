@@ -1,14 +1,10 @@
 //! Walks a parsed expression, paying for each node.
 
 use super::function::Resources;
-use super::operator::{
-    Operator, {self},
-};
+use super::operator::{self, Operator};
 use super::parser;
 use super::predicate::ClosureArguments;
-use super::scope::{
-    Found, NestedVariables, {self},
-};
+use super::scope::{self, Found, NestedVariables};
 use super::syntax::{Call, Expr, FunctionRef, Link, LinkKind, Operation, Pointer, Reference, Statement};
 use super::value::Value;
 use crate::Context;

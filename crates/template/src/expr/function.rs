@@ -8,16 +8,14 @@ use std::sync::LazyLock;
 use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
 
-use super::predicate::{
-    Predicate, {self},
-};
+use super::predicate::{self, Predicate};
 use super::syntax::FunctionRef;
 use super::value::{Fields, SLOT, Value};
 use super::{builtin, sprig};
 use crate::Context;
 use crate::error::{Evaluated, RawError, excerpt, fail, suggestion};
 use crate::go::pattern::{Pattern, Patterns};
-use crate::limits::{Limit, MAX_VALUE, Meter};
+use crate::limits::{EvaluationLimit, MAX_VALUE, Meter};
 
 /// The upper end of a variadic function's arity.
 pub const MANY: usize = usize::MAX;
@@ -71,7 +69,7 @@ impl Function {
         }
         let result = (self.body)(&mut Arguments { values, resources });
         let result = result.map_err(|error| error.within(first_name(self.names)))?;
-        Limit::Value.unless(result.size() <= MAX_VALUE)?;
+        EvaluationLimit::Value.unless(result.size() <= MAX_VALUE)?;
         resources.meter.allocate(if self.picks { SLOT } else { result.size() })?;
         Ok(result)
     }

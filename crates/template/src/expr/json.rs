@@ -3,20 +3,14 @@
 use std::cell::Cell;
 use std::fmt;
 
-use serde::de::{
-    DeserializeSeed, MapAccess, SeqAccess, Visitor, {self},
-};
-use serde::ser::{
-    Serialize, Serializer, {self},
-};
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::ser::{self, Serialize, Serializer};
 
 use super::value::{MAP, SLOT, Value};
 use crate::error::{Evaluated, RawError, fail};
-use crate::go::json::{
-    Html, {self},
-};
+use crate::go::json::{self, Html};
 use crate::go::layout;
-use crate::limits::{Limit, MAX_DEPTH, MAX_VALUE};
+use crate::limits::{EvaluationLimit, MAX_DEPTH, MAX_VALUE};
 
 impl Value {
     /// Reads JSON as Go does into `any`: every number is a float.
@@ -103,8 +97,8 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
 
     fn deserialize<D: de::Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
         self.size.update(|size| size + SLOT);
-        self.pass::<_, D::Error>(Limit::Value.unless(self.size.get() <= MAX_VALUE))?;
-        self.pass::<_, D::Error>(Limit::Depth.unless(self.depth <= MAX_DEPTH))?;
+        self.pass::<_, D::Error>(EvaluationLimit::Value.unless(self.size.get() <= MAX_VALUE))?;
+        self.pass::<_, D::Error>(EvaluationLimit::Depth.unless(self.depth <= MAX_DEPTH))?;
         input.deserialize_any(Self { depth: self.depth + 1, ..self })
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::value::Value;
 use crate::Variables;
 use crate::error::Evaluated;
-use crate::limits::{Limit, MAX_DEPTH, Meter};
+use crate::limits::{EvaluationLimit, MAX_DEPTH, Meter};
 use crate::tag::ROOTS;
 
 /// The last words of names that are both a value (JSON, or a time) and the start of other names. In an
@@ -50,7 +50,7 @@ impl<'a> NestedVariables<'a> {
         if let Some(found) = self.seen.get(path) {
             return Ok(found.clone());
         }
-        Limit::Depth.unless(path.split('.').count() <= MAX_DEPTH)?;
+        EvaluationLimit::Depth.unless(path.split('.').count() <= MAX_DEPTH)?;
         meter.allocate(path.len())?;
         let value = if path.is_empty() { Some(self.everything(meter)?) } else { self.exactly(path, meter)? };
         let found = match value {
@@ -119,7 +119,7 @@ impl<'a> NestedVariables<'a> {
 }
 
 fn nest(leaves: Vec<(&str, Value)>, depth: usize) -> Evaluated<Value> {
-    Limit::Depth.unless(depth <= MAX_DEPTH)?;
+    EvaluationLimit::Depth.unless(depth <= MAX_DEPTH)?;
     let mut fields = BTreeMap::new();
     let mut branches = BTreeMap::<&str, Vec<_>>::new();
     for (name, value) in leaves {

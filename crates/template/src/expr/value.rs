@@ -12,7 +12,7 @@ use jiff::tz::TimeZone;
 
 use crate::error::{Evaluated, excerpt};
 use crate::go::{duration, float, layout};
-use crate::limits::{Limit, MAX_DEPTH, MAX_VALUE};
+use crate::limits::{EvaluationLimit, MAX_DEPTH, MAX_VALUE};
 
 /// The bytes counted for any value, apart from what it holds.
 pub const SLOT: usize = 32;
@@ -49,8 +49,8 @@ impl<T> Measured<T> {
     fn count(&mut self, value: &Value, key_size: usize) -> Evaluated<()> {
         self.size += value.size() + key_size;
         self.depth = self.depth.max(value.depth() + 1);
-        Limit::Value.unless(self.size <= MAX_VALUE)?;
-        Limit::Depth.unless(self.depth <= MAX_DEPTH)
+        EvaluationLimit::Value.unless(self.size <= MAX_VALUE)?;
+        EvaluationLimit::Depth.unless(self.depth <= MAX_DEPTH)
     }
 }
 
@@ -94,7 +94,7 @@ impl Value {
         let mut text = String::new();
         for (index, part) in parts.into_iter().enumerate() {
             text.extend([if index == 0 { "" } else { glue }, part.as_ref()]);
-            Limit::Value.unless(text.len() <= MAX_VALUE)?;
+            EvaluationLimit::Value.unless(text.len() <= MAX_VALUE)?;
         }
         Ok(text.into())
     }

@@ -1,8 +1,6 @@
 //! JSON as Go's `encoding/json` writes it.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::iter::{once, repeat_n};
 
 use serde::Serialize;
@@ -10,7 +8,7 @@ use serde_json::ser::{Formatter, Serializer};
 
 use super::float;
 use crate::error::Evaluated;
-use crate::limits::{Limit, MAX_VALUE};
+use crate::limits::{EvaluationLimit, MAX_VALUE};
 
 /// Compact JSON with Go's floats and its escapes for `<`, `>` and `&`. A struct keeps its field order;
 /// a `serde_json::Value` or a `BTreeMap` has sorted keys, as Go's maps do.
@@ -58,7 +56,7 @@ pub fn indent(compact: &str) -> Evaluated<String> {
             ':' => out.push(' '),
             _ => {}
         }
-        Limit::Value.unless(out.len() <= MAX_VALUE)?;
+        EvaluationLimit::Value.unless(out.len() <= MAX_VALUE)?;
     }
     Ok(out)
 }

@@ -6,7 +6,7 @@ use regex::{Captures, Regex, RegexBuilder};
 
 use super::search_cost::SearchCost;
 use crate::error::{Evaluated, excerpt, fail};
-use crate::limits::{Limit, MAX_REGEX, Meter};
+use crate::limits::{EvaluationLimit, MAX_REGEX, Meter};
 
 /// A search costs at worst the compiled size times the text's length. The crate does not tell that size,
 /// so it is found by compiling under each of these bounds in turn.
@@ -41,7 +41,7 @@ impl Patterns {
 
 impl Pattern {
     fn new(source: &str, meter: &mut Meter) -> Evaluated<Self> {
-        Limit::Regex.unless(source.len() <= MAX_PATTERN)?;
+        EvaluationLimit::Regex.unless(source.len() <= MAX_PATTERN)?;
         let translated = translate(source);
         let classes = class_steps(source);
         for size in SIZES {
@@ -50,7 +50,7 @@ impl Pattern {
                 Ok(regex) => {
                     // A search keeps every group's position for every state.
                     let (units, groups) = (size / SIZES[0], regex.captures_len());
-                    Limit::Regex.unless(units * groups <= MAX_UNIT_GROUPS)?;
+                    EvaluationLimit::Regex.unless(units * groups <= MAX_UNIT_GROUPS)?;
                     let cost = SearchCost::new(&translated)?;
                     return Ok(Self { regex, weight: units * (1 + groups / 16), cost });
                 }
@@ -62,7 +62,7 @@ impl Pattern {
                 }
             }
         }
-        Err(Limit::Regex.into())
+        Err(EvaluationLimit::Regex.into())
     }
 
     pub fn is_match(&self, text: &str, meter: &mut Meter) -> Evaluated<bool> {

@@ -10,7 +10,7 @@ use regex_automata::Input;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 
 use crate::error::Evaluated;
-use crate::limits::{Limit, Meter};
+use crate::limits::{EvaluationLimit, Meter};
 
 const BYTES_PER_STEP: usize = 8;
 /// The bytes of new states that count as one step.
@@ -27,7 +27,7 @@ impl SearchCost {
     /// `pattern` has been compiled by the crate, and so is valid and within its bounds.
     pub fn new(pattern: &str) -> Evaluated<Self> {
         let config = DFA::config().skip_cache_capacity_check(true).unicode_word_boundary(true);
-        let dfa = DFA::builder().configure(config).build(pattern).map_err(|_| Limit::Regex)?;
+        let dfa = DFA::builder().configure(config).build(pattern).map_err(|_| EvaluationLimit::Regex)?;
         Ok(Self { cache: RefCell::new(dfa.create_cache()), dfa })
     }
 

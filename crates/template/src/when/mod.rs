@@ -9,7 +9,7 @@ use self::lexer::{HINT, Lexer, Token};
 use super::error::{Error, Evaluated, excerpt, fail, syntax_error};
 use super::go::float;
 use super::go::pattern::Patterns;
-use super::limits::{Limit, MAX_DEPTH, MAX_SOURCE, Meter};
+use super::limits::{EvaluationLimit, MAX_DEPTH, MAX_SOURCE, Meter};
 
 /// Whether a `when`, whose tags are already replaced, lets its step run. An empty one does.
 pub fn when(text: &str) -> Result<bool, Error> {
@@ -28,7 +28,7 @@ pub fn when_counted(text: &str, spend: &dyn Fn(usize)) -> Result<bool, Error> {
 }
 
 fn decide(text: &str, meter: &mut Meter) -> Evaluated<bool> {
-    Limit::Source.unless(text.len() <= MAX_SOURCE)?;
+    EvaluationLimit::Source.unless(text.len() <= MAX_SOURCE)?;
     meter.scan(text.len())?;
     let mut lexer = Lexer::new(text);
     let (offset, token) = lexer.next()?;
@@ -126,7 +126,7 @@ impl Parser<'_> {
     }
 
     fn operand(&mut self, depth: usize) -> Evaluated<Computed> {
-        Limit::Depth.unless(depth <= MAX_DEPTH)?;
+        EvaluationLimit::Depth.unless(depth <= MAX_DEPTH)?;
         let offset = self.offset;
         match self.advance()? {
             Token::Value(value) => Ok(Ok(value)),

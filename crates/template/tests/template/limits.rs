@@ -1,11 +1,11 @@
 //! Hostile input meets a limit, and large honest input does not.
 
-use podreeve_template::{Depends, Error, Limit, evaluate, evaluate_text, render, when};
+use podreeve_template::{Depends, Error, EvaluationLimit, evaluate, evaluate_text, render, when};
 use serde_json::json;
 
 use crate::fixture::context;
 
-fn limit<T>(result: Result<T, Error>) -> Option<Limit> {
+fn limit<T>(result: Result<T, Error>) -> Option<EvaluationLimit> {
     match result {
         Err(Error::Limit { limit, .. }) => Some(limit),
         _ => None,
@@ -19,29 +19,32 @@ fn nest(open: &str, core: &str, close: &str, levels: usize) -> String {
 #[test]
 fn each_way_to_grow_meets_its_limit() {
     for (expression, expected) in [
-        ("1..9223372036854775807", Limit::Value),
-        ("sprig.until(99999999999)", Limit::Value),
-        ("repeat('ab', 9223372036854775807)", Limit::Value),
-        ("let s = repeat('a', 99999); replace(s, 'a', s)", Limit::Value),
-        ("let s = repeat('a', 99999); sprig.regexReplaceAll('.+', s, repeat('$0', 999))", Limit::Value),
-        ("sprig.indent(99999, repeat('\\n', 99999))", Limit::Value),
-        ("reduce(1..99, [#acc, #acc], 0)", Limit::Value),
-        ("reduce(1..99, #acc + #acc, 'a')", Limit::Value),
-        ("fromJSON('[' + repeat('{},', 99999) + '0]')", Limit::Value),
-        ("reduce(1..9999, [#acc], 0)", Limit::Depth),
-        ("fromJSON(repeat('[', 9999))", Limit::Depth),
-        ("count(1..99, repeat('a', 1000000) != '')", Limit::Memory),
-        ("let l = 1..999; all(l, all(l, all(l, true)))", Limit::Steps),
-        ("let s = repeat('a', 1000000); all(1..999, s == s)", Limit::Steps),
-        ("sprig.randAlpha(99999999999)", Limit::Steps),
-        ("repeat('a', 999999) matches '(a?){999}b'", Limit::Steps),
-        ("sprig.regexFindAll('.*z|a', repeat('a', 30000), -1)", Limit::Steps),
-        (r"sprig.regexFindAll(`(.*z)\Q\E?a`, repeat('a', 30000), -1)", Limit::Steps),
-        ("sprig.regexFindAll('a', repeat('a', 2000000), -1)", Limit::Value),
-        ("sprig.randNumeric(400000) matches '[0-4][0-9]{20}z'", Limit::Steps),
-        (r"'a' matches '(?i)' + repeat(`[\x00-\x{10FFFF}]`, 200)", Limit::Steps),
-        ("sprig.regexFind(repeat('(a?)', 2000), 'a')", Limit::Regex),
-        ("'a' matches '((a{99}){99}){99}'", Limit::Regex),
+        ("1..9223372036854775807", EvaluationLimit::Value),
+        ("sprig.until(99999999999)", EvaluationLimit::Value),
+        ("repeat('ab', 9223372036854775807)", EvaluationLimit::Value),
+        ("let s = repeat('a', 99999); replace(s, 'a', s)", EvaluationLimit::Value),
+        (
+            "let s = repeat('a', 99999); sprig.regexReplaceAll('.+', s, repeat('$0', 999))",
+            EvaluationLimit::Value,
+        ),
+        ("sprig.indent(99999, repeat('\\n', 99999))", EvaluationLimit::Value),
+        ("reduce(1..99, [#acc, #acc], 0)", EvaluationLimit::Value),
+        ("reduce(1..99, #acc + #acc, 'a')", EvaluationLimit::Value),
+        ("fromJSON('[' + repeat('{},', 99999) + '0]')", EvaluationLimit::Value),
+        ("reduce(1..9999, [#acc], 0)", EvaluationLimit::Depth),
+        ("fromJSON(repeat('[', 9999))", EvaluationLimit::Depth),
+        ("count(1..99, repeat('a', 1000000) != '')", EvaluationLimit::Memory),
+        ("let l = 1..999; all(l, all(l, all(l, true)))", EvaluationLimit::Steps),
+        ("let s = repeat('a', 1000000); all(1..999, s == s)", EvaluationLimit::Steps),
+        ("sprig.randAlpha(99999999999)", EvaluationLimit::Steps),
+        ("repeat('a', 999999) matches '(a?){999}b'", EvaluationLimit::Steps),
+        ("sprig.regexFindAll('.*z|a', repeat('a', 30000), -1)", EvaluationLimit::Steps),
+        (r"sprig.regexFindAll(`(.*z)\Q\E?a`, repeat('a', 30000), -1)", EvaluationLimit::Steps),
+        ("sprig.regexFindAll('a', repeat('a', 2000000), -1)", EvaluationLimit::Value),
+        ("sprig.randNumeric(400000) matches '[0-4][0-9]{20}z'", EvaluationLimit::Steps),
+        (r"'a' matches '(?i)' + repeat(`[\x00-\x{10FFFF}]`, 200)", EvaluationLimit::Steps),
+        ("sprig.regexFind(repeat('(a?)', 2000), 'a')", EvaluationLimit::Regex),
+        ("'a' matches '((a{99}){99}){99}'", EvaluationLimit::Regex),
     ] {
         assert_eq!(limit(evaluate(expression, context())), Some(expected), "{expression}");
     }
@@ -51,8 +54,11 @@ fn each_way_to_grow_meets_its_limit() {
 fn the_tags_of_one_text_share_their_limits() {
     let large = "{{= repeat('a', 1000000) }}";
     assert_eq!(render(&large.repeat(16), context()).unwrap().len(), 16_000_000);
-    assert_eq!(limit(render(&large.repeat(17), context())), Some(Limit::Value));
-    assert_eq!(limit(render(&"{{= repeat('a', 1000000)[0] }}".repeat(999), context())), Some(Limit::Steps));
+    assert_eq!(limit(render(&large.repeat(17), context())), Some(EvaluationLimit::Value));
+    assert_eq!(
+        limit(render(&"{{= repeat('a', 1000000)[0] }}".repeat(999), context())),
+        Some(EvaluationLimit::Steps)
+    );
 }
 
 #[test]
@@ -64,7 +70,7 @@ fn an_overlong_text_is_refused_with_a_short_message() {
         evaluate(&text, context()).unwrap_err(),
     ] {
         assert!(error.to_string().len() < 300);
-        assert_eq!(limit::<()>(Err(error)), Some(Limit::Source));
+        assert_eq!(limit::<()>(Err(error)), Some(EvaluationLimit::Source));
     }
 }
 
@@ -93,8 +99,8 @@ fn ten_thousand_items_can_be_worked_on() {
 fn the_deepest_input_fits_a_two_megabyte_stack() {
     fn deepen<T>(run: impl Fn(usize) -> Result<T, Error>) {
         let refused = (1..=101).map(|levels| run(levels).map(drop)).find(Result::is_err);
-        assert_eq!(refused.and_then(limit), Some(Limit::Depth));
-        assert_eq!(limit(run(20_000)), Some(Limit::Depth));
+        assert_eq!(refused.and_then(limit), Some(EvaluationLimit::Depth));
+        assert_eq!(limit(run(20_000)), Some(EvaluationLimit::Depth));
     }
     let work = || {
         let pattern = nest("(", "a", ")", 38);

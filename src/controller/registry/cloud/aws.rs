@@ -10,7 +10,7 @@ use regex::Regex;
 use reqwest::Client;
 use reqwest::header::CONTENT_TYPE;
 
-use super::{Connector, NO_BUCKET, ask, host_pattern, log_and_hide, no_retry};
+use super::{NO_BUCKET, PlainConnector, ask, host_pattern, log_and_hide, no_retry};
 
 /// The form of a region matters: with `s3` in its place, this would be anyone's bucket.
 pub static HOST: LazyLock<Regex> = LazyLock::new(|| {
@@ -28,7 +28,7 @@ pub struct Ecr {
 impl Ecr {
     pub fn new(builder: AmazonS3Builder, endpoint: Option<String>) -> object_store::Result<Self> {
         let builder = builder.with_bucket_name(NO_BUCKET).with_retry(no_retry());
-        let credentials = builder.with_http_connector(Connector::default()).build()?.credentials().clone();
+        let credentials = builder.with_http_connector(PlainConnector).build()?.credentials().clone();
         Ok(Self { credentials, endpoint })
     }
 

@@ -21,7 +21,7 @@ use tokio::sync::Mutex;
 use super::Source;
 use super::cache::Cache;
 use super::error::Error;
-use crate::helper::artifacts::Connector;
+use crate::network::cloud_client::PlainConnector;
 use crate::network::errors::explain;
 
 /// ECR's logins last twelve hours, and ACR's three.
@@ -101,7 +101,7 @@ impl Identity {
 
 fn google(builder: GoogleCloudStorageBuilder) -> object_store::Result<Provider> {
     let builder = builder.with_bucket_name(NO_BUCKET).with_retry(no_retry());
-    Ok(Provider::Gcp(builder.with_http_connector(Connector::default()).build()?.credentials().clone()))
+    Ok(Provider::Gcp(builder.with_http_connector(PlainConnector).build()?.credentials().clone()))
 }
 
 /// `object_store` need not retry, since the reconciler retries the whole look-up.

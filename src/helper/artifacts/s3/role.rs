@@ -7,9 +7,7 @@ use object_store::client::HttpRequestBody;
 use reqwest::{Client, Url};
 use serde::Deserialize;
 
-use crate::helper::artifacts::token::{
-    Issued, Renewing, {self},
-};
+use crate::helper::artifacts::token::{self, Issued, Renewing};
 use crate::network::errors::explain;
 use crate::network::form;
 

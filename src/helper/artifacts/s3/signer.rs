@@ -12,7 +12,8 @@ use reqwest::Client;
 use ring::digest::{Context, SHA256};
 
 use super::customer_key::{CustomerKey, Key};
-use crate::helper::artifacts::{client, keys};
+use crate::helper::artifacts::keys;
+use crate::network::cloud_client;
 use crate::network::errors::explain;
 
 #[derive(Debug)]
@@ -77,7 +78,7 @@ impl Signer {
                 .try_authorize(&mut request, Some(sha256.finish().as_ref()))
                 .map_err(|error| permanent(explain(&error)))?;
         }
-        client::execute(client, request).await
+        cloud_client::execute(client, request).await
     }
 }
 

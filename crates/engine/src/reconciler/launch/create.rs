@@ -89,7 +89,7 @@ impl Launcher {
         now: Timestamp,
     ) {
         self.backoff.get_or_insert_default().lengthen(now);
-        let wait = Wait::CreateRefused { trouble: failure.trouble() }.with(failure);
+        let wait = Wait::CreateRefused { problem: failure.problem() }.with(failure);
         // The other pods are not tried meanwhile, so this is their reason too until they have their own.
         let unexplained = Observation::waiting(Wait::Uncreated);
         for id in self.launches.keys() {

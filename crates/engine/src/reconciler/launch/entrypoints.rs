@@ -49,7 +49,7 @@ impl Launcher {
             waiting.iter().for_each(|id| self.end_without_pod(context, id, outcome.clone(), false, now));
         } else {
             context.requests.back_off(&kind, now);
-            let wait = Wait::LookUpFailed { image: image.into(), trouble: failure.trouble() }.with(failure);
+            let wait = Wait::LookUpFailed { image: image.into(), problem: failure.problem() }.with(failure);
             waiting.iter().for_each(|id| context.observe_wait(id, wait.clone()));
             self.image_waits.insert(image.into(), wait);
         }

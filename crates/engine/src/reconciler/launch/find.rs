@@ -30,13 +30,13 @@ impl Launcher {
                     free_name(context, &pod, now);
                 }
                 Wait::NameTaken
-                    .worded(format!("waiting for an earlier pod named {} to go", pod.metadata.name))
+                    .with_message(format!("waiting for an earlier pod named {} to go", pod.metadata.name))
             }
             Ok(_) | Err(RequestError::NotFound) => {
                 self.set_phase(id, LaunchPhase::Confirm(context.store.want_read()));
                 return None;
             }
-            Err(failure) => Wait::Search { trouble: failure.trouble() }.with(failure),
+            Err(failure) => Wait::Search { problem: failure.problem() }.with(failure),
         };
         context.requests.back_off(&launch.find_request(id), now);
         context.observe_wait(id, wait);
@@ -46,7 +46,9 @@ impl Launcher {
 
 /// The attempt that a pod runs, if the pod is this workflow's.
 fn attempt_of(pod: &Pod, context: &Context) -> Option<AttemptId> {
-    pod.stamp().filter(|info| info.workflow_uid == context.workflow_ref.uid).map(|info| pod.attempt(&info))
+    pod.attempt_info()
+        .filter(|info| info.workflow_uid == context.workflow_ref.uid)
+        .map(|info| pod.attempt(&info))
 }
 
 /// A pod that has ended is deleted with no grace period, since its kubelet may be lost and would never confirm.

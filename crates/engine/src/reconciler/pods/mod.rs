@@ -105,7 +105,7 @@ impl TrackedPods {
         }
         // A copy that someone made of one of our pods has its annotations, under another name. It must
         // not count as the attempt's pod, but its finalizer is still ours to remove.
-        let info = pod.stamp().unwrap_or_default();
+        let info = pod.attempt_info().unwrap_or_default();
         let mut attempt = pod.attempt(&info);
         if info.workflow_uid != workflow_uid
             || info.pod_name != pod.metadata.name

@@ -3,9 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube_core::{Selector, SelectorExt};
-use podreeve_model::manifest::{
-    Object, PodGcStrategy, {self},
-};
+use podreeve_model::manifest::{self, Object, PodGcStrategy};
 use podreeve_model::status::{Phase, Workflow, names};
 use serde_json::json;
 

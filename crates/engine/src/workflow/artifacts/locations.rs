@@ -9,7 +9,7 @@ use podreeve_model::manifest::{
 use podreeve_model::status::Node;
 
 use super::repository::ArtifactRepository;
-use crate::pod::job::{upload_record_key, upload_record_name};
+use crate::names::{upload_record_key, upload_record_name};
 use crate::workflow::error::WaitOrError;
 use crate::workflow::interface::plan::PodArtifacts;
 use crate::workflow::variables::Renderer;

@@ -42,7 +42,7 @@ impl Control {
 
     /// What becomes of a call that has no node yet, if it may not start.
     pub fn blocker(&self) -> Option<Progress> {
-        let dropped = self.stop_reason.map(|stop_reason| Progress::Dropped(stop_reason.verdict()));
+        let dropped = self.stop_reason.map(|stop_reason| Progress::Dropped(stop_reason.outcome()));
         dropped.or_else(|| self.hold.clone().map(Progress::Held))
     }
 }

@@ -89,9 +89,9 @@ impl<'a> ObjectRequests<'a> {
                 return Err(WaitOrError::Error(format!("cannot {action}: {reason}")));
             }
             Some(Answer::Waiting(problem, detail)) => {
-                Wait::ErrandFailed { action, trouble: *problem }.with(detail)
+                Wait::ObjectRequestFailed { action, problem: *problem }.with(detail)
             }
-            None => Wait::Errand { action }.into(),
+            None => Wait::ObjectRequest { action }.into(),
         };
         if !self.pending.contains_key(&request) {
             self.budget.prepare(request.name.len() + size_in_memory(&body));

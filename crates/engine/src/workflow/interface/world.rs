@@ -73,7 +73,7 @@ impl Default for State {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ending {
-    pub verdict: Outcome,
+    pub outcome: Outcome,
     /// The main container's.
     pub exit_code: Option<i32>,
     /// False only if it is certain that no command of the user's was started.
@@ -101,7 +101,7 @@ impl Observation {
     /// The end of an attempt that has no pod.
     pub fn ended(outcome: impl Into<Outcome>, ran: bool) -> Self {
         Self {
-            state: State::Ended(Ending { verdict: outcome.into(), exit_code: None, ran }),
+            state: State::Ended(Ending { outcome: outcome.into(), exit_code: None, ran }),
             ..Self::default()
         }
     }

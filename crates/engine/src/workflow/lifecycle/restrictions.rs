@@ -38,7 +38,7 @@ pub fn check(workflow: &mut Workflow, library: &mut Library, config: &Config) ->
     let own = workflow.spec.clone().map_err(WaitOrError::Error)?;
     // Whoever creates a workflow can give it a status, but not a state annotation, which must have its UID.
     // So a stored spec is trusted only if the state annotation shows that the controller has been here.
-    if workflow.state.epoch == 0 && workflow.state.claims.is_empty() {
+    if workflow.state.epoch == 0 && workflow.state.lock_requests.is_empty() {
         let status = &mut workflow.status;
         (status.stored_workflow_template_spec, status.artifact_repository_ref) = (None, None);
         status.stored_templates.clear();

@@ -22,7 +22,7 @@ pub fn resolve(
 ) -> Result<(), WaitOrError> {
     let (status, state) = (&nodes.workflow.status, &nodes.workflow.state);
     let retried = state.epoch > 0 && !status.nodes.is_empty();
-    if retried || status.stored_workflow_template_spec.is_some() || !state.claims.is_empty() {
+    if retried || status.stored_workflow_template_spec.is_some() || !state.lock_requests.is_empty() {
         return Ok(());
     }
     let (_, problems) = manifest::decode_spec(nodes.workflow.written_spec());

@@ -6,9 +6,10 @@ use podreeve_model::status::node_name;
 use podreeve_template::go_json;
 use serde::de::IgnoredAny;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::workflow::variables::Locals;
-use crate::workflow::variables::json_text::{compact, escape_html, parts, unquoted};
+use crate::workflow::variables::json_text::{compact, escape_html, unquoted};
 
 /// Compact JSON, as it was written. Parsed, the version `1.10` would become `1.1`, and a long id
 /// would lose its last digits.
@@ -24,8 +25,8 @@ impl From<Value> for Item {
 impl Item {
     /// The items of a JSON list, or none for `null`.
     pub fn list(json: &str) -> serde_json::Result<Vec<Self>> {
-        let list: Option<Vec<IgnoredAny>> = serde_json::from_str(json)?;
-        Ok(list.map(|_| parts(&compact(json)).map(|item| Self(item.into())).collect()).unwrap_or_default())
+        let list: Option<Vec<&RawValue>> = serde_json::from_str(json)?;
+        Ok(list.into_iter().flatten().map(|item| Self(compact(item.get()))).collect())
     }
 
     /// How many items [`Self::list`] would make, which takes no memory.
@@ -47,7 +48,10 @@ impl Item {
                 pairs.sort();
                 pairs.join(",")
             }
-            Some(b'[') => format!("[{}]", parts(&self.0).map(unquoted).collect::<Vec<_>>().join(" ")),
+            Some(b'[') => {
+                let items = Self::list(&self.0).unwrap_or_default();
+                format!("[{}]", items.iter().map(|item| unquoted(&item.0)).collect::<Vec<_>>().join(" "))
+            }
             _ => unquoted(&self.0),
         };
 
@@ -74,8 +78,9 @@ impl Item {
 
     /// An object's keys, each with its value's JSON.
     fn fields(&self) -> impl Iterator<Item = (String, &str)> {
-        let mut parts = parts(if self.0.starts_with('{') { &self.0 } else { "" });
-        std::iter::from_fn(move || Some((serde_json::from_str(parts.next()?).ok()?, parts.next()?)))
+        let fields =
+            self.0.starts_with('{').then(|| serde_json::from_str::<BTreeMap<String, &RawValue>>(&self.0));
+        fields.into_iter().flatten().flatten().map(|(key, value)| (key, value.get()))
     }
 }
 

@@ -103,7 +103,7 @@ impl Pass<'_> {
         };
         let exit_handler = node_name::exit_handler(&name);
         self.nodes
-            .finish_all(|node| !node_name::is_within(node, &exit_handler), &StopReason::ScopeEnded.verdict());
+            .finish_all(|node| !node_name::is_within(node, &exit_handler), &StopReason::ScopeEnded.outcome());
 
         let on_exit =
             Hook { template: spec.on_exit.clone(), arguments: spec.arguments.clone(), ..Hook::default() };
@@ -115,7 +115,7 @@ impl Pass<'_> {
             Progress::Held(reason) => Err(Some(reason)),
             Progress::Running | Progress::Serving => Err(None),
             Progress::Finished(phase) if phase.is_failure() && !outcome.phase.is_failure() => {
-                Ok(self.nodes.get(&self.nodes.id_for(&exit_handler)).verdict())
+                Ok(self.nodes.get(&self.nodes.id_for(&exit_handler)).outcome())
             }
             Progress::Dropped(_) if !outcome.phase.is_failure() => {
                 Ok(lifecycle::stopped(self.nodes.workflow))
@@ -143,12 +143,12 @@ impl Pass<'_> {
             Progress::Held(reason) => return Err(reason),
             Progress::Running | Progress::Serving => return Ok(None),
             Progress::Dropped(outcome) => outcome,
-            Progress::Finished(phase) if phase.is_failure() => self.nodes.get(name).verdict(),
+            Progress::Finished(phase) if phase.is_failure() => self.nodes.get(name).outcome(),
             Progress::Finished(_) => Outcome::SUCCESS,
         };
         Ok(Some(match control.stop_reason.filter(|_| outcome.phase.is_failure()) {
             Some(StopReason::Stop | StopReason::Terminate) => lifecycle::stopped(self.nodes.workflow),
-            Some(stop_reason) => stop_reason.verdict(),
+            Some(stop_reason) => stop_reason.outcome(),
             None => outcome,
         }))
     }

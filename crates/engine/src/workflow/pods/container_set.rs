@@ -28,7 +28,7 @@ pub fn sync(nodes: &mut NodeStore, pod: &str, set: &ContainerSet, observation: O
             id
         });
         match observation.and_then(|observation| observation.members.get(own.as_str()?)) {
-            Some(State::Ended(ending)) => nodes.finish(&id, ending.verdict.clone()),
+            Some(State::Ended(ending)) => nodes.finish(&id, ending.outcome.clone()),
             Some(State::Running { .. }) if nodes.get(&id).phase == Phase::Pending => {
                 nodes.get_mut(&id).phase = Phase::Running
             }

@@ -18,14 +18,14 @@ pub fn replacement(template: &Template, phase: Phase, ending: &Ending, replaced:
         Some(_) => (MAX_RESOURCE_REPLACEMENTS, "its pod"),
         None => (if never_ran { MAX_REPLACEMENTS } else { 0 }, "a pod that never ran"),
     };
-    (ending.verdict.cause.is_disruption() && replaced < allowed)
-        .then(|| format!("replacing {which}: {}", ending.verdict.message))
+    (ending.outcome.cause.is_disruption() && replaced < allowed)
+        .then(|| format!("replacing {which}: {}", ending.outcome.message))
 }
 
 /// `stop` is the outcome that the engine stopped the pod with, if it did. `missing` says why the pod's outputs
 /// are incomplete, if they are.
 pub fn outcome(ending: &Ending, is_daemon: bool, stop: Option<Outcome>, missing: Option<String>) -> Outcome {
-    match (&ending.verdict.cause, stop, missing) {
+    match (&ending.outcome.cause, stop, missing) {
         (_, Some(stop), _) if is_daemon => stop,
         (Cause::Completed, _, _) if is_daemon => {
             Outcome::failed("the daemon exited, with code 0, though it was not asked to")
@@ -33,6 +33,6 @@ pub fn outcome(ending: &Ending, is_daemon: bool, stop: Option<Outcome>, missing:
         (Cause::Completed, _, None) => Outcome::SUCCESS,
         (Cause::Completed, _, Some(missing)) => Outcome::error(missing),
         (Cause::Stopped | Cause::Deadline | Cause::Disrupted(..), Some(stop), _) => stop,
-        _ => ending.verdict.clone(),
+        _ => ending.outcome.clone(),
     }
 }

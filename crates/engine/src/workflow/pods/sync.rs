@@ -107,7 +107,7 @@ impl PodNode<'_, '_> {
     fn stop_outcome(&self, deadlines: &[PodDeadline], clock: &mut Clock) -> Option<Outcome> {
         match self.call.control.stop_reason {
             Some(_) if self.is_daemon() => Some(Outcome::SUCCESS),
-            Some(stop_reason) => Some(stop_reason.verdict()),
+            Some(stop_reason) => Some(stop_reason.outcome()),
             None => {
                 let first = deadlines.iter().min_by_key(|deadline| deadline.at)?;
                 clock.has_come(first.at).then(|| first.outcome.clone())
@@ -178,12 +178,12 @@ impl PodNode<'_, '_> {
             self.nodes.workflow.state.replaced.insert(id.to_owned(), attempt.replacement + 1);
             let node = self.nodes.get_mut(id);
             (node.phase, node.host_node_name) = (Phase::Pending, String::new());
-            self.nodes.set_wait(id, Some(Wait::Replacing.worded(message)));
+            self.nodes.set_wait(id, Some(Wait::Replacing.with_message(message)));
             self.nodes.mark_changed();
             return Ok(());
         }
         let missing = match &observation.outputs {
-            None if ending.verdict.cause != Cause::Completed => None,
+            None if ending.outcome.cause != Cause::Completed => None,
             collected => self.store_outputs(collected.as_ref().unwrap_or(&Collected::default()))?,
         };
         let outcome = ending::outcome(ending, self.is_daemon(), stop, missing);

@@ -52,12 +52,12 @@ pub fn decide(
         return Ok(if attempts.has_served {
             Decision::DaemonStopped
         } else {
-            Decision::Finish(last.verdict())
+            Decision::Finish(last.outcome())
         });
     }
     // Unlike in Argo, every policy covers a disruption: the step did nothing wrong.
     if !policy::covers(strategy, last, renderer)? && !attempts.is_disrupted {
-        return Ok(Decision::Finish(last.verdict()));
+        return Ok(Decision::Finish(last.outcome()));
     }
     if renderer.number::<usize>("limit", strategy.limit.as_deref())?.is_some_and(|limit| count > limit) {
         return Ok(finish("No more retries left"));

@@ -15,8 +15,8 @@ fn a_stop_or_a_hold_keeps_only_a_new_group_from_starting() {
     let cases = [
         (false, None, None, Decision::Continue),
         (false, None, hold.clone(), Decision::Hold(Wait::WorkflowSuspended.into())),
-        (false, stop, None, Decision::End(StopReason::Stop.verdict())),
-        (false, stop, hold.clone(), Decision::End(StopReason::Stop.verdict())),
+        (false, stop, None, Decision::End(StopReason::Stop.outcome())),
+        (false, stop, hold.clone(), Decision::End(StopReason::Stop.outcome())),
         (true, stop, hold, Decision::Continue),
     ];
     for (has_started, stop_reason, hold, expected) in cases {

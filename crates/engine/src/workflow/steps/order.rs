@@ -19,7 +19,7 @@ pub enum Decision {
 pub fn before_group(has_started: bool, control: &Control) -> Decision {
     match (control.stop_reason, &control.hold) {
         _ if has_started => Decision::Continue,
-        (Some(stop_reason), _) => Decision::End(stop_reason.verdict()),
+        (Some(stop_reason), _) => Decision::End(stop_reason.outcome()),
         (None, Some(reason)) => Decision::Hold(reason.clone()),
         (None, None) => Decision::Continue,
     }
@@ -45,7 +45,7 @@ impl GroupCursor {
             return Decision::Wait;
         }
         if group.phase.is_failure() {
-            return Decision::End(Outcome { phase: Phase::Failed, ..group.verdict() });
+            return Decision::End(Outcome { phase: Phase::Failed, ..group.outcome() });
         }
         self.succeeded = index + 1;
         Decision::Continue

@@ -1,7 +1,5 @@
 //! Handles JSON as text, so that numbers and escapes stay exactly as they were written.
 
-use serde::de::IgnoredAny;
-
 /// What Go's JSON writes for the characters that mean something in HTML.
 const HTML_ESCAPES: [(&str, &str); 3] = [("<", "\\u003c"), (">", "\\u003e"), ("&", "\\u0026")];
 
@@ -18,19 +16,6 @@ pub fn compact(json: &str) -> String {
         in_string || !c.is_ascii_whitespace()
     });
     kept.collect()
-}
-
-/// The items of a compact list, or the keys and the values of a compact object in turn.
-pub fn parts(mut json: &str) -> impl Iterator<Item = &str> {
-    std::iter::from_fn(move || {
-        // Past the bracket, the comma or the colon.
-        let rest = json.get(1..)?;
-        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
-        values.next()?.ok()?;
-        let part;
-        (part, json) = rest.split_at(values.byte_offset());
-        Some(part)
-    })
 }
 
 /// A value's JSON without a string's outer quotes. As in Argo, the escapes for HTML are undone and all

@@ -69,7 +69,7 @@ impl<'a> Renderer<'a> {
         match self.budget().exceeded() {
             Some(_) => Err(podreeve_template::Error::Limit {
                 text: text.into(),
-                limit: podreeve_template::Limit::Workflow,
+                limit: podreeve_template::EvaluationLimit::Workflow,
             }),
             None => Ok(()),
         }

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::document::Document;
-use super::source::Source;
+use super::source::SourceFile;
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Path, Problem, ProblemKind};
 
@@ -42,13 +42,13 @@ impl Severity {
 
 #[derive(Clone, Debug)]
 pub struct SourceSpan {
-    pub source: Arc<Source>,
+    pub source: Arc<SourceFile>,
     /// Within one line.
     pub bytes: Range<usize>,
 }
 
 impl SourceSpan {
-    pub(super) fn new(source: &Arc<Source>, bytes: Range<usize>) -> Self {
+    pub(super) fn new(source: &Arc<SourceFile>, bytes: Range<usize>) -> Self {
         let start = source.text.floor_char_boundary(bytes.start);
         let end = source.text.floor_char_boundary(bytes.end.clamp(start, start + CONTEXT_BYTES));
         let marked = source.text[start..end].split('\n').next().unwrap_or_default();

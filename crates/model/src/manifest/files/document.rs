@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::diagnostic::SourceSpan;
 use super::positions::Positions;
-use super::source::Source;
+use super::source::SourceFile;
 use crate::manifest::{Kind, Path, Problem, ProblemKind};
 
 #[derive(Clone, Debug)]
@@ -19,7 +19,7 @@ pub struct Document {
 
 #[derive(Clone, Debug)]
 pub(super) struct Provenance {
-    pub source: Arc<Source>,
+    pub source: Arc<SourceFile>,
     pub positions: Positions,
     pub repeated_keys: Vec<(Range<usize>, String)>,
 }

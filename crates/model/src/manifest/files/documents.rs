@@ -9,11 +9,9 @@ use serde_json::Value;
 use super::diagnostic::{Diagnostic, Severity, SourceSpan};
 use super::document::{Document, Provenance};
 use super::positions::Positions;
-use super::source::{Source, Unreadable};
+use super::source::{SourceFile, Unreadable};
 use super::yaml;
-use crate::manifest::object::{
-    CheckOptions, {self},
-};
+use crate::manifest::object::{self, CheckOptions};
 use crate::manifest::path::Segment;
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Kind, Path, Problem, ProblemKind, Templates, WorkflowSpec};
@@ -39,11 +37,11 @@ struct Definition {
 impl Documents {
     /// As [`Documents::from_sources`], for the bytes of one file.
     pub fn from_bytes(name: &str, bytes: &[u8]) -> (Self, Vec<Diagnostic>) {
-        Self::from_sources(vec![Source::decode(name, bytes)])
+        Self::from_sources(vec![SourceFile::decode(name, bytes)])
     }
 
     /// Every diagnostic is an error that concerns the files as a whole.
-    pub fn from_sources(sources: Vec<Result<Source, Unreadable>>) -> (Self, Vec<Diagnostic>) {
+    pub fn from_sources(sources: Vec<Result<SourceFile, Unreadable>>) -> (Self, Vec<Diagnostic>) {
         let (mut documents, mut diagnostics) = (Self::default(), Vec::new());
         for source in sources {
             match source {
@@ -71,7 +69,7 @@ impl Documents {
         (documents, diagnostics)
     }
 
-    fn add_file(&mut self, source: &Arc<Source>, diagnostics: &mut Vec<Diagnostic>) {
+    fn add_file(&mut self, source: &Arc<SourceFile>, diagnostics: &mut Vec<Diagnostic>) {
         let yaml::Parsed { documents, mut repeated_keys, error } = yaml::parse(&source.text);
         diagnostics
             .extend(error.map(|error| Diagnostic::of_file(SourceSpan::new(source, error.at), error.message)));

@@ -12,5 +12,5 @@ mod yaml;
 pub use diagnostic::{CONTEXT_BYTES, Diagnostic, Severity, SourceSpan};
 pub use document::Document;
 pub use documents::Documents;
-pub use source::{Source, Unreadable};
+pub use source::{SourceFile, Unreadable};
 pub use yaml::{FILE_SIZE_LIMIT, parse_documents, parse_text};

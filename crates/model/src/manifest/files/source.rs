@@ -5,7 +5,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use super::yaml::FILE_SIZE_LIMIT;
 
 #[derive(Debug)]
-pub struct Source {
+pub struct SourceFile {
     /// The path as the user would write it.
     pub name: String,
     /// With no byte order mark, and LF for every line break.
@@ -15,11 +15,11 @@ pub struct Source {
 
 /// A file that cannot be decoded. `source` has the text before the error, so that its place can be shown.
 pub struct Unreadable {
-    pub source: Source,
+    pub source: SourceFile,
     pub message: String,
 }
 
-impl Source {
+impl SourceFile {
     pub fn new(name: &str, text: &str) -> Self {
         // Files joined by `cat` may have a byte order mark at the start of each.
         let text = text.replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n");

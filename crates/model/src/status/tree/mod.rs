@@ -41,16 +41,6 @@ impl Workflow {
     pub fn node(&self, name: &str) -> Option<&Node> {
         self.tree().find(name)
     }
-
-    #[deprecated = "use `tree().ancestors(node)`, or `tree().holders(node)` to leave out the node itself"]
-    pub fn outwards<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
-        self.tree().ancestors(node)
-    }
-
-    #[deprecated = "use `tree().is_superseded(node)`"]
-    pub fn is_outlived(&self, node: &Node) -> bool {
-        self.tree().is_superseded(node)
-    }
 }
 
 impl<'w> NodeTree<'w> {

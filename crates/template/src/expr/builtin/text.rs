@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::error::{Evaluated, fail};
 use crate::expr::function::{Arguments, Function, function};
 use crate::expr::value::Value;
-use crate::limits::{Limit, MAX_VALUE};
+use crate::limits::{EvaluationLimit, MAX_VALUE};
 
 pub const FUNCTIONS: &[Function] = &[
     function("trim", 1..=2, |a| {
@@ -75,7 +75,7 @@ pub fn replace(text: &str, old: &str, new: &str, most: usize) -> Evaluated<Value
 }
 
 pub fn repeat(text: &str, count: usize) -> Evaluated<String> {
-    Limit::Value.unless(text.len().saturating_mul(count) <= MAX_VALUE)?;
+    EvaluationLimit::Value.unless(text.len().saturating_mul(count) <= MAX_VALUE)?;
     Ok(text.repeat(count))
 }
 

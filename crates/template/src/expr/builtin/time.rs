@@ -7,12 +7,8 @@ use jiff::{SignedDuration, Span, ZonedDateTime};
 use crate::error::{Evaluated, excerpt, fail};
 use crate::expr::function::{Arguments, Function, function};
 use crate::expr::value::Value;
-use crate::go::duration::{
-    HOUR, MINUTE, SECOND, {self},
-};
-use crate::go::layout::{
-    MONTHS, WEEKDAYS, {self},
-};
+use crate::go::duration::{self, HOUR, MINUTE, SECOND};
+use crate::go::layout::{self, MONTHS, WEEKDAYS};
 
 /// Go counts time from the year 1: this many seconds before 1970.
 const ZERO: i64 = -62_135_596_800;

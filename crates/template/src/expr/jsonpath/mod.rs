@@ -7,9 +7,7 @@ mod path;
 
 use self::path::{Operand, Selector, Test};
 use super::function::Resources;
-use super::operator::{
-    Operator, {self},
-};
+use super::operator::{self, Operator};
 use super::value::Value;
 use crate::error::{Evaluated, excerpt, fail};
 use crate::limits::Meter;

@@ -2,13 +2,11 @@
 
 mod operand;
 
-use super::lexer::{
-    Token, {self},
-};
+use super::lexer::{self, Token};
 use super::operator::Operator;
 use super::syntax::{Expr, Operation, Program, Reference, Statement};
 use crate::error::{Evaluated, excerpt, syntax_error};
-use crate::limits::{Limit, MAX_DEPTH, MAX_SOURCE};
+use crate::limits::{EvaluationLimit, MAX_DEPTH, MAX_SOURCE};
 
 const COMPARISON: u16 = 20;
 const NOT: u16 = 50;
@@ -17,7 +15,7 @@ const SIGN: u16 = 90;
 const MAX_LOCALS: usize = 1000;
 
 pub fn parse(text: &str) -> Evaluated<Program> {
-    Limit::Source.unless(text.len() <= MAX_SOURCE)?;
+    EvaluationLimit::Source.unless(text.len() <= MAX_SOURCE)?;
     let mut parser = Parser { tokens: lexer::tokens(text)?, ..Parser::default() };
     let root = parser.block()?;
     if *parser.peek(0) != Token::End {
@@ -168,7 +166,7 @@ impl<'a> Parser<'a> {
     /// Every cycle of calls in the parser goes through here.
     fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Evaluated<T>) -> Evaluated<T> {
         self.depth += 1;
-        Limit::Depth.unless(self.depth <= MAX_DEPTH)?;
+        EvaluationLimit::Depth.unless(self.depth <= MAX_DEPTH)?;
         let parsed = parse(self);
         self.depth -= 1;
         parsed

@@ -2,9 +2,7 @@
 
 use super::{NOT, Parser, SIGN};
 use crate::error::{Evaluated, syntax_error};
-use crate::expr::function::{
-    Namespace, {self},
-};
+use crate::expr::function::{self, Namespace};
 use crate::expr::lexer::Token;
 use crate::expr::scope;
 use crate::expr::syntax::{Call, Expr, FunctionRef, Link, LinkKind, Pointer, Reference, Unary};

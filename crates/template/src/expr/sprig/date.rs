@@ -8,9 +8,7 @@ use crate::error::{Evaluated, RawError, excerpt, fail};
 use crate::expr::builtin::time;
 use crate::expr::function::{Arguments, Function, function};
 use crate::expr::value::Value;
-use crate::go::duration::{
-    HOUR, MINUTE, SECOND, {self},
-};
+use crate::go::duration::{self, HOUR, MINUTE, SECOND};
 use crate::go::layout;
 
 const HTML: &str = "2006-01-02";

@@ -1,9 +1,7 @@
 //! sprig's JSON, encodings and checksums.
 
 use data_encoding::{BASE32, HEXLOWER};
-use ring::digest::{
-    Algorithm, {self},
-};
+use ring::digest::{self, Algorithm};
 
 use super::lenient;
 use crate::error::{Evaluated, fail};

@@ -4,7 +4,7 @@ use super::lenient;
 use crate::error::Evaluated;
 use crate::expr::function::{Arguments, Function, MANY, function};
 use crate::expr::value::{SLOT, Value};
-use crate::limits::{Limit, MAX_VALUE};
+use crate::limits::{EvaluationLimit, MAX_VALUE};
 
 pub const FUNCTIONS: &[Function] = &[
     function("regexMatch", 2..=2, |a| {
@@ -39,7 +39,7 @@ fn find<'a>(arguments: &mut Arguments<'a, '_>, most: usize) -> Evaluated<Vec<::r
         &mut arguments.resources.meter,
         |found, _| {
             matches.push(found.get_match());
-            Limit::Value.unless(matches.len() * SLOT <= MAX_VALUE)
+            EvaluationLimit::Value.unless(matches.len() * SLOT <= MAX_VALUE)
         },
     )?;
     Ok(matches)
@@ -54,7 +54,7 @@ fn replace(arguments: &mut Arguments, expand: bool) -> Evaluated<Value> {
         let whole = found.get_match();
         // Each `${` that is never closed is searched to the replacement's end.
         meter.scan(replacement.len().saturating_mul(1 + groups))?;
-        Limit::Value.unless(out.len() + groups.saturating_mul(whole.len()) <= MAX_VALUE)?;
+        EvaluationLimit::Value.unless(out.len() + groups.saturating_mul(whole.len()) <= MAX_VALUE)?;
         out.push_str(&text[done..whole.start()]);
         done = whole.end();
         if expand {

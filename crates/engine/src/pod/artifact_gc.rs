@@ -1,24 +1,25 @@
 //! The pod that deletes a workflow's artifacts, so that the controller needs no store's Secrets.
 
 use podreeve_model::config::Config;
-use podreeve_model::manifest::{
-    strategic_merge, {self},
-};
-use podreeve_model::status::{Garbage, NodeId, Workflow, names};
+use podreeve_model::manifest::{self, strategic_merge};
+use podreeve_model::status::{ArtifactGcBatch, NodeId, Workflow, names};
 use serde_json::{Value, json};
 
-use super::containers::{
-    append, {self},
-};
-use super::task::digest;
+use super::containers::{self, append};
 use super::{MAIN, OWN_EXECUTOR_PATH, PROGRAM_PATH, Pod, resources};
-use crate::pod::job::{Transfer, TransferSpec};
+use crate::names::digest;
+use crate::pod::transfer::{Transfer, TransferSpec};
 
 /// The kubelet ends it then, even if no controller runs.
 pub const DEADLINE_SECONDS: u64 = 900;
 
 /// Its name follows from its work, so that a controller that starts again finds the same pod.
-pub fn build(workflow: &Workflow, garbage: &Garbage, config: &Config, image: &str) -> Result<Value, String> {
+pub fn build(
+    workflow: &Workflow,
+    garbage: &ArtifactGcBatch,
+    config: &Config,
+    image: &str,
+) -> Result<Value, String> {
     let transfer = |(node, artifact): &(NodeId, manifest::Artifact)| {
         let node = workflow.status.nodes.get(node);
         let (started_at, finished_at) = node.map_or((None, None), |node| (node.started_at, node.finished_at));

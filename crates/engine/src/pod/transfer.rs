@@ -6,12 +6,10 @@ use std::path::PathBuf;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
-use podreeve_model::manifest::{Artifact, SecretKey, join_key};
+use podreeve_model::manifest::{Artifact, SecretKey};
 use podreeve_protocol::{Captured, Record};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use super::task::digest;
 
 /// The spec is in `PODREEVE_JOB_0`, `PODREEVE_JOB_1` and so on.
 pub const JOB_VARIABLE: &str = "PODREEVE_JOB_";
@@ -25,7 +23,6 @@ pub const VOLUMES_PATH: &str = "/podreeve-volumes";
 const SECRETS_PATH: &str = "/podreeve-secrets";
 /// Where a local run mounts the folder that holds the artifacts which name no bucket.
 pub const FOLDER_PATH: &str = "/podreeve-artifacts";
-const UPLOAD_RECORD_PREFIX: &str = ".podreeve-upload-";
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -158,21 +155,4 @@ impl Receipt {
             Self::Failed(reason) => Some(reason),
         }
     }
-}
-
-/// Where a node lists what it uploads of a folder with `archive: none`. That is beside the folder, and does not
-/// begin with the folder's key, so no tool that reads the folder finds it.
-pub fn upload_record_key(workflow_uid: &str, node: &str, folder_key: &str) -> String {
-    let identity = digest(&format!("{workflow_uid} {node} {folder_key}"), 20);
-    let parent = folder_key.trim_matches('/').rsplit_once('/').map_or("", |(parent, _)| parent);
-    join_key(parent, &format!("{UPLOAD_RECORD_PREFIX}{identity}.json"))
-}
-
-pub fn is_upload_record(file_name: &str) -> bool {
-    file_name.starts_with(UPLOAD_RECORD_PREFIX)
-}
-
-/// The name of that list in the attempt's info and in a receipt. No artifact's name has a dot.
-pub fn upload_record_name(artifact: &str) -> String {
-    format!("{artifact}.list")
 }
