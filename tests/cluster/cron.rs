@@ -1,4 +1,4 @@
-//! CronWorkflows on the real API server. `tests/cron.rs` has their rules.
+//! CronWorkflows on the real API server. `crates/engine/tests/cron.rs` has their rules.
 
 use crate::harness::*;
 
