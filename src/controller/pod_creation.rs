@@ -5,8 +5,8 @@ use podreeve_engine::reconciler::RequestError;
 use serde_json::Value;
 
 use super::api::Api;
+use crate::kubernetes::errors::status_codes::is_limit_range_violation;
 use crate::kubernetes::kinds;
-use crate::kubernetes::status_codes::is_limit_range_violation;
 
 pub async fn create_pod(api: &Api, namespace: &str, mut pod: Value) -> Result<Value, RequestError> {
     let pods = api.of(kinds::PODS, namespace);

@@ -13,7 +13,8 @@ use tower::util::MapResponseLayer;
 
 use super::{Error, Request, Status, json_depth};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For the controller and for commands, which must soon notice a server that is gone. A step keeps kube's 30 s.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A little longer than the API server's own limit on a request.
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(65);
 
@@ -44,7 +45,6 @@ impl Client {
     pub fn new(mut config: kube::Config, deep_json: DeepJson) -> kube::Result<Self> {
         // kube would send a create again after a 504, which could start a workflow or a step twice.
         config.default_retry = false;
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
         let builder = ClientBuilder::try_from(config)?;
         Ok(Self::from(match deep_json {
             DeepJson::Truncate => builder.with_layer(&MapResponseLayer::new(json_depth::truncate)).build(),

@@ -23,7 +23,7 @@ pub struct Connections {
 
 impl Connections {
     pub fn new(mut config: kube::Config) -> kube::Result<Self> {
-        config.reset_reader_on_write = true;
+        (config.connect_timeout, config.reset_reader_on_write) = (Some(super::CONNECT_TIMEOUT), true);
         let mut closing = config.clone();
         closing.headers.push((CONNECTION, HeaderValue::from_static("close")));
         // The watcher's list requests have no other time limit.

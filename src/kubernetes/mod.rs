@@ -13,7 +13,7 @@
 mod client;
 pub mod connections;
 pub mod discovery;
-mod error;
+pub mod errors;
 mod json_depth;
 pub mod kinds;
 pub mod namespace_semaphore;
@@ -21,12 +21,11 @@ mod paths;
 pub mod rate_limiter;
 mod request;
 pub mod request_queue;
-pub mod status_codes;
 pub mod watch_stream;
 pub mod watcher;
 
-pub use self::client::{Client, DeepJson};
-pub use self::error::Error;
+pub use self::client::{CONNECT_TIMEOUT, Client, DeepJson};
+pub use self::errors::Error;
+pub use self::errors::status_codes::{Status, StatusReason};
 pub use self::paths::Collection;
 pub use self::request::{Body, PatchType, Request, continue_token};
-pub use self::status_codes::{Status, StatusReason};

@@ -50,7 +50,8 @@ impl Cluster {
     /// Sends nothing yet.
     pub async fn open(options: &ClusterOptions) -> Result<Self, Error> {
         crate::network::tls::install_provider();
-        let config = options.config().await?;
+        let mut config = options.config().await?;
+        config.connect_timeout = Some(kubernetes::CONNECT_TIMEOUT);
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let given = options.namespace.clone().filter(|namespace| !namespace.is_empty());
         let own = Some(config.default_namespace.clone()).filter(|namespace| !namespace.is_empty());

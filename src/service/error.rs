@@ -3,8 +3,8 @@
 use podreeve_engine::edit::Refusal;
 use podreeve_model::status::{DecodeError, EncodeError};
 
+use crate::kubernetes::errors::status_codes::ConflictWith;
 use crate::kubernetes::kinds::Kind;
-use crate::kubernetes::status_codes::ConflictWith;
 use crate::kubernetes::{self, Status, StatusReason};
 
 #[derive(Debug, thiserror::Error)]
@@ -96,7 +96,7 @@ impl Error {
             StatusReason::NotFound if status.object_kind == "namespaces" => {
                 Self::NotFound { kind: "namespace", name: status.object_name, namespace: String::new() }
             }
-            StatusReason::NotServed if kind.group == "argoproj.io" => {
+            StatusReason::NotServed if kind.group == "argoproj.io" && !status.is_from_gateway => {
                 Self::NoCrds { server, plural: kind.plural }
             }
             StatusReason::Conflict(ConflictWith::ExistingObject) if !status.object_name.is_empty() => {
@@ -117,5 +117,22 @@ impl Error {
             | StatusReason::BadRequest => Self::Refused(status.message),
             StatusReason::Unexpected => Self::Unreadable(format!("its status is {}", status.code)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kubernetes::Status;
+    use crate::kubernetes::kinds::WORKFLOWS;
+
+    #[test]
+    fn a_gateways_404_is_not_taken_for_missing_crds() {
+        let error = |body: &str| {
+            let status = Status::new(hyper::StatusCode::NOT_FOUND, body.as_bytes());
+            Error::of(kubernetes::Error::Status(status.into()), "https://server", WORKFLOWS, "default")
+        };
+        assert!(matches!(error("404 page not found"), Error::NoCrds { .. }));
+        assert!(matches!(error(r#"{"message": "no route"}"#), Error::Refused(said) if said == "no route"));
     }
 }

@@ -1,13 +1,13 @@
 //! What a failed request means to the controller: wait and try again, or give up.
 //!
 //! A problem with the controller's own access (rights, quota, webhooks, the network) is always a wait. Only a
-//! fault in the object that it sent is final. `kubernetes/status_codes.rs` tells the causes apart.
+//! fault in the object that it sent is final. `kubernetes/errors/status_codes.rs` tells the causes apart.
 
 use podreeve_engine::reconciler::RequestError;
 use podreeve_model::status::AccessProblem;
 use serde_json::Value;
 
-use crate::kubernetes::status_codes::{ConflictWith, ForbiddenBy, ServerFault};
+use crate::kubernetes::errors::status_codes::{ConflictWith, ForbiddenBy, ServerFault};
 use crate::kubernetes::{Error, Status, StatusReason};
 
 const NOT_FROM_API_SERVER: &str = "the answer did not come from the API server, or was cut short";

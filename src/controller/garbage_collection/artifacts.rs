@@ -18,8 +18,8 @@ use tracing::Instrument;
 use crate::controller::api::Api;
 use crate::controller::events;
 use crate::controller::pod_creation::create_pod;
+use crate::kubernetes::errors::status_codes::is_namespace_terminating;
 use crate::kubernetes::kinds;
-use crate::kubernetes::status_codes::is_namespace_terminating;
 use crate::kubernetes::watcher::named;
 
 /// So that deleting a thousand workflows does not start a thousand pods.

@@ -8,7 +8,7 @@ use kube::config::KubeConfigOptions;
 use tokio::time::Instant;
 
 use super::Error;
-use crate::kubernetes::status_codes::ServerFault;
+use crate::kubernetes::errors::status_codes::ServerFault;
 use crate::kubernetes::{self, Client, DeepJson, Status, StatusReason};
 use crate::network::errors::explain;
 

@@ -22,6 +22,8 @@ pub struct Status {
     pub object_name: String,
     /// Whether the body is a Kubernetes `Status`. A proxy's error page is not.
     pub is_from_api_server: bool,
+    /// Whether the body is other JSON, which only a gateway sends.
+    pub is_from_gateway: bool,
     pub retry_after: Option<Duration>,
 }
 
@@ -121,6 +123,7 @@ impl Status {
             object_kind: text(&json["details"]["kind"]).unwrap_or_default(),
             object_name: text(&json["details"]["name"]).unwrap_or_default(),
             is_from_api_server: json["kind"] == "Status",
+            is_from_gateway: json.is_object() && json["kind"] != "Status",
             retry_after: None,
         }
     }
@@ -221,6 +224,7 @@ impl From<kube::core::Status> for Status {
             object_kind,
             object_name,
             is_from_api_server: status.metadata.is_some(),
+            is_from_gateway: status.code == 0,
             retry_after: None,
         }
     }

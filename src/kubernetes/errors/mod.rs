@@ -1,9 +1,11 @@
-//! The ways in which a request can fail.
+//! The ways in which a request can fail. [`status_codes`] says what each status code means.
+
+pub mod status_codes;
 
 use std::error::Error as StdError;
 use std::io;
 
-use super::{Status, StatusReason};
+use self::status_codes::{Status, StatusReason};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
