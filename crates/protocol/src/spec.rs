@@ -64,6 +64,9 @@ pub struct Spec {
     pub message_path: Option<PathBuf>,
     /// The most bytes of that message that are sure to reach the API server.
     pub message_limit: usize,
+    /// Whether the end of the log explains a failure for which the command has written no termination message.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub message_from_log: bool,
     pub channel: Option<Channel>,
 }
 
@@ -93,6 +96,7 @@ impl Default for Spec {
             ports: false,
             message_path: None,
             message_limit: 4096,
+            message_from_log: false,
             channel: None,
         }
     }

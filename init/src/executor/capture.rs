@@ -16,6 +16,8 @@ use nix::sys::stat::{Mode, fchmod};
 use nix::unistd::write;
 use tokio::sync::oneshot;
 
+use super::termination_log::LogTail;
+
 /// A pipe's usual capacity, so that one read empties it.
 const BUFFER: usize = 64 * 1024;
 
@@ -37,7 +39,12 @@ pub struct Relayed {
 
 impl Capture {
     /// Also returns what the command should have in place of `log`. The first `keep` bytes are kept.
-    pub fn start(log: BorrowedFd, keep: usize, copy: Option<File>) -> io::Result<(Self, PipeWriter)> {
+    pub fn start(
+        log: BorrowedFd,
+        keep: usize,
+        copy: Option<File>,
+        tail: Option<LogTail>,
+    ) -> io::Result<(Self, PipeWriter)> {
         let (output, for_command) = io::pipe()?;
         let (finish, running) = io::pipe()?;
         fcntl(&output, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
@@ -48,6 +55,7 @@ impl Capture {
             output,
             log: log.try_clone_to_owned()?,
             copy,
+            tail,
             keep,
             buffer: vec![0; BUFFER],
             passed: Relayed::default(),
@@ -68,6 +76,7 @@ struct Relay {
     output: PipeReader,
     log: OwnedFd,
     copy: Option<File>,
+    tail: Option<LogTail>,
     keep: usize,
     buffer: Vec<u8>,
     passed: Relayed,
@@ -100,6 +109,9 @@ impl Relay {
         let length = self.output.read(&mut self.buffer)?;
         let room = self.keep - self.passed.beginning.len();
         self.passed.beginning.extend_from_slice(&self.buffer[..length.min(room)]);
+        if let Some(tail) = &self.tail {
+            tail.push(&self.buffer[..length]);
+        }
         if let Some(Err(error)) = self.copy.as_mut().map(|copy| copy.write_all(&self.buffer[..length])) {
             (self.copy, self.passed.copy_error) = (None, Some(error));
         }

@@ -61,7 +61,8 @@ pub async fn deliver(
     }
 }
 
-/// Says whether the termination message now holds all of `record`.
+/// Says whether the termination message now holds all of `record`. Its `message` may have been shortened, which
+/// is no reason to keep a failed step waiting.
 fn write_message(record: &Record, spec: &Spec) -> bool {
     let Some(path) = &spec.message_path else { return false };
     let message = record.to_message(spec.message_limit);
@@ -69,5 +70,6 @@ fn write_message(record: &Record, spec: &Spec) -> bool {
     let mut options = File::options();
     options.write(true).create(true).truncate(true).mode(place::DATA).custom_flags(libc::O_NONBLOCK);
     let written = options.open(path).and_then(|mut file| file.write_all(message.as_bytes()));
-    written.is_ok() && Record::from_message(&message).as_ref() == Some(record)
+    let read = Record::from_message(&message).map(|read| Record { message: record.message.clone(), ..read });
+    written.is_ok() && read.as_ref() == Some(record)
 }

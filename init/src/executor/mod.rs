@@ -27,6 +27,7 @@ mod stop;
 mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
+mod termination_log;
 
 use std::ffi::OsString;
 use std::fmt::Display;

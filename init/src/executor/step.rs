@@ -27,6 +27,7 @@ use super::shared::{SharedError, SharedVolume};
 use super::signals::{self, Signals, UnknownSignal};
 use super::stop::{self, Stop, StopPolicy};
 use super::supervisor::Supervisor;
+use super::termination_log::{self, LogTail};
 use super::{KILLED, complain, delivery, hold, inputs, now, place, stage};
 
 /// The longest wait for the spec's `reachable` addresses. The command then starts all the same.
@@ -216,11 +217,13 @@ impl Step<'_> {
 
     async fn execute(&mut self, command: &[OsString], readiness: Option<Readiness>) -> Result<(), StepError> {
         let keep = if self.spec.result { outputs::bytes_to_keep(self.spec) } else { 0 };
+        let tail = self.spec.message_from_log.then(LogTail::default);
         let start = |log, keep| {
             let open = |path| File::options().append(true).create(true).mode(place::DATA).open(path);
-            Capture::start(log, keep, self.spec.log.as_ref().map(open).transpose()?)
+            Capture::start(log, keep, self.spec.log.as_ref().map(open).transpose()?, tail.clone())
         };
-        let (own_out, own_err, copied) = (io::stdout(), io::stderr(), self.spec.log.is_some());
+        let (own_out, own_err) = (io::stdout(), io::stderr());
+        let copied = self.spec.log.is_some() || tail.is_some();
         let capture = (self.spec.result || copied).then(|| start(own_out.as_fd(), keep));
         let (capture, stdout) = capture.transpose().map_err(StepError::Capture)?.unzip();
         let errors = copied.then(|| start(own_err.as_fd(), 0));
@@ -260,6 +263,11 @@ impl Step<'_> {
 
         self.stdout = self.drain(capture).await;
         self.drain(errors).await;
+        if exit_code != 0
+            && let Some(said) = termination_log::read(self.spec.message_path.as_deref(), tail.as_ref())
+        {
+            self.note(said);
+        }
         Ok(())
     }
 

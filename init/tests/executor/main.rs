@@ -15,3 +15,4 @@ mod pod;
 mod processes;
 mod readiness;
 mod stopping;
+mod termination_log;

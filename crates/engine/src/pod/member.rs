@@ -111,10 +111,11 @@ impl<'a> Member<'a> {
                 exited(code, message)
             }
             (podreeve_protocol::Cause::OutOfMemory, code) => {
-                Cause::OutOfMemory { container, code: code.unwrap_or(137) }.into()
+                Cause::OutOfMemory { container, code: code.unwrap_or(137) }.with(message)
             }
             (podreeve_protocol::Cause::Signalled, code) => {
-                exited(code.unwrap_or(143), "it was told to stop by a signal")
+                let detail = format!("it was told to stop by a signal: {message}");
+                exited(code.unwrap_or(143), detail.strip_suffix(": ").unwrap_or(&detail))
             }
             (podreeve_protocol::Cause::Stopped, _) => Cause::Stopped.into(),
             (podreeve_protocol::Cause::Deadline, _) => Cause::Deadline.into(),

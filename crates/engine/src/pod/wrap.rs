@@ -71,6 +71,8 @@ pub(super) fn wrap_all(
                     info.kubelet_probed.insert(name.clone());
                 }
             }
+            spec.message_from_log =
+                role != Role::Helper && container["terminationMessagePolicy"] == "FallbackToLogsOnError";
             duties.instruct(&mut spec, mains);
             add_argo_variables(container, attempt);
             pauses |= add_pause_folder(container, environment);
