@@ -65,12 +65,12 @@ fn init_containers_come_first_and_one_that_fails_is_named() {
         r#"
         templates:
           - name: work
-            initContainers: [{name: first, sh: mark order first}, {name: second, sh: "mark order second; exit 4"}]
+            initContainers: [{name: first, sh: mark order first}, {name: second, sh: "mark order second; echo no disk >/dev/termination-log; exit 4"}]
             container: {sh: mark order main}
         "#,
     );
-    workflow.ends("Error");
-    workflow.assert_node("", "Error", "second: Error (exit code 4)");
+    workflow.ends("Failed");
+    workflow.assert_node("", "Failed", "second: Error (exit code 4): no disk");
     assert_eq!(ns.marks.lines("order"), ["first", "second"]);
 }
 

@@ -9,6 +9,7 @@ mod data;
 mod debugging;
 mod environment;
 mod examples;
+mod failures;
 mod harness;
 mod history;
 mod http;

@@ -5,12 +5,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use podreeve_model::manifest::{self, Artifact, join_key, strategic_merge};
+use podreeve_model::manifest::{Artifact, join_key};
 use podreeve_protocol::{Input, OutputArtifact, Spec};
 use serde_json::{Value, json};
 
 use super::build::{BuildError, Delivery, PodEnvironment};
-use super::containers::{Main, append, items, name_of, private_mount};
+use super::containers::{Main, append, items, main_index, mirror_mounts, name_of, private_mount};
+use super::patches::{Patches, WAIT};
 use super::user::User;
 use super::{EXECUTOR_FOLDER, HELPER, INIT, MAIN, OWN_EXECUTOR_PATH, PRIVATE_PATH, PROGRAM_PATH, resources};
 use crate::names::upload_record_name;
@@ -46,6 +47,8 @@ pub(super) fn keys(artifacts: &PodArtifacts) -> BTreeMap<String, String> {
 
 pub(super) fn add(
     pod: &mut Value,
+    mains: &[Main],
+    patches: &Patches,
     attempt: &Attempt,
     workflow_uid: &str,
     environment: &PodEnvironment,
@@ -57,11 +60,11 @@ pub(super) fn add(
     if items(&pod["containers"]).any(|container| name_of(container) == HELPER) {
         return Err(BuildError::Invalid(format!("the container name {HELPER} is taken by Podreeve")));
     }
-    let main = items(&pod["containers"]).position(|container| name_of(container) == MAIN).unwrap_or(0);
+    let main = main_index(pod, mains);
     let user = User::of(pod, &pod["containers"][main], environment.delivery);
     let mut duties = ArtifactDuties::default();
     if !artifacts.inputs.is_empty() {
-        duties.inputs = add_fetcher(pod, main, user, attempt, environment)?;
+        duties.inputs = add_fetcher(pod, main, user, patches, attempt, environment)?;
     } else if matches!(environment.delivery, Delivery::Image(_)) {
         // If this image cannot be pulled, that shows before the step has run.
         pod["initContainers"][0]["image"] = environment.own_image.into();
@@ -70,7 +73,7 @@ pub(super) fn add(
         true => Ok(duties),
         false => Ok(ArtifactDuties {
             inputs: duties.inputs,
-            ..add_helper(pod, main, user, attempt, workflow_uid, environment)?
+            ..add_helper(pod, main, user, patches, attempt, workflow_uid, environment)?
         }),
     }
 }
@@ -79,6 +82,7 @@ fn add_fetcher(
     pod: &mut Value,
     main: usize,
     user: User,
+    patches: &Patches,
     attempt: &Attempt,
     environment: &PodEnvironment,
 ) -> Result<(String, Vec<Input>), BuildError> {
@@ -125,7 +129,8 @@ fn add_fetcher(
             .collect(),
         Delivery::Provided => json!(command),
     };
-    apply_patches(&mut fetcher, attempt, "initContainers", INIT);
+    patches.apply_as(&mut fetcher, "initContainers", INIT);
+    mirror_mounts(pod, &attempt.template, &mounts);
     append(&mut pod["containers"][main]["volumeMounts"], mounts);
     append(
         &mut pod["volumes"],
@@ -140,6 +145,7 @@ fn add_helper(
     pod: &mut Value,
     main: usize,
     user: User,
+    patches: &Patches,
     attempt: &Attempt,
     workflow_uid: &str,
     environment: &PodEnvironment,
@@ -180,7 +186,7 @@ fn add_helper(
     let job = TransferSpec::new(transfers, false).by(workflow_uid, attempt.id.epoch);
     let mut helper = container(HELPER, &job, borrowed, user, pod, main, environment);
     helper["command"] = json!([PROGRAM_PATH, "artifacts", "store"]);
-    apply_patches(&mut helper, attempt, "containers", "wait");
+    patches.apply_as(&mut helper, "containers", WAIT);
     append(&mut pod["containers"], [helper]);
     Ok(duties)
 }
@@ -261,18 +267,6 @@ fn container(
     append(&mut container["volumeMounts"], borrowed.0.into_iter().chain(mounts));
     append(&mut pod["volumes"], volumes);
     container
-}
-
-/// Applies to our container what `podSpecPatch` says of the Argo container that does the same work.
-fn apply_patches(container: &mut Value, attempt: &Attempt, list: &str, argos_name: &str) {
-    for text in [&attempt.workflow.pod_spec_patch, &attempt.template.pod_spec_patch] {
-        let patch = manifest::parse_text(text).unwrap_or_default();
-        for patch in items(&patch[list]).filter(|patch| name_of(patch) == argos_name) {
-            let mut patch = patch.as_object().cloned().unwrap_or_default();
-            patch.retain(|key, _| !["name", "image", "command", "args"].contains(&key.as_str()));
-            strategic_merge(container, &patch.into());
-        }
-    }
 }
 
 fn absolute(artifact: &Artifact, step: &Value) -> PathBuf {

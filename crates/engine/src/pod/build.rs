@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use podreeve_model::config::{Config, Image};
-use podreeve_model::manifest::{self, strategic_merge};
+use podreeve_model::manifest::strategic_merge;
 use podreeve_model::status::{Holds, Workflow, names};
 use podreeve_protocol::{AUDIENCE, Channel};
 use serde_json::{Value, json};
 
 use super::containers::{self, append, items, name_of};
+use super::patches::{self, Patches};
 use super::task::Task;
 use super::{
     ATTEMPT_ANNOTATION, AttemptInfo, EXECUTOR_FOLDER, EXECUTOR_PATH, FINALIZER, INIT, MAIN, SHARED_PATH,
@@ -69,10 +70,13 @@ pub fn build(
     }
     spec["containers"] = containers.containers.into();
     spec["initContainers"] = containers.init_containers.into();
-    let patches = patches(attempt)?;
-    patches.iter().for_each(|patch| strategic_merge(&mut spec, patch));
+    // A patch may change these volumes, or supply one that is missing.
+    let volumes = missing_volumes(&spec, attempt, template_volumes(attempt)).flatten().collect();
+    spec["volumes"] = volumes;
+    let patches = Patches::of(attempt).map_err(BuildError::Invalid)?;
+    patches.apply(&mut spec);
     let host_executor = host_executor(attempt, environment);
-    place_installer(&mut spec, environment, host_executor.is_some());
+    place_installer(&mut spec, &containers.mains, environment, host_executor.is_some());
     if let Some(lost) = containers
         .mains
         .iter()
@@ -94,11 +98,19 @@ pub fn build(
         tolerated: tolerated(&spec),
         ..AttemptInfo::default()
     };
-    let duties = super::artifacts::add(&mut spec, attempt, &workflow.metadata.uid, environment)?;
+    let duties = super::artifacts::add(
+        &mut spec,
+        &containers.mains,
+        &patches,
+        attempt,
+        &workflow.metadata.uid,
+        environment,
+    )?;
     for main in containers.mains.iter().filter(|main| main.script.is_some()) {
         containers::private_mount(&mut spec, &main.name);
     }
-    add_mounted_volumes(&mut spec, attempt)?;
+    let volumes: Vec<_> = missing_volumes(&spec, attempt, []).collect::<Result<_, _>>()?;
+    append(&mut spec["volumes"], volumes);
     let hold = Holds::of(workflow).unwrap_or_default().on(workflow, &attempt.id);
     wrap::wrap_all(&mut spec, &containers.mains, &duties, hold, attempt, environment, &mut info)?;
     add_own_volumes(&mut spec, environment, &info, host_executor);
@@ -152,36 +164,6 @@ fn settings(attempt: &Attempt) -> Value {
     Value::Object(fields.into_iter().filter_map(first_given).collect())
 }
 
-fn patches(attempt: &Attempt) -> Result<Vec<Value>, BuildError> {
-    let mut patches = Vec::new();
-    for text in [&attempt.workflow.pod_spec_patch, &attempt.template.pod_spec_patch] {
-        let invalid = |reason| BuildError::Invalid(format!("podSpecPatch: {reason}"));
-        match manifest::parse_text(text).map_err(invalid)? {
-            Value::Null => {}
-            mut patch @ Value::Object(_) => {
-                // A patch of Argo's `wait` container would add a container with no image here.
-                if let Some(Value::Array(containers)) = patch.get_mut("containers") {
-                    containers.retain(|container| {
-                        name_of(container) != "wait" || container.get("command").is_some()
-                    });
-                }
-                let lists = ["containers", "initContainers", "volumes"];
-                let is_list =
-                    |list: &Value| list.as_array().is_some_and(|list| list.iter().all(Value::is_object));
-                if let Some(field) = lists
-                    .iter()
-                    .find(|field| patch.get(field).is_some_and(|list| !list.is_null() && !is_list(list)))
-                {
-                    return Err(invalid(format!("{field} is not a list of mappings")));
-                }
-                patches.push(patch);
-            }
-            _ => return Err(invalid("it is not a mapping".into())),
-        }
-    }
-    Ok(patches)
-}
-
 /// The node's own copy of the executor, if the pod is to use that. One with artifacts has `init` anyway.
 fn host_executor<'a>(attempt: &Attempt, environment: &PodEnvironment<'a>) -> Option<&'a str> {
     let path = environment.config.executor_host_path.as_str();
@@ -190,17 +172,22 @@ fn host_executor<'a>(attempt: &Attempt, environment: &PodEnvironment<'a>) -> Opt
 }
 
 /// Puts our init container first, with whatever a patch has said of it.
-fn place_installer(spec: &mut Value, environment: &PodEnvironment, node_has_executor: bool) {
+fn place_installer(
+    spec: &mut Value,
+    mains: &[containers::Main],
+    environment: &PodEnvironment,
+    node_has_executor: bool,
+) {
     let (patched, others): (Vec<_>, Vec<_>) =
         items(&spec["initContainers"]).cloned().partition(|init| name_of(init) == INIT);
     let installer = match environment.delivery {
         Delivery::Image(image) if !node_has_executor => {
-            Some(containers::installer(image, spec, environment.config))
+            Some(containers::installer(image, spec, mains, environment.config))
         }
         Delivery::Image(_) | Delivery::Provided => None,
     };
     let installer = installer.map(|mut installer| {
-        patched.iter().for_each(|patch| strategic_merge(&mut installer, patch));
+        patched.iter().for_each(|entry| patches::apply_to_installer(&mut installer, entry));
         installer
     });
     spec["initContainers"] = installer.into_iter().chain(others).collect();
@@ -222,25 +209,30 @@ fn avoid_hosts(spec: &mut Value, hosts: &[String]) {
     }
 }
 
-/// A pod gets only the volumes that it mounts: the others may not be ready, or be in use elsewhere.
-fn add_mounted_volumes(spec: &mut Value, attempt: &Attempt) -> Result<(), BuildError> {
+/// The template's volumes, which its pod has even if only an injected container mounts them.
+fn template_volumes(attempt: &Attempt) -> impl Iterator<Item = &str> {
+    attempt.template.volumes.iter().filter_map(|volume| volume.get("name")?.as_str())
+}
+
+/// The volumes that `spec` lacks, of those that it mounts and those that are `wanted` in any case. The workflow's
+/// other volumes may not be ready, or be in use elsewhere.
+fn missing_volumes<'a>(
+    spec: &'a Value,
+    attempt: &'a Attempt,
+    wanted: impl IntoIterator<Item = &'a str>,
+) -> impl Iterator<Item = Result<Value, BuildError>> {
     let containers = items(&spec["initContainers"]).chain(items(&spec["containers"]));
     let uses = containers
         .flat_map(|container| items(&container["volumeMounts"]).chain(items(&container["volumeDevices"])));
-    let mounted: BTreeSet<_> = uses.map(name_of).collect();
-    let mut volumes = Vec::new();
-    for name in mounted {
-        match (attempt.volumes.get(name), items(&spec["volumes"]).any(|patched| name_of(patched) == name)) {
-            (_, true) => {}
-            (Some(Ok(volume)), _) => volumes.push(Value::Object(volume.clone())),
-            (Some(Err(reason)), _) => return Err(BuildError::Invalid(format!("volume '{name}': {reason}"))),
-            (None, _) => {
-                return Err(BuildError::Invalid(format!("volume '{name}' not found in workflow spec")));
-            }
-        }
+    let mut missing: BTreeSet<_> = uses.map(name_of).chain(wanted).collect();
+    for present in items(&spec["volumes"]) {
+        missing.remove(name_of(present));
     }
-    append(&mut spec["volumes"], volumes);
-    Ok(())
+    missing.into_iter().map(|name| match attempt.volumes.get(name) {
+        Some(Ok(volume)) => Ok(Value::Object(volume.clone())),
+        Some(Err(reason)) => Err(BuildError::Invalid(format!("volume '{name}': {reason}"))),
+        None => Err(BuildError::Invalid(format!("volume '{name}' not found in workflow spec"))),
+    })
 }
 
 fn add_own_volumes(

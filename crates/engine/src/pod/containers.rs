@@ -1,5 +1,7 @@
 //! A template's containers, as the user means them: before any patch, and before the executor.
 
+use std::collections::BTreeSet;
+
 use podreeve_model::config::Config;
 use podreeve_model::manifest::{Object, Template, strategic_merge};
 use podreeve_protocol::Output;
@@ -8,6 +10,8 @@ use serde_json::{Value, json};
 use super::{EXECUTOR_FOLDER, INIT, MAIN, PRIVATE_PATH};
 
 pub(super) const SCRIPT_PATH: &str = "/var/run/podreeve-main/script";
+
+const MIRROR: &str = "mirrorVolumeMounts";
 
 /// A container that is the step itself, as against its sidecars.
 pub(super) struct Main {
@@ -91,23 +95,50 @@ pub(super) fn of(template: &Template, config: &Config) -> Containers {
 /// A sidecar or an init container, with the main container's mounts if it asks for them.
 fn companion(written: &Object, main_mounts: &[Value]) -> Value {
     let mut own = written.clone();
-    let mirror = own.remove("mirrorVolumeMounts") == Some(true.into());
+    own.remove(MIRROR);
     let mut container = Value::Object(own);
-    for mount in main_mounts.iter().filter(|_| mirror) {
-        if !items(&container["volumeMounts"]).any(|own| own["mountPath"] == mount["mountPath"]) {
-            append(&mut container["volumeMounts"], [mount.clone()]);
-        }
+    if mirrors(written) {
+        add_mounts(&mut container, main_mounts);
     }
     container
 }
 
+fn mirrors(written: &Object) -> bool {
+    written.get(MIRROR) == Some(&Value::Bool(true))
+}
+
+/// Gives mounts that the main container has gained to the containers that mirror it.
+pub(super) fn mirror_mounts(pod: &mut Value, template: &Template, mounts: &[Value]) {
+    for (list, written) in [("initContainers", &template.init_containers), ("containers", &template.sidecars)]
+    {
+        let names: BTreeSet<_> =
+            written.iter().filter(|it| mirrors(it)).filter_map(|it| it.get("name")?.as_str()).collect();
+        let containers = pod[list].as_array_mut().into_iter().flatten();
+        containers.filter(|it| names.contains(name_of(it))).for_each(|it| add_mounts(it, mounts));
+    }
+}
+
+/// A container keeps its own mount at a path.
+fn add_mounts(container: &mut Value, mounts: &[Value]) {
+    let path = |mount: &Value| mount["mountPath"].to_string();
+    let mut taken: BTreeSet<_> = items(&container["volumeMounts"]).map(path).collect();
+    append(&mut container["volumeMounts"], mounts.iter().filter(|mount| taken.insert(path(mount))).cloned());
+}
+
+/// The place of `main` among the pod's containers, or else that of the first of its `containerSet`. A patch may
+/// have put others ahead of it.
+pub(super) fn main_index(pod: &Value, mains: &[Main]) -> usize {
+    let place = |name: &str| items(&pod["containers"]).position(|it| name_of(it) == name);
+    place(MAIN).or_else(|| place(&mains.first()?.name)).unwrap_or(0)
+}
+
 /// The init container that copies the executor into its volume.
-pub(super) fn installer(image: &str, pod: &Value, config: &Config) -> Value {
-    // It asks for the first container's resources. That costs the pod nothing, since they never run together. It
+pub(super) fn installer(image: &str, pod: &Value, mains: &[Main], config: &Config) -> Value {
+    // It asks for the main container's resources. That costs the pod nothing, since they never run together. It
     // also passes any quota or LimitRange that the step passes, and keeps the pod's QoS class.
     let mut resources = Object::new();
     for side in ["requests", "limits"] {
-        let given = &pod["containers"][0]["resources"][side];
+        let given = &pod["containers"][main_index(pod, mains)]["resources"][side];
         let amounts = ["cpu", "memory", "ephemeral-storage"]
             .map(|kind| Some((kind.to_owned(), given.get(kind)?.clone())));
         resources.insert(side.into(), Value::Object(amounts.into_iter().flatten().collect()));

@@ -164,18 +164,25 @@ fn failed_init(pod: &Pod) -> Option<Outcome> {
     plain.filter_map(|init| pod.container(&init.name)).find_map(|status| {
         let Terminated { exit_code, reason, message, .. } =
             status.terminated().filter(|end| end.exit_code != 0)?;
-        let message = match Record::from_message(message) {
-            Some(Record { cause: podreeve_protocol::Cause::Stopped, .. }) => {
-                return Some(Cause::Stopped.into());
-            }
-            Some(Record { cause: podreeve_protocol::Cause::Deadline, .. }) => {
-                return Some(Cause::Deadline.into());
-            }
-            Some(record) => record.message.unwrap_or_default(),
-            None => message.clone(),
+        let (container, code) = (status.name.clone(), *exit_code);
+        let record = Record::from_message(message);
+        let detail =
+            record.as_ref().map_or(&**message, |it| it.message.as_deref().unwrap_or_default()).trim();
+        let fault = || {
+            let words = format!("{container}: {reason} (exit code {code}): {detail}");
+            Outcome::error(words.trim_end_matches([':', ' ']).to_owned())
         };
-        let words = format!("{}: {reason} (exit code {exit_code}): {}", status.name, message.trim());
-        Some(Outcome::error(words.trim_end_matches([':', ' ']).to_owned()))
+        // Only a failure of Podreeve's own work is an Error.
+        Some(match record.as_ref().map(|record| record.cause) {
+            Some(podreeve_protocol::Cause::Stopped) => Cause::Stopped.into(),
+            Some(podreeve_protocol::Cause::Deadline) => Cause::Deadline.into(),
+            Some(podreeve_protocol::Cause::Failed) => fault(),
+            _ if container == super::INIT => fault(),
+            cause if cause == Some(podreeve_protocol::Cause::OutOfMemory) || reason == "OOMKilled" => {
+                Cause::OutOfMemory { container, code }.with(detail)
+            }
+            _ => Cause::Exited { container, code }.with(detail),
+        })
     })
 }
 

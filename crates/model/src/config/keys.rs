@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Container;
 use serde_json::Value;
 
-use super::{Config, ConfigError};
+use super::{Config, ConfigError, is_own_image};
 use crate::manifest::{self, Location, Object, Problem};
 
 /// Argo's keys that have no effect here, unless they have a value that [`REFUSED`] names.
@@ -81,6 +81,10 @@ pub(super) fn retain_honoured(settings: &mut Object) -> Result<Vec<String>, Conf
     for field in ["name", "command", "args"].into_iter().filter(|field| !all["executor"][field].is_null()) {
         unused.push(format!("executor.{field}"));
     }
+    if all["executor"]["image"].as_str().is_some_and(|image| !is_own_image(image)) {
+        settings["executor"].as_object_mut().map(|executor| executor.remove("image"));
+        unused.push("executor.image".into());
+    }
     if let Some(problem) = unknown_fields(settings).first() {
         let reason = [problem.message.clone()].into_iter().chain(problem.help.clone()).collect::<Vec<_>>();
         return Err(ConfigError::new(&problem.path.to_string(), reason.join("; ")));
@@ -151,6 +155,21 @@ mod tests {
         let (config, warnings) = read(settings).unwrap();
         assert_eq!((config, warnings.len()), (Config::default(), 3));
         assert!(read("artifactRepository: {s3: {bucket: b, keyFormat: k}}").unwrap().1.is_empty());
+    }
+
+    #[test]
+    fn the_executors_image_is_honoured_only_if_it_is_a_copy_of_ours() {
+        for (image, is_kept) in [
+            ("example.test/argoproj/argoexec:v4", false),
+            ("podreeve.example.test/podreeve/argoexec:podreeve", false),
+            ("example.test:5000/mirror/podreeve-init:1@sha256:0", true),
+            ("podreeve", true),
+        ] {
+            let (config, warnings) = read(&format!("executor: {{image: '{image}', env: []}}")).unwrap();
+            let executor = config.executor.unwrap();
+            assert!(executor.contains_key("env"));
+            assert_eq!((executor.contains_key("image"), warnings.is_empty()), (is_kept, is_kept), "{image}");
+        }
     }
 
     #[test]

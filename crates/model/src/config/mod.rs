@@ -116,6 +116,13 @@ impl Config {
     }
 }
 
+/// Whether an image that is named for Podreeve's containers is a copy of ours. Settings that were written for
+/// Argo name Argo's executor there, which does not have our programs.
+pub fn is_own_image(image: &str) -> bool {
+    let last_part = image.rsplit('/').next().unwrap_or_default();
+    last_part.split([':', '@']).next().is_some_and(|name| name.contains("podreeve"))
+}
+
 fn settings_of(config_map: &Value) -> Result<Object, ConfigError> {
     let mut settings = Object::new();
     for (key, text) in config_map["data"].as_object().into_iter().flatten() {

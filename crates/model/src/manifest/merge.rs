@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::{Arguments, Object, Parameter, Template, TemplateKind, WorkflowSpec};
 
-/// Kubernetes' strategic merge. Lists with a known key merge by it and keep the target's order, other
-/// lists are replaced, null deletes, and `$patch` and `$retainKeys` are obeyed.
+/// Kubernetes' strategic merge. Lists with a known key merge by it, with new items first. Other lists are
+/// replaced, null deletes, and `$patch`, `$retainKeys` and `$setElementOrder` are obeyed.
 pub fn strategic_merge(target: &mut Value, patch: &Value) {
     Dialect::Patch.merge(target, patch);
 }
@@ -147,6 +147,16 @@ impl Dialect {
         for (name, value) in fields {
             self.merge_field(&mut merged, name, value);
         }
+        for (name, order) in fields.iter().filter(|_| self == Self::Patch) {
+            if let (Some(name), Value::Array(order)) = (name.strip_prefix("$setElementOrder/"), order)
+                && let (Some(key), Some(Value::Array(list))) = (self.list_key(name), merged.get_mut(name))
+            {
+                let mut places = places_by_identity(list, key);
+                let named: Vec<_> = order.iter().filter_map(|it| places.remove(&identity(it, key))).collect();
+                let length = list.len();
+                *list = in_patch_order(std::mem::take(list), &named, length);
+            }
+        }
         *target = Value::Object(merged);
     }
 
@@ -183,25 +193,45 @@ impl Dialect {
             _ => Vec::new(),
         };
 
-        // An item without the key, such as a toleration of every taint, matches only its equal.
-        let identity = |item: &Value| item.get(key).unwrap_or(item).to_string();
         let (deleted, items): (Vec<_>, Vec<_>) =
             items.partition(|item| self.directive(item) == Some("delete"));
-        let deleted: HashSet<_> = deleted.into_iter().map(identity).collect();
-        merged.retain(|item| !deleted.contains(&identity(item)));
+        let deleted: HashSet<_> = deleted.into_iter().map(|item| identity(item, key)).collect();
+        merged.retain(|item| !deleted.contains(&identity(item, key)));
 
         // Each existing item is matched once, so two tolerations of one key in one layer stay two.
-        let mut places: HashMap<_, _> =
-            merged.iter().enumerate().rev().map(|(place, item)| (identity(item), place)).collect();
+        let (mut places, existing, mut named) = (places_by_identity(&merged, key), merged.len(), Vec::new());
         for item in items {
-            let place = places.remove(&identity(item)).unwrap_or_else(|| {
+            let place = places.remove(&identity(item, key)).unwrap_or_else(|| {
                 merged.push(Value::Null);
                 merged.len() - 1
             });
             self.merge(&mut merged[place], item);
+            named.push(place);
         }
-        merged
+        in_patch_order(merged, &named, existing)
     }
+}
+
+/// An item without the key, such as a toleration of every taint, matches only its equal.
+fn identity(item: &Value, key: &str) -> String {
+    item.get(key).unwrap_or(item).to_string()
+}
+
+fn places_by_identity(list: &[Value], key: &str) -> HashMap<String, usize> {
+    list.iter().enumerate().rev().map(|(place, item)| (identity(item, key), place)).collect()
+}
+
+/// Orders a merged list as Kubernetes does. The items at the places `named` come in that order. One of the
+/// others goes ahead of a named item only if it stood ahead of it among the first `existing`.
+fn in_patch_order(mut list: Vec<Value>, named: &[usize], existing: usize) -> Vec<Value> {
+    let is_named: HashSet<_> = named.iter().copied().collect();
+    let mut others = (0..existing).filter(|place| !is_named.contains(place)).peekable();
+    let mut order = Vec::new();
+    for &place in named {
+        order.extend(std::iter::from_fn(|| others.next_if(|&other| other < place && place < existing)));
+        order.push(place);
+    }
+    order.into_iter().chain(others).map(|place| list[place].take()).collect()
 }
 
 #[cfg(test)]
@@ -222,7 +252,7 @@ mod tests {
     }
 
     #[test]
-    fn lists_with_a_key_merge_in_place_and_others_are_replaced() {
+    fn lists_with_a_key_merge_by_it_and_others_are_replaced() {
         let pod = json!({"containers": [
             {"name": "a", "args": ["1", "2"], "volumeMounts": [{"name": "x", "mountPath": "/x"}]},
             {"name": "b"},
@@ -232,11 +262,24 @@ mod tests {
             {"name": "a", "args": ["3"], "volumeMounts": [{"name": "y", "mountPath": "/x"}]},
         ], "tolerations": [{"key": "new"}]});
         let expected = json!({"containers": [
+            {"name": "c"},
             {"name": "a", "args": ["3"], "volumeMounts": [{"name": "y", "mountPath": "/x"}]},
             {"name": "b"},
-            {"name": "c"},
         ], "tolerations": [{"key": "new"}]});
         assert_eq!(merged(pod, patch), expected);
+    }
+
+    #[test]
+    fn a_merged_list_has_the_order_that_kubernetes_gives_it() {
+        let list = |names: &str| names.chars().map(|name| json!({"name": name})).collect::<Value>();
+        for (patch, expected) in
+            [("xy", "xyabc"), ("b", "abc"), ("bx", "abxc"), ("xc", "xabc"), ("ca", "bca")]
+        {
+            let found = merged(json!({"env": list("abc")}), json!({"env": list(patch)}));
+            assert_eq!(found["env"], list(expected), "{patch}");
+        }
+        let ordered = json!({"env": list("x"), "$setElementOrder/env": list("abx")});
+        assert_eq!(merged(json!({"env": list("ab")}), ordered), json!({"env": list("abx")}));
     }
 
     #[test]
@@ -278,9 +321,9 @@ mod tests {
             spec(json!([{"name": "b", "value": "default"}, {"name": "c", "value": "default"}])),
         );
         let expected = json!([
+            {"name": "a", "value": ""},
             {"name": "b", "value": "template"},
             {"name": "c", "value": "default"},
-            {"name": "a", "value": ""},
         ]);
         assert_eq!(joined, spec(expected));
     }
@@ -306,7 +349,7 @@ mod tests {
             json!({"tolerations": [{"operator": "Exists"}]}),
         );
         assert_eq!(joined["templates"], templates);
-        assert_eq!(joined["tolerations"], json!([{"operator": "Exists"}, tolerations[0], tolerations[1]]));
+        assert_eq!(joined["tolerations"], json!([tolerations[0], tolerations[1], {"operator": "Exists"}]));
     }
 
     #[test]

@@ -44,7 +44,7 @@ pub use scalar::*;
 pub use schedule::Schedule;
 pub use step::*;
 pub use template::*;
-pub use unsupported::unsupported_in;
+pub use unsupported::{refused_in_patch, unsupported_in};
 pub use validate::{FAN_OUT_LIMIT, validate_submitted};
 pub use workflow::*;
 

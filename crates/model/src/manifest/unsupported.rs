@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::path::Segment;
+use super::problem::Quoted;
 use super::{Path, Problem, ProblemKind, Template};
 
 struct Feature {
@@ -82,6 +83,16 @@ pub fn unsupported_in(template: &Template) -> Vec<Problem> {
     let mut path = Path::of("spec").field("templates").item(0, &template.name);
     find(&serde_json::to_value(template).unwrap_or_default(), &mut path, &mut problems);
     problems
+}
+
+/// Why a `podSpecPatch` cannot be applied, if it asks for what no pod of ours may have.
+pub fn refused_in_patch(patch: &Value) -> Option<String> {
+    let policy = patch["restartPolicy"].as_str().filter(|policy| !["", "Never"].contains(policy))?;
+    Some(format!(
+        "restartPolicy {} is not supported, because a restarted container would run its step twice; \
+         use `retryStrategy`",
+        Quoted(policy)
+    ))
 }
 
 /// Every use of a refused feature in the JSON of a spec or a template.

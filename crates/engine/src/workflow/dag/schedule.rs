@@ -120,7 +120,9 @@ impl Schedule {
         let fails = |&task: &usize| {
             self.states[task].failure.is_some_and(|phase| !continues_on(&dag.tasks[task], phase))
         };
-        let mut task = self.graph.targets.iter().copied().find(fails)?;
+        // As in Argo, all that `dag.failFast` decides is whose phase the DAG takes.
+        let mut failed = self.graph.targets.iter().copied().filter(fails);
+        let mut task = if dag.fail_fast == Some(false) { failed.next_back() } else { failed.next() }?;
         loop {
             let settled = self.settled(task)?;
             if settled.phase.is_failure() {

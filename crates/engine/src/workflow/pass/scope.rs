@@ -38,7 +38,7 @@ impl Pass<'_> {
             step_index: &cache.step_index,
         };
         let body = call.body_env(bound);
-        let env = Env::siblings(&frame, &body);
+        let env = Env::siblings(&frame, &body).called_from(call.env);
         // A scope is closing when its outcome is known, and it is stopping the daemons and steps that still run.
         let closing = self.nodes.workflow.state.closing.get(id).cloned();
         let mut control = call.control.stopped_if(closing.is_some());

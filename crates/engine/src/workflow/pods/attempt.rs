@@ -55,14 +55,21 @@ pub fn render(
 
     // The workflow's settings can read this template's inputs, and the steps before it.
     let outer = Env::values(&bound.locals, call.env);
-    let outer = Renderer::new(resolver, Some(&outer), call.name);
-    let mut volumes = BTreeMap::new();
-    for volume in spec.volumes.iter().chain(&workflow.status.persistent_volume_claims) {
-        let rendered = outer.render_all(volume).map_err(WaitOrError::into_message);
-        volumes.insert(volume_name(volume, &outer), rendered);
+    let with_callers = outer.with_callers();
+    let [outer, for_volumes] =
+        [&outer, &with_callers].map(|env| Renderer::new(resolver, Some(env), call.name));
+    if let Some(frame) = call.frame() {
+        inherit_scheduling(&mut template, frame.template, &outer)?;
     }
-    for volume in std::mem::take(&mut template.volumes) {
-        volumes.insert(volume.get("name").and_then(Value::as_str).unwrap_or_default().to_owned(), Ok(volume));
+    // Of two volumes with one name, the later counts.
+    let mut volumes = BTreeMap::new();
+    for volume in workflow.status.persistent_volume_claims.iter().chain(&spec.volumes) {
+        let rendered = for_volumes.render_all(volume).map_err(WaitOrError::into_message);
+        volumes.insert(volume_name(volume, &for_volumes), rendered);
+    }
+    for volume in &template.volumes {
+        let name = volume.get("name").and_then(Value::as_str).unwrap_or_default();
+        volumes.insert(name.to_owned(), Ok(volume.clone()));
     }
 
     let left = [deadline, call.control.deadline].into_iter().flatten().map(|at| at.duration_since(nodes.now));
@@ -81,6 +88,20 @@ pub fn render(
         template: template.into(),
         size: FIXED_SIZE + call.name.len() + nodes.budget.rendered() - rendered,
     })
+}
+
+/// As in Argo, only these three fields are inherited, and only from the nearest steps or DAG template.
+fn inherit_scheduling(own: &mut Template, caller: &Template, renderer: &Renderer) -> Result<(), WaitOrError> {
+    if own.node_selector.is_empty() && !caller.node_selector.is_empty() {
+        own.node_selector = renderer.render_all(&caller.node_selector)?;
+    }
+    if own.affinity.is_none() && caller.affinity.is_some() {
+        own.affinity = renderer.render_all(&caller.affinity)?;
+    }
+    if own.tolerations.is_empty() && !caller.tolerations.is_empty() {
+        own.tolerations = renderer.render_all(&caller.tolerations)?;
+    }
+    Ok(())
 }
 
 fn volume_name(volume: &Object, renderer: &Renderer) -> String {

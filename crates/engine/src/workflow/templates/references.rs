@@ -65,13 +65,23 @@ pub fn follow(spec: &WorkflowSpec, requests: &mut ObjectRequests) -> Result<Refe
             }
         }
         // A name that is worked out later can be any of the object's templates.
-        let templates = referenced.objects.get(&object).into_iter().flat_map(|spec| &spec.templates);
-        for template in templates.filter(|template| template.name == name || name.contains("{{")) {
-            referenced.templates.push((owner.key(&template.name), Arc::new(template.clone())));
+        let Some(library) = referenced.objects.get(&object) else { continue };
+        for template in library.templates.iter().filter(|it| it.name == name || name.contains("{{")) {
+            referenced
+                .templates
+                .push((owner.key(&template.name), with_pod_metadata(template, library).into()));
             Callee::Inline(template).collect_names(&owner, &mut pending);
         }
     }
     wait.map_or(Ok(referenced), Err)
+}
+
+/// Only templates are stored, so each takes along its object's `podMetadata`, below its own `metadata`.
+fn with_pod_metadata(template: &Template, library: &WorkflowSpec) -> Template {
+    let mut metadata = library.pod_metadata.clone();
+    metadata.labels.extend(template.metadata.labels.clone());
+    metadata.annotations.extend(template.metadata.annotations.clone());
+    Template { metadata, ..template.clone() }
 }
 
 /// Stores the templates behind a reference whose object was not known when the workflow started.

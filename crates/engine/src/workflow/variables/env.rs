@@ -1,6 +1,7 @@
 //! The variables that are visible at one place, as a chain from the innermost source outwards.
 
 use std::collections::BTreeMap;
+use std::iter::successors;
 
 use podreeve_model::manifest::{Arguments, Artifact};
 use podreeve_template::Variables;
@@ -48,6 +49,9 @@ impl Locals {
 pub struct Env<'a> {
     source: Source<'a>,
     outer: Option<&'a Env<'a>>,
+    /// The variables at the place from which this steps or DAG template is called.
+    caller: Option<&'a Env<'a>>,
+    sees_callers: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -64,19 +68,34 @@ pub(super) enum Source<'a> {
 }
 
 impl<'a> Env<'a> {
+    fn new(source: Source<'a>, outer: Option<&'a Env<'a>>) -> Self {
+        Self { source, outer, caller: None, sees_callers: false }
+    }
+
     pub fn values(locals: &'a Locals, outer: Option<&'a Env<'a>>) -> Self {
-        Self { source: Source::Values(locals), outer }
+        Self::new(Source::Values(locals), outer)
     }
 
     pub fn siblings(frame: &'a Frame<'a>, outer: &'a Env<'a>) -> Self {
-        Self { source: Source::Siblings(frame), outer: Some(outer) }
+        Self::new(Source::Siblings(frame), Some(outer))
     }
 
     pub fn hooked(frame: &'a Frame<'a>, step: &'a str, node: &'a str, outer: &'a Env<'a>) -> Self {
-        Self { source: Source::Hooked { frame, step, node }, outer: Some(outer) }
+        Self::new(Source::Hooked { frame, step, node }, Some(outer))
+    }
+
+    pub fn called_from(self, caller: Option<&'a Env<'a>>) -> Self {
+        Self { caller, ..self }
+    }
+
+    /// Also sees the variables of every steps or DAG template around this place, the nearest first.
+    pub fn with_callers(self) -> Self {
+        Self { sees_callers: true, ..self }
     }
 
     pub(super) fn sources(&'a self) -> impl Iterator<Item = Source<'a>> {
-        std::iter::successors(Some(self), |env| env.outer).map(|env| env.source)
+        let chain = |env: &'a Self| successors(Some(env), |env| env.outer);
+        let caller = move |env: &&'a Self| self.sees_callers.then(|| chain(env).find_map(|it| it.caller))?;
+        successors(Some(self), caller).flat_map(chain).map(|env| env.source)
     }
 }

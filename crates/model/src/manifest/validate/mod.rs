@@ -18,6 +18,7 @@ mod graph;
 mod library;
 mod loops;
 mod names;
+mod no_effect;
 mod parameters;
 mod pod;
 mod policies;

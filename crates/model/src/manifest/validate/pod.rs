@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::collector::Problems;
 use super::{RuleContext, SubmitState, container_set, has_tag, items, text, volumes};
 use crate::manifest::problem::Quoted;
-use crate::manifest::{Object, Path, ProblemKind, Template, parse_text, unknown_fields};
+use crate::manifest::{Object, Path, ProblemKind, Template, parse_text, refused_in_patch, unknown_fields};
 
 /// Linux starts no program with a longer argument or variable. The string's final NUL counts.
 const MAX_STRING_LENGTH: usize = (128 << 10) - 1;
@@ -64,8 +64,11 @@ pub(super) fn check_spec_patch(problems: &mut Problems, patch: &str, owner: &Pat
     problems.doubtful(owner.field("podSpecPatch"), format!("the patch cannot be read: {cause}"));
 }
 
-/// The API server would drop a misspelt field, and run the pod without it.
 fn check_patch_fields(problems: &mut Problems, patch: &Value, owner: &Path) {
+    if let Some(refusal) = refused_in_patch(patch).filter(|_| !has_tag(text(patch.get("restartPolicy")))) {
+        problems.report(ProblemKind::Unsupported, owner.field("podSpecPatch"), refusal);
+    }
+    // The API server would drop a misspelt field, and run the pod without it.
     for problem in unknown_fields::<PodSpec>(patch, "") {
         // A merge directive such as `$patch` is not a field, and a tag may still turn into a valid one.
         let field = problem.path.last_field();

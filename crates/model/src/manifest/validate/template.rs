@@ -9,7 +9,8 @@ use super::collector::Problems;
 use super::scope::{Names, VisibleNames};
 use super::tags::Scan;
 use super::{
-    RuleContext, artifacts, dag, items, json, parameters, pod, policies, resource, steps, tags, text, timing,
+    RuleContext, artifacts, dag, items, json, no_effect, parameters, pod, policies, resource, steps, tags,
+    text, timing,
 };
 use crate::manifest::{Path, REPLICAS, REPLICAS_LIMIT, Template, TemplateKind};
 
@@ -24,6 +25,7 @@ pub(super) fn check(
     let scope = outer.with(&names);
 
     check_kind(problems, template, path);
+    no_effect::check_template(problems, template, path);
     check_replicas(problems, template, path);
     parameters::check_inputs(problems, template, &path.field("inputs"));
     parameters::check_outputs(problems, template, &path.field("outputs"), &scope);

@@ -10,8 +10,8 @@ use super::names::NameKind;
 use super::scope::{Names, VisibleNames};
 use super::tags::Scan;
 use super::{
-    RuleContext, SubmitState, call, callee, has_tag, items, json, names, parameters, pod, policies, tags,
-    text, timing, values, volumes,
+    RuleContext, SubmitState, call, callee, has_tag, items, json, names, no_effect, parameters, pod,
+    policies, tags, text, timing, values, volumes,
 };
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Arguments, Path, Template, WorkflowArtifactGc, WorkflowSpec};
@@ -42,6 +42,7 @@ pub(super) fn check(problems: &mut Problems, context: RuleContext, globals: &Nam
     policies::check_locks(problems, spec.synchronization.as_ref(), &path.field("synchronization"));
     volumes::check_names(problems, &spec.volumes, &path.field("volumes"));
     pod::check_spec_patch(problems, &spec.pod_spec_patch, path);
+    no_effect::check_executor(problems, spec.executor.as_ref(), path);
     if let Some(rule) = &spec.artifact_gc {
         check_artifact_gc(problems, rule, &path.field("artifactGC"));
     }
