@@ -28,11 +28,33 @@ impl Workflow {
         let strategies = || own.into_iter().chain(joined);
         let particular = match self.status.phase? {
             Phase::Succeeded => strategies().find_map(|strategy| strategy.seconds_after_success),
-            Phase::Failed | Phase::Error => strategies().find_map(|strategy| strategy.seconds_after_failure),
+            Phase::Failed => strategies().find_map(|strategy| strategy.seconds_after_failure),
+            // As in Argo, `secondsAfterFailure` is only for the phase Failed.
+            Phase::Error => None,
             _ => return None,
         };
         let seconds =
             particular.or_else(|| strategies().find_map(|strategy| strategy.seconds_after_completion))?;
         Some(self.status.finished_at?.as_second().saturating_add(seconds.max(0)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_phase_has_its_own_time_and_an_error_goes_by_completion() {
+        let expiry = |phase: &str, strategy: &serde_json::Value| {
+            let status = json!({"phase": phase, "finishedAt": "1970-01-01T00:00:00Z"});
+            let object = json!({"metadata": {}, "spec": {"ttlStrategy": strategy}, "status": status});
+            Workflow::decode(object).unwrap().expiry()
+        };
+        let all = json!({"secondsAfterSuccess": 1, "secondsAfterFailure": 2, "secondsAfterCompletion": 3});
+        let phases = ["Succeeded", "Failed", "Error", "Running"];
+        assert_eq!(phases.map(|phase| expiry(phase, &all)), [Some(1), Some(2), Some(3), None]);
+        assert_eq!(expiry("Error", &json!({"secondsAfterFailure": 2})), None);
     }
 }
