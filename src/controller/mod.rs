@@ -5,6 +5,7 @@
 
 pub mod api;
 mod argo_detection;
+mod cache;
 mod channel;
 mod connection_limiter;
 pub mod cron;
@@ -167,6 +168,7 @@ pub async fn run(
             .into(),
         metrics,
         registries,
+        baselines: Arc::default(),
         events: events::EventQueue::open(&api),
     };
     let mut leading = Box::pin(lead(options, &health, tls, context, argo_controllers, &shared_state));

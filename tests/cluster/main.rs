@@ -13,6 +13,7 @@ mod cleaning;
 mod clients;
 mod cron;
 mod daemons;
+mod derived;
 mod disruption;
 mod docs;
 mod executor;

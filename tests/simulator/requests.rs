@@ -101,6 +101,7 @@ impl World {
             }
             RequestKind::FindPod(_, name) => return get(self, name).map(object),
             RequestKind::Pod(pod, PodVerb::Read) => return get(self, &pod.name).map(object),
+            RequestKind::FindBaseline(_) => return Err(RequestError::NotFound),
             RequestKind::LookUpImage(_) => {
                 return Ok(json!({"digest": "sha256:0", "platforms": {"amd64": {"entrypoint": ["run"]}}}));
             }

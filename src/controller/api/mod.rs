@@ -125,6 +125,11 @@ impl Objects<'_> {
         self.send(None, Ok(self.collection.list_metadata(labels, ""))).await
     }
 
+    /// As [`Self::list_metadata`], from the API server's cache, which is much cheaper and may be a moment behind.
+    pub async fn list_cached_metadata(&self, labels: &str) -> Result<Value, RequestError> {
+        self.send(None, Ok(self.collection.list_metadata(labels, "").query("resourceVersion", "0"))).await
+    }
+
     /// Whether any object that the field selector matches passes `test`. Reads a page at a time.
     pub async fn any(&self, fields: &str, test: impl Fn(&Value) -> bool) -> Result<bool, RequestError> {
         let mut next = Some(String::new());

@@ -2,7 +2,6 @@
 //!
 //! Results are cached for each login, so that a workflow cannot learn of an image that it has no login for.
 
-mod cache;
 mod client;
 mod cloud;
 mod error;
@@ -23,13 +22,13 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 use tokio::time::Instant;
 
-use self::cache::Cache;
 use self::client::{Clients, Repository};
 pub use self::cloud::Cloud;
 use self::cloud::Identity;
 use self::error::Error;
 use self::pull_secrets::{PullSecrets, covers};
 use super::api::Api;
+use super::cache::Cache;
 use crate::network::mirrors;
 
 const TIMEOUT: Duration = Duration::from_secs(20);

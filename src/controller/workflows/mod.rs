@@ -3,6 +3,7 @@
 //! The [`dispatcher`] receives every watch event, and sends it to the [`worker`] of the workflow that it is about.
 //! The worker feeds it to the reconciler, and [`requests`] sends what the reconciler then asks for.
 
+mod baselines;
 pub mod dispatcher;
 mod lock_manager;
 mod pod_index;

@@ -5,6 +5,7 @@ use podreeve_engine::workflow::{ObjectKind, ObjectRequest, Verb};
 use podreeve_model::config::Config;
 use serde_json::{Value, json};
 
+use super::baselines::Baselines;
 use crate::controller::api::{Api, Objects};
 use crate::controller::pod_creation::create_pod;
 use crate::controller::registry::Registries;
@@ -13,6 +14,7 @@ use crate::kubernetes::kinds;
 pub async fn perform(
     api: &Api,
     registries: &Registries,
+    baselines: &Baselines,
     config: &Config,
     workflow_ref: &WorkflowRef,
     request: Request,
@@ -36,6 +38,7 @@ pub async fn perform(
         RequestKind::Object(object_request) => {
             send_object_request(api, workflow_ref, &object_request, body).await
         }
+        RequestKind::FindBaseline(selector) => baselines.find(api, namespace, &selector).await,
         RequestKind::LookUpImage(image) => {
             let access = serde_json::from_slice(&body).unwrap_or_default();
             registries.look_up(api, config, namespace, &image, &access).await

@@ -12,6 +12,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+use super::baselines::Baselines;
 use super::requests::perform;
 use crate::controller::api::Api;
 use crate::controller::events::{EventQueue, EventRecorder};
@@ -38,6 +39,7 @@ pub struct Context {
     pub starting_permits: Arc<NamespaceSemaphore>,
     pub metrics: Arc<Metrics>,
     pub registries: Arc<Registries>,
+    pub baselines: Arc<Baselines>,
     pub events: EventQueue,
 }
 
@@ -125,9 +127,10 @@ pub async fn work(
                 request.kind.clone(),
             );
             tracing::debug!(?kind, "asking");
-            let registries = context.registries.clone();
-            let performed =
-                Box::pin(async move { perform(&api, &registries, &config, &workflow_ref, request).await });
+            let (registries, baselines) = (context.registries.clone(), context.baselines.clone());
+            let performed = Box::pin(async move {
+                perform(&api, &registries, &baselines, &config, &workflow_ref, request).await
+            });
             let reply = async move {
                 let caught = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(performed)).await;
                 Event::Done(

@@ -10,6 +10,7 @@ mod observe;
 mod patches;
 mod probe;
 pub mod resources;
+mod resources_duration;
 pub mod task;
 pub mod transfer;
 mod user;

@@ -6,6 +6,7 @@ use podreeve_model::status::{Cause, Disruption, Outcome, StatedWait, Wait};
 use podreeve_protocol::{self, Record};
 
 use super::member::Member;
+use super::resources_duration::resources_duration;
 use super::transfer::Receipt;
 use super::{AttemptInfo, ContainerStatus, MAIN, Pod, Reports, Role, Terminated, task};
 use crate::workflow::{Collected, Ending, Observation, PORT_LIMIT, State};
@@ -61,6 +62,9 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
     };
     let record = main.and_then(|main| main.record.as_deref());
     Observation {
+        resources_duration: matches!(state, State::Ended(_))
+            .then(|| resources_duration(pod, &members))
+            .flatten(),
         state,
         alive,
         disrupted: disruption.is_some(),

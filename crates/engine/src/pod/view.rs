@@ -1,7 +1,9 @@
 //! The few fields of a Pod that we read. A controller holds thousands, so the rest is not kept.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
-use podreeve_model::manifest::{Metadata, argo_types};
+use podreeve_model::manifest::{Metadata, Text, argo_types};
 use podreeve_model::status::{AttemptId, names};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -22,6 +24,12 @@ argo_types! {
         pub init_containers: Vec<Container>,
         pub containers: Vec<Container>,
         pub tolerations: Vec<Toleration>,
+        pub resources: ResourceRequirements,
+    }
+
+    pub struct ResourceRequirements {
+        pub requests: BTreeMap<String, Text>,
+        pub limits: BTreeMap<String, Text>,
     }
 
     pub struct Toleration {
@@ -37,6 +45,7 @@ argo_types! {
         /// `Always` makes an init container a native sidecar.
         pub restart_policy: String,
         pub env: OwnVariables,
+        pub resources: ResourceRequirements,
     }
 
     pub struct Variable {

@@ -123,6 +123,8 @@ pub enum RequestKind {
     /// Answered with a [`ResolvedImage`](super::ResolvedImage). The body holds the pod's
     /// `serviceAccountName` and `imagePullSecrets`.
     LookUpImage(String),
+    /// Answered with the [`Baseline`](podreeve_model::status::Baseline) of the newest workflow that this label selector matches.
+    FindBaseline(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

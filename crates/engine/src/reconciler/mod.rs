@@ -23,7 +23,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve_model::status::{AccessProblem, AttemptId, Workflow};
+use podreeve_model::status::{AccessProblem, AttemptId, Baseline, Phase, Workflow};
 use serde_json::Value;
 
 use self::context::{Context, Poll};
@@ -51,13 +51,14 @@ pub struct Reconciler {
     pods: TrackedPods,
     objects: ObjectRequests,
     samples: Vec<Sample>,
+    has_sought_baseline: bool,
 }
 
 impl Reconciler {
     /// `doubt_until` is when the last request of an earlier leader will have timed out.
     pub fn new(workflow_ref: WorkflowRef, doubt_until: Timestamp) -> Self {
         let (store, requests, observations, stops, dirty) = Default::default();
-        let (writer, launcher, pods, objects, samples) = Default::default();
+        let (writer, launcher, pods, objects, samples, has_sought_baseline) = Default::default();
         let earlier_write_until = doubt_until;
         let context = Context {
             workflow_ref,
@@ -69,7 +70,7 @@ impl Reconciler {
             earlier_write_until,
             dirty,
         };
-        Self { context, writer, launcher, pods, objects, samples }
+        Self { context, writer, launcher, pods, objects, samples, has_sought_baseline }
     }
 
     pub fn handle(&mut self, event: Event, now: Timestamp) {
@@ -111,6 +112,7 @@ impl Reconciler {
                 break;
             }
         }
+        self.seek_baseline(now);
         let context = &mut self.context;
         self.pods.sync(context, poll);
         self.objects.send(&mut context.requests, poll);
@@ -165,6 +167,10 @@ impl Reconciler {
                 self.track_pod(pod);
             }
             RequestKind::LookUpImage(image) => self.launcher.image_looked_up(context, image, result, now),
+            RequestKind::FindBaseline(_) => {
+                self.writer.baseline = result.ok().and_then(|found| serde_json::from_value(found).ok());
+                context.dirty |= self.writer.baseline.is_some();
+            }
             RequestKind::Pod(pod, verb) => {
                 let pod = self.pods.replied(&mut context.requests, pod, *verb, result, now);
                 self.track_pod(pod);
@@ -221,6 +227,15 @@ impl Reconciler {
             Decision::Wait => {}
             Decision::Stop(attempts) => self.set_stops(attempts),
             Decision::Apply(plan) => self.apply(*plan, None),
+        }
+    }
+
+    /// An estimate is only a courtesy, so nothing waits for it, and a request that fails is not repeated.
+    fn seek_baseline(&mut self, now: Timestamp) {
+        let is_due = |it: &&Workflow| !self.has_sought_baseline && it.status.phase == Some(Phase::Running);
+        if let Some(selector) = self.context.workflow().filter(is_due).and_then(Baseline::selector) {
+            self.has_sought_baseline = true;
+            self.context.requests.send(RequestKind::FindBaseline(selector), now, Vec::new);
         }
     }
 

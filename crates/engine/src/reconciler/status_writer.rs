@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve_model::status::{AttemptId, DecodeError, StatedWait, Workflow};
+use podreeve_model::status::{AttemptId, Baseline, DecodeError, StatedWait, Workflow};
 use serde_json::Value;
 
 use super::context::{Context, Poll};
@@ -26,6 +26,8 @@ pub(super) struct StatusWriter {
     /// Why the workflow may not start yet.
     pub queued: Option<StatedWait>,
     pub grants: Grants,
+    /// An earlier run, from which durations are estimated.
+    pub baseline: Option<Baseline>,
     /// Why the workflow must be ended as an Error, until that is stored.
     pub abort: Option<String>,
     /// When the engine wants its next pass, if nothing changes.
@@ -80,7 +82,9 @@ impl StatusWriter {
             has_services: true,
         };
         let is_save_due = self.save_by.is_some_and(|by| by <= now);
-        let Some((next, plan, body)) = advance_or_abort(stored, &world, &mut self.abort, is_save_due) else {
+        let Some((next, plan, body)) =
+            advance_or_abort(stored, &world, self.baseline.as_ref(), &mut self.abort, is_save_due)
+        else {
             return Decision::Wait;
         };
         self.paused_until = pause_after(&next, &plan).map_or(self.paused_until, |pause| now + pause);
@@ -154,6 +158,7 @@ impl StatusWriter {
 fn advance_or_abort(
     stored: &Workflow,
     world: &World,
+    baseline: Option<&Baseline>,
     abort: &mut Option<String>,
     is_save_due: bool,
 ) -> Option<(Workflow, Plan, Option<Vec<u8>>)> {
@@ -165,8 +170,14 @@ fn advance_or_abort(
         let problem = match catch_unwind(AssertUnwindSafe(|| workflow::advance(&mut next, world))) {
             Ok(plan) => {
                 next.mark_expiry();
+                baseline.inspect(|baseline| baseline.estimate(&mut next));
                 let is_urgent = plan.urgent || abort.is_some() || is_save_due;
-                match (is_urgent && next != *stored).then(|| next.encode()).transpose() {
+                let must_write = is_urgent && next != *stored;
+                let body = must_write.then(|| {
+                    next.status.sum_nodes();
+                    next.encode_compressing_above(world.config.compress_nodes_above)
+                });
+                match body.transpose() {
                     Ok(body) => return Some((next, plan, body)),
                     Err(error) => next.state.aborted.unwrap_or_else(|| error.to_string()),
                 }

@@ -41,6 +41,8 @@ argo_types! {
         pub registry_mirrors: BTreeMap<String, Vec<String>>,
         /// How long a node may be not Ready before its pods are lost. Not one of Argo's keys.
         pub node_lost_seconds: Option<u32>,
+        /// More nodes than this are stored compressed, even if they would fit. Not one of Argo's keys.
+        pub compress_nodes_above: Option<usize>,
         /// Where every node has the executor, which spares pods their init container. Not one of Argo's keys.
         pub executor_host_path: String,
         /// The namespaces whose locks the workflows of any other may take. Not one of Argo's keys.

@@ -1,27 +1,22 @@
 //! Between a Workflow object's JSON and a [`Workflow`].
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::causes_and_waits::CausesAndWaits;
-use super::{Nodes, StateAnnotation, Status, Workflow, migration};
+use super::compression::{deflate, inflate};
+use super::{StateAnnotation, Status, Workflow, migration};
 use crate::manifest::{Metadata, Object, WorkflowSpec};
 
 /// Argo's clients refuse to write back more than this.
 pub const SIZE_LIMIT: usize = 1024 * 1024;
 /// Room for what the API server adds, and for the words that end a workflow which has outgrown the limit.
 const RESERVE: usize = 24 * 1024;
-/// The API server's work grows with the number of fields, so a large tree is compressed though it would fit.
-const PLAIN_NODES: usize = 500;
 /// All of an object's annotations share 256 KiB.
 const STATE_LIMIT: usize = 192 * 1024;
 const PLAIN_STATE: usize = 4096;
@@ -30,9 +25,6 @@ const INFLATED_NODES: usize = 64 * 1024 * 1024;
 const INFLATED_STATE: usize = 8 * 1024 * 1024;
 /// What the nodes of a workflow that goes on may take. The rest is room for the words that end them.
 pub const NODES_SIZE_LIMIT: usize = INFLATED_NODES / 4 * 3;
-/// Three bytes of JSON can stand for hundreds in memory, so values are counted before they are read.
-/// These are above what the engine makes: the outermost object's fields, all objects, and all values.
-const INFLATED_COUNTS: [(usize, &str); 3] = [(100_000, "nodes"), (750_000, "objects"), (5_000_000, "values")];
 
 const STATE_ANNOTATION: &str = "podreeve.dev/state";
 /// It changes only when an earlier Podreeve would misread the state. One that drops a field does not.
@@ -83,7 +75,7 @@ struct WrittenStatus<'a> {
     #[serde(flatten)]
     rest: &'a Status,
     #[serde(skip_serializing_if = "Option::is_none")]
-    nodes: Option<&'a Nodes>,
+    nodes: Option<&'a RawValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
     compressed_nodes: Option<String>,
 }
@@ -142,21 +134,29 @@ impl Workflow {
     }
 
     /// The whole object, as JSON that fits the API server and Argo's clients.
+    /// Its nodes are compressed only if it would not fit otherwise, since not every client can read them then.
     pub fn encode(&self) -> Result<Vec<u8>, EncodeError> {
+        self.encode_compressing_above(None)
+    }
+
+    /// As [`Self::encode`], but more than `max_plain_nodes` are compressed even if they would fit.
+    pub fn encode_compressing_above(&self, max_plain_nodes: Option<usize>) -> Result<Vec<u8>, EncodeError> {
         // The end must be stored, even if clients cannot rewrite it.
         let (limit, inflated) = match self.state.aborted.is_some() || self.status.is_finished() {
             true => (SIZE_LIMIT + SIZE_LIMIT / 4, INFLATED_NODES),
             false => (SIZE_LIMIT - RESERVE, NODES_SIZE_LIMIT),
         };
         let metadata = self.written_metadata()?;
-        if self.status.nodes.len() <= PLAIN_NODES {
-            let plain = self.write(&metadata, None)?;
+        let nodes = to_raw_value(&self.status.nodes)?;
+        if nodes.get().len() <= SIZE_LIMIT && max_plain_nodes.is_none_or(|max| self.status.nodes.len() <= max)
+        {
+            let plain = self.write(&metadata, Some(&nodes), None)?;
             if plain.len() <= SIZE_LIMIT - RESERVE {
                 return Ok(plain);
             }
         }
-        let nodes = deflate("status", &serde_json::to_vec(&self.status.nodes)?, inflated)?;
-        let compressed = self.write(&metadata, Some(nodes))?;
+        let compressed =
+            self.write(&metadata, None, Some(deflate("status", nodes.get().as_bytes(), inflated)?))?;
         match compressed.len() {
             size if size > limit => Err(EncodeError::TooLarge { part: "status", size, limit }),
             _ => Ok(compressed),
@@ -165,11 +165,17 @@ impl Workflow {
 
     /// The whole object for people and programs to read: never compressed, and of any size.
     pub fn to_json(&self) -> Result<Value, EncodeError> {
-        Ok(serde_json::from_slice(&self.write(&self.written_metadata()?, None)?)?)
+        let nodes = to_raw_value(&self.status.nodes)?;
+        Ok(serde_json::from_slice(&self.write(&self.written_metadata()?, Some(&nodes), None)?)?)
     }
 
-    fn write(&self, metadata: &Object, compressed_nodes: Option<String>) -> Result<Vec<u8>, EncodeError> {
-        let nodes = Some(&self.status.nodes).filter(|nodes| compressed_nodes.is_none() && !nodes.is_empty());
+    fn write(
+        &self,
+        metadata: &Object,
+        nodes: Option<&RawValue>,
+        compressed_nodes: Option<String>,
+    ) -> Result<Vec<u8>, EncodeError> {
+        let nodes = nodes.filter(|_| !self.status.nodes.is_empty());
         let rest = self.source.iter().filter(|(key, _)| *key != "metadata").collect();
         let status = WrittenStatus { rest: &self.status, nodes, compressed_nodes };
         Ok(serde_json::to_vec(&Written { rest, metadata, status })?)
@@ -249,55 +255,8 @@ fn read<T: DeserializeOwned>(part: &'static str, value: &Value) -> Result<T, Dec
     serde_path_to_error::deserialize(value).map_err(|error| malformed(part, error))
 }
 
-fn malformed(part: &'static str, reason: impl ToString) -> DecodeError {
+pub(super) fn malformed(part: &'static str, reason: impl ToString) -> DecodeError {
     DecodeError::Malformed { part, reason: reason.to_string() }
-}
-
-fn deflate(part: &'static str, json: &[u8], limit: usize) -> Result<String, EncodeError> {
-    if json.len() > limit {
-        return Err(EncodeError::TooBulky { part, size: json.len(), limit });
-    }
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-    encoder.write_all(json)?;
-    Ok(STANDARD.encode(encoder.finish()?))
-}
-
-fn inflate<T: DeserializeOwned>(part: &'static str, text: &str, limit: usize) -> Result<T, DecodeError> {
-    let packed = STANDARD.decode(text).map_err(|error| malformed(part, error))?;
-    let mut json = Vec::new();
-    GzDecoder::new(&*packed)
-        .take(limit as u64 + 1)
-        .read_to_end(&mut json)
-        .map_err(|error| malformed(part, error))?;
-    if json.len() > limit {
-        return Err(malformed(part, format!("it holds more than {limit} bytes")));
-    }
-    for (count, (limit, what)) in count_values(&json).into_iter().zip(INFLATED_COUNTS) {
-        if count > limit {
-            return Err(malformed(part, format!("it holds {count} {what}, past the limit of {limit}")));
-        }
-    }
-    serde_json::from_slice(&json).map_err(|error| malformed(part, error))
-}
-
-/// In the order of [`INFLATED_COUNTS`].
-fn count_values(json: &[u8]) -> [usize; 3] {
-    let (mut fields, mut objects, mut values) = (0, 0, 0);
-    let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
-    for &byte in json {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => in_string = !in_string,
-            _ if in_string => {}
-            b'{' => (depth, objects) = (depth + 1, objects + 1),
-            b'}' => depth = depth.saturating_sub(1),
-            b':' if depth == 1 => fields += 1,
-            b',' | b'[' => values += 1,
-            _ => {}
-        }
-    }
-    [fields, objects, values]
 }
 
 #[cfg(test)]
@@ -331,7 +290,7 @@ mod tests {
 
     #[test]
     fn a_large_tree_is_compressed_and_read_back() {
-        for before in [workflow(2000, String::new), workflow(3, || "x".repeat(500_000))] {
+        for before in [workflow(12_000, String::new), workflow(3, || "x".repeat(500_000))] {
             let object = written(&before);
             assert!(
                 object["status"]["compressedNodes"].is_string() && object["status"].get("nodes").is_none()
@@ -339,6 +298,34 @@ mod tests {
             let after = Workflow::decode(object).unwrap();
             assert_eq!((after.status, after.state), (before.status, before.state));
         }
+    }
+
+    #[test]
+    fn nodes_that_fit_are_compressed_only_if_the_setting_asks() {
+        let is_plain = |max| {
+            let object: Value =
+                serde_json::from_slice(&workflow(2000, String::new).encode_compressing_above(max).unwrap())
+                    .unwrap();
+            object["status"]["nodes"].is_object()
+        };
+        assert_eq!([None, Some(2000), Some(1999)].map(is_plain), [true, true, false]);
+    }
+
+    #[test]
+    fn unknown_fields_of_the_status_and_of_its_nodes_are_written_back() {
+        let node = json!({"id": "w", "name": "w", "taskResultSynced": true});
+        let status = json!({"taskResultsCompletionStatus": {"w": true}, "nodes": {"w": node}});
+        let mut workflow = Workflow::decode(json!({"metadata": {}, "status": status})).unwrap();
+        workflow = Workflow::decode(
+            serde_json::from_slice(&workflow.encode_compressing_above(Some(0)).unwrap()).unwrap(),
+        )
+        .unwrap();
+        let status = written(&workflow)["status"].take();
+        assert_eq!(status["taskResultsCompletionStatus"], json!({"w": true}));
+        assert_eq!(
+            (&status["nodes"]["w"]["taskResultSynced"], status.get("compressedNodes")),
+            (&json!(true), None)
+        );
     }
 
     #[test]

@@ -7,6 +7,8 @@ mod artifact_gc;
 mod cause;
 mod causes_and_waits;
 mod codec;
+mod compression;
+mod derived;
 mod display;
 mod holds;
 mod locks;
@@ -32,6 +34,7 @@ use serde_json::Value;
 pub use self::artifact_gc::{ARTIFACT_GC_LABEL, ArtifactGcBatch, has_garbage_due};
 pub use self::cause::{Cause, Disruption, Outcome, PENDING_TIMEOUT, TIMEOUT};
 pub use self::codec::{DecodeError, EncodeError, NODES_SIZE_LIMIT, SIZE_LIMIT};
+pub use self::derived::{Baseline, NodeProgress, ResourcesDuration};
 pub use self::display::{has_pod, short_name};
 pub use self::holds::{HOLDS, HoldRule, HoldWhen, Holds, HoldsError};
 pub use self::locks::{Lock, LockRequest, WHOLE_WORKFLOW, summary as lock_summary};
@@ -76,6 +79,11 @@ pub struct Status {
     pub finished_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub progress: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources_duration: Option<Arc<ResourcesDuration>>,
+    /// In seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_duration: Option<i64>,
     #[serde(skip_serializing, deserialize_with = "null_as_default")]
     pub nodes: Nodes,
     /// The outputs that have a `globalName`.
@@ -96,6 +104,9 @@ pub struct Status {
     pub synchronization: Option<Value>,
     #[serde(skip_serializing_if = "is_default")]
     pub artifact_repository_ref: Option<ChosenRepository>,
+    /// The fields that Podreeve does not know, which are written back as they were read.
+    #[serde(flatten)]
+    pub unknown: Object,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

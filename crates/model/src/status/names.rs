@@ -18,6 +18,7 @@ pub const NODE_NAME: &str = "workflows.argoproj.io/node-name";
 pub const NODE_ID: &str = "workflows.argoproj.io/node-id";
 pub const DISPLAY_NAME: &str = "workflows.argoproj.io/display-name";
 pub const POD_NAME_FORMAT: &str = "workflows.argoproj.io/pod-name-format";
+pub const PROGRESS: &str = "workflows.argoproj.io/progress";
 pub const SCHEDULED_TIME: &str = "workflows.argoproj.io/scheduled-time";
 pub const CONFIG_MAP_TYPE: &str = "workflows.argoproj.io/configmap-type";
 

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Outcome, StatedWait, Wait, abridged, whole_seconds};
-use crate::manifest::{Arguments, Outputs, TemplateRef, argo_types};
+use super::{Cause, Outcome, ResourcesDuration, StatedWait, Wait, abridged, whole_seconds};
+use crate::manifest::{Arguments, Object, Outputs, TemplateRef, argo_types};
 
 pub type NodeId = String;
 pub type Nodes = BTreeMap<NodeId, Node>;
@@ -69,6 +70,11 @@ pub struct Node {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub progress: String,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources_duration: Option<Arc<ResourcesDuration>>,
+    /// In seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_duration: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Box<Arguments>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outputs: Option<Box<Outputs>>,
@@ -86,6 +92,9 @@ pub struct Node {
     pub synchronization_status: Option<LockWait>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memoization_status: Option<Box<Memoization>>,
+    /// The fields that Podreeve does not know, which are written back as they were read.
+    #[serde(flatten)]
+    pub unknown: Object,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -19,8 +19,8 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::Source;
-use super::cache::Cache;
 use super::error::Error;
+use crate::controller::cache::Cache;
 use crate::network::cloud_client::PlainConnector;
 use crate::network::errors::explain;
 

@@ -1,10 +1,11 @@
 //! What the driver tells the engine: the time, the state of each pod, and the answers to earlier plans.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use podreeve_model::config::Config;
-use podreeve_model::status::{AttemptId, Outcome, StatedWait, Wait};
+use podreeve_model::status::{AttemptId, Outcome, ResourcesDuration, StatedWait, Wait};
 use podreeve_protocol::{Captured, Port};
 
 use super::requests::{Answer, ObjectRequest};
@@ -53,6 +54,8 @@ pub struct Observation {
     pub outputs: Option<Collected>,
     /// The members of a `containerSet`, by name.
     pub members: BTreeMap<String, State>,
+    /// What its containers have held, once the attempt has ended.
+    pub resources_duration: Option<Arc<ResourcesDuration>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -37,6 +37,7 @@ pub fn clean_up(
 pub fn complete(nodes: &mut NodeStore, outcome: Outcome) {
     let (workflow, now) = (&mut *nodes.workflow, whole_seconds(nodes.now));
     workflow.status.end(outcome, now);
+    workflow.status.sum_nodes();
     show_phase(workflow);
     workflow.status.started_at.get_or_insert(now);
     workflow.status.set_condition("Completed", String::new());

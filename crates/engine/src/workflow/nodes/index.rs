@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use podreeve_model::manifest::{Artifact, Parameter};
-use podreeve_model::status::{Node, NodeId, NodeType, Nodes, Phase, Workflow};
+use podreeve_model::status::{Node, NodeId, NodeProgress, Nodes};
 
 use super::counts::ActiveCounts;
 use crate::workflow::budget::size_as_json;
@@ -23,16 +23,9 @@ pub struct Index {
     /// The size of all nodes, with their edges.
     pub bytes: usize,
     pub disrupted: BTreeSet<NodeId>,
-    /// For each steps or DAG node, and under the empty id for the workflow.
-    progress: HashMap<NodeId, PodProgress>,
-    /// The changes that have not been added to `progress` yet, by the boundary of the pods that changed.
-    unapplied: HashMap<NodeId, PodProgress>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct PodProgress {
-    succeeded: usize,
-    known: usize,
+    /// The sums of all nodes' own progress.
+    done: u64,
+    total: u64,
 }
 
 impl Index {
@@ -46,7 +39,7 @@ impl Index {
         let size = node_size(node);
         self.bytes += size;
         self.add_edges(node.children.len() + node.outbound_nodes.len());
-        self.count_pod(node, PodProgress { succeeded: 0, known: 1 });
+        self.count_progress(node);
         if node.phase.is_finished() {
             self.count_finished(id, node);
         } else {
@@ -66,25 +59,35 @@ impl Index {
         self.bytes = self.bytes + size - before;
         if node.phase.is_finished() {
             self.unfinished.remove(id);
+            self.set_progress(node, None);
             self.count_finished(id, node);
         }
         size > before
     }
 
-    fn count_finished(&mut self, id: &str, node: &mut Node) {
+    fn count_finished(&mut self, id: &str, node: &Node) {
         self.finished.count(node);
         if node.was_disrupted() {
             self.disrupted.insert(id.to_owned());
         }
-        if node.phase == Phase::Succeeded {
-            self.count_pod(node, PodProgress { succeeded: 1, known: 0 });
-        }
     }
 
-    fn count_pod(&mut self, node: &mut Node, change: PodProgress) {
-        if matches!(node.kind, NodeType::Pod | NodeType::Suspend) {
-            node.progress.replace_range(.., if change.succeeded > 0 { "1/1" } else { "0/1" });
-            self.unapplied.entry(node.boundary.clone()).or_default().add(change);
+    /// Counts the progress of an unfinished node again, after giving it a `new` one, if any.
+    pub fn set_progress(&mut self, node: &mut Node, new: Option<NodeProgress>) {
+        let Some(counted) = node.own_progress().and(NodeProgress::parse(&node.progress)) else { return };
+        self.done -= u64::from(counted.done);
+        self.total -= u64::from(counted.total);
+        node.progress = new.unwrap_or(counted).to_string();
+        self.count_progress(node);
+    }
+
+    fn count_progress(&mut self, node: &mut Node) {
+        if let Some(own) = node.own_progress() {
+            self.done += u64::from(own.done);
+            self.total += u64::from(own.total);
+            if NodeProgress::parse(&node.progress) != Some(own) {
+                node.progress = own.to_string();
+            }
         }
     }
 
@@ -105,28 +108,9 @@ impl Index {
         self.unfinished.len()
     }
 
-    /// Fills in how many pods have finished, of those known so far.
-    pub fn show_progress(&mut self, workflow: &mut Workflow) {
-        let mut changed = BTreeSet::new();
-        for (boundary, change) in self.unapplied.drain() {
-            for id in workflow.tree().boundaries(&boundary).map(|node| node.id.as_str()).chain([""]) {
-                self.progress.entry(id.to_owned()).or_default().add(change);
-                changed.insert(id.to_owned());
-            }
-        }
-        let status = &mut workflow.status;
-        for id in changed {
-            let PodProgress { succeeded, known } = self.progress[&id];
-            *status.nodes.get_mut(&id).map_or(&mut status.progress, |node| &mut node.progress) =
-                format!("{succeeded}/{known}");
-        }
-    }
-}
-
-impl PodProgress {
-    fn add(&mut self, other: Self) {
-        self.succeeded += other.succeeded;
-        self.known += other.known;
+    /// The workflow's `progress`.
+    pub fn progress(&self) -> String {
+        format!("{}/{}", self.done, self.total)
     }
 }
 

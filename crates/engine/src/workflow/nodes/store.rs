@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use podreeve_model::status::{
-    Node, NodeId, NodeType, Outcome, Phase, StatedWait, Workflow, names, node_name, whole_seconds,
+    Node, NodeId, NodeProgress, NodeType, Outcome, Phase, StatedWait, Workflow, names, node_name,
+    whole_seconds,
 };
 
 use super::counts::ActiveCounts;
@@ -73,9 +74,12 @@ impl<'a> NodeStore<'a> {
         self.counts = self.index.counts(&mut self.workflow.status.nodes);
     }
 
-    /// Writes the `progress` fields into the status, and returns the index for the next pass.
-    pub fn into_index(mut self) -> Index {
-        self.index.show_progress(self.workflow);
+    /// Writes the workflow's `progress`, and returns the index for the next pass.
+    pub fn into_index(self) -> Index {
+        let status = &mut self.workflow.status;
+        if status.started_at.is_some() {
+            status.progress = self.index.progress();
+        }
         self.index
     }
 
@@ -229,6 +233,12 @@ impl NodeStore<'_> {
     pub fn update_index(&mut self, id: &str) {
         if self.workflow.status.nodes.get_mut(id).is_some_and(|node| self.index.update(id, node)) {
             self.check_size(0);
+        }
+    }
+
+    pub fn set_progress(&mut self, id: &str, progress: NodeProgress) {
+        if let Some(node) = self.workflow.status.nodes.get_mut(id) {
+            self.index.set_progress(node, Some(progress));
         }
     }
 

@@ -1,7 +1,7 @@
 //! Brings a Pod node up to date with its observation, and asks for its pod to be started or stopped.
 
 use podreeve_model::manifest::Outputs;
-use podreeve_model::status::{AttemptId, Cause, Outcome, Phase, StatedWait, Wait};
+use podreeve_model::status::{AttemptId, Cause, NodeProgress, Outcome, Phase, StatedWait, Wait, names};
 
 use super::actions::PodActions;
 use super::deadlines::{PodDeadline, deadlines};
@@ -143,6 +143,12 @@ impl PodNode<'_, '_> {
                 self.resolver(),
                 self.world.config,
             )?;
+            let places = [&attempt.template.metadata, &attempt.workflow.pod_metadata];
+            if let Some(first) =
+                places.iter().find_map(|it| NodeProgress::parse(it.annotations.get(names::PROGRESS)?))
+            {
+                self.nodes.set_progress(self.id, first);
+            }
             self.nodes.budget.prepare(attempt.size);
             self.nodes.record_evaluation();
             actions.launch(attempt);
@@ -195,6 +201,7 @@ impl PodNode<'_, '_> {
         if let Some(set) = &template.container_set {
             container_set::finish(self.nodes, self.call.name, set, &outcome);
         }
+        self.nodes.get_mut(id).resources_duration.clone_from(&observation.resources_duration);
         self.nodes.finish(id, outcome);
         Ok(())
     }
