@@ -42,6 +42,7 @@ use self::leader::lease::Lease;
 use self::metrics::Metrics;
 pub use self::options::Options;
 use self::registry::Registries;
+use self::workflows::memoization::HitQueue;
 use self::workflows::worker;
 use crate::kubernetes::connections::Connections;
 use crate::kubernetes::kinds;
@@ -170,6 +171,7 @@ pub async fn run(
         registries,
         baselines: Arc::default(),
         events: events::EventQueue::open(&api),
+        cache_hits: HitQueue::open(&api),
     };
     let mut leading = Box::pin(lead(options, &health, tls, context, argo_controllers, &shared_state));
     let result = tokio::select! {

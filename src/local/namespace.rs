@@ -57,17 +57,17 @@ impl<'a> Namespace<'a> {
             if self.locks.review().is_empty() && plan.object_requests.is_empty() {
                 return plan;
             }
-            // What has been written must be read afresh.
-            if plan.object_requests.keys().any(|object_request| matches!(object_request.verb, Verb::Merge(_)))
-            {
-                answers.retain(|object_request: &ObjectRequest, _| object_request.verb != Verb::Read);
-            }
+            let writes = plan.object_requests.keys().any(|request| matches!(request.verb, Verb::Merge(_)));
             for (object_request, object) in plan.object_requests {
                 let answer = self
                     .caches
                     .answer(&object_request, &object)
                     .unwrap_or_else(|| objects.answer(&object_request, &object));
                 answers.insert(object_request, answer);
+            }
+            // What has been written must be read afresh.
+            if writes {
+                answers.retain(|object_request: &ObjectRequest, _| object_request.verb != Verb::Read);
             }
         }
     }

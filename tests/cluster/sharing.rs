@@ -89,14 +89,53 @@ fn a_cache_serves_later_workflows_until_its_entry_is_too_old() {
 }
 
 #[test]
-fn a_full_cache_is_reported_and_another_config_map_is_never_written() {
+fn workflows_that_wait_for_a_mutex_find_what_its_first_holder_has_cached() {
+    let (ns, mutex) = (Namespace::new(), "{mutex: {name: m}}");
+    let first = holder(&ns, mutex, 0);
+    first.reaches("", "Running");
+    let manifest = memoized("cache", "1h")
+        .replace("suspend:", &format!("synchronization: {mutex}\n            suspend:"));
+    let workflows = [(); 3].map(|()| ns.submit(&manifest));
+    workflows.iter().for_each(|workflow| drop(workflow.says("", "Lock status: 0/1")));
+    first.edit(json!({"shutdown": "Stop"}));
+    let mut hits = workflows.map(|workflow| {
+        workflow.succeeds();
+        workflow.node("")["memoizationStatus"]["hit"] == true
+    });
+    hits.sort();
+    assert_eq!(hits, [false, true, true]);
+}
+
+#[test]
+fn a_full_cache_drops_the_entry_that_was_used_longest_ago_and_keeps_what_each_writer_adds() {
+    let ns = Namespace::new();
+    let entry = |year: u32| {
+        let time = format!("{year}-01-01T00:00:00Z");
+        json!({"creationTimestamp": time, "lastHitTimestamp": time, "nodeID": "x".repeat(349_400)})
+            .to_string()
+    };
+    let labels = json!({"workflows.argoproj.io/configmap-type": "Cache"});
+    let data = json!({"k": entry(2020), "idle": entry(2021), "newer": entry(2022)});
+    ns.all("ConfigMap").create(json!({"metadata": {"name": "full", "labels": labels}, "data": data}));
+    let stored = || ns.all("ConfigMap").get("full")["data"].take();
+
+    let manifest = memoized("full", "999999h");
+    ns.submit(&manifest).succeeds();
+    wait_until("the hit to be recorded", || stored()["k"] != data["k"]);
+    let writers = ["a", "b", "c"].map(|key| ns.submit(&manifest.replace("key: k", &format!("key: {key}"))));
+    for writer in writers {
+        assert!(!writer.succeeds()["conditions"].to_string().contains("MemoizationError"));
+    }
+    assert_eq!(Vec::from_iter(stored().as_object().unwrap().keys()), ["a", "b", "c", "k", "newer"]);
+}
+
+#[test]
+fn a_cache_that_cannot_be_written_is_reported_and_another_config_map_is_never_written() {
     let ns = Namespace::new();
     let labels = json!({"workflows.argoproj.io/configmap-type": "Cache"});
-    ns.all("ConfigMap").create(
-        json!({"metadata": {"name": "full", "labels": labels}, "data": {"x": "x".repeat(1024 * 1024 - 10)}}),
-    );
+    ns.all("ConfigMap").create(json!({"metadata": {"name": "frozen", "labels": labels}, "immutable": true}));
     assert_contains(
-        &ns.submit(&memoized("full", "1h")).succeeds()["conditions"].to_string(),
+        &ns.submit(&memoized("frozen", "1h")).succeeds()["conditions"].to_string(),
         "were not cached",
     );
     ns.all("ConfigMap").create(json!({"metadata": {"name": "settings"}}));

@@ -60,3 +60,24 @@ fn a_memoized_step_runs_once_for_each_key() {
     assert_eq!(results, ["a", "a", "c"]);
     assert!(outcome.log("b").is_empty());
 }
+
+#[test]
+fn steps_that_wait_for_a_lock_find_what_its_first_holder_has_cached() {
+    let pod = "container: {image: busybox, command: [echo, built]}";
+    let bodies =
+        [pod, &format!("retryStrategy: {{limit: 1}}, {pod}"), "steps: [[{name: in, template: pod}]]"];
+    for body in bodies {
+        let manifest = workflow(&format!(
+            "
+            templates:
+            - {{name: main, steps: [[{{name: s, template: work, withSequence: {{count: 3}}}}]]}}
+            - {{name: pod, {pod}}}
+            - {{name: work, synchronization: {{mutex: {{name: m}}}}, memoize: {{key: k, cache: {{configMap: {{name: c}}}}}}, {body}}}
+            "
+        ));
+        let outcome = run(&manifest).exits(0);
+        let count =
+            |hit: bool| outcome.nodes().filter(|node| node["memoizationStatus"]["hit"] == hit).count();
+        assert_eq!((count(false), count(true)), (1, 2), "{body}");
+    }
+}

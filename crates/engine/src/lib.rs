@@ -11,6 +11,7 @@ pub mod diagnosis;
 pub mod edit;
 pub mod locks;
 pub mod managed_fields;
+pub mod memoization;
 pub mod names;
 pub mod pod;
 pub mod reconciler;

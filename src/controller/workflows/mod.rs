@@ -6,6 +6,7 @@
 mod baselines;
 pub mod dispatcher;
 mod lock_manager;
+pub mod memoization;
 mod pod_index;
 pub mod related_objects;
 mod requests;

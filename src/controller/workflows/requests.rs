@@ -6,6 +6,7 @@ use podreeve_model::config::Config;
 use serde_json::{Value, json};
 
 use super::baselines::Baselines;
+use super::memoization;
 use crate::controller::api::{Api, Objects};
 use crate::controller::pod_creation::create_pod;
 use crate::controller::registry::Registries;
@@ -69,7 +70,9 @@ async fn send_object_request(
             created => created,
         },
         Verb::Apply(_) => objects.apply(name, body).await,
-        Verb::Merge(_) => merge(&objects, name, &serde_json::from_slice(&body).unwrap_or_default()).await,
+        Verb::Merge(_) => {
+            memoization::store(&objects, name, &serde_json::from_slice(&body).unwrap_or_default()).await
+        }
         Verb::Delete => {
             let deleted = delete_if_owned(&objects, name, &workflow_ref.uid).await?;
             if object_request.kind == ObjectKind::PersistentVolumeClaim {
@@ -78,19 +81,6 @@ async fn send_object_request(
             Ok(deleted)
         }
     }
-}
-
-/// The workflow's author chooses the name, so an existing object is changed only if its labels allow that.
-async fn merge(objects: &Objects<'_>, name: &str, wanted: &Value) -> Result<Value, RequestError> {
-    let found = match objects.get(name).await {
-        Err(RequestError::NotFound) => return objects.create(wanted).await,
-        found => found?,
-    };
-    let mut labels = wanted["metadata"]["labels"].as_object().into_iter().flatten();
-    if let Some((key, value)) = labels.find(|(key, value)| found["metadata"]["labels"][key] != **value) {
-        return Err(RequestError::Refused(format!("it needs the label {key}: {value}")));
-    }
-    objects.merge(name, &json!({"metadata": {"uid": found["metadata"]["uid"]}, "data": wanted["data"]})).await
 }
 
 /// The name comes from the status, which users can edit, so the object is deleted only if the workflow owns it.

@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::baselines::Baselines;
+use super::memoization::{HitQueue, HitRecorder};
 use super::requests::perform;
 use crate::controller::api::Api;
 use crate::controller::events::{EventQueue, EventRecorder};
@@ -41,6 +42,7 @@ pub struct Context {
     pub registries: Arc<Registries>,
     pub baselines: Arc<Baselines>,
     pub events: EventQueue,
+    pub cache_hits: HitQueue,
 }
 
 pub enum Message {
@@ -70,6 +72,7 @@ pub async fn work(
     let mut executors: HashMap<Executor, mpsc::Sender<Directive>> = HashMap::new();
     let mut disconnects = FuturesUnordered::new();
     let mut recorder = EventRecorder::new(context.events.clone());
+    let mut cache_hits = HitRecorder::new(context.cache_hits.clone());
     let mut requests = JoinSet::new();
     let (mut batch, mut wake) = (Vec::new(), None);
     loop {
@@ -146,6 +149,7 @@ pub async fn work(
         wake = wake.into_iter().chain(starting.as_ref().map(|_| started_by)).min();
         let transitions = reconciler.workflow().map(|workflow| recorder.record(workflow, now));
         metrics.stored(reconciler.workflow(), &transitions.unwrap_or_default());
+        reconciler.workflow().inspect(|workflow| cache_hits.record(workflow));
         if reconciler.is_done() && inbox.is_empty() {
             let phase = reconciler.workflow().and_then(|workflow| workflow.status.phase);
             tracing::info!(

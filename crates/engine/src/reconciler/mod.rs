@@ -79,7 +79,10 @@ impl Reconciler {
             Event::Workflow(object) => context.store.offer(object),
             Event::WorkflowLeft => context.store.left_watch(),
             Event::Queued(reason) => (self.writer.queued, context.dirty) = (reason, true),
-            Event::Grants(grants) => (self.writer.grants, context.dirty) = (grants, true),
+            Event::Grants(grants) => {
+                self.objects.forget_caches();
+                (self.writer.grants, context.dirty) = (grants, true);
+            }
             Event::Pod(pod) => self.track_pod(Some(pod)),
             Event::PodLeft(uid) => self.pods.left_watch(&uid),
             Event::PodsListed(uids) => self.pods.listed(&uids),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use podreeve_model::status::AccessProblem;
+use podreeve_model::status::{AccessProblem, names};
 use serde_json::Value;
 
 use super::context::{Context, Poll};
@@ -41,6 +41,18 @@ impl ObjectRequests {
             self.answers.clear();
         }
         (self.wanted, self.maintained) = (wanted, maintained);
+    }
+
+    /// Answers are kept while any request is pending. That is too long for a `memoize` cache, once this workflow
+    /// or the last holder of a lock may have written to it.
+    pub fn forget_caches(&mut self) {
+        self.answers.retain(|request, answer| match (request.verb, request.kind, answer) {
+            (Verb::Read, ObjectKind::ConfigMap, Answer::Absent) => false,
+            (Verb::Read, ObjectKind::ConfigMap, Answer::Found(object)) => {
+                object["metadata"]["labels"][names::CONFIG_MAP_TYPE] != "Cache"
+            }
+            _ => true,
+        });
     }
 
     pub fn cancel(&mut self) {
@@ -88,6 +100,9 @@ impl ObjectRequests {
         let kind = &RequestKind::Object(request.clone());
         if let (Verb::Apply(_), Ok(object)) = (request.verb, &result) {
             self.written.insert((request.kind, request.name.clone()), version_of(object));
+        }
+        if let (Verb::Merge(_), Ok(_)) = (request.verb, &result) {
+            self.forget_caches();
         }
         // Whoever changed the object may do so again at once, so even a success is followed by a backoff.
         if self.maintained.contains_key(request) {

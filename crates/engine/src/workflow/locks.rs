@@ -82,18 +82,20 @@ impl Locks<'_, '_> {
             return Err(WaitOrError::Wait(reason));
         }
         self.request(id, locks)?;
-        self.nodes.end_lock_wait(id);
         Ok(true)
     }
 
     /// Releases the locks of nodes that have ended, and lists the other locks in the status. A node can end before
     /// its sidecars do, or on a report that its step has forged, so it keeps its locks until its containers have ended.
+    /// It also keeps them until its outputs are cached, so that the next holder finds them.
     pub fn release_finished(&mut self) {
         let workflow = &mut *self.nodes.workflow;
         let (nodes, before) = (&workflow.status.nodes, workflow.state.lock_requests.len());
+        let uncached = &workflow.state.uncached;
         workflow.state.lock_requests.retain(|holder, request| match nodes.get(holder) {
             Some(node) => {
                 !node.phase.is_finished()
+                    || uncached.contains(holder)
                     || (request.held && wait_for_containers(self.world, nodes, &node.name).is_some())
             }
             None => holder == WHOLE_WORKFLOW,

@@ -26,14 +26,36 @@ argo_types! {
     }
 }
 
-/// Looks in the cache for a node that is about to be added. On a hit, the node gets its outputs.
+/// What a node has found in its cache.
+pub struct LookUp {
+    status: Memoization,
+    outputs: Option<Box<Outputs>>,
+}
+
+impl LookUp {
+    /// On a hit, the node gets the entry's outputs.
+    pub fn apply(self, node: &mut Node) {
+        (node.memoization_status, node.outputs) = (Some(self.status.into()), self.outputs);
+    }
+}
+
+/// Looks in the cache for a node that is about to start. A node with locks does so once it has them, since the
+/// holder before it may have written the entry.
 pub fn look_up(
     written: &Memoize,
-    node: &mut Node,
     renderer: &Renderer,
     resolver: Resolver,
     requests: &mut ObjectRequests,
-) -> Result<(), WaitOrError> {
+) -> Result<LookUp, WaitOrError> {
+    read_entry(written, renderer, resolver, requests).map_err(|error| error.within("memoize"))
+}
+
+fn read_entry(
+    written: &Memoize,
+    renderer: &Renderer,
+    resolver: Resolver,
+    requests: &mut ObjectRequests,
+) -> Result<LookUp, WaitOrError> {
     let (key, cache_name) =
         (renderer.render(&written.key)?, renderer.render(&written.cache.config_map.name)?);
     let max_age = renderer.duration("maxAge", Some(&written.max_age))?;
@@ -57,9 +79,8 @@ pub fn look_up(
     let entry = entry
         .filter(|entry| max_age.is_none_or(|age| renderer.now() < after(entry.creation_timestamp, age)))
         .filter(|entry| can_rely_on(resolver, entry));
-    node.memoization_status = Some(Memoization { hit: entry.is_some(), key, cache_name }.into());
-    node.outputs = entry.and_then(|entry| entry.outputs);
-    Ok(())
+    let status = Memoization { hit: entry.is_some(), key, cache_name };
+    Ok(LookUp { status, outputs: entry.and_then(|entry| entry.outputs) })
 }
 
 /// Whether an entry's artifacts will be there for as long as this workflow runs. Another workflow may

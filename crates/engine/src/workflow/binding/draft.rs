@@ -104,12 +104,10 @@ fn bind_new(
             }
             (node.kind, node.phase) = (NodeType::TaskGroup, Phase::Running);
         }
-        if let Some(written) = &template.memoize {
-            memoize::look_up(written, &mut node, &renderer(), resolver, requests)
-                .map_err(|error| error.within("memoize"))?;
-        }
         if template.synchronization.as_ref().is_some_and(Synchronization::has_locks) {
             (node.phase, node.synchronization_status) = (Phase::Pending, Some(LockWait::default()));
+        } else if let Some(written) = &template.memoize {
+            memoize::look_up(written, &renderer(), resolver, requests)?.apply(&mut node);
         }
     }
     Ok(BoundCall { template, owner, locals, draft: Some(node) })

@@ -25,7 +25,7 @@ pub enum Verb {
     Create,
     /// Creates or changes it. The number tells one content from the next.
     Apply(u32),
-    /// Adds its `data` to the object, which must have its labels, or creates it. The number tells one from another.
+    /// Adds its `data` to a `memoize` cache, or creates that. The number tells one from another.
     Merge(u32),
     /// Answered with [`Answer::Absent`].
     Delete,

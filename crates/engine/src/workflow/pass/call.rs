@@ -8,6 +8,7 @@ use crate::workflow::error::WaitOrError;
 use crate::workflow::locks::{self, Locks};
 use crate::workflow::pods::PodNode;
 use crate::workflow::templates::Frame;
+use crate::workflow::variables::{Renderer, Resolver};
 use crate::workflow::{binding, memoize, suspend};
 
 impl Pass<'_> {
@@ -86,20 +87,33 @@ impl Pass<'_> {
         result
     }
 
+    /// Returns true once the node has its locks and has looked in its cache, and false if it has ended instead.
+    fn acquire_locks(&mut self, id: &str, call: Call, bound: &BoundCall) -> Result<bool, WaitOrError> {
+        let hold = match self.blocker(call.frame(), call.control) {
+            Some(Progress::Held(reason)) => Some(reason),
+            _ => None,
+        };
+        let mut locks = Locks { nodes: &mut self.nodes, library: &self.library, world: self.world };
+        if !locks.acquire_for_node(id, call, bound, hold, &mut self.clock)? {
+            return Ok(false);
+        }
+        // A node that `retry` has reopened has looked already, and keeps the steps that it has run since.
+        if let (Some(written), None) = (&bound.template.memoize, &self.nodes.get(id).memoization_status) {
+            let (resolver, env) = (Resolver::new(&self.nodes, &self.library), call.body_env(bound));
+            let renderer = Renderer::new(resolver, Some(&env), call.name);
+            memoize::look_up(written, &renderer, resolver, &mut self.requests)?.apply(self.nodes.get_mut(id));
+        }
+        self.nodes.end_lock_wait(id);
+        Ok(true)
+    }
+
     fn run_node(&mut self, id: &NodeId, call: Call, bound: &BoundCall) -> Result<(), WaitOrError> {
+        if locks::must_acquire(&self.nodes, id, call, bound) && !self.acquire_locks(id, call, bound)? {
+            return Ok(());
+        }
         if self.nodes.get(id).memoization_status.as_ref().is_some_and(|memo| memo.hit) {
             self.nodes.finish(id, Outcome::SUCCESS);
             return Ok(());
-        }
-        if locks::must_acquire(&self.nodes, id, call, bound) {
-            let hold = match self.blocker(call.frame(), call.control) {
-                Some(Progress::Held(reason)) => Some(reason),
-                _ => None,
-            };
-            let mut locks = Locks { nodes: &mut self.nodes, library: &self.library, world: self.world };
-            if !locks.acquire_for_node(id, call, bound, hold, &mut self.clock)? {
-                return Ok(());
-            }
         }
         let Self { nodes, library, world, clock, .. } = self;
         match nodes.get(id).kind {
