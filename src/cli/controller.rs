@@ -34,12 +34,20 @@ pub fn run(arguments: &Arguments) -> ExitCode {
     // controller logs those errors itself.
     let without_kube_client = filter_fn(|line| line.target() != "kube_client::client");
     match arguments.log_format {
-        LogFormat::Text => {
-            logs.with_ansi(io::stderr().is_terminal()).finish().with(without_kube_client).init()
-        }
-        LogFormat::Json => {
-            logs.json().flatten_event(true).with_span_list(false).finish().with(without_kube_client).init()
-        }
+        LogFormat::Text => logs
+            .with_ansi(io::stderr().is_terminal())
+            .finish()
+            .with(without_kube_client)
+            .with(controller::LogCounter)
+            .init(),
+        LogFormat::Json => logs
+            .json()
+            .flatten_event(true)
+            .with_span_list(false)
+            .finish()
+            .with(without_kube_client)
+            .with(controller::LogCounter)
+            .init(),
     }
     match serve(&arguments.options) {
         Ok(()) => ExitCode::SUCCESS,

@@ -8,14 +8,16 @@ use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use podreeve_engine::cron::{CronAction, CronProgress, RETRY_AFTER, decide};
+use podreeve_engine::cron::{
+    CronAction, CronProgress, RETRY_AFTER, SCHEDULE_ANNOTATION, ScheduleAnnotation, decide,
+};
 use podreeve_engine::reconciler::RequestError;
 use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use podreeve_model::status::{Reason, names};
 use serde_json::{Value, json};
 
 use super::api::Api;
-use super::metrics::Metrics;
+use super::metrics::{ErrorCause, Metrics};
 use super::timer::sleep_until;
 use crate::kubernetes::kinds;
 
@@ -76,15 +78,20 @@ pub async fn run(
             () = sleep_until(next.as_ref().map(|(time, _)| *time)) => if let Some((_, key)) = next {
                 due.insert(key.clone(), None);
                 busy.insert(key.clone());
-                running.push(reconcile(api, instance_id, key));
+                running.push(reconcile(api, metrics, instance_id, key));
             },
         }
     }
 }
 
 /// Returns when to reconcile again and, if a request failed, the reason for the wait.
-async fn reconcile(api: &Api, instance_id: &str, key: Key) -> (Key, Option<Timestamp>, Option<Reason>) {
-    match apply_actions(api, instance_id, &key).await {
+async fn reconcile(
+    api: &Api,
+    metrics: &Metrics,
+    instance_id: &str,
+    key: Key,
+) -> (Key, Option<Timestamp>, Option<Reason>) {
+    match apply_actions(api, metrics, instance_id, &key).await {
         Ok(wake) => (key, wake, None),
         Err(failure) => {
             tracing::warn!(namespace = key.0, name = key.1, %failure, "cannot serve a CronWorkflow yet");
@@ -95,6 +102,7 @@ async fn reconcile(api: &Api, instance_id: &str, key: Key) -> (Key, Option<Times
 
 async fn apply_actions(
     api: &Api,
+    metrics: &Metrics,
     instance_id: &str,
     (namespace, name): &Key,
 ) -> Result<Option<Timestamp>, RequestError> {
@@ -131,27 +139,39 @@ async fn apply_actions(
             &local,
         ) {
             CronAction::Wait(wake) => return denied.map_or(Ok(wake), Err),
-            CronAction::Save(patch) => crons.merge(name, &patch).await.inspect(|_| done.refusal = None),
+            CronAction::Save(patch) => crons.merge(name, &patch).await.inspect(|_| {
+                if has_spec_error(&patch) && !has_spec_error(&cron) {
+                    metrics.argo.error(ErrorCause::CronWorkflowSpecError);
+                }
+                if done.refusal.take().is_none() && skips_for_active_run(&cron, &patch) {
+                    metrics.argo.cron_policy_triggered(namespace, name, "Forbid");
+                }
+            }),
             CronAction::Delete(run) => {
                 workflows.delete(&run, &json!({"propagationPolicy": "Background"})).await
             }
-            CronAction::Terminate(run) => workflows
-                .merge(&run, &json!({"spec": {"shutdown": "Terminate"}}))
-                .await
-                .inspect(|_| done.terminated.push(run)),
+            CronAction::Terminate(run) => {
+                workflows.merge(&run, &json!({"spec": {"shutdown": "Terminate"}})).await.inspect(|_| {
+                    metrics.argo.cron_policy_triggered(namespace, name, "Replace");
+                    done.terminated.push(run);
+                })
+            }
             CronAction::Create(run) => match workflows.create(&run).await {
                 Err(failure @ (RequestError::Refused(_) | RequestError::AlreadyExists)) => {
+                    metrics.argo.error(ErrorCause::CronWorkflowSubmissionError);
                     done.refusal =
                         Some(format!("cannot create workflow {}: {failure}", run["metadata"]["name"]));
                     continue;
                 }
                 Err(failure @ RequestError::Denied(..)) => {
+                    metrics.argo.error(ErrorCause::CronWorkflowSubmissionError);
                     done.denial =
                         Some(format!("cannot yet create workflow {}: {failure}", run["metadata"]["name"]));
                     denied = Some(failure);
                     continue;
                 }
                 created => created.inspect(|run| {
+                    metrics.argo.cron_triggered(namespace, name);
                     tracing::info!(
                         namespace,
                         name = run["metadata"]["name"].as_str(),
@@ -166,4 +186,19 @@ async fn apply_actions(
         }
     }
     Ok(Some(Timestamp::now() + RETRY_AFTER))
+}
+
+fn has_spec_error(cron: &Value) -> bool {
+    cron["status"]["conditions"].as_array().into_iter().flatten().any(|it| it["type"] == "SpecError")
+}
+
+/// Whether `patch` records that a run was skipped under `Forbid` while another was active.
+fn skips_for_active_run(cron: &Value, patch: &Value) -> bool {
+    let skipped = |object: &Value| {
+        let annotation = object["metadata"]["annotations"][SCHEDULE_ANNOTATION].as_str()?;
+        serde_json::from_str::<ScheduleAnnotation>(annotation).ok()?.skipped
+    };
+    cron["spec"]["concurrencyPolicy"] == "Forbid"
+        && !patch["status"]["active"][0].is_null()
+        && skipped(patch) > skipped(cron)
 }

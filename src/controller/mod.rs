@@ -19,6 +19,7 @@ mod pod_creation;
 mod registry;
 mod shared_state;
 mod timer;
+pub mod traces;
 mod workflows;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -39,9 +40,11 @@ use self::channel::{CaError, CaStore};
 use self::health::Health;
 use self::leader::lead;
 use self::leader::lease::Lease;
+pub use self::metrics::LogCounter;
 use self::metrics::Metrics;
 pub use self::options::Options;
 use self::registry::Registries;
+use self::traces::SpanQueue;
 use self::workflows::memoization::HitQueue;
 use self::workflows::worker;
 use crate::kubernetes::connections::Connections;
@@ -93,7 +96,7 @@ pub async fn run(
     let api = Api::with_rate_limit(
         connections.client(),
         RateLimiter::new(options.qps, options.burst),
-        Some(metrics.api_errors.clone()),
+        Some(metrics.clone()),
     );
     let (workflows, pods) = Default::default();
     let health = Arc::new(Health { ready: false.into(), workflows, pods, metrics: metrics.clone() });
@@ -102,10 +105,12 @@ pub async fn run(
 
     let mut config_changes =
         Box::pin(api.watch(kinds::CONFIG_MAPS, &options.namespace, named(&options.config_map)));
-    let config = tokio::select! {
+    let mut config = tokio::select! {
         config = shared_state::first_config(&mut config_changes, options) => config?,
         () = &mut shutdown => return Ok(()),
     };
+    let spans = SpanQueue::from_environment(metrics.spans_dropped.clone());
+    config.trace_ratio = spans.as_ref().map(|spans| spans.ratio);
     tokio::select! {
         () = health::watches::until_allowed(&api, &config.namespace) => {}
         () = &mut shutdown => return Ok(()),
@@ -160,13 +165,14 @@ pub async fn run(
     let mut renewals = JoinSet::new();
     renewals.spawn(lease.clone().hold());
     tracing::info!("leading");
-    metrics.leading.set(1);
+    metrics.set_leading();
     let context = worker::Context {
         api: api.clone(),
         shared_state: shared_state.subscribe(),
         doubt_until,
         starting_permits: NamespaceSemaphore::new(worker::MAX_STARTING, worker::MAX_STARTING_PER_NAMESPACE)
             .into(),
+        spans: spans.clone(),
         metrics,
         registries,
         baselines: Arc::default(),
@@ -186,6 +192,9 @@ pub async fn run(
         drop(leading);
         renewals.shutdown().await;
         lease.release().await;
+        if let Some(spans) = spans {
+            spans.flush().await;
+        }
     }
     result
 }

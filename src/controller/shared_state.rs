@@ -53,7 +53,8 @@ pub async fn follow_config(
 ) {
     while let Some(change) = changes.next().await {
         let held = shared_state.borrow().config.clone();
-        match read_config(change, options) {
+        let with_traces = |config| Config { trace_ratio: held.trace_ratio, ..config };
+        match read_config(change, options).map(|config| config.map(with_traces)) {
             Ok(Some(config))
                 if config.instance_id != held.instance_id || config.namespace != held.namespace =>
             {

@@ -96,6 +96,18 @@ impl Request {
         Self { method, body, ..Self::get(path) }
     }
 
+    /// Kubernetes' verb for it, given whether it names an object.
+    pub fn verb(&self, is_named: bool) -> &'static str {
+        match self.method {
+            Method::POST => "Create",
+            Method::PUT => "Update",
+            Method::PATCH => "Patch",
+            Method::DELETE => "Delete",
+            _ if is_named => "Get",
+            _ => "List",
+        }
+    }
+
     /// Adds a parameter, unless its value is empty.
     pub fn query(mut self, key: &'static str, value: &str) -> Self {
         if !value.is_empty() {

@@ -30,6 +30,7 @@ mod sidecars;
 mod soak;
 mod stopping;
 mod tenancy;
+mod traces;
 mod trust;
 mod verbs;
 mod waiting;

@@ -32,6 +32,17 @@ fn a_workflow_shows_in_the_gauges_while_it_runs_and_in_the_counters_when_it_has_
         wait_until(gauge, || metric(&format!("podreeve_{gauge}")) >= 1.0);
     }
     workflow.reaches("first", "Running");
+    for gauge in [
+        r#"gauge{phase="Running"}"#,
+        r#"pods_gauge{phase="Running"}"#,
+        r#"workflow_condition{status="True",type="PodRunning"}"#,
+        r#"k8s_request_total{kind="pods",status_code="201",verb="Create"}"#,
+        r#"log_messages{level="info"}"#,
+        "operation_duration_seconds_count",
+        "is_leader",
+    ] {
+        wait_until(gauge, || metric(&format!("argo_workflows_{gauge}")) >= 1.0);
+    }
     ns.marks.set("go");
     workflow.reaches("second", "Failed");
     wait_until("the wait", || metric(r#"podreeve_waits{reason="suspension"}"#) >= 1.0);
@@ -39,6 +50,16 @@ fn a_workflow_shows_in_the_gauges_while_it_runs_and_in_the_counters_when_it_has_
     workflow.ends("Failed");
     for (counter, before) in counters.into_iter().zip(before) {
         wait_until(counter, || metric(counter) > before);
+    }
+    for (name, phase, count) in [
+        ("total_count", "Running", 1.0),
+        ("total_count", "Failed", 1.0),
+        ("pods_total_count", "Pending", 2.0),
+        ("pods_total_count", "Succeeded", 1.0),
+        ("pods_total_count", "Failed", 1.0),
+    ] {
+        let series = format!(r#"argo_workflows_{name}{{namespace="{}",phase="{phase}"}}"#, ns.name);
+        wait_until(&series, || metric(&series) == count);
     }
 
     // This one is on the page only after a failure, and `alone::throttling` reads it.

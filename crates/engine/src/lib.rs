@@ -16,5 +16,6 @@ pub mod names;
 pub mod pod;
 pub mod reconciler;
 pub mod timeline;
+pub mod trace;
 pub mod watch;
 pub mod workflow;

@@ -4,15 +4,18 @@
 
 mod errors;
 
+use std::sync::Arc;
+use std::time::Instant;
+
 use futures::{Stream, StreamExt};
 use kube::runtime::WatchStreamExt;
 use podreeve_engine::reconciler::{REQUEST_TIMEOUT, RequestError};
 use podreeve_engine::watch::WatchEvent;
-use prometheus::IntCounterVec;
 use serde_json::Value;
 
 pub use self::errors::classify;
 use self::errors::{check_response, request_error};
+use super::metrics::Metrics;
 use crate::kubernetes::kinds::Kind;
 use crate::kubernetes::rate_limiter::RateLimiter;
 use crate::kubernetes::request_queue::RequestQueue;
@@ -26,8 +29,7 @@ const PAGE_SIZE: u32 = 200;
 pub struct Api {
     client: Client,
     queue: RequestQueue,
-    /// Counts failures by kind and status code.
-    errors: Option<IntCounterVec>,
+    metrics: Option<Arc<Metrics>>,
 }
 
 /// The [`Api`] for the objects of one kind in one namespace.
@@ -46,10 +48,10 @@ impl Api {
     pub(super) fn with_rate_limit(
         client: Client,
         limiter: RateLimiter,
-        errors: Option<IntCounterVec>,
+        metrics: Option<Arc<Metrics>>,
     ) -> Self {
         let client = client.with_timeout(REQUEST_TIMEOUT.unsigned_abs());
-        Self { client, queue: RequestQueue::new(limiter), errors }
+        Self { client, queue: RequestQueue::new(limiter), metrics }
     }
 
     /// Shares this one's queue, and takes turns with the other senders in it.
@@ -104,8 +106,8 @@ impl Api {
 
     /// `code` is the HTTP status, or a word for why there is none.
     fn count_error(&self, kind: Kind, code: &str) {
-        if let Some(errors) = &self.errors {
-            errors.with_label_values(&[kind.plural, code]).inc();
+        if let Some(metrics) = &self.metrics {
+            metrics.api_errors.with_label_values(&[kind.plural, code]).inc();
         }
     }
 }
@@ -179,8 +181,22 @@ impl Objects<'_> {
         let request = (request.map_err(|error| request_error(error, name))?)
             .query("timeout", &format!("{}s", REQUEST_TIMEOUT.as_secs()))
             .query("fieldManager", FIELD_MANAGER);
+        let (verb, queued) = (request.verb(name.is_some()), Instant::now());
         let _permit = self.api.queue.acquire(&self.namespace).await;
-        match self.api.client.send(request).await {
+        let sent = Instant::now();
+        let result = self.api.client.send(request).await;
+        if let Some(metrics) = &self.api.metrics {
+            // The client does not pass on the code of a success.
+            let code = match &result {
+                Ok(_) if verb == "Create" => 201,
+                Ok(_) => 200,
+                Err(Error::Status(status)) => status.code.as_u16(),
+                Err(_) => 0,
+            };
+            metrics.argo.rate_limiter_latency.observe((sent - queued).as_secs_f64());
+            metrics.argo.request(self.kind.plural, verb, code, sent.elapsed());
+        }
+        match result {
             Ok(response) => check_response(response, name),
             Err(Error::Status(status)) => {
                 self.api.queue.back_off_after(&status);

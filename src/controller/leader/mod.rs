@@ -59,7 +59,7 @@ pub async fn lead(
             workflows,
             pods,
             namespaces,
-            related_objects::watch(&api, managed),
+            related_objects::watch(&api, managed, config.trace_ratio.is_some()),
             argo_controllers,
             routes
         ),

@@ -8,6 +8,7 @@ use podreeve_engine::reconciler::{Event, Output};
 use podreeve_model::status::{NodeType, Phase, Reason, Wait, Workflow};
 
 use super::Metrics;
+use super::argo_workflow::ArgoWorkflowMetrics;
 use super::step_latency::StepLatency;
 use crate::controller::events::{Transition, TransitionKind};
 
@@ -21,6 +22,7 @@ pub struct WorkflowMetrics {
     denials: Vec<Reason>,
     overdue: i64,
     step_latency: StepLatency,
+    argo: ArgoWorkflowMetrics,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +30,7 @@ enum Gauge {
     Workflows(Phase),
     Attempts(Phase),
     Waits(Reason),
+    PodRunning(bool),
 }
 
 impl WorkflowMetrics {
@@ -35,8 +38,16 @@ impl WorkflowMetrics {
     pub fn new(metrics: Arc<Metrics>, workflow_uid: String) -> Self {
         let (version, counts, overdue, step_latency) =
             (Some(String::new()), Vec::new(), 0, StepLatency::default());
-        let mut this =
-            Self { metrics, workflow_uid, version, counts, denials: Vec::new(), overdue, step_latency };
+        let mut this = Self {
+            metrics,
+            workflow_uid,
+            version,
+            counts,
+            denials: Vec::new(),
+            overdue,
+            step_latency,
+            argo: ArgoWorkflowMetrics::default(),
+        };
         this.set(vec![(Gauge::Workflows(Phase::Pending), 1)]);
         this
     }
@@ -47,13 +58,17 @@ impl WorkflowMetrics {
         }
     }
 
-    /// Takes the samples out of a poll's output.
+    /// Takes the samples out of the output of a poll that began at `now`.
     pub fn polled(&mut self, output: &mut Output, now: Timestamp) {
+        self.metrics
+            .argo
+            .operation_duration
+            .observe(Timestamp::now().duration_since(now).as_secs_f64().max(0.0));
         self.step_latency.record_requests(output.requests.iter().map(|request| &request.kind));
         self.set_overdue(output.overdue as i64);
         self.set_denials(output.denials.iter().map(|denial| denial.problem.reason()).collect());
         for sample in output.samples.drain(..) {
-            self.metrics.custom().record(&self.workflow_uid, sample, now);
+            self.metrics.record_declared(&self.workflow_uid, sample, now);
         }
     }
 
@@ -63,6 +78,7 @@ impl WorkflowMetrics {
         if self.version.as_ref() != version {
             self.version = version.cloned();
             self.set(workflow.map(count).unwrap_or_default());
+            self.argo.stored(&self.metrics.argo, workflow);
         }
         for Transition { node, change, .. } in transitions {
             match (node, change) {
@@ -83,12 +99,19 @@ impl WorkflowMetrics {
         let mut changes: BTreeMap<_, _> = self.counts.iter().copied().collect();
         before.into_iter().for_each(|(gauge, count)| *changes.entry(gauge).or_default() -= count);
         for (gauge, change) in changes {
-            let (family, label) = match gauge {
-                Gauge::Workflows(phase) => (&self.metrics.workflows, phase.to_string()),
-                Gauge::Attempts(phase) => (&self.metrics.attempts, phase.to_string()),
-                Gauge::Waits(reason) => (&self.metrics.waits, reason.to_string()),
-            };
-            family.with_label_values(&[label]).add(change);
+            let Metrics { workflows, attempts, waits, argo, .. } = &*self.metrics;
+            match gauge {
+                Gauge::Workflows(phase) => {
+                    workflows.with_label_values(&[phase.to_string()]).add(change);
+                    argo.workflows.with_label_values(&[phase.to_string()]).add(change);
+                }
+                Gauge::Attempts(phase) => attempts.with_label_values(&[phase.to_string()]).add(change),
+                Gauge::Waits(reason) => waits.with_label_values(&[reason.to_string()]).add(change),
+                Gauge::PodRunning(holds) => {
+                    let status = if holds { "True" } else { "False" };
+                    argo.conditions.with_label_values(&["PodRunning", status]).add(change);
+                }
+            }
         }
     }
 
@@ -109,6 +132,7 @@ impl WorkflowMetrics {
 impl Drop for WorkflowMetrics {
     fn drop(&mut self) {
         self.set(Vec::new());
+        self.argo.stored(&self.metrics.argo, None);
         self.set_overdue(0);
         self.set_denials(Vec::new());
         self.metrics.custom().forget(&self.workflow_uid);
@@ -128,5 +152,6 @@ fn count(workflow: &Workflow) -> Vec<(Gauge, i64)> {
     let own = [Some(Gauge::Workflows(status.phase.unwrap_or_default())), waits(&status.wait)];
     let mut counts = BTreeMap::new();
     of_nodes.chain(own).flatten().for_each(|gauge| *counts.entry(gauge).or_default() += 1);
+    counts.insert(Gauge::PodRunning(counts.contains_key(&Gauge::Attempts(Phase::Running))), 1);
     counts.into_iter().collect()
 }

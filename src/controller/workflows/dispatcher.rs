@@ -24,6 +24,7 @@ use super::pod_index::{PodIndex, workflow_of};
 use super::related_objects::RelatedChange;
 use super::worker::{Context, Mailbox, Message, work};
 use crate::controller::events;
+use crate::controller::metrics::ErrorCause;
 use crate::controller::timer::sleep_until;
 
 /// Keeps a workflow that makes its worker panic from using up a core with restarts.
@@ -200,14 +201,20 @@ impl Dispatcher {
         let concerned: Vec<String> = match change {
             WatchEvent::Applied(pod) => {
                 let pod = Arc::new(pod);
-                self.deliver_pod(pod.clone()).into_iter().chain([pod]).map(owner).collect()
+                let before = self.deliver_pod(pod.clone());
+                self.context.metrics.argo.pod_changed(before.as_deref(), &pod);
+                before.into_iter().chain([pod]).map(owner).collect()
             }
             WatchEvent::Left(pod) => {
                 self.notify(&owner_of(&pod), Event::PodLeft(pod.metadata.uid.clone()));
-                self.pods.remove(&pod.metadata.uid).into_iter().map(owner).collect()
+                let removed = self.pods.remove(&pod.metadata.uid);
+                removed.iter().for_each(|pod| self.context.metrics.argo.add_pod(pod, -1));
+                removed.into_iter().map(owner).collect()
             }
             WatchEvent::Listed(all) => {
-                self.pods = PodIndex::default();
+                std::mem::take(&mut self.pods)
+                    .all()
+                    .for_each(|pod| self.context.metrics.argo.add_pod(pod, -1));
                 let mut listed: HashMap<WorkflowRef, BTreeSet<String>> = HashMap::new();
                 for pod in all {
                     listed.entry(owner_of(&pod)).or_default().insert(pod.metadata.uid.clone());
@@ -230,7 +237,8 @@ impl Dispatcher {
     /// Returns the pod's previous version.
     fn deliver_pod(&mut self, pod: Arc<Pod>) -> Option<Arc<Pod>> {
         self.deliver(owner_of(&pod), Message::Event(Event::Pod(pod.clone())));
-        self.pods.insert(pod)
+        self.context.metrics.argo.add_pod(&pod, 1);
+        self.pods.insert(pod).inspect(|before| self.context.metrics.argo.add_pod(before, -1))
     }
 
     fn related(&self, related: RelatedChange) {
@@ -238,6 +246,12 @@ impl Dispatcher {
             RelatedChange::Setup { namespace, pod_uid, time, obstacle } => {
                 if let Some(pod) = self.pods.get(&pod_uid).filter(|pod| pod.metadata.namespace == namespace) {
                     self.notify(&owner_of(pod), Event::PodSetup { pod_uid, time, obstacle });
+                }
+            }
+            RelatedChange::Pull { namespace, pod_uid, event } => {
+                let pod = self.pods.get(&pod_uid).filter(|pod| pod.metadata.namespace == namespace);
+                if let Some(mailbox) = pod.and_then(|pod| self.mailboxes.get(&owner_of(pod))) {
+                    let _ = mailbox.send(Message::Pull { pod_uid, event: event.into() });
                 }
             }
             RelatedChange::Object(kind, Metadata { namespace, name, labels, resource_version, .. }) => {
@@ -309,10 +323,12 @@ impl Dispatcher {
                             self.deliver(workflow_ref.clone(), late)
                         }
                         Message::Event(event) => self.notify(&workflow_ref, event),
+                        Message::Pull { .. } => {}
                     }
                 }
             }
             None => {
+                self.context.metrics.argo.error(ErrorCause::OperationPanic);
                 tracing::error!(
                     subject.namespace = workflow_ref.namespace,
                     subject.name = workflow_ref.name,

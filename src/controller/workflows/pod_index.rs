@@ -16,6 +16,10 @@ impl PodIndex {
         self.pods.get(uid)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.values()
+    }
+
     pub fn of_workflow(&self, uid: &str) -> impl Iterator<Item = &Arc<Pod>> {
         self.by_workflow.get(uid).into_iter().flatten().filter_map(|uid| self.pods.get(uid))
     }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::{SignedDuration, Timestamp};
+use podreeve_engine::diagnosis;
 use podreeve_engine::reconciler::{Event, Executor, Reconciler, RequestError, SharedState, WorkflowRef};
+use podreeve_engine::trace::TraceRecorder;
 use podreeve_protocol::{Directive, Report};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -20,6 +22,7 @@ use crate::controller::events::{EventQueue, EventRecorder};
 use crate::controller::metrics::{Metrics, WorkflowMetrics};
 use crate::controller::registry::Registries;
 use crate::controller::timer::sleep_until;
+use crate::controller::traces::SpanQueue;
 use crate::kubernetes::namespace_semaphore::NamespaceSemaphore;
 
 /// How many workers of one namespace may be sending their first requests. In a burst of new workflows the others
@@ -38,6 +41,8 @@ pub struct Context {
     /// When an earlier leader's last request will have timed out.
     pub doubt_until: Timestamp,
     pub starting_permits: Arc<NamespaceSemaphore>,
+    /// `None` if traces are off.
+    pub spans: Option<SpanQueue>,
     pub metrics: Arc<Metrics>,
     pub registries: Arc<Registries>,
     pub baselines: Arc<Baselines>,
@@ -52,6 +57,11 @@ pub enum Message {
         pod_uid: String,
         report: Box<Report>,
         replies: mpsc::Sender<Directive>,
+    },
+    /// The Event of an image pull, which only the trace needs.
+    Pull {
+        pod_uid: String,
+        event: Box<diagnosis::Event>,
     },
 }
 
@@ -74,6 +84,8 @@ pub async fn work(
     let mut recorder = EventRecorder::new(context.events.clone());
     let mut cache_hits = HitRecorder::new(context.cache_hits.clone());
     let mut requests = JoinSet::new();
+    let spans = context.spans.clone().filter(|spans| spans.samples(&workflow_ref.uid));
+    let mut trace = spans.map(|spans| (TraceRecorder::default(), spans));
     let (mut batch, mut wake) = (Vec::new(), None);
     loop {
         tokio::select! {
@@ -94,6 +106,12 @@ pub async fn work(
         for message in std::mem::take(&mut batch) {
             let event = match message {
                 Message::Event(event) => event,
+                Message::Pull { pod_uid, event } => {
+                    if let Some((trace, _)) = &mut trace {
+                        trace.see_pull(&pod_uid, *event);
+                    }
+                    continue;
+                }
                 Message::Report { pod_uid, report, replies } => {
                     let executor = Executor { pod_uid: pod_uid.clone(), container: report.container.clone() };
                     let known = executors.insert(executor.clone(), replies.clone());
@@ -106,6 +124,9 @@ pub async fn work(
                     Event::Report { pod_uid, report }
                 }
             };
+            if let (Some((trace, _)), Event::Pod(pod)) = (&mut trace, &event) {
+                trace.see_pod(pod);
+            }
             metrics.handle(&event, now);
             reconciler.handle(event, now);
         }
@@ -150,6 +171,9 @@ pub async fn work(
         let transitions = reconciler.workflow().map(|workflow| recorder.record(workflow, now));
         metrics.stored(reconciler.workflow(), &transitions.unwrap_or_default());
         reconciler.workflow().inspect(|workflow| cache_hits.record(workflow));
+        if let Some((trace, spans)) = &mut trace {
+            trace.poll(reconciler.workflow(), now, &mut |span| spans.post(span));
+        }
         if reconciler.is_done() && inbox.is_empty() {
             let phase = reconciler.workflow().and_then(|workflow| workflow.status.phase);
             tracing::info!(

@@ -19,7 +19,11 @@ const HUB: &str = "10.200.0.1";
 
 /// A free port that the API server and every pod can reach.
 pub fn listen_on_hub() -> TcpListener {
-    on_hub(|| TcpListener::bind((HUB, 0)).unwrap())
+    listen_on_hub_at(0)
+}
+
+pub fn listen_on_hub_at(port: u16) -> TcpListener {
+    on_hub(|| TcpListener::bind((HUB, port)).unwrap())
 }
 
 /// A network namespace belongs to a thread, and a socket stays in the one where it was made.

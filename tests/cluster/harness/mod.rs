@@ -26,7 +26,7 @@ pub use self::caller::Caller;
 pub use self::cli::Ran;
 pub use self::cluster::Cluster;
 pub use self::controller::{Signal, executor_image, log_since, metric, metrics, registry};
-pub use self::hub::{Admission, Webhook, listen_on_hub};
+pub use self::hub::{Admission, Webhook, listen_on_hub, listen_on_hub_at};
 pub use self::namespace::Namespace;
 pub use self::policy::Policy;
 pub use self::shell::{PROJECT, Shell, start_tool, tool};

@@ -18,3 +18,9 @@ patches:
         template:
           spec:
             nodeSelector: {kubernetes.io/hostname: node1}
+  # Only the test of traces serves this port, so all others run beside a collector that is down.
+  - target: {kind: Deployment, name: podreeve}
+    patch: |
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "http://10.200.0.1:4318"}

@@ -21,7 +21,7 @@ pub use self::workflow::{Trigger, new_workflow};
 
 pub const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(2);
 const NAME_LIMIT: usize = Kind::CronWorkflow.longest_name();
-const SCHEDULE_ANNOTATION: &str = "podreeve.dev/schedule";
+pub const SCHEDULE_ANNOTATION: &str = "podreeve.dev/schedule";
 
 #[derive(Debug, PartialEq)]
 pub enum CronAction {

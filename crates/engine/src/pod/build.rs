@@ -115,6 +115,7 @@ pub fn build(
     wrap::wrap_all(&mut spec, &containers.mains, &duties, hold, attempt, environment, &mut info)?;
     add_own_volumes(&mut spec, environment, &info, host_executor);
 
+    super::trace_context::add(&mut spec, &info, &attempt.id.node, environment.config.trace_ratio);
     add_identity(&mut spec, &info, attempt);
     let metadata = metadata(attempt, workflow, environment, &info, &containers.mains);
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});

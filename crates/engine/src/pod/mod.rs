@@ -12,6 +12,7 @@ mod probe;
 pub mod resources;
 mod resources_duration;
 pub mod task;
+mod trace_context;
 pub mod transfer;
 mod user;
 mod view;

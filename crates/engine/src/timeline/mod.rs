@@ -1,7 +1,7 @@
 //! Where a workflow's time went, attempt by attempt, with no I/O or clock.
 
 mod critical;
-mod stages;
+pub(crate) mod stages;
 
 use std::collections::HashSet;
 

@@ -63,7 +63,7 @@ impl Span {
     }
 }
 
-pub(super) fn spans(node: &Node, pod: Option<&Pod>, facts: &Facts) -> Vec<Span> {
+pub(crate) fn spans(node: &Node, pod: Option<&Pod>, facts: &Facts) -> Vec<Span> {
     let mut start = node.started_at.unwrap_or_default();
     let mut end = node.finished_at.filter(|_| node.phase.is_finished()).unwrap_or(facts.now);
     let marks = match pod {

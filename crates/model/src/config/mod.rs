@@ -33,6 +33,9 @@ argo_types! {
         /// Whether a folder stands in for the repository, as in a local run. No key sets it.
         #[serde(skip)]
         pub keeps_artifacts_locally: bool,
+        /// The share of workflows that are traced, if the controller's environment asks for traces. No key sets it.
+        #[serde(skip)]
+        pub trace_ratio: Option<f64>,
         /// The most workflows that may run at once, in all and in each namespace.
         pub parallelism: Option<usize>,
         pub namespace_parallelism: Option<usize>,

@@ -1,7 +1,7 @@
-//! The custom metrics that manifests declare under `metrics`, in Prometheus' text format.
+//! A bounded set of the series whose names or labels come from users, in Prometheus' text format.
 //!
-//! Their names and labels are known only at run time, counters must keep Argo's names with no
-//! `_total`, and label values are users' text. Hence a writer of our own.
+//! The metrics that manifests declare have names and labels that are known only at run time, and any workflow can add
+//! a series. Hence a writer of our own, which drops the series that was updated longest ago.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
@@ -20,9 +20,10 @@ const BUCKET_LIMIT: usize = 50;
 type Key = (String, BTreeMap<String, String>);
 
 #[derive(Default)]
-pub struct CustomMetrics {
+pub struct SeriesSet {
     series: BTreeMap<Key, Series>,
-    dropped: u64,
+    /// The samples and series that were past a limit.
+    pub dropped: u64,
 }
 
 struct Series {
@@ -63,7 +64,7 @@ impl SeriesValue {
     }
 }
 
-impl CustomMetrics {
+impl SeriesSet {
     pub fn record(
         &mut self,
         workflow_uid: &str,
@@ -127,9 +128,6 @@ impl CustomMetrics {
     }
 
     pub fn write(&self, page: &mut String, now: Timestamp) -> fmt::Result {
-        const DROPPED: &str = "podreeve_workflow_metrics_dropped_total";
-        writeln!(page, "# HELP {DROPPED} Samples and series of manifests' metrics that were past a limit")?;
-        writeln!(page, "# TYPE {DROPPED} counter\n{DROPPED} {}", self.dropped)?;
         let mut described = None;
         for ((name, labels), Series { help, value, .. }) in &self.series {
             if described.replace(name) != Some(name) {
@@ -177,7 +175,7 @@ fn escape(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn record(metrics: &mut CustomMetrics, name: &str, label: &str, measure: Measure, second: i64) {
+    fn record(metrics: &mut SeriesSet, name: &str, label: &str, measure: Measure, second: i64) {
         let sample = Sample {
             name: name.into(),
             help: "h".into(),
@@ -187,7 +185,7 @@ mod tests {
         metrics.record("uid", sample, Timestamp::from_second(second).unwrap());
     }
 
-    fn lines(metrics: &CustomMetrics) -> Vec<String> {
+    fn lines(metrics: &SeriesSet) -> Vec<String> {
         let mut page = String::new();
         metrics.write(&mut page, Timestamp::from_second(60).unwrap()).unwrap();
         page.lines().filter(|line| !line.starts_with('#')).map(|line| line.replace(PREFIX, "")).collect()
@@ -195,14 +193,13 @@ mod tests {
 
     #[test]
     fn each_kind_is_written_and_a_label_stays_text() {
-        let metrics = &mut CustomMetrics::default();
+        let metrics = &mut SeriesSet::default();
         record(metrics, "c", "a\"} 9\n", Measure::Count(2.0), 0);
         record(metrics, "c", "a\"} 9\n", Measure::Count(1.0), 0);
         record(metrics, "c", "other type", Measure::Set(1.0), 0);
         record(metrics, "g", "x", Measure::Running(Timestamp::from_second(18).unwrap()), 0);
         record(metrics, "h", "x", Measure::Observe(3.0, vec![5.0, 1.0]), 0);
         let expected = [
-            "podreeve_workflow_metrics_dropped_total 1",
             r#"c{l="a\"} 9\n"} 3"#,
             r#"g{l="x"} 42"#,
             r#"h_bucket{l="x",le="1"} 0"#,
@@ -212,15 +209,16 @@ mod tests {
             r#"h_count{l="x"} 1"#,
         ];
         assert_eq!(lines(metrics), expected);
+        assert_eq!(metrics.dropped, 1);
         metrics.forget("uid");
         assert!(!lines(metrics).iter().any(|line| line.starts_with("g{")));
     }
 
     #[test]
     fn past_the_limit_the_quietest_series_goes() {
-        let metrics = &mut CustomMetrics::default();
+        let metrics = &mut SeriesSet::default();
         (0..=SERIES_LIMIT).for_each(|n| record(metrics, "c", &n.to_string(), Measure::Count(1.0), n as i64));
         let lines = lines(metrics);
-        assert_eq!((lines.len(), lines[1].as_str()), (SERIES_LIMIT + 1, r#"c{l="1"} 1"#));
+        assert_eq!((lines.len(), lines[0].as_str()), (SERIES_LIMIT, r#"c{l="1"} 1"#));
     }
 }
