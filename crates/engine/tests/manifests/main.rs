@@ -1,0 +1,5 @@
+//! What a manifest's fields do to the pods, the requests and the status. The engine runs alone.
+
+mod driver;
+mod fields;
+mod pods;
