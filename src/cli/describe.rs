@@ -55,7 +55,7 @@ pub fn parameters(workflow: &Workflow) -> Vec<String> {
     workflow.running_spec().iter().flat_map(|spec| &spec.arguments.parameters).map(assignment).collect()
 }
 
-fn assignment(parameter: &Parameter) -> String {
+pub fn assignment(parameter: &Parameter) -> String {
     let value = parameter.value.as_deref().or(parameter.default.as_deref()).unwrap_or_default();
     console::truncate_str(&printable(&format!("{}={value}", parameter.name)), MAX_VALUE_LENGTH, "…").into()
 }
@@ -63,38 +63,47 @@ fn assignment(parameter: &Parameter) -> String {
 /// All that `get` shows, with these rows of the tree.
 pub fn page(workflow: &Workflow, rows: &[Row], wide: bool, now: Timestamp) -> String {
     let (metadata, status) = (&workflow.metadata, &workflow.status);
-    let moment = |time: Option<Timestamp>| {
-        let local =
-            |time: Timestamp| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z").to_string();
-        Vec::from_iter(
-            time.map(|time| format!("{} ({} ago)", local(time), podreeve_model::text::duration(time, now))),
-        )
-    };
     let outputs = status.outputs.clone().unwrap_or_default();
     let artifacts =
         outputs.artifacts.iter().map(|it| printable(&format!("{} at {}", it.name, it.location().key())));
     let warnings = status.conditions.iter().filter(|it| it.status == "True" && !it.message.is_empty());
-    let fields = [
+    let mut page = fields([
         ("Name:", vec![printable(&metadata.name)]),
         ("Namespace:", vec![printable(&metadata.namespace)]),
         ("Status:", vec![state(workflow)]),
         ("Message:", vec![message(workflow, now)]),
         ("Warnings:", warnings.map(|it| printable(&format!("{}: {}", it.kind, it.message))).collect()),
-        ("Created:", moment(metadata.creation_timestamp)),
-        ("Finished:", moment(status.finished_at)),
+        ("Created:", moment(metadata.creation_timestamp, now)),
+        ("Finished:", moment(status.finished_at, now)),
         ("Duration:", vec![duration(workflow, now)]),
         ("Progress:", vec![printable(&status.progress)]),
         ("Parameters:", parameters(workflow)),
         ("Outputs:", outputs.parameters.iter().map(assignment).chain(artifacts).collect()),
-    ];
+    ]);
+    if !rows.is_empty() {
+        page.extend(["\n", &tree::render_rows(&status.nodes, rows, wide.then(|| workflow.name()), now)]);
+    }
+    page
+}
+
+/// Titles with their values beside them, one to a line. A title with no value is left out.
+pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Vec<String>)>) -> String {
     let mut lines = Vec::new();
     for (mut title, values) in fields {
         let values = values.into_iter().filter(|value| !value.is_empty());
         lines.extend(values.map(|value| vec![std::mem::take(&mut title).to_owned(), value]));
     }
-    let mut page = table::render(&lines);
-    if !rows.is_empty() {
-        page.extend(["\n", &tree::render_rows(&status.nodes, rows, wide.then(|| workflow.name()), now)]);
-    }
-    page
+    table::render(&lines)
+}
+
+/// The value of a field that is a time: in this machine's zone, with how far off it is.
+pub fn moment(time: Option<Timestamp>, now: Timestamp) -> Vec<String> {
+    let describe = |time: Timestamp| {
+        let local = time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z").to_string();
+        match time > now {
+            true => format!("{local} (in {})", podreeve_model::text::duration(now, time)),
+            false => format!("{local} ({} ago)", podreeve_model::text::duration(time, now)),
+        }
+    };
+    time.map(describe).into_iter().collect()
 }

@@ -15,6 +15,14 @@ pub enum Format {
     Wide,
 }
 
+/// The forms of a report that is not a Kubernetes object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum ReportFormat {
+    #[default]
+    Text,
+    Json,
+}
+
 /// Prints an object that need not be stored or valid. Every format other than JSON and the name gives YAML.
 fn print_object(format: Option<Format>, object: &Value) -> CommandResult<()> {
     let metadata = &object["metadata"];

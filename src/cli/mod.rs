@@ -5,6 +5,9 @@
 mod artifacts;
 mod completion;
 mod controller;
+#[cfg(target_os = "linux")]
+mod cp;
+mod cron;
 #[cfg(unix)]
 mod debug;
 mod delete;
@@ -12,6 +15,7 @@ mod get;
 mod lint;
 mod list;
 mod logs;
+mod node;
 mod perform;
 #[cfg(target_os = "linux")]
 mod render;
@@ -23,15 +27,18 @@ mod run;
 mod stop;
 mod submit;
 mod suspend;
+mod template;
 mod timeline;
 mod wait;
 mod watch;
 mod why;
 
 // Flags that several of them take.
+mod definitions;
 #[cfg(target_os = "linux")]
 mod files;
 mod follow;
+mod overrides;
 mod parameters;
 mod selection;
 mod source;
@@ -49,6 +56,7 @@ mod shell;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use podreeve_model::manifest::Kind;
 
 /// Runs Argo Workflows manifests, on Kubernetes or on one machine
 #[derive(Parser)]
@@ -60,6 +68,10 @@ struct Cli {
     /// Write no colours, as NO_COLOR does
     #[arg(long, global = true, display_order = 100)]
     no_color: bool,
+
+    /// On a cluster, work with the controller that has this instanceID [default: $ARGO_INSTANCEID]
+    #[arg(long, global = true, value_name = "ID", display_order = 99)]
+    instanceid: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -110,6 +122,18 @@ enum Command {
     Resubmit(resubmit::Arguments),
     /// Delete workflows, with their pods
     Delete(delete::Arguments),
+    /// Change a workflow's suspended steps
+    Node(node::Arguments),
+    /// Copy a workflow's output artifacts into a folder
+    #[cfg(target_os = "linux")]
+    Cp(cp::Arguments),
+    /// Manage WorkflowTemplates
+    Template(template::Arguments),
+    /// Manage ClusterWorkflowTemplates
+    #[command(aliases = ["cwftmpl", "cwft"])]
+    ClusterTemplate(template::Arguments),
+    /// Manage CronWorkflows
+    Cron(Box<cron::Arguments>),
     /// Print a shell's completion script
     #[command(after_help = "For example, in ~/.bashrc: source <(podreeve completion bash)")]
     Completion(completion::Arguments),
@@ -129,7 +153,7 @@ pub fn main() -> ExitCode {
     if let Some(status) = crate::local::run_if_subprocess() {
         return status;
     }
-    let Cli { command, no_color } = Cli::parse();
+    let Cli { command, no_color, instanceid } = Cli::parse();
     if no_color {
         anstream::ColorChoice::Never.write_global();
     }
@@ -157,7 +181,18 @@ pub fn main() -> ExitCode {
         Command::Retry(arguments) => command::run(retry::run(arguments)),
         Command::Resubmit(arguments) => command::run(resubmit::run(arguments)),
         Command::Delete(arguments) => command::run(delete::run(arguments)),
+        Command::Node(arguments) => command::run(node::run(arguments)),
+        #[cfg(target_os = "linux")]
+        Command::Cp(arguments) => command::run(cp::run(arguments)),
+        Command::Template(arguments) => command::run(template::run(Kind::WorkflowTemplate, arguments)),
+        Command::ClusterTemplate(arguments) => {
+            command::run(template::run(Kind::ClusterWorkflowTemplate, arguments))
+        }
+        Command::Cron(arguments) => command::run(cron::run(*arguments)),
         Command::Completion(arguments) => command::run(completion::run(arguments)),
+        Command::Controller(_) if instanceid.is_some() => {
+            command::run(async { Err("the controller takes its instanceID from its ConfigMap".into()) })
+        }
         Command::Controller(arguments) => controller::run(&arguments),
         #[cfg(target_os = "linux")]
         Command::Artifacts(arguments) => artifacts::run(&arguments),

@@ -8,22 +8,32 @@ use crate::service::{self, Cluster, ClusterOptions, Source};
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterFlags {
     /// The namespace [default: the context's]
-    #[arg(short, long)]
+    #[arg(short, long, global = true)]
     pub namespace: Option<String>,
 
     /// The kubeconfig context [default: the current one]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
 
     /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
+
+    #[arg(from_global)]
+    instanceid: Option<String>,
 }
 
 impl ClusterFlags {
     pub async fn open(&self) -> Result<Cluster, service::Error> {
         let (namespace, context) = (self.namespace.clone(), self.context.clone());
-        Cluster::open(&ClusterOptions { namespace, context, kubeconfig: self.kubeconfig.clone() }).await
+        let instance_id = self.instanceid.clone().or_else(|| std::env::var("ARGO_INSTANCEID").ok());
+        Cluster::open(&ClusterOptions {
+            namespace,
+            context,
+            kubeconfig: self.kubeconfig.clone(),
+            instance_id,
+        })
+        .await
     }
 }
 

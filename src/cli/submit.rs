@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::batch::Batch;
 use super::command::CommandResult;
 use super::follow::FollowFlags;
-use super::parameters::{self, ParameterFlags};
+use super::overrides::OverrideFlags;
 use super::source::ClusterFlags;
 use super::{format, output};
 use crate::service::submit::{self, SubmitError, SubmitOptions};
@@ -27,35 +27,11 @@ pub struct Arguments {
     from: Option<(Kind, String)>,
 
     #[command(flatten)]
-    parameters: ParameterFlags,
-
-    /// Start at this template instead of the workflow's entrypoint
-    #[arg(long, value_name = "TEMPLATE")]
-    entrypoint: Option<String>,
-
-    /// Give it this name
-    #[arg(long)]
-    name: Option<String>,
-
-    /// Give it a name that begins so
-    #[arg(long, value_name = "PREFIX", conflicts_with = "name")]
-    generate_name: Option<String>,
-
-    /// Add labels
-    #[arg(short, long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = parameters::assignment)]
-    labels: Vec<(String, String)>,
-
-    /// Run its pods under this service account
-    #[arg(long, value_name = "NAME")]
-    serviceaccount: Option<String>,
+    overrides: OverrideFlags,
 
     /// Its place in the queue, if the controller has one; higher is sooner
     #[arg(long, value_name = "NUMBER", allow_negative_numbers = true)]
     priority: Option<i32>,
-
-    /// Give it to the controller that has this instanceID
-    #[arg(long, value_name = "ID", env = "ARGO_INSTANCEID")]
-    instanceid: Option<String>,
 
     /// Leave the checks to the controller, which alone knows its workflowDefaults
     #[arg(long)]
@@ -91,7 +67,7 @@ pub async fn run(arguments: Arguments) -> CommandResult {
         None => from_files,
     };
     // Every workflow is checked before any is created.
-    let (options, mut objects) = (arguments.options(), Vec::new());
+    let (options, mut objects) = (arguments.options(&cluster), Vec::new());
     for document in documents {
         objects.push(prepare(&cluster, document, &options).await?);
     }
@@ -140,18 +116,13 @@ async fn prepare(cluster: &Cluster, workflow: Document, options: &SubmitOptions)
 }
 
 impl Arguments {
-    fn options(&self) -> SubmitOptions {
+    fn options(&self, cluster: &Cluster) -> SubmitOptions {
         SubmitOptions {
             namespace: self.cluster.namespace.clone(),
-            name: self.name.clone(),
-            generate_name: self.generate_name.clone(),
-            labels: self.labels.clone(),
-            instance_id: self.instanceid.clone(),
-            entrypoint: self.entrypoint.clone(),
-            parameters: self.parameters.values(),
-            service_account: self.serviceaccount.clone(),
+            instance_id: cluster.instance_id().map(String::from),
             priority: self.priority,
             skip_lint: self.no_lint,
+            ..self.overrides.options()
         }
     }
 }

@@ -7,6 +7,7 @@ use futures::{AsyncBufRead, AsyncReadExt};
 use kube::api::LogParams;
 use podreeve_engine::pod::Pod;
 use podreeve_model::manifest::Metadata;
+use podreeve_model::status::names;
 use serde_json::{Value, json};
 
 use super::{ClusterOptions, Error, read};
@@ -27,6 +28,7 @@ pub struct Cluster {
     pub(super) client: Client,
     server: String,
     namespace: String,
+    instance_id: Option<String>,
 }
 
 /// Which objects of a kind, in the syntax of `kubectl get -l` and `--field-selector`. Empty means all.
@@ -58,7 +60,8 @@ impl Cluster {
         let namespace = given.or(own).unwrap_or_else(|| "default".into());
         let client = Client::new(config, DeepJson::Truncate)
             .map_err(|error| Error::of(error.into(), &server, PODS, ""))?;
-        Ok(Self { client, server, namespace })
+        let instance_id = options.instance_id.clone().filter(|id| !id.is_empty());
+        Ok(Self { client, server, namespace, instance_id })
     }
 
     pub fn client(&self) -> &kube::Client {
@@ -67,6 +70,29 @@ impl Cluster {
 
     pub fn namespace(&self) -> &str {
         &self.namespace
+    }
+
+    pub fn instance_id(&self) -> Option<&str> {
+        self.instance_id.as_deref()
+    }
+
+    /// Narrows a selector to the objects that have the user's instance ID.
+    pub(super) fn select_instance(&self, selector: &Selector) -> Result<Selector, Error> {
+        let Some(id) = self.instance_id() else { return Ok(selector.clone()) };
+        let separator = if selector.labels.is_empty() { "" } else { "," };
+        let labels = format!("{}{separator}{}", selector.labels, names::of_instance(checked(id)?));
+        Ok(Selector { labels, fields: selector.fields.clone() })
+    }
+
+    /// As [`Self::get`], but refuses an object that lacks the user's instance ID.
+    pub(super) async fn get_of_instance(&self, kind: Kind, name: &str) -> Result<Value, Error> {
+        let object = self.get(kind, name).await?;
+        match self.instance_id() {
+            Some(id) if object["metadata"]["labels"][names::INSTANCE_ID] != id => {
+                Err(Error::OtherInstance { name: name.into(), id: id.into() })
+            }
+            _ => Ok(object),
+        }
     }
 
     pub fn within(&self, namespace: &str) -> Self {

@@ -27,6 +27,8 @@ pub enum Error {
     NotFound { kind: &'static str, name: String, namespace: String },
     #[error("there is already a {kind} {name:?}{}; delete it, or choose another name", in_namespace(.namespace))]
     Taken { kind: &'static str, name: String, namespace: String },
+    #[error("{name} does not have the instance ID {id:?}; change or remove --instanceid or ARGO_INSTANCEID")]
+    OtherInstance { name: String, id: String },
     #[error("there are no workflows{}", in_namespace(.0))]
     NoWorkflows(String),
     #[error("no local run has been recorded; `podreeve run` makes one")]

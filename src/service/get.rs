@@ -36,7 +36,7 @@ pub async fn by_names(
             Ok(found) if workflows.iter().any(|known| known.name() == found.name()) => {}
             Ok(found) => workflows.push(found),
             Err(Error::NotFound { .. } | Error::NoWorkflows(_)) if ignore_missing => {}
-            Err(error @ Error::NotFound { .. }) => on_missing(error),
+            Err(error @ (Error::NotFound { .. } | Error::OtherInstance { .. })) => on_missing(error),
             Err(error) => return Err(error),
         }
     }

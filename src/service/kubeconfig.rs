@@ -14,6 +14,8 @@ pub struct ClusterOptions {
     pub context: Option<String>,
     /// The file to read, instead of `$KUBECONFIG` or `~/.kube/config`.
     pub kubeconfig: Option<PathBuf>,
+    /// Limits requests to the objects of the controller with this `instanceID`. With none, they reach all objects.
+    pub instance_id: Option<String>,
 }
 
 impl ClusterOptions {

@@ -5,12 +5,17 @@
 //! those that only read can also ask the runs recorded on this machine, through a [`Source`].
 
 // What a user can ask.
+#[cfg(target_os = "linux")]
+pub mod cp;
+pub mod cron;
 pub mod debug;
+pub mod definitions;
 pub mod delete;
 pub mod get;
 pub mod lint;
 pub mod list;
 pub mod logs;
+pub mod node;
 pub mod resubmit;
 pub mod resume;
 pub mod retry;
@@ -22,6 +27,7 @@ pub mod wait;
 pub mod why;
 
 // Where the answers come from.
+mod artifact_store;
 mod cluster;
 mod error;
 pub mod exec;

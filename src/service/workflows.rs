@@ -15,7 +15,7 @@ use crate::kubernetes::kinds::{PODS, WORKFLOWS};
 /// `creationTimestamp` has whole seconds, so this annotation orders the workflows of one second.
 pub(super) const SUBMITTED_AT: &str = "podreeve.dev/submitted-at";
 /// A busy workflow is written several times a second, and any of those writes can beat ours.
-const EDIT_BACKOFF: ConstantBuilder =
+pub(super) const EDIT_BACKOFF: ConstantBuilder =
     ConstantBuilder::new().with_delay(Duration::from_millis(65)).with_jitter().with_max_times(29);
 
 impl Cluster {
@@ -24,7 +24,7 @@ impl Cluster {
         match name.split_once('/') {
             Some(("wf" | "workflow" | "workflows" | "workflow.argoproj.io", name)) => Ok(name.into()),
             _ if name == LATEST => {
-                let all = self.list_metadata(WORKFLOWS, &Selector::default()).await?;
+                let all = self.list_metadata(WORKFLOWS, &self.select_instance(&Selector::default())?).await?;
                 let latest = all.iter().max_by_key(|metadata| creation_order(metadata));
                 Ok(latest.ok_or_else(|| Error::NoWorkflows(self.namespace().into()))?.name.clone())
             }
@@ -33,12 +33,12 @@ impl Cluster {
     }
 
     pub async fn workflow(&self, name: &str) -> Result<Workflow, Error> {
-        Ok(Workflow::decode(self.get(WORKFLOWS, &self.resolve(name).await?).await?)?)
+        Ok(Workflow::decode(self.get_of_instance(WORKFLOWS, &self.resolve(name).await?).await?)?)
     }
 
     /// As [`Self::workflow`], but a damaged status is left out and is no error.
     pub async fn salvaged_workflow(&self, name: &str) -> Result<Workflow, Error> {
-        salvage(self.get(WORKFLOWS, &self.resolve(name).await?).await?)
+        salvage(self.get_of_instance(WORKFLOWS, &self.resolve(name).await?).await?)
     }
 
     /// The workflow's pods that still exist.
@@ -50,7 +50,7 @@ impl Cluster {
 
     /// Newest first. A workflow whose status is damaged is listed without it, and does not fail the list.
     pub async fn workflows(&self, selector: &Selector) -> Result<Vec<Workflow>, Error> {
-        let objects = self.list(WORKFLOWS, selector).await?.into_iter();
+        let objects = self.list(WORKFLOWS, &self.select_instance(selector)?).await?.into_iter();
         let mut all = objects.map(salvage).collect::<Result<Vec<_>, _>>()?;
         all.sort_by(|a, b| creation_order(&b.metadata).cmp(&creation_order(&a.metadata)));
         Ok(all)

@@ -38,3 +38,39 @@ fn runs_are_made_counted_and_pruned_until_the_stop_strategy_holds() {
     assert_eq!(metadata["name"], format!("tick-{}", last.as_second()));
     assert_eq!(time(&metadata["annotations"]["workflows.argoproj.io/scheduled-time"]), last);
 }
+
+#[test]
+fn a_backfill_runs_each_time_once_and_in_turn() {
+    let ns = Namespace::new();
+    let run = ns.manifest(
+        r#"
+        activeDeadlineSeconds: 200
+        templates:
+          - name: main
+            container: {sh: "mark runs {{workflow.scheduledTime}}; mark days '{{workflow.parameters.day}}'; await go"}
+        "#,
+    );
+    let spec = json!({"schedules": ["@daily"], "suspend": true, "workflowSpec": run["spec"]});
+    let cron = json!({"apiVersion": run["apiVersion"], "kind": "CronWorkflow", "metadata": {"name": "c"}, "spec": spec});
+    ns.podreeve_reading(
+        &["cron", "create", "-", "-p", "day=today", "--schedule=0 6 * * *"],
+        &cron.to_string(),
+    )
+    .succeeds();
+    let backfill = |end| {
+        ns.podreeve(&["cron", "backfill", "c", "--argname=day", "--start=2020-01-01", "--end", end])
+            .succeeds()
+    };
+
+    assert_eq!(backfill("2020-01-02"), "workflow c-backfill-1577858400 submitted\n");
+    ns.marks.wait("runs", 1);
+    let repeated =
+        "workflow c-backfill-1577858400 already exists\nworkflow c-backfill-1577944800 submitted\n";
+    assert_eq!(backfill("2020-01-03"), repeated);
+    let second = Workflow::named(&ns, "c-backfill-1577944800");
+    second.wait_for("its turn", |status| text(&status["message"]).contains("c-backfill").then_some(()));
+    ns.marks.set("go");
+    second.succeeds();
+    assert_eq!(ns.marks.lines("runs"), ["2020-01-01T06:00:00Z", "2020-01-02T06:00:00Z"]);
+    assert_eq!(ns.marks.lines("days")[1], "2020-01-02 06:00:00 +0000 UTC");
+}

@@ -184,3 +184,102 @@ async fn a_missing_crd_is_told_from_a_missing_object() {
         "there is no workflow \"a\"",
     );
 }
+
+#[test]
+fn templates_are_checked_against_each_other_and_the_cluster_before_any_is_stored() {
+    let ns = Namespace::new();
+    let template = |kind: &str, name: &str, body: Value| {
+        let spec = json!({"entrypoint": "main", "templates": [body]});
+        json!({"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+    };
+    let calling = |own: &str, other: &str, cluster_scope: bool| {
+        let step = json!({"name": "a", "templateRef": {"name": other, "template": "main", "clusterScope": cluster_scope}});
+        template("WorkflowTemplate", own, json!({"name": "main", "steps": [[step]]}))
+    };
+    let both = json!([calling("outer", "inner", false), calling("inner", &ns.name, true)]).to_string();
+    let refused = ns.podreeve_reading(&["template", "create", "-"], &both).exits(2).errors;
+    assert!(refused.contains("<stdin>:1:") && refused.contains(&ns.name), "{refused}");
+    assert!(ns.all("WorkflowTemplate").list().is_empty());
+
+    let shared =
+        template("ClusterWorkflowTemplate", &ns.name, json!({"name": "main", "suspend": {"duration": "0"}}));
+    ns.podreeve_reading(&["cluster-template", "create", "-"], &shared.to_string()).succeeds();
+    let created = ns.podreeve_reading(&["template", "create", "-"], &both).succeeds();
+    assert_eq!(created, "workflowtemplate outer created\nworkflowtemplate inner created\n");
+    ns.podreeve(&["submit", "--from", "workflowtemplate/outer", "--wait"]).succeeds();
+    assert_contains(
+        &ns.podreeve_reading(&["template", "create", "-"], &both).exits(2).errors,
+        "there is already",
+    );
+
+    let changed = calling("outer", &ns.name, true);
+    ns.podreeve_reading(&["template", "update", "-"], &changed.to_string()).succeeds();
+    let stored: Value =
+        serde_json::from_str(&ns.podreeve(&["template", "get", "outer", "-o", "json"]).succeeds()).unwrap();
+    assert_eq!(stored["spec"], changed["spec"]);
+    assert_eq!(ns.podreeve(&["template", "list", "-o", "name"]).succeeds(), "inner\nouter\n");
+    assert_contains(&ns.podreeve(&["cwft", "list"]).succeeds(), &ns.name);
+
+    let partly = ns.podreeve(&["template", "delete", "absent", "inner"]).exits(2);
+    assert_eq!(partly.output, "workflowtemplate inner deleted\n");
+    assert_eq!(ns.podreeve(&["template", "delete", "--all", "--instanceid=other"]).succeeds(), "");
+    assert_eq!(ns.podreeve(&["template", "delete", "--all"]).succeeds(), "workflowtemplate outer deleted\n");
+    ns.podreeve(&["cluster-template", "delete", &ns.name]).succeeds();
+    assert!(Collection::cluster_wide("ClusterWorkflowTemplate").find(&ns.name).is_none());
+}
+
+#[test]
+fn an_instance_id_limits_the_verbs_and_leads_why_to_its_controller_in_any_namespace() {
+    let (ns, installed) = (Namespace::new(), Namespace::new());
+    let (flag, spec) = (&*format!("--instanceid={}", ns.name), "templates: [{name: wait, suspend: {}}]");
+    let (theirs, ours) = (submit(&ns, &[flag], spec), submit(&ns, &[], spec));
+    assert_eq!(ns.podreeve(&["list", "-o", "name"]).succeeds().lines().count(), 2);
+    for words in [["list", "--running"], ["get", "@latest"]] {
+        assert_eq!(ns.podreeve(&[&words[..], &["-o", "name", flag]].concat()).succeeds().trim(), theirs.name);
+    }
+    assert_contains(
+        &ns.podreeve(&["delete", &ours.name, flag]).exits(2).errors,
+        "does not have the instance ID",
+    );
+
+    // What a controller with that ID leaves behind when it stops.
+    installed
+        .all("ConfigMap")
+        .create(json!({"metadata": {"name": "podreeve"}, "data": {"instanceID": ns.name}}));
+    let lease = json!({"holderIdentity": "gone", "renewTime": "2020-01-01T00:00:00.000000Z"});
+    installed.all("Lease").create(json!({"metadata": {"name": "podreeve"}, "spec": lease}));
+    let report: Value =
+        serde_json::from_str(&ns.podreeve(&["why", "@latest", flag, "-o", "json"]).succeeds()).unwrap();
+    let finding = &report["findings"][0];
+    assert_eq!([&finding["cause"], &finding["since"]], ["no-controller", "2020-01-01T00:00:00Z"]);
+    assert_contains(text(&finding["advice"][0]), &format!("-n {}", installed.name));
+}
+
+#[test]
+fn artifacts_are_copied_as_they_are_stored() {
+    let ns = with_store("password");
+    let workflow = ns.submit(
+        r#"
+        templates:
+          - name: make
+            container: {sh: "mkdir -p /tmp/site/css; echo red >/tmp/site/css/a; echo one >/tmp/note"}
+            outputs:
+              artifacts:
+                - {name: note, path: /tmp/note}
+                - {name: site, path: /tmp/site, archive: {none: {}}}
+                - {name: absent, path: /tmp/absent, optional: true}
+        "#,
+    );
+    workflow.succeeds();
+    let folder = tempfile::TempDir::new().unwrap();
+    let top = folder.path().to_str().unwrap();
+    let cp = |flags: &[&str]| {
+        ns.podreeve(&[&["cp", "@latest", top, "--archive-endpoint=127.0.0.1:19000"], flags].concat())
+            .succeeds()
+    };
+    let outputs = format!("{top}/{}/{1}/{1}/outputs", ns.name, workflow.name);
+    assert_eq!(cp(&[]), format!("{outputs}/note/note.tgz\n{outputs}/site/site\n"));
+    assert_eq!(tool(&["tar", "-xzOf", &format!("{outputs}/note/note.tgz")]).succeeds(), "one\n");
+    assert_eq!(fs::read_to_string(format!("{outputs}/site/site/css/a")).unwrap(), "red\n");
+    assert_eq!(cp(&["--artifact-name=note", "--path={templateName}"]), format!("{top}/make/note.tgz\n"));
+}

@@ -77,7 +77,16 @@ impl Home {
 fn with_no_cluster_every_verb_says_so_in_one_line() {
     let (bare, down) = (Home::new(), Home::with_cluster());
     let verbs = "get logs watch wait stop terminate suspend resume retry resubmit delete".split(' ');
-    for line in verbs.map(|verb| format!("{verb} @latest")).chain(["list".into(), "submit w.yaml".into()]) {
+    let others = [
+        "list",
+        "submit w.yaml",
+        "template list",
+        "cluster-template get a",
+        "cron suspend a",
+        "node set a --node-field-selector=id=a --phase=Failed",
+    ];
+    for line in verbs.map(|verb| format!("{verb} @latest")).chain(others.map(String::from)) {
+        let line = line + " --instanceid blue";
         assert_eq!(bare.refuses(&line, "no cluster is configured").lines().count(), 1);
         assert_eq!(down.refuses(&line, "cannot be reached: Connection refused").lines().count(), 1);
     }
@@ -100,7 +109,8 @@ fn a_fault_in_a_kubeconfig_is_named_and_its_content_is_not_shown() {
 #[test]
 fn nothing_is_selected_by_accident() {
     let home = Home::with_cluster();
-    for line in ["delete", "delete -A", "delete --dry-run", "stop", "retry"] {
+    for line in ["delete", "delete -A", "delete --dry-run", "stop", "retry", "template delete", "cron delete"]
+    {
         home.refuses(line, "required arguments were not provided");
     }
     for line in ["delete --selector=", "terminate --selector=", "delete --prefix="] {
@@ -227,4 +237,56 @@ spec:
     let logged = home.output("logs --local @latest");
     let time: jiff::Timestamp = logged.split_whitespace().last().unwrap().parse().unwrap();
     assert!(jiff::Timestamp::now().duration_since(time).as_secs() < 600, "{logged}");
+}
+
+#[test]
+fn templates_and_cron_workflows_are_checked_before_the_cluster_is_asked() {
+    let home = Home::with_cluster();
+    home.refuses("template create w.yaml", "the files hold no WorkflowTemplate");
+    let template = WORKFLOW.replace("Workflow", "WorkflowTemplate");
+    home.write("slip.yaml", &template.replace("first, template: say", "first, template: sya"));
+    home.refuses("template create slip.yaml", "slip.yaml:9:");
+    home.write("good.yaml", &template);
+    assert_eq!(home.output("template lint good.yaml --strict -n any"), "Checked 1 manifest: no problems.\n");
+    home.refuses("cron backfill c --start yesterday", "is not a time");
+    home.refuses("node set w --node-field-selector id=a", "required arguments were not provided");
+    home.refuses("node set w --node-field-selector id=a --phase Pending", "Succeeded, Failed or Error");
+}
+
+#[test]
+fn the_instance_id_comes_from_its_flag_in_any_place_or_else_from_argos_variable() {
+    let home = Home::with_cluster();
+    for (flag, expected) in
+        [("", json!("green")), ("--instanceid=blue ", json!("blue")), ("--instanceid= ", Value::Null)]
+    {
+        let mut command = home.command(&format!("{flag}submit w.yaml --dry-run -o json"));
+        let object: Value =
+            serde_json::from_slice(&command.env("ARGO_INSTANCEID", "green").output().unwrap().stdout)
+                .unwrap();
+        assert_eq!(object["metadata"]["labels"]["workflows.argoproj.io/controller-instanceid"], expected);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn why_and_timeline_print_json() {
+    let home = Home::new();
+    home.write("w.yaml", &WORKFLOW.replace("command: [printf,", "command: [sh, -c, 'echo broken; exit 3',"));
+    assert_eq!(home.command("run w.yaml").output().unwrap().status.code(), Some(1));
+    let [why, timeline] = ["why", "timeline"].map(|verb| {
+        serde_json::from_str::<Value>(&home.output(&format!("{verb} --local @latest -o json"))).unwrap()
+    });
+
+    let finding = &why["findings"][0];
+    assert_eq!([&why["phase"], &finding["cause"], &finding["subjects"][0]], ["Failed", "exited", "first"]);
+    assert_eq!(finding["containers"], json!([{"name": "main", "log": "broken\n"}]));
+    let attempt = &timeline["attempts"][0];
+    assert_eq!([&attempt["name"], &attempt["cause"]], ["first", "exited"]);
+    assert!(
+        attempt["stages"].as_array().unwrap().iter().any(|stage| stage["stage"] == "running"),
+        "{attempt}"
+    );
+    let shares: f64 =
+        timeline["criticalPathSeconds"].as_object().unwrap().values().filter_map(Value::as_f64).sum();
+    assert!((shares - timeline["seconds"].as_f64().unwrap()).abs() < 0.001, "{timeline}");
 }

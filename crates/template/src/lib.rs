@@ -24,6 +24,7 @@ pub use error::Error;
 pub use expr::{Reference, evaluate, evaluate_bool, evaluate_text, references};
 pub use go::duration::parse as go_duration;
 pub use go::json::go_json;
+pub use go::layout as go_layout;
 pub use limits::EvaluationLimit;
 pub use render::{render, render_json};
 pub use tag::{Tag, TagBody, is_argo_variable, tags};

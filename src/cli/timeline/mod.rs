@@ -1,11 +1,13 @@
-//! `podreeve timeline`: where a workflow's time went, as a chart or as a web page.
+//! `podreeve timeline`: where a workflow's time went, as a chart, as JSON or as a web page.
 
+mod json;
 mod page;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use super::command::CommandResult;
+use super::format::ReportFormat;
 use super::output;
 use super::source::SourceFlags;
 use crate::service::timeline::{self, WorkflowTimeline};
@@ -20,6 +22,10 @@ pub struct Arguments {
     #[arg(long)]
     html: bool,
 
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t, conflicts_with = "html")]
+    output: ReportFormat,
+
     #[command(flatten)]
     source: SourceFlags,
 }
@@ -32,9 +38,10 @@ pub async fn run(arguments: Arguments) -> CommandResult {
     let WorkflowTimeline { timeline, pods_forbidden } =
         timeline::timeline(&source, &arguments.workflow).await?;
     pods_forbidden.into_iter().for_each(output::warn_pods_forbidden);
-    match arguments.html {
-        true => output::print_bytes(page::render(&timeline).as_bytes())?,
-        false => output::print(chart::render(&timeline))?,
+    match arguments.output {
+        _ if arguments.html => output::print_bytes(page::render(&timeline).as_bytes())?,
+        ReportFormat::Text => output::print(chart::render(&timeline))?,
+        ReportFormat::Json => output::print_json(&json::timeline(&timeline))?,
     }
     Ok(ExitCode::SUCCESS)
 }

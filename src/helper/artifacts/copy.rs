@@ -1,13 +1,18 @@
-//! Downloads one object on the user's machine, such as a stored log.
+//! Downloads a stored log or an artifact on the user's machine.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Seek};
+use std::path::Path;
 use std::time::Duration;
 
+use object_store::GetResult;
 use podreeve_engine::pod::transfer::TransferSpec;
-use podreeve_model::manifest::{Location, SecretKey};
+use podreeve_model::manifest::{Archive, Artifact, Location, Object, SecretKey};
 
+use super::bucket::Bucket;
+use super::fetch::{CONTENT, move_into_place};
+use super::folder::Folder;
 use super::{ArtifactTransfer, Error, keys};
 
 /// A person is waiting, and the store's client would retry for half a minute.
@@ -19,18 +24,50 @@ pub fn copy(location: &Location, secrets: BTreeMap<SecretKey, String>) -> Result
     transfer.copy(location).map_err(|error| error.about("output", location.key(), &transfer))
 }
 
+/// Copies a file or a folder as it is stored, with nothing unpacked, to `name` in `folder`. It appears there
+/// only when it is complete. Returns false if the store does not have it.
+pub fn copy_artifact(
+    artifact: Artifact,
+    secrets: BTreeMap<SecretKey, String>,
+    folder: &Path,
+    name: &str,
+) -> Result<bool, String> {
+    let transfer = ArtifactTransfer::new(TransferSpec::new(Vec::new(), false), secrets)?;
+    let archive = Some(Archive { none: Some(Object::new()), ..Archive::default() });
+    let artifact = Artifact { archive, ..artifact };
+    match transfer.copy_artifact(&artifact, folder, name) {
+        Ok(()) => Ok(true),
+        Err(Error::Missing(_) | Error::Deleted(_)) => Ok(false),
+        Err(error) => Err(error.about("output", &artifact.name, &transfer)),
+    }
+}
+
 impl ArtifactTransfer {
     fn copy(&self, location: &Location) -> Result<Option<File>, Error> {
-        let (bucket, key) = (self.bucket(location)?, keys::parse(location.key())?);
-        let object =
-            match self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, bucket.find(&key)).await }) {
-                Err(_) => return Err(Error::Remote("the store does not answer".into())),
-                Ok(Err(Error::Missing(_))) => return Ok(None),
-                Ok(object) => object?,
-            };
+        let bucket = self.bucket(location)?;
+        let Some(object) = self.find_promptly(&bucket, location)? else { return Ok(None) };
         let mut file = tempfile::tempfile()?;
         io::copy(&mut self.open(&bucket, object), &mut file)?;
         file.rewind()?;
         Ok(Some(file))
+    }
+
+    fn copy_artifact(&self, artifact: &Artifact, folder: &Path, name: &str) -> Result<(), Error> {
+        // This only shows that the store answers. A folder has no object of its own.
+        let location = artifact.location();
+        self.find_promptly(&self.bucket(&location)?, &location)?;
+        let temporary = tempfile::Builder::new().prefix(".podreeve-").tempdir_in(folder)?;
+        let staging = Folder::open(temporary.path())?;
+        self.stage(artifact, &staging)?;
+        Ok(move_into_place(&staging, CONTENT.as_ref(), &Folder::open(folder)?, name.as_ref())?)
+    }
+
+    fn find_promptly(&self, bucket: &Bucket, location: &Location) -> Result<Option<GetResult>, Error> {
+        let key = keys::parse(location.key())?;
+        match self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, bucket.find(&key)).await }) {
+            Err(_) => Err(Error::Remote("the store does not answer".into())),
+            Ok(Err(Error::Missing(_))) => Ok(None),
+            Ok(object) => object.map(Some),
+        }
     }
 }

@@ -16,7 +16,7 @@ use super::unpack::{self, Item, Unpacker};
 use super::{ArtifactTransfer, Error, keys, permissions};
 
 /// The name of an input in its staging folder.
-const CONTENT: &str = "content";
+pub(super) const CONTENT: &str = "content";
 /// Enough of a file to tell whether it is a tarball.
 const SNIFF_LENGTH: u64 = 128 * 1024;
 
@@ -59,7 +59,7 @@ impl ArtifactTransfer {
     }
 
     /// Creates [`CONTENT`] in `staging`. Returns whether it was unpacked from a tarball or a zip.
-    fn stage(&self, artifact: &Artifact, staging: &Folder) -> Result<bool, Error> {
+    pub(super) fn stage(&self, artifact: &Artifact, staging: &Folder) -> Result<bool, Error> {
         let location = artifact.location();
         match &location {
             Location { raw: Some(raw), .. } => receive(raw.data.as_bytes(), Some(Packing::None), staging),
@@ -147,7 +147,7 @@ fn receive(mut source: impl Read, packing: Option<Packing>, staging: &Folder) ->
 }
 
 /// Moves an entry. A folder is merged into one that a volume has there already.
-fn move_into_place(from: &Folder, name: &OsStr, to: &Folder, new_name: &OsStr) -> io::Result<()> {
+pub(super) fn move_into_place(from: &Folder, name: &OsStr, to: &Folder, new_name: &OsStr) -> io::Result<()> {
     match (from.enter(name), to.enter(new_name)) {
         (Ok(from), Ok(to)) => {
             from.names()?.iter().try_for_each(|name| move_into_place(&from, name, &to, name))

@@ -30,7 +30,7 @@ use podreeve_engine::pod::transfer::TransferSpec;
 use podreeve_model::manifest::SecretKey;
 use tokio::runtime::Runtime;
 
-pub use self::copy::copy;
+pub use self::copy::{copy, copy_artifact};
 use crate::network::errors::{explain, hide};
 
 /// Enough of a store's answer to tell the cause, and little enough for a termination message.
@@ -41,7 +41,7 @@ pub struct ArtifactTransfer {
     job: TransferSpec,
     secrets: BTreeMap<SecretKey, String>,
     runtime: Runtime,
-    /// False when the command line reads a stored log on the user's machine.
+    /// False when the command line reads a stored log or artifact on the user's machine.
     in_pod: bool,
 }
 

@@ -7,8 +7,7 @@ use podreeve_model::status::names;
 use serde_json::{Value, json};
 
 use super::SubmitError;
-use crate::kubernetes::kinds::{CLUSTER_WORKFLOW_TEMPLATES, CRON_WORKFLOWS, WORKFLOW_TEMPLATES, WORKFLOWS};
-use crate::service::{Cluster, Error};
+use crate::service::{Cluster, Error, definitions};
 
 /// The Workflows among the documents, of which there must be one at least, and the other documents.
 pub fn partition_workflows(documents: &Documents) -> Result<(Vec<Document>, Vec<Document>), SubmitError> {
@@ -46,12 +45,8 @@ pub async fn from_cluster(cluster: &Cluster, kind: Kind, name: &str) -> Result<D
 }
 
 pub(super) async fn get(cluster: &Cluster, kind: Kind, name: &str) -> Result<Value, Error> {
-    match kind {
-        Kind::Workflow => cluster.get(WORKFLOWS, name).await,
-        Kind::CronWorkflow => cluster.get(CRON_WORKFLOWS, name).await,
-        Kind::WorkflowTemplate => cluster.get(WORKFLOW_TEMPLATES, name).await,
-        Kind::ClusterWorkflowTemplate => cluster.everywhere().get(CLUSTER_WORKFLOW_TEMPLATES, name).await,
-    }
+    let (cluster, resource) = definitions::collection(cluster, kind);
+    cluster.get(resource, name).await
 }
 
 /// The Workflow that runs `source`.

@@ -4,7 +4,7 @@
 
 pub mod local;
 mod manifest;
-mod templates;
+pub(super) mod templates;
 
 use jiff::Timestamp;
 use podreeve_engine::edit;
@@ -60,7 +60,7 @@ pub enum SubmitError {
     NoSuchManifest { name: String, choices: String },
     #[error("the files hold {0}; choose one with --from NAME or --from KIND/NAME")]
     Ambiguous(String),
-    #[error("the workflow names the namespace {own}, and -n says {given}")]
+    #[error("the manifest names the namespace {own}, and -n says {given}")]
     OtherNamespace { own: String, given: String },
     /// With every problem that lint found, warnings included.
     #[error("the workflow is not valid")]
@@ -75,13 +75,7 @@ pub async fn prepare(
     mut workflow: Document,
     options: &SubmitOptions,
 ) -> Result<Prepared, SubmitError> {
-    let cluster = match (workflow.namespace(), options.namespace.as_deref()) {
-        ("", _) => cluster.clone(),
-        (own, Some(given)) if own != given => {
-            return Err(SubmitError::OtherNamespace { own: own.into(), given: given.into() });
-        }
-        (own, _) => cluster.within(own),
-    };
+    let cluster = options.destination(cluster, &workflow)?;
     let original = workflow.value.clone();
     options.apply_to_metadata(&mut workflow.value, cluster.namespace());
     options.apply_to_spec(&mut workflow.value);
@@ -119,12 +113,23 @@ pub(super) fn generate_name(prefix: &str) -> String {
 }
 
 /// Returns the problems if all of them are only warnings.
-fn refuse_errors(problems: Vec<Diagnostic>) -> Result<Vec<Diagnostic>, SubmitError> {
+pub(super) fn refuse_errors(problems: Vec<Diagnostic>) -> Result<Vec<Diagnostic>, SubmitError> {
     if problems.iter().any(Diagnostic::is_error) { Err(SubmitError::Invalid(problems)) } else { Ok(problems) }
 }
 
 impl SubmitOptions {
-    fn apply_to_metadata(&self, workflow: &mut Value, namespace: &str) {
+    /// The cluster within the namespace that `document` goes to.
+    pub(super) fn destination(&self, cluster: &Cluster, document: &Document) -> Result<Cluster, SubmitError> {
+        match (document.namespace(), self.namespace.as_deref()) {
+            ("", _) => Ok(cluster.clone()),
+            (own, Some(given)) if own != given => {
+                Err(SubmitError::OtherNamespace { own: own.into(), given: given.into() })
+            }
+            (own, _) => Ok(cluster.within(own)),
+        }
+    }
+
+    pub(super) fn apply_to_metadata(&self, workflow: &mut Value, namespace: &str) {
         let mut metadata = json!({"namespace": namespace});
         if self.name.is_some() || self.generate_name.is_some() {
             (metadata["name"], metadata["generateName"]) = (json!(self.name), json!(self.generate_name));
@@ -137,8 +142,9 @@ impl SubmitOptions {
     }
 
     /// A spec that is not a mapping is left as it is, for validation to report.
-    fn apply_to_spec(&self, workflow: &mut Value) {
-        let Some(spec) = workflow.get_mut("spec").filter(|spec| spec.is_object()) else { return };
+    pub(super) fn apply_to_spec(&self, object: &mut Value) {
+        let pointer = if object["kind"] == "CronWorkflow" { "/spec/workflowSpec" } else { "/spec" };
+        let Some(spec) = object.pointer_mut(pointer).filter(|spec| spec.is_object()) else { return };
         let fields = [
             ("entrypoint", json!(self.entrypoint)),
             ("serviceAccountName", json!(self.service_account)),

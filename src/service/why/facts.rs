@@ -1,24 +1,18 @@
-//! Reads the Events, nodes, locks and Lease that a diagnosis uses. What the user may not read is left out.
+//! Reads the Events, nodes and locks that a diagnosis uses. What the user may not read is left out.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use jiff::{SignedDuration, Timestamp};
 use podreeve_engine::diagnosis::lingering::{ExaminedPod, Owner, OwnerKind, OwnerOutcome};
-use podreeve_engine::diagnosis::{Controller, Facts, Hosts};
+use podreeve_engine::diagnosis::{Facts, Hosts};
 use podreeve_engine::pod::{Pod, unready_since};
-use podreeve_model::config::Config;
 use podreeve_model::status::{Lock, StateAnnotation, Workflow, names};
 use serde_json::{Value, json};
 
-use crate::kubernetes::kinds::{CONFIG_MAPS, EVENTS, JOBS, LEASES, NODES, WORKFLOWS};
+use super::controller;
+use crate::kubernetes::kinds::{EVENTS, JOBS, NODES, WORKFLOWS};
 use crate::service::{Cluster, Selector};
 
-/// The controller's namespace, and the name of its Lease and its ConfigMap, as `deploy` has them.
-const CONTROLLER: &str = "podreeve";
-/// Twice the interval at which a leader renews its Lease.
-const LEASE_RENEWAL_WAIT: Duration = Duration::from_secs(4);
 const MAX_CONCURRENT_READS: usize = 16;
 
 /// Adds to `facts` all that may explain why `workflow` has not ended.
@@ -33,16 +27,19 @@ pub async fn gather(cluster: &Cluster, workflow: &Workflow, pods: &[Pod], facts:
     if open.iter().any(|pod| pod.condition("Ready").is_none_or(|ready| ready.status != "True")) {
         selectors.extend(["type=Warning", "reason=Pulling", "reason=Pulled"].map(pod_event_selector));
     }
-    let (events, hosts, holders, (controller, config)) = tokio::join!(
+    let (events, hosts, holders, controller) = tokio::join!(
         events(cluster, &selectors),
         unready_hosts(cluster, open),
         lock_holders(cluster, workflow),
-        controller(cluster, workflow)
+        controller::find(cluster, workflow)
     );
     facts.add_events(&events);
-    facts.node_lost_seconds =
-        config.map(|config| config.node_lost_seconds.unwrap_or(podreeve_model::config::NODE_LOST_SECONDS));
-    (facts.hosts, facts.holders, facts.controller) = (hosts, holders, controller);
+    (facts.hosts, facts.holders) = (hosts, holders);
+    if let Some(controller::Found { namespace, state, config }) = controller {
+        (facts.controller, facts.controller_namespace) = (state, Some(namespace));
+        facts.node_lost_seconds = config
+            .map(|config| config.node_lost_seconds.unwrap_or(podreeve_model::config::NODE_LOST_SECONDS));
+    }
 }
 
 /// The Events that tell when images were pulled. A cluster keeps them for about an hour.
@@ -98,34 +95,6 @@ async fn lock_holders(cluster: &Cluster, workflow: &Workflow) -> BTreeMap<Lock, 
         }
     }
     holders
-}
-
-/// Whether the workflow's controller runs, and its settings.
-async fn controller(cluster: &Cluster, workflow: &Workflow) -> (Controller, Option<Config>) {
-    let namespace = cluster.within(CONTROLLER);
-    let read_lease =
-        async || namespace.get(LEASES, CONTROLLER).await.ok().map(|mut lease| lease["spec"].take());
-    let (lease, config) = tokio::join!(read_lease(), namespace.get(CONFIG_MAPS, CONTROLLER));
-    let config = config.ok().and_then(|found| Config::from_config_map(&found).ok()).map(|(config, _)| config);
-    let instance = workflow.metadata.labels.get(names::INSTANCE_ID).map_or("", String::as_str);
-    let serves_workflow = config.as_ref().map_or("", |config| &config.instance_id) == instance;
-    let Some(lease) = lease.filter(|_| serves_workflow) else {
-        return (Controller::Unknown, config.filter(|_| serves_workflow));
-    };
-
-    let since = lease["renewTime"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
-    let age = since.map_or(SignedDuration::MAX, |since| Timestamp::now().duration_since(since));
-    if lease["holderIdentity"] != "" && age.unsigned_abs() < LEASE_RENEWAL_WAIT {
-        return (Controller::Leading, config);
-    }
-    // This machine's clock may be wrong, so the controller counts as absent only if its Lease does not change.
-    tokio::time::sleep(LEASE_RENEWAL_WAIT).await;
-    let controller = match read_lease().await {
-        Some(later) if later == lease => Controller::Absent { since },
-        Some(_) => Controller::Leading,
-        None => Controller::Unknown,
-    };
-    (controller, config)
 }
 
 /// The outcomes of the pods' owners that have ended, by UID, and how many owners could not be read.

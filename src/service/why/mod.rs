@@ -3,6 +3,7 @@
 //! This module gathers the facts, and [`diagnosis`] draws the findings from them. Logs and process lists
 //! can be slow to fetch, so [`look_up`] adds them in a second step.
 
+mod controller;
 mod facts;
 mod lookup;
 

@@ -90,7 +90,11 @@ fn the_temporary_artifact_is_deleted_and_the_report_stays() {
 fn the_nightly_job_runs_on_demand_and_on_its_schedule() {
     let ns = Namespace::new();
     let mut page = Page::read("docs/schedules.md");
-    assert_contains(&Shell::new(&ns).run(&page.take("nightly.yaml")), "exported the orders up to 20");
+    let shell = Shell::new(&ns);
+    assert_contains(&shell.run(&page.take("nightly.yaml")), "exported the orders up to 20");
+    let managed = shell.run(&page.take("cron update"));
+    assert_eq!(managed.matches("04:00:00 UTC (in ").count(), 5, "{managed}");
+    assert_eq!(shell.run(&page.take("backfill")).matches("would be submitted").count(), 2);
 
     let schedules = ns.all("CronWorkflow");
     schedules.patch("nightly", json!({"spec": {"schedules": ["@every 2s"]}}));

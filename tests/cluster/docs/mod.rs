@@ -73,7 +73,8 @@ fn the_commands_that_need_no_cluster() {
 fn the_command_lines_page() {
     let ns = Namespace::new();
     let (shell, mut page) = (Shell::new(&ns), Page::read("docs/cli.md"));
-    shell.run("kubectl create -f templates/");
+    assert_contains(&shell.run(&page.take("template create")), "workflowtemplate library deleted");
+    shell.run("kubectl apply -f templates/");
     assert_contains(&shell.run(&page.take("release.yaml --watch")), "Succeeded");
     let logs = shell.run(&page.take("logs @latest -f"));
     assert!(logs.contains("tested") && logs.contains("proxying"), "{logs}");
@@ -93,6 +94,12 @@ fn the_command_lines_page() {
         shell.run(command);
         workflow.ends(phase);
     }
+    let workflow = Workflow::named(&ns, shell.run("podreeve submit approval.yaml -o name").trim());
+    workflow.reaches("approve", "Running");
+    shell.run(&page.take("node set"));
+    workflow.succeeds();
+    workflow.assert_node("approve", "Succeeded", "approved by Ann");
+    assert_eq!(workflow.node("approve")["outputs"]["parameters"][0]["value"], "ship");
 }
 
 fn submit_named<'a>(ns: &'a Namespace, name: &str, spec: &str) -> Workflow<'a> {
@@ -122,6 +129,7 @@ fn the_debugging_page() {
     ns.marks.set("go");
     publish.ends("Failed");
     assert_contains(&run("why publish"), "main: Error (exit code 3)");
+    assert_eq!(run("-o json"), "exited\n");
     build.succeeds();
     assert_contains(&run("timeline build"), "the critical path");
     assert_contains(&run("--lingering"), "linger");

@@ -6,6 +6,7 @@
 mod conditions;
 mod runs;
 mod scheduler;
+mod timetable;
 mod workflow;
 
 use jiff::tz::TimeZone;
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 
 use self::runs::{excess_history, owned_runs, updated_status};
 use self::scheduler::{Scheduler, first_after};
+pub use self::timetable::Timetable;
 pub use self::workflow::{Trigger, new_workflow};
 
 pub const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(2);
@@ -60,6 +62,23 @@ argo_types! {
     }
 }
 
+impl Cron {
+    /// A status that cannot be read counts as empty.
+    pub fn read(object: &Value) -> Self {
+        Self::deserialize(object).unwrap_or_else(|_| Self {
+            metadata: Metadata::deserialize(&object["metadata"]).unwrap_or_default(),
+            ..Self::default()
+        })
+    }
+
+    fn schedule_annotation(&self) -> Option<ScheduleAnnotation> {
+        let state: ScheduleAnnotation =
+            serde_json::from_str(self.metadata.annotations.get(SCHEDULE_ANNOTATION)?).ok()?;
+        // A copy of a CronWorkflow has its annotations, and must not catch up on times before it was made.
+        (state.origin >= self.metadata.creation_timestamp).then_some(state)
+    }
+}
+
 /// What the caller has done in this reconcile that the stored objects do not show.
 #[derive(Default)]
 pub struct CronProgress {
@@ -78,18 +97,8 @@ pub fn decide(
     now: Timestamp,
     local: &TimeZone,
 ) -> CronAction {
-    let stored = Cron::deserialize(object).unwrap_or_else(|_| Cron {
-        metadata: Metadata::deserialize(&object["metadata"]).unwrap_or_default(),
-        ..Cron::default()
-    });
-    let runs = owned_runs(&stored, workflows);
-    let stored_state = stored
-        .metadata
-        .annotations
-        .get(SCHEDULE_ANNOTATION)
-        .and_then(|text| serde_json::from_str::<ScheduleAnnotation>(text).ok());
-    // A copy of a CronWorkflow has its annotations, and must not catch up on times before it was made.
-    let stored_state = stored_state.filter(|state| state.origin >= stored.metadata.creation_timestamp);
+    let stored = Cron::read(object);
+    let (runs, stored_state) = (owned_runs(&stored, workflows), stored.schedule_annotation());
     let (mut cron, mut state) = (
         Cron { status: updated_status(&stored, &runs), ..stored.clone() },
         stored_state.clone().unwrap_or_default(),

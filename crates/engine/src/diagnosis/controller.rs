@@ -34,17 +34,26 @@ impl Diagnosis<'_> {
             (_, None) => return None,
         };
         let instance = self.workflow.metadata.labels.get(names::INSTANCE_ID);
-        let logs = "kubectl logs -l app.kubernetes.io/name=podreeve";
         let finding = finding
             .about("the workflow".into())
             .detail(
                 instance.map(|id| format!("its label asks for the controller whose instanceID is {id:?}")),
             )
             .detail("commands run on, but no step starts, and what follows may be stale".to_owned())
-            .until("a controller takes it up")
-            .advise(facts.flags.suggest("see its pods", "kubectl get pods", "podreeve"))
-            .advise(facts.flags.suggest("read its log", logs, "podreeve"));
-        Some(finding)
+            .until("a controller takes it up");
+        let suggest = |purpose, command: &str, namespace| {
+            facts.flags.suggest(
+                purpose,
+                &format!("kubectl {command} -l app.kubernetes.io/name=podreeve"),
+                namespace,
+            )
+        };
+        Some(match facts.controller_namespace.as_deref() {
+            Some(namespace) => finding
+                .advise(suggest("see its pods", "get pods", namespace))
+                .advise(suggest("read its log", "logs", namespace)),
+            None => finding.advise(suggest("look for its pods", "get pods -A", "")),
+        })
     }
 
     /// The oldest change that a controller would have acted on at once, and when it happened.

@@ -16,6 +16,8 @@ pub struct Facts {
     pub now: Timestamp,
     pub flags: SuggestedFlags,
     pub controller: Controller,
+    /// Where that controller is installed, if it was found.
+    pub controller_namespace: Option<String>,
     /// The controller's `nodeLostSeconds`, if its ConfigMap could be read.
     pub node_lost_seconds: Option<u32>,
     pub hosts: Hosts,

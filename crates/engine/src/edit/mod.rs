@@ -15,7 +15,7 @@ use serde_json::Value;
 pub use self::node_selector::NodeSelector;
 pub use self::parameters::{ParameterValues, set_parameter};
 pub use self::resubmit::{ResubmitError, creatable, name_prefix, resubmit};
-pub use self::resume::{fail_suspended, resume, suspended};
+pub use self::resume::{NodeChange, fail_suspended, resume, set_suspended, suspended};
 pub use self::retry::retry;
 
 /// The labels of a finished workflow. The controller ignores a workflow that has them, or deletes it.

@@ -1,8 +1,8 @@
-//! Ends the nodes of `suspend` templates, as a success or as a failure.
+//! Ends the nodes of `suspend` templates, as a success or as a failure, and sets their outputs.
 
 use jiff::Timestamp;
 use podreeve_model::manifest::Parameter;
-use podreeve_model::status::{Node, NodeType, Outcome, Phase, Workflow, short_name};
+use podreeve_model::status::{Node, NodeType, Outcome, Phase, Workflow, abridged, short_name};
 
 use super::{NodeSelector, ParameterValues, Refusal};
 
@@ -22,19 +22,50 @@ pub fn resume(
     values: &ParameterValues,
     now: Timestamp,
 ) -> Result<Vec<String>, Refusal> {
-    let (mut resumed, mut declared) = (Vec::new(), Vec::new());
+    set_suspended(
+        workflow,
+        selector,
+        NodeChange { phase: Some(Phase::Succeeded), message: None, values },
+        now,
+    )
+}
+
+/// What `node set` changes in a suspended step.
+#[derive(Clone, Copy, Debug)]
+pub struct NodeChange<'a> {
+    /// The phase in which the step ends. With none, it stays suspended.
+    pub phase: Option<Phase>,
+    pub message: Option<&'a str>,
+    /// Values for its outputs.
+    pub values: &'a ParameterValues,
+}
+
+/// Changes the selected steps, and returns their names. One that succeeds needs a value for every output.
+pub fn set_suspended(
+    workflow: &mut Workflow,
+    selector: Option<&NodeSelector>,
+    NodeChange { phase, message, values }: NodeChange,
+    now: Timestamp,
+) -> Result<Vec<String>, Refusal> {
+    let (mut changed, mut declared) = (Vec::new(), Vec::new());
     for node in selected(workflow, selector)? {
         let step = short_name(node);
         for output in node.outputs.iter_mut().flat_map(|outputs| &mut outputs.parameters) {
-            supply(output, values, &step)?;
+            if phase == Some(Phase::Succeeded) || values.iter().any(|(name, _)| *name == output.name) {
+                supply(output, values, &step)?;
+            }
             declared.push(output.name.clone());
         }
-        node.end(Outcome::SUCCESS, now);
-        resumed.push(step);
+        match (phase, message) {
+            (Some(phase), _) => node.end(Outcome::new(phase, message.unwrap_or_default()), now),
+            (None, Some(message)) => node.message = abridged(message.to_owned()),
+            (None, None) => {}
+        }
+        changed.push(step);
     }
     match values.iter().find(|(name, _)| !declared.contains(name)) {
         Some((name, _)) => Err(Refusal::NoSuchOutput(name.clone())),
-        None => Ok(resumed),
+        None => Ok(changed),
     }
 }
 
@@ -45,11 +76,8 @@ pub fn fail_suspended(
     message: &str,
     now: Timestamp,
 ) -> Result<Vec<String>, Refusal> {
-    let fail = |node: &mut Node| {
-        node.end(Outcome::failed(message), now);
-        short_name(node)
-    };
-    Ok(selected(workflow, Some(selector))?.into_iter().map(fail).collect())
+    let change = NodeChange { phase: Some(Phase::Failed), message: Some(message), values: &[] };
+    set_suspended(workflow, Some(selector), change, now)
 }
 
 fn selected<'w>(

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use podreeve_model::status::{
-    Node, NodeId, NodeProgress, NodeType, Outcome, Phase, StatedWait, Workflow, names, node_name,
+    Node, NodeId, NodeProgress, NodeType, Outcome, Phase, StatedWait, Wait, Workflow, names, node_name,
     whole_seconds,
 };
 
@@ -245,7 +245,11 @@ impl NodeStore<'_> {
     /// Says what an unfinished node waits for.
     pub fn set_wait(&mut self, id: &str, reason: Option<StatedWait>) {
         let node = self.get_mut(id);
-        if !node.phase.is_finished() {
+        // `node set` may have given a suspended step a message, which stays for as long as its wait does.
+        let keeps_message = node.kind == NodeType::Suspend
+            && matches!(node.wait, Some(Wait::Resume | Wait::Timer { .. }))
+            && node.wait.as_ref() == reason.as_ref().map(|stated| &stated.wait);
+        if !node.phase.is_finished() && !keeps_message {
             node.set_wait(reason);
             self.update_index(id);
         }

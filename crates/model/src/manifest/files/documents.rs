@@ -114,6 +114,17 @@ impl Documents {
         problem
     }
 
+    /// Adds a template from elsewhere, such as a cluster, for the others to refer to. One that the files
+    /// define takes its place.
+    pub fn add_template(&mut self, template: Document) {
+        let Some(kind) = template.argo_kind() else { return };
+        let mut known = self.definitions.get(&(kind, template.name().into())).into_iter().flatten();
+        if !known.any(|known| ["", template.namespace()].contains(&self.all[known.index].namespace())) {
+            self.all.push(template);
+            self.define(kind, self.all.len() - 1);
+        }
+    }
+
     /// Every object of every kind, in the order read.
     pub fn iter(&self) -> impl Iterator<Item = &Document> {
         self.all.iter()
@@ -132,6 +143,11 @@ impl Documents {
 
     fn choose<'d>(&self, definitions: &'d [Definition], namespace: &str) -> Option<&'d Definition> {
         definitions.iter().find(|it| self.all[it.index].namespace() == namespace).or(definitions.first())
+    }
+
+    /// The problems of these objects, each once.
+    pub fn check_each(&self, documents: &[Document], options: CheckOptions) -> Vec<Diagnostic> {
+        sort_and_dedup(documents.iter().flat_map(|document| self.check(document, options)).collect())
     }
 
     /// The problems of one object, and of the templates that it reaches. Other kinds have none.
@@ -170,7 +186,7 @@ impl Documents {
 
     /// The problems of every object, each once.
     pub fn check_all(&self, options: CheckOptions) -> Vec<Diagnostic> {
-        sort_and_dedup(self.iter().flat_map(|document| self.check(document, options)).collect())
+        self.check_each(&self.all, options)
     }
 }
 

@@ -1,13 +1,17 @@
 //! `podreeve why`: what a workflow or a pod waits for, or why it failed. It changes nothing.
 
+mod json;
+
 use std::process::ExitCode;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use podreeve_engine::diagnosis::{Finding, SuggestedFlags, processes};
 use podreeve_model::text::printable;
+use serde_json::{Value, json};
 
 use super::command::CommandResult;
+use super::format::ReportFormat;
 use super::output;
 use super::source::SourceFlags;
 use crate::service::why::{self, Evidence, LingeringPods, PodDiagnosis, WorkflowDiagnosis};
@@ -28,6 +32,10 @@ pub struct Arguments {
     #[arg(short = 'A', long, conflicts_with = "subject")]
     all_namespaces: bool,
 
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
+    output: ReportFormat,
+
     #[command(flatten)]
     source: SourceFlags,
 }
@@ -38,41 +46,66 @@ pub async fn run(arguments: Arguments) -> CommandResult {
     let subject = arguments.subject.as_deref();
     let pod =
         subject.and_then(|it| it.split_once('/')).filter(|(kind, _)| matches!(*kind, "po" | "pod" | "pods"));
-    match (subject, pod, source.cluster()) {
+    let report = match (subject, pod, source.cluster()) {
         (Some(name), None, _) => workflow(&source, name, flags).await?,
-        (_, Some((_, name)), Some(cluster)) => one_pod(&source, cluster, name, flags).await?,
+        (_, Some((_, name)), Some(cluster)) => one_pod(cluster, name, flags).await?,
         (None, _, Some(cluster)) if arguments.all_namespaces => {
             lingering(&cluster.everywhere(), flags).await?
         }
         (None, _, Some(cluster)) => lingering(cluster, flags).await?,
         (.., None) => return Err("with --local, name a run; only a cluster has pods to ask about".into()),
+    };
+    let Report { heading, mut summary, findings } = report;
+    match arguments.output {
+        ReportFormat::Text => {
+            output::print(heading)?;
+            print_findings(&source, findings).await?;
+        }
+        ReportFormat::Json => {
+            let findings = why::look_up(&source, findings).await;
+            summary["findings"] = findings.iter().map(|(it, evidence)| json::finding(it, evidence)).collect();
+            output::print_json(&summary)?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn workflow(source: &Source, name: &str, flags: SuggestedFlags) -> CommandResult<()> {
+struct Report {
+    /// What was examined, as text.
+    heading: String,
+    /// The same, as the fields of a JSON object.
+    summary: Value,
+    findings: Vec<Finding>,
+}
+
+async fn workflow(source: &Source, name: &str, flags: SuggestedFlags) -> CommandResult<Report> {
     let WorkflowDiagnosis { workflow, findings, pods_forbidden } = why::workflow(source, name, flags).await?;
     pods_forbidden.into_iter().for_each(output::warn_pods_forbidden);
-    output::print(findings::heading(&workflow, &clock()))?;
+    let mut heading = findings::heading(&workflow, &clock());
     if findings.is_empty() && !workflow.status.is_finished() {
-        output::print("No step is waiting. The controller's next move is due.\n")?;
+        heading += "No step is waiting. The controller's next move is due.\n";
     }
-    print_findings(source, findings).await
+    let (namespace, phase) = (&workflow.metadata.namespace, workflow.status.phase.unwrap_or_default());
+    let summary = json!({"name": workflow.name(), "namespace": namespace, "phase": phase});
+    Ok(Report { heading, summary, findings })
 }
 
-async fn one_pod(source: &Source, cluster: &Cluster, name: &str, flags: SuggestedFlags) -> CommandResult<()> {
+async fn one_pod(cluster: &Cluster, name: &str, flags: SuggestedFlags) -> CommandResult<Report> {
     let PodDiagnosis { pod, findings, unreadable_owners } = why::pod(cluster, name, flags).await?;
     warn_of_unreadable_owners(unreadable_owners);
+    let phase = pod.pod.status.phase.to_string();
     let owner = pod.owner.map(|owner| format!(", and belongs to {:?} {}", owner.kind, owner.name));
-    let heading = format!("Pod {name} is {}{}.", pod.pod.status.phase, owner.unwrap_or_default());
-    output::print(printable(&heading) + "\n")?;
-    print_findings(source, findings).await
+    let heading = printable(&format!("Pod {name} is {phase}{}.", owner.unwrap_or_default())) + "\n";
+    let summary = json!({"name": name, "namespace": cluster.namespace(), "phase": phase});
+    Ok(Report { heading, summary, findings })
 }
 
-async fn lingering(cluster: &Cluster, flags: SuggestedFlags) -> CommandResult<()> {
-    let LingeringPods { findings, reserved, examined, unreadable_owners } =
+async fn lingering(cluster: &Cluster, flags: SuggestedFlags) -> CommandResult<Report> {
+    let LingeringPods { mut findings, reserved, examined, unreadable_owners } =
         why::lingering(cluster, flags).await?;
     warn_of_unreadable_owners(unreadable_owners);
+    // A cluster may have thousands of such pods, so their logs and processes are not fetched.
+    findings.iter_mut().for_each(|finding| finding.lookups.clear());
     let place = match cluster.namespace() {
         "" => "the cluster".into(),
         namespace => format!("namespace {namespace}"),
@@ -80,9 +113,7 @@ async fn lingering(cluster: &Cluster, flags: SuggestedFlags) -> CommandResult<()
     let total = Some(reserved.parts().join(", ")).filter(|parts| !parts.is_empty());
     let total = total.map(|parts| format!(" Reserved by them: {parts}.")).unwrap_or_default();
     let heading = format!("Pods that linger in {place}: {} of {examined}.{total}", findings.len());
-    output::print(printable(&heading) + "\n")?;
-    let clock = clock();
-    Ok(findings.iter().try_for_each(|finding| output::print(findings::finding(finding, &[], &clock)))?)
+    Ok(Report { heading: printable(&heading) + "\n", summary: json!({"examined": examined}), findings })
 }
 
 fn warn_of_unreadable_owners(count: usize) {
