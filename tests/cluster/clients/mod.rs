@@ -1,5 +1,7 @@
 //! The edits that Argo's clients make to a workflow, and workflows that its Python SDK builds.
 
+mod argo;
+
 use std::process::Command;
 
 use crate::harness::*;
