@@ -57,7 +57,9 @@ impl Values {
 
     fn file(&mut self, output: &Output) -> Captured {
         let text = match (read(&output.path, self.limit + 2), &output.default) {
-            (Err(OutputError::Missing), Some(default)) => Ok(default.clone()),
+            (Err(OutputError::Missing), Some(default)) => {
+                Ok(default.strip_suffix('\n').unwrap_or(default).to_owned())
+            }
             (bytes, _) => bytes.and_then(|bytes| self.text(bytes)),
         };
         let value = text.and_then(|text| self.admit(text));

@@ -67,7 +67,7 @@ fn each_output_has_its_own_fate_and_none_changes_the_status() {
         (output("good", Some("unused")), value("yes")),
         (output("link", None), value("yes")),
         (output("missing", None), unavailable("missing does not exist")),
-        (output("defaulted", Some("kept\n")), value("kept\n")),
+        (output("defaulted", Some("one cut\n\n")), value("one cut\n")),
         (output("good/below", Some("")), value("")),
         (output("folder", Some("unused")), unavailable("folder is a directory, not a file")),
         (output("fifo", None), unavailable("fifo is a pipe, a socket or a device, not a file")),

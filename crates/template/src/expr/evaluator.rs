@@ -229,7 +229,7 @@ impl Walk<'_> {
             Operation::And(right) if left.condition()? => self.holds(right).map(Value::Bool),
             Operation::Or(right) if !left.condition()? => self.holds(right).map(Value::Bool),
             Operation::Elvis(right) if !left.condition()? => self.node(right),
-            Operation::Coalesce(right) if left.is_nil() => self.node(right),
+            Operation::Coalesce(right) if left == Value::Nil => self.node(right),
             Operation::And(_) | Operation::Or(_) | Operation::Elvis(_) | Operation::Coalesce(_) => Ok(left),
             Operation::Pipe(call) => self.call(call, Some(left)),
         }

@@ -46,6 +46,7 @@ impl Serialize for Value {
             Self::Float(number) if number.is_finite() => out.serialize_f64(*number),
             Self::Float(_) => Err(ser::Error::custom(format!("{self} is not a number that JSON can hold"))),
             Self::Text(text) => out.serialize_str(text),
+            Self::List(items) if items.is_nil => out.serialize_unit(),
             Self::List(items) => out.collect_seq(items.iter()),
             Self::Map(fields) => out.collect_map(fields.iter().map(|(key, value)| (&**key, value))),
             Self::Time(time) => out.serialize_str(&layout::format(layout::RFC3339_NANO, time)),

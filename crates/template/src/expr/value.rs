@@ -43,6 +43,8 @@ pub struct Measured<T> {
     contents: T,
     size: usize,
     depth: usize,
+    /// Go's nil slice, which is an empty list that equals nil, and is `null` in JSON.
+    pub is_nil: bool,
 }
 
 impl<T> Measured<T> {
@@ -69,7 +71,7 @@ impl Value {
     }
 
     pub fn try_list(items: impl IntoIterator<Item = Evaluated<Value>>) -> Evaluated<Self> {
-        let mut list = Measured { contents: Vec::new(), size: SLOT, depth: 1 };
+        let mut list = Measured { contents: Vec::new(), size: SLOT, depth: 1, is_nil: false };
         for item in items {
             let item = item?;
             list.count(&item, 0)?;
@@ -78,9 +80,13 @@ impl Value {
         Ok(Self::List(Rc::new(list)))
     }
 
+    pub fn nil_list() -> Self {
+        Self::List(Rc::new(Measured { contents: Vec::new(), size: SLOT, depth: 1, is_nil: true }))
+    }
+
     /// Of two equal keys, the later wins.
     pub fn map(fields: impl IntoIterator<Item = (impl Into<Rc<str>>, impl Into<Value>)>) -> Evaluated<Self> {
-        let mut map = Measured { contents: Fields::new(), size: MAP, depth: 1 };
+        let mut map = Measured { contents: Fields::new(), size: MAP, depth: 1, is_nil: false };
         for (key, value) in fields {
             let (key, value) = (key.into(), value.into());
             map.count(&value, SLOT + key.len())?;
@@ -209,6 +215,7 @@ impl PartialEq for Value {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Nil, Self::Nil) => true,
+            (Self::Nil, Self::List(list)) | (Self::List(list), Self::Nil) => list.is_nil,
             (Self::Bool(a), Self::Bool(b)) => a == b,
             (Self::List(a), Self::List(b)) => a.contents == b.contents,
             (Self::Map(a), Self::Map(b)) => a.contents == b.contents,

@@ -16,7 +16,12 @@ pub const FUNCTIONS: &[Function] = &[
         Ok(find(a, 1)?.pop().map_or("", |found| found.as_str()).into())
     }),
     function("regexFindAll mustRegexFindAll", 3..=3, |a| {
-        Value::list(find(a, a.most(2)?)?.iter().map(::regex::Match::as_str))
+        let found = find(a, a.most(2)?)?;
+        if found.is_empty() {
+            Ok(Value::nil_list())
+        } else {
+            Value::list(found.iter().map(::regex::Match::as_str))
+        }
     }),
     function("regexReplaceAll mustRegexReplaceAll", 3..=3, |a| replace(a, true)),
     function("regexReplaceAllLiteral mustRegexReplaceAllLiteral", 3..=3, |a| replace(a, false)),
