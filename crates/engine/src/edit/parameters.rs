@@ -9,26 +9,18 @@ use serde_json::{Value, json};
 /// Names with their values. Of two with one name, the later counts.
 pub type ParameterValues = [(String, String)];
 
-/// Sets the values in the workflow's spec, and in the copies of it that the status keeps.
+/// Sets the values in the workflow's spec, and in the copy of it that the status keeps.
 pub(super) fn set_parameters(workflow: &mut Workflow, values: &ParameterValues) {
     for (name, value) in values {
         let mut spec = json!({"arguments": workflow.written_spec()["arguments"]});
         set_parameter(&mut spec, name, value);
         workflow.edit_spec("arguments", spec["arguments"].take());
 
-        let new = Parameter::new(name, value.as_str());
         if let Some(stored) = &mut workflow.status.stored_workflow_template_spec {
             let parameters = &mut Arc::make_mut(stored).arguments.parameters;
             parameters.retain(|parameter| parameter.name != *name);
-            parameters.push(new.clone());
+            parameters.push(Parameter::new(name, value.as_str()));
         }
-        let entrypoint = workflow
-            .status
-            .nodes
-            .values_mut()
-            .filter(|node| node.boundary.is_empty() && !node.phase.is_finished());
-        let inputs = entrypoint.flat_map(|node| &mut node.inputs).flat_map(|inputs| &mut inputs.parameters);
-        inputs.filter(|input| input.name == *name).for_each(|input| input.value.clone_from(&new.value));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use podreeve_model::manifest::{GaugeOperation, Metric, MetricLabel, Metrics, is_metric_name};
-use podreeve_model::status::Phase;
+use podreeve_model::status::{Node, Phase};
 use podreeve_template::TagBody;
 
 use crate::workflow::error::WaitOrError;
@@ -21,17 +21,7 @@ impl MetricRecorder<'_, '_> {
     /// Measures a node that was unfinished when this walk came to it.
     pub fn measure_node(&mut self, id: &str, metrics: &Metrics, env: &Env) {
         let node = self.nodes.get(id);
-        let mut locals = Locals::default();
-        if let Some(outputs) = &node.outputs {
-            outputs.exit_code.iter().for_each(|code| locals.set("exitCode", code.as_str()));
-            outputs.result.iter().for_each(|result| locals.set("outputs.result", result.as_str()));
-            for output in &outputs.parameters {
-                locals.set(
-                    format!("outputs.parameters.{}", output.name),
-                    output.value.as_deref().unwrap_or_default(),
-                );
-            }
-        }
+        let locals = output_variables(node);
         self.measure(metrics, (node.phase, node.started_at), locals, Some(env));
     }
 
@@ -40,7 +30,10 @@ impl MetricRecorder<'_, '_> {
         if let (Some(metrics), Some(phase), Some(_)) = (&spec.metrics, status.phase, status.started_at) {
             self.nodes.entrypoint_phase =
                 Some(phase).filter(|phase| phase.is_finished()).or(self.nodes.entrypoint_phase);
-            self.measure(metrics, (phase, self.nodes.workflow.status.started_at), Locals::default(), None);
+            let entrypoint = self.nodes.find(self.nodes.workflow.name());
+            let mut locals = entrypoint.map(output_variables).unwrap_or_default();
+            locals.set_inputs(entrypoint.and_then(|node| node.inputs.as_deref()));
+            self.measure(metrics, (phase, self.nodes.workflow.status.started_at), locals, None);
         }
     }
 
@@ -81,6 +74,21 @@ impl MetricRecorder<'_, '_> {
             }
         }
     }
+}
+
+fn output_variables(node: &Node) -> Locals {
+    let mut locals = Locals::default();
+    if let Some(outputs) = &node.outputs {
+        outputs.exit_code.iter().for_each(|code| locals.set("exitCode", code.as_str()));
+        outputs.result.iter().for_each(|result| locals.set("outputs.result", result.as_str()));
+        for output in &outputs.parameters {
+            locals.set(
+                format!("outputs.parameters.{}", output.name),
+                output.value.as_deref().unwrap_or_default(),
+            );
+        }
+    }
+    locals
 }
 
 /// `None` if its `when` is false. `running` is the start of what is measured, unless that has ended.

@@ -32,7 +32,7 @@ argo_types! {
         pub bucket: String,
         pub key: String,
         pub region: String,
-        pub insecure: bool,
+        pub insecure: Option<bool>,
         pub addressing_style: String,
         pub access_key_secret: Option<SecretKey>,
         pub secret_key_secret: Option<SecretKey>,

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Arguments, Object, Parameter, Template, TemplateKind, WorkflowSpec};
+use super::{Artifact, Location, Object, Parameter, Template, TemplateKind, WorkflowSpec};
 
 /// Kubernetes' strategic merge. Lists with a known key merge by it, with new items first. Other lists are
 /// replaced, null deletes, and `$patch`, `$retainKeys` and `$setElementOrder` are obeyed.
@@ -34,17 +34,34 @@ pub fn join_specs(
     for layer in &layers {
         joined.hooks.extend(layer.hooks.clone());
         joined.volume_claim_gc = layer.volume_claim_gc.clone().or(joined.volume_claim_gc);
-        let Arguments { parameters, artifacts } = &layer.arguments;
+        let parameters = &layer.arguments.parameters;
         take_whole(&mut joined.arguments.parameters, parameters.iter().filter(has_value), |it| {
             Some(&it.name)
         });
-        take_whole(&mut joined.arguments.artifacts, artifacts.iter(), |it| Some(it.name.as_str()));
     }
+    let mut artifacts = HashMap::new();
+    for upper in layers.iter().flat_map(|layer| &layer.arguments.artifacts) {
+        let lower = artifacts.remove(&upper.name);
+        artifacts
+            .insert(&upper.name, lower.map_or(Ok(upper.clone()), |lower| join_artifacts(&lower, upper))?);
+    }
+    take_whole(&mut joined.arguments.artifacts, artifacts.values(), |it| Some(it.name.as_str()));
     if template.is_some() {
         // `argo resume` clears only the workflow's own field, so an inherited one would hold for ever.
         joined.suspend = workflow.suspend;
     }
     Ok(joined)
+}
+
+/// The upper artifact, with the location's fields that it leaves out if both are in the same kind of store.
+fn join_artifacts(lower: &Artifact, upper: &Artifact) -> Result<Artifact, String> {
+    let (below, above) = (lower.location(), upper.location());
+    let kinds = |location: &Location| match serde_json::to_value(location) {
+        Ok(Value::Object(fields)) => fields.into_iter().map(|(kind, _)| kind).collect(),
+        _ => Vec::new(),
+    };
+    let location = if kinds(&below) == kinds(&above) { overlay(&[&below, &above])? } else { above };
+    Ok(upper.clone().at(location))
 }
 
 fn take_whole<'a, T: Clone + 'a>(

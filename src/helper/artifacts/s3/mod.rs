@@ -32,7 +32,7 @@ impl ArtifactTransfer {
         let (scheme, host) = s3
             .endpoint
             .split_once("://")
-            .unwrap_or((if s3.insecure { "http" } else { "https" }, &s3.endpoint));
+            .unwrap_or((if s3.insecure == Some(true) { "http" } else { "https" }, &s3.endpoint));
         let host = if host.is_empty() { AMAZON } else { host };
         let is_amazon = host.ends_with(".amazonaws.com") || host.ends_with(".amazonaws.com.cn");
         let virtual_hosted = s3.addressing_style == "virtual-hosted";

@@ -23,7 +23,7 @@ pub fn pod_artifacts(
     renderer: &Renderer,
 ) -> Result<PodArtifacts, WaitOrError> {
     let locate = |artifact: Artifact, base: Option<&Location>| {
-        let own = artifact.location();
+        let own = repository.adopt(artifact.location());
         if !own.is_key_only() {
             return Ok(artifact);
         }
@@ -85,7 +85,7 @@ fn destinations(
     template: &Template,
     renderer: &Renderer,
 ) -> Result<Vec<(Option<String>, Artifact)>, WaitOrError> {
-    let written = template.archive_location.clone().unwrap_or_default();
+    let written = repository.adopt(template.archive_location.clone().unwrap_or_default());
     let base = || -> Result<Location, WaitOrError> {
         let repository = repository.location();
         let key = match (written.key(), &repository) {
@@ -106,7 +106,7 @@ fn destinations(
     });
     let mut taken = BTreeSet::new();
     let place = |(container, artifact): (Option<String>, Artifact)| {
-        let own = artifact.location();
+        let own = repository.adopt(artifact.location());
         if own.has_bucket() && !own.key().is_empty() {
             return Ok((container, artifact));
         }

@@ -8,7 +8,7 @@ use crate::workflow::error::WaitOrError;
 use crate::workflow::variables::Renderer;
 
 /// An argument, or an output of steps or a DAG, with the location that it refers to. `None` if it is optional
-/// and refers to nothing.
+/// and refers to nothing. An artifact of a step that did not run has no location.
 pub fn resolve(written: &Artifact, renderer: &Renderer) -> Result<Option<Artifact>, WaitOrError> {
     let plain = Artifact { from: String::new(), from_expression: String::new(), ..written.clone() };
     let (source, found) = match (written.from.trim(), written.from_expression.as_str()) {
@@ -19,6 +19,7 @@ pub fn resolve(written: &Artifact, renderer: &Renderer) -> Result<Option<Artifac
     let found: Artifact = match found {
         Ok(found @ Value::Object(_)) => serde_json::from_value(found)?,
         Ok(Value::Null) | Err(_) if written.optional => return Ok(None),
+        Ok(Value::Null) if reads_absent_output(source, renderer) => Artifact::default(),
         Ok(Value::Null) => {
             return Err(WaitOrError::Error(format!("unable to resolve {source}: there is no such artifact")));
         }
@@ -34,11 +35,23 @@ pub fn resolve(written: &Artifact, renderer: &Renderer) -> Result<Option<Artifac
 
 /// `from` is one tag, whose value is wanted whole and not as text.
 fn look_up(from: &str, renderer: &Renderer) -> Result<Value, podreeve_template::Error> {
-    let body = from.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}")).unwrap_or(from);
-    match body.trim_start().strip_prefix('=') {
+    let body = without_braces(from);
+    match body.strip_prefix('=') {
         Some(expression) => renderer.evaluate(expression),
         None => Ok(renderer.get(renderer.render(body)?.trim()).unwrap_or_default()),
     }
+}
+
+fn without_braces(from: &str) -> &str {
+    from.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}")).unwrap_or(from).trim_start()
+}
+
+/// Whether a `from` or a `fromExpression` names an artifact that is declared by a step that did not run.
+fn reads_absent_output(source: &str, renderer: &Renderer) -> bool {
+    let body = renderer.render(without_braces(source).trim_start_matches('=')).unwrap_or_default();
+    let mut names = vec![body.trim().to_owned()];
+    names.extend(podreeve_template::references(&body).into_iter().flatten().map(|reference| reference.path));
+    names.iter().any(|name| name.contains(".outputs.artifacts.") && renderer.get(name) == Some(Value::Null))
 }
 
 /// Moves the artifact's `subPath` into its location.

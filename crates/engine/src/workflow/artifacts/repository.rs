@@ -45,6 +45,19 @@ impl<'a> ArtifactRepository<'a> {
         }
     }
 
+    /// As in Argo, an S3 location with no endpoint is in the repository, and only its key counts. If there is no
+    /// repository, or that has no endpoint either, the location stays as it is and means a bucket at Amazon.
+    pub fn adopt(self, written: Location) -> Location {
+        let lacks_endpoint =
+            |location: &Location| location.s3.as_ref().is_some_and(|s3| s3.endpoint.is_empty());
+        let store = || self.chosen?.artifact_repository.location().ok()?;
+        if written.has_bucket() && lacks_endpoint(&written) && store().is_some_and(|it| !lacks_endpoint(&it))
+        {
+            return written.key_only();
+        }
+        written
+    }
+
     /// Logs are stored if the repository sets `archiveLogs`. If it does not, the template's setting decides,
     /// and then the workflow's.
     pub fn stores_logs(self, template: &Template) -> bool {

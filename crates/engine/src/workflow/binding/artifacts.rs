@@ -20,7 +20,8 @@ pub fn bind_artifacts(
         let own: Artifact = Renderer::new(resolver, Some(&env), &place).render_all(declared)?;
         let outer = Renderer::new(resolver, call.env, &place).or(locals);
         let named = |given: &&Artifact| outer.render(&given.name).is_ok_and(|name| name == own.name);
-        let given = call.arguments.artifacts.iter().find(named).map(|given| resolve(given, &outer));
+        let arguments = call.arguments.unwrap_or(&resolver.library.spec.arguments);
+        let given = arguments.artifacts.iter().find(named).map(|given| resolve(given, &outer));
         match given.transpose()?.flatten().filter(Artifact::has_location) {
             Some(given) => {
                 let optional = own.optional || given.optional;

@@ -4,7 +4,7 @@ use podreeve_model::manifest::{Arguments, REPLICAS, Synchronization, Template, T
 use podreeve_model::status::{LockWait, Node, NodeType, Phase, names};
 
 use super::artifacts::{bind_artifacts, set_output_paths};
-use super::parameters::bind_parameters;
+use super::parameters::{bind_parameters, rebind_parameters};
 use crate::workflow::budget::MAX_DEPTH;
 use crate::workflow::call::{BoundCall, Call};
 use crate::workflow::daemon::replicas;
@@ -31,6 +31,9 @@ pub fn bind(
         return Err(WaitOrError::Error(format!(
             "Maximum recursion depth exceeded: templates may nest {MAX_DEPTH} deep"
         )));
+    }
+    if nodes.reopened.remove(call.name) {
+        rebind(call, nodes, library)?;
     }
     if let Some(node) = nodes.find(call.name) {
         return bind_existing(call, node, Resolver::new(nodes, library));
@@ -67,6 +70,17 @@ fn bind_existing(call: Call, node: &Node, resolver: Resolver) -> Result<BoundCal
     locals.set_inputs(node.inputs.as_deref());
     set_output_paths(call, &template, &mut locals, resolver);
     Ok(BoundCall { template, owner, locals, draft: None })
+}
+
+/// Brings the inputs of a node that a retry has reopened up to date with the workflow's parameters.
+fn rebind(call: Call, nodes: &mut NodeStore, library: &Library) -> Result<(), WaitOrError> {
+    let resolver = Resolver::new(nodes, library);
+    let Some(node) = nodes.find(call.name) else { return Ok(()) };
+    let (id, Some(mut inputs)) = (node.id.clone(), node.inputs.clone()) else { return Ok(()) };
+    let BoundCall { template, mut locals, .. } = bind_existing(call, node, resolver)?;
+    rebind_parameters(call, &template.inputs.parameters, &mut inputs.parameters, &mut locals, resolver);
+    nodes.get_mut(&id).inputs = Some(inputs);
+    Ok(())
 }
 
 fn bind_new(
@@ -145,6 +159,12 @@ fn own_variables(call: Call, template: &Template, node: &Node, nodes: &NodeStore
         locals = retry::variables(0, None);
     }
     locals.set("node.name", call.name);
+    // In Argo the entrypoint and every hook are steps with no name.
+    if call.caller.is_none() || call.flag.hooked {
+        locals.set("steps.name", "");
+    }
+    // Only steps and DAGs pass their inputs on to other places.
+    locals.has_workflow_arguments = call.arguments.is_none() && template.calls().next().is_some();
     if let Some((frame, step)) = call.caller {
         locals.set(format!("{}.name", frame.prefix()), step);
     }

@@ -1,5 +1,7 @@
 //! Gives each of a template's input parameters its value.
 
+use std::collections::BTreeMap;
+
 use podreeve_model::manifest::{self, Parameter, ValueFrom};
 use podreeve_model::status::names;
 use podreeve_template::Error;
@@ -7,6 +9,7 @@ use podreeve_template::Error;
 use crate::workflow::call::Call;
 use crate::workflow::error::WaitOrError;
 use crate::workflow::interface::requests::{ObjectKind, ObjectRequests};
+use crate::workflow::variables::parameters::{reads_parameter, tagged_value};
 use crate::workflow::variables::{Env, Locals, Renderer, Resolver};
 
 /// Fills in the values of `inputs`, and adds them to `locals`.
@@ -51,6 +54,43 @@ pub fn bind_parameters(
     }
 }
 
+/// Gives new values to the `stored` inputs of a node that a retry has reopened, since the retry may have changed the
+/// workflow's parameters. An input keeps its value if it reads no parameter, or cannot be worked out now.
+pub fn rebind_parameters(
+    call: Call,
+    declared: &[Parameter],
+    stored: &mut [Parameter],
+    locals: &mut Locals,
+    resolver: Resolver,
+) {
+    // With no answers, a value that came from a ConfigMap cannot be worked out.
+    let answers = BTreeMap::new();
+    let requests = &mut ObjectRequests::new(&answers, resolver.nodes.budget);
+    let is_stale =
+        |written: &Parameter| written.value.iter().chain(&written.default).any(|it| reads_parameter(it));
+    let given = |input: &Parameter| {
+        let arguments = call.arguments.unwrap_or(&resolver.library.spec.arguments);
+        manifest::parameter(&arguments.parameters, &input.name)
+    };
+    // The template's own values come last, because they may read the others.
+    let mut inputs: Vec<_> =
+        declared.iter().zip(stored).filter(|(input, old)| input.name == old.name).collect();
+    inputs.sort_by_key(|(input, _)| given(input).is_none());
+    for (input, stored) in inputs {
+        let value = match given(input) {
+            Some(written) if call.arguments.is_none() || is_stale(written) => {
+                argument(call, input, locals, resolver, requests).ok().flatten()
+            }
+            None if is_stale(input) => own_value(call, input, locals, resolver, requests).ok(),
+            Some(_) | None => None,
+        };
+        if let Some(value) = value {
+            locals.set(format!("inputs.parameters.{}", input.name), value.as_str());
+            stored.value = Some(value.into());
+        }
+    }
+}
+
 /// The value that the caller gives, if it gives one.
 fn argument(
     call: Call,
@@ -59,13 +99,18 @@ fn argument(
     resolver: Resolver,
     requests: &mut ObjectRequests,
 ) -> Result<Option<String>, WaitOrError> {
-    let Some(argument) = manifest::parameter(&call.arguments.parameters, &input.name) else {
-        return Ok(None);
-    };
-    let Some(env) = call.env else { return Ok(argument.value.clone().map(|value| value.0)) };
     let place = format!("{}:{}", call.name, input.name);
     // As in Argo, a variable that the caller lacks, such as `retries`, is read from the called template.
-    let renderer = Renderer::new(resolver, Some(env), &place).or(locals);
+    let renderer = Renderer::new(resolver, call.env, &place).or(locals);
+    let arguments = call.arguments.unwrap_or(&resolver.library.spec.arguments);
+    let Some(argument) = manifest::parameter(&arguments.parameters, &input.name) else { return Ok(None) };
+    if call.arguments.is_none() {
+        let tag = format!("{{{{workflow.parameters.{}}}}}", argument.name);
+        return match tagged_value(argument) {
+            Some(_) => Ok(Some(renderer.render(&tag)?)),
+            None => Ok(argument.value.clone().map(|value| value.0)),
+        };
+    }
     match (argument.value.as_ref().or(argument.default.as_ref()), &argument.value_from) {
         (_, Some(source)) if argument.value.is_none() && source.config_map_key_ref.is_some() => {
             let source = renderer.render_all(&**source)?;
@@ -73,11 +118,16 @@ fn argument(
         }
         (Some(text), _) => match renderer.render(text) {
             // The argument reads the output of a step that did not run, so the template's own value applies.
-            Err(Error::Absent(_)) if input.value.is_some() || input.default.is_some() => Ok(None),
+            Err(Error::Absent(_)) if has_own_value(input) => Ok(None),
             rendered => Ok(Some(rendered?)),
         },
         (None, _) => Ok(None),
     }
+}
+
+fn has_own_value(input: &Parameter) -> bool {
+    let is_from_map = input.value_from.as_ref().is_some_and(|source| source.config_map_key_ref.is_some());
+    input.value.is_some() || input.default.is_some() || is_from_map
 }
 
 fn own_value(

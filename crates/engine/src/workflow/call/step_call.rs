@@ -25,7 +25,7 @@ impl<'a> Invocation<'a> {
         Call {
             name: self.name,
             callee: Callee::of_step(self.step),
-            arguments: &self.step.arguments,
+            arguments: Some(&self.step.arguments),
             env: Some(self.env),
             caller: Some((self.frame, &self.step.name)),
             parents: self.parents,

@@ -16,8 +16,9 @@ pub struct Call<'a> {
     /// The name of its node.
     pub name: &'a str,
     pub callee: Callee<'a>,
-    pub arguments: &'a Arguments,
-    /// What the arguments' tags may read. Without it they are values already, and are not scanned.
+    /// `None` stands for the workflow's own arguments, which the entrypoint and some exit handlers get.
+    pub arguments: Option<&'a Arguments>,
+    /// What the arguments' tags may read, beside the workflow's variables.
     pub env: Option<&'a Env<'a>>,
     /// The steps or DAG that makes the call, and the step's name there.
     pub caller: Option<(&'a Frame<'a>, &'a str)>,

@@ -3,6 +3,7 @@
 mod completion;
 mod control;
 mod metadata;
+mod parameters;
 mod restrictions;
 mod shared_objects;
 mod spec;

@@ -69,6 +69,8 @@ pub fn start<'a>(
 
     let now = whole_seconds(world.now);
     reopen(nodes.workflow, now);
+    let reopened = nodes.workflow.status.nodes.values().filter(|node| !node.phase.is_finished());
+    nodes.reopened = reopened.map(|node| node.name.clone()).collect();
     let status = &mut nodes.workflow.status;
     (status.phase, status.finished_at) = (Some(Phase::Running), None);
     status.started_at.get_or_insert(now);

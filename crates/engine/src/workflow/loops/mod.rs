@@ -11,4 +11,4 @@ mod pinning;
 
 pub use self::expansion::{expand, skipped_as_empty};
 pub use self::item::Item;
-pub use self::pinning::should_pin;
+pub use self::pinning::{path_is_volatile, should_pin};

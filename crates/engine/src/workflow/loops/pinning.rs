@@ -70,7 +70,7 @@ fn text_is_volatile(text: &str) -> bool {
 }
 
 /// Whether `path` is within a volatile variable, or is a map that holds one. The empty path is expr's `$env`.
-fn path_is_volatile(path: &str) -> bool {
+pub fn path_is_volatile(path: &str) -> bool {
     let overlaps = |name: &&str| name.split('.').zip(path.split('.')).all(|(left, right)| left == right);
     path.is_empty() || VOLATILE.iter().any(overlaps)
 }

@@ -15,12 +15,21 @@ pub fn outbound(nodes: &NodeStore, id: &str) -> Vec<NodeId> {
         let inner: Vec<_> = match node.kind {
             NodeType::Steps | NodeType::Dag if !node.outbound_nodes.is_empty() => {
                 nodes.budget.step(LOOKUP_STEPS * node.outbound_nodes.len());
-                last.extend(&node.outbound_nodes);
+                // One level further out, an attempt gives way to the nodes that come last in it.
+                for id in &node.outbound_nodes {
+                    match nodes.workflow.status.nodes.get(id).filter(|inner| inner.node_flag.retried) {
+                        Some(attempt) => pending.extend(seen.insert(id).then_some(attempt)),
+                        None => last.push(id),
+                    }
+                }
                 continue;
             }
             NodeType::StepGroup | NodeType::TaskGroup => nodes.members(node).collect(),
             NodeType::Retry => {
-                nodes.members(node).filter(|attempt| attempt.node_flag.retried).last().into_iter().collect()
+                // As in Argo, the edges leave from the last attempt itself, whatever is inside it.
+                let attempt = nodes.members(node).filter(|attempt| attempt.node_flag.retried).last();
+                last.push(&attempt.unwrap_or(node).id);
+                continue;
             }
             NodeType::Pod | NodeType::Container => {
                 let pod = if node.kind == NodeType::Pod { &node.id } else { &node.boundary };

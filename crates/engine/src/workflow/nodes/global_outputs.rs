@@ -5,7 +5,9 @@ use podreeve_model::status::Status;
 
 pub fn export(status: &mut Status, id: &str) {
     let Some(outputs) = &status.nodes[id].outputs else { return };
-    for output in outputs.artifacts.iter().filter(|output| !output.global_name.is_empty()) {
+    for output in
+        outputs.artifacts.iter().filter(|output| !output.global_name.is_empty() && output.has_location())
+    {
         let name = output.global_name.clone();
         let globals = &mut status.outputs.get_or_insert_default().artifacts;
         globals.retain(|global| global.name != name);

@@ -34,6 +34,8 @@ pub struct NodeStore<'a> {
     pub now: Timestamp,
     /// The phase that the entrypoint has ended with. Hooks read it as `workflow.status`.
     pub entrypoint_phase: Option<Phase>,
+    /// The names of the nodes that this pass has reopened for a retry, until their inputs are bound again.
+    pub reopened: BTreeSet<String>,
     index: Index,
     counts: ActiveCounts,
     /// The nodes that this pass has added, each with the number of the walk that added it.
@@ -53,6 +55,7 @@ impl<'a> NodeStore<'a> {
             budget,
             now,
             entrypoint_phase: None,
+            reopened: BTreeSet::new(),
             counts: ActiveCounts::default(),
             added: HashMap::new(),
             walk: 0,

@@ -3,7 +3,7 @@
 use std::slice;
 
 use jiff::Timestamp;
-use podreeve_model::manifest::Dag;
+use podreeve_model::manifest::{Dag, Step};
 use podreeve_model::status::{Node, NodeId, NodeType, Outcome, Phase, node_name, whole_seconds};
 
 use super::Pass;
@@ -17,7 +17,7 @@ use crate::workflow::loops::skipped_as_empty;
 use crate::workflow::nodes::{NodeStore, outbound};
 use crate::workflow::steps::Members;
 use crate::workflow::templates::Frame;
-use crate::workflow::variables::Env;
+use crate::workflow::variables::{Env, Renderer};
 
 impl Pass<'_> {
     /// Returns where the template's tasks stand, and its outcome once it has one.
@@ -31,7 +31,13 @@ impl Pass<'_> {
     ) -> Result<(Summary, Option<Outcome>), WaitOrError> {
         let schedule = match cached {
             Some(schedule) => schedule,
-            None => cached.insert(Schedule::new(dag, &self.renderer(env, frame.name).render(&dag.target)?)?),
+            None => {
+                let renderer = self.renderer(env, frame.name);
+                cached.insert(Schedule::new(
+                    &render_dependencies(dag, &renderer)?,
+                    &renderer.render(&dag.target)?,
+                )?)
+            }
         };
         let mut all = Summary::default();
         schedule.begin_walk();
@@ -141,6 +147,22 @@ impl Pass<'_> {
         let members = self.item_members(0, call.name, items);
         Some((id, Members::new(members, |name| self.nodes.find(name).is_some())))
     }
+}
+
+/// The tasks' names, and their `depends` and `dependencies` with the tags replaced.
+fn render_dependencies(dag: &Dag, renderer: &Renderer) -> Result<Dag, WaitOrError> {
+    let render = |text: &String| if text.contains("{{") { renderer.render(text) } else { Ok(text.clone()) };
+    let task = |task: &Step| {
+        let within = |field: &str, error| WaitOrError::from(error).within(&format!("{}.{field}", task.name));
+        let dependencies: Result<_, _> = task.dependencies.iter().map(render).collect();
+        Ok(Step {
+            name: task.name.clone(),
+            depends: render(&task.depends).map_err(|error| within("depends", error))?,
+            dependencies: dependencies.map_err(|error| within("dependencies", error))?,
+            ..Step::default()
+        })
+    };
+    Ok(Dag { tasks: dag.tasks.iter().map(task).collect::<Result<_, WaitOrError>>()?, ..Dag::default() })
 }
 
 fn item_phases(nodes: &NodeStore, task_group: &str) -> Vec<Phase> {

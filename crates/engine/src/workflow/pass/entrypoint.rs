@@ -1,10 +1,9 @@
 //! The root of a walk: starts the workflow, calls its entrypoint, hooks and exit handler, and completes it.
 
-use podreeve_model::manifest::{EXIT_HOOK, Hook};
 use podreeve_model::status::{NodeFlag, Outcome, Phase, StatedWait, StopReason, Wait, node_name};
 
 use super::Pass;
-use super::hooks::HookOwner;
+use super::hooks::{HookOwner, exit_hook};
 use crate::workflow::call::{Call, Control, Progress};
 use crate::workflow::error::WaitOrError;
 use crate::workflow::lifecycle::{self, StartBlocker};
@@ -105,13 +104,10 @@ impl Pass<'_> {
         self.nodes
             .finish_all(|node| !node_name::is_within(node, &exit_handler), &StopReason::ScopeEnded.outcome());
 
-        let on_exit =
-            Hook { template: spec.on_exit.clone(), arguments: spec.arguments.clone(), ..Hook::default() };
-        let literal = !spec.on_exit.is_empty();
-        let Some(hook) = literal.then_some(&on_exit).or(spec.hooks.get(EXIT_HOOK)) else {
+        let Some(hook) = exit_hook(&spec.on_exit, &spec.hooks) else {
             return Ok(outcome);
         };
-        match self.run_exit_hook(HookOwner { parents: &[], ..owner }, hook, literal) {
+        match self.run_exit_hook(HookOwner { parents: &[], ..owner }, &hook) {
             Progress::Held(reason) => Err(Some(reason)),
             Progress::Running | Progress::Serving => Err(None),
             Progress::Finished(phase) if phase.is_failure() && !outcome.phase.is_failure() => {
@@ -130,7 +126,7 @@ impl Pass<'_> {
         let progress = self.call(Call {
             name,
             callee: Callee::Local(&spec.entrypoint),
-            arguments: &spec.arguments,
+            arguments: None,
             env: None,
             caller: None,
             parents: &[],

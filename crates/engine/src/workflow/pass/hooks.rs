@@ -1,9 +1,10 @@
 //! Runs exit handlers and lifecycle hooks: templates that run beside a node, when it ends or a condition holds.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::slice;
 
-use podreeve_model::manifest::{EXIT_HOOK, Hook};
+use podreeve_model::manifest::{Arguments, EXIT_HOOK, Hook};
 use podreeve_model::status::{NodeFlag, NodeId, Outcome, Phase, node_name};
 
 use super::Pass;
@@ -30,6 +31,14 @@ pub(super) struct HookOwner<'a> {
     pub control: &'a Control,
 }
 
+/// The exit handler of a step or a workflow, which either of these two fields may name.
+pub(super) fn exit_hook<'h>(on_exit: &str, hooks: &'h BTreeMap<String, Hook>) -> Option<Cow<'h, Hook>> {
+    match on_exit {
+        "" => hooks.get(EXIT_HOOK).map(Cow::Borrowed),
+        template => Some(Cow::Owned(Hook { template: template.into(), ..Hook::default() })),
+    }
+}
+
 impl Pass<'_> {
     pub(super) fn run_step_hooks(&mut self, invocation: Invocation, which: Hooks) -> Summary {
         let mut summary = Summary::default();
@@ -37,7 +46,10 @@ impl Pass<'_> {
         if step.hooks.is_empty() && step.on_exit.is_empty() {
             return summary;
         }
-        let Some(node) = self.nodes.find(invocation.name).filter(|node| node.phase != Phase::Omitted) else {
+        // As in Argo, a skipped task has its lifecycle hooks, and a skipped step has none.
+        let is_task = invocation.frame.template.dag.is_some();
+        let has_hooks = |phase: Phase| !phase.is_passed_over() || (is_task && phase == Phase::Skipped);
+        let Some(node) = self.nodes.find(invocation.name).filter(|node| has_hooks(node.phase)) else {
             return summary;
         };
         let (id, phase) = (node.id.clone(), node.phase);
@@ -53,13 +65,11 @@ impl Pass<'_> {
         if which == Hooks::All {
             summary = self.run_lifecycle_hooks(owner, &step.hooks);
         }
-        let on_exit =
-            (!step.on_exit.is_empty()).then(|| Hook { template: step.on_exit.clone(), ..Hook::default() });
-        if let Some(hook) = on_exit.as_ref().or(step.hooks.get(EXIT_HOOK))
+        if let Some(hook) = exit_hook(&step.on_exit, &step.hooks)
             && phase.is_finished()
             && !phase.is_passed_over()
         {
-            summary.count(self.run_exit_hook(owner, hook, false));
+            summary.count(self.run_exit_hook(owner, &hook));
         }
         // A hook that a stop keeps from starting does not change how its step ended.
         Summary { dropped: None, ..summary }
@@ -75,31 +85,43 @@ impl Pass<'_> {
             if self.nodes.is_over_budget() {
                 return Summary { running: true, ..summary };
             }
-            summary.count(self.run_hook(&node_name::hook(owner.name, name), owner, hook, false));
+            summary.count(self.run_hook(
+                &node_name::hook(owner.name, name),
+                owner,
+                hook,
+                Some(&hook.arguments),
+            ));
         }
         summary
     }
 
     /// Runs the handler of a node that has ended, once the containers in that node have too.
-    /// With `literal`, its arguments are values already.
-    pub(super) fn run_exit_hook(&mut self, owner: HookOwner, hook: &Hook, literal: bool) -> Progress {
+    /// A handler with no arguments of its own gets the workflow's.
+    pub(super) fn run_exit_hook(&mut self, owner: HookOwner, hook: &Hook) -> Progress {
         let name = node_name::exit_handler(owner.name);
         let mut control = owner.control.for_exit_handler();
         if self.nodes.find(&name).is_none() {
             control =
                 control.held(wait_for_containers(self.world, &self.nodes.workflow.status.nodes, owner.name));
         }
-        self.run_hook(&name, HookOwner { control: &control, ..owner }, hook, literal)
+        let arguments = Some(&hook.arguments).filter(|own| **own != Arguments::default());
+        self.run_hook(&name, HookOwner { control: &control, ..owner }, hook, arguments)
     }
 
-    fn run_hook(&mut self, name: &str, owner: HookOwner, hook: &Hook, literal: bool) -> Progress {
+    fn run_hook(
+        &mut self,
+        name: &str,
+        owner: HookOwner,
+        hook: &Hook,
+        arguments: Option<&Arguments>,
+    ) -> Progress {
         self.budget.next_step();
         let control = self.stop_once_up(name, owner.control);
         let call = Call {
             name,
             callee: Callee::of_hook(hook),
-            arguments: &hook.arguments,
-            env: Some(owner.env).filter(|_| !literal),
+            arguments,
+            env: Some(owner.env),
             caller: owner.caller,
             parents: owner.parents,
             control: &control,

@@ -24,9 +24,11 @@ impl Pass<'_> {
         }
         self.budget.next_step();
         let before = self.budget.steps();
-        let items = loops::expand(step, &self.renderer(env, name).at(started_at))?;
+        let renderer = self.renderer(env, name).at(started_at);
+        let items = loops::expand(step, &renderer)?;
+        let is_volatile = renderer.has_parameter_read(loops::path_is_volatile);
         let pinned = &mut self.nodes.workflow.state.loops;
-        if loops::should_pin(step, name, &items, self.budget.steps() - before, pinned) {
+        if is_volatile || loops::should_pin(step, name, &items, self.budget.steps() - before, pinned) {
             pinned.insert(name.to_owned(), items.iter().map(|item| item.0.clone()).collect());
             self.nodes.mark_urgent();
         }

@@ -11,19 +11,23 @@ use crate::workflow::templates::Frame;
 
 /// Variables whose values are known up front.
 #[derive(Clone, Debug, Default)]
-pub struct Locals(BTreeMap<String, Value>);
+pub struct Locals {
+    values: BTreeMap<String, Value>,
+    /// Whether the inputs were given the workflow's arguments, so that their tags are replaced where they are used.
+    pub has_workflow_arguments: bool,
+}
 
 impl Locals {
     pub(super) fn get(&self, name: &str) -> Option<Value> {
-        self.0.get(name).cloned()
+        self.values.get(name).cloned()
     }
 
     pub(super) fn names(&self, prefix: &str) -> Vec<String> {
-        self.0.names(prefix)
+        self.values.names(prefix)
     }
 
     pub fn set(&mut self, name: impl Into<String>, value: impl Into<Value>) {
-        self.0.insert(name.into(), value.into());
+        self.values.insert(name.into(), value.into());
     }
 
     pub fn set_inputs(&mut self, inputs: Option<&Arguments>) {

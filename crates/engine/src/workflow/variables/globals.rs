@@ -33,7 +33,7 @@ const PLAIN: [&str; 19] = [
 ];
 
 /// The letters that may follow `workflow.creationTimestamp.`.
-const STRFTIME: &str = "aAbBcdHIjmMpSUwWxXyYzZ";
+const STRFTIME: &str = "aAbBcdHIjLmMpSUwWxXyYzZ";
 
 /// One entry of `workflow.failures`.
 #[derive(Serialize)]
@@ -47,7 +47,12 @@ struct FailureEntry<'a> {
     finished_at: Option<Timestamp>,
 }
 
-pub fn get(Resolver { nodes, library }: Resolver, name: &str) -> Option<Value> {
+/// `parameter_value` gives one of the workflow's parameters with its tags replaced.
+pub fn get<'a>(
+    Resolver { nodes, library }: Resolver<'a>,
+    name: &str,
+    parameter_value: impl Fn(&'a Parameter) -> Option<String>,
+) -> Option<Value> {
     let (metadata, status) = (&nodes.workflow.metadata, &nodes.workflow.status);
     let name = name.strip_prefix("workflow.")?;
     let value_of =
@@ -69,7 +74,15 @@ pub fn get(Resolver { nodes, library }: Resolver, name: &str) -> Option<Value> {
         ("scheduledTime", "") => metadata.annotations.get(names::SCHEDULED_TIME)?.clone(),
         ("parameters", key) => {
             let parameters = &library.spec.arguments.parameters;
-            value_of(parameters, key).or_else(|| matches!(key, "" | "json").then(|| go_json(parameters)))?
+            let with_value =
+                |it: &'a Parameter| Parameter { value: parameter_value(it).map(Into::into), ..it.clone() };
+            match manifest::parameter(parameters, key) {
+                Some(parameter) => parameter_value(parameter)?,
+                None if matches!(key, "" | "json") => {
+                    go_json(&parameters.iter().map(with_value).collect::<Vec<_>>())
+                }
+                None => return None,
+            }
         }
         ("labels", "" | "json") => go_json(&metadata.labels),
         ("labels", key) => metadata.labels.get(key)?.clone(),
@@ -84,6 +97,8 @@ pub fn get(Resolver { nodes, library }: Resolver, name: &str) -> Option<Value> {
         ("creationTimestamp", letter) if letter.len() == 1 && STRFTIME.contains(letter) => {
             let format = match letter {
                 "c" => "%a %b %e %H:%M:%S %Y".to_owned(),
+                // Kubernetes keeps whole seconds.
+                "L" => ".000".to_owned(),
                 "x" => "%m/%d/%y".to_owned(),
                 "X" => "%H:%M:%S".to_owned(),
                 letter => format!("%{letter}"),

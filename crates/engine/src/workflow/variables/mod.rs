@@ -6,6 +6,7 @@ mod env;
 mod globals;
 pub mod json_text;
 mod loop_outputs;
+pub mod parameters;
 mod renderer;
 mod resolver;
 mod siblings;

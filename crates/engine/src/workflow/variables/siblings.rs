@@ -1,6 +1,6 @@
 //! The `steps.*` and `tasks.*` variables.
 
-use podreeve_model::manifest::{self, Parameter, Step};
+use podreeve_model::manifest::{self, Outputs, Step};
 use podreeve_model::status::{Node, NodeType, node_name};
 use serde_json::Value;
 
@@ -45,7 +45,9 @@ pub fn get(resolver: Resolver, frame: &Frame, name: &str, only: Option<(&str, &s
         let declared = node_field(resolver, frame, step, node?, field).filter(|value| !value.is_null());
         return declared.or_else(|| Some("[]".into()));
     }
-    node_field(resolver, frame, step, node?, field)
+    // A loop among steps has no node of its own, so its step group stands for it.
+    let group = || nodes.find(&frame.group_name(step_name).filter(|_| step.loops())?);
+    node_field(resolver, frame, step, node.or_else(group)?, field)
 }
 
 fn node_field(resolver: Resolver, frame: &Frame, step: &Step, node: &Node, field: &str) -> Option<Value> {
@@ -56,19 +58,32 @@ fn node_field(resolver: Resolver, frame: &Frame, step: &Step, node: &Node, field
         phase if phase.is_passed_over() => Some(Value::Null),
         phase => phase.is_failure().then(|| "".into()),
     };
+    // The last attempt is the one that has the pod.
+    let latest = || {
+        let attempts = (node.kind == NodeType::Retry).then(|| resolver.nodes.members(node));
+        attempts.into_iter().flatten().filter(|attempt| attempt.node_flag.retried).last().unwrap_or(node)
+    };
     match field {
-        "id" => filled(&node.id),
+        "id" => filled(&latest().id),
         "ip" => filled(&node.pod_ip),
         "status" => Some(node.phase.to_string().into()),
-        "hostNodeName" => filled(&node.host_node_name).or_else(missing),
-        "startedAt" => Some(node.started_at?.to_string().into()),
-        "finishedAt" => Some(node.finished_at?.to_string().into()),
+        "hostNodeName" => filled(&latest().host_node_name).or_else(missing),
+        "startedAt" => Some(latest().started_at?.to_string().into()),
+        "finishedAt" => Some(latest().finished_at?.to_string().into()),
         "exitCode" => outputs.and_then(|outputs| outputs.exit_code.clone()).map(Value::from).or_else(missing),
         "outputs.result" => {
             outputs.and_then(|outputs| outputs.result.clone()).map(Value::from).or_else(missing)
         }
         _ if field.starts_with("outputs.artifacts.") => {
-            artifact_variable(outputs, field.strip_prefix("outputs.artifacts.")?)
+            let name = field.strip_prefix("outputs.artifacts.")?;
+            let is_declared = || {
+                declared_outputs(resolver, frame, step, node)
+                    .artifacts
+                    .iter()
+                    .any(|output| output.name == name)
+            };
+            artifact_variable(outputs, name)
+                .or_else(|| (node.phase.is_passed_over() && is_declared()).then_some(Value::Null))
         }
         _ => {
             let name = field.strip_prefix("outputs.parameters.")?;
@@ -79,6 +94,7 @@ fn node_field(resolver: Resolver, frame: &Frame, step: &Step, node: &Node, field
             }
             let missing = missing()?;
             let declared = declared_outputs(resolver, frame, step, node)
+                .parameters
                 .into_iter()
                 .find(|output| output.name == name)?;
             let default = declared.value_from.and_then(|source| source.default).or(declared.default);
@@ -92,10 +108,10 @@ fn declared_outputs(
     frame: &Frame,
     step: &Step,
     node: &Node,
-) -> Vec<Parameter> {
+) -> Outputs {
     let template =
         library.template_of(&nodes.workflow.status, Callee::of_step(step), node, frame.owner.clone());
-    template.map(|(template, _)| template.outputs.parameters.clone()).unwrap_or_default()
+    template.map(|(template, _)| template.outputs.clone()).unwrap_or_default()
 }
 
 /// The names under `prefix` that [`get`] may know.
@@ -117,7 +133,7 @@ pub fn names(resolver: Resolver, frame: &Frame, prefix: &str) -> Vec<String> {
         };
         let Some(node) = nodes.find(&name).or_else(item) else { continue };
         let outputs = declared_outputs(resolver, frame, step, node);
-        let outputs = outputs.iter().map(|output| format!("outputs.parameters.{}", output.name));
+        let outputs = outputs.parameters.iter().map(|output| format!("outputs.parameters.{}", output.name));
         let artifacts = node.outputs.iter().flat_map(|outputs| &outputs.artifacts);
         let artifacts = artifacts.map(|output| format!("outputs.artifacts.{}", output.name));
         let fields = FIELDS.iter().map(|field| (*field).to_owned()).chain(outputs).chain(artifacts);

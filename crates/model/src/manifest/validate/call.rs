@@ -46,7 +46,13 @@ pub(super) fn check_step(
     if let Some(handler) =
         callee::resolve_name(problems, context, &step.on_exit, &on_exit, CallKind::ExitHook)
     {
-        callee::check_inputs_supplied(problems, handler, &Arguments::default(), &on_exit, CallKind::ExitHook);
+        callee::check_inputs_supplied(
+            problems,
+            handler,
+            &context.subject.spec.arguments,
+            &on_exit,
+            CallKind::ExitHook,
+        );
     }
 
     let mut scan = Scan::strict(&scope);
@@ -78,7 +84,9 @@ pub(super) fn check_hooks(
         if let Some(callee) =
             callee::resolve(problems, context, &hook.template, hook.template_ref.as_ref(), &path, call_kind)
         {
-            callee::check_inputs_supplied(problems, callee, &hook.arguments, &path, call_kind);
+            let is_inherited = name == EXIT_HOOK && hook.arguments == Arguments::default();
+            let arguments = if is_inherited { &context.subject.spec.arguments } else { &hook.arguments };
+            callee::check_inputs_supplied(problems, callee, arguments, &path, call_kind);
         }
     }
 }
