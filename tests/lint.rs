@@ -146,3 +146,56 @@ fn a_closed_pipe_leaves_the_verdict_and_no_complaint() {
         assert_eq!((status.code(), &stderr[..]), (Some(1), &b""[..]));
     }
 }
+
+#[test]
+fn unrendered_files_are_skipped_with_one_note_unless_they_are_named() {
+    let helm = workflow("{{ .Values.entrypoint }}") + "{{- if .Values.more }}\n";
+    let patch = LIBRARY.replace("image: busybox", "args: [more]");
+    let folder = folder(&[
+        ("my chart/Chart.yaml", "name: flows"),
+        ("my chart/templates/deep/flow.yaml", &helm),
+        ("my chart/templates/plain.yaml", &workflow("work")),
+        ("my chart/files/flow.yaml", &helm),
+        ("base/lib.yaml", LIBRARY),
+        ("base/kustomization.yaml", "resources: [lib.yaml]"),
+        (
+            "prod/Kustomization",
+            "{patches: [{path: parts/a.yaml}, {patch: x}], patchesStrategicMerge: [./b.yaml]}",
+        ),
+        ("prod/parts/a.yaml", &patch),
+        ("prod/b.yaml", &patch),
+    ]);
+    let report = "\
+note: skipped 2 Helm templates and 2 kustomize patch files. To check the rendered output, run:
+  helm template './my chart' | podreeve lint -
+  kubectl kustomize ./prod | podreeve lint -
+
+Checked 2 manifests: no problems.
+";
+    assert_eq!(outcome(&mut lint(&folder, &["."])), (0, report.into()));
+
+    let (status, output) = outcome(&mut lint(&folder, &["-o", "json", "prod/parts"]));
+    let skipped = json!([{"file": "prod/parts/a.yaml", "tool": "kustomize", "folder": "./prod"}]);
+    assert_eq!((status, &serde_json::from_str::<Value>(&output).unwrap()["skipped"]), (0, &skipped));
+
+    for named in ["my chart/templates/deep/flow.yaml", "prod/b.yaml"] {
+        let (status, output) = outcome(&mut lint(&folder, &[".", named]));
+        assert!(status == 1 && output.contains(named), "{output}");
+    }
+}
+
+#[test]
+fn a_file_that_no_chart_or_kustomization_owns_is_checked() {
+    let folder = folder(&[
+        ("chart/Chart.yaml", "name: flows"),
+        ("chart/examples/flow.yaml", &LIBRARY.replace("busybox", "'{{inputs.parameters.image}}'")),
+        ("templates/flow.yaml", "{{- if .Values.more }}\na: b\n"),
+        ("prod/kustomization.yaml", "resources: [flow.yaml]"),
+        ("prod/flow.yaml", &workflow("wrok")),
+    ]);
+    let (status, output) = outcome(&mut lint(&folder, &["."]));
+    assert!(status == 1 && !output.contains("skipped"), "{output}");
+    for file in ["chart/examples/flow.yaml", "templates/flow.yaml", "prod/flow.yaml"] {
+        assert!(output.contains(file), "{output}");
+    }
+}

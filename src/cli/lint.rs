@@ -1,12 +1,15 @@
 //! `podreeve lint`: reports every problem in a set of files, with no cluster.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use podreeve_model::text::printable;
+
 use super::command::EXIT_ERROR;
 use crate::service::lint::{self, Report};
-use crate::service::manifest_files;
+use crate::service::unrendered::{Tool, Unrendered};
 use crate::terminal::diagnostic;
 
 #[derive(clap::Args)]
@@ -27,8 +30,7 @@ enum Output {
 }
 
 pub fn run(arguments: &Arguments) -> ExitCode {
-    let (documents, problems) = manifest_files::read(&arguments.paths);
-    let report = lint::lint(&documents, problems);
+    let report = lint::lint_files(&arguments.paths);
     let written = match arguments.output {
         Output::Text => write_text(&report, &mut anstream::stdout().lock()),
         Output::Json => write_json(&report, &mut io::BufWriter::new(io::stdout().lock())),
@@ -48,6 +50,7 @@ fn write_text(report: &Report, output: &mut impl Write) -> io::Result<()> {
     for problem in &report.problems {
         diagnostic::write(problem, output)?;
     }
+    write_skipped(&report.skipped, output)?;
     let [manifests, errors, warnings] =
         [(report.manifests, "manifest"), (report.errors, "error"), (report.warnings, "warning")].map(counted);
     match (report.errors, report.warnings) {
@@ -58,6 +61,34 @@ fn write_text(report: &Report, output: &mut impl Write) -> io::Result<()> {
         _ => writeln!(output, "Checked {manifests}: {errors} and {warnings}."),
     }?;
     output.flush()
+}
+
+/// One note for all the skipped files, with a command for each folder that owns some.
+fn write_skipped(skipped: &[Unrendered], output: &mut impl Write) -> io::Result<()> {
+    if skipped.is_empty() {
+        return Ok(());
+    }
+    let count = |tool| skipped.iter().filter(|file| file.tool == tool).count();
+    let kinds = [(count(Tool::Helm), "Helm template"), (count(Tool::Kustomize), "kustomize patch file")];
+    let kinds: Vec<_> = kinds.into_iter().filter(|(count, _)| *count > 0).map(counted).collect();
+    writeln!(output, "note: skipped {}. To check the rendered output, run:", kinds.join(" and "))?;
+    let owners: BTreeSet<_> = skipped.iter().map(|file| (file.tool, &file.folder)).collect();
+    for (tool, folder) in owners {
+        let render = match tool {
+            Tool::Helm => "helm template",
+            Tool::Kustomize => "kubectl kustomize",
+        };
+        writeln!(output, "  {render} {} | podreeve lint -", shell_word(&printable(folder)))?;
+    }
+    writeln!(output)
+}
+
+/// Quotes a path that a shell would not take as one plain word.
+fn shell_word(path: &str) -> String {
+    match path.chars().all(|next| next.is_alphanumeric() || "./_-".contains(next)) {
+        true => path.to_owned(),
+        false => format!("'{}'", path.replace('\'', r"'\''")),
+    }
 }
 
 fn write_json(report: &Report, output: &mut impl Write) -> io::Result<()> {

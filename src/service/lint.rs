@@ -1,9 +1,14 @@
 //! Finds the problems in manifests, with no cluster.
 
+use std::path::PathBuf;
+
 use podreeve_engine::edit::ParameterValues;
 use podreeve_model::manifest::{CheckOptions, Diagnostic, Documents};
 use serde::Serialize;
 use serde_json::Value;
+
+use super::manifest_files;
+use super::unrendered::Unrendered;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -12,6 +17,15 @@ pub struct Report {
     pub errors: usize,
     pub warnings: usize,
     pub problems: Vec<Diagnostic>,
+    /// The Helm templates and kustomize patches that were not checked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Unrendered>,
+}
+
+/// Checks every manifest in these files and folders.
+pub fn lint_files(paths: &[PathBuf]) -> Report {
+    let (documents, problems, skipped) = manifest_files::read_rendered(paths);
+    Report { skipped, ..lint(&documents, problems) }
 }
 
 /// Checks every manifest. `problems` are those that were found while the documents were read.
@@ -19,7 +33,7 @@ pub fn lint(documents: &Documents, mut problems: Vec<Diagnostic>) -> Report {
     problems.extend(documents.check_all(CheckOptions::default()));
     let manifests = documents.iter().filter_map(|document| document.argo_kind()).count();
     let errors = problems.iter().filter(|problem| problem.is_error()).count();
-    Report { manifests, errors, warnings: problems.len() - errors, problems }
+    Report { manifests, errors, warnings: problems.len() - errors, problems, skipped: Vec::new() }
 }
 
 /// The names among `parameters` that occur nowhere in `objects`, and so are probably typos.

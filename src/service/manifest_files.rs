@@ -7,44 +7,74 @@ use std::path::{Path, PathBuf};
 
 use podreeve_model::manifest::{Diagnostic, Documents, FILE_SIZE_LIMIT, SourceFile, Unreadable};
 
+use super::unrendered::{Owners, Unrendered};
+
 /// Reads each file once: those named, those in folders at any depth, and standard input for `-`.
 pub fn read(paths: &[PathBuf]) -> (Documents, Vec<Diagnostic>) {
-    Documents::from_sources(read_sources(paths))
+    Documents::from_sources(read_sources(paths).into_iter().map(|(_, source)| source).collect())
 }
 
-fn read_sources(paths: &[PathBuf]) -> Vec<Result<SourceFile, Unreadable>> {
+/// As [`read`], but leaves out the Helm templates and kustomize patches that are found in folders, and
+/// lists them. A file that `paths` names is always read.
+pub fn read_rendered(paths: &[PathBuf]) -> (Documents, Vec<Diagnostic>, Vec<Unrendered>) {
+    let named: HashSet<_> = paths.iter().map(|path| canonical(path)).collect();
+    let found = read_sources(paths);
+    let owners = Owners::around(found.iter().map(|(path, _)| &**path).filter(|path| !named.contains(*path)));
+    let (mut sources, mut skipped) = (Vec::new(), Vec::new());
+    for (path, source) in found {
+        let in_folder = source.as_ref().ok().filter(|_| !named.contains(&path));
+        match in_folder.and_then(|source| owners.unrendered(&path, source)) {
+            Some(unrendered) => skipped.push(unrendered),
+            None => sources.push(source),
+        }
+    }
+    let (documents, problems) = Documents::from_sources(sources);
+    (documents, problems, skipped)
+}
+
+/// Each file's text, with its canonical path.
+fn read_sources(paths: &[PathBuf]) -> Vec<(PathBuf, Result<SourceFile, Unreadable>)> {
     let mut sources = Vec::new();
     let mut seen = HashSet::new();
     let mut pending: Vec<_> = paths.iter().rev().cloned().collect();
     while let Some(path) = pending.pop() {
+        let identity = canonical(&path);
         // This also ends a loop of symbolic links.
-        if !seen.insert(fs::canonicalize(&path).unwrap_or_else(|_| path.clone())) {
+        if !seen.insert(identity.clone()) {
             continue;
         }
-        let is_stdin = path.as_os_str() == "-";
-        let name = if is_stdin { "<stdin>".into() } else { path.to_string_lossy() };
-        let bytes = if is_stdin {
-            read_bounded(io::stdin().lock())
+        let source = if path.as_os_str() == "-" {
+            decode("<stdin>", read_bounded(io::stdin().lock()))
         } else if path.is_dir() {
             match entries(&path) {
                 Ok(entries) => {
                     pending.extend(entries.into_iter().rev());
                     continue;
                 }
-                Err(error) => Err(error),
+                Err(error) => decode(&path.to_string_lossy(), Err(error)),
             }
         } else {
-            File::open(&path).and_then(read_bounded)
+            read_file(&path)
         };
-        sources.push(match bytes {
-            Ok(bytes) => SourceFile::decode(&name, &bytes),
-            Err(error) => Err(Unreadable {
-                source: SourceFile::new(&name, ""),
-                message: format!("cannot read the file: {error}"),
-            }),
-        });
+        sources.push((identity, source));
     }
     sources
+}
+
+fn canonical(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| path.into())
+}
+
+pub(super) fn read_file(path: &Path) -> Result<SourceFile, Unreadable> {
+    decode(&path.to_string_lossy(), File::open(path).and_then(read_bounded))
+}
+
+fn decode(name: &str, bytes: io::Result<Vec<u8>>) -> Result<SourceFile, Unreadable> {
+    let unreadable = |error| Unreadable {
+        source: SourceFile::new(name, ""),
+        message: format!("cannot read the file: {error}"),
+    };
+    SourceFile::decode(name, &bytes.map_err(unreadable)?)
 }
 
 fn read_bounded(reader: impl Read) -> io::Result<Vec<u8>> {

@@ -36,6 +36,7 @@ mod kubeconfig;
 mod local_runs;
 pub mod manifest_files;
 mod source;
+pub mod unrendered;
 mod watch;
 mod workflows;
 

@@ -4,6 +4,25 @@ use crate::control::with_leaves;
 use crate::harness::{parameter, run, workflow};
 
 #[test]
+fn an_argument_for_which_the_template_has_no_input_is_never_resolved() {
+    let outcome = run(&workflow(
+        "
+        templates:
+        - name: main
+          dag:
+            tasks:
+            - name: check
+              template: say
+              arguments:
+                parameters: [{name: note, value: '{{= tasks.gone.outputs.result }}'}]
+                artifacts: [{name: report, raw: {data: '{{tasks.check.outputs.result}}'}}]
+        - {name: say, container: {image: busybox, command: [echo, checked]}}
+        ",
+    ));
+    assert_eq!(outcome.exits(0).log("check"), ["checked"]);
+}
+
+#[test]
 fn a_large_value_passes_through_three_steps_unchanged() {
     // The first step puts the tag together, so that it is an output and was never in the manifest.
     let outcome = run(&workflow(

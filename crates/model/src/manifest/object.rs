@@ -6,7 +6,9 @@ use serde_json::Value;
 
 use super::decode::decode;
 use super::problem::Quoted;
-use super::validate::{SpecAndPath, SubmitState, Validation, missing_object, validate, validate_cron};
+use super::validate::{
+    SpecAndPath, SubmitState, Validation, missing_object, validate, validate_cron, validate_metadata,
+};
 use super::{
     API_VERSION, CronWorkflowSpec, Kind, Path, Problem, ProblemKind, Templates, WorkflowSpec, argo_types,
     join_specs,
@@ -120,7 +122,7 @@ fn join(
 }
 
 fn envelope(kind: Kind, object: &Value) -> Vec<Problem> {
-    let mut problems = Vec::new();
+    let mut problems = validate_metadata(&object["metadata"]);
     if object["apiVersion"] != API_VERSION {
         let message = format!("a cluster takes a {kind} only with `apiVersion: {API_VERSION}`");
         problems.push(Problem::new(ProblemKind::Doubtful, Path::of("apiVersion"), message));

@@ -28,6 +28,9 @@ pub enum ProblemKind {
     /// Valid in Argo, and not built here.
     Unsupported,
     Invalid,
+    /// Argo accepts it, and it cannot work: Kubernetes refuses it, or it never has its effect. An error to
+    /// `lint`. A run only warns, because Argo runs the rest of such a workflow.
+    FailsLater,
     /// Fails only if a run reaches it, and Argo accepts it: a warning in reports on files, and never a
     /// reason to refuse a workflow.
     Doubtful,
@@ -38,7 +41,7 @@ impl ProblemKind {
     pub fn refuses_run(self) -> bool {
         match self {
             Self::UnknownField | Self::Unsupported | Self::Invalid => true,
-            Self::RepeatedKey | Self::Doubtful => false,
+            Self::RepeatedKey | Self::FailsLater | Self::Doubtful => false,
         }
     }
 }

@@ -50,6 +50,8 @@ rules! {
     tags_are_checked_against_what_is_in_scope: "rules/tags.yaml",
     references_are_followed_into_other_objects: "rules/references.yaml",
     cron_workflows_are_checked: "rules/cron.yaml",
+    what_would_fail_later_is_found: "rules/later.yaml",
+    an_unused_argument_is_refused_only_where_argo_refuses_it: "rules/unused.yaml",
     what_is_not_supported_is_refused_by_name: "rules/unsupported.yaml",
 }
 
@@ -82,6 +84,14 @@ fn a_submitted_workflow_is_refused_only_for_what_would_stop_it() {
          defined here; after `workflow.parameters.` can come `json`, `unset`",
     ];
     assert_eq!(problems.iter().map(|problem| problem.to_string()).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn what_would_fail_later_refuses_no_run() {
+    let (documents, _) = Documents::from_bytes("later.yaml", include_bytes!("rules/later.yaml"));
+    let reports = documents.check_all(CheckOptions { submitting: true, defaults: None });
+    assert!(reports.iter().any(|report| report.problem.kind == ProblemKind::FailsLater));
+    assert!(reports.iter().all(|report| !report.is_error()), "{reports:?}");
 }
 
 #[test]

@@ -1,13 +1,18 @@
 //! The rules for a step, a task and a hook, each of which calls a template.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::Value;
 
 use super::callee::CallKind;
 use super::collector::Problems;
+use super::library::Resolution;
 use super::scope::{Names, VisibleNames};
 use super::tags::{OutputReference, Scan};
-use super::{RuleContext, SubmitState, callee, json, loops, parameters, tags, template};
-use crate::manifest::{Arguments, EXIT_HOOK, Hook, Path, Step};
+use super::{
+    RuleContext, SubmitState, callee, has_tag, items, json, loops, parameters, tags, template, text,
+};
+use crate::manifest::{Arguments, EXIT_HOOK, Hook, Path, Step, Template};
 
 /// Checks a step or a task. Returns its references to other steps or tasks, whose order the caller checks.
 pub(super) fn check_step(
@@ -17,9 +22,9 @@ pub(super) fn check_step(
     path: &Path,
     scope: &VisibleNames,
 ) -> Vec<OutputReference> {
-    let mut items = Names::default();
-    items.add_items(step);
-    let scope = scope.with(&items);
+    let mut of_loop = Names::default();
+    of_loop.add_items(step);
+    let scope = scope.with(&of_loop);
 
     let callee = match &step.inline {
         Some(inline) => {
@@ -56,13 +61,52 @@ pub(super) fn check_step(
     }
 
     let mut scan = Scan::strict(&scope);
-    for (field, value) in json(step).as_object().into_iter().flatten().filter(|(field, _)| *field != "inline")
-    {
-        let known = scan.references.len();
-        tags::check_json(problems, value, &mut path.field(field), &mut scan);
-        scan.references[known..].iter_mut().for_each(|reference| reference.is_in_hook = field == "hooks");
+    check_call_tags(problems, context, &json(step), callee, path, &mut scan);
+    let before_hooks = scan.references.len();
+    for (name, hook) in &step.hooks {
+        let callee = match context.find(&hook.template, hook.template_ref.as_ref()) {
+            Resolution::Found(callee) => Some(callee.template),
+            Resolution::Dynamic | Resolution::NoObject | Resolution::NoTemplate(_) => None,
+        };
+        check_call_tags(problems, context, &json(hook), callee, &path.field("hooks").field(name), &mut scan);
     }
+    scan.references[before_hooks..].iter_mut().for_each(|reference| reference.is_in_hook = true);
     scan.references
+}
+
+/// Checks the tags of a step, a task or a hook, apart from those of its inline template and its hooks.
+fn check_call_tags(
+    problems: &mut Problems,
+    context: RuleContext,
+    call: &Value,
+    callee: Option<&Template>,
+    path: &Path,
+    scan: &mut Scan,
+) {
+    for (field, value) in call.as_object().into_iter().flatten() {
+        if !matches!(field.as_str(), "inline" | "hooks" | "arguments") {
+            tags::check_json(problems, value, &mut path.field(field), scan);
+        }
+    }
+    let inputs = || context.library.defaults(None).chain(callee).map(|layer| &layer.inputs);
+    let sides: [(_, HashSet<_>); 2] = [
+        ("parameters", inputs().flat_map(|it| &it.parameters).map(|input| &*input.name).collect()),
+        ("artifacts", inputs().flat_map(|it| &it.artifacts).map(|input| &*input.name).collect()),
+    ];
+    for (side, inputs) in sides {
+        let are_known = callee.is_some() && !inputs.iter().any(|name| has_tag(name));
+        for (index, argument) in items(call["arguments"].get(side)) {
+            let name = text(argument.get("name"));
+            scan.is_unused = are_known && !has_tag(name) && !inputs.contains(name);
+            tags::check_json(
+                problems,
+                argument,
+                &mut path.field("arguments").field(side).item(index, name),
+                scan,
+            );
+        }
+    }
+    scan.is_unused = false;
 }
 
 pub(super) fn check_hooks(

@@ -33,6 +33,10 @@ impl Problems {
         self.report(ProblemKind::Invalid, path, message)
     }
 
+    pub fn fails_later(&mut self, path: Path, message: impl Into<String>) -> &mut Problem {
+        self.report(ProblemKind::FailsLater, path, message)
+    }
+
     pub fn doubtful(&mut self, path: Path, message: impl Into<String>) -> &mut Problem {
         self.report(ProblemKind::Doubtful, path, message)
     }

@@ -1,5 +1,6 @@
 //! The rules for a CronWorkflow's own fields.
 
+use jiff::Timestamp;
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 
 use super::collector::Problems;
@@ -26,8 +27,21 @@ fn check_timing(problems: &mut Problems, cron: &CronWorkflowSpec, path: &Path) {
         problems.invalid(path.clone(), "a CronWorkflow needs at least one entry in `schedules`");
     }
     for (schedule, path) in schedules {
-        if let Err(cause) = Schedule::parse(schedule, "", &TimeZone::UTC) {
-            problems.invalid(path, format!("{} is not a schedule: {cause}", Quoted(schedule)));
+        match Schedule::parse(schedule, "", &TimeZone::UTC) {
+            Err(cause) => {
+                _ = problems.invalid(path, format!("{} is not a schedule: {cause}", Quoted(schedule)))
+            }
+            Ok(parsed)
+                if !cron.suspend && parsed.next(Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH).is_none() =>
+            {
+                problems
+                    .fails_later(
+                        path,
+                        format!("{} never comes, because no year has such a day", Quoted(schedule)),
+                    )
+                    .help("correct the day, or set `suspend: true` if the workflow is only started by hand");
+            }
+            Ok(_) => {}
         }
     }
     if time_zone(&cron.timezone, &TimeZone::UTC).is_err() {

@@ -146,20 +146,39 @@ fn check_references(
         .filter(|((reader, source), reference)| reader != source || !reference.is_in_hook)
         .unzip();
     let answers = tasks.graph.depends_on(order, &pairs);
-    for ((reference, (_, source)), _) in
-        references.into_iter().zip(pairs).zip(answers).filter(|(_, waits)| !waits)
+    let reversed: Vec<_> = pairs.iter().map(|&(reader, source)| (source, reader)).collect();
+    let answers = answers.into_iter().zip(tasks.graph.depends_on(order, &reversed));
+    for ((reference, (reader, source)), (waits, is_awaited)) in references.into_iter().zip(pairs).zip(answers)
     {
-        // Argo's validator sees this only at the start of an argument, or for a status.
-        let is_argument = reference.path.has_field("arguments") && reference.form == TagForm::Leading;
-        let is_status = reference.form != TagForm::Expression
-            && reference.name.ends_with(".status")
-            && tasks.all[source].hooks.is_empty();
-        let is_refused = (is_argument || is_status) && !reference.is_in_hook;
+        let is_refused = is_refused_by_argo(&reference, &tasks.all[source]);
+        if waits || reference.is_unused && !is_refused {
+            continue;
+        }
+        let name = Quoted(tasks.names[source]);
+        let message = match reader == source {
+            true => "this task reads from itself before it has run".to_owned(),
+            false => format!("this task reads from {name} but does not wait for it"),
+        };
+        let help = if reference.is_unused {
+            "remove the argument, because the template has no such input".to_owned()
+        } else if reader == source {
+            "only the task's hooks, and the tasks that depend on it, can read its results".to_owned()
+        } else if is_awaited {
+            format!("{name} depends on this task, so it can only run later")
+        } else {
+            format!("make it depend on {name}")
+        };
         let kind = if is_refused { ProblemKind::Invalid } else { ProblemKind::Doubtful };
-        let source = Quoted(tasks.names[source]);
-        problems
-            .report(kind, reference.path, format!("this task reads from {source} but does not wait for it"))
-            .help(format!("make it depend on {source}"))
-            .excerpt = Some(reference.excerpt);
+        problems.report(kind, reference.path, message).help(help).excerpt = Some(reference.excerpt);
     }
+}
+
+/// Argo's validator notices a missing dependency only for a status, and at the start of a parameter's `value`
+/// or an artifact's `from`.
+fn is_refused_by_argo(reference: &OutputReference, source: &Step) -> bool {
+    let OutputReference { name, path, form, is_in_hook, .. } = reference;
+    let field = if path.has_field("artifacts") { "from" } else { "value" };
+    let is_argument = *form == TagForm::Leading && path.has_field("arguments") && path.last_field() == field;
+    let is_status = *form != TagForm::Expression && name.ends_with(".status") && source.hooks.is_empty();
+    (is_argument || is_status) && !is_in_hook
 }

@@ -17,10 +17,13 @@ mod dag;
 mod graph;
 mod library;
 mod loops;
+mod metadata;
+mod misspelt;
 mod names;
 mod no_effect;
 mod parameters;
 mod pod;
+mod pod_fields;
 mod policies;
 mod resource;
 mod scope;
@@ -40,6 +43,7 @@ pub(super) use self::cron::validate_cron;
 pub(super) use self::library::missing_object;
 use self::library::{FoundTemplate, Library, Resolution, TemplateOwner};
 pub use self::loops::FAN_OUT_LIMIT;
+pub(super) use self::metadata::validate_metadata;
 use self::scope::{Names, VisibleNames};
 use super::{Kind, Path, Problem, Step, Template, TemplateRef, Templates, WorkflowSpec};
 
@@ -146,6 +150,12 @@ fn json(part: &impl Serialize) -> Value {
 /// A text with a tag in it is known only at run time.
 fn has_tag(text: &str) -> bool {
     text.contains("{{")
+}
+
+/// Whether something replaces a part of the text before Kubernetes sees it: a tag, or the `$NAME` of a tool
+/// such as `envsubst`.
+fn is_placeholder(text: &str) -> bool {
+    has_tag(text) || text.contains('$')
 }
 
 /// The text in a field of a JSON fragment, or "" if it has none.

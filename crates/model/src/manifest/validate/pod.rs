@@ -7,7 +7,7 @@ use podreeve_template::tags;
 use serde_json::Value;
 
 use super::collector::Problems;
-use super::{RuleContext, SubmitState, container_set, has_tag, items, text, volumes};
+use super::{RuleContext, SubmitState, container_set, has_tag, items, pod_fields, text, volumes};
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Object, Path, ProblemKind, Template, parse_text, refused_in_patch, unknown_fields};
 
@@ -18,7 +18,7 @@ const MAX_STRING_LENGTH: usize = (128 << 10) - 1;
 const INIT_CONTAINER: &str = "init";
 
 pub(super) fn check(problems: &mut Problems, context: RuleContext, template: &Template, path: &Path) {
-    check_settings(problems, template, path);
+    check_settings(problems, context, template, path);
     check_image(problems, context, template, path, "container", |template| template.container.as_ref());
     check_image(problems, context, template, path, "script", |template| template.script.as_ref());
     if let Some(container) = &template.container {
@@ -33,7 +33,13 @@ pub(super) fn check(problems: &mut Problems, context: RuleContext, template: &Te
 }
 
 /// Checks the pod's settings that `templateDefaults` can have too.
-pub(super) fn check_settings(problems: &mut Problems, template: &Template, path: &Path) {
+pub(super) fn check_settings(
+    problems: &mut Problems,
+    context: RuleContext,
+    template: &Template,
+    path: &Path,
+) {
+    pod_fields::check_template(problems, context, template, path);
     volumes::check_names(problems, &template.volumes, &path.field("volumes"));
     check_spec_patch(problems, &template.pod_spec_patch, path);
     let mut taken = HashSet::new();
@@ -55,7 +61,10 @@ pub(super) fn check_settings(problems: &mut Problems, template: &Template, path:
 
 pub(super) fn check_spec_patch(problems: &mut Problems, patch: &str, owner: &Path) {
     let cause = match parse_text(patch) {
-        Ok(patch @ Value::Object(_)) => return check_patch_fields(problems, &patch, owner),
+        Ok(patch @ Value::Object(_)) => {
+            check_patch_fields(problems, &patch, owner);
+            return pod_fields::check_patch(problems, &patch, &owner.field("podSpecPatch"));
+        }
         _ if patch.is_empty() || has_tag(patch) => return,
         Ok(Value::Null) => return,
         Ok(_) => "expected a mapping".to_owned(),

@@ -47,6 +47,9 @@ pub(super) fn check(
             let is_accepted = source < position
                 || source == position && reference.name.ends_with(".status")
                 || reference.form == TagForm::Expression;
+            if is_accepted && reference.is_unused {
+                continue;
+            }
             let kind = if is_accepted { ProblemKind::Doubtful } else { ProblemKind::Invalid };
             let message = format!("the step {} has not ended when this one starts", Quoted(name));
             let problem = problems.report(kind, reference.path, message);

@@ -4,8 +4,8 @@ use podreeve_template::{Error, Reference, TagBody, is_argo_variable, references,
 use serde_json::Value;
 
 use super::collector::Problems;
-use super::has_tag;
 use super::scope::{NameLookup, VisibleNames};
+use super::{has_tag, misspelt};
 use crate::manifest::path::Segment;
 use crate::manifest::problem::{Quoted, closest};
 use crate::manifest::{Path, Problem, ProblemKind};
@@ -18,6 +18,8 @@ pub(super) struct OutputReference {
     pub form: TagForm,
     /// A hook may read from its own step.
     pub is_in_hook: bool,
+    /// It is in an argument for which the called template has no input, so no run resolves it.
+    pub is_unused: bool,
 }
 
 impl OutputReference {
@@ -43,12 +45,14 @@ pub(super) struct Scan<'a> {
     scope: &'a VisibleNames<'a>,
     /// How to report a name that is not in scope.
     unknown: ProblemKind,
+    /// Whether the texts are in an argument that no run resolves. Argo's validator still checks its plain tags.
+    pub is_unused: bool,
     pub references: Vec<OutputReference>,
 }
 
 impl<'a> Scan<'a> {
     pub fn strict(scope: &'a VisibleNames<'a>) -> Self {
-        Self { scope, unknown: ProblemKind::Invalid, references: Vec::new() }
+        Self { scope, unknown: ProblemKind::Invalid, is_unused: false, references: Vec::new() }
     }
 
     /// For the places that Argo's validator does not look at, and whose texts a run may never use.
@@ -95,7 +99,8 @@ pub(super) fn check_text(problems: &mut Problems, text: &str, path: &Path, scan:
                     scan,
                 );
             }
-            TagBody::Variable(_) => {}
+            TagBody::Variable(_) | TagBody::Expression(_) if scan.is_unused => {}
+            TagBody::Variable(name) => misspelt::check(problems, name, written, path, scan.scope),
             TagBody::Expression(expression) => check_references(problems, expression, written, path, scan),
         }
         done = tag.range.end;
@@ -155,9 +160,11 @@ fn check_references(problems: &mut Problems, expression: &str, written: &str, pa
             return problems.invalid(path.clone(), error.to_string()).excerpt = Some(written.into());
         }
     };
-    for Reference { path: name, optional, .. } in &found {
-        if !optional && is_argo_variable(name) {
+    for Reference { path: name, .. } in found.iter().filter(|reference| !reference.optional) {
+        if is_argo_variable(name) {
             check_variable(problems, name, TagForm::Expression, written, path, scan);
+        } else {
+            misspelt::check(problems, name, written, path, scan.scope);
         }
     }
 }
@@ -180,6 +187,7 @@ fn check_variable(
                 excerpt,
                 form,
                 is_in_hook: false,
+                is_unused: scan.is_unused,
             });
         }
         return;

@@ -24,8 +24,18 @@ pub(super) fn check_count(problems: &mut Problems, written: &str, path: Path, ki
 }
 
 pub(super) fn check_one_of(problems: &mut Problems, written: &str, choices: &[&str], path: Path) {
+    check_one_of_as(problems, written, choices, path, ProblemKind::Invalid);
+}
+
+pub(super) fn check_one_of_as(
+    problems: &mut Problems,
+    written: &str,
+    choices: &[&str],
+    path: Path,
+    kind: ProblemKind,
+) {
     if !choices.contains(&written) && !has_tag(written) {
         let message = format!("expected one of {}, found {}", choices.join(", "), Quoted(written));
-        problems.invalid(path, message).suggest(written, choices);
+        problems.report(kind, path, message).suggest(written, choices);
     }
 }

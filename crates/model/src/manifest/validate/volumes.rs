@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::collector::Problems;
 use super::pod::containers_of;
-use super::{RuleContext, has_tag, items, text, values};
+use super::{RuleContext, has_tag, items, metadata, text, values};
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Object, Path, Template, WorkflowSpec};
 
@@ -90,4 +90,5 @@ fn check_name(problems: &mut Problems, name: &str, path: impl Fn() -> Path) {
     if name.starts_with(VOLUME_PREFIX) {
         problems.invalid(path(), format!("volume names that start with `{VOLUME_PREFIX}` are reserved"));
     }
+    metadata::check_dns_label(problems, name, path);
 }

@@ -10,7 +10,7 @@ use super::names::NameKind;
 use super::scope::{Names, VisibleNames};
 use super::tags::Scan;
 use super::{
-    RuleContext, SubmitState, call, callee, has_tag, items, json, names, no_effect, parameters, pod,
+    RuleContext, SubmitState, call, callee, has_tag, items, json, names, no_effect, parameters, pod, pod_fields,
     policies, tags, text, timing, values, volumes,
 };
 use crate::manifest::problem::Quoted;
@@ -43,6 +43,7 @@ pub(super) fn check(problems: &mut Problems, context: RuleContext, globals: &Nam
     volumes::check_names(problems, &spec.volumes, &path.field("volumes"));
     pod::check_spec_patch(problems, &spec.pod_spec_patch, path);
     no_effect::check_executor(problems, spec.executor.as_ref(), path);
+    pod_fields::check_workflow(problems, spec, path);
     if let Some(rule) = &spec.artifact_gc {
         check_artifact_gc(problems, rule, &path.field("artifactGC"));
     }
@@ -55,7 +56,7 @@ pub(super) fn check(problems: &mut Problems, context: RuleContext, globals: &Nam
     if let Some(defaults) = &spec.template_defaults {
         let path = path.field("templateDefaults");
         timing::check_template(problems, defaults, &path, &scope);
-        pod::check_settings(problems, defaults, &path);
+        pod::check_settings(problems, context, defaults, &path);
     }
 }
 

@@ -6,7 +6,11 @@ spec:
   schedule: "0 2 * * *"
   schedules:
     - "*/15 0-6,22 ? jan-MAR mon-fri"
-    - "5/10 * 31 2 *"
+    - "5/10 * 31 2,3 *"
+    - "0 2 29 2 *"
+    - "0 2 30 2 1"
+    - "0 2 30 2 *"  #~ error: never comes
+    - "0 0 31 apr,jun ?"  #~ error: never comes
     - "@midnight"
     - "@every 1h30m"
     - "CRON_TZ=Asia/Tokyo 0 9 * * 0"
@@ -33,3 +37,10 @@ kind: CronWorkflow
 spec:  #~ error: at least one entry
   workflowSpec:
     workflowTemplateRef: {name: absent}  #~ error: no WorkflowTemplate named `absent`
+---
+apiVersion: argoproj.io/v1alpha1
+kind: CronWorkflow
+spec:
+  schedules: ["0 0 31 2 *"]
+  suspend: true
+  workflowSpec: {entrypoint: main, templates: [{name: main, suspend: {}}]}
