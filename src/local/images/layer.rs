@@ -19,6 +19,8 @@ use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::{Mode, mkdirat};
 use tar::{Entry, EntryType};
 
+use super::zstd::MultiZstdDecoder;
+
 /// Before a name, it removes what the lower layers have under that name.
 const WHITEOUT: &[u8] = b".wh.";
 /// Removes all that the lower layers have in its folder.
@@ -35,8 +37,9 @@ pub fn apply(packed: impl Read, root: &Path, is_wanted: impl Fn() -> bool) -> io
     let mut packed = BufReader::with_capacity(256 * 1024, packed);
     let plain: Box<dyn Read> = match packed.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(BufReader::new(MultiGzDecoder::new(packed))),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            return Err(io::Error::other("only gzip is supported, and this is zstd"));
+        // A zstd stream starts with a frame of data, or with one that is to be skipped.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(MultiZstdDecoder::new(packed))
         }
         _ => Box::new(packed),
     };
@@ -176,6 +179,7 @@ fn remove(place: &Path) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use EntryType::{Directory, Link, Regular, Symlink};
+    use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
     use super::*;
 
@@ -217,6 +221,25 @@ mod tests {
         }
         for file in ["gone", ".wh.gone", "opaque/old", "opaque/both/old"] {
             assert!(!root.path().join(file).exists(), "{file} is there");
+        }
+    }
+
+    #[test]
+    fn a_zstd_layer_is_read_across_its_frames() {
+        let content: Vec<u8> = (0..300_000u32).map(|index| (index % 251) as u8).collect();
+        let (mut builder, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+        header.set_mode(0o644);
+        header.set_size(content.len() as u64);
+        builder.append_data(&mut header, "file", &content[..]).unwrap();
+        let plain = builder.into_inner().unwrap();
+        let frame = |part| compress_to_vec(part, CompressionLevel::Fastest);
+        let skippable = b"\x50\x2a\x4d\x18\x03\0\0\0toc".to_vec();
+        let chunked = [skippable.clone(), frame(&plain[..700]), skippable, frame(&plain[700..])].concat();
+        for packed in [frame(&plain[..]), chunked] {
+            let root = tempfile::tempdir().unwrap();
+            apply(&packed[..], root.path(), || true).unwrap();
+            assert!(fs::read(root.path().join("file")).unwrap() == content);
+            assert!(apply(&packed[..packed.len() / 2], root.path(), || true).is_err());
         }
     }
 

@@ -5,6 +5,7 @@ mod cache;
 mod layer;
 mod registry;
 mod user;
+mod zstd;
 
 use std::collections::BTreeMap;
 use std::fs::File;
