@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::command::CommandResult;
 use super::output;
 use super::parameters::ParameterFlags;
+use crate::local::RunFlags;
 use crate::service::manifest_files;
 use crate::service::submit::local::{self, Choice};
 use crate::service::submit::{SubmitError, SubmitOptions};
@@ -20,7 +21,7 @@ const INVALID: &str = "nothing was run, because of the errors above";
 pub struct FileFlags {
     /// The workflow, and the templates, ConfigMaps and Secrets that it uses; - is standard input
     #[arg(required = true, value_name = "FILE|DIR")]
-    paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
 
     #[command(flatten)]
     parameters: ParameterFlags,
@@ -35,7 +36,7 @@ pub struct FileFlags {
 
     /// A file with the controller's ConfigMap
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
 }
 
 pub struct Loaded {
@@ -68,6 +69,12 @@ impl FileFlags {
         output::warn_unmentioned(&prepared.unmentioned_parameters);
         Ok(Loaded { workflow: Workflow::decode(prepared.object)?, config, objects })
     }
+}
+
+/// The settings and the objects that an earlier run's files hold now.
+pub fn reload(flags: &RunFlags, namespace: &str) -> CommandResult<(Config, Vec<Value>)> {
+    let config = flags.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
+    Ok((config, local::objects_for(&read(&flags.files)?, namespace)))
 }
 
 fn read(paths: &[PathBuf]) -> CommandResult<Documents> {

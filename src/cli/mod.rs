@@ -23,6 +23,8 @@ mod resubmit;
 mod resume;
 mod retry;
 #[cfg(target_os = "linux")]
+mod retry_local;
+#[cfg(target_os = "linux")]
 mod run;
 mod stop;
 mod submit;
@@ -178,6 +180,8 @@ pub fn main() -> ExitCode {
         Command::Terminate(arguments) => command::run(stop::terminate(arguments)),
         Command::Suspend(arguments) => command::run(suspend::run(arguments)),
         Command::Resume(arguments) => command::run(resume::run(arguments)),
+        #[cfg(target_os = "linux")]
+        Command::Retry(arguments) if arguments.local => retry::run_local(&arguments),
         Command::Retry(arguments) => command::run(retry::run(arguments)),
         Command::Resubmit(arguments) => command::run(resubmit::run(arguments)),
         Command::Delete(arguments) => command::run(delete::run(arguments)),

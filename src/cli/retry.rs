@@ -12,6 +12,11 @@ use crate::service::{Cluster, lint, retry};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Go on with a run that `podreeve run` recorded on this machine
+    #[cfg(target_os = "linux")]
+    #[arg(long, conflicts_with_all = ["namespace", "context", "kubeconfig", "SelectorFlags", "watch"])]
+    pub local: bool,
+
     /// Also run the steps that --node-field-selector selects, and all that came after them
     #[arg(long, requires = "node_field_selector")]
     restart_successful: bool,
@@ -39,4 +44,10 @@ pub async fn run(arguments: Arguments) -> CommandResult {
     let mut batch = arguments.targets.find().await?;
     batch.for_each("retry", retry).await;
     arguments.follow.report(batch, "is running again").await
+}
+
+#[cfg(target_os = "linux")]
+pub fn run_local(arguments: &Arguments) -> std::process::ExitCode {
+    let Arguments { node_field_selector: restarted, parameters, follow, targets, .. } = arguments;
+    super::retry_local::run(&targets.names, restarted.as_ref(), &parameters.values(), follow.output)
 }

@@ -11,7 +11,7 @@ use podreeve_model::text::printable;
 
 use super::command::{CommandResult, EXIT_ERROR};
 use super::files;
-use crate::local::{self, Options, Stream};
+use crate::local::{self, Options, RunFlags, Stream};
 use crate::service::debug;
 use crate::terminal::tree;
 
@@ -46,19 +46,29 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Output {
+pub enum Output {
     Json,
 }
 
 pub fn run(arguments: &Arguments) -> ExitCode {
-    let workflow = match execute(arguments) {
+    report(execute(arguments), arguments.output)
+}
+
+/// Where the steps' standard output goes, so that JSON is alone on the run's own.
+pub fn step_output(output: Option<Output>) -> Stream {
+    if output.is_some() { Stream::Errors } else { Stream::Output }
+}
+
+/// Prints how a local run has ended, or why nothing ran, and returns the exit status.
+pub fn report(ended: CommandResult<Workflow>, output: Option<Output>) -> ExitCode {
+    let workflow = match ended {
         Ok(workflow) => workflow,
         Err(error) => {
             _ = writeln!(io::stderr(), "error: {error}");
             return EXIT_ERROR.into();
         }
     };
-    let written = match arguments.output {
+    let written = match output {
         None => summarise(&workflow, &mut anstream::stdout().lock()),
         Some(Output::Json) => {
             _ = summarise(&workflow, &mut anstream::stderr().lock());
@@ -79,15 +89,16 @@ pub fn run(arguments: &Arguments) -> ExitCode {
 /// The workflow, once it has ended, or why nothing ran.
 fn execute(arguments: &Arguments) -> CommandResult<Workflow> {
     let files::Loaded { mut workflow, config, objects } = arguments.files.load()?;
-    let options = Options {
-        config,
-        objects,
+    let flags = RunFlags {
+        files: arguments.files.paths.clone(),
+        config: arguments.files.config.clone(),
         artifacts: arguments.artifacts.clone(),
-        confined: !arguments.unconfined,
+        unconfined: arguments.unconfined,
         pull: arguments.pull,
         kube_context: arguments.kube_context.clone(),
-        step_output: if arguments.output.is_some() { Stream::Errors } else { Stream::Output },
     };
+    let options =
+        Options { config, objects, flags, reopened: None, step_output: step_output(arguments.output) };
     if arguments.debug {
         if !io::stdin().is_terminal() {
             return Err("--debug opens a shell, and standard input is not a terminal".into());

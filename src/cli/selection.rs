@@ -104,7 +104,7 @@ pub struct Targets {
         required_unless_present = "SelectorFlags",
         conflicts_with = "SelectorFlags"
     )]
-    names: Vec<String>,
+    pub names: Vec<String>,
 
     #[command(flatten)]
     selectors: SelectorFlags,

@@ -120,16 +120,17 @@ impl Console {
         let _ = written.await;
     }
 
-    /// Passes on one of a step's streams, to its end, and gives `copy` all that it reads.
+    /// Passes on one of a step's streams, to its end, and gives `copy` all that it reads. With no `label`,
+    /// nothing is shown.
     pub async fn relay(
         &self,
-        label: &str,
+        label: Option<&str>,
         kind: Stream,
         mut source: impl AsyncRead + Unpin,
         copy: impl Fn(&[u8]),
     ) {
         let stream = if kind == Stream::Output { self.step_output } else { kind };
-        let mut lines = Lines { prefix: prefix(label, stream), partial: Vec::new() };
+        let mut lines = label.map(|label| Lines { prefix: prefix(label, stream), partial: Vec::new() });
         let mut buffer = Vec::with_capacity(16 * 1024);
         loop {
             buffer.clear();
@@ -137,8 +138,8 @@ impl Console {
             if !ended {
                 copy(&buffer);
             }
-            let text = if ended { lines.finish() } else { lines.push(&buffer) };
-            if !text.is_empty() {
+            let text = lines.as_mut().map(|lines| if ended { lines.finish() } else { lines.push(&buffer) });
+            if let Some(text) = text.filter(|text| !text.is_empty()) {
                 self.send_with_backpressure(stream, text).await;
             }
             if ended {

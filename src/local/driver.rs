@@ -111,12 +111,17 @@ impl<'a> Driver<'a> {
     /// Advances the workflow and acts on the plan. Returns when to do so again if nothing happens.
     fn pass(&mut self, interrupts: &Interrupts) -> Option<Instant> {
         let is_interrupted = || interrupts.is_pending();
+        let claims: Vec<_> = workflow::pvc_names(&self.workflow.status).map(str::to_owned).collect();
         let plan = self.namespace.advance(
             self.workflow,
             self.pods.observations(),
             Timestamp::now(),
             &is_interrupted,
         );
+        // The engine deletes the workflow's claims all at once, if `volumeClaimGC` says so.
+        if self.workflow.status.persistent_volume_claims.is_empty() {
+            claims.iter().for_each(|name| self.machine.claims.delete(name));
+        }
         self.ask(&plan);
         let wake = plan
             .wake

@@ -5,10 +5,12 @@
 
 mod approval;
 mod capacity;
+mod claims;
 mod console;
 mod debug_shell;
 mod driver;
 pub mod dry_run;
+mod flags;
 mod folder;
 pub mod history;
 mod images;
@@ -29,14 +31,16 @@ use std::sync::Arc;
 use std::{env, fs, io};
 
 use podreeve_model::config::Config;
-use podreeve_model::status::Workflow;
+use podreeve_model::status::{Phase, Workflow};
 use serde_json::Value;
 
+use self::claims::Claims;
 use self::console::Console;
 pub use self::console::Stream;
 use self::debug_shell::DebugShells;
 use self::driver::Driver;
-use self::history::Recorder;
+pub use self::flags::RunFlags;
+use self::history::{Recorder, ReopenedRun};
 use self::images::Images;
 use self::interrupts::Interrupts;
 use self::kubelet::{ArtifactFolder, Machine};
@@ -47,13 +51,9 @@ pub struct Options {
     pub config: Config,
     /// The templates, ConfigMaps and Secrets that the workflow may use.
     pub objects: Vec<Value>,
-    /// The folder for artifacts, if the user has chosen one.
-    pub artifacts: Option<PathBuf>,
-    pub confined: bool,
-    /// Whether steps run in their images. That needs the sandbox.
-    pub pull: bool,
-    /// The context with which resource templates act. With none, they are refused.
-    pub kube_context: Option<String>,
+    pub flags: RunFlags,
+    /// For a retry, the recorded run that goes on.
+    pub reopened: Option<ReopenedRun>,
     /// Where the steps' standard output goes.
     pub step_output: Stream,
 }
@@ -65,6 +65,8 @@ pub enum Error {
     Cluster(#[from] kube_context::KubeContextError),
     #[error("cannot make the run's folder in {0}: {1}; set TMPDIR to a folder that you can write")]
     Folder(PathBuf, io::Error),
+    #[error("cannot write to the run's history: {0}")]
+    History(io::Error),
     #[error("cannot set up the event loop: {0}")]
     Runtime(#[from] io::Error),
     #[error(
@@ -88,9 +90,12 @@ pub fn run_if_subprocess() -> Option<ExitCode> {
     }
 }
 
-/// Runs `workflow` to its end. On return, its processes and files are gone and its output is written.
+/// Runs `workflow` to its end. On return, its processes and temporary files are gone and its output is written.
 pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
-    let Options { config, objects, artifacts, confined, pull, kube_context, step_output } = options;
+    let Options { config, objects, flags, reopened, step_output } = options;
+    let flags = flags.with_absolute_paths();
+    let RunFlags { artifacts, unconfined, pull, kube_context, .. } = flags.clone();
+    let confined = !unconfined;
     kube_context::check(workflow, &objects, &config, kube_context.as_deref())?;
     let config = Config { keeps_artifacts_locally: true, ..config };
     // Made first and so dropped last: the cleaner waits for the containers, which end with the runtime.
@@ -105,10 +110,15 @@ pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
             let place = if confined { "in a sandbox" } else { "with no sandbox" };
             console.note(format!("images are not used: each step runs this machine's programs, {place}"));
         }
+        let recorder = match reopened {
+            Some(run) => Recorder::resume(run, workflow, console.clone()).map_err(Error::History)?,
+            None => Recorder::begin(workflow, &flags, console.clone()),
+        };
         let machine = Arc::new(Machine {
             objects: objects.into_iter().collect(),
             console: console.clone(),
-            recorder: Recorder::begin(workflow, console.clone()),
+            claims: Claims::within(recorder.folder().unwrap_or(folder.path())),
+            recorder,
             debug_shells: DebugShells::new(console.clone()),
             images: pull.then(|| Images::new(&config, console.clone(), folder.path().into()).into()),
             folder: folder.path().into(),
@@ -120,6 +130,9 @@ pub fn run(workflow: &mut Workflow, options: Options) -> Result<(), Error> {
         let interrupts = Interrupts::listen(console.clone())?;
         Driver::run(workflow, &config, &machine, &interrupts).await;
         interrupts.end_run();
+        if workflow.status.phase == Some(Phase::Succeeded) {
+            machine.claims.delete_all();
+        }
         if let Some(folder) = machine.artifacts.used() {
             console.note(format!("the artifacts are in {}", folder.display()));
         }

@@ -1,16 +1,30 @@
 //! The runs that `podreeve run` has recorded, found by name as a cluster's workflows are.
 
+use podreeve_engine::edit::{self, NodeSelector, ParameterValues};
 use podreeve_engine::pod::Pod;
 use podreeve_model::status::{Workflow, names};
 
 use super::{Error, LATEST};
-use crate::local::history::{History, Run};
+use crate::local::RunFlags;
+use crate::local::history::{History, ReopenedRun, Run};
 
 pub struct LocalRuns(History);
 
 impl LocalRuns {
     pub fn open() -> Result<Self, Error> {
         Ok(Self(History::open()?))
+    }
+
+    /// Locks the run, and reopens its workflow as a cluster's would be. The caller then runs it with those flags.
+    pub fn retry(
+        &self,
+        name: &str,
+        restarted: Option<&NodeSelector>,
+        parameters: &ParameterValues,
+    ) -> Result<(ReopenedRun, Workflow, RunFlags), Error> {
+        let (mut run, mut workflow, flags) = self.run(name)?.reopen()?;
+        run.rerun = edit::retry(&mut workflow, restarted, parameters)?;
+        Ok((run, workflow, flags))
     }
 
     pub(super) fn workflow(&self, name: &str) -> Result<Workflow, Error> {

@@ -45,6 +45,8 @@ use serde_json::Value;
 pub use self::cluster::{Cluster, Selector};
 pub use self::error::Error;
 pub use self::kubeconfig::ClusterOptions;
+#[cfg(target_os = "linux")]
+pub use self::local_runs::LocalRuns;
 pub use self::source::Source;
 pub use self::watch::{Watch, WatchUpdate, Watched};
 use self::workflows::salvage;

@@ -15,6 +15,7 @@ mod history;
 mod http;
 mod references;
 mod render;
+mod retry;
 mod sandbox;
 mod sharing;
 mod stopping;

@@ -5,13 +5,17 @@
 //! | File | Content |
 //! |---|---|
 //! | `run.json` | The format's version and the workflow's name. It is locked while the run lives |
+//! | `flags.json` | The [`RunFlags`](super::RunFlags), for a retry |
 //! | `workflow.json` | The Workflow object, replaced whole |
 //! | `pods.jsonl` | A Pod on each line, which takes the place of an earlier one of its name |
 //! | `log-*` | A container's [`Log`] |
+//! | `artifacts` | A link to the folder for artifacts, once a step has used it |
+//! | `claims/` | A folder for each PersistentVolumeClaim, unless the run has succeeded |
 
 mod killed;
 mod log;
 mod recorder;
+mod reopen;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -26,11 +30,14 @@ use serde_json::Value;
 pub use self::log::Log;
 pub(super) use self::log::LogWriter;
 pub(super) use self::recorder::Recorder;
+pub use self::reopen::ReopenedRun;
 use super::folder;
 
 /// The format's version. Raise it only if an earlier Podreeve would misread a new run.
 const VERSION: u32 = 1;
 const HEADER: &str = "run.json";
+const FLAGS: &str = "flags.json";
+const ARTIFACTS: &str = "artifacts";
 const WORKFLOW: &str = "workflow.json";
 const PODS: &str = "pods.jsonl";
 
@@ -49,6 +56,12 @@ pub enum HistoryError {
     Unreadable(PathBuf, io::Error),
     #[error("the run in {} has format {version}, which only a later Podreeve can read", .0.display(), version = .1)]
     Version(PathBuf, u32),
+    #[error("it is still running; wait for its end, or stop it first")]
+    Live,
+    #[error(
+        "its record lacks the flags that a retry needs, as one from an earlier Podreeve does; use `podreeve run`"
+    )]
+    NoFlags,
 }
 
 #[derive(Clone, Debug)]
@@ -119,7 +132,10 @@ impl Run {
     /// The workflow, a moment behind while it runs. One whose run was killed is an Error that says so.
     pub fn workflow(&self) -> Result<Workflow, HistoryError> {
         // The lock is checked before the file is read. Otherwise a run that ends in between would look killed.
-        let live = self.is_live();
+        self.read_workflow(self.is_live())
+    }
+
+    fn read_workflow(&self, live: bool) -> Result<Workflow, HistoryError> {
         let object = serde_json::from_slice(&self.read(WORKFLOW)?).map_err(io::Error::other);
         let decoded = object.and_then(|object| Workflow::decode(object).map_err(io::Error::other));
         let mut workflow = decoded.map_err(unreadable(&self.folder.join(WORKFLOW)))?;
@@ -132,7 +148,10 @@ impl Run {
     /// The pods that were started, in that order, as Kubernetes' objects with no commands or variables.
     /// The executor's record is the `message` of a container that has terminated.
     pub fn pods(&self) -> Result<Vec<Value>, HistoryError> {
-        let live = self.is_live();
+        self.read_pods(self.is_live())
+    }
+
+    fn read_pods(&self, live: bool) -> Result<Vec<Value>, HistoryError> {
         let (mut pods, mut indexes) = (Vec::new(), BTreeMap::new());
         // The last line may be half written.
         let journal = self.read(PODS)?;

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -11,8 +11,11 @@ use jiff::Timestamp;
 use podreeve_model::status::Workflow;
 use serde_json::Value;
 
-use super::{HEADER, Header, History, LogWriter, PODS, VERSION, WORKFLOW, is_live, log};
+use super::{
+    ARTIFACTS, FLAGS, HEADER, Header, History, LogWriter, PODS, ReopenedRun, VERSION, WORKFLOW, is_live, log,
+};
 use crate::local::console::Console;
+use crate::local::{RunFlags, folder};
 
 /// When a run begins, the oldest are removed until the history is within both of these.
 const MAX_RUNS: usize = 50;
@@ -32,14 +35,39 @@ struct Files {
 }
 
 impl Recorder {
-    pub fn begin(workflow: &Workflow, console: Console) -> Self {
+    pub fn begin(workflow: &Workflow, flags: &RunFlags, console: Console) -> Self {
         let history = History::open().map_err(|error| error.to_string());
         let files = history.and_then(|history| {
-            Files::create(&history, workflow)
+            Files::create(&history, workflow, flags)
                 .map_err(|error| format!("cannot write in {}: {error}", history.folder.display()))
         });
         let files = files.inspect_err(|reason| console.note(format!("this run is not recorded: {reason}")));
-        Self { files: files.ok(), console, has_failed: false.into(), log_bytes: Arc::default() }
+        Self::new(files.ok(), console)
+    }
+
+    /// Goes on with an earlier run's record, which keeps the pods and logs of the steps that do not run again.
+    pub fn resume(run: ReopenedRun, workflow: &Workflow, console: Console) -> io::Result<Self> {
+        write_workflow(&run.folder, workflow)?;
+        run.delete_rerun_pods()?;
+        let pods = File::options().append(true).open(run.folder.join(PODS))?;
+        Ok(Self::new(Some(Files { folder: run.folder, pods, _lock: run.lock }), console))
+    }
+
+    fn new(files: Option<Files>, console: Console) -> Self {
+        Self { files, console, has_failed: false.into(), log_bytes: Arc::default() }
+    }
+
+    /// `None` if the run is not recorded.
+    pub fn folder(&self) -> Option<&Path> {
+        self.files.as_ref().map(|files| &*files.folder)
+    }
+
+    pub fn artifact_folder(&self, path: &Path) {
+        self.try_write(|files| {
+            // In a retry, the link exists already.
+            let _ = fs::remove_file(files.folder.join(ARTIFACTS));
+            symlink(path, files.folder.join(ARTIFACTS))
+        });
     }
 
     pub fn workflow(&self, workflow: &Workflow) {
@@ -73,12 +101,16 @@ impl Recorder {
 }
 
 impl Files {
-    fn create(history: &History, workflow: &Workflow) -> io::Result<Self> {
+    fn create(history: &History, workflow: &Workflow, flags: &RunFlags) -> io::Result<Self> {
         let name = format!("{}-{:08x}", Timestamp::now().as_microsecond(), fastrand::u32(..));
         let folder = history.folder.join(name);
         // Parameters and logs may be secret.
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         write_workflow(&folder, workflow)?;
+        // JSON cannot hold a path that is not UTF-8. Such a run is still recorded, but cannot be retried.
+        if let Ok(flags) = serde_json::to_vec(flags) {
+            fs::write(folder.join(FLAGS), flags)?;
+        }
         let pods = File::create(folder.join(PODS))?;
 
         // The header is written last, and is locked before it gets its name, so that no reader takes the run
@@ -103,14 +135,26 @@ fn write_workflow(folder: &Path, workflow: &Workflow) -> io::Result<()> {
 /// Another run may be doing the same, so what has already gone is no error.
 fn prune(history: &History, max_runs: usize, max_bytes: u64) {
     let mut bytes = 0;
-    for (newer, folder) in history.folders().unwrap_or_default().into_iter().enumerate() {
-        let files = fs::read_dir(&folder).into_iter().flatten().flatten();
-        bytes += files.filter_map(|file| Some(file.metadata().ok()?.blocks() * 512)).sum::<u64>();
-        if (newer >= max_runs || bytes > max_bytes) && !is_live(&folder) {
-            let _ = fs::remove_file(folder.join(HEADER));
-            let _ = fs::remove_dir_all(folder);
+    for (newer, run) in history.folders().unwrap_or_default().into_iter().enumerate() {
+        bytes += disk_usage(&run);
+        if (newer >= max_runs || bytes > max_bytes) && !is_live(&run) {
+            let _ = fs::remove_file(run.join(HEADER));
+            let _ = folder::remove(&run);
         }
     }
+}
+
+/// Links are not followed.
+fn disk_usage(folder: &Path) -> u64 {
+    let (mut bytes, mut pending) = (0, vec![folder.to_owned()]);
+    while let Some(folder) = pending.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let Ok(metadata) = entry.metadata() else { continue };
+            bytes += metadata.blocks() * 512;
+            pending.extend(metadata.is_dir().then(|| entry.path()));
+        }
+    }
+    bytes
 }
 
 #[cfg(test)]
@@ -121,7 +165,8 @@ mod tests {
     use super::*;
 
     fn begin(history: &History, name: &str) -> Files {
-        Files::create(history, &Workflow::decode(json!({"metadata": {"name": name}})).unwrap()).unwrap()
+        let workflow = Workflow::decode(json!({"metadata": {"name": name}})).unwrap();
+        Files::create(history, &workflow, &RunFlags::default()).unwrap()
     }
 
     fn names(history: &History) -> Vec<String> {
@@ -136,7 +181,8 @@ mod tests {
         let _live = begin(&history, "live");
         for name in ["old", "large", "new"] {
             let files = begin(&history, name);
-            fs::write(files.folder.join("log-x"), vec![1; if name == "large" { 2 << 20 } else { 1 }])
+            fs::create_dir(files.folder.join("claims")).unwrap();
+            fs::write(files.folder.join("claims/x"), vec![1; if name == "large" { 2 << 20 } else { 1 }])
                 .unwrap();
             // Another test's child may have a copy of the descriptor for an instant.
             files._lock.unlock().unwrap();

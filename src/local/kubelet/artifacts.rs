@@ -12,7 +12,7 @@ use super::Machine;
 use super::error::PodError;
 use crate::local::sandbox::{Mount, THIS_PROGRAM};
 
-/// The one folder that outlasts a run. It is made when a step first needs it.
+/// The folder for artifacts, which outlasts the run. It is made when a step first needs it.
 #[derive(Default)]
 pub struct ArtifactFolder {
     chosen: Option<PathBuf>,
@@ -50,7 +50,11 @@ pub fn adapt(machine: &Machine, arguments: &mut [String], mounts: &mut Vec<Mount
         return Err(PodError::Unconfined("a step with artifacts".into()));
     }
     arguments.iter_mut().filter(|word| *word == PROGRAM_PATH).for_each(|word| *word = THIS_PROGRAM.into());
+    let is_first_use = machine.artifacts.used().is_none();
     let source = machine.artifacts.make()?.clone();
+    if is_first_use {
+        machine.recorder.artifact_folder(&source);
+    }
     mounts.push(Mount { source, sub_path: PathBuf::new(), target: FOLDER_PATH.into(), read_only: false });
     Ok(())
 }

@@ -30,6 +30,8 @@ pub struct Container {
     pub is_sidecar: bool,
     /// Whether its executor has a channel, on which it is told to stop.
     pub has_channel: bool,
+    /// False for a helper that transfers artifacts, whose standard output is JSON for the engine.
+    pub shows_output: bool,
     pub grace: Duration,
 }
 
@@ -71,8 +73,8 @@ impl Container {
             |bytes: &[u8]| recorder.log(&mut log.lock().unwrap_or_else(PoisonError::into_inner), bytes);
         let (code, (), ()) = tokio::join!(
             life,
-            console.relay(&self.label, Stream::Output, output, &record),
-            console.relay(&self.label, Stream::Errors, errors, &record)
+            console.relay(self.shows_output.then_some(&*self.label), Stream::Output, output, &record),
+            console.relay(Some(&self.label), Stream::Errors, errors, &record)
         );
         pod.reporter.send(PodChange::Exited { container: self.name.clone(), code, message: self.message() });
         Some(code)

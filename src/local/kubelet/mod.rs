@@ -27,6 +27,7 @@ use tokio::time::timeout;
 pub use self::artifacts::ArtifactFolder;
 use self::container::Container;
 use self::error::PodError;
+use super::claims::Claims;
 use super::console::Console;
 use super::debug_shell::DebugShells;
 use super::folder;
@@ -55,6 +56,7 @@ pub struct Machine {
     pub images: Option<Arc<Images>>,
     pub folder: PathBuf,
     pub artifacts: ArtifactFolder,
+    pub claims: Claims,
     pub confined: bool,
     pub kube_context: Option<String>,
     pub search_path: String,

@@ -102,7 +102,8 @@ impl<'a> Planner<'a> {
         let message_file = folder.join(format!("message-{index}"));
 
         let mut mounts = self.volume_mounts(spec, &environment)?;
-        if environment.0.contains_key(&format!("{JOB_VARIABLE}0")) {
+        let is_helper = environment.0.contains_key(&format!("{JOB_VARIABLE}0"));
+        if is_helper {
             super::artifacts::adapt(machine, &mut arguments, &mut mounts)?;
         }
         let message_path = or(&spec.termination_message_path, DEFAULT_MESSAGE_PATH);
@@ -143,6 +144,7 @@ impl<'a> Planner<'a> {
             message_file,
             is_sidecar: spec.is_sidecar(),
             has_channel,
+            shows_output: !is_helper,
             grace: Duration::from_secs(grace.into()),
         })
     }
@@ -153,12 +155,8 @@ impl<'a> Planner<'a> {
         variables: &Environment,
     ) -> Result<Vec<Mount>, PodError> {
         let PodWorker { machine, folder, .. } = self.worker;
-        let maker = Volumes {
-            pod: self.pod,
-            objects: &machine.objects,
-            pod_folder: folder,
-            run_folder: &machine.folder,
-        };
+        let maker =
+            Volumes { pod: self.pod, objects: &machine.objects, pod_folder: folder, claims: &machine.claims };
         let mut mounts = Vec::new();
         for mount in &spec.volume_mounts {
             if !self.volumes.contains_key(mount.name.as_str()) {

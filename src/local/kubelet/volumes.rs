@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::downward;
 use super::error::PodError;
 use super::spec::{Item, Pod, VolumeSource};
+use crate::local::claims::Claims;
 use crate::local::objects::{DataKind, LookupError, Objects};
 
 #[derive(Clone, Debug)]
@@ -24,8 +25,7 @@ pub struct Volumes<'a> {
     pub objects: &'a Objects,
     /// Is removed with the pod.
     pub pod_folder: &'a Path,
-    /// Lasts as long as the run.
-    pub run_folder: &'a Path,
+    pub claims: &'a Claims,
 }
 
 impl Volumes<'_> {
@@ -51,10 +51,9 @@ impl Volumes<'_> {
     }
 
     fn persistent_volume_claim(&self, name: &str) -> Result<PathBuf, PodError> {
-        if name.is_empty() || name.contains('/') {
-            return Err(PodError::invalid("claimName", format!("{name:?} is not a name")));
-        }
-        Ok(self.run_folder.join("claims").join(format!("_{name}")))
+        self.claims
+            .path(name)
+            .ok_or_else(|| PodError::invalid("claimName", format!("{name:?} is not a name")))
     }
 
     /// Writes the files of one source into `folder`.

@@ -35,13 +35,17 @@ pub fn prepare(
     let defaults = config.workflow_defaults.as_ref().map(|defaults| &defaults.spec);
     let warnings = refuse_errors(documents.check(&workflow, CheckOptions { submitting: true, defaults }))?;
 
-    // Where two namespaces have an object of one name, the workflow's own comes first.
-    let mut objects: Vec<_> = documents.iter().collect();
-    objects.sort_by_key(|object| object.namespace() != workflow.namespace());
-    let objects: Vec<_> = objects.into_iter().map(|object| object.value.clone()).collect();
+    let objects = objects_for(documents, workflow.namespace());
     let unmentioned_parameters = lint::unmentioned_parameters(&options.parameters, &objects);
     let object = as_created(&workflow, Timestamp::now());
     Ok((Prepared { object, warnings, unmentioned_parameters }, objects))
+}
+
+/// Every object in the files. Where two namespaces have an object of one name, that of `namespace` comes first.
+pub fn objects_for(documents: &Documents, namespace: &str) -> Vec<Value> {
+    let mut objects: Vec<_> = documents.iter().collect();
+    objects.sort_by_key(|object| or_default(object.namespace()) != or_default(namespace));
+    objects.into_iter().map(|object| object.value.clone()).collect()
 }
 
 fn choose<'d>(documents: &'d Documents, choice: Choice) -> Result<(Kind, &'d Document), SubmitError> {
@@ -90,7 +94,7 @@ fn as_created(workflow: &Document, now: Timestamp) -> Value {
     let id = format!("{:032x}", fastrand::u128(..));
     let mut metadata = json!({
         "name": name,
-        "namespace": if workflow.namespace().is_empty() { "default" } else { workflow.namespace() },
+        "namespace": or_default(workflow.namespace()),
         "uid": format!("{}-{}-4{}-8{}-{}", &id[..8], &id[8..12], &id[13..16], &id[17..20], &id[20..]),
         "creationTimestamp": whole_seconds(now),
     });
@@ -99,4 +103,8 @@ fn as_created(workflow: &Document, now: Timestamp) -> Value {
         metadata[field] = given[field].clone();
     }
     json!({"apiVersion": API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": workflow.value["spec"]})
+}
+
+fn or_default(namespace: &str) -> &str {
+    if namespace.is_empty() { "default" } else { namespace }
 }

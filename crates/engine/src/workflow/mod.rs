@@ -52,7 +52,7 @@ pub use self::budget::check_waiting;
 pub use self::interface::plan::*;
 pub use self::interface::requests::{Answer, ObjectKind, ObjectRequest, Verb};
 pub use self::interface::world::*;
-pub use self::lifecycle::abort;
+pub use self::lifecycle::{abort, pvc_names};
 pub use self::pass::Cache;
 use self::pass::Pass;
 

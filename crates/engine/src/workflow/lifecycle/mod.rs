@@ -12,4 +12,5 @@ mod start;
 pub use self::completion::{abort, clean_up, complete, show_phase};
 pub use self::control::{root_control, stopped};
 pub use self::restrictions::check_unchanged;
+pub use self::shared_objects::pvc_names;
 pub use self::start::{StartBlocker, start};

@@ -77,7 +77,8 @@ pub fn delete(
     Ok(())
 }
 
-fn pvc_names(status: &Status) -> impl Iterator<Item = &str> {
+/// The claims that were created from `volumeClaimTemplates`, and have not been deleted.
+pub fn pvc_names(status: &Status) -> impl Iterator<Item = &str> {
     status
         .persistent_volume_claims
         .iter()
