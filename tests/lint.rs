@@ -154,7 +154,9 @@ fn unrendered_files_are_skipped_with_one_note_unless_they_are_named() {
     let folder = folder(&[
         ("my chart/Chart.yaml", "name: flows"),
         ("my chart/templates/deep/flow.yaml", &helm),
-        ("my chart/templates/plain.yaml", &workflow("work")),
+        ("my chart/templates/plain.yaml", &workflow("work").replace("lib", "rendered")),
+        ("my chart/templates/shared.yaml", &LIBRARY.replace("lib", "shared")),
+        ("outside.yaml", &workflow("work").replace("lib", "shared")),
         ("my chart/files/flow.yaml", &helm),
         ("base/lib.yaml", LIBRARY),
         ("base/kustomization.yaml", "resources: [lib.yaml]"),
@@ -166,7 +168,7 @@ fn unrendered_files_are_skipped_with_one_note_unless_they_are_named() {
         ("prod/b.yaml", &patch),
     ]);
     let report = "\
-note: skipped 2 Helm templates and 2 kustomize patch files. To check the rendered output, run:
+note: skipped 4 Helm templates and 2 kustomize patch files. To check the rendered output, run:
   helm template './my chart' | podreeve lint -
   kubectl kustomize ./prod | podreeve lint -
 

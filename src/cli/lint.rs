@@ -30,7 +30,7 @@ enum Output {
 }
 
 pub fn run(arguments: &Arguments) -> ExitCode {
-    let report = lint::lint_files(&arguments.paths);
+    let report = lint::lint(&arguments.paths);
     let written = match arguments.output {
         Output::Text => write_text(&report, &mut anstream::stdout().lock()),
         Output::Json => write_json(&report, &mut io::BufWriter::new(io::stdout().lock())),

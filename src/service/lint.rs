@@ -1,9 +1,10 @@
 //! Finds the problems in manifests, with no cluster.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use podreeve_engine::edit::ParameterValues;
-use podreeve_model::manifest::{CheckOptions, Diagnostic, Documents};
+use podreeve_model::manifest::{CheckOptions, Diagnostic, SourceSpan};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -23,17 +24,16 @@ pub struct Report {
 }
 
 /// Checks every manifest in these files and folders.
-pub fn lint_files(paths: &[PathBuf]) -> Report {
-    let (documents, problems, skipped) = manifest_files::read_rendered(paths);
-    Report { skipped, ..lint(&documents, problems) }
-}
-
-/// Checks every manifest. `problems` are those that were found while the documents were read.
-pub fn lint(documents: &Documents, mut problems: Vec<Diagnostic>) -> Report {
+pub fn lint(paths: &[PathBuf]) -> Report {
+    let (documents, mut problems, skipped) = manifest_files::read_rendered(paths);
+    let skipped_files: HashSet<_> = skipped.iter().map(|skipped| &*skipped.file).collect();
+    let is_checked = |file: Option<&str>| file.is_none_or(|file| !skipped_files.contains(file));
     problems.extend(documents.check_all(CheckOptions::default()));
-    let manifests = documents.iter().filter_map(|document| document.argo_kind()).count();
+    problems.retain(|problem| is_checked(problem.place.as_ref().map(SourceSpan::file)));
+    let checked = documents.iter().filter(|document| is_checked(document.file()));
+    let manifests = checked.filter_map(|document| document.argo_kind()).count();
     let errors = problems.iter().filter(|problem| problem.is_error()).count();
-    Report { manifests, errors, warnings: problems.len() - errors, problems, skipped: Vec::new() }
+    Report { manifests, errors, warnings: problems.len() - errors, problems, skipped }
 }
 
 /// The names among `parameters` that occur nowhere in `objects`, and so are probably typos.

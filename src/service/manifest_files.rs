@@ -7,15 +7,16 @@ use std::path::{Path, PathBuf};
 
 use podreeve_model::manifest::{Diagnostic, Documents, FILE_SIZE_LIMIT, SourceFile, Unreadable};
 
-use super::unrendered::{Owners, Unrendered};
+use super::unrendered::{Owners, Tool, Unrendered};
 
 /// Reads each file once: those named, those in folders at any depth, and standard input for `-`.
 pub fn read(paths: &[PathBuf]) -> (Documents, Vec<Diagnostic>) {
     Documents::from_sources(read_sources(paths).into_iter().map(|(_, source)| source).collect())
 }
 
-/// As [`read`], but leaves out the Helm templates and kustomize patches that are found in folders, and
-/// lists them. A file that `paths` names is always read.
+/// As [`read`], but lists the Helm templates and kustomize patches that are found in folders, and leaves them
+/// out. A file that `paths` names is not listed. A Helm template with no action is listed but still read,
+/// because Helm leaves it as it is, and a workflow outside the chart may refer to it.
 pub fn read_rendered(paths: &[PathBuf]) -> (Documents, Vec<Diagnostic>, Vec<Unrendered>) {
     let named: HashSet<_> = paths.iter().map(|path| canonical(path)).collect();
     let found = read_sources(paths);
@@ -23,10 +24,12 @@ pub fn read_rendered(paths: &[PathBuf]) -> (Documents, Vec<Diagnostic>, Vec<Unre
     let (mut sources, mut skipped) = (Vec::new(), Vec::new());
     for (path, source) in found {
         let in_folder = source.as_ref().ok().filter(|_| !named.contains(&path));
-        match in_folder.and_then(|source| owners.unrendered(&path, source)) {
-            Some(unrendered) => skipped.push(unrendered),
-            None => sources.push(source),
+        let unrendered = in_folder.and_then(|source| owners.unrendered(&path, source));
+        let has_action = in_folder.is_some_and(|source| source.text.contains("{{"));
+        if unrendered.as_ref().is_none_or(|file| file.tool == Tool::Helm && !has_action) {
+            sources.push(source);
         }
+        skipped.extend(unrendered);
     }
     let (documents, problems) = Documents::from_sources(sources);
     (documents, problems, skipped)

@@ -59,7 +59,7 @@ impl Owners {
         Self { charts: charts.map(PathBuf::from).collect(), patches: patches.collect() }
     }
 
-    /// `None` if the file at `path` is a manifest as it is written.
+    /// `None` if no chart or kustomization renders the file at `path`.
     pub fn unrendered(&self, path: &Path, source: &SourceFile) -> Option<Unrendered> {
         let chart = path.ancestors().find(|folder| self.charts.contains(*folder));
         let (tool, folder) = match chart.filter(|chart| is_helm_template(chart, path, &source.text)) {
@@ -70,18 +70,15 @@ impl Owners {
     }
 }
 
-/// Helm renders each file in `templates`, where one with no action stays as it is. A template can also
-/// render any other file of the chart with `tpl`.
+/// Helm renders each file in `templates`. A template can also render any other file of the chart with `tpl`.
 fn is_helm_template(chart: &Path, path: &Path, text: &str) -> bool {
     let is_helm_action = |action: &str| {
         action.starts_with("- ")
             || action.starts_with("include ")
             || HELM_OBJECTS.iter().any(|object| action.contains(object))
     };
-    if path.starts_with(chart.join("templates")) {
-        return text.contains("{{");
-    }
-    tags(text).any(|tag| matches!(tag.body, TagBody::Variable(action) if is_helm_action(action)))
+    path.starts_with(chart.join("templates"))
+        || tags(text).any(|tag| matches!(tag.body, TagBody::Variable(action) if is_helm_action(action)))
 }
 
 /// The patch files that the folder's kustomization lists. One that cannot be read lists none.

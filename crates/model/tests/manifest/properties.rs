@@ -114,6 +114,6 @@ proptest! {
         let says = |part| problems.iter().any(|problem| problem.message.contains(part));
         let has_cycle = (0..8).any(|task| ancestors(task).contains(&task));
         prop_assert_eq!(says("wait for each other"), has_cycle);
-        prop_assert_eq!(says("does not wait"), !has_cycle && !ancestors(reader).contains(&source));
+        prop_assert_eq!(says("this task reads from"), !has_cycle && !ancestors(reader).contains(&source));
     }
 }

@@ -10,8 +10,8 @@ use super::names::NameKind;
 use super::scope::{Names, VisibleNames};
 use super::tags::Scan;
 use super::{
-    RuleContext, SubmitState, call, callee, has_tag, items, json, names, no_effect, parameters, pod, pod_fields,
-    policies, tags, text, timing, values, volumes,
+    RuleContext, SubmitState, call, callee, has_tag, items, json, names, no_effect, parameters, pod,
+    pod_fields, policies, tags, text, timing, values, volumes,
 };
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Arguments, Path, Template, WorkflowArtifactGc, WorkflowSpec};
