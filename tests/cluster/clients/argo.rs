@@ -82,14 +82,11 @@ fn it_manages_templates_and_cron_workflows() {
         let is_settled = || verb != "cron" || ns.all(kind).get(name)["status"]["phase"] == "Active";
         wait_until("the first status", is_settled);
         ns.podreeve_reading(&[verb, "update", "-"], &object.to_string()).succeeds();
+        argo_with_file(&ns, &[verb, "update"], &object);
         assert_contains(&argo(&ns, &[verb, "list"]), name);
         assert_contains(&argo(&ns, &[verb, "get", name]), name);
         let run = argo(&ns, &["submit", "--from", &format!("{}/{name}", kind.to_lowercase()), "-o", "name"]);
         Workflow::named(&ns, run.trim()).succeeds();
-        wait_until("the CronWorkflow to have no active run", || {
-            verb != "cron" || items(&ns.all(kind).get(name)["status"]["active"]).count() == 0
-        });
-        argo_with_file(&ns, &[verb, "update"], &object);
     }
 
     argo(&ns, &["cron", "suspend", name]);
