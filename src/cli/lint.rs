@@ -25,6 +25,7 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Output {
+    #[value(aliases = ["pretty", "simple"])]
     Text,
     Json,
 }
