@@ -24,6 +24,60 @@ fn argo_with_file(ns: &Namespace, words: &[&str], object: &Value) -> String {
 }
 
 #[test]
+fn it_submits_follows_resumes_ends_and_deletes_workflows() {
+    let ns = Namespace::new();
+    let manifest = ns.manifest(
+        r#"
+        onExit: bye
+        templates:
+          - name: main
+            steps:
+              - [{name: ask, template: ask}]
+              - [{name: say, template: say, arguments: {parameters: [{name: word, value: "{{steps.ask.outputs.parameters.word}}"}]}}]
+          - {name: ask, suspend: {}, outputs: {parameters: [{name: word, valueFrom: {supplied: {}}}]}}
+          - {name: say, inputs: {parameters: [{name: word}]}, container: {sh: "echo said {{inputs.parameters.word}}"}}
+          - {name: bye, suspend: {duration: "0"}}
+        "#,
+    );
+    argo_with_file(&ns, &["lint"], &manifest);
+    let workflow = Workflow::named(&ns, argo_with_file(&ns, &["submit", "-o", "name"], &manifest).trim());
+    let name = &*workflow.name;
+    workflow.reaches("ask", "Running");
+
+    argo(
+        &ns,
+        &["node", "set", name, "--node-field-selector=displayName=ask", "-p", "word=hello", "-m", "seen"],
+    );
+    argo(&ns, &["suspend", name]);
+    workflow
+        .wait_for("the suspension", |status| text(&status["message"]).contains("suspended").then_some(()));
+    workflow.assert_node("ask", "Running", "seen");
+    assert_contains(&argo(&ns, &["list", "--running"]), "Running (Suspended)");
+    argo(&ns, &["resume", name, "--node-field-selector=displayName=ask"]);
+    workflow.reaches("[0]", "Succeeded");
+    assert!(workflow.pods().is_empty(), "a step started while the workflow was suspended");
+    argo(&ns, &["resume", name]);
+    assert_contains(&argo(&ns, &["wait", name]), "Succeeded");
+    assert_contains(&argo(&ns, &["logs", name]), "said hello");
+    for verb in ["get", "watch"] {
+        assert_contains(&argo(&ns, &[verb, name]), &workflow.pod_name("say"));
+    }
+
+    for (verb, runs_exit_handler) in [("stop", true), ("terminate", false)] {
+        let again = Workflow::named(&ns, argo(&ns, &["resubmit", name, "-o", "name"]).trim());
+        again.reaches("ask", "Running");
+        argo(&ns, &[verb, &again.name]);
+        again.ends("Failed");
+        assert_eq!(
+            again.has_node(".onExit") && again.node(".onExit")["phase"] == "Succeeded",
+            runs_exit_handler
+        );
+    }
+    argo(&ns, &["delete", "--completed"]);
+    wait_until("the workflows to go", || ns.all("Workflow").list().is_empty());
+}
+
+#[test]
 fn its_retry_and_ours_can_follow_one_another() {
     let ns = Namespace::new();
     let workflow = ns.submit(
