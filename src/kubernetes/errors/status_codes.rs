@@ -139,10 +139,10 @@ impl Status {
             410 => StatusReason::Expired,
             413 => StatusReason::TooLarge,
             429 => StatusReason::TooManyRequests,
-            400..500 => StatusReason::BadRequest,
+            _ if self.code.is_client_error() => StatusReason::BadRequest,
             500 => StatusReason::ServerError(self.server_fault()),
             502..=504 => StatusReason::ServerError(ServerFault::Other),
-            500.. => StatusReason::Unsupported,
+            _ if self.code.is_server_error() => StatusReason::Unsupported,
             _ => StatusReason::Unexpected,
         }
     }

@@ -50,7 +50,7 @@ pub fn deadlines(
         ..deadline(after(node.started_at, time), PENDING_TIMEOUT)
     });
     let admitted = observation.and_then(|observation| observation.admitted_at);
-    let active = active_deadline(template, &renderer)?.filter(|_| admitted.is_some());
+    let active = active_deadline(template, renderer)?.filter(|_| admitted.is_some());
     let active = active.map(|time| deadline(after(admitted, time), &too_long));
     let retried = retry_deadline.map(|at| deadline(at, &too_long));
     Ok([timeout, waited, active, retried].into_iter().flatten().collect())
