@@ -1,7 +1,7 @@
 //! The ConfigMap's `workflowRestrictions`: a workflow must run a WorkflowTemplate, and may set few fields it
 
 use podreeve_model::config::{Config, TemplateReferencing};
-use podreeve_model::manifest::{self, WorkflowSpec};
+use podreeve_model::manifest::{self, Template, WorkflowSpec};
 use podreeve_model::status::Workflow;
 use serde_json::{Value, json};
 
@@ -91,7 +91,41 @@ fn forbidden_fields(fields: &Value, allowed: &[&str], within: &str) -> Vec<Strin
 }
 
 /// Without what clients edit while it runs, and the arguments, which were given their values at its start.
-fn fixed_part(spec: WorkflowSpec) -> WorkflowSpec {
+///
+/// The order of a merged list is left out too, since it depends on the release that did the merge.
+fn fixed_part(mut spec: WorkflowSpec) -> (Vec<Template>, Value) {
+    let mut templates = std::mem::take(&mut spec.templates);
+    templates.sort_by(|a, b| a.name.cmp(&b.name));
     let (arguments, shutdown, suspend, active_deadline_seconds) = Default::default();
-    WorkflowSpec { arguments, shutdown, suspend, active_deadline_seconds, ..spec }
+    let mut rest = json!(WorkflowSpec { arguments, shutdown, suspend, active_deadline_seconds, ..spec });
+    sort_lists_of_objects(&mut rest);
+    (templates, rest)
+}
+
+fn sort_lists_of_objects(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(sort_lists_of_objects),
+        Value::Array(items) if items.iter().all(Value::is_object) => {
+            items.iter_mut().for_each(sort_lists_of_objects);
+            items.sort_by_cached_key(Value::to_string);
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_order_of_a_merged_list_is_no_change_and_the_order_of_steps_is_one() {
+        let fixed = |volumes: [&str; 2], steps: [&str; 2]| {
+            let template = json!({"name": "main", "steps": steps.map(|name| [json!({"name": name})])});
+            let spec = json!({"volumes": volumes.map(|name| json!({"name": name})), "templates": [template]});
+            fixed_part(manifest::read_spec(&spec).unwrap())
+        };
+        assert_eq!(fixed(["a", "b"], ["a", "b"]), fixed(["b", "a"], ["a", "b"]));
+        assert_ne!(fixed(["a", "b"], ["a", "b"]), fixed(["a", "c"], ["a", "b"]));
+        assert_ne!(fixed(["a", "b"], ["a", "b"]), fixed(["a", "b"], ["b", "a"]));
+    }
 }
