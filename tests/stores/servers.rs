@@ -27,7 +27,9 @@ impl Program {
     /// `command` is given the port, which is below those that the kernel hands out by itself.
     pub fn start(command: impl FnOnce(u16) -> Command) -> Self {
         let mut ports = std::iter::repeat_with(|| fastrand::u16(20_000..32_000));
-        let port = ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap();
+        // Binding would not do as the check: a child that another test forks just then holds the listener
+        // until it execs, and would be taken for the server.
+        let port = ports.find(|port| TcpStream::connect(("127.0.0.1", *port)).is_err()).unwrap();
         let child = command(port).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         let program = Self {
             child: child.expect("tests/stores/run installs it"),
