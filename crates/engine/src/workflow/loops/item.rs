@@ -36,15 +36,18 @@ impl Item {
 
     /// Roughly its bytes in memory, with a variable for each of its fields.
     pub fn size(&self) -> usize {
-        self.0.len() + 64 * self.fields().count()
+        self.0.len() + 64 * self.fields().len()
     }
 
     /// The name of its node.
     pub fn name(&self, step_node: &str, index: usize) -> String {
         let label = match self.0.as_bytes().first() {
             Some(b'{') => {
-                let mut pairs: Vec<_> =
-                    self.fields().map(|(key, value)| format!("{key}:{}", unquoted(value))).collect();
+                let mut pairs: Vec<_> = self
+                    .fields()
+                    .into_iter()
+                    .map(|(key, value)| format!("{key}:{}", unquoted(value.get())))
+                    .collect();
                 pairs.sort();
                 pairs.join(",")
             }
@@ -60,7 +63,7 @@ impl Item {
 
     pub fn variables(&self) -> Locals {
         let mut locals = Locals::default();
-        let fields: BTreeMap<_, _> = self.fields().collect();
+        let fields = self.fields();
         let json = if fields.is_empty() {
             self.0.clone()
         } else {
@@ -71,16 +74,14 @@ impl Item {
         };
         locals.set("item", serde_json::from_str::<String>(&json).unwrap_or_else(|_| escape_html(&json)));
         for (key, value) in fields {
-            locals.set(format!("item.{key}"), unquoted(value));
+            locals.set(format!("item.{key}"), unquoted(value.get()));
         }
         locals
     }
 
     /// An object's keys, each with its value's JSON.
-    fn fields(&self) -> impl Iterator<Item = (String, &str)> {
-        let fields =
-            self.0.starts_with('{').then(|| serde_json::from_str::<BTreeMap<String, &RawValue>>(&self.0));
-        fields.into_iter().flatten().flatten().map(|(key, value)| (key, value.get()))
+    fn fields(&self) -> BTreeMap<String, &RawValue> {
+        self.0.starts_with('{').then(|| serde_json::from_str(&self.0).ok()).flatten().unwrap_or_default()
     }
 }
 
