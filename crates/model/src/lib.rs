@@ -7,6 +7,7 @@
 extern crate self as podreeve_model;
 
 pub mod config;
+pub mod json;
 pub mod manifest;
 pub mod status;
 pub mod text;

@@ -3,6 +3,7 @@
 //! It reads the objects as JSON, so that one with a faulty spec is still shown.
 
 use jiff::Timestamp;
+use podreeve_model::json::items;
 use podreeve_model::manifest::{Kind, Parameter};
 use podreeve_model::text::{duration, printable};
 use serde::Deserialize;
@@ -122,10 +123,6 @@ fn parameters(spec: &Value) -> Vec<String> {
         .flat_map(Parameter::deserialize)
         .map(|it| assignment(&it))
         .collect()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// Those of the values that are text.

@@ -3,6 +3,7 @@
 use podreeve_engine::reconciler::{PodVerb, Request, RequestError, RequestKind, WorkflowRef};
 use podreeve_engine::workflow::{ObjectKind, ObjectRequest, Verb};
 use podreeve_model::config::Config;
+use podreeve_model::json::is_owned_by;
 use serde_json::{Value, json};
 
 use super::baselines::Baselines;
@@ -86,8 +87,7 @@ async fn send_object_request(
 /// The name comes from the status, which users can edit, so the object is deleted only if the workflow owns it.
 async fn delete_if_owned(objects: &Objects<'_>, name: &str, owner: &str) -> Result<Value, RequestError> {
     let object = objects.get(name).await?;
-    let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-    if !owners.any(|reference| reference["uid"] == owner) {
+    if !is_owned_by(&object, owner) {
         return Err(RequestError::NotFound);
     }
     objects.delete(name, &json!({"preconditions": {"uid": object["metadata"]["uid"]}})).await?;

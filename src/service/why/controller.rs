@@ -6,6 +6,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use podreeve_engine::diagnosis::Controller;
 use podreeve_model::config::Config;
+use podreeve_model::json::items;
 use podreeve_model::status::{Workflow, names};
 use serde_json::Value;
 
@@ -159,10 +160,6 @@ impl Candidate {
 fn words(container: &Value) -> impl Iterator<Item = &str> {
     let written = items(&container["command"]).chain(items(&container["args"]));
     written.filter_map(Value::as_str).flat_map(|word| word.splitn(2, '='))
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 #[cfg(test)]

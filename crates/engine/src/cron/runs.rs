@@ -1,6 +1,7 @@
 //! The workflows that a CronWorkflow owns: how they count in its status, and which are past its history limits.
 
 use jiff::Timestamp;
+use podreeve_model::json::is_owned_by;
 use podreeve_model::manifest::{API_VERSION, CronWorkflowSpec, Metadata};
 use podreeve_model::status::names;
 use serde::Deserialize;
@@ -29,10 +30,7 @@ impl Run {
 
 /// Those of `workflows` that `cron` owns, oldest first.
 pub fn owned_runs(cron: &Cron, workflows: &[Value]) -> Vec<Run> {
-    let owned = |workflow: &&Value| {
-        let mut owners = workflow["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-        owners.any(|owner| owner["uid"] == *cron.metadata.uid)
-    };
+    let owned = |workflow: &&Value| is_owned_by(workflow, &cron.metadata.uid);
     let run = |metadata: Metadata| Run {
         scheduled: metadata.annotations.get(names::SCHEDULED_TIME).and_then(|time| time.parse().ok()),
         metadata,

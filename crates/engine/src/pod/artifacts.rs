@@ -5,12 +5,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use podreeve_model::json::items;
 use podreeve_model::manifest::{Artifact, join_key};
 use podreeve_protocol::{Input, OutputArtifact, Spec};
 use serde_json::{Value, json};
 
 use super::build::{BuildError, Delivery, PodEnvironment};
-use super::containers::{Main, append, items, main_index, mirror_mounts, name_of, private_mount};
+use super::containers::{Main, append, main_index, mirror_mounts, name_of, private_mount};
 use super::patches::{Patches, WAIT};
 use super::user::User;
 use super::{EXECUTOR_FOLDER, HELPER, INIT, MAIN, OWN_EXECUTOR_PATH, PRIVATE_PATH, PROGRAM_PATH, resources};

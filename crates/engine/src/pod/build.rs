@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use podreeve_model::config::{Config, Image};
+use podreeve_model::json::items;
 use podreeve_model::manifest::strategic_merge;
 use podreeve_model::status::{Holds, Workflow, names};
 use podreeve_protocol::{AUDIENCE, Channel};
 use serde_json::{Value, json};
 
-use super::containers::{self, append, items, name_of};
+use super::containers::{self, append, name_of};
 use super::patches::{self, Patches};
 use super::task::Task;
 use super::{

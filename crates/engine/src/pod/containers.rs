@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use podreeve_model::config::Config;
+use podreeve_model::json::items;
 use podreeve_model::manifest::{Object, Template, strategic_merge};
 use podreeve_protocol::Output;
 use serde_json::{Value, json};
@@ -31,11 +32,6 @@ pub(super) struct Containers {
 
 pub(super) fn name_of(item: &Value) -> &str {
     item["name"].as_str().unwrap_or_default()
-}
-
-/// The items of a list that may be absent.
-pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 pub(super) fn strings(list: &Value) -> Vec<String> {

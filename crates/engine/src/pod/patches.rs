@@ -1,10 +1,11 @@
 //! Reads an attempt's `podSpecPatch`es, and fits what they say of Argo's containers to ours.
 
 use podreeve_model::config::is_own_image;
+use podreeve_model::json::items;
 use podreeve_model::manifest::{self, Object, strategic_merge};
 use serde_json::Value;
 
-use super::containers::{items, name_of};
+use super::containers::name_of;
 use crate::workflow::Attempt;
 
 /// Argo's container that stores artifacts.

@@ -2,10 +2,11 @@
 
 use std::net::IpAddr;
 
+use podreeve_model::json::items;
 use podreeve_protocol::{Check, Probe};
 use serde_json::Value;
 
-use super::containers::{items, name_of, strings};
+use super::containers::{name_of, strings};
 
 /// `None` if it has no probe, or one that the executor cannot run: gRPC, or a host by name.
 pub(super) fn readiness(container: &Value) -> Option<Probe> {

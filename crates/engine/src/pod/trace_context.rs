@@ -1,9 +1,10 @@
 //! Tells a step's containers which span their own spans belong under.
 
+use podreeve_model::json::items;
 use serde_json::{Value, json};
 
 use super::AttemptInfo;
-use super::containers::{append, items, name_of};
+use super::containers::{append, name_of};
 use crate::trace::Trace;
 
 const VARIABLE: &str = "TRACEPARENT";

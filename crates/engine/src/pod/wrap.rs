@@ -1,11 +1,12 @@
 //! Putting a container's command under the executor.
 
+use podreeve_model::json::items;
 use podreeve_protocol::{Hold, Output, PAUSE_FOLDER, PAUSE_VARIABLES, Script, Spec};
 use serde_json::{Value, json};
 
 use super::artifacts::{self, ArtifactDuties};
 use super::build::{BuildError, Delivery, PodEnvironment};
-use super::containers::{Main, SCRIPT_PATH, append, items, name_of, strings};
+use super::containers::{Main, SCRIPT_PATH, append, name_of, strings};
 use super::{AttemptInfo, DEFAULT_GRACE_SECONDS, EXECUTOR_PATH, INIT, MAIN, Role, SHARED_PATH, probe};
 use crate::workflow::Attempt;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use podreeve_model::json::is_owned_by;
 use podreeve_model::status::{AccessProblem, names};
 use serde_json::Value;
 
@@ -125,16 +126,12 @@ impl ObjectRequests {
 }
 
 fn answer(verb: Verb, result: Result<Value, RequestError>, workflow_uid: &str) -> Answer {
-    let is_ours = |object: &Value| {
-        let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-        owners.any(|owner| owner["uid"] == workflow_uid)
-    };
     match (verb, result) {
         (Verb::Read | Verb::Apply(_) | Verb::Merge(_), Ok(object)) => Answer::Found(object),
         (Verb::Create, Ok(object)) if !object["metadata"]["deletionTimestamp"].is_null() => {
             Answer::Waiting(AccessProblem::Unavailable, "an earlier one is still being deleted".into())
         }
-        (Verb::Create, Ok(object)) if is_ours(&object) => Answer::Found(object),
+        (Verb::Create, Ok(object)) if is_owned_by(&object, workflow_uid) => Answer::Found(object),
         (Verb::Create, Ok(_)) => Answer::Waiting(
             AccessProblem::Unavailable,
             "one of that name exists, and is not this workflow's".into(),

@@ -1,9 +1,8 @@
 //! What a namespace's LimitRanges and ResourceQuotas allow of one resource. Amounts are in thousandths.
 
+use podreeve_model::json::items;
 use podreeve_model::manifest::quantity_millis;
 use serde_json::Value;
-
-use crate::pod::containers::items;
 
 /// One container's request and limit, or the sum of several.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -6,10 +6,11 @@ mod bounds;
 #[cfg(test)]
 mod tests;
 
+use podreeve_model::json::items;
 use serde_json::{Value, json};
 
 use self::bounds::{Amounts, Bounds, tighter};
-use super::containers::{items, name_of};
+use super::containers::name_of;
 use super::{HELPER, INIT, MAIN, PROGRAM_PATH};
 
 const MI: u128 = 1000 << 20;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use podreeve_model::config::Image;
+use podreeve_model::json::items;
 use podreeve_model::manifest::argo_types;
 use serde_json::Value;
 
@@ -67,10 +68,6 @@ pub(super) fn build_pinned(
         }
     }
     Ok(pod)
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// Whether the pod's `nodeSelector` and required node affinity leave it this architecture.
