@@ -7,4 +7,4 @@
 mod executor;
 
 #[cfg(target_os = "linux")]
-pub use executor::main;
+pub use executor::{inspect_child, main};

@@ -35,6 +35,9 @@ pub struct Report {
     pub hold: Hold,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<Held>,
+    /// The last `N/M` that the command has written to its progress file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<String>,
     pub record: Option<Record>,
 }
 

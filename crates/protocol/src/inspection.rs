@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Millis;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Inspection {
@@ -11,6 +13,23 @@ pub struct Inspection {
     pub processes: Vec<Process>,
     /// How many more there are.
     pub omitted: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+/// What a container's processes have used since its start, including those that have ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Usage {
+    pub time: Millis,
+    pub cpu_millis: u64,
+    /// What it holds now.
+    pub memory_bytes: u64,
+    /// Through `read` and `write`, whether of files, pipes or sockets.
+    pub read_bytes: u64,
+    pub written_bytes: u64,
+    /// How long it has been idle, at least. `None` if the kernel does not tell, or nothing runs.
+    pub idle_millis: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +42,9 @@ pub struct Process {
     pub command: String,
     pub state: ProcessState,
     pub on_stop: Reaction,
+    /// Such as `a child`, if it sleeps and the kernel tells why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits_for: Option<String>,
     pub resident_bytes: u64,
     pub cpu_millis: u64,
 }

@@ -125,6 +125,7 @@ mod tests {
     fn record() -> Record {
         Record {
             cause: Cause::Signalled,
+            stalled: false,
             exit_code: Some(143),
             message: Some("a note".into()),
             signals: vec![10, 15],

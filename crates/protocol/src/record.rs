@@ -11,6 +11,9 @@ use super::Millis;
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub cause: Cause,
+    /// The deadline was that for a stall. It has no cause of its own, which an earlier controller could not read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stalled: bool,
     /// 0 to 255, and 128+N after signal N. Absent if the command was not tried.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
@@ -38,6 +41,13 @@ pub struct Record {
     pub outputs: BTreeMap<String, Captured>,
 }
 
+impl Record {
+    /// Whether the command ran to its own end, with status 0.
+    pub fn has_succeeded(&self) -> bool {
+        (self.cause, self.exit_code) == (Cause::Exited, Some(0))
+    }
+}
+
 /// The first thing that made the command end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,7 +60,7 @@ pub enum Cause {
     Signalled,
     /// A terminate directive.
     Stopped,
-    /// The spec's deadline.
+    /// The spec's deadline, or a stall.
     Deadline,
     /// The containers that it follows had ended.
     Followed,

@@ -12,6 +12,11 @@ use super::Hold;
 /// The spec is in `PODREEVE_SPEC_0`, `PODREEVE_SPEC_1` and so on. The child inherits none of them.
 pub const SPEC_VARIABLE: &str = "PODREEVE_SPEC_";
 
+/// Names the file to which a command writes its progress.
+pub const PROGRESS_VARIABLE: &str = "ARGO_PROGRESS_FILE";
+/// Added to the helper's command, to have it upload the checkpoint's snapshot and nothing else.
+pub const SNAPSHOT_FLAG: &str = "--snapshot";
+
 /// The kernel refuses one environment string of 128 KiB or more.
 const CHUNK: usize = 96 * 1024;
 
@@ -50,6 +55,17 @@ pub struct Spec {
     pub value_limit: usize,
     /// The command is stopped this long after the executor's start.
     pub deadline_millis: Option<u64>,
+    /// The command is stopped once it has been idle for this long.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stall_millis: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Checkpoint>,
+    /// Whether the command is also run, with [`SNAPSHOT_FLAG`], for each snapshot that is taken before its turn.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub uploads_snapshots: bool,
+    /// Whether the executor explains itself on standard error.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub verbose: bool,
     /// The time from the stop signal to KILL.
     pub grace_millis: u64,
     /// The signal that asks the command to end, by name or number, as images write it. TERM if absent.
@@ -88,6 +104,10 @@ impl Default for Spec {
             log: None,
             value_limit: 256 * 1024,
             deadline_millis: None,
+            stall_millis: None,
+            checkpoint: None,
+            uploads_snapshots: false,
+            verbose: false,
             // Kubernetes' own default.
             grace_millis: 30_000,
             stop_signal: None,
@@ -140,6 +160,22 @@ pub struct OutputArtifact {
     /// Whether the read-only folders are the host's, as in a local run, and not an image's. Files in them
     /// that the user may not read are left out.
     pub borrowed_root: bool,
+}
+
+/// The folder in which a step keeps its state for the next attempt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Checkpoint {
+    /// It is created before the command starts, and treated as an output artifact unless the command succeeds.
+    pub folder: OutputArtifact,
+    /// Where a copy is kept while the command runs, if there is an interval.
+    pub snapshot: PathBuf,
+    pub interval_millis: Option<u64>,
+}
+
+/// The file that is locked while a [`Checkpoint`]'s snapshot is written or read.
+pub fn snapshot_lock(snapshot: &Path) -> PathBuf {
+    snapshot.with_added_extension("lock")
 }
 
 /// What the executor did with an [`OutputArtifact`] or a log. It writes this to a file beside the copy.

@@ -7,7 +7,7 @@ use std::process::{Child, Command, ExitCode, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use podreeve_protocol::{SERVER_NAME, Spec};
+use podreeve_protocol::{PROGRESS_VARIABLE, SERVER_NAME, Spec};
 use rustls::version::TLS13;
 
 use crate::controller::{Peer, Server};
@@ -63,7 +63,8 @@ fn wrapping() -> bool {
     met
 }
 
-/// One executor with all that an idle one can have: a TLS channel, captured output and a followed container.
+/// One executor with all that an idle one can have: a TLS channel, captured output, a followed container
+/// and a progress file.
 fn resident() -> bool {
     let (pod, server) = (Pod::new(), Server::tls(SERVER_NAME, &TLS13));
     let followed = Spec { shared: Some(pod.path("shared")), ..Spec::default() };
@@ -78,7 +79,9 @@ fn resident() -> bool {
     };
     let script = r#"while read -r megabytes; do
         dd if=/dev/zero bs=1000000 count="$megabytes" status=none; : >"$0/$megabytes"; done"#;
-    let mut ours = Process::start(executor(&spec, &["sh", "-c", script, pod.path("").to_str().unwrap()]));
+    let mut ours = executor(&spec, &["sh", "-c", script, pod.path("").to_str().unwrap()]);
+    ours.env(PROGRESS_VARIABLE, pod.path("shared/progress"));
+    let mut ours = Process::start(ours);
     let tini = Process::start(command(TINI, &["-s", "--", "cat"]));
     let mut peer: Peer = server.accept().upgrade();
     peer.report_where(|report| report.ready);

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use podreeve_protocol::Spec;
 
-use super::{shared, signals};
+use super::endpoint::Endpoint;
+use super::{duration, shared, signals};
 
 pub const HELP: &str = "\
 Runs a command as a container's first process: reaps orphans, forwards signals, and leaves nothing behind.
@@ -20,17 +21,21 @@ Flags:
   --grace SECONDS       The time from the stop signal to KILL [default: 30]
   --stop-signal SIGNAL  The signal that asks the command to end [default: TERM]
   --deadline SECONDS    Stop the command after this long
+  --stall DURATION      Stop the command once it has used no CPU and no I/O for this long, as in 10m
+  --await TARGET        Start the command once this port, HOST:PORT, URL or file is there (repeatable)
+  --quit URL            Send a POST to this URL once the command has ended (repeatable)
   --shared DIR          A folder that all of the pod's containers mount
   --name NAME           This container's name in that folder [default: main]
   --follow NAME         Stop the command, and exit 0, once container NAME has ended (repeatable)
   --after NAME          Start the command once container NAME has succeeded (repeatable)
+  --verbose             Explain each signal, reap and directive on standard error
   --help                Print this text
   --version             Print the version
 ";
 
 #[derive(Debug, PartialEq)]
 pub enum Invocation {
-    Run { flags: Flags, command: Vec<OsString> },
+    Run { flags: Box<Flags>, command: Vec<OsString> },
     Install(PathBuf),
     Inspect,
     Shell,
@@ -42,12 +47,16 @@ pub enum Invocation {
 #[derive(Debug, Default, PartialEq)]
 pub struct Flags {
     pub follow: Vec<String>,
+    pub awaited: Vec<Endpoint>,
+    pub quit: Vec<Endpoint>,
     after: Vec<String>,
     name: Option<String>,
     shared: Option<PathBuf>,
     grace_millis: Option<u64>,
     deadline_millis: Option<u64>,
+    stall_millis: Option<u64>,
     stop_signal: Option<String>,
+    verbose: bool,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -96,6 +105,10 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
             "--version" | "-V" => return Ok(Invocation::Version),
             "--grace" => flags.grace_millis = Some(value()?.millis()?),
             "--deadline" => flags.deadline_millis = Some(value()?.millis()?),
+            "--stall" => flags.stall_millis = Some(value()?.duration()?),
+            "--await" => flags.awaited.push(value()?.endpoint()?),
+            "--quit" => flags.quit.push(value()?.url()?),
+            "--verbose" if joined.is_none() => flags.verbose = true,
             "--stop-signal" => flags.stop_signal = Some(value()?.signal()?),
             "--shared" => flags.shared = Some(value()?.text.into()),
             "--name" => flags.name = Some(value()?.name()?),
@@ -105,7 +118,11 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
         }
     }
     let command: Vec<_> = arguments.collect();
-    if command.is_empty() { Err(UsageError::NoCommand) } else { Ok(Invocation::Run { flags, command }) }
+    if command.is_empty() {
+        Err(UsageError::NoCommand)
+    } else {
+        Ok(Invocation::Run { flags: flags.into(), command })
+    }
 }
 
 impl Flags {
@@ -119,6 +136,8 @@ impl Flags {
             grace_millis: self.grace_millis.unwrap_or(spec.grace_millis),
             deadline_millis: self.deadline_millis.or(spec.deadline_millis),
             stop_signal: self.stop_signal.or(spec.stop_signal),
+            stall_millis: self.stall_millis.or(spec.stall_millis),
+            verbose: self.verbose || spec.verbose,
             ..spec
         }
     }
@@ -134,6 +153,20 @@ impl Value<'_> {
         self.read("a number of seconds", |text| {
             Duration::try_from_secs_f64(text.parse().ok()?).ok()?.as_millis().try_into().ok()
         })
+    }
+
+    fn duration(self) -> Result<u64, UsageError> {
+        self.read("a duration such as 90s or 1h30m", |text| {
+            duration::parse(text)?.as_millis().try_into().ok().filter(|millis| *millis > 0)
+        })
+    }
+
+    fn endpoint(self) -> Result<Endpoint, UsageError> {
+        self.read("a port, HOST:PORT, an http or https URL, or a path with a slash", Endpoint::parse)
+    }
+
+    fn url(self) -> Result<Endpoint, UsageError> {
+        self.read("an http or https URL", |text| Endpoint::parse(text).filter(Endpoint::is_http))
     }
 
     fn signal(self) -> Result<String, UsageError> {
@@ -185,6 +218,8 @@ mod tests {
             ("--grace -1 -- x", "--grace takes a number of seconds, not \"-1\""),
             ("--deadline NaN -- x", "--deadline takes a number of seconds, not \"NaN\""),
             ("--stop-signal SOON -- x", "--stop-signal takes a signal's name or number, not \"SOON\""),
+            ("--stall 0s -- x", "--stall takes a duration such as 90s or 1h30m, not \"0s\""),
+            ("--quit 15020 -- x", "--quit takes an http or https URL, not \"15020\""),
             ("install a b", "install takes one folder"),
             ("inspect main", "inspect takes only --shell"),
         ] {

@@ -1,6 +1,6 @@
 //! Keeps the controller told of the current report, and listens for its directives.
 //!
-//! Nothing here can fail the step, and nothing is logged: a channel that is down is tried again.
+//! Nothing here can fail the step, and only `--verbose` logs anything: a channel that is down is tried again.
 
 use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};
@@ -81,6 +81,7 @@ pub async fn keep(
         let mut longest = MAX_PAUSE;
         match connect(channel).await {
             Ok(connection) => {
+                tracing::debug!("connected to the controller");
                 let since = Instant::now();
                 heard.send_modify(|heard| heard.failure = None);
                 exchange_messages(connection, report, heard).await;
@@ -90,6 +91,7 @@ pub async fn keep(
                 }
             }
             Err(error) => {
+                tracing::debug!("cannot connect to the controller: {error}");
                 if let ConnectError::Status(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) = error {
                     longest = MAX_PAUSE_IF_DENIED;
                 }
@@ -198,7 +200,9 @@ async fn listen(
         if !line.ends_with(b"\n") {
             return Ok(());
         }
-        match serde_json::from_slice(&line).unwrap_or(Directive::Unknown) {
+        let directive = serde_json::from_slice(&line).unwrap_or(Directive::Unknown);
+        tracing::debug!("received the directive {directive:?}");
+        match directive {
             Directive::Terminate => {
                 heard.send_modify(|heard| heard.terminate = true);
                 report.send_if_modified(|report| !std::mem::replace(&mut report.stopping, true));

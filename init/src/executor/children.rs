@@ -84,6 +84,7 @@ impl Children {
                 Unrunnable::explain(file, errno).into()
             }
         })?;
+        tracing::debug!("started {} as process {pid}", command[0].as_ref().display());
         let (sender, exit_code) = watch::channel(None);
         self.running.borrow_mut().push((pid, sender));
         Ok(Child { pid, exit_code, has_terminal: foreground })
@@ -96,6 +97,7 @@ impl Children {
             match sys::wait() {
                 Waited::Ended(pid, status) => {
                     let code = status.code().or(status.signal().map(|signal| 128 + signal));
+                    tracing::debug!("reaped process {pid} ({status})");
                     for (_, sender) in self.running.borrow_mut().extract_if(.., |(child, _)| *child == pid) {
                         sender.send_replace(code.map(|code| code as u8));
                     }

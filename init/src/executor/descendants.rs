@@ -1,4 +1,4 @@
-//! Signals every process below the executor, and no other.
+//! Finds and signals every process below the executor, and no other.
 //!
 //! `kill(-1)` will not do: it also reaches `preStop` hooks, `kubectl exec` sessions and, in a shared
 //! process namespace, the other containers.
@@ -10,12 +10,21 @@ use nix::unistd::{Pid, getpgid, getpid};
 
 use super::sys;
 
+/// `/proc` counts time in hundredths of a second, on every architecture that Kubernetes has.
+pub const MILLIS_PER_TICK: u64 = 10;
+
+/// A process, or one of its threads.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Process {
     pub pid: i32,
     pub parent: i32,
     group: i32,
+    pub is_runnable: bool,
     pub cpu_ticks: u64,
+    /// Those of the children that it has reaped.
+    pub reaped_cpu_ticks: u64,
+    /// The CPU on which it last ran.
+    pub processor: usize,
     /// In ticks since the machine's start.
     pub started: u64,
 }
@@ -63,18 +72,34 @@ pub fn list(me: i32) -> Option<Vec<Process>> {
     Some(processes.into_values().collect())
 }
 
-fn read(pid: i32) -> Option<Process> {
+/// The descendants of `root`, each after its parent.
+pub fn of(root: i32) -> Option<Vec<Process>> {
+    Some(split(root, list(getpid().as_raw())?).0)
+}
+
+pub fn threads(pid: i32) -> Vec<Process> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let read = |entry: fs::DirEntry| {
+        parse(entry.file_name().to_str()?.parse().ok()?, &fs::read(entry.path().join("stat")).ok()?)
+    };
+    entries.filter_map(read).collect()
+}
+
+pub fn read(pid: i32) -> Option<Process> {
     parse(pid, &fs::read(format!("/proc/{pid}/stat")).ok()?)
 }
 
 /// Reads `PID (NAME) STATE PARENT GROUP ...`, where the name is any bytes that the process chose.
 fn parse(pid: i32, stat: &[u8]) -> Option<Process> {
     let after_name = stat.rsplit(|byte| *byte == b')').next()?;
-    let mut fields = str::from_utf8(after_name).ok()?.split_whitespace().skip(1);
+    let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
+    let is_runnable = fields.next()? == "R";
     let (parent, group) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
     let mut ticks = |skipped| fields.nth(skipped).and_then(|field| field.parse::<u64>().ok()).unwrap_or(0);
-    // Fields 14, 15 and 22 of proc_pid_stat(5).
-    Some(Process { pid, parent, group, cpu_ticks: ticks(8) + ticks(0), started: ticks(6) })
+    // Fields 14 to 17, 22 and 39 of proc_pid_stat(5).
+    let (cpu_ticks, reaped_cpu_ticks) = (ticks(8) + ticks(0), ticks(0) + ticks(0));
+    let (started, processor) = (ticks(4), ticks(16) as usize);
+    Some(Process { pid, parent, group, is_runnable, cpu_ticks, reaped_cpu_ticks, started, processor })
 }
 
 /// The descendants of `root`, and the rest.
@@ -98,8 +123,9 @@ mod tests {
 
     #[test]
     fn a_process_name_cannot_change_its_parent() {
-        let process = parse(7, b"7 (a) S 1 1 \xff\n) S 5 6 6 0 -1 0 0 0 0 0 30 12 0 0 20 0 1 0 900 0");
-        assert_eq!(process, Some(Process { pid: 7, parent: 5, group: 6, cpu_ticks: 42, started: 900 }));
+        let process = parse(7, b"7 (a) S 1 1 \xff\n) S 5 6 6 0 -1 0 0 0 0 0 30 12 2 1 20 0 1 0 900 0");
+        let times = Process { cpu_ticks: 42, reaped_cpu_ticks: 3, started: 900, ..Process::default() };
+        assert_eq!(process, Some(Process { pid: 7, parent: 5, group: 6, ..times }));
     }
 
     #[test]

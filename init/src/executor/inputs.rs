@@ -6,21 +6,20 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
-use std::thread;
 
 use nix::unistd::{Gid, getegid, geteuid, getgroups};
 use podreeve_protocol::{Input, modes};
-use tokio::sync::oneshot;
 
-/// Has a thread of its own, so that signals are heeded meanwhile.
+use super::in_thread;
+
 pub async fn take_all(inputs: &[Input]) -> Result<(), String> {
-    let (inputs, (done, finished)) = (inputs.to_vec(), oneshot::channel());
-    let _ = thread::Builder::new().spawn(move || {
-        let _ = done.send(inputs.iter().try_for_each(|input| {
+    let inputs = inputs.to_vec();
+    let taken = in_thread(move || {
+        inputs.iter().try_for_each(|input| {
             take(input).map_err(|error| format!("cannot put an input at {}: {error}", input.path.display()))
-        }));
+        })
     });
-    finished.await.unwrap_or_else(|_| Err("cannot start a thread for the inputs".into()))
+    taken.await.unwrap_or_else(|| Err("cannot start a thread for the inputs".into()))
 }
 
 fn take(input: &Input) -> io::Result<()> {

@@ -7,24 +7,27 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Duration;
 use std::{env, fs};
 
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::SigSet;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::getpid;
-use podreeve_protocol::{Inspection, Process, ProcessState, Reaction, SPEC_VARIABLE, Spec};
+use podreeve_protocol::{Inspection, Process, ProcessState, Reaction, SPEC_VARIABLE, Spec, Usage};
 
+use super::activity::Counters;
 use super::arguments::{self, Invocation};
-use super::{descendants, program, signals};
+use super::cgroup::Cgroup;
+use super::descendants::{self, MILLIS_PER_TICK};
+use super::shared::{ACTIVE, SharedVolume};
+use super::{now, program, signals, wait_channel};
 
 const MAX_PROCESSES: usize = 500;
 const MAX_COMMAND_LENGTH: usize = 300;
-/// `/proc` counts time in hundredths of a second, on every architecture that Kubernetes has.
-const MILLIS_PER_TICK: u64 = 10;
 /// In order of preference. The last is for an image that has only busybox's own name.
 const SHELLS: [&[&str]; 4] = [&["bash"], &["sh"], &["/bin/sh"], &["busybox", "sh"]];
 
-pub fn processes() -> Result<Inspection, String> {
+pub fn this_container() -> Result<Inspection, String> {
     let me = getpid().as_raw();
     let all = descendants::list(me).ok_or("this container has no /proc of its own")?;
     // It is the container's first process, but has the number 1 only if the pod shares no namespace.
@@ -33,15 +36,52 @@ pub fn processes() -> Result<Inspection, String> {
     let ours = all.iter().filter(|process| process.pid != me && mounts(process.pid) == own_mounts);
     let executor =
         ours.min_by_key(|process| (process.started, process.pid)).ok_or("no executor runs here")?.pid;
-    let signal = stop_signal(executor).unwrap_or(libc::SIGTERM);
+    let inspection = tree(executor);
+    let mut usage = usage(executor, &inspection);
+    if let (Some(usage), Some(working_set)) = (&mut usage, Cgroup::open().and_then(|it| it.working_set())) {
+        usage.memory_bytes = working_set;
+    }
+    // An executor that watches for a stall knows more than one look can tell.
+    let spec = spec(executor).filter(|spec| spec.stall_millis.is_some());
+    let watched = spec.and_then(|spec| SharedVolume::of(&spec).ok()??.age(ACTIVE));
+    if let Some(idle) = usage.as_mut().and_then(|usage| usage.idle_millis.as_mut()).filter(|idle| **idle > 0)
+    {
+        *idle = watched.map_or(*idle, |age| age.as_millis() as u64);
+    }
+    Ok(Inspection { usage, ..inspection })
+}
 
+/// Looks from outside into the container whose executor is the child of `parent`, as in a local run.
+pub fn inspect_child(parent: i32) -> Option<Inspection> {
+    let executor = descendants::of(parent)?.first()?.pid;
+    let inspection = tree(executor);
+    Some(Inspection { usage: usage(executor, &inspection), ..inspection })
+}
+
+fn usage(executor: i32, tree: &Inspection) -> Option<Usage> {
+    let counters = Counters::of(executor)?;
+    let uptime: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+    let started = descendants::read(tree.processes.first().map_or(executor, |it| it.pid))?.started;
+    let age = Duration::from_millis(((uptime * 1000.0) as u64).saturating_sub(started * MILLIS_PER_TICK));
+    Some(Usage {
+        time: now(),
+        cpu_millis: counters.cpu_millis,
+        memory_bytes: tree.processes.iter().map(|process| process.resident_bytes).sum(),
+        read_bytes: counters.read_bytes,
+        written_bytes: counters.written_bytes,
+        idle_millis: counters.idle(age).map(|idle| idle.as_millis() as u64),
+    })
+}
+
+/// An executor's descendants, without their usage as a whole.
+pub fn tree(executor: i32) -> Inspection {
+    let signal = spec(executor).and_then(|spec| signals::stop_signal(&spec).ok()).unwrap_or(libc::SIGTERM);
+    let (all, me) = (descendants::of(executor).unwrap_or_default(), getpid().as_raw());
     let mut children = BTreeMap::<i32, Vec<_>>::new();
     for process in all.iter().rev().filter(|process| process.pid != me) {
         children.entry(process.parent).or_default().push(process);
     }
-    let name =
-        Signal::try_from(signal).map_or_else(|_| format!("signal {signal}"), |name| name.as_str().into());
-    let mut inspection = Inspection { stop_signal: name, ..Inspection::default() };
+    let mut inspection = Inspection { stop_signal: signals::name(signal), ..Inspection::default() };
     let mut below =
         |parent, depth| children.remove(&parent).into_iter().flatten().map(move |child| (child, depth));
     let mut stack: Vec<_> = below(executor, 0).collect();
@@ -52,11 +92,11 @@ pub fn processes() -> Result<Inspection, String> {
             _ => inspection.processes.extend(describe(process, depth, signal)),
         }
     }
-    Ok(inspection)
+    inspection
 }
 
-/// From the executor's spec and flags, as it read them itself.
-fn stop_signal(executor: i32) -> Option<i32> {
+/// The executor's spec and flags, as it read them itself.
+fn spec(executor: i32) -> Option<Spec> {
     let variables = strings(executor, "environ");
     let variable = |name: &str| {
         variables
@@ -68,7 +108,7 @@ fn stop_signal(executor: i32) -> Option<i32> {
     else {
         return None;
     };
-    signals::stop_signal(&flags.apply(spec)).ok()
+    Some(flags.apply(spec))
 }
 
 /// The strings in one of a process's files, and at least one.
@@ -107,6 +147,7 @@ fn describe(process: &descendants::Process, depth: usize, signal: i32) -> Option
             _ => ProcessState::Sleeping,
         },
         on_stop: reactions.into_iter().find(|(set, _)| is_in(set)).map_or(Reaction::Default, |(_, it)| it),
+        waits_for: wait_channel::describe(process.pid),
         resident_bytes: field("VmRSS:").trim_end_matches(" kB").parse::<u64>().unwrap_or(0) * 1024,
         cpu_millis: process.cpu_ticks * MILLIS_PER_TICK,
     })

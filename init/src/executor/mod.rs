@@ -1,33 +1,43 @@
 //! The executor: from a command line to an exit status.
 //!
-//! [`step`] reads as the checklist of one container's life, and [`supervisor`] is its middle part.
+//! [`step`] reads as the checklist of one container's life, and [`command`] is its middle part.
+//! Whatever either waits for, the [`supervisor`] handles signals meanwhile.
 
+mod activity;
 mod announce;
 mod arguments;
 mod capture;
+mod cgroup;
 mod channel;
+mod checkpoint;
 mod children;
+mod command;
 mod delivery;
 mod descendants;
+mod duration;
+mod endpoint;
 mod hold;
 mod http;
 mod inputs;
 mod inspect;
-mod memory;
 mod outputs;
 mod place;
 mod ports;
 mod probe;
 mod program;
+mod progress;
 mod shared;
 mod signals;
 mod stage;
+mod stall;
 mod step;
 mod stop;
 mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
 mod termination_log;
+mod verbose;
+mod wait_channel;
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -35,11 +45,15 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
+use std::thread;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use arguments::{Flags, Invocation};
 use nix::sys::stat::{Mode, umask};
 use podreeve_protocol::{Cause, Millis, Record, Spec};
+use tokio::sync::oneshot;
+
+pub use self::inspect::inspect_child;
 
 const BAD_USAGE: u8 = 2;
 /// The status when the command has none: it was skipped, or the executor failed.
@@ -59,7 +73,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let mask = umask(Mode::empty());
 
     let status = match arguments::parse(arguments) {
-        Ok(Invocation::Run { flags, command }) => run(flags, &command, mask),
+        Ok(Invocation::Run { flags, command }) => run(*flags, &command, mask),
         Ok(Invocation::Install(folder)) => install(&folder),
         Ok(Invocation::Inspect) => inspect(),
         Ok(Invocation::Shell) => Err(inspect::shell(mask)),
@@ -73,20 +87,35 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     status.inspect_err(|error| complain(error)).unwrap_or(NOT_RUN).into()
 }
 
-fn run(flags: Flags, command: &[OsString], mask: Mode) -> Result<u8, String> {
+fn run(mut flags: Flags, command: &[OsString], mask: Mode) -> Result<u8, String> {
     let spec = Spec::from_variables(|name| std::env::var(name).ok()).map_err(|error| error.to_string())?;
     let job_sidecar = !flags.follow.is_empty();
+    let (awaited, quit) = (std::mem::take(&mut flags.awaited), std::mem::take(&mut flags.quit));
     let spec = flags.apply(spec.unwrap_or_default());
+    if spec.verbose {
+        verbose::enable();
+    }
     let (stop_signal, has_controller) = (signals::stop_signal(&spec).ok(), spec.channel.is_some());
 
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let record = runtime
-        .and_then(|runtime| runtime.block_on(step::run(spec, command, mask)))
-        .map_err(|error| format!("cannot set up the event loop: {error}"))?;
+    let life = async {
+        let record = step::run(spec, &awaited, command, mask).await;
+        for endpoint in &quit {
+            endpoint.quit().await;
+        }
+        record
+    };
+    let record = tokio::runtime::Builder::new_current_thread().enable_all().build().and_then(|runtime| {
+        let record = runtime.block_on(life);
+        // Dropping the runtime would wait for a name lookup that has been given up.
+        runtime.shutdown_background();
+        record
+    });
+    let record = record.map_err(|error| format!("cannot set up the event loop: {error}"))?;
 
     let status = exit_status(&record);
     // A kubelet that evicts a pod says so only if one of its containers fails.
-    if has_controller && record.cause == Cause::Signalled && status == 0 {
+    // Nor does a Job retry a stalled command that exits with 0 when it is stopped.
+    if status == 0 && (record.stalled || (has_controller && record.cause == Cause::Signalled)) {
         return Ok(STOPPED_EARLY);
     }
     // A Job fails with any of its containers, and has no controller to know that this end was asked for.
@@ -111,7 +140,7 @@ fn install(folder: &Path) -> Result<u8, String> {
 }
 
 fn inspect() -> Result<u8, String> {
-    print(&(serde_json::to_string(&inspect::processes()?).map_err(|error| error.to_string())? + "\n"))
+    print(&(serde_json::to_string(&inspect::this_container()?).map_err(|error| error.to_string())? + "\n"))
 }
 
 fn print(text: &str) -> Result<u8, String> {
@@ -122,6 +151,14 @@ fn print(text: &str) -> Result<u8, String> {
 /// Writes a line to the container's log, which on ordinary paths holds nothing of the executor's.
 fn complain(message: impl Display) {
     let _ = io::stderr().write_all(format!("podreeve-init: {message}\n").as_bytes());
+}
+
+/// Does slow work on files in a thread of its own, so that signals are handled meanwhile. `None` if no thread can
+/// be started.
+async fn in_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let (done, finished) = oneshot::channel();
+    thread::Builder::new().spawn(move || drop(done.send(work()))).ok()?;
+    finished.await.ok()
 }
 
 fn now() -> Millis {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 pub const PROGRAM: u32 = 0o755;
 pub const DATA: u32 = 0o644;
 /// As an `emptyDir` is: the next container to write there may be another user.
-const FOLDER: u32 = 0o777;
+pub const FOLDER: u32 = 0o777;
 
 /// Makes `path` a file that `fill` has written, in place of any that is there.
 pub fn replace(path: &Path, mode: u32, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {

@@ -68,7 +68,7 @@ fn open_in(table: impl BufRead, transport: Transport) -> Vec<Port> {
 }
 
 /// Reads `ADDRESS:PORT` in hexadecimal, where the address is 32-bit words in this machine's byte order.
-fn endpoint(text: &str) -> Option<(IpAddr, u16)> {
+pub fn endpoint(text: &str) -> Option<(IpAddr, u16)> {
     let (address, port) = text.split_once(':')?;
     let mut bytes = Vec::new();
     for word in address.as_bytes().chunks(8) {

@@ -86,14 +86,25 @@ impl Readiness {
             }
             Target::Tcp(address) => Some(connect(*address).await.is_some()),
             Target::Http { address, request, tls } => {
-                let stream = connect(*address).await?;
-                let connection: Connection =
-                    if *tls { secure(stream, address.ip()).await? } else { Box::new(stream) };
-                let status = http::send(connection, Request::clone(request)).await.ok()?.status();
-                Some(status.is_success() || status.is_redirection())
+                is_answered(*address, Request::clone(request), tls.then(|| address.ip().into())).await
             }
         }
     }
+}
+
+/// Whether the status is 200 to 399. With a `name` to ask for, the request goes over TLS.
+pub async fn is_answered(
+    address: SocketAddr,
+    request: Request<()>,
+    name: Option<ServerName<'static>>,
+) -> Option<bool> {
+    let stream = connect(address).await?;
+    let connection: Connection = match name {
+        Some(name) => secure(stream, name).await?,
+        None => Box::new(stream),
+    };
+    let status = http::send(connection, request).await.ok()?.status();
+    Some(status.is_success() || status.is_redirection())
 }
 
 /// Waits up to `limit` for each of `addresses` to accept a connection, and returns the first that did not.
@@ -113,11 +124,11 @@ pub async fn first_unreachable(addresses: &[SocketAddr], limit: Duration) -> Opt
 }
 
 /// A quarter of the time waited so far, so that polling adds little to any wait, short or long.
-fn pause(began: Instant) -> Duration {
+pub fn pause(began: Instant) -> Duration {
     (began.elapsed() / 4).clamp(Duration::from_millis(10), MAX_PAUSE)
 }
 
-async fn connect(address: SocketAddr) -> Option<TcpStream> {
+pub async fn connect(address: SocketAddr) -> Option<TcpStream> {
     let stream = TcpStream::connect(address).await.ok()?;
     // Trying a local port again and again can end in a socket that is connected to itself.
     (stream.local_addr().ok()? != address).then_some(stream)
@@ -139,7 +150,7 @@ fn own_address(channel: Option<&Channel>) -> IpAddr {
     own.map_or(Ipv4Addr::LOCALHOST.into(), |own| own.ip())
 }
 
-fn request(
+pub fn request(
     address: SocketAddr,
     path: &str,
     headers: &[(String, String)],
@@ -164,10 +175,10 @@ fn request(
     request.body(())
 }
 
-async fn secure(stream: TcpStream, ip: IpAddr) -> Option<Connection> {
+async fn secure(stream: TcpStream, name: ServerName<'static>) -> Option<Connection> {
     let config = http::tls(rustls::ALL_VERSIONS).ok()?.dangerous();
     let config = config.with_custom_certificate_verifier(Arc::new(AnyServer)).with_no_client_auth();
-    Some(Box::new(TlsConnector::from(Arc::new(config)).connect(ip.into(), stream).await.ok()?))
+    Some(Box::new(TlsConnector::from(Arc::new(config)).connect(name, stream).await.ok()?))
 }
 
 /// Like the kubelet, a probe asks whether the server answers, not who it is.

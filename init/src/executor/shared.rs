@@ -4,20 +4,25 @@
 //! that has ended, however it ended. `NAME.record` appears when its command has ended.
 
 use std::collections::BTreeSet;
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use podreeve_protocol::{Cause, Record, Spec};
+use podreeve_protocol::{Record, Spec};
 use tokio::sync::Notify;
 
 use super::{place, sys};
 
 /// The polling interval, used only on a node where inotify instances or threads have run out.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Written whenever a container that watches for a stall is at work.
+pub const ACTIVE: &str = "active";
+/// Written when a snapshot of the checkpoint is ready to be uploaded.
+pub const SNAPSHOT: &str = "snapshot";
 
 /// One container's view of the shared folder.
 pub struct SharedVolume {
@@ -108,7 +113,7 @@ impl SharedVolume {
                 // In this order, or a container that records and ends between the two would have failed.
                 let (ended, record) = (self.has_ended(name)?, self.record(name));
                 match record {
-                    Some(Record { cause: Cause::Exited, exit_code: Some(0), .. }) => {}
+                    Some(record) if record.has_succeeded() => {}
                     None if !ended => all_succeeded = false,
                     Some(_) | None => return Ok(Some(Some(name.as_str()))),
                 }
@@ -116,6 +121,21 @@ impl SharedVolume {
             Ok(all_succeeded.then_some(None))
         })
         .await
+    }
+
+    /// Leaves an empty file for the other containers, in place of any of that name.
+    pub fn post(&self, name: &str) {
+        let _ = place::replace(&self.folder.join(name), place::DATA, |_| Ok(()));
+    }
+
+    /// Waits until such a file has been posted, and removes it.
+    pub async fn take(&self, name: &str) {
+        let _ = self.wait(&[], || Ok(fs::remove_file(self.folder.join(name)).ok())).await;
+    }
+
+    /// How long ago such a file was last posted.
+    pub fn age(&self, name: &str) -> Option<Duration> {
+        fs::metadata(self.folder.join(name)).ok()?.modified().ok()?.elapsed().ok()
     }
 
     /// Calls `decide` until it has an answer: at once, and whenever one of `names` may have changed.

@@ -1,12 +1,19 @@
 //! The signals that are sent to the executor, and signals' names.
+//!
+//! They are read from a `signalfd`, and not through `signal-hook`, which installs handlers. PID 1 must take every
+//! signal from its first instruction, since the kernel drops those that it neither blocks nor handles, and must pass
+//! on even SEGV and its like, for which that crate allows no handler. A handler could also run in a new child while
+//! that still shares the executor's memory. Blocking all signals is one system call, where handlers take sixty.
 
 use std::future::pending;
 use std::mem::offset_of;
+use std::rc::Rc;
 use std::{array, io, process};
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use podreeve_protocol::Spec;
+use tokio::sync::Notify;
 
 use super::sys::{EventFd, LAST_SIGNAL};
 
@@ -14,23 +21,29 @@ use super::sys::{EventFd, LAST_SIGNAL};
 const FIRST_REAL_TIME: i32 = 34;
 
 /// The executor has no handlers. It keeps all signals blocked, and reads them from here.
-pub struct Signals(EventFd);
+pub struct Signals {
+    pending: EventFd,
+    /// Told when the kernel signals a change in a folder that the executor watches.
+    pub dnotify: Rc<Notify>,
+}
 
 impl Signals {
     pub fn open() -> io::Result<Self> {
         let pending = SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        EventFd::new(pending.into()).map(Self)
+        Ok(Self { pending: EventFd::new(pending.into())?, dnotify: Rc::default() })
     }
 
     pub async fn next(&self) -> i32 {
         let mut info = [0; size_of::<siginfo>()];
-        while self.0.read(&mut info).await.is_ok() {
+        while self.pending.read(&mut info).await.is_ok() {
             let field = |offset: usize| u32::from_ne_bytes(array::from_fn(|byte| info[offset + byte]));
             let signal = field(offset_of!(siginfo, ssi_signo)) as i32;
             // The executor's own writes can raise these two, and then they are not for the command.
             let is_own = matches!(signal, libc::SIGPIPE | libc::SIGXFSZ)
                 && field(offset_of!(siginfo, ssi_pid)) == process::id();
-            if !is_own {
+            if signal == libc::SIGIO && field(offset_of!(siginfo, ssi_code)) as i32 == libc::SI_KERNEL {
+                self.dnotify.notify_one();
+            } else if !is_own {
                 return signal;
             }
         }
@@ -48,6 +61,11 @@ pub fn stop_signal(spec: &Spec) -> Result<i32, UnknownSignal> {
         Some(name) => number(name).ok_or_else(|| UnknownSignal(name.clone())),
         None => Ok(libc::SIGTERM),
     }
+}
+
+/// Such as `SIGTERM`.
+pub fn name(signal: i32) -> String {
+    Signal::try_from(signal).map_or_else(|_| format!("signal {signal}"), |name| name.as_str().into())
 }
 
 /// Reads a signal as an image's `STOPSIGNAL` may give it: `3`, `quit`, `SIGQUIT` or `SIGRTMIN+3`.

@@ -5,24 +5,18 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::Path;
-use std::thread;
 
 use nix::errno::Errno;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access};
 use podreeve_protocol::{ArtifactCopy, OutputArtifact, modes};
-use tokio::sync::oneshot;
 
-use super::{complain, place};
+use super::{complain, in_thread, place};
 
-/// Has a thread of its own, so that signals are handled meanwhile. A copy that is cut short has no note.
+/// A copy that is cut short has no note.
 pub async fn all(stages: &[OutputArtifact]) {
-    let (stages, (done, finished)) = (stages.to_vec(), oneshot::channel::<()>());
-    let _ = thread::Builder::new().spawn(move || {
-        stages.iter().for_each(|stage| note(&stage.copy, &one(stage)));
-        drop(done);
-    });
-    let _ = finished.await;
+    let stages = stages.to_vec();
+    in_thread(move || stages.iter().for_each(|stage| note(&stage.copy, &one(stage)))).await;
 }
 
 /// Tells the helper what has become of `copy`.
@@ -32,7 +26,7 @@ pub fn note(copy: &Path, staged: &ArtifactCopy) {
     });
 }
 
-fn one(stage: &OutputArtifact) -> ArtifactCopy {
+pub fn one(stage: &OutputArtifact) -> ArtifactCopy {
     // The helper follows no link, so a path with one in it is copied like any other.
     let is_plain = || stage.path.ancestors().all(|part| !part.is_symlink());
     let is_readable =

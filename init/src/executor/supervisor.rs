@@ -5,15 +5,16 @@
 
 use std::future::pending;
 use std::pin::{Pin, pin};
+use std::rc::Rc;
 use std::time::Duration;
 
 use podreeve_protocol::{Cause, Millis, Report};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::children::{Child, Children};
 use super::descendants;
-use super::signals::Signals;
+use super::signals::{self, Signals};
 use super::stop::{Stop, StopPolicy};
 
 /// What is left when the command ends has this long from TERM to KILL, if the grace period is no shorter.
@@ -75,6 +76,10 @@ impl<'a> Supervisor<'a> {
         self.has_children = true;
     }
 
+    pub fn dnotify(&self) -> Rc<Notify> {
+        self.signals.dnotify.clone()
+    }
+
     pub fn exit_code(&self) -> Option<u8> {
         self.command.as_ref()?.exit_code()
     }
@@ -129,12 +134,14 @@ impl<'a> Supervisor<'a> {
             (Some(_), Some(grace_ends)) => (self.stop_policy.signal, grace_ends),
             _ => (libc::SIGTERM, Instant::now() + LEFTOVER_GRACE.min(self.stop_policy.grace)),
         };
+        tracing::debug!("sending {} to every process that is left", signals::name(signal));
         // A stopped process does nothing about a signal until it is continued.
         descendants::signal(command, &[signal, libc::SIGCONT]);
         let _ = timeout_at(grace_ends, self.until(|this| !this.has_children)).await;
 
         let give_up = Instant::now() + KILL_LIMIT;
         while self.has_children && Instant::now() < give_up {
+            tracing::debug!("the grace period is over: sending SIGKILL to every process that is left");
             descendants::signal(command, &[libc::SIGKILL]);
             let _ = timeout(KILL_INTERVAL, self.until(|this| !this.has_children)).await;
         }
@@ -168,16 +175,21 @@ impl<'a> Supervisor<'a> {
             self.received.push(signal);
         }
         if signal == libc::SIGTERM || signal == self.stop_policy.signal {
+            tracing::debug!("received {}, which stops the command", signals::name(signal));
             self.killed_at.get_or_insert(Instant::now() + self.stop_policy.grace);
             self.handle_stop(Cause::Signalled.into());
         } else if let Some(command) = &self.command {
+            tracing::debug!("received {}, and passed it on to the command", signals::name(signal));
             command.signal(signal);
+        } else {
+            tracing::debug!("received {}, which the command will get when it starts", signals::name(signal));
         }
     }
 
-    fn handle_stop(&mut self, stop: Stop) {
+    pub fn handle_stop(&mut self, stop: Stop) {
         self.grace_ends.get_or_insert(Instant::now() + self.stop_policy.grace);
         if self.exit_code().is_none() && self.stop.is_none() {
+            tracing::debug!(cause = ?stop.cause, "stopping");
             (self.stop, self.stopped_at) = (Some(stop), Some(super::now()));
             self.report.send_if_modified(|report| {
                 report.record.is_none() && !std::mem::replace(&mut report.stopping, true)

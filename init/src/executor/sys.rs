@@ -103,6 +103,31 @@ pub fn watch_folder(folder: &Path) -> io::Result<EventFd> {
     EventFd::new(source)
 }
 
+/// Asks for one SIGIO when a file in `folder` is next written or renamed, for as long as `folder` is open.
+/// Returns whether the kernel can do that.
+pub fn signal_next_change(folder: &File) -> bool {
+    const DN_MODIFY: c_int = 0x2;
+    const DN_CREATE: c_int = 0x4;
+    // SAFETY: the call takes only numbers.
+    unsafe { libc::fcntl(folder.as_raw_fd(), libc::F_NOTIFY, DN_MODIFY | DN_CREATE) == 0 }
+}
+
+/// Has names looked up only in `/etc/hosts` and DNS. For any other source in the image's `nsswitch.conf`, glibc
+/// would load a library that was built for the image's own version of it.
+pub fn use_built_in_resolver() {
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, sources: *const c_char) -> c_int;
+        }
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        // SAFETY: both are C strings that last for ever, and no lookup has begun.
+        ONCE.call_once(|| unsafe {
+            __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr());
+        });
+    }
+}
+
 /// A program to start, and the state that it starts in.
 pub struct Launch<'a> {
     pub program: &'a CStr,

@@ -35,7 +35,8 @@ pub fn read(path: Option<&Path>, log: Option<&LogTail>) -> Option<String> {
     path.and_then(end_of).or_else(|| log?.last_lines())
 }
 
-fn end_of(path: &Path) -> Option<String> {
+/// The last 4 KiB of a regular file, unless it is empty.
+pub fn end_of(path: &Path) -> Option<String> {
     let mut file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
     let length = file.metadata().ok().filter(|found| found.is_file())?.len();
     file.seek(SeekFrom::Start(length.saturating_sub(FILE_BYTES))).ok()?;

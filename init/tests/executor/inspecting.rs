@@ -50,3 +50,19 @@ fn the_shell_has_the_containers_variables_without_the_spec() {
     let printed = String::from_utf8(ended.stdout).unwrap();
     assert_eq!((ended.status.code(), &*printed), (Some(7), "kept gone\nSigBlk:\t0000000000000000\n"));
 }
+
+#[test]
+fn the_idle_time_counts_from_the_last_work() {
+    let pod = Pod::new();
+    let running = pod.main().shell("mkfifo go; read line <go; echo worked >done; exec sleep 600");
+    let idle = || inspect(&running).usage.and_then(|usage| usage.idle_millis);
+    pod.wait_for("go");
+    wait_for("a second of idling", || idle().filter(|millis| *millis >= 1000));
+    let woken = std::time::Instant::now();
+    pod.write("go", "\n");
+    let written = || inspect(&running).usage.filter(|usage| usage.written_bytes == 7);
+    wait_for("its write to be counted", written);
+    let millis = wait_for("more idling", || idle().filter(|millis| *millis >= 100));
+    // The scheduler's clock moves in ticks.
+    assert!(u128::from(millis) <= woken.elapsed().as_millis() + 20, "{millis}");
+}

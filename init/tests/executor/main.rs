@@ -14,5 +14,7 @@ mod outputs;
 mod pod;
 mod processes;
 mod readiness;
+mod standalone;
 mod stopping;
 mod termination_log;
+mod watching;
