@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use podreeve_model::status::{Workflow, has_garbage_due};
+use podreeve_engine::pod::WATCH_LABEL;
+use podreeve_model::manifest::CHECKPOINT;
+use podreeve_model::status::{StateAnnotation, Workflow, has_garbage_due};
 use serde_json::{Value, json};
 
 use crate::checks::{Promise, nodes, text};
@@ -17,16 +19,19 @@ pub struct Store {
     pub keys: BTreeSet<String>,
     /// Those that the workflow's status showed when it was last stored.
     listed: BTreeSet<String>,
+    pub checkpoints: BTreeSet<String>,
     is_collecting: bool,
 }
 
-/// Gives the steps of some workflows an artifact. That does not change whether they succeed.
+/// Gives the steps of some workflows an artifact or a checkpoint. That does not change whether they succeed.
 pub fn adorn(spec: &mut Value, mut dice: Dice) {
-    if !dice.percent(12) {
-        return;
-    }
+    let (has_artifacts, has_checkpoints) = (dice.percent(12), dice.percent(12));
     for template in spec["templates"].as_array_mut().into_iter().flatten() {
-        if !template["container"].is_null() && template["daemon"] != true {
+        let is_step = !template["container"].is_null() && template["daemon"] != true;
+        if is_step && has_checkpoints {
+            template["annotations"][CHECKPOINT] = "/state".into();
+        }
+        if is_step && has_artifacts {
             let strategy = dice.pick(&["OnWorkflowCompletion", "OnWorkflowDeletion"]);
             let s3 = json!({"endpoint": "store", "bucket": "b", "key": "{{node.name}}"});
             template["outputs"]["artifacts"] =
@@ -63,9 +68,14 @@ impl World {
     fn collect(&mut self) {
         let Some(workflow) = self.read_if_due() else { return self.store.is_collecting = false };
         let garbage = workflow.garbage();
+        let has_pods = self.api.pods.values().any(|pod| pod.metadata.labels.contains_key(WATCH_LABEL));
+        if has_pods && garbage.as_ref().is_some_and(|garbage| garbage.has_checkpoints()) {
+            return self.after(2000..2001, Self::collect);
+        }
         for (_, artifact) in garbage.iter().flat_map(|garbage| &garbage.artifacts) {
             self.count("artifacts deleted");
             self.store.keys.remove(artifact.location().key());
+            self.store.checkpoints.remove(artifact.location().key());
         }
         self.after(10..3000, move |world| {
             world.store.is_collecting = false;
@@ -87,7 +97,16 @@ impl World {
             .map(|(key, _)| key)
             .collect();
         let is_held = !workflow["metadata"]["finalizers"].is_null();
-        if is_held && (self.api.is_workflow_deleted() || kept.is_empty() && self.history.epoch < 2) {
+        let steps = StateAnnotation::of(&workflow).checkpoints;
+        let is_listed =
+            |key: &&String| is_held && steps.iter().any(|step| key.ends_with(&format!("/{step}.tgz")));
+        if let Some(key) = self.store.checkpoints.iter().find(|key| !is_listed(key)) {
+            self.breach(Promise::ArtifactsGoWhenDue, format!("nothing will delete {key}"));
+        }
+        if is_held
+            && (self.api.is_workflow_deleted()
+                || kept.is_empty() && steps.is_empty() && self.history.epoch < 2)
+        {
             self.breach(Promise::NothingIsLeftOver, "the workflow has a finalizer".into());
         }
         if let Some(key) = kept.iter().find(|key| !is_held || !self.store.keys.contains(**key)) {

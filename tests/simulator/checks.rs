@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use podreeve_engine::pod::{FINALIZER, MAIN, Pod, WATCH_LABEL};
 use podreeve_engine::reconciler::RequestKind;
-use podreeve_model::manifest::Shutdown;
+use podreeve_model::manifest::{STALL_TIMEOUT, Shutdown};
 use podreeve_model::status::{AttemptId, HoldWhen, names};
 use serde_json::Value;
 
@@ -37,7 +37,7 @@ pub enum Promise {
     ArtifactsGoWhenDue,
 }
 
-/// A node's id and the epoch. Replacements share it, since at most one of them may run the command.
+/// A node's id and the epoch. Replacements share it, since at most one of them may run the command, unless a user restarts it.
 type Run = (String, u32);
 
 /// What has really happened, whatever the controller believes.
@@ -49,7 +49,9 @@ pub struct History {
     pub needless_creates: u32,
     /// How often each node's end has been counted in a metric.
     pub counted: BTreeMap<String, u32>,
-    started: BTreeSet<Run>,
+    /// With the attempt that ran the command last.
+    started: BTreeMap<Run, AttemptId>,
+    pub restarted: BTreeSet<AttemptId>,
     successes: BTreeMap<Run, Success>,
     pub is_terminated: bool,
     /// A policy has called a pod or a claim invalid, which ends its step or its workflow.
@@ -141,8 +143,15 @@ impl World {
     pub fn check_start(&mut self, at: usize, container: &str) {
         let Sandbox { attempt, lost, node_name, .. } = &self.cluster.sandboxes[at];
         let (is_late, name) = (attempt.epoch < self.history.epoch && !lost, node_name.clone());
-        let is_first =
-            container != MAIN || self.history.started.insert((attempt.node.clone(), attempt.epoch));
+        let (history, run) = (&mut self.history, (attempt.node.clone(), attempt.epoch));
+        let earlier =
+            (container == MAIN).then(|| history.started.insert(run.clone(), attempt.clone())).flatten();
+        let is_first = earlier.is_none_or(|earlier| {
+            let is_lost =
+                |success: &Success| !success.is_provable || self.cluster.sandboxes[success.sandbox].lost;
+            let has_no_success = history.successes.remove(&run).as_ref().is_none_or(is_lost);
+            earlier != *attempt && history.restarted.contains(&earlier) && has_no_success
+        });
         let is_held = self.weather.holding.is_some_and(|Holding { when, until, lifted_at }| match when {
             Some(HoldWhen::Before) => self.clock < until.min(lifted_at),
             Some(HoldWhen::After | HoldWhen::OnFailure) => false,
@@ -156,14 +165,17 @@ impl World {
     /// The controller has deleted a pod, which the API server held as `pod`.
     pub fn check_delete(&mut self, pod: &Pod) {
         let sandbox = &self.cluster.sandboxes[index_of(&pod.metadata.uid)];
-        let has_run = self.history.started.contains(&(sandbox.attempt.node.clone(), sandbox.attempt.epoch));
+        let has_run =
+            self.history.started.contains_key(&(sandbox.attempt.node.clone(), sandbox.attempt.epoch));
         let has_logs = has_run && pod.statuses().any(|status| status.name == MAIN && status.was_created());
         let is_due =
             !self.sample.spec["podGC"].is_null() || self.api.is_workflow_deleted() || pod.is_deleted();
         // A step whose artifact has been collected runs again, and needs the name.
         let is_redone =
             sandbox.attempt.epoch < self.history.epoch && self.sample.spec.to_string().contains("artifactGC");
-        let is_fine = !has_logs || is_due || is_redone || sandbox.lost || sandbox.was_refused_a_patch;
+        let is_restarted = self.history.restarted.contains(&sandbox.attempt);
+        let is_fine =
+            !has_logs || is_restarted || is_due || is_redone || sandbox.lost || sandbox.was_refused_a_patch;
         self.require(is_fine, Promise::LogsAreKept, || {
             format!("the controller deletes {}", pod.metadata.uid)
         });
@@ -288,6 +300,7 @@ impl World {
             let is_timed = ["timeout", "pendingTimeout", "activeDeadlineSeconds"]
                 .iter()
                 .any(|it| !template[it].is_null());
+            let is_timed = is_timed || !template["annotations"][STALL_TIMEOUT].is_null();
             !is_timed && self.cluster.sandboxes.iter().rfind(is_its).is_some_and(|it| it.was_disrupted)
         };
         let disrupted = nodes(workflow).any(|(id, node)| {

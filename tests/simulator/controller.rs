@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use podreeve_engine::pod::{Delivery, TOKEN_PATH};
 use podreeve_engine::reconciler::{Event, Executor, REQUEST_TIMEOUT, Reconciler, SharedState, WorkflowRef};
+use podreeve_model::config::Config;
 use podreeve_protocol::Channel;
 
 use crate::checks::Promise;
@@ -38,8 +39,13 @@ pub struct Leader {
 impl Default for Controller {
     fn default() -> Self {
         let address = ([10, 0, 0, 1], 443).into();
+        let repository = serde_json::json!({"s3": {"endpoint": "store", "bucket": "b"}});
         let shared_state = SharedState {
-            config: Default::default(),
+            config: Config {
+                artifact_repository: serde_json::from_value(repository).ok(),
+                ..Config::default()
+            }
+            .into(),
             delivery: Delivery::Image("executor".into()),
             own_image: "podreeve".into(),
             channel: Channel::Https { address, authority: String::new(), token: TOKEN_PATH.into() },

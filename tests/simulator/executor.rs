@@ -1,7 +1,9 @@
 //! What runs in a container: the executor as `docs/executor.md` describes it, and its command.
 
+use podreeve_engine::pod::transfer::{Transfer, TransferSpec};
 use podreeve_engine::pod::{HELPER, INIT, MAIN};
 use podreeve_engine::reconciler::{Event, Executor};
+use podreeve_model::manifest::memory_bytes;
 use podreeve_model::status::AttemptId;
 use podreeve_protocol::{Captured, Cause, Directive, Held, Port, Record, Report, Spec, Transport};
 use serde_json::{Value, json};
@@ -14,7 +16,8 @@ use crate::workflows::{OnStop, Script};
 use crate::world::World;
 
 const OFFER_MILLIS: u64 = 600_000;
-const UPLOAD: Script = Script { millis: Some(900), failures: 0, output_bytes: 0, on_stop: OnStop::Ignores };
+const UPLOAD: Script =
+    Script { millis: Some(900), failures: 0, output_bytes: 0, on_stop: OnStop::Ignores, mebibytes: 0 };
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Life {
@@ -40,6 +43,10 @@ struct Step {
     attempt: u64,
     report: Report,
     stop: Option<Cause>,
+    has_stalled: bool,
+    lacks_memory: bool,
+    /// For a helper, the key of the checkpoint, and whether it is saved after a success too.
+    checkpoint: Option<(String, bool)>,
     signals: Vec<i32>,
     /// Something has asked the command to end, whether or not the executor can tell.
     cut_short: bool,
@@ -54,12 +61,20 @@ impl Container {
             found["value"].as_str().map(str::to_owned)
         };
         let argument = |index: usize| written["args"][index].as_str().unwrap_or_default();
+        let script = || match name {
+            HELPER => UPLOAD,
+            _ => serde_json::from_str(argument(0)).expect("the first argument is the script"),
+        };
+        let limit = written["resources"]["limits"]["memory"].as_str().and_then(memory_bytes);
+        let transfers = TransferSpec::from_variables(variable).map_or(Vec::new(), |job| job.transfers);
+        let checkpoint =
+            |it: &Transfer| Some((it.artifact.location().key().into(), it.checkpoint.as_ref()?.has_pre_stop));
         let step = Spec::from_variables(variable).expect("the spec can be read").map(|spec| Step {
             spec,
-            script: match name {
-                HELPER => UPLOAD,
-                _ => serde_json::from_str(argument(0)).expect("the first argument is the script"),
-            },
+            script: script(),
+            has_stalled: false,
+            lacks_memory: limit.is_some_and(|limit| limit < script().mebibytes << 20),
+            checkpoint: transfers.iter().find_map(checkpoint),
             attempt: argument(1).parse().unwrap_or(0),
             success: None,
             report: Report { container: name.into(), ..Report::default() },
@@ -150,16 +165,32 @@ impl World {
         }
     }
 
-    /// Stores what `main` has left, if it has, and returns the receipt.
+    /// Stores what `main` has left, if it has, and returns the receipts.
     fn upload(&mut self, at: usize) -> String {
         let sandbox = &mut self.cluster.sandboxes[at];
+        let checkpoint = sandbox.containers.iter().find_map(|it| it.step.as_ref()?.checkpoint.clone());
         let main = sandbox.containers.iter_mut().find(|it| it.name == MAIN).and_then(|it| it.step.as_mut());
         let has_run =
             |main: &&mut Step| main.report.record.as_ref().is_some_and(|it| it.started_at.is_some());
         let Some(main) = main.filter(has_run) else { return String::new() };
         main.success.take().into_iter().for_each(|success| self.history.succeeded(&sandbox.attempt, success));
-        self.store.keys.insert(sandbox.node_name.clone());
-        json!({"stored": {"name": artifacts::NAME}}).to_string()
+        let mut receipts = String::new();
+        if !main.spec.stages.is_empty() {
+            self.store.keys.insert(sandbox.node_name.clone());
+            receipts += &format!("{}\n", json!({"stored": {"name": artifacts::NAME}}));
+        }
+        if let Some((key, is_kept)) = checkpoint {
+            let is_saved = is_kept || !main.report.record.as_ref().is_some_and(Record::has_succeeded);
+            // Nothing can tell when a lost node has stopped writing.
+            if is_saved && !sandbox.lost {
+                self.store.checkpoints.insert(key)
+            } else {
+                self.store.checkpoints.remove(&key)
+            };
+            receipts += &json!({"checkpoint": if is_saved { "saved" } else { "deleted" }}).to_string();
+            self.count(if is_saved { "checkpoints saved" } else { "checkpoints deleted" });
+        }
+        receipts
     }
 
     fn review_hold(&mut self, at: usize, index: usize) {
@@ -174,7 +205,16 @@ impl World {
         let Some(step) = self.step(at, index) else { return };
         (step.report.started_at, step.report.ready) = (Some(clock as i64), step.spec.readiness.is_none());
         let (script, probed) = (step.script, step.spec.ports);
-        let code = i32::from(step.attempt < script.failures);
+        let code = if step.lacks_memory { 137 } else { i32::from(step.attempt < script.failures) };
+        step.report.progress = (script.millis == Some(4000)).then(|| "1/4".into());
+        if let Some(millis) = step.spec.stall_millis.filter(|_| script.millis.is_none()) {
+            self.at(clock + millis, move |world| {
+                let Some(step) = world.command(at, index).filter(|step| step.stop.is_none()) else { return };
+                step.has_stalled = true;
+                world.count("stalls");
+                world.stop_command(at, index, Cause::Deadline);
+            });
+        }
         if let Some(millis) = script.millis {
             self.at(clock + millis, move |world| world.end_command(at, index, code));
         }
@@ -247,7 +287,12 @@ impl World {
         let output = receipt.unwrap_or_else(|| output_of(&attempt, step.script.output_bytes));
         let value = || Captured::Value(output.clone());
         let record = Record {
-            cause: step.stop.unwrap_or(Cause::Exited),
+            cause: step.stop.unwrap_or(if step.lacks_memory && code == 137 {
+                Cause::OutOfMemory
+            } else {
+                Cause::Exited
+            }),
+            stalled: step.has_stalled,
             exit_code,
             message: None,
             signals: step.signals.clone(),

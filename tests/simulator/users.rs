@@ -1,7 +1,8 @@
 //! What people do to a workflow and its pods, and the upsets that have a set time.
 
 use jiff::SignedDuration;
-use podreeve_model::status::{HOLDS, names};
+use podreeve_engine::edit;
+use podreeve_model::status::{HOLDS, Workflow, names};
 use serde_json::{Value, json};
 
 use crate::checks::{is_within, nodes, text};
@@ -75,6 +76,7 @@ impl World {
                 self.collect_garbage();
             }
             (_, None) => {}
+            (Upset::Restart, Some((at, _))) => self.restart(at),
             (Upset::DeletePod, Some((_, pod))) => drop(self.delete_pod(&pod.metadata.name, &Value::Null)),
             (Upset::ForceDeletePod, Some((_, pod))) => {
                 drop(self.delete_pod(&pod.metadata.name, &json!({"gracePeriodSeconds": 0})));
@@ -83,6 +85,20 @@ impl World {
             (Upset::Reject, Some((at, _))) => self.reject(at),
             (Upset::NodeHiccup, Some((at, _))) => self.cut_node(at, false),
             (Upset::NodeLoss, Some((at, _))) => self.cut_node(at, true),
+        }
+    }
+
+    /// As `podreeve restart`.
+    fn restart(&mut self, at: usize) {
+        let Some(stored) = self.api.workflow.as_deref().filter(|_| !self.api.is_workflow_deleted()) else {
+            return;
+        };
+        let mut workflow = Workflow::decode(stored.clone()).expect("it can be read");
+        let attempt = self.cluster.sandboxes[at].attempt.clone();
+        if edit::restart(&mut workflow, &attempt).is_ok() {
+            self.count("restarts");
+            self.history.restarted.insert(attempt);
+            self.put_workflow(Some(workflow.to_json().expect("it can be written")));
         }
     }
 

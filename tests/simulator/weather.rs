@@ -67,6 +67,8 @@ pub enum Upset {
     /// A node is cut off for less than it takes to be lost.
     NodeHiccup,
     NodeLoss,
+    /// A user restarts a step.
+    Restart,
     Stop,
     Terminate,
     DeleteWorkflow,
@@ -74,7 +76,7 @@ pub enum Upset {
 
 impl Upset {
     pub fn may_change_outcome(self) -> bool {
-        !matches!(self, Self::Crash | Self::Annotate | Self::Suspend | Self::Resume)
+        !matches!(self, Self::Crash | Self::Annotate | Self::Suspend | Self::Resume | Self::Restart)
     }
 }
 
@@ -137,8 +139,11 @@ impl Weather {
             lifted_at: dice.within(1000..40_000),
         });
         let pods = [DeletePod, DeletePod, ForceDeletePod, Evict, Reject, NodeHiccup, NodeLoss];
-        let upsets =
-            [&pods[..], &[Crash, Crash, Annotate, Suspend, Stop, Terminate, DeleteWorkflow]].concat();
+        let upsets = [
+            &pods[..],
+            &[Crash, Crash, Annotate, Suspend, Restart, Restart, Stop, Terminate, DeleteWorkflow],
+        ]
+        .concat();
         for _ in 0..dice.pick(&[0, 0, 1, 1, 2, 4]) {
             let latest = dice.pick(&[1500, 6000, 15_000]);
             weather.upsets.push((dice.pick(&upsets), dice.within(0..latest)));

@@ -2,6 +2,7 @@
 //!
 //! The answer never hangs on timing: a deadline is put only on what cannot end, or is sure to be met.
 
+use podreeve_model::manifest::{MEMORY_CEILING, STALL_TIMEOUT};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -24,6 +25,9 @@ pub struct Script {
     pub failures: u64,
     pub output_bytes: usize,
     pub on_stop: OnStop,
+    /// With a lower limit, it is killed for memory.
+    #[serde(default)]
+    pub mebibytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -122,7 +126,7 @@ impl Author {
     fn script(&mut self, millis: Option<u64>) -> Script {
         use OnStop::*;
         let on_stop = self.dice.pick(&[Dies, Dies, ExitsZero, ExitsZero, Ignores, OwnSignal, PreStop]);
-        Script { millis, failures: 0, output_bytes: 8, on_stop }
+        Script { millis, failures: 0, output_bytes: 8, on_stop, mebibytes: 0 }
     }
 
     fn container(&mut self, script: Script, attempt: &str) -> Value {
@@ -182,15 +186,23 @@ impl Author {
             script.millis = None;
             image = self.dice.pick(&[IMAGE, IMAGE, MISSING_IMAGE, UNSCHEDULABLE_IMAGE]);
             let seconds = self.dice.within(1..8);
-            match (image, self.dice.within(0..3)) {
+            match (image, self.dice.within(0..4)) {
+                (IMAGE, 3) => template["annotations"][STALL_TIMEOUT] = format!("{seconds}s").into(),
                 (_, 0) if in_entrypoint => self.has_deadline = true,
                 (_, 0 | 1) => template["timeout"] = format!("{seconds}s").into(),
                 (IMAGE, _) => template["activeDeadlineSeconds"] = seconds.into(),
                 _ => template["pendingTimeout"] = format!("{seconds}s").into(),
             }
         }
+        // It starts with 64 MiB, and the ceiling allows two doublings.
+        let doublings = if retries > 0 && self.dice.percent(25) { self.dice.within(1..4) } else { 0 };
+        script.mebibytes = 60 << doublings;
         template["container"] = self.container(script, if retries > 0 { "{{retries}}" } else { "0" });
         template["container"]["image"] = image.into();
+        if doublings > 0 {
+            template["container"]["resources"] = json!({"limits": {"memory": "64Mi"}});
+            template["annotations"][MEMORY_CEILING] = "250Mi".into();
+        }
         if self.dice.percent(12) {
             template["sidecars"] = self.companion("side", None);
         }
@@ -198,7 +210,8 @@ impl Author {
             template["initContainers"] = self.companion("prepare", Some(700));
         }
         let delivers = script.output_bytes == 8 || !self.channel_blocked;
-        let succeeds = script.millis.is_some() && script.failures <= retries && delivers;
+        let succeeds =
+            script.millis.is_some() && script.failures <= retries && doublings <= retries.min(2) && delivers;
         Part { name: self.add(template), succeeds, has_output }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
-use podreeve_engine::pod::{Pod, artifact_gc};
+use podreeve_engine::pod::{Pod, WATCH_LABEL, artifact_gc};
 use podreeve_engine::reconciler::{RequestError, SharedState};
 use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
 use podreeve_model::manifest::Metadata;
@@ -25,6 +25,7 @@ use crate::kubernetes::watcher::named;
 /// So that deleting a thousand workflows does not start a thousand pods.
 const MAX_PODS: usize = 16;
 const BACKOFF_AFTER_API_FAILURE: Duration = Duration::from_secs(5);
+const POD_POLL_INTERVAL: Duration = Duration::from_secs(2);
 const BACKOFF_AFTER_STORE_FAILURE: Duration = Duration::from_secs(300);
 
 struct ArtifactCollector {
@@ -103,6 +104,9 @@ impl ArtifactCollector {
         let mut delay = Duration::ZERO;
         match workflow.garbage() {
             None => workflow.review_garbage(),
+            Some(garbage) if garbage.has_checkpoints() && self.has_pods(subject).await? => {
+                return Ok(POD_POLL_INTERVAL);
+            }
             Some(garbage) => {
                 let outcome = self.run_pod(&workflow, &garbage).await?;
                 workflow = self.read_if_due(subject).await?;
@@ -130,6 +134,13 @@ impl ArtifactCollector {
         let body = workflow.encode().map_err(|error| RequestError::Refused(error.to_string()))?;
         self.api.of(kinds::WORKFLOWS, &subject.namespace).replace(&subject.name, body).await?;
         Ok(delay)
+    }
+
+    /// Whether the workflow has a pod that its reconciler has yet to see the end of.
+    async fn has_pods(&self, subject: &Metadata) -> Result<bool, RequestError> {
+        let pods = self.api.of(kinds::PODS, &subject.namespace);
+        let pods = pods.list_metadata(&format!("{WATCH_LABEL}={}", subject.uid)).await?;
+        Ok(podreeve_model::json::items(&pods["items"]).next().is_some())
     }
 
     /// Also fails with `NotFound` if nothing is due, as when the workflow has been retried or has another instance

@@ -67,6 +67,9 @@ impl WorkflowMetrics {
         self.step_latency.record_requests(output.requests.iter().map(|request| &request.kind));
         self.set_overdue(output.overdue as i64);
         self.set_denials(output.denials.iter().map(|denial| denial.problem.reason()).collect());
+        for recovery in &output.recoveries {
+            self.metrics.recoveries.with_label_values(&[recovery.label()]).inc();
+        }
         for sample in output.samples.drain(..) {
             self.metrics.record_declared(&self.workflow_uid, sample, now);
         }

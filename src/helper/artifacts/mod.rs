@@ -4,6 +4,7 @@
 
 mod azure;
 mod bucket;
+mod checkpoint;
 mod client;
 mod copy;
 mod delete;

@@ -8,6 +8,7 @@ use podreeve_engine::pod::transfer::{Receipt, Transfer, VOLUMES_PATH};
 use podreeve_model::manifest::{Location, Packing};
 use podreeve_protocol::{ArtifactCopy, modes};
 
+use super::checkpoint::Command;
 use super::folder::{Entry, Folder, names_in};
 use super::multipart::{STORE_FAILED, Upload};
 use super::{ArtifactTransfer, Error, keys, pack};
@@ -15,11 +16,32 @@ use super::{ArtifactTransfer, Error, keys, pack};
 const NOTE_LIMIT: u64 = 4096;
 
 impl ArtifactTransfer {
+    /// Stores all that the step has left, and calls `report` for each thing. The checkpoint of a step that has
+    /// failed goes first, since the pod may have only its grace period.
+    pub fn store(&self, mut report: impl FnMut(Receipt)) {
+        let checkpoint =
+            self.checkpoint().map(|(transfer, checkpoint)| (transfer, checkpoint, Command::read()));
+        if let Some((transfer, _, Command::Failed)) = checkpoint {
+            report(Receipt::Checkpoint(self.save_checkpoint(transfer)));
+        }
+        let mut is_complete = true;
+        self.store_outputs(|receipt| {
+            is_complete &= !matches!(receipt, Receipt::Failed(_));
+            report(receipt);
+        });
+        if let Some((transfer, checkpoint, Command::Succeeded)) = checkpoint {
+            report(Receipt::Checkpoint(match is_complete && !checkpoint.has_pre_stop {
+                true => self.delete_checkpoint(transfer),
+                false => self.save_checkpoint(transfer),
+            }));
+        }
+    }
+
     /// Stores as many artifacts as it can, and calls `report` for each. A store that has failed is skipped from then
     /// on, so that the pod waits through its retries only once.
-    pub fn store(&self, mut report: impl FnMut(Receipt)) {
+    fn store_outputs(&self, mut report: impl FnMut(Receipt)) {
         let mut failed: Vec<Location> = Vec::new();
-        for transfer in &self.job.transfers {
+        for transfer in self.job.transfers.iter().filter(|transfer| transfer.checkpoint.is_none()) {
             let (artifact, location) = (&transfer.artifact, transfer.artifact.location());
             let store = location.clone().with_key("");
             let stored = match find(transfer) {
@@ -42,7 +64,7 @@ impl ArtifactTransfer {
     }
 
     /// Returns the names under which the pod's attempt annotation lists the keys that were stored.
-    fn store_one(
+    pub(super) fn store_one(
         &self,
         Transfer { artifact, staged, .. }: &Transfer,
         entry: &Entry,
@@ -77,7 +99,7 @@ impl ArtifactTransfer {
 }
 
 /// The file or the folder that is to be stored.
-fn find(Transfer { artifact, in_volume, staged, .. }: &Transfer) -> Result<Entry, Error> {
+pub(super) fn find(Transfer { artifact, in_volume, staged, .. }: &Transfer) -> Result<Entry, Error> {
     let missing = || Error::Missing(artifact.path.clone());
     let staged = staged.as_deref().ok_or_else(missing)?;
     let note = match look_up(&ArtifactCopy::path(staged))? {
@@ -100,7 +122,7 @@ fn find(Transfer { artifact, in_volume, staged, .. }: &Transfer) -> Result<Entry
     }
 }
 
-fn look_up(path: &Path) -> io::Result<Option<Entry>> {
+pub(super) fn look_up(path: &Path) -> io::Result<Option<Entry>> {
     let names = names_in(path)?;
     let Some((name, parents)) = names.split_last() else { return Ok(None) };
     match Folder::open(VOLUMES_PATH)?.descend(parents, Folder::enter).and_then(|folder| folder.entry(name)) {

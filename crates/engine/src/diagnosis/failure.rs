@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use podreeve_model::manifest::Step;
+use podreeve_model::manifest::{MEMORY_CEILING, STALL_TIMEOUT, Step};
 use podreeve_model::status::{Cause, Node, NodeType, Phase, StopReason, names, node_name};
 use podreeve_model::text::{brief_list, bytes};
 use podreeve_protocol::Record;
@@ -113,7 +113,10 @@ impl<'a> Diagnosis<'a> {
     pub(super) fn failure_of(&self, node: &'a Node) -> Finding {
         let (cause, pod) = (node.own_cause().cloned().unwrap_or_default(), self.outline.pod(node));
         let advice = match &cause {
-            Cause::OutOfMemory { .. } => Some("raise its memory limit".into()),
+            Cause::OutOfMemory { .. } => Some(format!(
+                "raise its memory limit, or give it a retryStrategy and a higher {MEMORY_CEILING}"
+            )),
+            Cause::Stalled => Some(format!("see to what it waited for, or raise its {STALL_TIMEOUT}")),
             Cause::Disrupted(..) => {
                 Some("give it a retryStrategy, which covers disruptions under every policy".into())
             }
@@ -132,8 +135,12 @@ impl<'a> Diagnosis<'a> {
         let name = self.workflow.name();
         let gone = node.kind == NodeType::Pod && pod.is_none() && !node.host_node_name.is_empty();
         let stored_logs = format!("podreeve logs {name} {}", names::pod_name(name, node));
-        let mut finding = Finding::new(Topic::Failure(cause.label()), &node.message)
-            .about(self.outline.label(node))
+        // A stall's message has a line for each process.
+        let (what, processes) =
+            node.message.split_once('\n').filter(|_| cause == Cause::Stalled).unwrap_or((&node.message, ""));
+        let mut finding = Finding::new(Topic::Failure(cause.label()), what).about(self.outline.label(node));
+        finding.details.extend(processes.lines().map(String::from));
+        finding = finding
             .detail(peak.map(|peak| format!("its memory peaked at {}", bytes(peak.into()))))
             .detail(retry.filter(|retry| retry.message != node.message).map(|retry| retry.message.clone()))
             .since(node.finished_at)

@@ -2,8 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::config::NODE_LOST_SECONDS;
+use podreeve_model::manifest::STALL_TIMEOUT;
 use podreeve_model::status::names::STOPPING;
-use podreeve_model::status::{Node, Phase, Reason, StatedWait, StopReason, Wait};
+use podreeve_model::status::{Node, NodeProgress, Phase, Reason, StatedWait, StopReason, Wait};
 
 use super::limits::after;
 use super::{Deadline, Diagnosis, Finding, Lookup, SuggestedFlags, Topic};
@@ -35,7 +36,7 @@ impl Diagnosis<'_> {
                 _ => self.stated_wait(node, Some(pod))?,
             },
         };
-        if !is_local && finding.topic != Topic::Wait(Reason::Hold) {
+        if finding.topic != Topic::Wait(Reason::Hold) {
             finding.lookups = process_lookups(pod);
         }
         Some(finding)
@@ -53,8 +54,25 @@ impl Diagnosis<'_> {
         let starts =
             pod.status.container_statuses.iter().filter_map(|it| it.state.running.as_ref()?.started_at);
         let logs = format!("podreeve logs -f {} {}", self.workflow.name(), pod.metadata.name);
+        let progress = NodeProgress::parse(&node.progress).filter(|progress| progress.total > 1);
+        let restarts = self.workflow.state.restarts.get(&node.id).map(Vec::len);
+        // The pod has its template's annotations, with their tags replaced.
+        let template = self.outline.template(node);
+        let stall = pod.metadata.annotations.get(STALL_TIMEOUT).map(String::as_str);
+        let stall = stall.or_else(|| template.as_ref()?.annotation(STALL_TIMEOUT));
+        let retry = self.workflow.tree().retry_of(node);
+        let earlier =
+            retry.and_then(|retry| self.workflow.tree().attempts(retry).filter(|it| it.id != node.id).last());
         finding
             .detail(Some(node.message.clone()).filter(|_| node.phase == Phase::Running))
+            .detail(progress.map(|progress| format!("it reports its progress as {progress}")))
+            .detail(stall.map(|timeout| format!("it is stopped as stalled if it is idle for {timeout}")))
+            .detail(restarts.map(|count| format!("restarts by `podreeve restart`: {count}")))
+            .detail(
+                earlier
+                    .and_then(|it| it.message.lines().next())
+                    .map(|it| format!("its last attempt failed: {it}")),
+            )
             .since(starts.min().or(node.started_at))
             .deadline(self.deadline(Some(node), Some(pod)))
             .advise(self.suggest("follow its log", &logs))

@@ -1,11 +1,13 @@
 //! Shows the processes that were found in a step's containers.
 
+use jiff::SignedDuration;
 use podreeve_model::status::Reason;
 use podreeve_model::text::bytes;
 use podreeve_protocol::{Inspection, Process, ProcessState, Reaction};
 
 use super::{Finding, Lookup, Topic};
 use crate::pod::Role;
+use crate::timeline::format_duration;
 
 /// The most processes that are shown for one container.
 const SHOWN: usize = 20;
@@ -49,7 +51,8 @@ fn notes(process: &Process, signal: &str) -> Vec<String> {
         ProcessState::Zombie => return vec!["ended, and not reaped by its parent".into()],
         ProcessState::Uninterruptible => Some("waits in the kernel, where KILL may not reach it".into()),
         ProcessState::Stopped => Some("stopped".into()),
-        ProcessState::Running | ProcessState::Sleeping => None,
+        ProcessState::Sleeping => process.waits_for.as_ref().map(|awaited| format!("waits for {awaited}")),
+        ProcessState::Running => None,
     };
     let reaction = match process.on_stop {
         Reaction::Ignores => Some(format!("IGNORES {signal}")),
@@ -60,6 +63,22 @@ fn notes(process: &Process, signal: &str) -> Vec<String> {
     let usage =
         [bytes(process.resident_bytes.into()), format!("{:.1}s CPU", process.cpu_millis as f64 / 1000.0)];
     reaction.into_iter().chain(state).chain(usage).collect()
+}
+
+/// Says in a "running" finding how long the step's main containers have all been idle, from a second on.
+pub fn note_idle_time(finding: &mut Finding, seen: &[Option<&Inspection>]) {
+    let is_main = |lookup: &Lookup| match lookup {
+        Lookup::Processes { pod, container } => {
+            pod.attempt_info().is_some_and(|it| it.roles.get(container) == Some(&Role::Main))
+        }
+        Lookup::Log { .. } => false,
+    };
+    let mains = finding.lookups.iter().zip(seen).filter(|(lookup, _)| is_main(lookup));
+    let least = mains.map(|(_, seen)| (*seen)?.usage?.idle_millis).min().flatten();
+    if let (Topic::Running, Some(seconds @ 1..)) = (finding.topic, least.map(|millis| millis / 1000)) {
+        let idle = format_duration(SignedDuration::from_secs(seconds.try_into().unwrap_or(i64::MAX)));
+        finding.details.push(format!("it has been idle for {idle}, with no output, CPU or I/O"));
+    }
 }
 
 /// Corrects a "running" finding if the step's command has in fact ended. `seen` has the result of each of the

@@ -182,6 +182,10 @@ impl Diagnosis<'_> {
                 return self.on_unready_node(host, Some(stated), None);
             }
             Wait::Stopping => return self.stopping(node, pod),
+            Wait::Restarting => {
+                return new("`podreeve restart` has asked for a new attempt, and this one is being stopped")
+                    .until("its processes exit, or its grace period ends. That uses no retry");
+            }
             Wait::Closing => {
                 return new("it has its result, and is stopping what still runs in it")
                     .deadline(Deadline::Unknown)

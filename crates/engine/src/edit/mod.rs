@@ -1,9 +1,10 @@
-//! The changes that users make to a stored workflow: retry, resubmit and resume.
+//! The changes that users make to a stored workflow: retry, resubmit, resume and restart.
 //!
-//! Each has the same form as Argo's, so the controller cannot tell which client made it.
+//! Each that Argo has too has the same form as Argo's, so the controller cannot tell which client made it.
 
 mod node_selector;
 mod parameters;
+mod restart;
 mod resubmit;
 mod resume;
 mod retry;
@@ -14,6 +15,7 @@ use serde_json::Value;
 
 pub use self::node_selector::NodeSelector;
 pub use self::parameters::{ParameterValues, set_parameter};
+pub use self::restart::restart;
 pub use self::resubmit::{ResubmitError, creatable, name_prefix, resubmit};
 pub use self::resume::{NodeChange, fail_suspended, resume, set_suspended, suspended};
 pub use self::retry::retry;
@@ -42,6 +44,12 @@ pub enum Refusal {
     NotAChoice { step: String, name: String, value: String, choices: String },
     #[error("no suspended step has an output called {0:?}")]
     NoSuchOutput(String),
+    #[error("the attempt has just ended, so nothing was restarted")]
+    AttemptEnded,
+    #[error("a daemon with no retryStrategy has its pod's address, which a restart would change")]
+    DaemonAddress,
+    #[error("the step has been restarted {0} times, which is the limit")]
+    TooManyRestarts(usize),
 }
 
 /// The object to send to the API server, with its nodes compressed if they are many.

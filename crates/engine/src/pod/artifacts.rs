@@ -6,20 +6,22 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use podreeve_model::json::items;
-use podreeve_model::manifest::{Artifact, join_key};
-use podreeve_protocol::{Input, OutputArtifact, Spec};
+use podreeve_model::manifest::{Artifact, CHECKPOINT, join_key};
+use podreeve_protocol::{Checkpoint, Input, OutputArtifact, Spec};
 use serde_json::{Value, json};
 
 use super::build::{BuildError, Delivery, PodEnvironment};
 use super::containers::{Main, append, main_index, mirror_mounts, name_of, private_mount};
 use super::patches::{Patches, WAIT};
 use super::user::User;
+use super::wrap::millis;
 use super::{EXECUTOR_FOLDER, HELPER, INIT, MAIN, OWN_EXECUTOR_PATH, PRIVATE_PATH, PROGRAM_PATH, resources};
 use crate::names::upload_record_name;
-use crate::pod::transfer::{Transfer, TransferSpec, VOLUMES_PATH};
+use crate::pod::transfer::{CheckpointTransfer, Transfer, TransferSpec, VOLUMES_PATH};
 use crate::workflow::{Attempt, PodArtifacts};
 
 const INPUTS_VOLUME: &str = "podreeve-inputs";
+const SNAPSHOT: &str = "snapshot";
 const SCRATCH_VOLUME: &str = "podreeve-scratch";
 
 /// What the pod's executors must do for its artifacts: copy outputs and logs, and take inputs over.
@@ -30,6 +32,7 @@ pub(super) struct ArtifactDuties {
     inputs: (String, Vec<Input>),
     stages: Vec<OutputArtifact>,
     logs: BTreeMap<String, PathBuf>,
+    checkpoint: Option<Checkpoint>,
 }
 
 /// The step's volumes that `init` or the helper mounts too, under [`VOLUMES_PATH`].
@@ -62,6 +65,10 @@ pub(super) fn add(
         return Err(BuildError::Invalid(format!("the container name {HELPER} is taken by Podreeve")));
     }
     let main = main_index(pod, mains);
+    let mounts: Vec<_> = items(&pod["containers"][main]["volumeMounts"]).map(mount_path).collect();
+    if artifacts.checkpoint.as_ref().is_some_and(|it| mounts.contains(&PathBuf::from(&it.path))) {
+        return Err(BuildError::Invalid(format!("{CHECKPOINT} names a folder at which a volume is mounted")));
+    }
     let user = User::of(pod, &pod["containers"][main], environment.delivery);
     let mut duties = ArtifactDuties::default();
     if !artifacts.inputs.is_empty() {
@@ -70,7 +77,7 @@ pub(super) fn add(
         // If this image cannot be pulled, that shows before the step has run.
         pod["initContainers"][0]["image"] = environment.own_image.into();
     }
-    match artifacts.outputs.is_empty() && artifacts.logs.is_empty() {
+    match artifacts.outputs.is_empty() && artifacts.logs.is_empty() && artifacts.checkpoint.is_none() {
         true => Ok(duties),
         false => Ok(ArtifactDuties {
             inputs: duties.inputs,
@@ -161,7 +168,9 @@ fn add_helper(
         let staged = Some(borrowed.reach(&private_mount(pod, container), true).join(file));
         transfers.push(Transfer { artifact: artifact.clone(), staged, ..Transfer::default() });
     }
-    for (index, artifact) in attempt.artifacts.outputs.iter().enumerate() {
+    for (index, artifact) in
+        attempt.artifacts.outputs.iter().chain(attempt.artifacts.checkpoint.as_deref()).enumerate()
+    {
         let (path, staged) = (absolute(artifact, step), PathBuf::from(format!("output-{index}")));
         if path.parent().is_none() {
             return Err(BuildError::Invalid(format!(
@@ -173,16 +182,27 @@ fn add_helper(
             items(&step["volumeMounts"]).map(mount_path).any(|at| at != path && at.starts_with(&path));
         let held = holder(step, &path).filter(|_| !has_inner_mount);
         let in_volume = held.map(|(mount, rest)| borrowed.reach(mount, true).join(rest));
-        duties.stages.push(OutputArtifact {
+        let stage = OutputArtifact {
             // A relative path is from the image's working directory, if the pod names none.
             path: if step["workingDir"].is_null() { artifact.path.clone().into() } else { path },
             copy: Path::new(PRIVATE_PATH).join(&staged),
             in_volume: in_volume.is_some(),
             open_up: user == User::Other,
             borrowed_root: matches!(environment.delivery, Delivery::Provided),
-        });
-        let staged = Some(borrowed.reach(&private_mount(pod, name_of(step)), true).join(staged));
-        transfers.push(Transfer { artifact: artifact.clone(), in_volume, staged, ..Transfer::default() });
+        };
+        let private = borrowed.reach(&private_mount(pod, name_of(step)), true);
+        let mut checkpoint = None;
+        if index < attempt.artifacts.outputs.len() {
+            duties.stages.push(stage);
+        } else {
+            let interval_millis = attempt.annotations.checkpoint_interval.map(millis);
+            let (snapshot, has_pre_stop) = (private.join(SNAPSHOT), !step["lifecycle"]["preStop"].is_null());
+            checkpoint = Some(CheckpointTransfer { snapshot, has_pre_stop });
+            let snapshot = Path::new(PRIVATE_PATH).join(SNAPSHOT);
+            duties.checkpoint = Some(Checkpoint { folder: stage, snapshot, interval_millis });
+        }
+        let (artifact, staged) = (artifact.clone(), Some(private.join(staged)));
+        transfers.push(Transfer { artifact, in_volume, staged, checkpoint, ..Transfer::default() });
     }
     let job = TransferSpec::new(transfers, false).by(workflow_uid, attempt.id.epoch);
     let mut helper = container(HELPER, &job, borrowed, user, pod, main, environment);
@@ -203,8 +223,14 @@ impl ArtifactDuties {
             spec.behind = mains.iter().map(|main| main.name.clone()).collect();
             (spec.result, spec.deadline_millis) = (true, None);
             spec.reachable.clear();
+            spec.uploads_snapshots = self.checkpoint.as_ref().is_some_and(|it| it.interval_millis.is_some());
         } else if spec.container == MAIN {
             spec.stages.clone_from(&self.stages);
+            spec.checkpoint.clone_from(&self.checkpoint);
+            if spec.checkpoint.is_some() {
+                // The last third of the grace period is for saving it.
+                spec.grace_millis = spec.grace_millis / 3 * 2;
+            }
         } else if self.has_helper && !spec.follow.is_empty() {
             spec.follow.push(HELPER.into());
         }

@@ -76,6 +76,11 @@ pub fn build(
     spec["volumes"] = volumes;
     let patches = Patches::of(attempt).map_err(BuildError::Invalid)?;
     patches.apply(&mut spec);
+    if let Some(ceiling) = attempt.annotations.memory_ceiling {
+        let mains: Vec<_> = containers.mains.iter().map(|main| main.name.as_str()).collect();
+        super::memory::raise(&mut spec, &attempt.out_of_memory, &mains, ceiling)
+            .map_err(BuildError::Invalid)?;
+    }
     let host_executor = host_executor(attempt, environment);
     place_installer(&mut spec, &containers.mains, environment, host_executor.is_some());
     if let Some(lost) = containers

@@ -13,6 +13,7 @@ use super::{AttemptInfo, ContainerStatus, Pod, Reports, Role, Terminated, task};
 pub(super) struct Member<'a> {
     pub name: &'a str,
     pub role: Role,
+    pod: &'a Pod,
     status: Option<&'a ContainerStatus>,
     report: Option<&'a Report>,
     /// From the channel if it came that way, since that one is never cut short.
@@ -24,7 +25,7 @@ impl<'a> Member<'a> {
         let (status, report) = (pod.container(name), reports.get(name));
         let left = || Record::from_message(&status?.terminated()?.message).map(Cow::Owned);
         let record = report.and_then(|report| report.record.as_ref()).map(Cow::Borrowed).or_else(left);
-        Self { name, role, status, report, record }
+        Self { name, role, pod, status, report, record }
     }
 
     pub fn terminated(&self) -> Option<&'a Terminated> {
@@ -90,7 +91,7 @@ impl<'a> Member<'a> {
         let Some(record) = &self.record else {
             let Terminated { exit_code: code, reason, message, .. } = self.terminated()?;
             return Some(match reason.as_str() {
-                "OOMKilled" => Cause::OutOfMemory { container, code: *code }.into(),
+                "OOMKilled" => self.pod.out_of_memory(container, *code).into(),
                 "StartError"
                     if message.contains(super::EXECUTOR_PATH) && message.contains("permission denied") =>
                 {
@@ -111,13 +112,14 @@ impl<'a> Member<'a> {
                 exited(code, message)
             }
             (podreeve_protocol::Cause::OutOfMemory, code) => {
-                Cause::OutOfMemory { container, code: code.unwrap_or(137) }.with(message)
+                self.pod.out_of_memory(container, code.unwrap_or(137)).with(message)
             }
             (podreeve_protocol::Cause::Signalled, code) => {
                 let detail = format!("it was told to stop by a signal: {message}");
                 exited(code.unwrap_or(143), detail.strip_suffix(": ").unwrap_or(&detail))
             }
             (podreeve_protocol::Cause::Stopped, _) => Cause::Stopped.into(),
+            (podreeve_protocol::Cause::Deadline, _) if record.stalled => Cause::Stalled.with(message),
             (podreeve_protocol::Cause::Deadline, _) => Cause::Deadline.into(),
             (podreeve_protocol::Cause::Skipped, _) => {
                 fault("not run, since a container that it depends on did not succeed")

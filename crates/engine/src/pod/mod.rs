@@ -6,6 +6,7 @@ mod build;
 mod containers;
 pub mod gc;
 mod member;
+mod memory;
 mod observe;
 mod patches;
 mod probe;

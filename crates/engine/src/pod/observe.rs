@@ -2,7 +2,7 @@
 //!
 //! This is a total function: a report that is missing is an outcome, never a reason to wait.
 
-use podreeve_model::status::{Cause, Disruption, Outcome, StatedWait, Wait};
+use podreeve_model::status::{Cause, Disruption, NodeProgress, Outcome, StatedWait, Wait};
 use podreeve_protocol::{self, Record};
 
 use super::member::Member;
@@ -61,10 +61,17 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
         _ => State::default(),
     };
     let record = main.and_then(|main| main.record.as_deref());
+    let helper = members.iter().find(|member| member.role == Role::Helper);
+    let has_ended = matches!(state, State::Ended(_));
+    let reported =
+        evidence.reports.values().filter_map(|report| NodeProgress::parse(report.progress.as_ref()?));
     Observation {
-        resources_duration: matches!(state, State::Ended(_))
-            .then(|| resources_duration(pod, &members))
-            .flatten(),
+        resources_duration: has_ended.then(|| resources_duration(pod, &members)).flatten(),
+        usage: has_ended.then(|| super::memory::usage(pod, &members)).flatten().map(Box::new),
+        // The containers share one file, and one that has ended has an earlier line of it.
+        progress: reported.max_by_key(|progress| progress.done),
+        checkpoint: helper
+            .and_then(|helper| Receipt::all(helper.record.as_deref()?).find_map(Receipt::checkpoint)),
         state,
         alive,
         disrupted: disruption.is_some(),
@@ -80,7 +87,7 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
             .take(PORT_LIMIT)
             .collect(),
         admitted_at: pod.status.start_time,
-        outputs: collected(&info, record, members.iter().find(|member| member.role == Role::Helper)),
+        outputs: collected(&info, record, helper),
         members: mains().map(|member| (member.name.to_owned(), member_state(member))).collect(),
     }
 }
@@ -105,7 +112,7 @@ fn collected(info: &AttemptInfo, main: Option<&Record>, helper: Option<&Member>)
         result: main.and_then(task::result),
         parameters: main.map(|main| main.outputs.clone()).unwrap_or_default(),
         artifacts: stored.filter_map(|name| Some((name.clone(), info.keys.get(&name)?.clone()))).collect(),
-        artifacts_withheld: helper.is_some_and(|helper| !helper.is_whole()),
+        artifacts_withheld: !info.keys.is_empty() && helper.is_some_and(|helper| !helper.is_whole()),
         storing,
     })
 }
@@ -138,7 +145,8 @@ fn outcome(
             return None;
         }
     }
-    let helper_failure = of(Role::Helper).find_map(Member::helper_failure);
+    // A helper with no keys has only a checkpoint to look after, which a success does not need.
+    let helper_failure = of(Role::Helper).filter(|_| !info.keys.is_empty()).find_map(Member::helper_failure);
     let cut_short =
         helper_failure.is_some() && of(Role::Main).all(|main| main.own_outcome() == Some(Outcome::SUCCESS));
     if let Some(disruption) = disruption.filter(|_| !ended_alone || cut_short) {
@@ -183,7 +191,7 @@ fn failed_init(pod: &Pod) -> Option<Outcome> {
             Some(podreeve_protocol::Cause::Failed) => fault(),
             _ if container == super::INIT => fault(),
             cause if cause == Some(podreeve_protocol::Cause::OutOfMemory) || reason == "OOMKilled" => {
-                Cause::OutOfMemory { container, code }.with(detail)
+                pod.out_of_memory(container, code).with(detail)
             }
             _ => Cause::Exited { container, code }.with(detail),
         })

@@ -11,6 +11,8 @@ use podreeve_protocol::{Captured, Record};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use crate::workflow::CheckpointResult;
+
 /// The spec is in `PODREEVE_JOB_0`, `PODREEVE_JOB_1` and so on.
 pub const JOB_VARIABLE: &str = "PODREEVE_JOB_";
 const SECRET_VARIABLE: &str = "PODREEVE_SECRET_";
@@ -55,6 +57,17 @@ pub struct Transfer {
     /// When its step ran, for one that is to be deleted.
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
+    /// Set if it is the step's checkpoint.
+    pub checkpoint: Option<CheckpointTransfer>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckpointTransfer {
+    /// Where the executor leaves a copy while the command runs.
+    pub snapshot: PathBuf,
+    /// A `preStop` hook can make a disrupted command exit with 0, so such a step's checkpoint is always saved.
+    pub has_pre_stop: bool,
 }
 
 /// One line of the helper's standard output, which its executor puts in its record.
@@ -63,6 +76,7 @@ pub struct Transfer {
 pub enum Receipt {
     Stored { name: String },
     Failed(String),
+    Checkpoint(CheckpointResult),
 }
 
 impl TransferSpec {
@@ -145,13 +159,17 @@ impl Receipt {
     pub fn stored(self) -> Option<String> {
         match self {
             Self::Stored { name } => Some(name),
-            Self::Failed(_) => None,
+            Self::Failed(_) | Self::Checkpoint(_) => None,
         }
+    }
+
+    pub fn checkpoint(self) -> Option<CheckpointResult> {
+        if let Self::Checkpoint(result) = self { Some(result) } else { None }
     }
 
     pub fn failure(self) -> Option<String> {
         match self {
-            Self::Stored { .. } => None,
+            Self::Stored { .. } | Self::Checkpoint(_) => None,
             Self::Failed(reason) => Some(reason),
         }
     }

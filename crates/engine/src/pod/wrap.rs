@@ -1,7 +1,8 @@
 //! Putting a container's command under the executor.
 
+use jiff::SignedDuration;
 use podreeve_model::json::items;
-use podreeve_protocol::{Hold, Output, PAUSE_FOLDER, PAUSE_VARIABLES, Script, Spec};
+use podreeve_protocol::{Hold, Output, PAUSE_FOLDER, PAUSE_VARIABLES, PROGRESS_VARIABLE, Script, Spec};
 use serde_json::{Value, json};
 
 use super::artifacts::{self, ArtifactDuties};
@@ -35,7 +36,8 @@ pub(super) fn wrap_all(
     let common = Spec {
         shared: Some(SHARED_PATH.into()),
         grace_millis: executor_grace(grace),
-        deadline_millis: attempt.time_limit.map(|limit| limit.as_millis().try_into().unwrap_or(0)),
+        deadline_millis: attempt.time_limit.map(millis),
+        verbose: attempt.annotations.verbose,
         message_limit: MESSAGE_LIMITS.0.min(MESSAGE_LIMITS.1 / (count + INJECTED)),
         channel: Some(environment.channel.clone()),
         reachable: attempt.reachable.clone(),
@@ -88,6 +90,10 @@ pub(super) fn wrap_all(
     Ok(())
 }
 
+pub(super) fn millis(duration: SignedDuration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(0)
+}
+
 /// The kubelet kills the container when the grace period is up, or after 2 s if that is longer. The
 /// executor kills the command just before, to have time for its record.
 fn executor_grace(seconds: i64) -> u64 {
@@ -95,12 +101,12 @@ fn executor_grace(seconds: i64) -> u64 {
     millis.min(millis.max(2000) - 300)
 }
 
-/// Scripts written for Argo read these. Progress is not read, but writing it must work.
+/// Scripts written for Argo read these.
 fn add_argo_variables(container: &mut Value, attempt: &Attempt) {
     let variables = [
         json!({"name": "ARGO_CONTAINER_NAME", "value": name_of(container)}),
         json!({"name": "ARGO_NODE_ID", "value": attempt.id.node}),
-        json!({"name": "ARGO_PROGRESS_FILE", "value": "/dev/null"}),
+        json!({"name": PROGRESS_VARIABLE, "value": format!("{SHARED_PATH}/progress")}),
     ];
     let own = |variable: &Value| items(&container["env"]).any(|own| own["name"] == variable["name"]);
     let missing: Vec<_> = variables.into_iter().filter(|variable| !own(variable)).collect();
@@ -122,6 +128,7 @@ fn add_pause_folder(container: &mut Value, environment: &PodEnvironment) -> bool
 
 fn instruct_main(spec: &mut Spec, main: &Main, attempt: &Attempt) {
     spec.after.clone_from(&main.after);
+    spec.stall_millis = attempt.annotations.stall_timeout.map(millis);
     spec.script = main.script.clone().map(|source| Script { path: SCRIPT_PATH.into(), source });
     if let Some(outputs) = &main.task_outputs {
         spec.outputs.clone_from(outputs);

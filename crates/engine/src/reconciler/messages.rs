@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::UnreadyNodes;
 use crate::pod::{Delivery, Pod};
-use crate::workflow::{Grants, ObjectKind, ObjectRequest, Sample};
+use crate::workflow::{Grants, ObjectKind, ObjectRequest, Recovery, Sample};
 
 /// The workflow that a reconciler looks after.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -77,6 +77,7 @@ pub struct Output {
     /// Each is sent if its executor is connected. If it is not, it reports when it is, and is told again.
     pub directives: Vec<(Executor, Directive)>,
     pub samples: Vec<Sample>,
+    pub recoveries: Vec<Recovery>,
     /// How many containers still run past the bound on their stop.
     pub overdue: usize,
     /// The requests that are being refused, and that the workflow's status cannot tell of.

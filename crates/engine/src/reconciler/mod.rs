@@ -35,7 +35,7 @@ use self::pods::TrackedPods;
 pub use self::pods::{NodeHealth, UnreadyNodes};
 use self::status_writer::{Decision, StatusWriter};
 use crate::pod::Pod;
-use crate::workflow::{Plan, Sample, check_waiting};
+use crate::workflow::{Plan, Recovery, Sample, check_waiting};
 
 /// The API server is told to give a request up after this long, so none takes effect later. It is the most that
 /// the API server allows a write, so webhooks that are slow but let a user's request through let ours through too.
@@ -51,6 +51,7 @@ pub struct Reconciler {
     pods: TrackedPods,
     objects: ObjectRequests,
     samples: Vec<Sample>,
+    recoveries: Vec<Recovery>,
     has_sought_baseline: bool,
 }
 
@@ -58,7 +59,7 @@ impl Reconciler {
     /// `doubt_until` is when the last request of an earlier leader will have timed out.
     pub fn new(workflow_ref: WorkflowRef, doubt_until: Timestamp) -> Self {
         let (store, requests, observations, stops, dirty) = Default::default();
-        let (writer, launcher, pods, objects, samples, has_sought_baseline) = Default::default();
+        let (writer, launcher, pods, objects, samples, recoveries, has_sought_baseline) = Default::default();
         let earlier_write_until = doubt_until;
         let context = Context {
             workflow_ref,
@@ -70,7 +71,7 @@ impl Reconciler {
             earlier_write_until,
             dirty,
         };
-        Self { context, writer, launcher, pods, objects, samples, has_sought_baseline }
+        Self { context, writer, launcher, pods, objects, samples, recoveries, has_sought_baseline }
     }
 
     pub fn handle(&mut self, event: Event, now: Timestamp) {
@@ -123,6 +124,7 @@ impl Reconciler {
         Output {
             requests: context.requests.take_unsent(),
             samples: std::mem::take(&mut self.samples),
+            recoveries: std::mem::take(&mut self.recoveries),
             overdue: self.pods.overdue_containers(),
             denials: self.denials(),
             ..std::mem::take(&mut poll.output)
@@ -263,6 +265,7 @@ impl Reconciler {
         }
         self.objects.want(plan.object_requests, plan.kept);
         self.samples.extend(plan.samples);
+        self.recoveries.extend(plan.recoveries);
     }
 
     fn denials(&self) -> Vec<Denial> {

@@ -6,7 +6,7 @@ pub(crate) mod stages;
 use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve_model::status::{Cause, Node, NodeType, Phase, RunningOrder, Workflow};
+use podreeve_model::status::{Cause, Node, NodeType, Phase, Restart, RunningOrder, Workflow};
 use podreeve_protocol::Record;
 
 pub use self::stages::{Span, Stage};
@@ -59,7 +59,13 @@ impl Timeline {
         // Stored times are whole seconds, and within one, what follows a step must not come above it.
         let running_order = RunningOrder::of(&workflow.status.nodes);
         order.sort_by_key(|(node, _)| (node.started_at, running_order.rank(node)));
-        let attempts: Vec<_> = order.into_iter().map(|(_, attempt)| attempt).collect();
+        let with_restarted = |(node, attempt): (&&Node, Attempt)| {
+            let restarts = workflow.state.restarts.get(&node.id).into_iter().flatten();
+            let mut all: Vec<_> = restarts.map(|restart| attempt.before(restart)).collect();
+            all.push(attempt);
+            all
+        };
+        let attempts: Vec<_> = order.into_iter().flat_map(with_restarted).collect();
 
         let status = &workflow.status;
         let spans = || attempts.iter().flat_map(|attempt| &attempt.spans);
@@ -116,6 +122,19 @@ impl Attempt {
                 cpu: SignedDuration::from_millis(millis.try_into().unwrap_or(i64::MAX)),
             }),
             critical: false,
+        }
+    }
+
+    /// The earlier attempt of the same node that a restart ended. Its pod has had to give up its name.
+    fn before(&self, restart: &Restart) -> Self {
+        Self {
+            label: self.label.clone(),
+            phase: Phase::Failed,
+            cause: "restarted",
+            message: "ended by `podreeve restart`".into(),
+            spans: vec![Span { stage: Stage::Unknown, from: restart.started_at, to: restart.finished_at }],
+            usage: None,
+            critical: self.critical,
         }
     }
 

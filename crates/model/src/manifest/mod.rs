@@ -1,5 +1,6 @@
 //! Argo's four kinds: their types, how they are read, and what makes them valid.
 
+mod annotations;
 mod artifact;
 mod artifact_gc;
 mod decode;
@@ -25,6 +26,7 @@ mod unsupported;
 mod validate;
 mod workflow;
 
+pub use annotations::*;
 pub use artifact::*;
 pub use artifact_gc::*;
 pub use decode::{decode_spec, read_spec, unknown_fields};

@@ -42,6 +42,8 @@ pub struct CheckOptions<'a> {
     pub submitting: bool,
     /// The controller's `workflowDefaults`.
     pub defaults: Option<&'a WorkflowSpec>,
+    /// Whether it is known that there is no default artifact repository.
+    pub lacks_repository: bool,
 }
 
 /// The spec of a Workflow or a template, with an empty value in place of each that has the wrong type.
@@ -71,8 +73,9 @@ pub(super) fn check(kind: Kind, object: &Value, templates: &Templates, options: 
         None => {}
         Some(Err(problem)) => found.push(*problem),
         Some(Ok(spec)) => {
+            let lacks_repository = options.lacks_repository && spec.artifact_repository_ref.is_none();
             let validation = validate(
-                &SpecAndPath { spec: &spec, path, submit_state, metadata: Some(metadata) },
+                &SpecAndPath { spec: &spec, path, submit_state, metadata: Some(metadata), lacks_repository },
                 templates,
             );
             found.extend(validation.problems);

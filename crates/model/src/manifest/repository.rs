@@ -8,6 +8,9 @@ use super::{Location, Object, argo_types};
 /// the same name do not overwrite each other's artifacts.
 pub const DEFAULT_KEY_FORMAT: &str = "{{workflow.name}}/{{workflow.uid}}/{{pod.name}}";
 
+/// The ConfigMap that lists a namespace's repositories, unless the workflow names another.
+pub const REPOSITORIES: &str = "artifact-repositories";
+
 argo_types! {
     /// Each store is as in a [`Location`], with a format for keys in place of a key.
     pub struct Repository {

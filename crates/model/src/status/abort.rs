@@ -35,6 +35,7 @@ impl Workflow {
         next.status =
             Status { phase: self.status.phase, started_at: self.status.started_at, ..Status::default() };
         next.state = StateAnnotation {
+            checkpoints: self.state.checkpoints.clone(),
             epoch: self.state.epoch,
             aborted: Some(reason.clone()),
             ..StateAnnotation::default()
@@ -52,7 +53,6 @@ fn complete(workflow: &mut Workflow, reason: &str, now: Timestamp) {
     workflow.status.end(outcome, now);
     workflow.status.started_at = workflow.status.started_at.or(workflow.status.finished_at);
     workflow.status.set_condition("Completed", String::new());
-    workflow.state =
-        StateAnnotation { epoch: workflow.state.epoch.saturating_add(1), ..StateAnnotation::default() };
+    workflow.state.complete();
     workflow.mark_expiry();
 }

@@ -3,7 +3,9 @@
 //! The status stores each such artifact with its complete rule. A finalizer keeps the workflow until they are
 //! all deleted, and a label lets the controller find the workflow without holding it in memory.
 
-use super::{Node, NodeId, Workflow, has_pod, names};
+use std::borrow::Cow;
+
+use super::{CHECKPOINT_NAME, Node, NodeId, Workflow, has_pod, names};
 use crate::manifest::{Artifact, ArtifactGc, GcStrategy, Metadata};
 
 /// Argo's name for it, so that Argo's tools and instructions apply.
@@ -20,6 +22,13 @@ pub struct ArtifactGcBatch {
     pub rule: ArtifactGc,
     /// Each with its node, and with its whole location.
     pub artifacts: Vec<(NodeId, Artifact)>,
+}
+
+impl ArtifactGcBatch {
+    /// A pod that is being stopped saves its checkpoint, so these must wait until the workflow's pods have ended.
+    pub fn has_checkpoints(&self) -> bool {
+        self.artifacts.iter().any(|(_, artifact)| artifact.name == CHECKPOINT_NAME)
+    }
 }
 
 /// Whether a workflow with this metadata has artifacts that are due for deletion, or a finalizer to remove.
@@ -62,21 +71,29 @@ impl Workflow {
 
     /// The next batch of artifacts that are due, all with the same service account and pod metadata.
     pub fn garbage(&self) -> Option<ArtifactGcBatch> {
-        let mut due =
-            self.collectable().filter(|(_, _, rule)| is_due(rule.strategy, &self.metadata)).peekable();
+        let outputs =
+            self.collectable().map(|(node, artifact, rule)| (&*node.id, Cow::Borrowed(artifact), rule));
+        let checkpoints = self.checkpoints().map(|(step, artifact, rule)| (step, Cow::Owned(artifact), rule));
+        let mut due = outputs
+            .chain(checkpoints)
+            .filter(|(_, _, rule)| is_due(rule.strategy, &self.metadata))
+            .peekable();
         let rule = due.peek()?.2.clone();
         let alike = due.filter(|(_, _, other)| {
             (&other.service_account_name, &other.pod_metadata)
                 == (&rule.service_account_name, &rule.pod_metadata)
         });
         let artifacts =
-            alike.take(BATCH_LIMIT).map(|(node, artifact, _)| (node.id.clone(), self.located(artifact)));
+            alike.take(BATCH_LIMIT).map(|(node, artifact, _)| (node.to_owned(), self.located(&artifact)));
         Some(ArtifactGcBatch { rule: rule.clone(), artifacts: artifacts.collect() })
     }
 
     /// Notes that these artifacts have gone.
     pub fn mark_deleted(&mut self, garbage: &ArtifactGcBatch) {
         for (node, gone) in &garbage.artifacts {
+            if gone.name == CHECKPOINT_NAME {
+                self.state.checkpoints.remove(node);
+            }
             let outputs = self.status.nodes.get_mut(node).and_then(|node| node.outputs.as_mut());
             let artifacts = outputs.into_iter().flat_map(|outputs| &mut outputs.artifacts);
             artifacts
@@ -97,7 +114,8 @@ impl Workflow {
 
     /// Updates the label for the artifacts that are left, or removes it and the finalizer if none are.
     pub fn review_garbage(&mut self) {
-        match self.collectable().map(|(_, _, rule)| rule.strategy).min() {
+        let of_checkpoints = self.checkpoints().next().map(|(_, _, rule)| rule.strategy);
+        match self.collectable().map(|(_, _, rule)| rule.strategy).chain(of_checkpoints).min() {
             Some(first) => drop(self.metadata.labels.insert(ARTIFACT_GC_LABEL.into(), first.to_string())),
             None => self.release_garbage(),
         }

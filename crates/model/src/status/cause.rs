@@ -26,7 +26,12 @@ pub enum Cause {
     OutOfMemory {
         container: String,
         code: i32,
+        /// What the container had, if it had a limit.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        memory: Option<Memory>,
     },
+    /// It was idle for as long as its `stall-timeout`.
+    Stalled,
     /// Something outside the workflow took the pod away.
     Disrupted(Disruption),
     /// A time limit of the step's own.
@@ -54,6 +59,22 @@ pub enum Disruption {
     Rejected,
     /// The node stopped answering, and may still be running the command.
     NodeLost,
+}
+
+/// A container's memory, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Memory {
+    pub limit: u64,
+    pub request: Option<u64>,
+}
+
+impl Memory {
+    /// Twice the limit, or else the ceiling, with the request in proportion.
+    pub fn doubled(self, ceiling: u64) -> Self {
+        let limit = self.limit.saturating_mul(2).min(ceiling).max(self.limit);
+        let scaled = |request| u128::from(request) * u128::from(limit) / u128::from(self.limit.max(1));
+        Self { limit, request: self.request.map(|request| scaled(request).min(limit.into()) as u64) }
+    }
 }
 
 /// How a node or a workflow ends.
@@ -112,6 +133,7 @@ impl Cause {
             Self::Completed => "completed",
             Self::Exited { .. } => "exited",
             Self::OutOfMemory { .. } => "out-of-memory",
+            Self::Stalled => "stalled",
             Self::Disrupted(Disruption::NodeLost) => "node-lost",
             Self::Disrupted(_) => "disrupted",
             Self::Deadline | Self::Halted(StopReason::Deadline) => "deadline",
@@ -131,6 +153,7 @@ impl Cause {
             Self::Disrupted(Disruption::Evicted | Disruption::NodeShutdown | Disruption::Rejected)
             | Self::Exited { .. }
             | Self::OutOfMemory { .. }
+            | Self::Stalled
             | Self::Deadline
             | Self::Stopped
             | Self::Halted(_)
@@ -143,7 +166,7 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Exited { container, code } => return write!(f, "{container}: Error (exit code {code})"),
-            Self::OutOfMemory { container, code } => {
+            Self::OutOfMemory { container, code, .. } => {
                 return write!(f, "{container}: OOMKilled (exit code {code})");
             }
             Self::Completed => "",
@@ -155,6 +178,7 @@ impl fmt::Display for Cause {
             Self::Disrupted(Disruption::Rejected) => "pod rejected by its node",
             Self::Disrupted(Disruption::NodeLost) => "node lost, pod deleted",
             Self::Deadline => "Pod was active on the node longer than the specified deadline",
+            Self::Stalled => "stalled",
             Self::Stopped => "stopped",
             // Argo has two spaces here.
             Self::Halted(StopReason::Stop) => "workflow shutdown with strategy:  Stop",

@@ -40,7 +40,13 @@ fn cause(message: &str) -> Cause {
         _ => (disruption(message).map(Cause::Disrupted))
             .or_else(|| values("child '{}' failed", message).map(|_| Cause::ChildFailed))
             .or_else(|| exit("Error").map(|(container, code)| Cause::Exited { container, code }))
-            .or_else(|| exit("OOMKilled").map(|(container, code)| Cause::OutOfMemory { container, code }))
+            .or_else(|| {
+                exit("OOMKilled").map(|(container, code)| Cause::OutOfMemory {
+                    container,
+                    code,
+                    memory: None,
+                })
+            })
             .unwrap_or(Cause::Fault),
     }
 }

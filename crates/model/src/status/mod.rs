@@ -6,6 +6,7 @@ mod abort;
 mod artifact_gc;
 mod cause;
 mod causes_and_waits;
+mod checkpoint;
 mod codec;
 mod compression;
 mod derived;
@@ -22,6 +23,7 @@ mod state;
 mod stop_reason;
 mod tree;
 mod ttl;
+mod usage;
 mod wait;
 
 use std::collections::BTreeMap;
@@ -32,7 +34,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::artifact_gc::{ARTIFACT_GC_LABEL, ArtifactGcBatch, has_garbage_due};
-pub use self::cause::{Cause, Disruption, Outcome, PENDING_TIMEOUT, TIMEOUT};
+pub use self::cause::{Cause, Disruption, Memory, Outcome, PENDING_TIMEOUT, TIMEOUT};
+pub use self::checkpoint::CHECKPOINT_NAME;
 pub use self::codec::{DecodeError, EncodeError, NODES_SIZE_LIMIT, SIZE_LIMIT};
 pub use self::derived::{Baseline, NodeProgress, ResourcesDuration};
 pub use self::display::{has_pod, short_name};
@@ -42,9 +45,10 @@ pub use self::message::abridged;
 pub use self::node::{LockWait, Memoization, Node, NodeFlag, NodeId, NodeType, Nodes, Phase};
 pub use self::prune::Pruning;
 pub use self::reason::Reason;
-pub use self::state::{Address, AttemptId, Routes, StateAnnotation};
+pub use self::state::{Address, AttemptId, Restart, Routes, StateAnnotation};
 pub use self::stop_reason::StopReason;
 pub use self::tree::{NodeTree, RunningOrder, TreeEntry, node_name};
+pub use self::usage::Usage;
 pub use self::wait::{AccessProblem, StatedWait, Wait};
 use crate::manifest::{
     Metadata, Object, Outputs, Repository, Template, WorkflowSpec, argo_types, is_default, null_as_default,

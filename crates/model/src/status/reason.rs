@@ -112,7 +112,9 @@ impl Wait {
             | Self::NodeNotReadyButTolerated { .. }
             | Self::MostNodesNotReady { .. } => Reason::Node,
             Self::Storing => Reason::Artifacts,
-            Self::Disrupted | Self::Stopping | Self::Closing | Self::Containers { .. } => Reason::Stopping,
+            Self::Disrupted | Self::Stopping | Self::Restarting | Self::Closing | Self::Containers { .. } => {
+                Reason::Stopping
+            }
             Self::Kubernetes { code } => match code.as_str() {
                 "Unschedulable" | "SchedulingGated" | "SchedulerError" => Reason::Scheduling,
                 "ErrImagePull"

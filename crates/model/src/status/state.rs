@@ -1,6 +1,6 @@
-//! What an unfinished workflow needs beyond Argo's status. It is kept in one annotation.
+//! What a workflow needs beyond Argo's status. It is kept in one annotation.
 //!
-//! Whatever can be derived from the nodes is not here, so an ordinary run leaves it all but empty.
+//! Whatever can be derived from the nodes is not here, so it stays small.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -8,14 +8,14 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use podreeve_protocol::Port;
 
-use super::{LockRequest, NodeId, Outcome};
+use super::{LockRequest, NodeId, Outcome, Usage};
 use crate::manifest::argo_types;
 
 argo_types! {
     pub struct StateAnnotation {
         /// How often the workflow has completed. `argo retry` runs it again under the same names.
         pub epoch: u32,
-        /// How many of a node's pods were disrupted before they ran its command.
+        /// How many of a node's pods were restarted, or disrupted before they ran its command.
         pub replaced: BTreeMap<NodeId, u32>,
         /// The steps and DAG nodes whose result is settled, and that are ending what still runs in them.
         pub closing: BTreeMap<NodeId, Outcome>,
@@ -36,6 +36,20 @@ argo_types! {
         pub aborted: Option<String>,
         /// The value that a finished workflow's label `podreeve.dev/expires-at` was given.
         pub expiry: Option<i64>,
+        /// The Pod nodes whose current attempt a user has asked to restart.
+        pub restarting: BTreeSet<NodeId>,
+        /// The attempts that restarts have ended.
+        pub restarts: BTreeMap<NodeId, Vec<Restart>>,
+        /// The steps that may have a checkpoint in the artifact repository.
+        pub checkpoints: BTreeSet<NodeId>,
+        /// By the name of the template.
+        pub usage: BTreeMap<String, Usage>,
+    }
+
+    #[derive(Copy)]
+    pub struct Restart {
+        pub started_at: Timestamp,
+        pub finished_at: Timestamp,
     }
 
     /// A daemon's Service.
@@ -70,6 +84,12 @@ pub struct AttemptId {
 }
 
 impl StateAnnotation {
+    /// Drops all that only a running workflow needs, and begins the next epoch.
+    pub fn complete(&mut self) {
+        let Self { epoch, restarts, checkpoints, usage, .. } = std::mem::take(self);
+        *self = Self { epoch: epoch.saturating_add(1), restarts, checkpoints, usage, ..Self::default() };
+    }
+
     /// The node's current attempt.
     pub fn attempt(&self, node: &str) -> AttemptId {
         let replacement = self.replaced.get(node).copied().unwrap_or(0);

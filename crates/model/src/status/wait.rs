@@ -103,6 +103,7 @@ waits! {
         "node {node} is not Ready, and nor are most nodes: the control plane is the likelier fault, so no pod is given up",
 
     Stopping = "stopping",
+    Restarting = "stopping, to be restarted",
     Closing = "waiting for its daemons and steps to stop",
     Containers { step: String } = "waiting for the containers of {step} to end",
 

@@ -46,6 +46,7 @@ rules! {
     every_wrong_type_and_unknown_field_is_found: "rules/fields.yaml",
     a_workflows_own_settings_are_checked: "rules/workflow.yaml",
     templates_and_their_pods_are_checked: "rules/templates.yaml",
+    the_executors_annotations_are_checked: "rules/annotations.yaml",
     steps_and_tasks_are_checked: "rules/calls.yaml",
     tags_are_checked_against_what_is_in_scope: "rules/tags.yaml",
     references_are_followed_into_other_objects: "rules/references.yaml",
@@ -89,7 +90,7 @@ fn a_submitted_workflow_is_refused_only_for_what_would_stop_it() {
 #[test]
 fn what_would_fail_later_refuses_no_run() {
     let (documents, _) = Documents::from_bytes("later.yaml", include_bytes!("rules/later.yaml"));
-    let reports = documents.check_all(CheckOptions { submitting: true, defaults: None });
+    let reports = documents.check_all(CheckOptions { submitting: true, ..CheckOptions::default() });
     assert!(reports.iter().any(|report| report.problem.kind == ProblemKind::FailsLater));
     assert!(reports.iter().all(|report| !report.is_error()), "{reports:?}");
 }
@@ -116,7 +117,8 @@ spec:
 ";
     let (documents, _) = Documents::from_bytes("lib.yaml", file.as_bytes());
     let reports = |document: &Document| -> Vec<_> {
-        let diagnostics = documents.check(document, CheckOptions { submitting: true, defaults: None });
+        let diagnostics =
+            documents.check(document, CheckOptions { submitting: true, ..CheckOptions::default() });
         diagnostics.iter().map(|it| (it.place.as_ref().unwrap().line(), it.is_error())).collect()
     };
     let mut workflow = Document::new(json!({

@@ -1,13 +1,11 @@
 //! The repository that holds a workflow's artifacts and stored logs.
 
 use podreeve_model::config::Config;
-use podreeve_model::manifest::{Location, Template, WorkflowSpec};
+use podreeve_model::manifest::{Location, REPOSITORIES, Template, WorkflowSpec};
 use podreeve_model::status::{ChosenRepository, Status};
 
 use crate::workflow::error::WaitOrError;
 
-/// The ConfigMap that lists a namespace's repositories, unless the workflow names another.
-pub const CONFIG_MAP: &str = "artifact-repositories";
 /// A local run has a folder to itself, or one that its user has chosen and will look in.
 const LOCAL_KEY_FORMAT: &str = "{{workflow.name}}/{{pod.name}}";
 
@@ -37,7 +35,7 @@ impl<'a> ArtifactRepository<'a> {
             Ok(Some(location)) => Ok(location),
             Ok(None) => Err(WaitOrError::Error(format!(
                 "there is no artifact repository; set artifactRepository in the controller's ConfigMap, \
-                 or create the ConfigMap {CONFIG_MAP} in this namespace"
+                 or create the ConfigMap {REPOSITORIES} in this namespace"
             ))),
             Err(reason) => {
                 Err(WaitOrError::Error(format!("the artifact repository cannot be used: {reason}")))

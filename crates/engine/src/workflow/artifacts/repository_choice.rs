@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use podreeve_model::config::Config;
-use podreeve_model::manifest::{self, Artifact, Location, Template};
+use podreeve_model::manifest::{self, Artifact, CHECKPOINT, Location, REPOSITORIES, Template};
 use podreeve_model::status::{ChosenRepository, Node, Status};
 
-use super::repository::{ArtifactRepository, CONFIG_MAP};
+use super::repository::ArtifactRepository;
 use crate::workflow::error::WaitOrError;
 use crate::workflow::interface::requests::{ObjectKind, ObjectRequests};
 use crate::workflow::nodes::NodeStore;
@@ -39,10 +39,10 @@ fn read_repository(
     requests: &mut ObjectRequests,
     config: &Config,
 ) -> Result<ChosenRepository, WaitOrError> {
-    let asked = Renderer::new(resolver, None, CONFIG_MAP)
+    let asked = Renderer::new(resolver, None, REPOSITORIES)
         .render_all(&resolver.library.spec.artifact_repository_ref)?;
     let reference = asked.clone().unwrap_or_default();
-    let name = if reference.config_map.is_empty() { CONFIG_MAP } else { &reference.config_map };
+    let name = if reference.config_map.is_empty() { REPOSITORIES } else { &reference.config_map };
     let map = requests.read(ObjectKind::ConfigMap, name)?;
     let annotated = map.and_then(|map| map["metadata"]["annotations"][DEFAULT_KEY_ANNOTATION].as_str());
     let key = Some(reference.key.as_str()).filter(|key| !key.is_empty()).or(annotated);
@@ -94,7 +94,9 @@ fn first_user(repository: ArtifactRepository, library: &Library, status: &Status
         if seen.insert((owner.clone(), name.clone()))
             && let Ok((template, owner)) = library.template_of(status, Callee::Local(&name), &node, owner)
         {
-            if is_needed(repository, &template) {
+            if has_checkpoint(&template) {
+                return Some(format!("template {name:?}: {CHECKPOINT}"));
+            } else if is_needed(repository, &template) {
                 return Some(format!("template {name:?}"));
             }
             Callee::Inline(&template).collect_names(&owner, &mut pending);
@@ -114,6 +116,11 @@ fn is_needed(repository: ArtifactRepository, template: &Template) -> bool {
         || template.inputs.artifacts.iter().any(|input| !input.optional && is_key_only(input))
         || template.outputs.artifacts.iter().any(|output| !output.location().has_bucket());
     needs && !template.archive_location.as_ref().is_some_and(Location::has_bucket)
+}
+
+fn has_checkpoint(template: &Template) -> bool {
+    template.has_checkpoint()
+        || template.calls().filter_map(|step| step.inline.as_deref()).any(has_checkpoint)
 }
 
 fn is_key_only(artifact: &Artifact) -> bool {

@@ -1,10 +1,11 @@
 //! One call of a template, before and after its inputs are bound.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use podreeve_model::manifest::{Arguments, Template};
-use podreeve_model::status::{Node, NodeFlag, NodeId};
+use podreeve_model::status::{Memory, Node, NodeFlag, NodeId};
 
 use super::control::Control;
 use crate::workflow::nodes::NodePosition;
@@ -36,6 +37,10 @@ pub struct Call<'a> {
 pub struct RetryContext {
     pub variables: Locals,
     pub avoid_hosts: Vec<String>,
+    /// The containers that were killed for memory, with what each had the last time.
+    pub out_of_memory: BTreeMap<String, Memory>,
+    /// Whether the strategy's `limit` allows no attempt after this one.
+    pub is_last: bool,
     /// The end of the strategy's `maxDuration`.
     pub deadline: Option<Timestamp>,
 }
@@ -59,6 +64,11 @@ impl<'a> Call<'a> {
     /// Whether its node stands for the whole call, and not for one attempt or replica in it.
     pub fn is_whole(&self) -> bool {
         self.retry.is_none() && !self.replica
+    }
+
+    /// The id of the node that stands for all attempts of the step whose attempt has the id `own`.
+    pub fn step_id(&self, own: &'a str) -> &'a str {
+        self.parents.first().filter(|_| self.retry.is_some()).map_or(own, |retry| retry)
     }
 
     /// Where the caller looks up the names of templates.

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve_model::manifest::{Artifact, Object, Template, WorkflowSpec};
-use podreeve_model::status::{AttemptId, NodeId};
+use podreeve_model::manifest::{Artifact, Object, StepAnnotations, Template, WorkflowSpec};
+use podreeve_model::status::{AttemptId, Memory, NodeId};
 use serde_json::Value;
 
 use super::requests::ObjectRequest;
@@ -29,12 +29,34 @@ pub struct Plan {
     pub resumable: Vec<NodeId>,
     /// For the manifest's `metrics`. Those of something that has ended are given once.
     pub samples: Vec<Sample>,
+    /// For the controller's own metrics. Each is given once.
+    pub recoveries: Vec<Recovery>,
     /// When to call again if nothing else happens.
     pub wake: Option<Timestamp>,
     /// Whether the workflow has changed in more than what it shows of its progress.
     pub urgent: bool,
     /// What the pass has cost, in the steps by which expressions are counted.
     pub steps: usize,
+}
+
+/// Something that was done so that a step's next attempt fares better.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Recovery {
+    Restarted,
+    MemoryRaised,
+    CheckpointSaved,
+    CheckpointFailed,
+}
+
+impl Recovery {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Restarted => "restarted",
+            Self::MemoryRaised => "memory-raised",
+            Self::CheckpointSaved => "checkpoint-saved",
+            Self::CheckpointFailed => "checkpoint-failed",
+        }
+    }
 }
 
 /// One run of one pod.
@@ -50,6 +72,9 @@ pub struct Attempt {
     /// The volumes that the pod may mount, by name, or why one cannot be had.
     pub volumes: BTreeMap<String, Result<Object, String>>,
     pub artifacts: PodArtifacts,
+    pub annotations: StepAnnotations,
+    /// The containers that earlier attempts lost for memory, with what each had the last time.
+    pub out_of_memory: BTreeMap<String, Memory>,
     pub capture_result: bool,
     pub exit_handler: bool,
     /// The nodes on which earlier attempts failed, if the retry strategy avoids them.
@@ -69,6 +94,8 @@ pub struct PodArtifacts {
     pub outputs: Vec<Artifact>,
     /// By their containers' names.
     pub logs: BTreeMap<String, Artifact>,
+    /// It is the last of the inputs too.
+    pub checkpoint: Option<Box<Artifact>>,
 }
 
 impl PodArtifacts {

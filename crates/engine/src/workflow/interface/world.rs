@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use podreeve_model::config::Config;
-use podreeve_model::status::{AttemptId, Outcome, ResourcesDuration, StatedWait, Wait};
+use podreeve_model::status::{AttemptId, NodeProgress, Outcome, ResourcesDuration, StatedWait, Usage, Wait};
 use podreeve_protocol::{Captured, Port};
 
 use super::requests::{Answer, ObjectRequest};
@@ -56,6 +56,20 @@ pub struct Observation {
     pub members: BTreeMap<String, State>,
     /// What its containers have held, once the attempt has ended.
     pub resources_duration: Option<Arc<ResourcesDuration>>,
+    /// What they have used, from the same time.
+    pub usage: Option<Box<Usage>>,
+    /// What the command has reported.
+    pub progress: Option<NodeProgress>,
+    pub checkpoint: Option<CheckpointResult>,
+}
+
+/// What the helper has done with the step's checkpoint, once the command had ended.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CheckpointResult {
+    Saved,
+    Deleted,
+    Failed(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,9 +1,7 @@
 //! Ends a workflow: waits for its containers, deletes its objects, and records its outcome.
 
 use podreeve_model::manifest::WorkflowSpec;
-use podreeve_model::status::{
-    Outcome, Phase, StateAnnotation, StatedWait, Workflow, abridged, names, whole_seconds,
-};
+use podreeve_model::status::{Outcome, Phase, StatedWait, Workflow, abridged, names, whole_seconds};
 
 use super::shared_objects;
 use crate::workflow::daemon::delete_services;
@@ -41,7 +39,7 @@ pub fn complete(nodes: &mut NodeStore, outcome: Outcome) {
     show_phase(workflow);
     workflow.status.started_at.get_or_insert(now);
     workflow.status.set_condition("Completed", String::new());
-    workflow.state = StateAnnotation { epoch: workflow.state.epoch + 1, ..Default::default() };
+    workflow.state.complete();
     nodes.mark_changed();
 }
 

@@ -286,6 +286,7 @@ impl NodeStore<'_> {
         }
         self.counts.count(&self.workflow.status.nodes[id]);
         self.workflow.state.replaced.remove(id);
+        self.workflow.state.restarting.remove(id);
         self.workflow.state.closing.remove(id);
         global_outputs::export(&mut self.workflow.status, id);
         self.update_index(id);

@@ -3,8 +3,8 @@
 use std::slice;
 
 use jiff::Timestamp;
-use podreeve_model::manifest::RetryStrategy;
-use podreeve_model::status::{NodeFlag, NodeId, Outcome, Wait, node_name};
+use podreeve_model::manifest::{MEMORY_CEILING, RetryStrategy};
+use podreeve_model::status::{Cause, NodeFlag, NodeId, Outcome, Wait, node_name};
 
 use super::Pass;
 use crate::workflow::call::{BoundCall, Call, Progress, RetryContext};
@@ -67,7 +67,12 @@ impl Pass<'_> {
                 }
             }
             let name = node_name::attempt(call.name, finished.len());
-            let context = retry_context(&strategy, &finished, deadline, &self.nodes);
+            let mut context = retry_context(&strategy, &finished, deadline, &self.nodes);
+            if bound.template.annotation(MEMORY_CEILING).is_some() {
+                let limit =
+                    self.renderer(&env, call.name).number::<usize>("limit", strategy.limit.as_deref());
+                context.is_last = limit.is_ok_and(|limit| limit.is_some_and(|limit| finished.len() >= limit));
+            }
             let flag = NodeFlag { retried: true, ..call.flag };
             match self.call(Call {
                 name: &name,
@@ -116,7 +121,13 @@ fn retry_context(
     let avoids_hosts =
         strategy.affinity.as_ref().is_some_and(|affinity| affinity.node_anti_affinity.is_some());
     let hosts = earlier.iter().map(|attempt| &nodes.get(attempt).host_node_name);
+    let out_of_memory = earlier.iter().filter_map(|attempt| match &nodes.get(attempt).cause {
+        Some(Cause::OutOfMemory { container, memory, .. }) => Some((container.clone(), (*memory)?)),
+        _ => None,
+    });
     RetryContext {
+        out_of_memory: out_of_memory.collect(),
+        is_last: false,
         variables: retry::variables(earlier.len(), earlier.last().map(|last| nodes.get(last))),
         avoid_hosts: hosts.filter(|host| avoids_hosts && !host.is_empty()).cloned().collect(),
         deadline,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use podreeve_model::status::{AttemptId, Workflow};
 
-use crate::workflow::interface::plan::{Attempt, Plan};
+use crate::workflow::interface::plan::{Attempt, Plan, Recovery};
 
 #[derive(Default)]
 pub struct PodActions {
@@ -12,6 +12,7 @@ pub struct PodActions {
     launches: BTreeMap<AttemptId, (usize, Attempt)>,
     seek: Vec<AttemptId>,
     stop: BTreeSet<AttemptId>,
+    pub recoveries: Vec<Recovery>,
 }
 
 impl PodActions {
@@ -48,6 +49,6 @@ impl PodActions {
             self.launches.into_values().filter(|(_, attempt)| workflow.awaits(&attempt.id)).collect();
         launches.sort_by_key(|(number, _)| *number);
         let launch = launches.into_iter().map(|(_, attempt)| attempt).collect();
-        Plan { launch, seek: self.seek, stop: self.stop, ..Plan::default() }
+        Plan { launch, seek: self.seek, stop: self.stop, recoveries: self.recoveries, ..Plan::default() }
     }
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use podreeve_model::config::Config;
-use podreeve_model::manifest::{Arguments, Object, Template, WorkflowSpec};
+use podreeve_model::manifest::{
+    Arguments, Artifact, CHECKPOINT, Object, StepAnnotations, Template, WorkflowSpec,
+};
 use podreeve_model::status::names;
 use serde_json::Value;
 
@@ -16,7 +18,9 @@ use crate::workflow::error::WaitOrError;
 use crate::workflow::interface::plan::Attempt;
 use crate::workflow::variables::{Env, Renderer, Resolver};
 
-const FIXED_SIZE: usize = size_of::<Attempt>() + size_of::<Template>() + size_of::<WorkflowSpec>();
+/// About what an attempt takes with an empty template and spec. Taking it from the types would let a new field push a
+/// workflow that used to fit past the limit.
+const FIXED_SIZE: usize = 3_900;
 
 pub fn wants_result(call: Call, template: &Template) -> bool {
     let read = call.caller.is_some_and(|(frame, step)| !call.flag.hooked && frame.reads_result(step));
@@ -51,7 +55,15 @@ pub fn render(
     let renderer = Renderer::new(resolver, Some(&env), call.name);
     let mut template = renderer.render_all(&body(&bound.template))?;
     let repository = ArtifactRepository::new(&workflow.status, spec, config);
-    let artifacts = pod_artifacts(repository, &workflow.metadata.uid, nodes.get(id), &template, &renderer)?;
+    let mut artifacts =
+        pod_artifacts(repository, &workflow.metadata.uid, nodes.get(id), &template, &renderer)?;
+    let annotations = StepAnnotations::of(&template).map_err(WaitOrError::Error)?;
+    if let Some(path) = annotations.checkpoint.clone() {
+        let location = repository.location().map_err(|error| error.within(CHECKPOINT))?;
+        let checkpoint = Artifact { path, ..workflow.checkpoint(call.step_id(id), location) };
+        artifacts.inputs.push(checkpoint.clone());
+        artifacts.checkpoint = Some(Box::new(checkpoint));
+    }
 
     // The workflow's settings can read this template's inputs, and the steps before it.
     let outer = Env::values(&bound.locals, call.env);
@@ -80,6 +92,8 @@ pub fn render(
         workflow: outer.render_all(&pod_settings(spec))?.into(),
         volumes,
         artifacts,
+        annotations,
+        out_of_memory: call.retry.map(|retry| retry.out_of_memory.clone()).unwrap_or_default(),
         capture_result: wants_result(call, &template),
         exit_handler: call.control.exit_handler,
         avoid_hosts: call.retry.map(|retry| retry.avoid_hosts.clone()).unwrap_or_default(),

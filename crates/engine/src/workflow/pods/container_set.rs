@@ -54,3 +54,15 @@ pub fn finish(nodes: &mut NodeStore, pod_name: &str, set: &ContainerSet, outcome
         }
     }
 }
+
+/// Makes every container's node Pending again, for a restart of the Pod node `pod`.
+pub fn reopen(nodes: &mut NodeStore, pod: &str, set: &ContainerSet) {
+    for name in set.containers.iter().filter_map(|container| container.get("name")?.as_str()) {
+        if let Some(id) = nodes.find_id(&node_name::child(&nodes.get(pod).name, name)) {
+            let node = nodes.get_mut(&id);
+            (node.phase, node.finished_at, node.progress) = (Phase::Pending, None, String::new());
+            node.set_wait(None);
+        }
+    }
+    nodes.reindex();
+}

@@ -6,6 +6,7 @@ mod container_set;
 mod deadlines;
 mod ending;
 mod outputs;
+mod replace;
 mod running_containers;
 mod sync;
 

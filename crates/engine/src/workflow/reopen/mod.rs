@@ -18,6 +18,7 @@ pub fn reopen(workflow: &mut Workflow, now: Timestamp) {
         pruning.apply(workflow);
         reopen_unfinished(workflow, now);
     }
+    workflow.state.restarts.retain(|id, _| workflow.status.nodes.contains_key(id));
 }
 
 /// A client chooses the pods that run again, and leaves the nodes around them with their old outcome. It also

@@ -7,6 +7,7 @@
 //! Each module has the rules for one part of a manifest, as functions that report to [`Problems`]. Those that
 //! must look beyond that part also take a [`RuleContext`].
 
+mod annotations;
 mod artifacts;
 mod call;
 mod callee;
@@ -51,8 +52,13 @@ use super::{Kind, Path, Problem, Step, Template, TemplateRef, Templates, Workflo
 /// `workflowTemplateRef` and the defaults, and `templates` holds what its `templateRef`s name.
 /// Every problem returned refuses the run.
 pub fn validate_submitted(spec: &WorkflowSpec, templates: &Templates) -> Vec<Problem> {
-    let subject =
-        SpecAndPath { spec, path: Path::of("spec"), submit_state: SubmitState::Submitted, metadata: None };
+    let subject = SpecAndPath {
+        spec,
+        path: Path::of("spec"),
+        submit_state: SubmitState::Submitted,
+        metadata: None,
+        lacks_repository: false,
+    };
     let mut problems = validate(&subject, templates).problems;
     problems.retain(|problem| problem.kind.refuses_run());
     problems
@@ -65,6 +71,8 @@ pub(super) struct SpecAndPath<'a> {
     pub submit_state: SubmitState,
     /// The workflow's labels and annotations, if they are known.
     pub metadata: Option<&'a Value>,
+    /// Whether it is known that the workflow will have no artifact repository.
+    pub lacks_repository: bool,
 }
 
 /// How much may still be given to a spec before it runs.

@@ -9,10 +9,10 @@ use super::collector::Problems;
 use super::scope::{Names, VisibleNames};
 use super::tags::Scan;
 use super::{
-    RuleContext, artifacts, dag, items, json, no_effect, parameters, pod, policies, resource, steps, tags,
-    text, timing,
+    RuleContext, annotations, artifacts, dag, items, json, no_effect, parameters, pod, policies, resource,
+    steps, tags, text, timing,
 };
-use crate::manifest::{Path, REPLICAS, REPLICAS_LIMIT, Template, TemplateKind};
+use crate::manifest::{Path, Template, TemplateKind};
 
 pub(super) fn check(
     problems: &mut Problems,
@@ -26,7 +26,7 @@ pub(super) fn check(
 
     check_kind(problems, template, path);
     no_effect::check_template(problems, template, path);
-    check_replicas(problems, template, path);
+    annotations::check(problems, context, template, path);
     parameters::check_inputs(problems, template, &path.field("inputs"));
     parameters::check_outputs(problems, template, &path.field("outputs"), &scope);
     check_tags(problems, template, path, &scope);
@@ -95,20 +95,6 @@ fn check_kind(problems: &mut Problems, template: &Template, path: &Path) {
     ];
     for (field, _) in misplaced.into_iter().filter(|(_, is_misplaced)| *is_misplaced) {
         problems.invalid(path.field(field), format!("a {} template cannot have `{field}`", kind.field()));
-    }
-}
-
-fn check_replicas(problems: &mut Problems, template: &Template, path: &Path) {
-    let Some(count) = template.annotation(REPLICAS) else { return };
-    let holder =
-        if template.annotations.contains_key(REPLICAS) { path.clone() } else { path.field("metadata") };
-    let path = holder.field("annotations").field(REPLICAS);
-    if template.daemon != Some(true) {
-        problems.invalid(path, "only a daemon can have replicas").help("set `daemon: true`");
-    } else if !count.contains("{{")
-        && !count.trim().parse().is_ok_and(|count| (1..=REPLICAS_LIMIT).contains(&count))
-    {
-        problems.invalid(path, format!("{count:?} is not a number from 1 to {REPLICAS_LIMIT}"));
     }
 }
 

@@ -54,6 +54,7 @@ pub(super) fn check(problems: &mut Problems, context: RuleContext, globals: &Nam
             .for_each(|(index, rule)| check_selector_requirement(problems, rule, &path.item(index, "")));
     }
     if let Some(defaults) = &spec.template_defaults {
+        super::annotations::check_values(problems, defaults, &path.field("templateDefaults"));
         let path = path.field("templateDefaults");
         timing::check_template(problems, defaults, &path, &scope);
         pod::check_settings(problems, context, defaults, &path);
