@@ -21,7 +21,11 @@ pub enum Arguments {
         install: Option<PathBuf>,
     },
     /// Store the outputs and the logs that the executors have left for it
-    Store,
+    Store {
+        /// Store only the latest snapshot of the step's checkpoint
+        #[arg(long)]
+        snapshot: bool,
+    },
     /// Delete artifacts from their stores
     Delete,
 }
@@ -31,7 +35,11 @@ pub fn run(arguments: &Arguments) -> ExitCode {
         Arguments::Fetch { install } => {
             fetch(install.as_deref()).inspect_err(|reason| report(reason)).is_ok()
         }
-        Arguments::Store => store(),
+        Arguments::Store { snapshot: false } => store(),
+        Arguments::Store { snapshot: true } => {
+            let saved = ArtifactTransfer::from_environment().and_then(|transfer| transfer.save_snapshot());
+            saved.inspect_err(|reason| _ = writeln!(io::stderr(), "{reason}")).is_ok()
+        }
         Arguments::Delete => {
             let deleted = ArtifactTransfer::from_environment().and_then(|transfer| transfer.delete());
             deleted.inspect_err(|reason| report(reason)).is_ok()

@@ -1,6 +1,6 @@
 //! The flags of `run` and `render` that say which workflow to take from which files.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use podreeve_model::config::Config;
 use podreeve_model::manifest::Documents;
@@ -8,6 +8,7 @@ use podreeve_model::status::Workflow;
 use serde_json::Value;
 
 use super::command::CommandResult;
+use super::config::read_config;
 use super::output;
 use super::parameters::ParameterFlags;
 use crate::local::RunFlags;
@@ -80,20 +81,4 @@ pub fn reload(flags: &RunFlags, namespace: &str) -> CommandResult<(Config, Vec<V
 fn read(paths: &[PathBuf]) -> CommandResult<Documents> {
     let (documents, problems) = manifest_files::read(paths);
     if output::problems(&problems) { Err(INVALID.into()) } else { Ok(documents) }
-}
-
-fn read_config(path: &Path) -> CommandResult<Config> {
-    let documents = read(&[path.into()])?;
-    let found: Vec<_> = documents.iter().filter(|document| document.kind() == "ConfigMap").collect();
-    let [config_map] = found[..] else {
-        return Err(format!(
-            "--config needs exactly one ConfigMap, and {} has {}",
-            path.display(),
-            found.len()
-        )
-        .into());
-    };
-    let (config, warnings) = Config::from_config_map(&config_map.value)?;
-    warnings.iter().for_each(output::warn);
-    Ok(config)
 }

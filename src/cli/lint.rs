@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use podreeve_model::text::printable;
 
 use super::command::EXIT_ERROR;
+use super::config::read_config;
 use crate::service::lint::{self, Report};
 use crate::service::unrendered::{Tool, Unrendered};
 use crate::terminal::diagnostic;
@@ -21,6 +22,9 @@ pub struct Arguments {
     /// The form of the report
     #[arg(short, long, value_enum, default_value_t = Output::Text)]
     output: Output,
+    /// A file with the controller's ConfigMap, to check the manifests against its settings too
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -31,7 +35,11 @@ enum Output {
 }
 
 pub fn run(arguments: &Arguments) -> ExitCode {
-    let report = lint::lint(&arguments.paths);
+    let Ok(config) = arguments.config.as_deref().map(read_config).transpose().map_err(super::output::error)
+    else {
+        return EXIT_ERROR.into();
+    };
+    let report = lint::lint(&arguments.paths, config.as_ref());
     let written = match arguments.output {
         Output::Text => write_text(&report, &mut anstream::stdout().lock()),
         Output::Json => write_json(&report, &mut io::BufWriter::new(io::stdout().lock())),

@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal};
 use anstream::{AutoStream, ColorChoice};
 use console::Term;
 use jiff::Timestamp;
-use podreeve_model::status::{Phase, Workflow};
+use podreeve_model::status::{NodeProgress, Phase, Workflow};
 use podreeve_model::text::printable;
 
 use super::{describe, output};
@@ -28,11 +28,14 @@ impl Screen {
     }
 
     pub fn draw(&mut self, workflows: &[&Workflow], now: Timestamp) -> Result<(), output::Error> {
+        self.draw_text(&frame(workflows, usize::from(Term::stdout().size().0).saturating_sub(1), now))
+    }
+
+    pub fn draw_text(&mut self, frame: &str) -> Result<(), output::Error> {
         let (height, width) = Term::stdout().size();
         // A line that wraps or scrolls away could not be drawn over.
-        let frame = frame(workflows, usize::from(height).saturating_sub(1), now);
         let fit = |line| format!("{}\n", console::truncate_str(line, usize::from(width).max(2) - 1, "…"));
-        let frame: String = frame.lines().map(fit).collect();
+        let frame: String = frame.lines().take(usize::from(height).saturating_sub(1)).map(fit).collect();
         self.show(match AutoStream::choice(&io::stdout()) {
             ColorChoice::Never => console::strip_ansi_codes(&frame).into(),
             _ => frame,
@@ -70,10 +73,8 @@ fn frame(workflows: &[&Workflow], height: usize, now: Timestamp) -> String {
 
 fn progress(workflow: &Workflow, now: Timestamp) -> String {
     let status = &workflow.status;
-    let counts = status.progress.split_once('/');
-    let counts = counts.and_then(|(done, all)| Some((done.parse::<u32>().ok()?, all.parse::<u32>().ok()?)));
-    let bar = counts.map(|(done, all)| {
-        let full = (BAR_WIDTH * done as usize).checked_div(all as usize).unwrap_or(0).min(BAR_WIDTH);
+    let bar = NodeProgress::parse(&status.progress).map(|NodeProgress { done, total: all }| {
+        let full = BAR_WIDTH * done as usize / all as usize;
         format!(
             "\x1b[32m{}\x1b[0m\x1b[2m{}\x1b[0m {done}/{all}",
             "█".repeat(full),

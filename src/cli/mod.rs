@@ -19,6 +19,7 @@ mod node;
 mod perform;
 #[cfg(target_os = "linux")]
 mod render;
+mod restart;
 mod resubmit;
 mod resume;
 mod retry;
@@ -31,11 +32,13 @@ mod submit;
 mod suspend;
 mod template;
 mod timeline;
+mod top;
 mod wait;
 mod watch;
 mod why;
 
 // Flags that several of them take.
+mod config;
 mod definitions;
 #[cfg(target_os = "linux")]
 mod files;
@@ -107,6 +110,8 @@ enum Command {
     Why(why::Arguments),
     /// Show where a workflow's time went
     Timeline(timeline::Arguments),
+    /// Show what a workflow's steps use of CPU and memory, and the requests that would fit
+    Top(top::Arguments),
     /// Wait for workflows to end
     #[command(after_help = "Exit status: 0 if all succeeded, 1 if one did not, 2 if that cannot be told.")]
     Wait(wait::Arguments),
@@ -120,6 +125,8 @@ enum Command {
     Resume(resume::Arguments),
     /// Run a workflow's failed steps again
     Retry(retry::Arguments),
+    /// End a step's running attempt and start another, with no retry used
+    Restart(restart::Arguments),
     /// Start a new workflow from an earlier one
     Resubmit(resubmit::Arguments),
     /// Delete workflows, with their pods
@@ -175,6 +182,8 @@ pub fn main() -> ExitCode {
         Command::Watch(arguments) => command::run(watch::run(arguments)),
         Command::Why(arguments) => command::run(why::run(arguments)),
         Command::Timeline(arguments) => command::run(timeline::run(arguments)),
+        Command::Top(arguments) => command::run(top::run(arguments)),
+        Command::Restart(arguments) => command::run(restart::run(arguments)),
         Command::Wait(arguments) => command::run(wait::run(arguments)),
         Command::Stop(arguments) => command::run(stop::stop(arguments)),
         Command::Terminate(arguments) => command::run(stop::terminate(arguments)),

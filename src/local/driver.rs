@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
+use podreeve_engine::edit;
 use podreeve_engine::workflow::{self, Plan};
 use podreeve_model::config::Config;
 use podreeve_model::manifest::Shutdown;
@@ -15,6 +16,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::approval::{self, Approver, Reply, Suspended};
+use super::history::Restarts;
 use super::interrupts::Interrupts;
 use super::kubelet::Machine;
 use super::namespace::Namespace;
@@ -65,6 +67,7 @@ impl<'a> Driver<'a> {
             namespace: Namespace::new(config, &machine.objects),
         };
 
+        let restarts = Restarts::listen(machine.recorder.folder());
         let mut due = Some(Instant::now());
         let mut earliest_pass = Instant::now();
         let (mut record_at, mut record_delay) = (None, RECORD_DELAY);
@@ -101,6 +104,7 @@ impl<'a> Driver<'a> {
                     earliest_pass = Instant::now();
                 }
                 (subject, reply) = answered(&mut driver.question) => approval::apply(driver.workflow, &subject, reply),
+                attempt = restarts.next() => drop(edit::restart(driver.workflow, &attempt)),
                 () = driver.pods.pulls.next() => {}
                 () = until(wake) => continue,
             }

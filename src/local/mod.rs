@@ -46,6 +46,7 @@ use self::interrupts::Interrupts;
 use self::kubelet::{ArtifactFolder, Machine};
 use self::run_folder::RunFolder;
 use self::sandbox::{Confinement, ContainerPlan, Sandbox, SetupError};
+pub use self::status::inspect;
 
 pub struct Options {
     pub config: Config,

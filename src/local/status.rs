@@ -12,6 +12,15 @@ use super::kubelet::{ADDRESS, NODE_NAME, PodChange};
 
 const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
+/// What precedes the shim's process id in a running container's `containerID`.
+const SHIM: &str = "shim://";
+
+/// Looks into a container of a run that is under way, given its pod as the history has it.
+pub fn inspect(pod: &Pod, container: &str) -> Option<podreeve_protocol::Inspection> {
+    let shim = pod.container(container)?.container_id.strip_prefix(SHIM)?.parse().ok();
+    podreeve_init::inspect_child(shim.filter(|id| *id > 0)?)
+}
+
 pub struct PodState {
     pod: Pod,
     reports: Reports,
@@ -38,9 +47,13 @@ impl PodState {
     pub fn apply(&mut self, change: PodChange) {
         match change {
             PodChange::Refused(reason) => drop(self.refusal.get_or_insert(reason)),
-            PodChange::Started { container } => {
+            PodChange::Started { container, shim } => {
                 let running = Some(Running { started_at: Some(Timestamp::now()) });
-                self.set(container, ContainerState { running, ..ContainerState::default() });
+                self.set(
+                    container,
+                    format!("{SHIM}{shim}"),
+                    ContainerState { running, ..ContainerState::default() },
+                );
             }
             PodChange::Reported(report) => {
                 // Any process of the pod can write to its socket, so what is kept is bounded.
@@ -61,7 +74,11 @@ impl PodState {
                 let finished_at = Some(Timestamp::now());
                 let terminated =
                     Some(Terminated { exit_code: code, reason, message, started_at, finished_at });
-                self.set(container, ContainerState { terminated, ..ContainerState::default() });
+                self.set(
+                    container.clone(),
+                    container,
+                    ContainerState { terminated, ..ContainerState::default() },
+                );
             }
             PodChange::Ended => {
                 let succeeded = |container: &pod::Container| {
@@ -77,18 +94,13 @@ impl PodState {
         }
     }
 
-    fn set(&mut self, name: String, state: ContainerState) {
+    fn set(&mut self, name: String, container_id: String, state: ContainerState) {
         let Pod { spec, status, .. } = &mut self.pod;
         let is_init = spec.init_containers.iter().any(|init| init.name == name);
         let statuses =
             if is_init { &mut status.init_container_statuses } else { &mut status.container_statuses };
         statuses.retain(|status| status.name != name);
-        statuses.push(ContainerStatus {
-            container_id: name.clone(),
-            name,
-            state,
-            ..ContainerStatus::default()
-        });
+        statuses.push(ContainerStatus { container_id, name, state, ..ContainerStatus::default() });
     }
 
     /// The pod as an API server would show it, but without commands and variables.

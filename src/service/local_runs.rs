@@ -2,7 +2,7 @@
 
 use podreeve_engine::edit::{self, NodeSelector, ParameterValues};
 use podreeve_engine::pod::Pod;
-use podreeve_model::status::{Workflow, names};
+use podreeve_model::status::{AttemptId, Workflow, names};
 
 use super::{Error, LATEST};
 use crate::local::RunFlags;
@@ -25,6 +25,12 @@ impl LocalRuns {
         let (mut run, mut workflow, flags) = self.run(name)?.reopen()?;
         run.rerun = edit::retry(&mut workflow, restarted, parameters)?;
         Ok((run, workflow, flags))
+    }
+
+    /// The run makes the edit itself. It is tried here first, so that the user hears of a refusal.
+    pub(super) fn restart(&self, mut workflow: Workflow, attempt: &AttemptId) -> Result<(), Error> {
+        edit::restart(&mut workflow, attempt)?;
+        Ok(self.run(workflow.name())?.restart(attempt)?)
     }
 
     pub(super) fn workflow(&self, name: &str) -> Result<Workflow, Error> {

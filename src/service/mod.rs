@@ -16,6 +16,7 @@ pub mod lint;
 pub mod list;
 pub mod logs;
 pub mod node;
+pub mod restart;
 pub mod resubmit;
 pub mod resume;
 pub mod retry;
@@ -23,6 +24,7 @@ pub mod stop;
 pub mod submit;
 pub mod suspend;
 pub mod timeline;
+pub mod top;
 pub mod wait;
 pub mod why;
 

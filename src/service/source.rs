@@ -2,7 +2,9 @@
 
 use podreeve_engine::pod::Pod;
 use podreeve_model::status::Workflow;
+use podreeve_protocol::Inspection;
 
+use super::exec::{self, ExecError};
 #[cfg(target_os = "linux")]
 use super::local_runs::LocalRuns;
 use super::{Cluster, Error, Selector};
@@ -67,6 +69,16 @@ impl Source {
         match self.pods(workflow).await {
             Err(forbidden @ Error::Forbidden(_)) => Ok((Vec::new(), Some(forbidden))),
             pods => Ok((pods?, None)),
+        }
+    }
+
+    /// The processes of a running container, and what they use.
+    pub(super) async fn inspect(&self, pod: &Pod, container: &str) -> Result<Inspection, ExecError> {
+        match self {
+            Self::Cluster(cluster) => exec::inspect(cluster, pod, container).await,
+            #[cfg(target_os = "linux")]
+            Self::Local(_) => crate::local::inspect(pod, container)
+                .ok_or_else(|| ExecError::Unreachable("it has ended".into())),
         }
     }
 

@@ -34,4 +34,5 @@ mod traces;
 mod trust;
 mod verbs;
 mod waiting;
+mod watching;
 mod why;

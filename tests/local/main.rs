@@ -20,4 +20,5 @@ mod sandbox;
 mod sharing;
 mod stopping;
 mod volumes;
+mod watching;
 mod why;

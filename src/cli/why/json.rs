@@ -21,19 +21,19 @@ pub fn finding(finding: &Finding, evidence: &[Evidence]) -> Value {
         "deadline": deadline,
         "reserves": given(&finding.reserves),
         "advice": finding.advice,
-        "containers": evidence.iter().filter_map(container).collect::<Vec<_>>(),
+        "containers": evidence.iter().map(container).collect::<Vec<_>>(),
     })
 }
 
-fn container(evidence: &Evidence) -> Option<Value> {
-    Some(match evidence {
+fn container(evidence: &Evidence) -> Value {
+    match evidence {
         Evidence::Log { container, text: Ok(log) } => json!({"name": container, "log": log}),
         Evidence::Log { container, text: Err(error) } => {
             json!({"name": container, "error": error.to_string()})
         }
-        Evidence::Processes { container, inspection } => match inspection.as_ref()? {
+        Evidence::Processes { container, inspection } => match inspection {
             Ok(inspection) => json!({"name": container, "processes": inspection.processes}),
             Err(error) => json!({"name": container, "error": error.to_string()}),
         },
-    })
+    }
 }

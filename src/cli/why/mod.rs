@@ -148,9 +148,8 @@ fn describe(evidence: &Evidence) -> LookupResult {
         }
         Evidence::Processes { container, inspection } => {
             let lines = match inspection {
-                Some(Ok(inspection)) => under_heading(container, processes::tree(inspection)),
-                Some(Err(error)) => vec![format!("not shown: {error}")],
-                None => Vec::new(),
+                Ok(inspection) => under_heading(container, processes::tree(inspection)),
+                Err(error) => vec![format!("not shown: {error}")],
             };
             LookupResult { title: "Processes", lines }
         }

@@ -10,12 +10,14 @@
 //! | `pods.jsonl` | A Pod on each line, which takes the place of an earlier one of its name |
 //! | `log-*` | A container's [`Log`] |
 //! | `artifacts` | A link to the folder for artifacts, once a step has used it |
+//! | `restarts` | The socket at which the run takes `podreeve restart` |
 //! | `claims/` | A folder for each PersistentVolumeClaim, unless the run has succeeded |
 
 mod killed;
 mod log;
 mod recorder;
 mod reopen;
+mod restarts;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -31,6 +33,7 @@ pub use self::log::Log;
 pub(super) use self::log::LogWriter;
 pub(super) use self::recorder::Recorder;
 pub use self::reopen::ReopenedRun;
+pub(super) use self::restarts::Restarts;
 use super::folder;
 
 /// The format's version. Raise it only if an earlier Podreeve would misread a new run.

@@ -56,7 +56,7 @@ impl Container {
                 return None;
             }
         };
-        pod.reporter.send(PodChange::Started { container: self.name.clone() });
+        pod.reporter.send(PodChange::Started { container: self.name.clone(), shim: sandbox.shim() });
         on_start();
 
         let life = async {

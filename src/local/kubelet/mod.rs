@@ -76,6 +76,8 @@ pub enum PodChange {
     Refused(String),
     Started {
         container: String,
+        /// The process id of its shim.
+        shim: u32,
     },
     Reported(Box<Report>),
     Exited {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use podreeve_engine::pod::PRIVATE_PATH;
-use podreeve_protocol::{Channel, SPEC_VARIABLE, Spec, SpecError};
+use podreeve_protocol::{Channel, PROGRESS_VARIABLE, SPEC_VARIABLE, Spec, SpecError};
 
 use super::error::PodError;
 use crate::local::sandbox::{ContainerPlan, Mount};
@@ -43,6 +43,11 @@ pub fn relocate(plan: &mut ContainerPlan, mounts: &[Mount], own_folder: &Path) -
             {
                 *argument = script.path.to_string_lossy().into();
             }
+        }
+        if let Some(file) = plan.environment.get_mut(PROGRESS_VARIABLE) {
+            let mut path = PathBuf::from(&*file);
+            relocate(&mut path);
+            *file = path.to_string_lossy().into();
         }
         if let Some(Channel::Socket { path }) = &mut spec.channel {
             relocate(path);

@@ -123,6 +123,11 @@ impl Sandbox {
         Ok((Self { shim, control_socket: Some(control_socket) }, serde_json::from_slice(&line)?))
     }
 
+    /// The id of the process whose child is the executor, or 0 once that has ended.
+    pub fn shim(&self) -> u32 {
+        self.shim.id().unwrap_or(0)
+    }
+
     /// Sends TERM to the executor.
     pub fn terminate(&self) {
         // There is no id once the shim is reaped, so this cannot reach another process.

@@ -12,7 +12,7 @@ use podreeve_model::status::{
 use serde_json::json;
 
 pub use self::shell::{ShellTarget, shell_target};
-use self::steps::{check_step, name_list, unfinished_attempts};
+pub(super) use self::steps::{check_step, name_list, unfinished_attempts};
 use super::{Cluster, Error};
 
 /// The controller writes a busy workflow several times a second, and any of those writes can beat ours.

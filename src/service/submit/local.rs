@@ -33,7 +33,9 @@ pub fn prepare(
     let mut workflow = workflow_of(kind, source);
     options.apply_to_spec(&mut workflow.value);
     let defaults = config.workflow_defaults.as_ref().map(|defaults| &defaults.spec);
-    let warnings = refuse_errors(documents.check(&workflow, CheckOptions { submitting: true, defaults }))?;
+    let warnings = refuse_errors(
+        documents.check(&workflow, CheckOptions { submitting: true, defaults, lacks_repository: false }),
+    )?;
 
     let objects = objects_for(documents, workflow.namespace());
     let unmentioned_parameters = lint::unmentioned_parameters(&options.parameters, &objects);

@@ -91,8 +91,9 @@ pub async fn prepare(
     };
     let text = serde_json::to_vec_pretty(&objects).map_err(|error| Error::from(EncodeError::from(error)))?;
     let (templates, _) = Documents::from_bytes("the cluster's templates", &text);
-    let warnings =
-        refuse_errors(templates.check(&workflow, CheckOptions { submitting: true, defaults: None }))?;
+    let warnings = refuse_errors(
+        templates.check(&workflow, CheckOptions { submitting: true, ..CheckOptions::default() }),
+    )?;
     objects.push(original);
     let unmentioned_parameters = lint::unmentioned_parameters(&options.parameters, &objects);
     Ok(Prepared { warnings, unmentioned_parameters, ..unchecked })

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use podreeve_engine::diagnosis::{Finding, Lookup, processes};
 use podreeve_protocol::Inspection;
 
-use crate::service::exec::{self, ExecError};
+use crate::service::exec::ExecError;
 use crate::service::{Error, Source};
 
 const LOG_LINES: usize = 10;
@@ -13,18 +13,17 @@ const LOG_LINES: usize = 10;
 pub enum Evidence {
     /// The last lines of a container's log.
     Log { container: String, text: Result<String, Error> },
-    /// The processes in a container. There is no inspection for a local run, which cannot be entered.
-    Processes { container: String, inspection: Option<Result<Inspection, ExecError>> },
+    /// The processes in a container.
+    Processes { container: String, inspection: Result<Inspection, ExecError> },
 }
 
 /// Each finding with its evidence. A finding is revised if the processes show more than the pod's status did.
 pub async fn look_up(source: &Source, findings: Vec<Finding>) -> Vec<(Finding, Vec<Evidence>)> {
     let complete = async |mut finding: Finding| {
         let evidence = join_all(finding.lookups.iter().map(|lookup| fetch(source, lookup))).await;
-        processes::correct_if_ended(
-            &mut finding,
-            &evidence.iter().map(Evidence::inspection).collect::<Vec<_>>(),
-        );
+        let seen: Vec<_> = evidence.iter().map(Evidence::inspection).collect();
+        processes::correct_if_ended(&mut finding, &seen);
+        processes::note_idle_time(&mut finding, &seen);
         (finding, evidence)
     };
     join_all(findings.into_iter().map(complete)).await
@@ -37,10 +36,7 @@ async fn fetch(source: &Source, lookup: &Lookup) -> Evidence {
             text: source.log(pod, container, Some(LOG_LINES)).await,
         },
         Lookup::Processes { pod, container } => {
-            let inspection = match source.cluster() {
-                Some(cluster) => Some(exec::inspect(cluster, pod, container).await),
-                None => None,
-            };
+            let inspection = source.inspect(pod, container).await;
             Evidence::Processes { container: container.clone(), inspection }
         }
     }
@@ -49,7 +45,7 @@ async fn fetch(source: &Source, lookup: &Lookup) -> Evidence {
 impl Evidence {
     fn inspection(&self) -> Option<&Inspection> {
         match self {
-            Self::Processes { inspection: Some(Ok(inspection)), .. } => Some(inspection),
+            Self::Processes { inspection: Ok(inspection), .. } => Some(inspection),
             _ => None,
         }
     }

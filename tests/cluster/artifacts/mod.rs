@@ -1,5 +1,6 @@
 //! Artifacts in the test cluster's S3 server.
 
+mod checkpoints;
 mod collection;
 mod folders;
 mod policies;

@@ -9,7 +9,7 @@ pub use self::page::Page;
 use crate::harness::*;
 
 /// The pages that some test reads.
-const TESTED: [&str; 15] = [
+const TESTED: [&str; 16] = [
     "cli",
     "compatibility",
     "debugging",
@@ -25,6 +25,7 @@ const TESTED: [&str; 15] = [
     "performance",
     "schedules",
     "security",
+    "steps",
 ];
 
 #[test]
