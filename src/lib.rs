@@ -4,6 +4,7 @@
 //! and benchmarks; they are not a stable interface.
 #![doc(hidden)]
 
+pub mod archive;
 pub mod cli;
 pub mod controller;
 pub mod helper;
@@ -11,5 +12,6 @@ pub mod kubernetes;
 #[cfg(target_os = "linux")]
 pub mod local;
 pub mod network;
+pub mod server;
 pub mod service;
 pub mod terminal;

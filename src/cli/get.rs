@@ -8,7 +8,7 @@ use podreeve_model::status::Phase;
 
 use super::command::CommandResult;
 use super::format::{self, Format};
-use super::source::SourceFlags;
+use super::source::ArchivedSourceFlags;
 use super::{describe, output, selection};
 use crate::terminal::tree;
 
@@ -31,7 +31,7 @@ pub struct Arguments {
     node_field_selector: Option<NodeSelector>,
 
     #[command(flatten)]
-    source: SourceFlags,
+    source: ArchivedSourceFlags,
 }
 
 pub async fn run(arguments: Arguments) -> CommandResult {

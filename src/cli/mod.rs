@@ -1,6 +1,7 @@
 //! The command line. Each subcommand has a file that parses its flags, calls [`crate::service`] and prints the answer.
 
 // The subcommands.
+mod archive;
 #[cfg(target_os = "linux")]
 mod artifacts;
 mod completion;
@@ -12,6 +13,7 @@ mod cron;
 mod debug;
 mod delete;
 mod get;
+mod history;
 mod lint;
 mod list;
 mod logs;
@@ -27,6 +29,7 @@ mod retry;
 mod retry_local;
 #[cfg(target_os = "linux")]
 mod run;
+mod server;
 mod stop;
 mod submit;
 mod suspend;
@@ -55,6 +58,7 @@ mod describe;
 mod format;
 mod live;
 mod output;
+mod process;
 #[cfg(unix)]
 mod shell;
 
@@ -136,6 +140,10 @@ enum Command {
     /// Copy a workflow's output artifacts into a folder
     #[cfg(target_os = "linux")]
     Cp(cp::Arguments),
+    /// Work with the workflows that are kept in a database
+    Archive(Box<archive::Arguments>),
+    /// Show how each step of a template has fared over its latest archived runs
+    History(history::Arguments),
     /// Manage WorkflowTemplates
     Template(template::Arguments),
     /// Manage ClusterWorkflowTemplates
@@ -148,6 +156,8 @@ enum Command {
     Completion(completion::Arguments),
     /// Serve the workflows of a Kubernetes cluster
     Controller(controller::Arguments),
+    /// Archive finished workflows
+    Server(server::Arguments),
     #[command(name = podreeve_engine::pod::task::SUBCOMMAND, hide = true)]
     Perform(perform::Arguments),
     #[cfg(target_os = "linux")]
@@ -201,6 +211,9 @@ pub fn main() -> ExitCode {
         Command::ClusterTemplate(arguments) => {
             command::run(template::run(Kind::ClusterWorkflowTemplate, arguments))
         }
+        Command::Archive(arguments) => command::run(archive::run(*arguments)),
+        Command::History(arguments) => command::run(history::run(arguments)),
+        Command::Server(arguments) => server::run(&arguments),
         Command::Cron(arguments) => command::run(cron::run(*arguments)),
         Command::Completion(arguments) => command::run(completion::run(arguments)),
         Command::Controller(_) if instanceid.is_some() => {

@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+use super::command::CommandResult;
+use crate::archive::{Address, Archive, DEFAULT_CLUSTER_NAME, PoolOptions, Scope};
+use crate::service::archive::ArchiveReader;
 use crate::service::{self, Cluster, ClusterOptions, Source};
 
 #[derive(clap::Args)]
@@ -26,14 +29,57 @@ pub struct ClusterFlags {
 impl ClusterFlags {
     pub async fn open(&self) -> Result<Cluster, service::Error> {
         let (namespace, context) = (self.namespace.clone(), self.context.clone());
-        let instance_id = self.instanceid.clone().or_else(|| std::env::var("ARGO_INSTANCEID").ok());
         Cluster::open(&ClusterOptions {
             namespace,
             context,
             kubeconfig: self.kubeconfig.clone(),
-            instance_id,
+            instance_id: self.instance_id(),
         })
         .await
+    }
+
+    fn instance_id(&self) -> Option<String> {
+        self.instanceid.clone().or_else(|| std::env::var("ARGO_INSTANCEID").ok())
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Archive")]
+pub struct ArchiveFlags {
+    /// The archive: postgres://, mysql:// or sqlite:
+    #[arg(long, global = true, env = "PODREEVE_DATABASE", hide_env_values = true, value_name = "URL")]
+    database: Option<String>,
+
+    /// The `persistence.clusterName` under which the workflows were archived
+    #[arg(long, global = true, default_value = DEFAULT_CLUSTER_NAME, value_name = "NAME")]
+    cluster_name: String,
+}
+
+impl ArchiveFlags {
+    /// For a subcommand that needs the archive, and can do without a cluster.
+    pub async fn reader(&self, cluster: &ClusterFlags) -> CommandResult<ArchiveReader> {
+        Ok(self
+            .source(cluster)
+            .await?
+            .archive()
+            .ok_or("no archive is named; pass --database, or set PODREEVE_DATABASE")?)
+    }
+
+    async fn source(&self, flags: &ClusterFlags) -> Result<Source, service::Error> {
+        let Some(url) = self.database.as_ref().filter(|url| !url.is_empty()) else {
+            return flags.open().await.map(Source::Cluster);
+        };
+        let scope = Scope {
+            cluster_name: self.cluster_name.clone(),
+            instance_id: flags.instance_id().unwrap_or_default(),
+        };
+        let archive = Archive::new(Address::parse(url)?, scope, &PoolOptions::default())?;
+        let namespace = flags.namespace.as_deref().filter(|it| !it.is_empty()).unwrap_or("default");
+        let reader = ArchiveReader::new(archive, namespace, None);
+        match flags.open().await {
+            Err(service::Error::NoKubeconfig(_)) => Ok(Source::Archive(reader)),
+            cluster => Ok(Source::Cluster(cluster?.with_archive(Some(reader)))),
+        }
     }
 }
 
@@ -51,5 +97,21 @@ pub struct SourceFlags {
 impl SourceFlags {
     pub async fn open(&self) -> Result<Source, service::Error> {
         if self.local { Source::local() } else { self.cluster.open().await.map(Source::Cluster) }
+    }
+}
+
+/// For a subcommand that looks in the archive for a workflow that the cluster no longer has.
+#[derive(clap::Args)]
+pub struct ArchivedSourceFlags {
+    #[command(flatten)]
+    pub live: SourceFlags,
+
+    #[command(flatten)]
+    archive: ArchiveFlags,
+}
+
+impl ArchivedSourceFlags {
+    pub async fn open(&self) -> Result<Source, service::Error> {
+        if self.live.local { Source::local() } else { self.archive.source(&self.live.cluster).await }
     }
 }

@@ -10,7 +10,7 @@ use super::command::CommandResult;
 use super::format::ReportFormat;
 use super::live::Screen;
 use super::output;
-use super::source::SourceFlags;
+use super::source::ArchivedSourceFlags;
 use crate::service::top::{INTERVAL, Requests, RunningStep, Sampler, TemplateUsage, Top};
 use crate::terminal::table;
 
@@ -22,7 +22,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
     output: ReportFormat,
     #[command(flatten)]
-    source: SourceFlags,
+    source: ArchivedSourceFlags,
 }
 
 pub async fn run(arguments: Arguments) -> CommandResult {

@@ -1,5 +1,6 @@
 //! A user's requests to one namespace of a cluster, with their own credentials. Objects are JSON.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
@@ -10,6 +11,7 @@ use podreeve_model::manifest::Metadata;
 use podreeve_model::status::names;
 use serde_json::{Value, json};
 
+use super::archive::ArchiveReader;
 use super::{ClusterOptions, Error, read};
 use crate::kubernetes::kinds::{Kind, PODS};
 use crate::kubernetes::{
@@ -29,6 +31,7 @@ pub struct Cluster {
     server: String,
     namespace: String,
     instance_id: Option<String>,
+    archive: Option<Arc<ArchiveReader>>,
 }
 
 /// Which objects of a kind, in the syntax of `kubectl get -l` and `--field-selector`. Empty means all.
@@ -61,11 +64,25 @@ impl Cluster {
         let client = Client::new(config, DeepJson::Truncate)
             .map_err(|error| Error::of(error.into(), &server, PODS, ""))?;
         let instance_id = options.instance_id.clone().filter(|id| !id.is_empty());
-        Ok(Self { client, server, namespace, instance_id })
+        Ok(Self { client, server, namespace, instance_id, archive: None })
     }
 
     pub fn client(&self) -> &kube::Client {
         self.client.kube()
+    }
+
+    pub fn api(&self) -> &Client {
+        &self.client
+    }
+
+    /// Lets a [`Source`](super::Source) find the workflows that the cluster no longer has.
+    pub fn with_archive(self, archive: Option<ArchiveReader>) -> Self {
+        Self { archive: archive.map(Arc::new), ..self }
+    }
+
+    /// Within this namespace.
+    pub fn archive(&self) -> Option<ArchiveReader> {
+        self.archive.as_ref().map(|archive| archive.within(&self.namespace))
     }
 
     pub fn namespace(&self) -> &str {
@@ -139,6 +156,12 @@ impl Cluster {
     /// A JSON merge patch.
     pub async fn merge(&self, kind: Kind, name: &str, patch: &Value) -> Result<Value, Error> {
         self.send(kind, self.collection(kind)?.patch(checked(name)?, PatchType::Merge, patch)).await
+    }
+
+    /// As [`Self::merge`], without the cost of getting the whole object back.
+    pub async fn merge_metadata(&self, kind: Kind, name: &str, patch: &Value) -> Result<(), Error> {
+        let request = self.collection(kind)?.patch(checked(name)?, PatchType::Merge, patch);
+        self.send(kind, request.map(Request::metadata_only)).await.map(drop)
     }
 
     /// Deletes the object with this UID, and never a newer one of the same name.

@@ -47,6 +47,11 @@ pub enum Error {
     #[cfg(target_os = "linux")]
     #[error(transparent)]
     History(#[from] crate::local::history::HistoryError),
+    /// The request itself is at fault.
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Archive(#[from] crate::archive::Error),
     #[error(transparent)]
     Edit(#[from] Refusal),
     #[error(transparent)]

@@ -5,6 +5,7 @@
 //! those that only read can also ask the runs recorded on this machine, through a [`Source`].
 
 // What a user can ask.
+pub mod archive;
 #[cfg(target_os = "linux")]
 pub mod cp;
 pub mod cron;
@@ -37,6 +38,7 @@ mod kubeconfig;
 #[cfg(target_os = "linux")]
 mod local_runs;
 pub mod manifest_files;
+mod rights;
 mod source;
 pub mod unrendered;
 mod watch;
@@ -49,9 +51,10 @@ pub use self::error::Error;
 pub use self::kubeconfig::ClusterOptions;
 #[cfg(target_os = "linux")]
 pub use self::local_runs::LocalRuns;
+pub use self::rights::Right;
 pub use self::source::Source;
 pub use self::watch::{Watch, WatchUpdate, Watched};
-use self::workflows::salvage;
+pub use self::workflows::salvage;
 
 /// Stands for the name of the workflow that was created last.
 pub const LATEST: &str = "@latest";

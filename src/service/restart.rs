@@ -28,6 +28,7 @@ pub async fn restart(source: &Source, name: &str, step: &str) -> Result<(Workflo
         }
         #[cfg(target_os = "linux")]
         Source::Local(runs) => runs.restart(workflow.clone(), &attempt)?,
+        Source::Archive(_) => return Err(Error::from(edit::Refusal::Deleted).into()),
     }
     Ok((workflow, step))
 }

@@ -15,7 +15,8 @@ pub struct WorkflowTimeline {
 pub async fn timeline(source: &Source, name: &str) -> Result<WorkflowTimeline, Error> {
     let workflow = source.workflow(name).await?;
     let (pods, pods_forbidden) = source.pods_if_allowed(&workflow).await?;
-    let mut facts = Facts { now: Timestamp::now(), ..Facts::default() };
+    let mut facts =
+        Facts { now: Timestamp::now(), recorded: source.recorded(&workflow).await?, ..Facts::default() };
     if let Some(cluster) = source.cluster().filter(|_| !pods.is_empty()) {
         facts.add_events(&why::image_pull_events(cluster).await);
     }

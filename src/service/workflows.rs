@@ -102,7 +102,7 @@ fn creation_order(metadata: &Metadata) -> impl Ord {
 }
 
 /// Decodes a workflow. If its status is damaged, the status is dropped and the message says why.
-pub(super) fn salvage(object: Value) -> Result<Workflow, Error> {
+pub fn salvage(object: Value) -> Result<Workflow, Error> {
     let (mut workflow, damage) = Workflow::decode_or_salvage(object)?;
     if let Some(damage) = damage {
         workflow.status.message = damage.to_string();

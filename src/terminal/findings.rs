@@ -52,7 +52,7 @@ pub fn heading(workflow: &Workflow, clock: &Clock) -> String {
 pub fn finding(finding: &Finding, lookup_results: &[LookupResult], clock: &Clock) -> String {
     let colour = match finding.topic {
         Topic::NoController | Topic::Failure(_) | Topic::NodeLost | Topic::Lingering(_) => 31,
-        Topic::Wait(_) | Topic::Other => 33,
+        Topic::Wait(_) | Topic::Archive | Topic::Other => 33,
         Topic::Running | Topic::Serving => 36,
         Topic::Later => 2,
     };

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use super::command::CommandResult;
 use super::format::ReportFormat;
 use super::output;
-use super::source::SourceFlags;
+use super::source::ArchivedSourceFlags;
 use crate::service::timeline::{self, WorkflowTimeline};
 use crate::terminal::chart;
 
@@ -27,7 +27,7 @@ pub struct Arguments {
     output: ReportFormat,
 
     #[command(flatten)]
-    source: SourceFlags,
+    source: ArchivedSourceFlags,
 }
 
 pub async fn run(arguments: Arguments) -> CommandResult {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::command::CommandResult;
 use super::format::ReportFormat;
 use super::output;
-use super::source::SourceFlags;
+use super::source::{ArchivedSourceFlags, SourceFlags};
 use crate::service::why::{self, Evidence, LingeringPods, PodDiagnosis, WorkflowDiagnosis};
 use crate::service::{Cluster, Source};
 use crate::terminal::findings::{self, Clock, LookupResult};
@@ -37,12 +37,12 @@ pub struct Arguments {
     output: ReportFormat,
 
     #[command(flatten)]
-    source: SourceFlags,
+    source: ArchivedSourceFlags,
 }
 
 pub async fn run(arguments: Arguments) -> CommandResult {
     let source = arguments.source.open().await?;
-    let flags = suggested_flags(&arguments.source);
+    let flags = suggested_flags(&arguments.source.live);
     let subject = arguments.subject.as_deref();
     let pod =
         subject.and_then(|it| it.split_once('/')).filter(|(kind, _)| matches!(*kind, "po" | "pod" | "pods"));

@@ -12,7 +12,7 @@ use podreeve_model::status::{ARTIFACT_GC_LABEL, names};
 use tokio::sync::watch::{Receiver, Sender};
 use tokio_rustls::TlsAcceptor;
 
-use super::garbage_collection::{artifacts, ttl};
+use super::garbage_collection::{artifacts, retention, ttl};
 use super::health::Health;
 use super::workflows::{dispatcher, related_objects, worker};
 use super::{Error, Options, channel, cron, listen, shared_state};
@@ -34,8 +34,11 @@ pub async fn lead(
     let ours = |selector: String| Selection::default().labels(&format!("{instance},{selector}"));
     let workflows =
         health.workflows.watch(&api, kinds::WORKFLOWS, managed, ours(format!("{}!=true", names::COMPLETED)));
+    let finished = format!("{}=true", names::COMPLETED);
+    let archived = format!("{}!={}", names::ARCHIVING_STATUS, names::ARCHIVING_PENDING);
     let expiring =
-        api.watch(kinds::WORKFLOWS, managed, ours(format!("{}=true,{EXPIRY_LABEL}", names::COMPLETED)));
+        api.watch(kinds::WORKFLOWS, managed, ours(format!("{finished},{archived},{EXPIRY_LABEL}")));
+    let all_finished = || api.watch(kinds::WORKFLOWS, managed, ours(finished.clone()));
     let with_garbage = api.watch(kinds::WORKFLOWS, managed, ours(ARTIFACT_GC_LABEL.into()));
     let pods = health.pods.watch(&api, kinds::PODS, managed, ours(WATCH_LABEL.into()));
     let crons = api.watch(kinds::CRON_WORKFLOWS, managed, Selection::default().labels(&instance));
@@ -66,6 +69,7 @@ pub async fn lead(
         shared_state::follow_nodes(nodes, shared_state),
         cron::run(&api, &metrics, &instance_id, crons, scheduled),
         ttl::delete_expired(&api, expiring),
+        retention::enforce(&api, shared_state.subscribe(), all_finished),
         artifacts::collect_garbage(api.clone(), shared_state.subscribe(), with_garbage),
     );
     Ok(())

@@ -2,8 +2,10 @@
 
 use futures::future::join_all;
 use podreeve_engine::diagnosis::{Finding, Lookup, processes};
+use podreeve_engine::pod::MAIN;
 use podreeve_protocol::Inspection;
 
+use crate::archive::LogTail;
 use crate::service::exec::ExecError;
 use crate::service::{Error, Source};
 
@@ -21,6 +23,7 @@ pub enum Evidence {
 pub async fn look_up(source: &Source, findings: Vec<Finding>) -> Vec<(Finding, Vec<Evidence>)> {
     let complete = async |mut finding: Finding| {
         let evidence = join_all(finding.lookups.iter().map(|lookup| fetch(source, lookup))).await;
+        let evidence: Vec<_> = evidence.into_iter().flatten().collect();
         let seen: Vec<_> = evidence.iter().map(Evidence::inspection).collect();
         processes::correct_if_ended(&mut finding, &seen);
         processes::note_idle_time(&mut finding, &seen);
@@ -29,8 +32,14 @@ pub async fn look_up(source: &Source, findings: Vec<Finding>) -> Vec<(Finding, V
     join_all(findings.into_iter().map(complete)).await
 }
 
-async fn fetch(source: &Source, lookup: &Lookup) -> Evidence {
-    match lookup {
+async fn fetch(source: &Source, lookup: &Lookup) -> Option<Evidence> {
+    Some(match lookup {
+        Lookup::KeptLog { namespace, workflow_uid, node } => {
+            match source.archive()?.log_tail(namespace, workflow_uid, node).await.transpose()? {
+                Ok(LogTail { container, text }) => Evidence::Log { container, text: Ok(text) },
+                Err(error) => Evidence::Log { container: MAIN.into(), text: Err(error) },
+            }
+        }
         Lookup::Log { pod, container } => Evidence::Log {
             container: container.clone(),
             text: source.log(pod, container, Some(LOG_LINES)).await,
@@ -39,7 +48,7 @@ async fn fetch(source: &Source, lookup: &Lookup) -> Evidence {
             let inspection = source.inspect(pod, container).await;
             Evidence::Processes { container: container.clone(), inspection }
         }
-    }
+    })
 }
 
 impl Evidence {

@@ -12,7 +12,7 @@ use podreeve_engine::diagnosis::lingering::{ExaminedPod, OwnerKind, REPORT_AFTER
 use podreeve_engine::diagnosis::{self, Facts, Finding, SuggestedFlags};
 use podreeve_model::status::Workflow;
 
-pub(super) use self::facts::image_pull_events;
+pub use self::facts::image_pull_events;
 pub use self::lookup::{Evidence, look_up};
 use super::{Cluster, Error, Selector, Source};
 use crate::kubernetes::kinds::PODS;
@@ -60,6 +60,7 @@ pub async fn workflow(
     let mut facts = new_facts(flags);
     let workflow = source.workflow(name).await?;
     let (pods, pods_forbidden) = source.pods_if_allowed(&workflow).await?;
+    facts.recorded = source.recorded(&workflow).await?;
     if let Some(cluster) = source.cluster() {
         facts::gather(cluster, &workflow, &pods, &mut facts).await;
     }

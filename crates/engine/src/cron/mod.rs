@@ -12,7 +12,7 @@ mod workflow;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::manifest::{CronWorkflowSpec, Kind, Metadata, Schedule, argo_types, unknown_fields};
-use podreeve_model::status::{Condition, whole_seconds};
+use podreeve_model::status::{Condition, awaits_archiving, whole_seconds};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -22,6 +22,8 @@ pub use self::timetable::Timetable;
 pub use self::workflow::{Trigger, new_workflow};
 
 pub const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(2);
+/// Finished runs are not watched, so one that waits to be archived is looked at again this often.
+const ARCHIVING_POLL: SignedDuration = SignedDuration::from_secs(10);
 const NAME_LIMIT: usize = Kind::CronWorkflow.longest_name();
 pub const SCHEDULE_ANNOTATION: &str = "podreeve.dev/schedule";
 
@@ -125,7 +127,14 @@ pub fn decide(
         let schedules = if state.schedule.is_empty() { &[] } else { &schedules[..] };
         let action = Scheduler { object, spec: &spec, schedules, runs: &runs, progress, now }
             .next(&mut cron, &mut state)?;
-        Ok(excess_history(&spec, &runs).filter(|_| matches!(action, CronAction::Wait(_))).unwrap_or(action))
+        let (CronAction::Wait(wake), excess) = (&action, excess_history(&spec, &runs)) else {
+            return Ok(action);
+        };
+        Ok(match excess.iter().find(|run| !awaits_archiving(&run.metadata.labels)) {
+            Some(run) => CronAction::Delete(run.metadata.name.clone()),
+            None if excess.is_empty() => action,
+            None => CronAction::Wait(wake.iter().copied().chain([now + ARCHIVING_POLL]).min()),
+        })
     });
     cron.status.conditions.retain(|condition| condition.kind != "SpecError");
     cron.status.conditions.extend(action.as_ref().err().map(|message| condition("SpecError", message)));

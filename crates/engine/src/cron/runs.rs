@@ -7,7 +7,7 @@ use podreeve_model::status::names;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Cron, CronAction, CronStatus};
+use super::{Cron, CronStatus};
 
 /// One workflow that a CronWorkflow owns.
 pub struct Run {
@@ -69,16 +69,17 @@ pub fn updated_status(cron: &Cron, runs: &[Run]) -> CronStatus {
     status
 }
 
-/// Deletes the oldest finished run that is past the history limits.
-pub fn excess_history(spec: &CronWorkflowSpec, runs: &[Run]) -> Option<CronAction> {
+/// The finished runs that are past the history limits, the oldest of each limit first.
+pub fn excess_history<'r>(spec: &CronWorkflowSpec, runs: &'r [Run]) -> Vec<&'r Run> {
     let limits = [
         (true, spec.successful_jobs_history_limit.unwrap_or(3)),
         (false, spec.failed_jobs_history_limit.unwrap_or(1)),
     ];
-    limits.into_iter().find_map(|(succeeded, limit)| {
+    let excess = limits.into_iter().flat_map(|(succeeded, limit)| {
         let kept = runs.iter().rev().filter(|run| run.metadata.deletion_timestamp.is_none());
         let finished =
             kept.filter(|run| run.phase().is_some_and(|phase| (phase == "Succeeded") == succeeded));
-        finished.skip(limit.try_into().ok()?).last().map(|run| CronAction::Delete(run.metadata.name.clone()))
-    })
+        finished.skip(limit.try_into().unwrap_or(usize::MAX)).collect::<Vec<_>>().into_iter().rev()
+    });
+    excess.collect()
 }

@@ -1,15 +1,16 @@
 //! What a diagnosis uses besides a workflow and its pods. All of it is optional, since the user may lack the
 //! right to read it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use podreeve_model::manifest::Metadata;
-use podreeve_model::status::Lock;
 use podreeve_model::status::names::WRITE_REFUSED;
+use podreeve_model::status::{Lock, Node, NodeId};
 use serde_json::Value;
 
 use crate::pod::Pod;
+use crate::timeline::AttemptRecord;
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
@@ -25,6 +26,8 @@ pub struct Facts {
     pub events: BTreeMap<String, Vec<Event>>,
     /// For each lock, the workflows that hold it, as `NAMESPACE/NAME`.
     pub holders: BTreeMap<Lock, Vec<String>>,
+    /// What the archive has kept of the pods.
+    pub recorded: HashMap<NodeId, AttemptRecord>,
 }
 
 /// The flags that a suggested command needs in order to reach the same cluster.
@@ -87,6 +90,10 @@ impl Facts {
             });
         }
         self.events.values_mut().for_each(|events| events.sort_by_key(|event| event.last));
+    }
+
+    pub fn record_of(&self, node: &Node) -> Option<&AttemptRecord> {
+        self.recorded.get(&node.id).filter(|record| node.phase.is_finished() && record.is_of(node))
     }
 
     pub fn events_of(&self, uid: &str) -> impl DoubleEndedIterator<Item = &Event> {

@@ -129,7 +129,9 @@ impl<'a> Diagnosis<'a> {
             | Cause::ChildFailed
             | Cause::Fault => None,
         };
-        let peak = self.record(node).map(|record| record.peak_memory_bytes).filter(|peak| *peak > 0);
+        let kept = self.facts.record_of(node).filter(|_| pod.is_none());
+        let peak = self.record(node).map(|record| record.peak_memory_bytes);
+        let peak = peak.or_else(|| Some(kept?.usage?.peak_memory_bytes)).filter(|peak| *peak > 0);
         let peak = peak.filter(|_| matches!(cause, Cause::OutOfMemory { .. }));
         let retry = self.workflow.tree().retry_of(node).filter(|retry| retry.phase.is_failure());
         let name = self.workflow.name();
@@ -150,8 +152,9 @@ impl<'a> Diagnosis<'a> {
                     .filter(|_| gone),
             );
         if self.workflow.status.is_finished() {
-            finding =
-                finding.advise(self.suggest("run the failed steps again", &format!("podreeve retry {name}")));
+            let verb = if self.workflow.is_from_archive() { "archive retry" } else { "retry" };
+            finding = finding
+                .advise(self.suggest("run the failed steps again", &format!("podreeve {verb} {name}")));
         }
         let log = |pod: &Pod| {
             Some(Lookup::Log {
@@ -160,6 +163,11 @@ impl<'a> Diagnosis<'a> {
             })
         };
         finding.lookups.extend(pod.and_then(log));
+        finding.lookups.extend(kept.map(|_| Lookup::KeptLog {
+            namespace: self.workflow.metadata.namespace.clone(),
+            workflow_uid: self.workflow.metadata.uid.clone(),
+            node: node.id.clone(),
+        }));
         finding
     }
 
@@ -180,7 +188,7 @@ impl<'a> Diagnosis<'a> {
 }
 
 /// The container whose log is most likely to explain the failure.
-fn failed_container<'p>(pod: &'p Pod, cause: &Cause) -> Option<&'p ContainerStatus> {
+pub fn failed_container<'p>(pod: &'p Pod, cause: &Cause) -> Option<&'p ContainerStatus> {
     let named = match cause {
         Cause::Exited { container, .. } | Cause::OutOfMemory { container, .. } => pod.container(container),
         Cause::Fault => pod.statuses().find(|it| it.terminated().is_some_and(|end| end.exit_code != 0)),

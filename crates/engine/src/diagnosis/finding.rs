@@ -37,6 +37,7 @@ pub enum Topic {
     NodeLost,
     Lingering(Lingering),
     Wait(Reason),
+    Archive,
     Other,
     Running,
     Serving,
@@ -56,8 +57,20 @@ pub enum Deadline {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Lookup {
-    Processes { pod: Box<Pod>, container: String },
-    Log { pod: Box<Pod>, container: String },
+    Processes {
+        pod: Box<Pod>,
+        container: String,
+    },
+    Log {
+        pod: Box<Pod>,
+        container: String,
+    },
+    /// The last lines that the archive may have kept of a pod that has gone.
+    KeptLog {
+        namespace: String,
+        workflow_uid: String,
+        node: String,
+    },
 }
 
 impl Topic {
@@ -68,6 +81,7 @@ impl Topic {
             Self::NodeLost => "node-lost",
             Self::Lingering(kind) => kind.label(),
             Self::Wait(reason) => reason.label(),
+            Self::Archive => "archive",
             Self::Other => "waiting",
             Self::Running => "running",
             Self::Serving => "serving",

@@ -18,9 +18,13 @@ use std::collections::BTreeSet;
 use podreeve_model::status::{Node, NodeType, Phase, StatedWait, Wait, Workflow};
 
 pub use self::facts::{Controller, Event, Facts, Hosts, Pull, SuggestedFlags};
+pub use self::failure::failed_container;
 pub use self::finding::{Deadline, Finding, Lookup, Topic};
 use self::outline::Outline;
 use crate::pod::Pod;
+
+/// In characters.
+const MAX_REASON_LENGTH: usize = 300;
 
 /// One workflow under examination.
 struct Diagnosis<'a> {
@@ -47,8 +51,17 @@ pub fn of_workflow(workflow: &Workflow, pods: &[Pod], facts: &Facts) -> Vec<Find
             .flatten(),
         ),
     }
+    findings.extend(diagnosis.archiving());
     findings.sort_by_key(|finding| finding.topic);
     finding::merge_similar(findings)
+}
+
+/// The first finding in one line, for a list of workflows. `None` if nothing is in the workflow's way.
+pub fn reason(workflow: &Workflow, pods: &[Pod], facts: &Facts) -> Option<String> {
+    let first =
+        of_workflow(workflow, pods, facts).into_iter().find(|finding| finding.topic < Topic::Archive)?;
+    let subject = first.subjects.first().map(|subject| format!("{subject}: ")).unwrap_or_default();
+    Some(subject.chars().chain(first.what.lines().next()?.chars()).take(MAX_REASON_LENGTH).collect())
 }
 
 /// As [`of_workflow`], for the one step that has this pod.
@@ -118,6 +131,18 @@ impl Diagnosis<'_> {
             None => Finding::new(Topic::Other, &status.message),
         };
         Some(finding.about("the workflow".into()))
+    }
+
+    fn archiving(&self) -> Option<Finding> {
+        let Workflow { metadata, status, .. } = self.workflow;
+        let finding = Finding::new(
+            Topic::Archive,
+            "it waits to be archived, and no limit or ttlStrategy deletes it before",
+        );
+        let finding = finding.about("the workflow".into()).since(status.finished_at);
+        let advice = "if this lasts, see that `podreeve server` runs, and read its log".to_owned();
+        (status.is_finished() && podreeve_model::status::awaits_archiving(&metadata.labels))
+            .then(|| finding.until("`podreeve server` has written it to the database").advise(advice))
     }
 
     fn has_pod_left(&self) -> bool {

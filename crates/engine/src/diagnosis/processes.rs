@@ -71,7 +71,7 @@ pub fn note_idle_time(finding: &mut Finding, seen: &[Option<&Inspection>]) {
         Lookup::Processes { pod, container } => {
             pod.attempt_info().is_some_and(|it| it.roles.get(container) == Some(&Role::Main))
         }
-        Lookup::Log { .. } => false,
+        Lookup::Log { .. } | Lookup::KeptLog { .. } => false,
     };
     let mains = finding.lookups.iter().zip(seen).filter(|(lookup, _)| is_main(lookup));
     let least = mains.map(|(_, seen)| (*seen)?.usage?.idle_millis).min().flatten();

@@ -18,10 +18,10 @@ pub use self::parameters::{ParameterValues, set_parameter};
 pub use self::restart::restart;
 pub use self::resubmit::{ResubmitError, creatable, name_prefix, resubmit};
 pub use self::resume::{NodeChange, fail_suspended, resume, set_suspended, suspended};
-pub use self::retry::retry;
+pub use self::retry::{retry, retry_deleted};
 
 /// The labels of a finished workflow. The controller ignores a workflow that has them, or deletes it.
-const FINISHED_LABELS: [&str; 3] = [names::COMPLETED, names::PHASE, EXPIRY_LABEL];
+const FINISHED_LABELS: [&str; 4] = [names::COMPLETED, names::PHASE, EXPIRY_LABEL, names::ARCHIVING_STATUS];
 
 /// Why an edit does not fit the workflow.
 #[derive(Debug, PartialEq, thiserror::Error)]

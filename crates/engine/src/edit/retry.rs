@@ -6,7 +6,7 @@ use podreeve_model::status::{Node, NodeId, NodeTree, Phase, Pruning, Workflow};
 use serde_json::Value;
 
 use super::parameters::set_parameters;
-use super::{FINISHED_LABELS, NodeSelector, ParameterValues, Refusal};
+use super::{FINISHED_LABELS, NodeSelector, ParameterValues, Refusal, ResubmitError, creatable, stored_form};
 
 /// Returns the ids of the nodes that run again, whose pods the caller must delete.
 ///
@@ -32,6 +32,32 @@ pub fn retry(
     status.set_wait(None);
     status.conditions.retain(|condition| condition.kind != "Completed");
     Ok(removed)
+}
+
+/// The object to create in order to retry a workflow that has been deleted, as one in the archive may be.
+pub fn retry_deleted(
+    old: &Workflow,
+    restarted: Option<&NodeSelector>,
+    values: &ParameterValues,
+) -> Result<Value, ResubmitError> {
+    let mut workflow = old.clone();
+    // Its claims and the artifacts that `artifactGC` covers went with it.
+    workflow.metadata.deletion_timestamp = old.status.finished_at;
+    while let Some(garbage) = workflow.garbage() {
+        workflow.mark_deleted(&garbage);
+    }
+    workflow.status.persistent_volume_claims.clear();
+    workflow.metadata.deletion_timestamp = None;
+    retry(&mut workflow, restarted, values)?;
+
+    let mut stored = stored_form(&workflow)?;
+    let mut object = creatable(&stored);
+    object["status"] = stored["status"].take();
+    // Kubernetes would delete it at once if its owner had gone too.
+    object["metadata"]
+        .as_object_mut()
+        .map(|it| it.retain(|key, _| key != "ownerReferences" && key != "finalizers"));
+    Ok(object)
 }
 
 /// Removes the nodes that run again, and returns their ids.

@@ -170,6 +170,9 @@ fn advance_or_abort(
         let problem = match catch_unwind(AssertUnwindSafe(|| workflow::advance(&mut next, world))) {
             Ok(plan) => {
                 next.mark_expiry();
+                if next.status.is_finished() && !stored.status.is_finished() {
+                    next.mark_for_archiving(&world.config.persistence);
+                }
                 baseline.inspect(|baseline| baseline.estimate(&mut next));
                 let is_urgent = plan.urgent || abort.is_some() || is_save_due;
                 let must_write = is_urgent && next != *stored;
@@ -188,7 +191,8 @@ fn advance_or_abort(
         };
         tracing::error!(problem, "the workflow cannot go on");
         if let Some(reason) = abort {
-            let ended = stored.aborted(reason, world.attempts.values().any(|seen| seen.alive), world.now);
+            let has_pods = world.attempts.values().any(|seen| seen.alive);
+            let ended = stored.aborted(reason, has_pods, &world.config.persistence, world.now);
             let (next, body) =
                 ended.inspect_err(|error| tracing::error!(%error, "the workflow cannot be ended")).ok()?;
             return Some((next, Plan::default(), body));

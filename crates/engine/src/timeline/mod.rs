@@ -1,14 +1,15 @@
 //! Where a workflow's time went, attempt by attempt, with no I/O or clock.
 
 mod critical;
+mod record;
 pub(crate) mod stages;
 
 use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::status::{Cause, Node, NodeType, Phase, Restart, RunningOrder, Workflow};
-use podreeve_protocol::Record;
 
+pub use self::record::{AttemptRecord, Usage};
 pub use self::stages::{Span, Stage};
 use crate::diagnosis::Facts;
 use crate::diagnosis::outline::Outline;
@@ -32,17 +33,10 @@ pub struct Attempt {
     pub message: String,
     /// In order, with no gaps.
     pub spans: Vec<Span>,
-    /// Known once its containers have ended, and for as long as its pod is there.
+    /// Known once its containers have ended, and for as long as its pod is there or the archive has it.
     pub usage: Option<Usage>,
     /// Whether the workflow's end waited for it.
     pub critical: bool,
-}
-
-/// Of all its containers together.
-#[derive(Clone, Copy)]
-pub struct Usage {
-    pub peak_memory_bytes: u64,
-    pub cpu: SignedDuration,
 }
 
 impl Timeline {
@@ -106,10 +100,7 @@ fn is_attempt(node: &Node) -> bool {
 impl Attempt {
     fn of(node: &Node, outline: &Outline, facts: &Facts) -> Self {
         let pod = outline.pod(node);
-        let ends = pod.iter().flat_map(|pod| pod.statuses()).filter_map(|status| status.terminated());
-        let records = ends.filter_map(|end| Record::from_message(&end.message));
-        let usage = records.map(|record| (record.peak_memory_bytes, record.cpu_millis));
-        let usage = usage.reduce(|a, b| (a.0.saturating_add(b.0), a.1.saturating_add(b.1)));
+        let usage = pod.map_or_else(|| facts.record_of(node)?.usage, Usage::of);
         let wait = node.wait.as_ref().map_or("", |wait| wait.reason().label());
         Self {
             label: outline.label(node),
@@ -117,10 +108,7 @@ impl Attempt {
             cause: node.own_cause().map_or(wait, Cause::label),
             message: node.message.clone(),
             spans: stages::spans(node, pod, facts),
-            usage: usage.filter(|_| node.phase.is_finished()).map(|(peak_memory_bytes, millis)| Usage {
-                peak_memory_bytes,
-                cpu: SignedDuration::from_millis(millis.try_into().unwrap_or(i64::MAX)),
-            }),
+            usage: usage.filter(|_| node.phase.is_finished()),
             critical: false,
         }
     }

@@ -3,11 +3,14 @@
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::status::{Node, NodeType};
 use podreeve_protocol::{Millis, Record};
+use serde::{Deserialize, Serialize};
 
 use crate::diagnosis::Facts;
 use crate::pod::{ContainerStatus, MAIN, Pod, Role};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// The archive stores these by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Stage {
     /// It has a node and no pod: a lock, a quota, the API server.
     Queued,
@@ -23,7 +26,7 @@ pub enum Stage {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span {
     pub stage: Stage,
     pub from: Timestamp,
@@ -64,19 +67,37 @@ impl Span {
 }
 
 pub(crate) fn spans(node: &Node, pod: Option<&Pod>, facts: &Facts) -> Vec<Span> {
-    let mut start = node.started_at.unwrap_or_default();
+    let start = node.started_at.unwrap_or_default();
     let mut end = node.finished_at.filter(|_| node.phase.is_finished()).unwrap_or(facts.now);
-    let marks = match pod {
-        _ if node.kind == NodeType::Suspend => vec![(Stage::Suspended, start)],
-        None => vec![(if node.has_had_pod() { Stage::Unknown } else { Stage::Queued }, start)],
-        Some(pod) => {
-            let ends = pod.statuses().filter_map(|status| ContainerTimes::of(status).ended);
-            end = if pod.is_over() { ends.max().unwrap_or(end) } else { facts.now };
-            let marks = marks(pod, facts);
-            start = marks.first().map_or(start, |(_, first)| refined(start, *first));
-            [(Stage::Queued, start)].into_iter().chain(marks).collect()
+    let marks = match (pod, facts.record_of(node)) {
+        _ if node.kind == NodeType::Suspend => return between(&[(Stage::Suspended, start)], end),
+        (Some(pod), _) => {
+            end = if pod.is_over() { end_of(pod).unwrap_or(end) } else { facts.now };
+            marks(pod, facts)
         }
+        (None, Some(record)) => {
+            end = record.stages.last().map_or(end, |last| last.to);
+            record.stages.iter().map(|span| (span.stage, span.from)).collect()
+        }
+        (None, None) if node.has_had_pod() => return between(&[(Stage::Unknown, start)], end),
+        (None, None) => Vec::new(),
     };
+    let start = marks.first().map_or(start, |(_, first)| refined(start, *first));
+    between(&[vec![(Stage::Queued, start)], marks].concat(), end)
+}
+
+/// The stages of a pod that has ended, without the wait before it was created.
+pub(super) fn of_pod(pod: &Pod, facts: &Facts) -> Vec<Span> {
+    between(&marks(pod, facts), end_of(pod).unwrap_or(facts.now))
+}
+
+fn end_of(pod: &Pod) -> Option<Timestamp> {
+    pod.statuses().filter_map(|status| ContainerTimes::of(status).ended).max()
+}
+
+/// From when each stage began.
+fn between(marks: &[(Stage, Timestamp)], end: Timestamp) -> Vec<Span> {
+    let start = marks.first().map_or(end, |(_, time)| *time);
     // The times come from several clocks, and most have lost their fraction, so none may run backwards.
     let mut spans: Vec<Span> = Vec::new();
     let ends = marks.iter().skip(1).map(|(_, time)| *time).chain([end]);

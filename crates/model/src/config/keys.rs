@@ -7,7 +7,7 @@ use super::{Config, ConfigError, is_own_image};
 use crate::manifest::{self, Location, Object, Problem};
 
 /// Argo's keys that have no effect here, unless they have a value that [`REFUSED`] names.
-const IGNORED: [&str; 21] = [
+const IGNORED: [&str; 19] = [
     "artifactDrivers",
     "columns",
     "disableAgentPodCreation",
@@ -20,11 +20,9 @@ const IGNORED: [&str; 21] = [
     "metricsConfig",
     "navColor",
     "nodeEvents",
-    "persistence",
     "podGCGracePeriodSeconds",
     "podSpecLogStrategy",
     "resourceRateLimit",
-    "retentionPolicy",
     "sso",
     "synchronization",
     "telemetryConfig",
@@ -42,14 +40,10 @@ const REFUSED: [RefusedKey; 14] = [
     ("metricsConfig.secure", is_set, "Podreeve serves /metrics without TLS"),
     ("nodeEvents.enabled", is_off, "Podreeve always writes Events"),
     ("nodeEvents.sendAsPod", is_set, "Podreeve's Events are about the workflow"),
-    ("persistence.archive", is_set, "Podreeve has no archive, so a workflow that is deleted would be lost"),
     ("persistence.nodeStatusOffLoad", is_set, "Podreeve keeps a status only in its workflow"),
+    ("persistence.postgresql.awsRDSToken.enabled", is_set, "Podreeve signs in to a database with a password"),
+    ("persistence.postgresql.azureToken.enabled", is_set, "Podreeve signs in to a database with a password"),
     ("resourceRateLimit", is_set, "Podreeve limits all of its requests together, by PODREEVE_QPS"),
-    (
-        "retentionPolicy",
-        is_set,
-        "Podreeve deletes workflows only by ttlStrategy, which workflowDefaults can set",
-    ),
     ("telemetryConfig.enabled", is_off, "Podreeve always serves /metrics"),
     ("telemetryConfig.secure", is_set, "Podreeve serves /metrics without TLS"),
     ("workflowEvents.enabled", is_off, "Podreeve always writes Events"),
@@ -125,8 +119,9 @@ mod tests {
     fn what_would_not_be_done_is_refused_by_name() {
         for (settings, key) in [
             ("paralelism: 1", "paralelism"),
-            ("persistence: {archive: true}", "persistence.archive"),
-            ("retentionPolicy: {completed: 0}", "retentionPolicy"),
+            ("persistence: {nodeStatusOffLoad: true}", "persistence.nodeStatusOffLoad"),
+            ("persistence: {archiveTTL: 30}", "persistence.archiveTTL"),
+            ("retentionPolicy: {complete: 0}", "retentionPolicy.complete"),
             ("resourceRateLimit: {limit: 10}", "resourceRateLimit"),
             ("nodeEvents: {enabled: false}", "nodeEvents.enabled"),
             ("initialDelay: 5s", "initialDelay"),
@@ -153,7 +148,7 @@ mod tests {
     fn a_value_that_asks_for_nothing_is_harmless() {
         let settings = "{nodeEvents: {enabled: true}, persistence: {archive: false}, initialDelay: 0s}";
         let (config, warnings) = read(settings).unwrap();
-        assert_eq!((config, warnings.len()), (Config::default(), 3));
+        assert_eq!((config, warnings.len()), (Config::default(), 2));
         assert!(read("artifactRepository: {s3: {bucket: b, keyFormat: k}}").unwrap().1.is_empty());
     }
 

@@ -1,12 +1,14 @@
 //! The controller's ConfigMap, with Argo's keys.
 
 mod keys;
+mod persistence;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::persistence::{ConnectionPool, Database, LabelSelector, Persistence, RetentionPolicy};
 use crate::manifest::{self, Object, PodMetadata, Repository, WorkflowSpec, argo_types};
 
 /// The default of `nodeLostSeconds`. It is longer than a kubelet's restart or a brief network fault.
@@ -30,6 +32,8 @@ argo_types! {
         /// Settings for the containers that Podreeve adds to a pod.
         pub executor: Option<Object>,
         pub artifact_repository: Option<Repository>,
+        pub persistence: Persistence,
+        pub retention_policy: Option<RetentionPolicy>,
         /// Whether a folder stands in for the repository, as in a local run. No key sets it.
         #[serde(skip)]
         pub keeps_artifacts_locally: bool,
@@ -103,6 +107,8 @@ impl Config {
         if let Some(Err(reason)) = config.artifact_repository.as_ref().map(Repository::location) {
             return Err(ConfigError::new("artifactRepository", reason));
         }
+        config.persistence.ttl()?;
+        config.persistence.connection_lifetime()?;
         let delay = &config.pod_gc_delete_delay_duration;
         if !delay.is_empty() {
             manifest::parse_duration(delay)

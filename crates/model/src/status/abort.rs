@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::{EncodeError, Outcome, StateAnnotation, Status, Wait, Workflow, abridged, names};
+use crate::config::Persistence;
 
 impl Workflow {
     /// The next state of a workflow that is being aborted, and its encoding if it has changed. Ending every
@@ -12,6 +13,7 @@ impl Workflow {
         &self,
         reason: &str,
         has_containers: bool,
+        persistence: &Persistence,
         now: Timestamp,
     ) -> Result<(Workflow, Option<Vec<u8>>), EncodeError> {
         let mut next = self.clone();
@@ -21,7 +23,12 @@ impl Workflow {
         }
         let conclude = |next: &mut Workflow| match has_containers {
             true => next.status.set_wait(Some(Wait::Stopping.with(&reason))),
-            false => complete(next, &reason, now),
+            false => {
+                complete(next, &reason, now);
+                if !self.status.is_finished() {
+                    next.mark_for_archiving(persistence);
+                }
+            }
         };
         conclude(&mut next);
         if next == *self {

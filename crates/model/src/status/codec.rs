@@ -1,5 +1,6 @@
 //! Between a Workflow object's JSON and a [`Workflow`].
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
@@ -83,7 +84,7 @@ struct WrittenStatus<'a> {
 #[derive(Serialize)]
 struct Written<'a> {
     #[serde(flatten)]
-    rest: std::collections::BTreeMap<&'a String, &'a Value>,
+    rest: BTreeMap<&'a String, &'a Value>,
     metadata: &'a Object,
     status: WrittenStatus<'a>,
 }
@@ -167,6 +168,14 @@ impl Workflow {
     pub fn to_json(&self) -> Result<Value, EncodeError> {
         let nodes = to_raw_value(&self.status.nodes)?;
         Ok(serde_json::from_slice(&self.write(&self.written_metadata()?, Some(&nodes), None)?)?)
+    }
+
+    /// As [`Self::to_json`], but as text and with other labels.
+    pub fn to_json_labelled(&self, labels: &BTreeMap<String, String>) -> Result<String, EncodeError> {
+        let mut metadata = self.written_metadata()?;
+        metadata.insert("labels".into(), serde_json::to_value(labels)?);
+        let json = self.write(&metadata, Some(&to_raw_value(&self.status.nodes)?), None)?;
+        Ok(String::from_utf8(json).map_err(io::Error::other)?)
     }
 
     fn write(

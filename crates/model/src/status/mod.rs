@@ -3,6 +3,7 @@
 //! Every read and write goes through [`Workflow::decode`] and [`Workflow::encode`].
 
 mod abort;
+mod archiving;
 mod artifact_gc;
 mod cause;
 mod causes_and_waits;
@@ -33,6 +34,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::archiving::awaits_archiving;
 pub use self::artifact_gc::{ARTIFACT_GC_LABEL, ArtifactGcBatch, has_garbage_due};
 pub use self::cause::{Cause, Disruption, Memory, Outcome, PENDING_TIMEOUT, TIMEOUT};
 pub use self::checkpoint::CHECKPOINT_NAME;

@@ -6,6 +6,11 @@ use super::{Node, NodeId};
 
 pub const PHASE: &str = "workflows.argoproj.io/phase";
 pub const COMPLETED: &str = "workflows.argoproj.io/completed";
+pub const ARCHIVING_STATUS: &str = "workflows.argoproj.io/workflow-archiving-status";
+/// Its values: it is to be archived, it has been, and this is the archive's copy.
+pub const ARCHIVING_PENDING: &str = "Pending";
+pub const ARCHIVED: &str = "Archived";
+pub const PERSISTED: &str = "Persisted";
 pub const WORKFLOW: &str = "workflows.argoproj.io/workflow";
 pub const WORKFLOW_TEMPLATE: &str = "workflows.argoproj.io/workflow-template";
 pub const CLUSTER_WORKFLOW_TEMPLATE: &str = "workflows.argoproj.io/cluster-workflow-template";

@@ -1,0 +1,129 @@
+//! Reads and deletes archived workflows, and runs them again.
+//!
+//! A database knows nothing of Kubernetes' roles. So where the archive is read for someone else, as in the server, each
+//! request first asks the API server whether that caller may do the same to a live workflow.
+
+mod history;
+
+use std::collections::HashMap;
+
+use podreeve_engine::edit::{self, NodeSelector, ParameterValues};
+use podreeve_engine::timeline::AttemptRecord;
+use podreeve_model::manifest::Metadata;
+use podreeve_model::status::{NodeId, Workflow};
+
+pub use self::history::{DEFAULT_RUNS, TemplateHistory, TemplateKind};
+use super::{Cluster, Error, Right, salvage, submit};
+use crate::archive::{Archive, Cursor, LogTail, Page, Query};
+
+/// The archive as one user sees it, within one namespace or all.
+#[derive(Clone)]
+pub struct ArchiveReader {
+    archive: Archive,
+    namespace: String,
+    /// `None` for a user who has the database's own password.
+    caller: Option<Cluster>,
+}
+
+impl ArchiveReader {
+    pub fn new(archive: Archive, namespace: &str, caller: Option<Cluster>) -> Self {
+        Self { archive, namespace: namespace.into(), caller }
+    }
+
+    /// Empty for all.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub fn within(&self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self.clone() }
+    }
+
+    /// The query's namespace is replaced by the reader's.
+    pub async fn list(&self, query: &Query, from: &Cursor, limit: usize) -> Result<Page, Error> {
+        self.require(Right::workflows("list", ""), &self.namespace).await?;
+        Ok(self.archive.list(&self.own(query), from, limit).await?)
+    }
+
+    pub async fn count(&self, query: &Query, from: &Cursor) -> Result<usize, Error> {
+        self.require(Right::workflows("list", ""), &self.namespace).await?;
+        Ok(self.archive.count(&self.own(query), from).await?)
+    }
+
+    /// The keys of the labels or, given a key, its values.
+    pub async fn labels(&self, key: Option<&str>) -> Result<Vec<String>, Error> {
+        self.require(Right::workflows("list", ""), &self.namespace).await?;
+        Ok(self.archive.labels(&self.namespace, key).await?)
+    }
+
+    /// The one of this name that started last.
+    pub async fn by_name(&self, name: &str) -> Result<Workflow, Error> {
+        self.require(Right::workflows("get", name), &self.namespace).await?;
+        salvage(self.archive.find(&self.namespace, name).await?.ok_or_else(|| self.missing(name))?)
+    }
+
+    /// A UID is unique, so it is looked for in every namespace.
+    pub async fn by_uid(&self, uid: &str) -> Result<Workflow, Error> {
+        let missing = || self.within("").missing(uid);
+        let workflow = salvage(self.archive.get(uid).await?.ok_or_else(missing)?)?;
+        match self.require(Right::workflows("get", workflow.name()), &workflow.metadata.namespace).await {
+            // The refusal would tell the workflow's name and namespace.
+            Err(Error::Forbidden(_)) => {
+                Err(Error::Forbidden(format!("you may not get the archived workflow {uid}")))
+            }
+            allowed => allowed.map(|()| workflow),
+        }
+    }
+
+    pub async fn by_name_or_uid(&self, text: &str) -> Result<Workflow, Error> {
+        match self.by_name(text).await {
+            Err(missing @ Error::NotFound { .. }) => self.by_uid(text).await.map_err(|error| match error {
+                Error::NotFound { .. } => missing,
+                other => other,
+            }),
+            found => found,
+        }
+    }
+
+    pub async fn delete(&self, workflow: &Metadata) -> Result<(), Error> {
+        self.require(Right::workflows("delete", &workflow.name), &workflow.namespace).await?;
+        Ok(self.archive.delete(&workflow.uid).await?)
+    }
+
+    /// What its pods knew. The caller has been able to read the workflow, so no further right is needed.
+    pub async fn attempts(&self, workflow: &Metadata) -> Result<HashMap<NodeId, AttemptRecord>, Error> {
+        Ok(self.archive.attempts(&workflow.uid).await?)
+    }
+
+    /// The last lines of a failed step, if the server was set to keep them.
+    pub async fn log_tail(&self, namespace: &str, uid: &str, node: &str) -> Result<Option<LogTail>, Error> {
+        self.require(Right::POD_LOGS, namespace).await?;
+        Ok(self.archive.log_tail(uid, node).await?)
+    }
+
+    async fn require(&self, right: Right<'_>, namespace: &str) -> Result<(), Error> {
+        match &self.caller {
+            Some(caller) => caller.within(namespace).require(right).await,
+            None => Ok(()),
+        }
+    }
+
+    fn own(&self, query: &Query) -> Query {
+        Query { namespace: self.namespace.clone(), ..query.clone() }
+    }
+
+    fn missing(&self, name: &str) -> Error {
+        Error::NotFound { kind: "archived workflow", name: name.into(), namespace: self.namespace.clone() }
+    }
+}
+
+/// Creates the workflow again under its old name, to run its failed steps. That fails while the name is taken.
+pub async fn retry(
+    cluster: &Cluster,
+    archived: &Workflow,
+    restarted: Option<&NodeSelector>,
+    parameters: &ParameterValues,
+) -> Result<Workflow, Error> {
+    let object = edit::retry_deleted(archived, restarted, parameters)?;
+    Ok(Workflow::decode(submit::create(cluster, object, false).await?)?)
+}
