@@ -1,4 +1,4 @@
-# Adds the four kinds to Kubernetes' own view, edit and admin roles.
+# Adds the five kinds to Kubernetes' own view, edit and admin roles.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -7,7 +7,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [argoproj.io]
-    resources: [workflows, workflowtemplates, clusterworkflowtemplates, cronworkflows]
+    resources: [workflows, workflowtemplates, clusterworkflowtemplates, cronworkflows, workfloweventbindings]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -18,7 +18,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [argoproj.io]
-    resources: [workflows, workflowtemplates, clusterworkflowtemplates, cronworkflows]
+    resources: [workflows, workflowtemplates, clusterworkflowtemplates, cronworkflows, workfloweventbindings]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -29,5 +29,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [argoproj.io]
-    resources: [workflows, workflowtemplates, clusterworkflowtemplates, cronworkflows]
+    resources: [workflows, workflowtemplates, clusterworkflowtemplates, cronworkflows, workfloweventbindings]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]

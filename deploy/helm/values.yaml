@@ -67,3 +67,60 @@ nodeSelector:
 affinity: {}
 tolerations: []
 priorityClassName: ""
+
+# `podreeve server` archives finished workflows, and serves the API and the web UI on port 2746 of the
+# Service podreeve-server. It shares image, config, managedNamespace and the two security contexts with
+# the controller. Set `config.persistence.archive` to turn archiving on.
+server:
+  enabled: false
+  replicas: 1
+
+  # The Secret that holds the database's URL. With no name, that is podreeve-database if it exists.
+  # With no URL, the server connects as `config.persistence` says, and may read the Secrets named there.
+  databaseSecret:
+    name: ""
+    key: url
+  # Keep the archive in a file instead, for a trial or a small cluster. It allows only one replica.
+  sqlite:
+    enabled: false
+    # A PersistentVolumeClaim of yours. Otherwise the chart creates one, which an uninstall leaves.
+    existingClaim: ""
+    size: 10Gi
+    storageClassName: ""
+  # How many of a failed step's last log lines the archive keeps. They can hold secrets.
+  keepLogLines: 0
+
+  # `client` acts with each caller's own credential. `server` acts with the server's service account
+  # for anyone who can reach the Service.
+  authModes: [client]
+  # For the mode `server`: let that account edit Argo's kinds and read logs. Whoever can create a
+  # workflow can run any pod in its namespace.
+  editWorkflows: false
+  # Serve HTTPS. The certificate is self-signed, unless tlsSecretName names a kubernetes.io/tls Secret.
+  secure: true
+  tlsSecretName: ""
+  # The path under which a proxy shows the pages.
+  baseHref: /
+  # The service accounts that signed webhooks may act as, by namespace. For example:
+  #   webhookClients: {ci: [github]}
+  webhookClients: {}
+
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 1Gi}
+  # More variables, such as RUST_LOG or PODREEVE_LOG_FORMAT.
+  env: []
+  serviceAccount:
+    create: true
+    name: podreeve-server
+    annotations: {}
+  # Such as the database's CA certificate.
+  extraVolumes: []
+  extraVolumeMounts: []
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  tolerations: []
+  priorityClassName: ""

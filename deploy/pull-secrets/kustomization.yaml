@@ -4,6 +4,5 @@
 # private image has a `command`, or its image is under `images` in the ConfigMap.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
+# Each has its label written out, since a component's `labels` would change every other object too.
 resources: [rbac.yaml]
-labels:
-  - pairs: {app.kubernetes.io/name: podreeve}

@@ -5,14 +5,14 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: workflows
 resources: [../base]
-# components: [../pull-secrets]
+# components: [../pull-secrets, ../server]
 patches:
   # The namespace is yours, so an uninstall leaves it.
   - target: {kind: Namespace}
     patch: &delete '{$patch: delete, apiVersion: v1, kind: Any, metadata: {name: any}}'
   - target: {kind: ClusterRole, name: podreeve-(view|edit|admin)}
     patch: *delete
-  - target: {kind: ClusterRole, name: &served podreeve-(workflows|pull-secrets)}
+  - target: {kind: ClusterRole, name: &served podreeve-(workflows|pull-secrets|server-workflows)}
     patch: |
       - {op: replace, path: /kind, value: Role}
   - target: {kind: ClusterRoleBinding, name: *served}
@@ -32,7 +32,7 @@ patches:
         value: {name: PODREEVE_MANAGED_NAMESPACE, value: $(POD_NAMESPACE)}
 # The one ClusterRole has the namespace in its name, so that other namespaces can have controllers too.
 replacements:
-  - source: {kind: ServiceAccount, fieldPath: metadata.namespace}
+  - source: {kind: ServiceAccount, name: podreeve, fieldPath: metadata.namespace}
     targets:
       - select: {kind: ClusterRoleBinding, name: podreeve-NAMESPACE-cluster}
         fieldPaths: [metadata.name, roleRef.name]

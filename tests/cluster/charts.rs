@@ -27,7 +27,7 @@ fn assert_same(kustomize: &str, helm: &str) {
 }
 
 #[test]
-fn the_chart_gives_what_the_base_and_the_overlay_give_with_and_without_pull_secrets() {
+fn the_chart_gives_what_the_base_and_the_overlay_give_with_and_without_their_components() {
     let shell = Shell::new(&Namespace::new());
     let same = |folder: &str, flags: &str| {
         let helm = shell.run(&format!("helm template podreeve deploy/helm {flags}"));
@@ -37,9 +37,14 @@ fn the_chart_gives_what_the_base_and_the_overlay_give_with_and_without_pull_secr
     same("single-namespace", "-n workflows --set managedNamespace=workflows");
 
     shell.run("sed -i 's/^# components/components/' deploy/single-namespace/kustomization.yaml");
-    same("single-namespace", "-n workflows --set managedNamespace=workflows,readPullSecrets=true");
+    same(
+        "single-namespace",
+        "-n workflows --set managedNamespace=workflows,readPullSecrets=true,server.enabled=true",
+    );
     shell.run("echo 'components: [../pull-secrets]' >>deploy/base/kustomization.yaml");
     same("base", "-n podreeve --set readPullSecrets=true");
+    shell.run("mkdir deploy/mine; echo '{resources: [../base], components: [../server]}' >deploy/mine/kustomization.yaml");
+    same("mine", "-n podreeve --set readPullSecrets=true,server.enabled=true");
 }
 
 #[test]
@@ -106,4 +111,129 @@ fn the_api_server_takes_the_network_policies() {
     let made =
         Shell::new(&ns).run(&format!("{script} | kubectl create --dry-run=server --validate=strict -f -"));
     assert_eq!(made.lines().count(), 2);
+}
+
+/// The chart's objects with the server on, and these values.
+fn with_server(shell: &Shell, namespace: &str, values: Value) -> BTreeMap<String, Value> {
+    std::fs::write(shell.path().join("mine.yaml"), values.to_string()).unwrap();
+    objects(&shell.run(&format!(
+        "helm template podreeve deploy/helm -n {namespace} --set server.enabled=true -f mine.yaml"
+    )))
+}
+
+#[test]
+fn the_server_changes_nothing_of_the_controllers_and_does_not_pass_for_it() {
+    let shell = Shell::new(&Namespace::new());
+    let without = objects(&shell.run("helm template podreeve deploy/helm -n podreeve"));
+    let server = json!({
+        "databaseSecret": {"name": "db"}, "authModes": ["server"], "editWorkflows": true,
+        "webhookClients": {"ci": ["github"]}, "podLabels": {"app.kubernetes.io/name": "podreeve"},
+    });
+    let mut added = with_server(&shell, "podreeve", json!({"server": server}));
+    for (name, object) in without {
+        assert_eq!(added.remove(&name), Some(object));
+    }
+    // The controller's PodDisruptionBudget, the NetworkPolicy and `why` all go by this label.
+    let pod = &added["Deployment/podreeve/podreeve-server"]["spec"]["template"];
+    for object in added.values().chain([pod]) {
+        assert_eq!(object["metadata"]["labels"]["app.kubernetes.io/name"], "podreeve-server");
+        assert!(items(&object["subjects"]).all(|subject| subject["name"] == "podreeve-server"));
+    }
+    assert_eq!(added["ClusterRoleBinding//podreeve-server-edit-role"]["roleRef"]["name"], "podreeve-edit");
+    assert_eq!(
+        pod["spec"]["containers"][0]["env"][1]["valueFrom"]["secretKeyRef"],
+        json!({"name": "db", "key": "url", "optional": false})
+    );
+}
+
+#[test]
+fn the_server_gets_only_the_rights_that_its_values_call_for() {
+    let ns = Namespace::new();
+    let shell = Shell::new(&ns);
+    let may = |what: &str| {
+        let user = format!("system:serviceaccount:{}:podreeve-server", ns.name);
+        shell.attempt(&format!("kubectl auth can-i {what} --as {user}")).code == Some(0)
+    };
+    let grant = |mut values: Value, allowed: &[&str], refused: &[&str]| {
+        values["managedNamespace"] = ns.name.as_str().into();
+        with_server(&shell, &ns.name, values);
+        shell.run(&format!(
+            "helm template podreeve deploy/helm -n {} --set server.enabled=true -f mine.yaml \
+             -s templates/server-rbac.yaml | kubectl apply -f -",
+            ns.name
+        ));
+        allowed.iter().for_each(|what| wait_until(what, || may(what)));
+        refused.iter().for_each(|what| assert!(!may(what), "it may {what}"));
+    };
+    let optional = [
+        "get secret/login",
+        "get secret/certificate",
+        "get pods --subresource=log",
+        "create workflows.argoproj.io",
+        "get secret/argo-workflows-webhook-clients",
+        "create serviceaccounts/github --subresource=token",
+    ];
+    grant(json!({}), &["patch workflows.argoproj.io", "watch configmap/podreeve"], &optional);
+    let values = json!({
+        "config": {"persistence": "mysql: {passwordSecret: {name: login, key: password}}"},
+        "server": {
+            "tlsSecretName": "certificate", "authModes": ["server"], "editWorkflows": true,
+            "webhookClients": {&ns.name: ["github"]},
+        },
+    });
+    grant(
+        values,
+        &optional,
+        &["get secret/podreeve-ca", "create serviceaccounts/podreeve --subresource=token"],
+    );
+}
+
+#[test]
+fn the_chart_gives_the_server_its_flags_and_a_volume_for_sqlite() {
+    let ns = Namespace::new();
+    let server = json!({
+        "sqlite": {"enabled": true}, "keepLogLines": 20, "authModes": ["client", "server"],
+        "secure": false, "baseHref": "/a: b/",
+        "extraVolumes": [{"name": "ca", "configMap": {"name": "ca"}}],
+        "extraVolumeMounts": [{"name": "ca", "mountPath": "/ca"}],
+    });
+    let all = with_server(&Shell::new(&ns), &ns.name, json!({"server": server}));
+    let accepted = |kind: &str| {
+        ns.all(kind).rehearse(all[&format!("{kind}/{}/podreeve-server", ns.name)].clone()).unwrap()
+    };
+    assert_eq!(
+        accepted("PersistentVolumeClaim")["metadata"]["annotations"]["helm.sh/resource-policy"],
+        "keep"
+    );
+    let deployment = accepted("Deployment");
+    assert_eq!(deployment["spec"]["strategy"]["type"], "Recreate");
+    let flags = "--listen=0.0.0.0:2746,--auth-mode=client,--auth-mode=server,--secure=false,--base-href=/a: b/,--keep-log-lines=20";
+    for (path, expected) in [
+        ("/securityContext/fsGroup", json!(65532)),
+        ("/volumes/1/persistentVolumeClaim/claimName", json!("podreeve-server")),
+        ("/containers/0/args", flags.split(',').collect()),
+        ("/containers/0/env/1/value", json!("sqlite:/archive/podreeve.db")),
+        ("/containers/0/readinessProbe/httpGet/scheme", json!("HTTP")),
+        ("/containers/0/volumeMounts/0/mountPath", json!("/ca")),
+    ] {
+        assert_eq!(deployment["spec"]["template"]["spec"].pointer(path), Some(&expected), "{path}");
+    }
+    let role = &all[&format!("ClusterRole//podreeve-{}-server-workflows", ns.name)];
+    assert!(items(&role["rules"]).any(|rule| rule["resources"] == json!(["pods/log"])));
+}
+
+#[test]
+fn the_chart_refuses_server_values_that_are_unsafe_or_contradict_each_other() {
+    let shell = Shell::new(&Namespace::new());
+    for (values, reason) in [
+        ("server.sqlite.enabled=true,server.replicas=2", "needs server.replicas=1"),
+        ("server.sqlite.enabled=true,server.databaseSecret.name=a", "set only one"),
+        ("server.env[0].name=PODREEVE_DATABASE", "put the URL in a Secret"),
+        ("server.serviceAccount.name=podreeve", "must differ from the controller's"),
+        ("server.editWorkflows=true", "in server.authModes"),
+        ("server.secure=false,server.tlsSecretName=a", "needs server.secure=true"),
+    ] {
+        let command = format!("helm template podreeve deploy/helm --set 'server.enabled=true,{values}'");
+        assert_contains(&shell.attempt(&command).exits(1).errors, reason);
+    }
 }

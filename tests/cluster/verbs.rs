@@ -173,7 +173,7 @@ async fn a_missing_crd_is_told_from_a_missing_object() {
     let options =
         ClusterOptions { kubeconfig: Some(state().join("kubeconfig")), ..ClusterOptions::default() };
     let cluster = Cluster::open(&options).await.unwrap();
-    let absent = Kind { plural: "workfloweventbindings", ..WORKFLOWS };
+    let absent = Kind { plural: "workflowtasksets", ..WORKFLOWS };
     assert_contains(&cluster.get(absent, "a").await.unwrap_err().to_string(), "has no CRD for");
     assert_contains(
         &cluster.list(absent, &Default::default()).await.unwrap_err().to_string(),

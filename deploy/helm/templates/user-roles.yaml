@@ -8,9 +8,6 @@ metadata:
   labels:
     app.kubernetes.io/name: podreeve
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
-rules:
-  - apiGroups: [argoproj.io]
-    resources: [workflows, workflowtemplates, clusterworkflowtemplates, cronworkflows]
-    verbs: [get, list, watch{{ if ne $role "view" }}, create, update, patch, delete, deletecollection{{ end }}]
+{{ include "podreeve.userRules" $role }}
 {{- end }}
 {{- end }}

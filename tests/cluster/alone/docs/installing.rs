@@ -14,7 +14,7 @@ fn foreign_crds() -> Vec<Value> {
     crds.patch("workflows.argoproj.io", json!({"spec": {"names": {"shortNames": ["wf", "theirs"]}}}));
     wait_for("the CRDs to settle", || {
         let is_settled = |crd: &Value| crd["status"]["acceptedNames"] == crd["spec"]["names"];
-        Some(crds.list()).filter(|all| all.len() == 3 && all.iter().all(is_settled))
+        Some(crds.list()).filter(|all| all.len() == 4 && all.iter().all(is_settled))
     })
 }
 
@@ -58,7 +58,7 @@ fn helm_and_kustomize_install_upgrade_and_uninstall_and_leave_the_crds_as_they_w
     assert!(abandoned.pod("")["metadata"]["finalizers"].is_null());
 
     let now = Collection::cluster_wide("CustomResourceDefinition").list();
-    assert!(now.len() == 4 && crds.iter().all(|crd| now.contains(crd)), "{now:?}");
+    assert!(now.len() == 5 && crds.iter().all(|crd| now.contains(crd)), "{now:?}");
 }
 
 #[test]
