@@ -1,18 +1,47 @@
 //! The channel is the fast path, never the only one.
 
+use std::thread;
+
+use super::faults::Fault::*;
+use super::faults::{Faults, check_through};
 use crate::harness::*;
+use crate::why::finds;
 use crate::{sidecars, stopping};
 
-fn blocked() -> Cluster {
-    let cluster = Cluster::alone();
-    cluster.block_channel();
-    cluster
+#[test]
+fn the_channel_is_blocked_and_comes_back() {
+    check_through(
+        &Cluster::alone(),
+        &[BlockChannel, Mend],
+        &[
+            outputs_that_fit_the_termination_message_are_passed_on,
+            a_large_output_is_offered_until_it_is_back,
+            why_names_a_blocked_channel,
+        ],
+    );
 }
 
 #[test]
-fn with_the_channel_blocked_outputs_that_fit_the_termination_message_are_passed_on() {
-    let cluster = blocked();
-    let workflow = cluster.submit(
+fn with_the_channel_blocked_every_way_to_stop_goes_through_the_kubelet() {
+    let cluster = Cluster::alone();
+    cluster.block_channel();
+    // These have time limits, so only two run at once, beside a sidecar that waits out its grace period.
+    let rows: [&[fn(&Namespace)]; 3] = [
+        &[sidecars::check_injected_sidecar],
+        &[stopping::check_stop, stopping::check_terminate, stopping::check_deletion],
+        &[stopping::check_pods_that_have_not_started, stopping::check_workflow_deadline],
+    ];
+    thread::scope(|scope| {
+        for row in rows {
+            let checks: Vec<_> = row.iter().map(|check| (check, cluster.another_namespace())).collect();
+            scope.spawn(move || checks.into_iter().for_each(|(check, ns)| check(&ns)));
+        }
+    });
+}
+
+fn outputs_that_fit_the_termination_message_are_passed_on(ns: &Namespace, faults: &Faults) {
+    faults.until(BlockChannel);
+    let workflow = ns.submit(
         r#"
         templates:
           - name: main
@@ -33,10 +62,9 @@ fn with_the_channel_blocked_outputs_that_fit_the_termination_message_are_passed_
     assert_eq!(workflow.log("show"), "by kubelet\n");
 }
 
-#[test]
-fn with_the_channel_blocked_a_large_output_is_offered_until_it_is_back() {
-    let cluster = blocked();
-    let workflow = cluster.submit(
+fn a_large_output_is_offered_until_it_is_back(ns: &Namespace, faults: &Faults) {
+    faults.until(BlockChannel);
+    let workflow = ns.submit(
         r#"
         templates:
           - name: make
@@ -44,32 +72,40 @@ fn with_the_channel_blocked_a_large_output_is_offered_until_it_is_back() {
             outputs: {parameters: [{name: large, valueFrom: {path: /tmp/large}}]}
         "#,
     );
-    cluster.marks.wait("done", 1);
+    ns.marks.wait("done", 1);
     // Long enough for the first to have ended too, if anything let it.
-    cluster.submit("templates: [{name: work, container: {sh: 'true'}}]").succeeds();
+    ns.submit("templates: [{name: work, container: {sh: 'true'}}]").succeeds();
     assert!(!workflow.is_finished());
 
-    cluster.mend();
+    faults.until(Mend);
     workflow.succeeds();
     assert_eq!(text(&workflow.node("")["outputs"]["parameters"][0]["value"]).lines().count(), 5000);
-    assert_eq!(cluster.marks.count("done"), 1);
+    assert_eq!(ns.marks.count("done"), 1);
 }
 
-#[test]
-fn with_the_channel_blocked_a_stop_goes_through_the_kubelet() {
-    stopping::check_stop(&blocked());
-}
+fn why_names_a_blocked_channel(ns: &Namespace, faults: &Faults) {
+    let began = Timestamp::now();
+    let large = ns.submit(
+        r#"
+        templates:
+          - name: make
+            container: {sh: "mark started; await go; seq 5000 >/tmp/large"}
+            outputs: {parameters: [{name: large, valueFrom: {path: /tmp/large}}]}
+        "#,
+    );
+    large.reaches("", "Running");
+    ns.marks.wait("started", 1);
+    faults.until(BlockChannel);
+    ns.marks.set("go");
+    let unheard = ns.submit("templates: [{name: work, container: {sh: await end}}]");
+    finds(ns, &[&large.name], "channel: w-", &["nothing runs but the executor"]);
+    finds(ns, &[&unheard.name], "channel: w-", &["cannot reach the controller"]);
+    let logged =
+        |line: &str| [&unheard.name, "node=", r#"cause="channel""#].iter().all(|it| line.contains(it));
+    assert!(log_since(began).lines().any(logged));
 
-#[test]
-fn with_the_channel_blocked_every_other_way_to_stop_works_too() {
-    let cluster = blocked();
-    stopping::check_terminate(&cluster.another_namespace());
-    stopping::check_workflow_deadline(&cluster.another_namespace());
-    stopping::check_deletion(&cluster.another_namespace());
-    stopping::check_pods_that_have_not_started(&cluster.another_namespace());
-}
-
-#[test]
-fn with_the_channel_blocked_an_injected_sidecar_is_still_ended() {
-    sidecars::check_injected_sidecar(&blocked());
+    ns.marks.set("end");
+    faults.until(Mend);
+    large.succeeds();
+    unheard.succeeds();
 }

@@ -1,11 +1,13 @@
 //! Tests that disturb the whole cluster. They run last, one at a time.
 
+mod brief_node_faults;
 mod channel;
 mod controller;
 mod docs;
+mod faults;
 mod memory;
 mod nodes;
-mod overdue;
+mod outage;
 mod registry;
 mod restart;
 mod restrictions;
@@ -16,4 +18,3 @@ mod throttling;
 mod trust;
 mod upgrade;
 mod watches;
-mod why;

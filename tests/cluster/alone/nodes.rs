@@ -2,6 +2,8 @@
 
 use jiff::ToSpan;
 
+use super::faults::Fault::*;
+use super::faults::{Faults, check_through};
 use crate::harness::*;
 
 const LOST_SECONDS: i64 = 5;
@@ -13,8 +15,8 @@ fn impatient() -> Cluster {
 }
 
 /// Starts a step whose first attempt runs on node2 for ten minutes, and whose second ends at once on node1.
-fn start_on_node2(cluster: &Cluster) -> Workflow<'_> {
-    let workflow = cluster.submit(
+pub fn start_on_node2(ns: &Namespace) -> Workflow<'_> {
+    let workflow = ns.submit(
         r#"
         templates:
           - name: work
@@ -26,13 +28,13 @@ fn start_on_node2(cluster: &Cluster) -> Workflow<'_> {
         "#,
     );
     workflow.reaches("(0)", "Running");
-    cluster.marks.wait("started", 1);
+    ns.marks.wait("started", 1);
     workflow
 }
 
 #[track_caller]
-fn check_lost_and_retried(cluster: &Cluster, workflow: &Workflow) {
-    let due = cluster.node_not_ready(2) + LOST_SECONDS.seconds();
+fn check_lost_and_retried(workflow: &Workflow, not_ready: Timestamp) {
+    let due = not_ready + LOST_SECONDS.seconds();
     workflow.succeeds();
     workflow.assert_node("(0)", "Error", "node lost");
     let lost = time(&workflow.node("(0)")["finishedAt"]);
@@ -42,63 +44,70 @@ fn check_lost_and_retried(cluster: &Cluster, workflow: &Workflow) {
 
 /// Checks that the first attempt neither runs on nor starts again once its node is back.
 #[track_caller]
-fn check_nothing_comes_back(cluster: &Cluster, workflow: &Workflow) {
-    cluster.mend();
+fn check_nothing_comes_back(ns: &Namespace, workflow: &Workflow) {
     wait_until("the lost pod to go", || workflow.pods().iter().all(|pod| pod["spec"]["nodeName"] != "node2"));
-    wait_until("its processes to go", || cluster.marks.processes() == 0);
-    assert_eq!(cluster.marks.lines("started"), ["0", "1"]);
+    wait_until("its processes to go", || ns.marks.processes() == 0);
+    assert_eq!(ns.marks.lines("started"), ["0", "1"]);
     workflow.assert_node("(0)", "Error", "node lost");
 }
 
 #[test]
-fn a_step_on_a_crashed_node_is_lost_and_retried() {
-    let cluster = impatient();
-    let workflow = start_on_node2(&cluster);
-    cluster.crash(2);
-    check_lost_and_retried(&cluster, &workflow);
-    check_nothing_comes_back(&cluster, &workflow);
-}
-
-#[test]
-fn a_step_on_a_node_that_is_cut_off_is_lost_and_is_ended_when_the_node_is_back() {
-    let cluster = impatient();
-    let workflow = start_on_node2(&cluster);
-    cluster.cut(2);
-    check_lost_and_retried(&cluster, &workflow);
-    assert_ne!(cluster.marks.processes(), 0, "the cut was meant to leave the step running");
-    check_nothing_comes_back(&cluster, &workflow);
-}
-
-#[test]
-fn a_node_that_is_back_within_the_bound_loses_nothing() {
-    let cluster = Cluster::alone();
-    cluster.configure(json!({"nodeLostSeconds": "600"}));
-    let workflow = cluster.submit(
-        "{nodeSelector: {kubernetes.io/hostname: node2}, templates: [{name: work, container: {sh: 'mark ran; await go'}}]}",
+fn a_node_crashes() {
+    check_through(
+        &impatient(),
+        &[Crash, NotReady, Mend],
+        &[
+            a_step_on_a_crashed_node_is_lost_and_retried,
+            a_daemon_whose_node_crashes_comes_back_at_the_same_address,
+        ],
     );
-    workflow.reaches("", "Running");
-    cluster.cut(2);
-    cluster.node_not_ready(2);
-    cluster.marks.set("go");
-    cluster.mend();
+}
+
+fn a_step_on_a_crashed_node_is_lost_and_retried(ns: &Namespace, faults: &Faults) {
+    let workflow = start_on_node2(ns);
+    check_lost_and_retried(&workflow, faults.until(NotReady));
+    faults.until(Mend);
+    check_nothing_comes_back(ns, &workflow);
+}
+
+fn a_daemon_whose_node_crashes_comes_back_at_the_same_address(ns: &Namespace, faults: &Faults) {
+    let server = r#"retryStrategy: {limit: 1}
+            nodeSelector: {kubernetes.io/hostname: "node{{=2 - asInt(retries)}}"}"#;
+    let workflow =
+        ns.submit(&crate::daemons::serving(server, "nodeSelector: {kubernetes.io/hostname: node1}"));
+    ns.marks.wait("answers", 1);
+    faults.until(NotReady);
+    assert_eq!(ns.marks.wait("answers", 2)[1], workflow.pod_name("server(1)"));
+    ns.marks.set("go");
     workflow.succeeds();
-    assert_eq!(cluster.marks.count("ran"), 1);
+    workflow.assert_node("server(0)", "Error", "node lost");
 }
 
 #[test]
-fn a_step_that_dies_in_a_quick_reboot_is_not_started_again() {
-    let cluster = Cluster::alone();
-    let workflow = start_on_node2(&cluster);
-    cluster.crash(2);
-    cluster.mend();
-    workflow.succeeds();
-    assert_eq!(cluster.marks.lines("started"), ["0", "1"]);
+fn a_node_is_cut_off() {
+    check_through(
+        &impatient(),
+        &[Cut, NotReady, Mend],
+        &[
+            a_step_on_a_node_that_is_cut_off_is_lost_and_is_ended_when_the_node_is_back,
+            a_pod_on_a_lost_node_is_never_replaced_as_one_that_did_not_run,
+        ],
+    );
 }
 
-#[test]
-fn a_pod_on_a_lost_node_is_never_replaced_as_one_that_did_not_run() {
-    let cluster = impatient();
-    let workflow = cluster.submit(
+fn a_step_on_a_node_that_is_cut_off_is_lost_and_is_ended_when_the_node_is_back(
+    ns: &Namespace,
+    faults: &Faults,
+) {
+    let workflow = start_on_node2(ns);
+    check_lost_and_retried(&workflow, faults.until(NotReady));
+    assert_ne!(ns.marks.processes(), 0, "the cut was meant to leave the step running");
+    faults.until(Mend);
+    check_nothing_comes_back(ns, &workflow);
+}
+
+fn a_pod_on_a_lost_node_is_never_replaced_as_one_that_did_not_run(ns: &Namespace, faults: &Faults) {
+    let workflow = ns.submit(
         r#"
         nodeSelector: {kubernetes.io/hostname: node2}
         templates:
@@ -107,13 +116,14 @@ fn a_pod_on_a_lost_node_is_never_replaced_as_one_that_did_not_run() {
             container: {sh: mark ran}
         "#,
     );
-    cluster.marks.wait("preparing", 1);
-    cluster.cut(2);
+    ns.marks.wait("preparing", 1);
+    faults.until(Cut);
     // The kubelet goes on to main, and can tell nobody.
-    cluster.marks.set("go");
+    ns.marks.set("go");
+    faults.until(NotReady);
     workflow.ends("Error");
     workflow.assert_node("", "Error", "node lost");
-    assert_eq!(cluster.pod_creates().len(), 1);
+    assert_eq!(ns.pod_creates().len(), 1);
 }
 
 #[test]
@@ -130,56 +140,8 @@ fn a_deleted_pod_that_outstays_its_deadline_is_lost_before_its_node_is() {
     assert!(lost >= due, "the step was given up at {lost}, before {due}");
     assert_within(5, due, lost, "giving the step up");
     workflow.succeeds();
-    check_nothing_comes_back(&cluster, &workflow);
-}
-
-#[test]
-fn a_daemon_whose_node_crashes_comes_back_at_the_same_address() {
-    let cluster = impatient();
-    let server = r#"retryStrategy: {limit: 1}
-            nodeSelector: {kubernetes.io/hostname: "node{{=2 - asInt(retries)}}"}"#;
-    let workflow =
-        cluster.submit(&crate::daemons::serving(server, "nodeSelector: {kubernetes.io/hostname: node1}"));
-    cluster.marks.wait("answers", 1);
-    cluster.crash(2);
-    assert_eq!(cluster.marks.wait("answers", 2)[1], workflow.pod_name("server(1)"));
-    cluster.marks.set("go");
-    workflow.succeeds();
-    workflow.assert_node("server(0)", "Error", "node lost");
-}
-
-#[test]
-fn a_running_pod_that_a_restarted_kubelet_rejects_is_not_taken_for_one_that_never_ran() {
-    let cluster = Cluster::alone();
-    let label = |value: Value| {
-        Collection::cluster_wide("Node")
-            .patch("node2", json!({"metadata": {"labels": {&cluster.name: value}}}));
-    };
-    label("here".into());
-    let workflow = cluster.submit(&format!(
-        r#"
-        nodeSelector: {{{}: here}}
-        templates:
-          - name: work
-            initContainers: [{{name: prepare, sh: "mark preparing; await go"}}]
-            container: {{sh: "mark ran; exec sleep 600"}}
-        "#,
-        cluster.name
-    ));
-    cluster.marks.wait("preparing", 1);
-    cluster.stop_controller();
-    cluster.marks.set("go");
-    cluster.marks.wait("ran", 1);
-    cluster.stop_kubelet(2);
-    label(Value::Null);
     cluster.mend();
-    workflow.ended_pod("");
-    assert_eq!(workflow.node("")["phase"], "Pending");
-
-    cluster.start_controller();
-    workflow.ends("Failed");
-    workflow.assert_node("", "Failed", "pod rejected by its node");
-    assert_eq!((cluster.pod_creates().len(), cluster.marks.count("ran")), (1, 1));
+    check_nothing_comes_back(&cluster, &workflow);
 }
 
 /// A step on this node that runs until it is told to go, with these tolerations.

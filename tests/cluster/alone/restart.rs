@@ -1,11 +1,12 @@
-//! Locks and schedules are rebuilt from what is stored.
+//! When the leader crashes, steps go on, and locks and schedules are rebuilt from what is stored.
 
+use super::controller::check_survives;
 use crate::cron::every_two_seconds;
 use crate::harness::*;
 use crate::sharing::{holder, waits};
 
 #[test]
-fn a_new_leader_keeps_locks_and_neither_skips_nor_doubles_a_scheduled_run() {
+fn a_standby_takes_over_within_20_seconds_keeps_locks_and_neither_skips_nor_doubles_a_scheduled_run() {
     let (cluster, mutex) = (Cluster::alone(), "{mutexes: [{name: m}]}");
     let first = holder(&cluster, mutex, 0);
     first.reaches("", "Running");
@@ -22,9 +23,12 @@ fn a_new_leader_keeps_locks_and_neither_skips_nor_doubles_a_scheduled_run() {
     };
     wait_until("a run", || !seconds().is_empty());
 
-    let leader = cluster.leader();
-    leader.signal(Signal::SIGKILL);
-    leader.successor();
+    check_survives(&cluster.another_namespace(), || {
+        let leader = cluster.leader();
+        leader.signal(Signal::SIGKILL);
+        let killed = Timestamp::now();
+        assert_within(20, killed, time(&leader.successor().lease["acquireTime"]), "the takeover");
+    });
     let back = Timestamp::now().as_second();
     let all =
         wait_for("a run that was due after that", || Some(seconds()).filter(|all| all.last() > Some(&back)));

@@ -78,11 +78,9 @@ fn after_a_429_nothing_is_asked_until_retry_after_has_passed_and_no_retry_is_use
     }
 }
 
-#[test]
-fn a_namespace_whose_creates_hang_leaves_the_controller_room_for_the_others() {
-    let cluster = Cluster::alone();
-    let slow = cluster.another_namespace();
-    let webhook = Webhook::silent(&slow, 30);
+/// Checks that a namespace whose creates hang leaves the controller room for the others.
+pub fn check_hanging_creates_leave_room(slow: &Namespace, other: &Namespace) {
+    let webhook = Webhook::silent(slow, 30);
     slow.limit(json!({"pods": "0"}));
     let wide = "templates: [{name: main, steps: [[{name: s, template: w, withItems: [a, b]}]]}, {name: w, container: {sh: 'true'}}]";
     let stuck: Vec<_> = (0..160).map(|_| slow.submit(wide)).collect();
@@ -90,7 +88,7 @@ fn a_namespace_whose_creates_hang_leaves_the_controller_room_for_the_others() {
     wait_until("16 workflows to fill the namespace's 32 requests", || {
         slow.all("Workflow").list().iter().filter(|it| it["status"]["nodes"].is_object()).count() >= 16
     });
-    let status = cluster.trial()["status"].take();
+    let status = other.submit("templates: [{name: nothing, suspend: {duration: '0'}}]").succeeds();
     // A create that has been answered is in the audit log.
     assert!(slow.pod_creates().is_empty(), "it ended at {}, behind a create", status["finishedAt"]);
 
