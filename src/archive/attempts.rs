@@ -40,19 +40,22 @@ impl Archive {
         uid: &str,
         attempts: &[ArchivedAttempt],
     ) -> Result<(), Error> {
-        // A pod that is being deleted has lost its log, which an earlier look at the same pod may have kept.
+        // A pod that is being deleted has lost its log, which an earlier look at the same pod may have kept. A pod
+        // alone tells no cause, and may be recorded again after its workflow.
         let by_excluded = " ON CONFLICT (clustername, uid, node) DO UPDATE SET \
             container = CASE WHEN excluded.log IS NULL AND excluded.stages = podreeve_attempts.stages \
                 THEN podreeve_attempts.container ELSE excluded.container END, \
             log = CASE WHEN excluded.log IS NULL AND excluded.stages = podreeve_attempts.stages \
                 THEN podreeve_attempts.log ELSE excluded.log END, \
-            recordedat = excluded.recordedat, cause = excluded.cause, stages = excluded.stages, \
+            cause = COALESCE(NULLIF(excluded.cause, ''), podreeve_attempts.cause), \
+            recordedat = excluded.recordedat, stages = excluded.stages, \
             peakmemorybytes = excluded.peakmemorybytes, cpumillis = excluded.cpumillis, \
             memoryrequestbytes = excluded.memoryrequestbytes";
         let by_values = " ON DUPLICATE KEY UPDATE \
             container = IF(VALUES(log) IS NULL AND VALUES(stages) = stages, container, VALUES(container)), \
             log = IF(VALUES(log) IS NULL AND VALUES(stages) = stages, log, VALUES(log)), \
-            recordedat = VALUES(recordedat), cause = VALUES(cause), stages = VALUES(stages), \
+            cause = COALESCE(NULLIF(VALUES(cause), ''), cause), \
+            recordedat = VALUES(recordedat), stages = VALUES(stages), \
             peakmemorybytes = VALUES(peakmemorybytes), cpumillis = VALUES(cpumillis), \
             memoryrequestbytes = VALUES(memoryrequestbytes)";
         let now = Timestamp::now().as_second();

@@ -6,6 +6,7 @@ mod harness;
 mod access;
 mod admission;
 mod alone;
+mod archive;
 mod artifacts;
 mod basics;
 mod charts;

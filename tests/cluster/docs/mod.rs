@@ -9,7 +9,8 @@ pub use self::page::Page;
 use crate::harness::*;
 
 /// The pages that some test reads.
-const TESTED: [&str; 16] = [
+const TESTED: [&str; 17] = [
+    "archive",
     "cli",
     "compatibility",
     "debugging",

@@ -9,6 +9,8 @@ patches:
       metadata: {name: podreeve, namespace: podreeve}
       data:
         registryMirrors: '{"*": ["http://10.200.0.1:5000"]}'
+        # The tests of the archive run their own servers, and label their workflows.
+        persistence: '{archive: true, archiveLabelSelector: {matchLabels: {test.podreeve.dev/archive: "true"}}}'
   # Tests crash node2.
   - patch: |
       apiVersion: apps/v1
