@@ -36,6 +36,7 @@ mod suspend;
 mod template;
 mod timeline;
 mod top;
+mod ui;
 mod wait;
 mod watch;
 mod why;
@@ -156,8 +157,10 @@ enum Command {
     Completion(completion::Arguments),
     /// Serve the workflows of a Kubernetes cluster
     Controller(controller::Arguments),
-    /// Archive finished workflows
+    /// Serve Argo's API and the web pages, and archive finished workflows
     Server(server::Arguments),
+    /// Open the web pages on this machine, with your own rights
+    Ui(ui::Arguments),
     #[command(name = podreeve_engine::pod::task::SUBCOMMAND, hide = true)]
     Perform(perform::Arguments),
     #[cfg(target_os = "linux")]
@@ -213,6 +216,7 @@ pub fn main() -> ExitCode {
         }
         Command::Archive(arguments) => command::run(archive::run(*arguments)),
         Command::History(arguments) => command::run(history::run(arguments)),
+        Command::Ui(arguments) => ui::run(&arguments),
         Command::Server(arguments) => server::run(&arguments),
         Command::Cron(arguments) => command::run(cron::run(*arguments)),
         Command::Completion(arguments) => command::run(completion::run(arguments)),

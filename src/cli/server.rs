@@ -1,4 +1,4 @@
-//! `podreeve server`: archives finished workflows.
+//! `podreeve server`: serves Argo's API and the web pages, and archives finished workflows.
 
 use std::process::ExitCode;
 
@@ -13,16 +13,13 @@ const DEFAULT_NAMESPACE: &str = "podreeve";
 pub struct Arguments {
     #[command(flatten)]
     options: server::Options,
-    /// Until the API exists
-    #[arg(long, hide = true)]
-    listen: Option<String>,
     #[command(flatten)]
     logs: LogFlags,
     #[command(flatten)]
     cluster: ClusterFlags,
 }
 
-pub fn run(Arguments { options, logs, cluster, .. }: &Arguments) -> ExitCode {
+pub fn run(Arguments { options, logs, cluster }: &Arguments) -> ExitCode {
     let namespace = cluster.namespace.clone().or_else(|| std::env::var("POD_NAMESPACE").ok());
     process::serve(logs, async {
         let cluster = cluster.open().await?.within(namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE));

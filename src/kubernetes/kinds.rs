@@ -36,6 +36,7 @@ pub const LEASES: Kind = v1("coordination.k8s.io", "leases");
 pub const ENDPOINT_SLICES: Kind = v1("discovery.k8s.io", "endpointslices");
 pub const ACCESS_REVIEWS: Kind = v1("authorization.k8s.io", "subjectaccessreviews");
 pub const SELF_ACCESS_REVIEWS: Kind = v1("authorization.k8s.io", "selfsubjectaccessreviews");
+pub const SELF_REVIEWS: Kind = v1("authentication.k8s.io", "selfsubjectreviews");
 pub const TOKEN_REVIEWS: Kind = v1("authentication.k8s.io", "tokenreviews");
 
 const fn argo(plural: &'static str) -> Kind {

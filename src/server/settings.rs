@@ -8,6 +8,8 @@ use podreeve_model::config::{Config, Persistence};
 use podreeve_model::manifest::SecretKey;
 use tokio::sync::watch;
 
+use serde_json::Value;
+use super::tls::Certificate;
 use super::{Error, Options};
 use crate::archive::{Address, Archive, DEFAULT_CLUSTER_NAME, PoolOptions, Scope};
 use crate::kubernetes::kinds::{CONFIG_MAPS, SECRETS};
@@ -21,6 +23,8 @@ pub struct Settings {
     /// Its `namespace` is the managed one.
     pub config: Config,
     pub archive: Option<Archive>,
+    /// `None` for plain HTTP.
+    pub certificate: Option<Certificate>,
     /// What `archive` was made from.
     connection: Option<(Address, Scope, PoolOptions)>,
 }
@@ -64,7 +68,20 @@ impl Settings {
             (_, Some((address, scope, pool))) => Some(Archive::new(address, scope, &pool)?),
             (_, None) => None,
         };
-        Ok(Self { config, archive, connection })
+        let certificate = match (&options.tls_certificate_secret_name, earlier) {
+            _ if !options.secure => None,
+            (Some(name), _) => {
+                let secret = cluster.get(SECRETS, name).await?;
+                Some(Certificate::new(text_of(&secret, "tls.crt")?, &text_of(&secret, "tls.key")?)?)
+            }
+            (None, Some(earlier)) => earlier.certificate.clone(),
+            (None, None) => Some(Certificate::self_signed()?),
+        };
+        Ok(Self { config, archive, certificate, connection })
+    }
+
+    fn compared(&self) -> impl PartialEq {
+        (&self.config, &self.connection, self.certificate.as_ref().map(|certificate| &certificate.chain))
     }
 }
 
@@ -74,7 +91,7 @@ pub async fn follow(cluster: &Cluster, options: &Options, settings: watch::Sende
         tokio::time::sleep(RELOAD_INTERVAL).await;
         let held = settings.borrow().clone();
         match Settings::read(cluster, options, Some(&held)).await {
-            Ok(read) if (&read.config, &read.connection) == (&held.config, &held.connection) => {}
+            Ok(read) if read.compared() == held.compared() => {}
             Ok(read) => {
                 settings.send_replace(read.into());
                 tracing::info!("the settings have been reloaded");
@@ -94,10 +111,14 @@ async fn address_in(cluster: &Cluster, persistence: &Persistence) -> Result<Opti
 }
 
 async fn secret_text(cluster: &Cluster, SecretKey { name, key, .. }: &SecretKey) -> Result<String, Error> {
-    let secret = cluster.get(SECRETS, name).await?;
+    text_of(&cluster.get(SECRETS, name).await?, key)
+}
+
+fn text_of(secret: &Value, key: &str) -> Result<String, Error> {
+    let name = secret["metadata"]["name"].as_str().unwrap_or_default();
     let bytes = secret["data"][key].as_str().and_then(|text| BASE64.decode(text.as_bytes()).ok());
     let text = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
     // A Secret that was made from a file has that file's last line break.
     let text = text.map(|text| text.trim_end_matches(['\r', '\n']).to_owned());
-    text.ok_or_else(|| Error::Secret { name: name.clone(), key: key.clone() })
+    text.ok_or_else(|| Error::Secret { name: name.into(), key: key.into() })
 }

@@ -12,6 +12,8 @@ use podreeve_model::status::names;
 use serde_json::{Value, json};
 
 use super::archive::ArchiveReader;
+use super::list::ListCache;
+use crate::kubernetes::watch_stream::WatchStream;
 use super::{ClusterOptions, Error, read};
 use crate::kubernetes::kinds::{Kind, PODS};
 use crate::kubernetes::{
@@ -32,6 +34,8 @@ pub struct Cluster {
     namespace: String,
     instance_id: Option<String>,
     archive: Option<Arc<ArchiveReader>>,
+    list_cache: Option<ListCache>,
+    pub(super) config: Arc<kube::Config>,
 }
 
 /// Which objects of a kind, in the syntax of `kubectl get -l` and `--field-selector`. Empty means all.
@@ -39,6 +43,12 @@ pub struct Cluster {
 pub struct Selector {
     pub labels: String,
     pub fields: String,
+}
+
+pub(super) struct ListPage {
+    pub items: Vec<Value>,
+    pub next: Option<String>,
+    pub resource_version: String,
 }
 
 impl Selector {
@@ -61,10 +71,10 @@ impl Cluster {
         let given = options.namespace.clone().filter(|namespace| !namespace.is_empty());
         let own = Some(config.default_namespace.clone()).filter(|namespace| !namespace.is_empty());
         let namespace = given.or(own).unwrap_or_else(|| "default".into());
-        let client = Client::new(config, DeepJson::Truncate)
+        let client = Client::new(config.clone(), DeepJson::Truncate)
             .map_err(|error| Error::of(error.into(), &server, PODS, ""))?;
         let instance_id = options.instance_id.clone().filter(|id| !id.is_empty());
-        Ok(Self { client, server, namespace, instance_id, archive: None })
+        Ok(Self { client, server, namespace, instance_id, archive: None, list_cache: None, config: config.into() })
     }
 
     pub fn client(&self) -> &kube::Client {
@@ -78,6 +88,23 @@ impl Cluster {
     /// Lets a [`Source`](super::Source) find the workflows that the cluster no longer has.
     pub fn with_archive(self, archive: Option<ArchiveReader>) -> Self {
         Self { archive: archive.map(Arc::new), ..self }
+    }
+
+    pub fn with_list_cache(self, cache: ListCache) -> Self {
+        Self { list_cache: Some(cache), ..self }
+    }
+
+    pub(super) fn list_cache(&self) -> Option<&ListCache> {
+        self.list_cache.as_ref()
+    }
+
+    pub(super) fn with_client(self, client: Client) -> Self {
+        Self { client, ..self }
+    }
+
+    /// Limits requests to one controller's objects. An empty `id` means those that have none.
+    pub fn of_instance(self, id: &str) -> Self {
+        Self { instance_id: Some(id.into()), ..self }
     }
 
     /// Within this namespace.
@@ -94,10 +121,10 @@ impl Cluster {
     }
 
     /// Narrows a selector to the objects that have the user's instance ID.
-    pub(super) fn select_instance(&self, selector: &Selector) -> Result<Selector, Error> {
+    pub fn select_instance(&self, selector: &Selector) -> Result<Selector, Error> {
         let Some(id) = self.instance_id() else { return Ok(selector.clone()) };
         let separator = if selector.labels.is_empty() { "" } else { "," };
-        let labels = format!("{}{separator}{}", selector.labels, names::of_instance(checked(id)?));
+        let labels = format!("{}{separator}{}", selector.labels, names::of_instance(if id.is_empty() { id } else { checked(id)? }));
         Ok(Selector { labels, fields: selector.fields.clone() })
     }
 
@@ -105,7 +132,7 @@ impl Cluster {
     pub(super) async fn get_of_instance(&self, kind: Kind, name: &str) -> Result<Value, Error> {
         let object = self.get(kind, name).await?;
         match self.instance_id() {
-            Some(id) if object["metadata"]["labels"][names::INSTANCE_ID] != id => {
+            Some(id) if object["metadata"]["labels"][names::INSTANCE_ID].as_str().unwrap_or_default() != id => {
                 Err(Error::OtherInstance { name: name.into(), id: id.into() })
             }
             _ => Ok(object),
@@ -125,6 +152,11 @@ impl Cluster {
         self.send(kind, self.collection(kind)?.get(checked(name)?)).await
     }
 
+    pub async fn get_metadata(&self, kind: Kind, name: &str) -> Result<Metadata, Error> {
+        let request = self.collection(kind)?.get(checked(name)?).map(Request::metadata_only);
+        read(self.send(kind, request).await?["metadata"].take())
+    }
+
     pub async fn find(&self, kind: Kind, name: &str) -> Result<Option<Value>, Error> {
         match self.get(kind, name).await {
             Err(Error::NotFound { .. }) => Ok(None),
@@ -134,6 +166,24 @@ impl Cluster {
 
     pub async fn list(&self, kind: Kind, selector: &Selector) -> Result<Vec<Value>, Error> {
         self.all_pages(kind, self.collection(kind)?.list(&selector.labels, &selector.fields)).await
+    }
+
+    /// `token` is empty at first.
+    pub(super) async fn list_page(&self, kind: Kind, selector: &Selector, token: &str) -> Result<ListPage, Error> {
+        self.page(kind, self.collection(kind)?.list(&selector.labels, &selector.fields), token).await
+    }
+
+    /// One watch request. With no `version`, it begins with an event for each object that exists.
+    pub async fn watch_once(
+        &self,
+        kind: Kind,
+        selector: &Selector,
+        version: &str,
+        timeout_seconds: Option<u32>,
+    ) -> Result<WatchStream, Error> {
+        let request = self.collection(kind)?.list(&selector.labels, &selector.fields).query("resourceVersion", version);
+        let timeout = timeout_seconds.map(|seconds| seconds.to_string()).unwrap_or_default();
+        WatchStream::of(&self.client, request.query("timeoutSeconds", &timeout)).await.map_err(|error| self.explain(kind, error))
     }
 
     pub async fn list_metadata(&self, kind: Kind, selector: &Selector) -> Result<Vec<Metadata>, Error> {
@@ -207,16 +257,23 @@ impl Cluster {
     async fn all_pages(&self, kind: Kind, request: Request) -> Result<Vec<Value>, Error> {
         let (mut all, mut next) = (Vec::new(), Some(String::new()));
         while let Some(token) = next {
-            let mut page = self.send(kind, Ok(request.clone().page(PAGE_SIZE, &token))).await?;
-            next = continue_token(&page);
-            match page.get_mut("items").map(Value::take) {
-                Some(Value::Array(items)) if items.iter().all(Value::is_object) => all.extend(items),
-                // A list of metadata has this when it is empty.
-                Some(Value::Null) => {}
-                _ => return Err(Error::Unreadable("it is not a list of objects".into())),
-            }
+            let page = self.page(kind, request.clone(), &token).await?;
+            all.extend(page.items);
+            next = page.next;
         }
         Ok(all)
+    }
+
+    async fn page(&self, kind: Kind, request: Request, token: &str) -> Result<ListPage, Error> {
+        let mut page = self.send(kind, Ok(request.page(PAGE_SIZE, token))).await?;
+        let items = match page.get_mut("items").map(Value::take) {
+            Some(Value::Array(items)) if items.iter().all(Value::is_object) => items,
+            // A list of metadata has this when it is empty.
+            Some(Value::Null) => Vec::new(),
+            _ => return Err(Error::Unreadable("it is not a list of objects".into())),
+        };
+        let resource_version = page["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
+        Ok(ListPage { items, next: continue_token(&page), resource_version })
     }
 
     async fn send(&self, kind: Kind, request: Result<Request, kubernetes::Error>) -> Result<Value, Error> {

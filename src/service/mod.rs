@@ -12,6 +12,7 @@ pub mod cron;
 pub mod debug;
 pub mod definitions;
 pub mod delete;
+pub mod details;
 pub mod get;
 pub mod lint;
 pub mod list;
@@ -21,6 +22,7 @@ pub mod restart;
 pub mod resubmit;
 pub mod resume;
 pub mod retry;
+pub mod snapshots;
 pub mod stop;
 pub mod submit;
 pub mod suspend;
@@ -32,6 +34,7 @@ pub mod why;
 // Where the answers come from.
 mod artifact_store;
 mod cluster;
+mod credentials;
 mod error;
 pub mod exec;
 mod kubeconfig;
@@ -46,6 +49,7 @@ mod workflows;
 
 use serde_json::Value;
 
+pub use self::artifact_store::StoreError;
 pub use self::cluster::{Cluster, Selector};
 pub use self::error::Error;
 pub use self::kubeconfig::ClusterOptions;

@@ -1,6 +1,5 @@
 //! `podreeve timeline`: where a workflow's time went, as a chart, as JSON or as a web page.
 
-mod json;
 mod page;
 
 use std::io::{self, IsTerminal};
@@ -41,7 +40,7 @@ pub async fn run(arguments: Arguments) -> CommandResult {
     match arguments.output {
         _ if arguments.html => output::print_bytes(page::render(&timeline).as_bytes())?,
         ReportFormat::Text => output::print(chart::render(&timeline))?,
-        ReportFormat::Json => output::print_json(&json::timeline(&timeline))?,
+        ReportFormat::Json => output::print_json(&timeline::json::timeline(&timeline))?,
     }
     Ok(ExitCode::SUCCESS)
 }

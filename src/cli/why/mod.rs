@@ -1,7 +1,5 @@
 //! `podreeve why`: what a workflow or a pod waits for, or why it failed. It changes nothing.
 
-mod json;
-
 use std::process::ExitCode;
 
 use jiff::Timestamp;
@@ -62,8 +60,7 @@ pub async fn run(arguments: Arguments) -> CommandResult {
             print_findings(&source, findings).await?;
         }
         ReportFormat::Json => {
-            let findings = why::look_up(&source, findings).await;
-            summary["findings"] = findings.iter().map(|(it, evidence)| json::finding(it, evidence)).collect();
+            summary["findings"] = why::json::findings(&why::look_up(&source, findings).await);
             output::print_json(&summary)?;
         }
     }
@@ -85,8 +82,7 @@ async fn workflow(source: &Source, name: &str, flags: SuggestedFlags) -> Command
     if findings.is_empty() && !workflow.status.is_finished() {
         heading += "No step is waiting. The controller's next move is due.\n";
     }
-    let (namespace, phase) = (&workflow.metadata.namespace, workflow.status.phase.unwrap_or_default());
-    let summary = json!({"name": workflow.name(), "namespace": namespace, "phase": phase});
+    let summary = why::json::summary(&workflow);
     Ok(Report { heading, summary, findings })
 }
 

@@ -64,7 +64,9 @@ pub async fn update(cluster: &Cluster, kind: Kind, object: Value) -> Result<Defi
         let stored = cluster.get_of_instance(resource, name).await?;
         cluster.replace(resource, name, replacement(&stored, object.clone())).await
     };
-    Definition::new(attempt.retry(EDIT_BACKOFF).when(|error| matches!(error, Error::Conflict(_))).await?)
+    // One that names the version which it replaces can only conflict again.
+    let may_pass = |error: &Error| matches!(error, Error::Conflict(_)) && metadata_text(&object, "resourceVersion").is_empty();
+    Definition::new(attempt.retry(EDIT_BACKOFF).when(may_pass).await?)
 }
 
 /// Kubernetes then deletes the runs that a CronWorkflow owns.

@@ -45,10 +45,27 @@ pub struct Log {
     pub label: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LogOrigin {
+    Pod,
+    /// The artifact that `archiveLogs` stored.
+    ArchivedLog,
+    /// The last lines of a failed step, which the archive has kept.
+    KeptLines,
+}
+
 /// Takes the lines of logs. Those of one log come in order, and those of followed logs are mixed.
 pub trait LogSink {
     /// `line` has its line end, unless the log ends without one or the line was too long and is split.
     fn write(&self, log: &Log, time: Option<Timestamp>, line: &[u8]) -> io::Result<()>;
+
+    /// Called before a log's lines.
+    fn origin(&self, _: &Log, _: LogOrigin) {}
+
+    /// Awaited between lines, so that a sink can hold the reading back.
+    fn ready(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 
     fn warn(&self, warning: LogWarning);
 
@@ -93,7 +110,15 @@ pub async fn logs(
     options: &LogOptions,
     sink: &impl LogSink,
 ) -> Result<(), LogsError> {
-    let mut workflow = source.workflow(name).await?;
+    logs_of(source, source.workflow(name).await?, options, sink).await
+}
+
+pub async fn logs_of(
+    source: &Source,
+    mut workflow: Workflow,
+    options: &LogOptions,
+    sink: &impl LogSink,
+) -> Result<(), LogsError> {
     let reader = Reader::new(source, options, sink);
     match source.cluster() {
         Some(cluster) if options.follow => {

@@ -1,7 +1,6 @@
 //! Reads each log from wherever it is, and keeps track of those that could not be read.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::fs::File;
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,8 +11,9 @@ use kube::api::LogParams;
 use podreeve_engine::pod::Pod;
 use podreeve_model::status::{Workflow, short_name};
 
+use super::LogOrigin;
 use super::{Log, LogOptions, LogSink, LogWarning, LogsError, StoredLogError, stored};
-use crate::service::{Cluster, Error, Source};
+use crate::service::{Cluster, Error, Source, details};
 
 /// A longer line is split, so that output with no line ends cannot fill the memory.
 const MAX_LINE_LENGTH: u64 = 1024 * 1024;
@@ -50,7 +50,15 @@ impl<'a, S: LogSink> Reader<'a, S> {
 
     /// Reads what each of `logs` holds now, one after another.
     pub async fn read_all(&self, workflow: &Workflow, logs: &[Log]) -> Result<(), LogsError> {
-        let pods = if logs.is_empty() { Vec::new() } else { self.source.pods(workflow).await? };
+        let pods = match (logs, self.source.cluster().filter(|_| details::is_large(workflow))) {
+            ([], _) => Vec::new(),
+            // One step of thousands is not worth a list of all their pods.
+            (_, Some(cluster)) if logs.len() <= details::MAX_SMALL && !workflow.is_from_archive() => {
+                let nodes: BTreeMap<_, _> = logs.iter().map(|log| (&log.node.id, &log.node)).collect();
+                details::pods_of(cluster, workflow, nodes.into_values().collect()).await?
+            }
+            _ => self.source.pods(workflow).await?,
+        };
         let pods: HashMap<_, _> = pods.iter().filter_map(|pod| Some((pod.node_id()?, pod))).collect();
         for log in logs.iter().take_while(|_| !self.sink.is_closed()) {
             let Some(pod) = pods.get(log.node.id.as_str()) else {
@@ -122,7 +130,9 @@ impl<'a, S: LogSink> Reader<'a, S> {
             Err(error) => return Ok(Err(error)),
         };
         let (mut line, mut is_new) = (Vec::new(), true);
+        self.sink.origin(log, LogOrigin::Pod);
         while !self.sink.is_closed() {
+            self.sink.ready().await;
             line.clear();
             match (&mut stream).take(MAX_LINE_LENGTH).read_until(b'\n', &mut line).await {
                 Ok(0) => break,
@@ -142,9 +152,7 @@ impl<'a, S: LogSink> Reader<'a, S> {
 
     async fn read_local(&self, pod: &Pod, log: &Log) -> io::Result<Result<(), Error>> {
         match self.source.log(pod, &log.container, self.options.tail).await {
-            Ok(text) => {
-                text.split_inclusive('\n').try_for_each(|line| self.write(log, None, line.as_bytes())).map(Ok)
-            }
+            Ok(text) => self.write_all(log, LogOrigin::Pod, text.as_bytes()).await.map(Ok),
             Err(error) => Ok(Err(error)),
         }
     }
@@ -156,14 +164,13 @@ impl<'a, S: LogSink> Reader<'a, S> {
             return Ok(());
         }
         let Some((cluster, location)) = self.source.cluster().zip(stored::location(workflow, log)) else {
-            self.summary().lost.push(short_name(&log.node));
-            return Ok(());
+            return self.read_kept(workflow, log).await;
         };
         let cluster = cluster.within(&workflow.metadata.namespace);
         match stored::download(&cluster, location, self.options.store_endpoint.as_deref()).await {
             Ok(file) => {
                 self.summary().has_found_any = true;
-                self.write_file(log, file)
+                self.write_all(log, LogOrigin::ArchivedLog, BufReader::new(file)).await
             }
             Err(error) => {
                 self.summary().is_store_down = !matches!(error, StoredLogError::Gone(_));
@@ -173,9 +180,28 @@ impl<'a, S: LogSink> Reader<'a, S> {
         }
     }
 
-    fn write_file(&self, log: &Log, file: File) -> io::Result<()> {
-        let (mut file, mut last_lines) = (BufReader::new(file), VecDeque::<Vec<u8>>::new());
+    async fn read_kept(&self, workflow: &Workflow, log: &Log) -> io::Result<()> {
+        let (namespace, uid) = (&workflow.metadata.namespace, &workflow.metadata.uid);
+        let kept = match self.source.archive().filter(|_| log.node.phase.is_failure()) {
+            Some(archive) => archive.log_tail(namespace, uid, &log.node.id).await,
+            None => Ok(None),
+        };
+        match kept {
+            Ok(Some(kept)) if kept.container == log.container => {
+                self.summary().has_found_any = true;
+                return self.write_all(log, LogOrigin::KeptLines, kept.text.as_bytes()).await;
+            }
+            Ok(_) => self.summary().lost.push(short_name(&log.node)),
+            Err(error) => self.record_failure(log, error),
+        }
+        Ok(())
+    }
+
+    async fn write_all(&self, log: &Log, origin: LogOrigin, mut file: impl BufRead) -> io::Result<()> {
+        let mut last_lines = VecDeque::<Vec<u8>>::new();
+        self.sink.origin(log, origin);
         loop {
+            self.sink.ready().await;
             let mut line = Vec::new();
             if (&mut file).take(MAX_LINE_LENGTH).read_until(b'\n', &mut line)? == 0 || self.sink.is_closed() {
                 return last_lines.iter().try_for_each(|line| self.write(log, None, line));

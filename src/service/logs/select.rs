@@ -22,7 +22,10 @@ impl LogOptions {
 
     /// Whether `node` is an item of the loop that was asked for. A loop among steps has no node of its own.
     fn names_loop_of(&self, node: &Node) -> bool {
-        self.step.as_ref().is_some_and(|step| node_name::is_item_or_attempt_of(&node.display_name, step))
+        self.step.as_deref().is_some_and(|step| {
+            node_name::is_item_or_attempt_of(&node.display_name, step)
+                || node_name::loop_of(&node.name) == Some(step)
+        })
     }
 
     /// Whether the step that was asked for has ended, with no item of it still to come.

@@ -5,6 +5,7 @@
 
 mod controller;
 mod facts;
+pub mod json;
 mod lookup;
 
 use jiff::Timestamp;
@@ -12,6 +13,7 @@ use podreeve_engine::diagnosis::lingering::{ExaminedPod, OwnerKind, REPORT_AFTER
 use podreeve_engine::diagnosis::{self, Facts, Finding, SuggestedFlags};
 use podreeve_model::status::Workflow;
 
+pub(super) use self::facts::gather;
 pub use self::facts::image_pull_events;
 pub use self::lookup::{Evidence, look_up};
 use super::{Cluster, Error, Selector, Source};

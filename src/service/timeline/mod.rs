@@ -1,5 +1,7 @@
 //! Tells where a workflow's time went.
 
+pub mod json;
+
 use jiff::Timestamp;
 use podreeve_engine::diagnosis::Facts;
 use podreeve_engine::timeline::Timeline;

@@ -3,9 +3,21 @@
 use podreeve_engine::diagnosis::{Deadline, Finding};
 use serde_json::{Value, json};
 
-use crate::service::why::Evidence;
+use super::Evidence;
 
-pub fn finding(finding: &Finding, evidence: &[Evidence]) -> Value {
+use podreeve_model::status::Workflow;
+
+/// The fields beside `findings`.
+pub fn summary(workflow: &Workflow) -> Value {
+    let (namespace, phase) = (&workflow.metadata.namespace, workflow.status.phase.unwrap_or_default());
+    json!({"name": workflow.name(), "namespace": namespace, "phase": phase})
+}
+
+pub fn findings(all: &[(Finding, Vec<Evidence>)]) -> Value {
+    all.iter().map(|(it, evidence)| finding(it, evidence)).collect()
+}
+
+fn finding(finding: &Finding, evidence: &[Evidence]) -> Value {
     let given = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
     let deadline = match &finding.deadline {
         Deadline::At(time, outcome) => json!({"time": time, "outcome": outcome}),

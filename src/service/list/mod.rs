@@ -1,5 +1,12 @@
 //! Lists the workflows that match a query.
 
+mod cache;
+mod item;
+mod page;
+
+pub use self::cache::ListCache;
+pub use self::item::{Item, without_type};
+pub use self::page::{Listing, MergedPage, Part, merged, page};
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::status::{Phase, Workflow, names};
 

@@ -1,0 +1,3 @@
+pub fn routes() -> axum::Router<crate::server::state::Server> {
+    axum::Router::new()
+}
