@@ -55,7 +55,7 @@ fn cron_columns(definition: &Definition, now: Timestamp) -> [(&'static str, Stri
     [
         ("LAST RUN", last.map(|time| duration(time, now)).unwrap_or_default()),
         ("NEXT RUN", next),
-        ("SCHEDULES", schedules(spec).join("; ")),
+        ("SCHEDULES", schedules(definition).join("; ")),
         ("TIMEZONE", texts([&spec["timezone"]]).concat()),
         ("SUSPENDED", (spec["suspend"] == true).to_string()),
     ]
@@ -96,7 +96,7 @@ fn cron_fields(definition: &Definition, now: Timestamp) -> Vec<(&'static str, Ve
     };
     let warnings = status.conditions.iter().map(|it| printable(&format!("{}: {}", it.kind, it.message)));
     vec![
-        ("Schedules:", schedules(spec)),
+        ("Schedules:", schedules(definition)),
         ("Timezone:", texts([&spec["timezone"]])),
         ("When:", texts([&spec["when"]])),
         ("Concurrency:", texts([&spec["concurrencyPolicy"]])),
@@ -114,8 +114,8 @@ fn workflow_spec(kind: Kind, definition: &Definition) -> &Value {
     if kind == Kind::CronWorkflow { &spec["workflowSpec"] } else { spec }
 }
 
-fn schedules(spec: &Value) -> Vec<String> {
-    texts(items(&spec["schedules"]).chain([&spec["schedule"]]))
+fn schedules(definition: &Definition) -> Vec<String> {
+    cron::schedules(definition).into_iter().map(printable).collect()
 }
 
 fn parameters(spec: &Value) -> Vec<String> {

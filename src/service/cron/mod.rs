@@ -27,6 +27,13 @@ pub fn status(cron: &Definition) -> CronStatus {
     Cron::read(&cron.object).status
 }
 
+/// Its cron expressions, as they are written.
+pub fn schedules(cron: &Definition) -> Vec<&str> {
+    let spec = &cron.object["spec"];
+    let written = podreeve_model::json::items(&spec["schedules"]).chain([&spec["schedule"]]);
+    written.filter_map(Value::as_str).filter(|text| !text.is_empty()).collect()
+}
+
 /// The next `count` scheduled times. `when` and `concurrencyPolicy` may still skip their runs.
 pub fn next_runs(cron: &Definition, now: Timestamp, count: usize) -> NextRuns {
     match timetable(&cron.object) {
