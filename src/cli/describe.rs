@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use podreeve_model::manifest::Parameter;
-use podreeve_model::status::Workflow;
+use podreeve_model::status::{Workflow, with_step_names};
 use podreeve_model::text::printable;
 
 use crate::service::get::{self, RequestedState};
@@ -28,7 +28,7 @@ pub fn state(workflow: &Workflow) -> String {
 pub fn message(workflow: &Workflow, now: Timestamp) -> String {
     match workflow.status.message.as_str() {
         "" if get::lacks_controller(workflow, now) => "no controller has taken it up".into(),
-        text => tree::message(&workflow.status.nodes, text),
+        text => with_step_names(&workflow.status.nodes, text),
     }
 }
 

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use jiff::Timestamp;
 use podreeve_model::manifest::Shutdown;
-use podreeve_model::status::{Phase, Workflow};
+use podreeve_model::status::{Phase, Workflow, with_step_names};
 use podreeve_model::text::printable;
 
 use super::command::{CommandResult, EXIT_ERROR};
@@ -118,7 +118,7 @@ fn execute(arguments: &Arguments) -> CommandResult<Workflow> {
 fn summarise(workflow: &Workflow, output: &mut impl Write) -> io::Result<()> {
     let status = &workflow.status;
     let outcome = format!("{} {}", workflow.name(), status.phase.unwrap_or_default());
-    let message = tree::message(&status.nodes, &status.message);
+    let message = with_step_names(&status.nodes, &status.message);
     let separator = if message.is_empty() { "" } else { ": " };
     writeln!(output, "\n{}\n{outcome}{separator}{message}", tree::render(&status.nodes, Timestamp::now()))
 }

@@ -23,7 +23,7 @@ const LOCAL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub enum LogEvent {
     /// Where the lines of one log that follow come from.
-    Origin(LogOrigin),
+    Origin { pod: String, origin: LogOrigin },
     /// Without its line end.
     Line { pod: String, label: Option<String>, time: Option<Timestamp>, text: String },
     Warning(String),
@@ -110,7 +110,7 @@ impl LogSink for Sink {
 
     fn origin(&self, log: &Log, origin: LogOrigin) {
         if !locked(&self.counts).contains_key(&(log.node.id.clone(), log.container.clone())) {
-            locked(&self.waiting).push_back(LogEvent::Origin(origin));
+            locked(&self.waiting).push_back(LogEvent::Origin { pod: self.pod(log), origin });
         }
     }
 

@@ -15,6 +15,11 @@ pub struct Resumed {
     pub whole_workflow: bool,
 }
 
+/// Clears `spec.suspend`, and leaves the `suspend` steps as they are.
+pub async fn resume_workflow(cluster: &Cluster, workflow: &Workflow) -> Result<Workflow, Error> {
+    cluster.patch_workflow(workflow, &json!({"spec": {"suspend": null}})).await
+}
+
 /// With a `selector`, it resumes only those steps, and leaves `spec.suspend` as it is. `outputs` are values
 /// for the steps' output parameters.
 pub async fn resume(
@@ -30,7 +35,7 @@ pub async fn resume(
     }
     let whole_workflow = selector.is_none() && workflow.written_spec()["suspend"] == true;
     if whole_workflow {
-        workflow = cluster.patch_workflow(&workflow, &json!({"spec": {"suspend": null}})).await?;
+        workflow = resume_workflow(cluster, &workflow).await?;
     }
     Ok(Resumed { workflow, steps, whole_workflow })
 }

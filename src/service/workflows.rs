@@ -43,7 +43,12 @@ impl Cluster {
 
     /// The workflow's pods that still exist.
     pub async fn pods(&self, workflow: &Workflow) -> Result<Vec<Pod>, Error> {
-        let selector = Selector::labels(format!("{}={}", names::WORKFLOW, workflow.name()));
+        self.pods_with_label(workflow, names::WORKFLOW).await
+    }
+
+    /// Those of its pods that have a label with this key.
+    pub(super) async fn pods_with_label(&self, workflow: &Workflow, key: &str) -> Result<Vec<Pod>, Error> {
+        let selector = Selector::labels(format!("{}={},{key}", names::WORKFLOW, workflow.name()));
         let pods = self.within(&workflow.metadata.namespace).list(PODS, &selector).await?;
         pods.into_iter().filter(|pod| !has_other_owner(pod, &workflow.metadata)).map(read).collect()
     }

@@ -129,6 +129,7 @@ mod tests {
             spans: spans.map(|(stage, times)| Span { stage, from: times[0], to: times[1] }).collect(),
             usage: Some(Usage { peak_memory_bytes: 4096, cpu: SignedDuration::from_millis(1500) }),
             critical: true,
+            node: String::new(),
         };
         let timeline = Timeline {
             name: "w".into(),

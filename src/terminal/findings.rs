@@ -5,7 +5,7 @@ use std::fmt::Write;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use podreeve_engine::diagnosis::{Deadline, Finding, Topic};
-use podreeve_model::status::{Reason, Workflow};
+use podreeve_model::status::Workflow;
 use podreeve_model::text::{brief_list, duration, printable};
 
 /// Lines are not wrapped, so that a command can be copied. This bounds what a hostile message can fill.
@@ -65,11 +65,9 @@ pub fn finding(finding: &Finding, lookup_results: &[LookupResult], clock: &Clock
         }
     };
     let given = |text: &&String| !text.is_empty();
-    let deadline = match (&finding.deadline, finding.topic) {
-        (Deadline::At(time, outcome), _) => Some(format!("{}, when {outcome}", clock.moment(*time))),
-        (Deadline::None, Topic::Wait(Reason::Starting | Reason::Parallelism) | Topic::Serving)
-        | (Deadline::Unknown, _) => None,
-        (Deadline::None, _) => Some("no deadline is set".into()),
+    let deadline = match &finding.deadline {
+        Deadline::At(time, outcome) => Some(format!("{}, when {outcome}", clock.moment(*time))),
+        Deadline::None | Deadline::Unknown => finding.lacks_deadline().then(|| "no deadline is set".into()),
     };
     row("Why", &mut [&finding.what].into_iter().chain(&finding.details).filter(given));
     let since = finding.since.map(|since| clock.moment(since));

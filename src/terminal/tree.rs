@@ -3,7 +3,7 @@
 use anstream::ColorChoice;
 use jiff::Timestamp;
 use podreeve_model::status::{
-    Node, NodeType, Nodes, Phase, RunningOrder, TreeEntry, has_pod, names, short_name,
+    Node, NodeType, Nodes, Phase, RunningOrder, TreeEntry, has_pod, names, short_name, with_step_names,
 };
 use podreeve_model::text::{duration, printable};
 
@@ -68,14 +68,6 @@ pub fn sign(phase: Phase) -> String {
     format!("\x1b[{colour}m{sign}\x1b[0m")
 }
 
-/// A message as people see it: a node that it quotes by its id, which the tree does not show, gets its name.
-pub fn message(nodes: &Nodes, text: &str) -> String {
-    let parts = text.split('\'').enumerate();
-    let named = parts
-        .map(|(at, part)| nodes.get(part).filter(|_| at % 2 == 1).map_or_else(|| part.into(), short_name));
-    printable(&named.collect::<Vec<_>>().join("'"))
-}
-
 /// The node's message, after notes on its daemon address, its cache and its attempts.
 pub fn remarks(nodes: &Nodes, node: &Node) -> String {
     let attempts = node.children.iter().filter_map(|child| nodes.get(child));
@@ -87,7 +79,7 @@ pub fn remarks(nodes: &Nodes, node: &Node) -> String {
         _ => None,
     };
     let attempts = (attempts > 1).then(|| format!("{attempts} attempts"));
-    let message = Some(message(nodes, &node.message)).filter(|message| !message.is_empty());
+    let message = Some(with_step_names(nodes, &node.message)).filter(|message| !message.is_empty());
     note.into_iter().chain(attempts).chain(message).collect::<Vec<_>>().join("; ")
 }
 

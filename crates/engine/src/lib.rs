@@ -9,6 +9,7 @@ pub mod admission;
 pub mod cron;
 pub mod diagnosis;
 pub mod edit;
+pub mod folding;
 pub mod history;
 pub mod locks;
 pub mod managed_fields;

@@ -147,6 +147,22 @@ impl Finding {
         self
     }
 
+    /// Whether it tells of more than a step's ordinary course.
+    pub fn is_trouble(&self) -> bool {
+        match self.topic {
+            Topic::Wait(reason) => {
+                !matches!(reason, Reason::Starting | Reason::Parallelism | Reason::Suspension)
+            }
+            topic => topic < Topic::Archive,
+        }
+    }
+
+    /// Whether it is worth saying that nothing limits the wait.
+    pub fn lacks_deadline(&self) -> bool {
+        self.deadline == Deadline::None
+            && !matches!(self.topic, Topic::Wait(Reason::Starting | Reason::Parallelism) | Topic::Serving)
+    }
+
     fn merge(&mut self, other: Self) {
         self.subjects.extend(other.subjects);
         self.since = self.since.into_iter().chain(other.since).min();

@@ -19,6 +19,10 @@ struct Condition {
 }
 
 impl NodeSelector {
+    pub fn by_id(id: &str) -> Self {
+        Self(vec![Condition { field: "id".into(), value: id.into(), equal: true }])
+    }
+
     pub fn selects(&self, node: &Node) -> bool {
         self.0.iter().all(|it| (read(node, &it.field).as_ref() == Some(&it.value)) == it.equal)
     }

@@ -7,7 +7,7 @@ pub(crate) mod stages;
 use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve_model::status::{Cause, Node, NodeType, Phase, Restart, RunningOrder, Workflow};
+use podreeve_model::status::{Cause, Node, NodeId, NodeType, Phase, Restart, RunningOrder, Workflow};
 
 pub use self::record::{AttemptRecord, Usage};
 pub use self::stages::{Span, Stage};
@@ -26,6 +26,7 @@ pub struct Timeline {
 
 /// One pod of a step, or a suspend step.
 pub struct Attempt {
+    pub node: NodeId,
     pub label: String,
     pub phase: Phase,
     /// The label of why it ended or, until then, of what it waits for.
@@ -103,6 +104,7 @@ impl Attempt {
         let usage = pod.map_or_else(|| facts.record_of(node)?.usage, Usage::of);
         let wait = node.wait.as_ref().map_or("", |wait| wait.reason().label());
         Self {
+            node: node.id.clone(),
             label: outline.label(node),
             phase: node.phase,
             cause: node.own_cause().map_or(wait, Cause::label),
@@ -116,6 +118,7 @@ impl Attempt {
     /// The earlier attempt of the same node that a restart ended. Its pod has had to give up its name.
     fn before(&self, restart: &Restart) -> Self {
         Self {
+            node: self.node.clone(),
             label: self.label.clone(),
             phase: Phase::Failed,
             cause: "restarted",

@@ -1,6 +1,6 @@
 //! Helpers that the terminal and the diagnosis share for showing a node.
 
-use super::{Node, NodeType};
+use super::{Node, NodeType, Nodes};
 use crate::text::printable;
 
 /// A node's name as people see it. An item can be of any length, so a long one is cut.
@@ -11,6 +11,14 @@ pub fn short_name(node: &Node) -> String {
         Some((end, _)) => format!("{}…", &name[..end]),
         None => name,
     }
+}
+
+/// A message as people see it: a node that it quotes by its id, which no view shows, gets its name.
+pub fn with_step_names(nodes: &Nodes, text: &str) -> String {
+    let parts = text.split('\'').enumerate();
+    let named = parts
+        .map(|(at, part)| nodes.get(part).filter(|_| at % 2 == 1).map_or_else(|| part.into(), short_name));
+    printable(&named.collect::<Vec<_>>().join("'"))
 }
 
 /// Whether the node has a pod, had one or will get one. A step that was served from its cache has none.

@@ -40,7 +40,7 @@ pub use self::cause::{Cause, Disruption, Memory, Outcome, PENDING_TIMEOUT, TIMEO
 pub use self::checkpoint::CHECKPOINT_NAME;
 pub use self::codec::{DecodeError, EncodeError, NODES_SIZE_LIMIT, SIZE_LIMIT};
 pub use self::derived::{Baseline, NodeProgress, ResourcesDuration};
-pub use self::display::{has_pod, short_name};
+pub use self::display::{has_pod, short_name, with_step_names};
 pub use self::holds::{HOLDS, HoldRule, HoldWhen, Holds, HoldsError};
 pub use self::locks::{Lock, LockRequest, WHOLE_WORKFLOW, summary as lock_summary};
 pub use self::message::abridged;

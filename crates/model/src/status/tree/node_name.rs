@@ -70,6 +70,13 @@ pub fn item_index(name: &str, step: &str) -> Option<usize> {
     name.strip_prefix(step)?.strip_prefix('(')?.split_once(':')?.0.parse().ok()
 }
 
+/// The name of the loop whose item is called `name`, or whose item has an exit handler of that name.
+pub fn loop_of(name: &str) -> Option<&str> {
+    let owner = name.strip_suffix(EXIT_HANDLER).and_then(|owner| owner.strip_suffix('.')).unwrap_or(name);
+    let (step, item) = owner.strip_suffix(')')?.rsplit_once('(')?;
+    item.contains(':').then_some(step)
+}
+
 /// The inverse of [`attempt`]: the name of the Retry node, and the attempt's number.
 pub fn split_attempt(name: &str) -> Option<(&str, usize)> {
     let (retry, number) = name.strip_suffix(')')?.rsplit_once('(')?;
