@@ -22,6 +22,7 @@ pub struct ArchivedAttempt {
 }
 
 /// The last lines of the container that failed.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct LogTail {
     pub container: String,
     pub text: String,

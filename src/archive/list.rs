@@ -10,6 +10,7 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 use podreeve_model::status::Phase;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::{AnyConnection, Row};
 
@@ -20,7 +21,8 @@ use super::{Archive, Error, LabelSelector};
 const ROWS_AT_A_TIME: usize = 500;
 
 /// All of these must hold. The default selects every workflow.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Query {
     /// Empty for all.
     pub namespace: String,
@@ -34,7 +36,7 @@ pub struct Query {
 }
 
 /// Argo's ways to match a name.
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum NameFilter {
     #[default]
     #[serde(alias = "")]
@@ -45,7 +47,8 @@ pub enum NameFilter {
 }
 
 /// Where a page begins.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub enum Cursor {
     /// After this many rows, as Argo's clients may ask.
     Offset(usize),
@@ -53,7 +56,7 @@ pub enum Cursor {
     After(String, String),
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Page {
     /// Workflows without their nodes and templates.
     pub items: Vec<Value>,
@@ -225,6 +228,20 @@ impl fmt::Display for Cursor {
             Self::Offset(count) => count.fmt(formatter),
             Self::After(time, uid) => write!(formatter, "{}_{uid}", time.replace(' ', "T").replace(':', "~")),
         }
+    }
+}
+
+impl From<Cursor> for String {
+    fn from(cursor: Cursor) -> Self {
+        cursor.to_string()
+    }
+}
+
+impl TryFrom<String> for Cursor {
+    type Error = &'static str;
+
+    fn try_from(token: String) -> Result<Self, Self::Error> {
+        token.parse()
     }
 }
 

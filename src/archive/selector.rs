@@ -11,7 +11,8 @@ use super::statement::Statement;
 /// Each becomes a subquery.
 const MAX_REQUIREMENTS: usize = 20;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct LabelSelector(Vec<Requirement>);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -82,6 +83,27 @@ impl std::fmt::Display for LabelSelector {
     }
 }
 
+impl TryFrom<String> for LabelSelector {
+    type Error = InvalidSelector;
+
+    fn try_from(text: String) -> Result<Self, InvalidSelector> {
+        text.parse()
+    }
+}
+
+impl From<LabelSelector> for String {
+    fn from(selector: LabelSelector) -> Self {
+        let text = |Requirement { key, is_negated, value }| match (value, is_negated) {
+            (Condition::Any, false) => key,
+            (Condition::Any, true) => format!("!{key}"),
+            (Condition::Among(values), false) => format!("{key} in ({})", values.join(",")),
+            (Condition::Among(values), true) => format!("{key} notin ({})", values.join(",")),
+            (Condition::Compared(operator, limit), _) => format!("{key}{operator}{limit}"),
+        };
+        selector.0.into_iter().map(text).collect::<Vec<_>>().join(",")
+    }
+}
+
 impl LabelSelector {
     pub fn matches(&self, labels: &std::collections::BTreeMap<String, String>) -> bool {
         self.0.iter().all(|Requirement { key, is_negated, value }| {
@@ -131,6 +153,12 @@ impl LabelSelector {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_selector_survives_its_way_to_the_server() {
+        let selector: LabelSelector = "a,!b,c=,d!=x,e in (y, z),f>-3,g<4".parse().unwrap();
+        assert_eq!(serde_json::from_value::<LabelSelector>(serde_json::json!(selector)).unwrap(), selector);
+    }
 
     #[test]
     fn what_kubernetes_would_refuse_is_refused() {

@@ -55,7 +55,7 @@ pub async fn run(arguments: Arguments) -> CommandResult {
     let mut exit_code = ExitCode::SUCCESS;
     for download in downloads {
         let (path, name) = (download.path(), download.artifact.name.clone());
-        match download.run(&cluster, arguments.archive_endpoint.as_deref()).await {
+        match download.run(&cluster, &workflow, arguments.archive_endpoint.as_deref()).await {
             Ok(()) => output::print(printable(&path.to_string_lossy()) + "\n")?,
             Err(error @ CpError::Gone(_)) => {
                 output::error(format!("cannot copy {name}: {error}"));

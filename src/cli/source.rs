@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::command::CommandResult;
 use crate::archive::{Address, Archive, DEFAULT_CLUSTER_NAME, PoolOptions, Scope};
 use crate::service::archive::ArchiveReader;
+use crate::service::server_client::ServerOptions;
 use crate::service::{self, Cluster, ClusterOptions, Source};
 
 #[derive(clap::Args)]
@@ -27,15 +28,29 @@ pub struct ClusterFlags {
 }
 
 impl ClusterFlags {
+    /// Goes through the server that `ARGO_SERVER` names, unless a flag names a kubeconfig or a context.
     pub async fn open(&self) -> Result<Cluster, service::Error> {
-        let (namespace, context) = (self.namespace.clone(), self.context.clone());
-        Cluster::open(&ClusterOptions {
-            namespace,
-            context,
+        if self.kubeconfig.is_none()
+            && self.context.is_none()
+            && let Some(server) = ServerOptions::from_variables(|name| std::env::var(name).ok())?
+        {
+            return Cluster::open_through(&server, &self.options()).await;
+        }
+        self.open_directly().await
+    }
+
+    /// With the kubeconfig, whatever `ARGO_SERVER` says.
+    pub async fn open_directly(&self) -> Result<Cluster, service::Error> {
+        Cluster::open(&self.options()).await
+    }
+
+    fn options(&self) -> ClusterOptions {
+        ClusterOptions {
+            namespace: self.namespace.clone(),
+            context: self.context.clone(),
             kubeconfig: self.kubeconfig.clone(),
             instance_id: self.instance_id(),
-        })
-        .await
+        }
     }
 
     fn instance_id(&self) -> Option<String> {
@@ -59,15 +74,18 @@ impl ArchiveFlags {
     /// For a subcommand that needs the archive, and can do without a cluster.
     pub async fn reader(&self, cluster: &ClusterFlags) -> CommandResult<ArchiveReader> {
         Ok(self
-            .source(cluster)
-            .await?
+            .source(cluster, cluster.open().await)?
             .archive()
-            .ok_or("no archive is named; pass --database, or set PODREEVE_DATABASE")?)
+            .ok_or("no archive is named; pass --database, set PODREEVE_DATABASE, or set ARGO_SERVER to a server that has one")?)
     }
 
-    async fn source(&self, flags: &ClusterFlags) -> Result<Source, service::Error> {
+    fn source(
+        &self,
+        flags: &ClusterFlags,
+        opened: Result<Cluster, service::Error>,
+    ) -> Result<Source, service::Error> {
         let Some(url) = self.database.as_ref().filter(|url| !url.is_empty()) else {
-            return flags.open().await.map(Source::Cluster);
+            return opened.map(Source::Cluster);
         };
         let scope = Scope {
             cluster_name: self.cluster_name.clone(),
@@ -76,7 +94,7 @@ impl ArchiveFlags {
         let archive = Archive::new(Address::parse(url)?, scope, &PoolOptions::default())?;
         let namespace = flags.namespace.as_deref().filter(|it| !it.is_empty()).unwrap_or("default");
         let reader = ArchiveReader::new(archive, namespace, None);
-        match flags.open().await {
+        match opened {
             Err(service::Error::NoKubeconfig(_)) => Ok(Source::Archive(reader)),
             cluster => Ok(Source::Cluster(cluster?.with_archive(Some(reader)))),
         }
@@ -112,6 +130,17 @@ pub struct ArchivedSourceFlags {
 
 impl ArchivedSourceFlags {
     pub async fn open(&self) -> Result<Source, service::Error> {
-        if self.live.local { Source::local() } else { self.archive.source(&self.live.cluster).await }
+        let flags = &self.live.cluster;
+        if self.live.local { Source::local() } else { self.archive.source(flags, flags.open().await) }
+    }
+
+    /// With the kubeconfig, whatever `ARGO_SERVER` says.
+    pub async fn open_directly(&self) -> Result<Source, service::Error> {
+        let flags = &self.live.cluster;
+        if self.live.local {
+            Source::local()
+        } else {
+            self.archive.source(flags, flags.open_directly().await)
+        }
     }
 }

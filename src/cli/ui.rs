@@ -34,7 +34,7 @@ pub fn run(Arguments { listen, no_browser, logs, source }: &Arguments) -> ExitCo
     };
     process::serve(logs, async {
         tokio::select! {
-            stopped = server::run_ui(source.open().await?, *listen, started) => Ok(stopped?),
+            stopped = server::run_ui(source.open_directly().await?, *listen, started) => Ok(stopped?),
             () = process::shutdown()? => Ok(()),
         }
     })

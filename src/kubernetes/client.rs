@@ -88,6 +88,11 @@ impl Client {
         self.timed(async { Ok(pods.log_stream(pod, options).await?) }).await
     }
 
+    /// Returns the response whatever its status. The time limit covers only the wait for its headers.
+    pub async fn send_raw(&self, request: hyper::Request<Body>) -> Result<hyper::Response<Body>, Error> {
+        self.timed(async { Ok(self.kube.send(request).await?) }).await
+    }
+
     async fn exchange(&self, request: Request) -> Result<Body, Error> {
         let (head, body) = self.kube.send(request.into_http()?).await?.into_parts();
         let values = |name| head.headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());

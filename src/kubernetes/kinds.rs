@@ -17,6 +17,7 @@ impl Kind {
 pub const WORKFLOWS: Kind = argo("workflows");
 pub const CRON_WORKFLOWS: Kind = argo("cronworkflows");
 pub const WORKFLOW_TEMPLATES: Kind = argo("workflowtemplates");
+pub const WORKFLOW_EVENT_BINDINGS: Kind = argo("workfloweventbindings");
 pub const CLUSTER_WORKFLOW_TEMPLATES: Kind = argo("clusterworkflowtemplates");
 pub const PODS: Kind = v1("", "pods");
 pub const NODES: Kind = v1("", "nodes");

@@ -67,6 +67,15 @@ impl Collection {
         Request::write(Method::POST, self.path(), object.into())
     }
 
+    pub fn create_subresource(
+        &self,
+        name: &str,
+        subresource: &str,
+        object: impl Into<Body>,
+    ) -> Result<Request, Error> {
+        Ok(Request::write(Method::POST, format!("{}/{subresource}", self.object_path(name)?), object.into()))
+    }
+
     pub fn replace(&self, name: &str, object: impl Into<Body>) -> Result<Request, Error> {
         Ok(Request::write(Method::PUT, self.object_path(name)?, object.into()))
     }

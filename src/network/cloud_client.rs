@@ -9,7 +9,7 @@ use object_store::client::{
     HttpService,
 };
 use object_store::{ClientConfigKey, ClientOptions};
-use reqwest::{Body, Certificate, Client};
+use reqwest::{Body, Certificate, Client, ClientBuilder};
 
 use super::redirects::{self, Secrets};
 
@@ -44,12 +44,20 @@ pub fn client(
     connect_timeout: Option<Duration>,
     secrets: Secrets,
 ) -> reqwest::Result<Client> {
+    builder(ca_certificates, connect_timeout, secrets).build()
+}
+
+/// As [`client`], for a caller that has more to set.
+pub fn builder(
+    ca_certificates: &[Certificate],
+    connect_timeout: Option<Duration>,
+    secrets: Secrets,
+) -> ClientBuilder {
     redirects::follow(Client::builder(), secrets)
         .user_agent(concat!("podreeve/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(connect_timeout.unwrap_or(CONNECT_TIMEOUT))
         .read_timeout(READ_TIMEOUT)
         .tls_certs_merge(ca_certificates.to_vec())
-        .build()
 }
 
 pub fn for_options(ca_certificates: &[Certificate], options: &ClientOptions) -> object_store::Result<Client> {
@@ -58,8 +66,12 @@ pub fn for_options(ca_certificates: &[Certificate], options: &ClientOptions) -> 
     let limit =
         limit.and_then(|limit| limit.parse::<SignedDuration>().ok()).map(|limit| limit.unsigned_abs());
     // A session token and an encryption key travel in headers.
-    client(ca_certificates, limit, Secrets::Other)
-        .map_err(|error| object_store::Error::Generic { store: "HTTP", source: error.into() })
+    client(ca_certificates, limit, Secrets::Other).map_err(unusable)
+}
+
+/// For a client that cannot be built.
+pub fn unusable(error: reqwest::Error) -> object_store::Error {
+    object_store::Error::Generic { store: "HTTP", source: error.into() }
 }
 
 pub async fn execute(client: &Client, request: HttpRequest) -> Result<HttpResponse, HttpError> {

@@ -3,6 +3,8 @@
 pub mod cloud_client;
 pub mod errors;
 pub mod form;
+#[cfg(target_os = "linux")]
+pub mod metadata_service;
 pub mod mirrors;
 #[cfg(target_os = "linux")]
 pub mod open_files;

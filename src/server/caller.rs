@@ -66,7 +66,8 @@ impl Caller {
         if self.server.start_up_tokens().is_some() {
             return Ok(cluster);
         }
-        let cluster = cluster.of_instance(&settings.config.instance_id);
+        let repository = settings.config.artifact_repository.as_ref().and_then(|it| it.location().ok()?);
+        let cluster = cluster.of_instance(&settings.config.instance_id).for_caller(repository);
         let reader = |archive| ArchiveReader::new(archive, cluster.namespace(), Some(cluster.clone()));
         let archive = settings.archive.clone().map(reader);
         Ok(cluster.with_archive(archive))
@@ -91,11 +92,16 @@ impl Caller {
         Ok(User { name, groups: groups.map(String::from).collect() })
     }
 
-    /// For an object that is about to be created. A creator that the caller has claimed is removed.
+    /// For a request that the API server would otherwise never see, and so could not refuse for a bad credential.
+    pub async fn authenticate(&self) -> Result<(), ApiError> {
+        if self.has_signed_in { self.user().await.map(drop) } else { Ok(()) }
+    }
+
+    /// For an object that is about to be created. A creator or an instance that the caller has claimed is removed.
     pub async fn label_creator(&self, object: &mut Value) {
         let mut labels = json!({CREATOR: self.label().await});
-        if let Some(id) = self.cluster("").ok().as_ref().and_then(Cluster::instance_id).filter(|id| !id.is_empty()) {
-            labels[names::INSTANCE_ID] = id.into();
+        if let Some(id) = self.cluster("").ok().as_ref().and_then(Cluster::instance_id) {
+            labels[names::INSTANCE_ID] = Some(id).filter(|id| !id.is_empty()).into();
         }
         json_patch::merge(object, &json!({"metadata": {"labels": labels}}));
     }

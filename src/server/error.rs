@@ -142,7 +142,8 @@ impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Request(error) => error.into(),
-            other => Self::new(Code::Unavailable, other.to_string()),
+            StoreError::Denied(reason) => Self::new(Code::PermissionDenied, reason),
+            StoreError::Unreadable(reason) => Self::new(Code::Unavailable, reason),
         }
     }
 }

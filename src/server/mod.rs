@@ -4,6 +4,7 @@
 
 mod api;
 mod archiver;
+#[cfg(target_os = "linux")]
 mod artifacts;
 mod caller;
 mod error;
@@ -94,7 +95,9 @@ pub async fn run_ui(source: Source, address: SocketAddr, started: impl FnOnce(&s
 
 fn routes(server: &Server) -> Router {
     let routes = Router::new().route("/healthz", get(async || "ok"));
-    let routes = routes.merge(api::routes()).merge(artifacts::routes()).merge(pages::routes(server));
+    let routes = routes.merge(api::routes()).merge(pages::routes(server));
+    #[cfg(target_os = "linux")]
+    let routes = routes.merge(artifacts::routes());
     // The guards have the one limit on bodies.
     guards::around(routes.layer(DefaultBodyLimit::disable()).with_state(server.clone()), server)
 }

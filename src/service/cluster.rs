@@ -7,13 +7,14 @@ use backon::{ExponentialBuilder, Retryable};
 use futures::{AsyncBufRead, AsyncReadExt};
 use kube::api::LogParams;
 use podreeve_engine::pod::Pod;
-use podreeve_model::manifest::Metadata;
+use podreeve_model::manifest::{Location, Metadata};
 use podreeve_model::status::names;
 use serde_json::{Value, json};
 
 use super::archive::ArchiveReader;
 use super::list::ListCache;
 use crate::kubernetes::watch_stream::WatchStream;
+use super::server_client::{ServerClient, ServerOptions};
 use super::{ClusterOptions, Error, read};
 use crate::kubernetes::kinds::{Kind, PODS};
 use crate::kubernetes::{
@@ -36,6 +37,18 @@ pub struct Cluster {
     archive: Option<Arc<ArchiveReader>>,
     list_cache: Option<ListCache>,
     pub(super) config: Arc<kube::Config>,
+    pub(super) access: Access,
+}
+
+/// Where the requests are made, which decides how artifact stores and containers are reached.
+#[derive(Clone)]
+pub(super) enum Access {
+    /// On the user's own machine, with their kubeconfig.
+    Direct,
+    /// On the user's own machine, through `podreeve server`.
+    ThroughServer(ServerClient),
+    /// In `podreeve server`, whose cloud identity is not the caller's. `repository` is the controller's own.
+    ForCaller { repository: Option<Arc<Location>> },
 }
 
 /// Which objects of a kind, in the syntax of `kubectl get -l` and `--field-selector`. Empty means all.
@@ -74,7 +87,36 @@ impl Cluster {
         let client = Client::new(config.clone(), DeepJson::Truncate)
             .map_err(|error| Error::of(error.into(), &server, PODS, ""))?;
         let instance_id = options.instance_id.clone().filter(|id| !id.is_empty());
-        Ok(Self { client, server, namespace, instance_id, archive: None, list_cache: None, config: config.into() })
+        Ok(Self { client, server, namespace, instance_id, archive: None, list_cache: None, config: config.into(), access: Access::Direct })
+    }
+
+    /// Asks the server for its settings. Of `options`, only the namespace and the instance ID apply.
+    pub async fn open_through(server: &ServerOptions, options: &ClusterOptions) -> Result<Self, Error> {
+        crate::network::tls::install_provider();
+        let (connected, info) = ServerClient::connect(server).await?;
+        let given = options.namespace.clone().filter(|namespace| !namespace.is_empty());
+        let namespace = given.or(server.namespace.clone()).or(info.managed_namespace);
+        let (client, config) = ServerClient::kubernetes(server)?;
+        Ok(Self {
+            client,
+            config: config.into(),
+            list_cache: None,
+            server: server.url.clone(),
+            namespace: namespace.unwrap_or_else(|| "default".into()),
+            instance_id: options.instance_id.clone().or(info.instance_id).filter(|id| !id.is_empty()),
+            archive: info.has_archive.then(|| ArchiveReader::through(connected.clone()).into()),
+            access: Access::ThroughServer(connected),
+        })
+    }
+
+    /// For a server that others call. `repository` is the only store that it may read with its own cloud identity.
+    pub fn for_caller(self, repository: Option<Location>) -> Self {
+        Self { access: Access::ForCaller { repository: repository.map(Arc::new) }, ..self }
+    }
+
+    /// The `podreeve server` that the requests go through, if any.
+    pub fn through_server(&self) -> Option<&ServerClient> {
+        if let Access::ThroughServer(server) = &self.access { Some(server) } else { None }
     }
 
     pub fn client(&self) -> &kube::Client {

@@ -8,8 +8,9 @@ use podreeve_model::manifest::Artifact;
 use podreeve_model::status::{Node, Workflow};
 
 use super::Cluster;
-use super::artifact_store::{self, StoreError};
-use crate::helper::artifacts::copy_artifact;
+use super::artifact_store::{self, Store, StoreError};
+use super::server_client::{ArtifactPath, ServerClient};
+use crate::helper::artifacts::{copy_artifact, move_copy};
 
 /// Argo's layout.
 pub const DEFAULT_LAYOUT: &str = "{namespace}/{workflowName}/{nodeId}/outputs/{artifactName}";
@@ -26,6 +27,7 @@ pub struct ArtifactFilter {
 #[derive(Debug)]
 pub struct Download {
     pub artifact: Artifact,
+    node_id: String,
     folder: PathBuf,
     /// The last part of its key.
     name: String,
@@ -75,7 +77,7 @@ pub fn plan(
             let folder = top.join(expand(layout.trim_start_matches('/'), &variables)?);
             let name =
                 file_name(location.key().trim_end_matches('/').rsplit('/').next().unwrap_or_default())?;
-            let download = Download { folder, name: name.into(), artifact };
+            let download = Download { folder, name: name.into(), node_id: node.id.to_string(), artifact };
             // A Retry node repeats its last attempt's artifacts, and one copy serves both.
             match downloads.insert(download.path(), download) {
                 Some(other) if other.artifact.location() != location => {
@@ -105,17 +107,50 @@ impl Download {
     }
 
     /// `cluster` must be within the workflow's namespace. `endpoint` replaces the store's address.
-    pub async fn run(self, cluster: &Cluster, endpoint: Option<&str>) -> Result<(), CpError> {
-        let Self { artifact, folder, name } = self;
+    pub async fn run(
+        self,
+        cluster: &Cluster,
+        workflow: &Workflow,
+        endpoint: Option<&str>,
+    ) -> Result<(), CpError> {
+        let Self { artifact, node_id, folder, name } = self;
         let location = artifact.location();
         let gone = CpError::Gone(location.key().into());
         if artifact.deleted {
             return Err(gone);
         }
         fs::create_dir_all(&folder).map_err(|error| CpError::Folder(folder.clone(), error))?;
-        let copy = move |location, secrets| copy_artifact(artifact.at(location), secrets, &folder, &name);
-        if artifact_store::read(cluster, location, endpoint, copy).await? { Ok(()) } else { Err(gone) }
+        let is_copied = match cluster.through_server() {
+            Some(server) => {
+                let wanted = ArtifactPath::output(&node_id, &artifact.name);
+                copy_from_server(server, workflow, wanted, &folder, &name).await?
+            }
+            None => {
+                let copy = move |store: Store| {
+                    copy_artifact(artifact.at(store.location), store.secrets, &folder, &name)
+                };
+                artifact_store::read(cluster, &workflow.metadata, location, endpoint, copy).await?
+            }
+        };
+        if is_copied { Ok(()) } else { Err(gone) }
     }
+}
+
+/// As [`copy_artifact`], with the server reading the store.
+async fn copy_from_server(
+    server: &ServerClient,
+    workflow: &Workflow,
+    wanted: ArtifactPath,
+    folder: &Path,
+    name: &str,
+) -> Result<bool, CpError> {
+    let unwritable = |error| CpError::Folder(folder.join(name), error);
+    let staging = tempfile::Builder::new().prefix(".podreeve-").tempdir_in(folder).map_err(unwritable)?;
+    let is_copied = server.copy(workflow, wanted, &staging.path().join(name)).await?;
+    if is_copied {
+        move_copy(staging.path(), folder, name).map_err(unwritable)?;
+    }
+    Ok(is_copied)
 }
 
 fn expand(layout: &str, variables: &[(&str, &str)]) -> Result<String, CpError> {

@@ -47,6 +47,9 @@ pub enum Error {
     #[cfg(target_os = "linux")]
     #[error(transparent)]
     History(#[from] crate::local::history::HistoryError),
+    /// `podreeve server` has refused, or cannot be used.
+    #[error("{0}")]
+    Server(String),
     /// The request itself is at fault.
     #[error("{0}")]
     Invalid(String),

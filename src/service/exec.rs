@@ -85,6 +85,11 @@ async fn start(
     flags: &[&str],
     streams: AttachParams,
 ) -> Result<AttachedProcess, ExecError> {
+    if cluster.through_server().is_some() {
+        return Err(ExecError::Unreachable(
+            "that needs a kubeconfig; unset ARGO_SERVER, or pass --context".into(),
+        ));
+    }
     let namespace = &pod.metadata.namespace;
     let executor = pod.executor(container);
     let command = [&[&executor, "inspect"], flags].concat();

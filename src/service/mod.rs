@@ -7,12 +7,15 @@
 // What a user can ask.
 pub mod archive;
 #[cfg(target_os = "linux")]
+pub mod artifacts;
+#[cfg(target_os = "linux")]
 pub mod cp;
 pub mod cron;
 pub mod debug;
 pub mod definitions;
 pub mod delete;
 pub mod details;
+pub mod events;
 pub mod get;
 pub mod lint;
 pub mod list;
@@ -42,6 +45,7 @@ mod kubeconfig;
 mod local_runs;
 pub mod manifest_files;
 mod rights;
+pub mod server_client;
 mod source;
 pub mod unrendered;
 mod watch;

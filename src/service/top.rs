@@ -12,17 +12,18 @@ use podreeve_engine::pod::{Pod, Role};
 use podreeve_model::manifest::memory_quantity;
 use podreeve_model::status::{Node, NodeProgress, Phase, Workflow};
 use podreeve_protocol::{Inspection, Usage};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::exec::ExecError;
-use super::{Error, Source};
+use super::server_client::escape;
+use super::{Cluster, Error, Source};
 
 /// Rates need two samples, at least this far apart.
 pub const INTERVAL: Duration = Duration::from_secs(1);
 const MAX_CONCURRENT_INSPECTIONS: usize = 16;
 
 /// Scripts rely on these fields, so they may only be added to.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Top {
     pub name: String,
     pub phase: Phase,
@@ -31,7 +32,7 @@ pub struct Top {
 }
 
 /// Of a step's main containers together.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunningStep {
     pub name: String,
@@ -47,7 +48,7 @@ pub struct RunningStep {
     pub error: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TemplateUsage {
     pub name: String,
@@ -62,7 +63,7 @@ pub struct TemplateUsage {
 }
 
 /// As Kubernetes' quantities.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Requests {
     pub cpu: String,
     pub memory: String,
@@ -78,6 +79,10 @@ pub struct Sampler {
 impl Sampler {
     /// The first call takes two samples, and so takes [`INTERVAL`].
     pub async fn top(&mut self, source: &Source, workflow: &Workflow) -> Result<Top, Error> {
+        if let Some(server) = source.cluster().and_then(Cluster::through_server) {
+            let [namespace, name] = [&*workflow.metadata.namespace, workflow.name()].map(escape);
+            return server.get(&format!("/api/v1/workflows/{namespace}/{name}/top")).await;
+        }
         let (is_first, mut steps) = (self.earlier.is_empty(), Vec::new());
         if !workflow.status.is_finished() {
             let pods = source.pods(workflow).await?;
@@ -91,7 +96,7 @@ impl Sampler {
         Ok(Top { name: workflow.name().into(), phase, steps, templates: templates(workflow) })
     }
 
-    async fn sample(&mut self, source: &Source, workflow: &Workflow, pods: &[Pod]) -> Vec<RunningStep> {
+    pub(super) async fn sample(&mut self, source: &Source, workflow: &Workflow, pods: &[Pod]) -> Vec<RunningStep> {
         let outline = Outline::new(workflow, pods);
         let unfinished = outline.in_order().into_iter().filter(|node| !node.phase.is_finished());
         let with_pods = unfinished.filter_map(|node| Some((node, outline.pod(node)?)));

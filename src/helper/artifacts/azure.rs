@@ -40,7 +40,7 @@ impl ArtifactTransfer {
             builder.with_endpoint(azure.endpoint.clone()).with_allow_http(endpoint.scheme() == "http");
         let client = Connector::default().client(None, Secrets::Other);
         Ok(Container {
-            store: builder.with_http_connector(Connector::default()).build()?.into(),
+            store: builder.with_http_connector(Connector::default().guarded(self.is_guarded)).build()?.into(),
             account: account.into(),
             url: address(&format!("{}/{}", azure.endpoint.trim_end_matches('/'), azure.container))?,
             client: client.map_err(|error| Error::Remote(explain(&error)))?,

@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use hyper::header::{ACCEPT_ENCODING, HeaderValue};
 use object_store::ClientOptions;
-use object_store::client::{HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService};
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+};
 use reqwest::{Certificate, Client};
 
 use super::keys;
 use super::s3::Signer;
 use crate::network::cloud_client::{self, execute};
+use crate::network::metadata_service::{self, GuardedResolver};
 use crate::network::redirects::Secrets;
 
 /// Makes the clients for one store.
@@ -20,6 +23,7 @@ pub struct Connector {
     ca_certificates: Vec<Certificate>,
     signer: Option<Arc<Signer>>,
     accepts_gzip: bool,
+    is_guarded: bool,
 }
 
 #[derive(Debug)]
@@ -39,14 +43,24 @@ impl Connector {
         Self { accepts_gzip: true, ..Self::default() }
     }
 
+    /// Whether its clients keep away from a cloud's metadata service.
+    pub fn guarded(self, is_guarded: bool) -> Self {
+        Self { is_guarded, ..self }
+    }
+
     pub fn client(&self, connect_timeout: Option<Duration>, secrets: Secrets) -> reqwest::Result<Client> {
-        cloud_client::client(&self.ca_certificates, connect_timeout, secrets)
+        let builder = cloud_client::builder(&self.ca_certificates, connect_timeout, secrets);
+        if self.is_guarded { builder.dns_resolver(GuardedResolver).build() } else { builder.build() }
     }
 }
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Service(cloud_client::for_options(&self.ca_certificates, options)?, self.clone())))
+        let client = match self.is_guarded {
+            true => self.client(None, Secrets::Other).map_err(cloud_client::unusable)?,
+            false => cloud_client::for_options(&self.ca_certificates, options)?,
+        };
+        Ok(HttpClient::new(Service(client, self.clone())))
     }
 }
 
@@ -55,6 +69,12 @@ impl HttpService for Service {
     async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let Self(client, connector) = self;
         keys::restore(&mut request)?;
+        if connector.is_guarded && metadata_service::is_named_by(&request.uri().to_string()) {
+            return Err(HttpError::new(
+                HttpErrorKind::Unknown,
+                std::io::Error::other(metadata_service::REFUSAL),
+            ));
+        }
         let is_listing = keys::is_listing(&request);
         // The same client asks the metadata server for its token.
         let reads_object =

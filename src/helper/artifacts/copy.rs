@@ -19,8 +19,13 @@ use super::{ArtifactTransfer, Error, keys};
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Copies the object into a temporary file, and returns that at its start. `None` if there is no such object.
-pub fn copy(location: &Location, secrets: BTreeMap<SecretKey, String>) -> Result<Option<File>, String> {
-    let transfer = ArtifactTransfer::new(TransferSpec::new(Vec::new(), false), secrets)?;
+/// `is_guarded` keeps every request away from a cloud's metadata service.
+pub fn copy(
+    location: &Location,
+    secrets: BTreeMap<SecretKey, String>,
+    is_guarded: bool,
+) -> Result<Option<File>, String> {
+    let transfer = ArtifactTransfer::reader(secrets, is_guarded)?;
     transfer.copy(location).map_err(|error| error.about("output", location.key(), &transfer))
 }
 
@@ -32,7 +37,7 @@ pub fn copy_artifact(
     folder: &Path,
     name: &str,
 ) -> Result<bool, String> {
-    let transfer = ArtifactTransfer::new(TransferSpec::new(Vec::new(), false), secrets)?;
+    let transfer = ArtifactTransfer::reader(secrets, false)?;
     let archive = Some(Archive { none: Some(Object::new()), ..Archive::default() });
     let artifact = Artifact { archive, ..artifact };
     match transfer.copy_artifact(&artifact, folder, name) {
@@ -42,7 +47,17 @@ pub fn copy_artifact(
     }
 }
 
+/// Moves a complete copy from `staging` to `folder`, over an earlier copy as [`copy_artifact`] does.
+pub fn move_copy(staging: &Path, folder: &Path, name: &str) -> io::Result<()> {
+    move_into_place(&Folder::open(staging)?, name.as_ref(), &Folder::open(folder)?, name.as_ref())
+}
+
 impl ArtifactTransfer {
+    /// One that has no job, and only reads a store from outside a pod.
+    pub(super) fn reader(secrets: BTreeMap<SecretKey, String>, is_guarded: bool) -> Result<Self, String> {
+        Ok(Self { is_guarded, ..Self::new(TransferSpec::new(Vec::new(), false), secrets)? })
+    }
+
     fn copy(&self, location: &Location) -> Result<Option<File>, Error> {
         let bucket = self.bucket(location)?;
         let Some(object) = self.find_promptly(&bucket, location)? else { return Ok(None) };

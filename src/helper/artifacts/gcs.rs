@@ -62,7 +62,7 @@ impl ArtifactTransfer {
             (None, None) => GoogleCloudStorageBuilder::from_env(),
         };
         let builder = builder.with_bucket_name(&gcs.bucket).with_retry(retries());
-        Ok(builder.with_http_connector(Connector::for_gcs()).build()?)
+        Ok(builder.with_http_connector(Connector::for_gcs().guarded(self.is_guarded)).build()?)
     }
 }
 

@@ -3,6 +3,7 @@
 //! One plain thread reads, writes, packs and unpacks, while a small runtime keeps requests under way.
 
 mod azure;
+mod browse;
 mod bucket;
 mod checkpoint;
 mod client;
@@ -31,7 +32,8 @@ use podreeve_engine::pod::transfer::TransferSpec;
 use podreeve_model::manifest::SecretKey;
 use tokio::runtime::Runtime;
 
-pub use self::copy::{copy, copy_artifact};
+pub use self::browse::{Content, FileContent, FolderEntry, StoredKey};
+pub use self::copy::{copy, copy_artifact, move_copy};
 use crate::network::errors::{explain, hide};
 
 /// Enough of a store's answer to tell the cause, and little enough for a termination message.
@@ -44,6 +46,8 @@ pub struct ArtifactTransfer {
     runtime: Runtime,
     /// False when the command line reads a stored log or artifact on the user's machine.
     in_pod: bool,
+    /// True when the server reads a store whose address a workflow chose, which could be its cloud's metadata service.
+    is_guarded: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -77,7 +81,7 @@ impl ArtifactTransfer {
         crate::network::tls::install_provider();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         let runtime = runtime.map_err(|error| format!("cannot set up the event loop: {error}"))?;
-        Ok(Self { job, secrets, runtime, in_pod: false })
+        Ok(Self { job, secrets, runtime, in_pod: false, is_guarded: false })
     }
 
     /// A Secret's value, less the newline that often ends it.
@@ -107,9 +111,14 @@ impl Error {
         if let Self::Missing(what) = self { Self::Deleted(what) } else { self }
     }
 
-    /// The message for a node. A long one is shortened in the middle, since the cause is at the end.
+    /// The message for a node.
     fn about(&self, side: &str, name: &str, transfer: &ArtifactTransfer) -> String {
-        let text = hide(&format!("{side} artifact {name}: {self}"), transfer.secrets.values());
+        self.message(&format!("{side} artifact {name}"), transfer.secrets.values())
+    }
+
+    /// A long one is shortened in the middle, since the cause is at the end.
+    fn message<'a>(&self, subject: &str, secrets: impl IntoIterator<Item = &'a String>) -> String {
+        let text = hide(&format!("{subject}: {self}"), secrets);
         let text = keys::as_written(&text).split_whitespace().collect::<Vec<_>>().join(" ");
         // After its code and its message, a store's XML has only identifiers.
         let text = text.split_inclusive("</Message>").next().unwrap_or_default().to_owned();

@@ -2,6 +2,7 @@
 
 mod actions;
 mod archive;
+mod commands;
 mod definitions;
 mod events;
 mod fields;
@@ -12,6 +13,7 @@ mod reports;
 mod request;
 mod stream;
 mod watches;
+mod webhooks;
 mod workflows;
 
 use axum::Router;
@@ -24,6 +26,7 @@ pub fn routes() -> Router<Server> {
     let parts = [
         actions::routes(),
         archive::routes(),
+        commands::routes(),
         definitions::routes(),
         events::routes(),
         info::routes(),

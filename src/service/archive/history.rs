@@ -7,7 +7,8 @@ use podreeve_model::manifest::Kind;
 use podreeve_model::status::{Phase, names};
 use serde::{Deserialize, Serialize};
 
-use super::ArchiveReader;
+use super::remote::{self, Call};
+use super::{ArchiveReader, Backend};
 use crate::archive::{Cursor, LabelSelector, Query};
 use crate::service::{Error, salvage, submit};
 
@@ -73,6 +74,15 @@ impl ArchiveReader {
         if !(1..=MAX_RUNS).contains(&runs) {
             return Err(Error::Invalid(format!("a history covers from 1 to {MAX_RUNS} runs")));
         }
+        let missing = || Error::NotFound {
+            kind: "archived run of",
+            name: name.into(),
+            namespace: self.namespace.clone(),
+        };
+        if let Backend::Server(server) = &self.backend {
+            let call = Call::History { kinds: kinds.into(), name: name.into(), runs };
+            return remote::find(server, &self.namespace, call).await?.ok_or_else(missing);
+        }
         for &kind in kinds {
             let query = Query { labels: LabelSelector::equals(kind.label(), name), ..Query::default() };
             let page = self.list(&query, &Cursor::default(), runs).await?;
@@ -80,7 +90,7 @@ impl ArchiveReader {
             for summary in &page.items {
                 // The right to list workflows shows all of each, in Kubernetes too.
                 let uid = summary["metadata"]["uid"].as_str().unwrap_or_default();
-                let Some(workflow) = self.archive.get(uid).await?.map(salvage).transpose()? else { continue };
+                let Some(workflow) = self.stored(uid).await?.map(salvage).transpose()? else { continue };
                 history.add(&workflow, &self.attempts(&workflow.metadata).await?);
                 runs += 1;
                 succeeded += usize::from(workflow.status.phase == Some(Phase::Succeeded));
@@ -95,6 +105,6 @@ impl ArchiveReader {
                 });
             }
         }
-        Err(Error::NotFound { kind: "archived run of", name: name.into(), namespace: self.namespace.clone() })
+        Err(missing())
     }
 }

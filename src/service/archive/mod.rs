@@ -4,6 +4,7 @@
 //! request first asks the API server whether that caller may do the same to a live workflow.
 
 mod history;
+mod remote;
 
 use std::collections::HashMap;
 
@@ -13,21 +14,35 @@ use podreeve_model::manifest::Metadata;
 use podreeve_model::status::{NodeId, Workflow};
 
 pub use self::history::{DEFAULT_RUNS, TemplateHistory, TemplateKind};
+pub use self::remote::ArchiveRequest;
+use self::remote::Call;
+use super::server_client::ServerClient;
 use super::{Cluster, Error, Right, salvage, submit};
 use crate::archive::{Archive, Cursor, LogTail, Page, Query};
 
 /// The archive as one user sees it, within one namespace or all.
 #[derive(Clone)]
 pub struct ArchiveReader {
-    archive: Archive,
+    backend: Backend,
     namespace: String,
-    /// `None` for a user who has the database's own password.
+    /// `None` for a user who has the database's own password, or whose rights a server checks.
     caller: Option<Cluster>,
+}
+
+#[derive(Clone)]
+enum Backend {
+    Database(Archive),
+    Server(ServerClient),
 }
 
 impl ArchiveReader {
     pub fn new(archive: Archive, namespace: &str, caller: Option<Cluster>) -> Self {
-        Self { archive, namespace: namespace.into(), caller }
+        Self { backend: Backend::Database(archive), namespace: namespace.into(), caller }
+    }
+
+    /// The archive of a `podreeve server`, in all its namespaces.
+    pub(super) fn through(server: ServerClient) -> Self {
+        Self { backend: Backend::Server(server), namespace: String::new(), caller: None }
     }
 
     /// Empty for all.
@@ -42,30 +57,61 @@ impl ArchiveReader {
     /// The query's namespace is replaced by the reader's.
     pub async fn list(&self, query: &Query, from: &Cursor, limit: usize) -> Result<Page, Error> {
         self.require(Right::workflows("list", ""), &self.namespace).await?;
-        Ok(self.archive.list(&self.own(query), from, limit).await?)
+        match &self.backend {
+            Backend::Database(archive) => Ok(archive.list(&self.own(query), from, limit).await?),
+            Backend::Server(server) => {
+                remote::ask(
+                    server,
+                    &self.namespace,
+                    Call::List { query: query.clone().into(), from: from.clone(), limit },
+                )
+                .await
+            }
+        }
     }
 
     pub async fn count(&self, query: &Query, from: &Cursor) -> Result<usize, Error> {
         self.require(Right::workflows("list", ""), &self.namespace).await?;
-        Ok(self.archive.count(&self.own(query), from).await?)
+        match &self.backend {
+            Backend::Database(archive) => Ok(archive.count(&self.own(query), from).await?),
+            Backend::Server(server) => {
+                remote::ask(
+                    server,
+                    &self.namespace,
+                    Call::Count { query: query.clone().into(), from: from.clone() },
+                )
+                .await
+            }
+        }
     }
 
     /// The keys of the labels or, given a key, its values.
     pub async fn labels(&self, key: Option<&str>) -> Result<Vec<String>, Error> {
         self.require(Right::workflows("list", ""), &self.namespace).await?;
-        Ok(self.archive.labels(&self.namespace, key).await?)
+        match &self.backend {
+            Backend::Database(archive) => Ok(archive.labels(&self.namespace, key).await?),
+            Backend::Server(server) => {
+                remote::ask(server, &self.namespace, Call::Labels { key: key.map(str::to_owned) }).await
+            }
+        }
     }
 
     /// The one of this name that started last.
     pub async fn by_name(&self, name: &str) -> Result<Workflow, Error> {
         self.require(Right::workflows("get", name), &self.namespace).await?;
-        salvage(self.archive.find(&self.namespace, name).await?.ok_or_else(|| self.missing(name))?)
+        let found = match &self.backend {
+            Backend::Database(archive) => archive.find(&self.namespace, name).await?,
+            Backend::Server(server) => {
+                remote::find(server, &self.namespace, Call::ByName { name: name.into() }).await?
+            }
+        };
+        salvage(found.ok_or_else(|| self.missing(name))?)
     }
 
     /// A UID is unique, so it is looked for in every namespace.
     pub async fn by_uid(&self, uid: &str) -> Result<Workflow, Error> {
         let missing = || self.within("").missing(uid);
-        let workflow = salvage(self.archive.get(uid).await?.ok_or_else(missing)?)?;
+        let workflow = salvage(self.stored(uid).await?.ok_or_else(missing)?)?;
         match self.require(Right::workflows("get", workflow.name()), &workflow.metadata.namespace).await {
             // The refusal would tell the workflow's name and namespace.
             Err(Error::Forbidden(_)) => {
@@ -87,18 +133,42 @@ impl ArchiveReader {
 
     pub async fn delete(&self, workflow: &Metadata) -> Result<(), Error> {
         self.require(Right::workflows("delete", &workflow.name), &workflow.namespace).await?;
-        Ok(self.archive.delete(&workflow.uid).await?)
+        match &self.backend {
+            Backend::Database(archive) => Ok(archive.delete(&workflow.uid).await?),
+            Backend::Server(server) => {
+                remote::ask(server, &self.namespace, Call::Delete { uid: workflow.uid.clone() }).await
+            }
+        }
     }
 
     /// What its pods knew. The caller has been able to read the workflow, so no further right is needed.
     pub async fn attempts(&self, workflow: &Metadata) -> Result<HashMap<NodeId, AttemptRecord>, Error> {
-        Ok(self.archive.attempts(&workflow.uid).await?)
+        match &self.backend {
+            Backend::Database(archive) => Ok(archive.attempts(&workflow.uid).await?),
+            Backend::Server(server) => {
+                let call = Call::Attempts { uid: workflow.uid.clone() };
+                Ok(remote::find(server, &workflow.namespace, call).await?.unwrap_or_default())
+            }
+        }
     }
 
     /// The last lines of a failed step, if the server was set to keep them.
     pub async fn log_tail(&self, namespace: &str, uid: &str, node: &str) -> Result<Option<LogTail>, Error> {
         self.require(Right::POD_LOGS, namespace).await?;
-        Ok(self.archive.log_tail(uid, node).await?)
+        match &self.backend {
+            Backend::Database(archive) => Ok(archive.log_tail(uid, node).await?),
+            Backend::Server(server) => {
+                remote::find(server, namespace, Call::LogTail { uid: uid.into(), node: node.into() }).await
+            }
+        }
+    }
+
+    /// From a database, this checks no right.
+    async fn stored(&self, uid: &str) -> Result<Option<serde_json::Value>, Error> {
+        match &self.backend {
+            Backend::Database(archive) => Ok(archive.get(uid).await?),
+            Backend::Server(server) => remote::find(server, "", Call::ByUid { uid: uid.into() }).await,
+        }
     }
 
     async fn require(&self, right: Right<'_>, namespace: &str) -> Result<(), Error> {

@@ -167,7 +167,7 @@ impl<'a, S: LogSink> Reader<'a, S> {
             return self.read_kept(workflow, log).await;
         };
         let cluster = cluster.within(&workflow.metadata.namespace);
-        match stored::download(&cluster, location, self.options.store_endpoint.as_deref()).await {
+        match stored::download(&cluster, workflow, log, location, self.options.store_endpoint.as_deref()).await {
             Ok(file) => {
                 self.summary().has_found_any = true;
                 self.write_all(log, LogOrigin::ArchivedLog, BufReader::new(file)).await

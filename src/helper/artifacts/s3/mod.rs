@@ -14,6 +14,7 @@ use super::bucket::{address, retries};
 use super::client::Connector;
 use super::{ArtifactTransfer, Error, token};
 use crate::network::errors::explain;
+use crate::network::metadata_service;
 use crate::network::redirects::Secrets;
 
 const AMAZON: &str = "s3.amazonaws.com";
@@ -26,7 +27,7 @@ impl ArtifactTransfer {
             self.secret(s3.ca_secret.as_ref())?.map(|pem| Certificate::from_pem_bundle(pem.as_bytes()));
         let ca_certificates =
             ca_certificates.transpose().map_err(|error| Error::Invalid(format!("caSecret: {error}")))?;
-        let connector = Connector::trusting(ca_certificates.unwrap_or_default());
+        let connector = Connector::trusting(ca_certificates.unwrap_or_default()).guarded(self.is_guarded);
         let client =
             connector.client(None, Secrets::Other).map_err(|error| Error::Remote(explain(&error)))?;
         let (scheme, host) = s3
@@ -66,6 +67,9 @@ impl ArtifactTransfer {
                 true => format!("https://sts.{region}.amazonaws.com"),
                 false => format!("{scheme}://{host}"),
             });
+            if self.is_guarded && metadata_service::is_named_by(&endpoint) {
+                return Err(Error::Invalid(metadata_service::REFUSAL.into()));
+            }
             let (arn, region) = (s3.role_arn.clone(), region.clone());
             credentials =
                 role::AssumedRole { arn, endpoint: address(&endpoint)?, region, source: credentials, client }

@@ -1,3 +1,0 @@
-pub fn routes() -> axum::Router<crate::server::state::Server> {
-    axum::Router::new()
-}
