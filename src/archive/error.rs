@@ -32,30 +32,17 @@ pub enum Error {
 
 impl Error {
     pub(super) fn of_connection(address: &Address, error: &sqlx::Error) -> Self {
-        use ErrorKind::{
-            ConnectionRefused, ConnectionReset, HostUnreachable, NetworkUnreachable, TimedOut, UnexpectedEof,
-        };
-        let may_pass = match error {
-            sqlx::Error::PoolTimedOut => true,
-            sqlx::Error::Io(error) => {
-                let kinds = [
-                    ConnectionRefused,
-                    ConnectionReset,
-                    HostUnreachable,
-                    NetworkUnreachable,
-                    TimedOut,
-                    UnexpectedEof,
-                ];
-                kinds.contains(&error.kind())
-            }
-            // It is starting up, or has too many connections.
-            sqlx::Error::Database(error) => {
-                matches!(error.code().as_deref(), Some("57P03" | "53300" | "08004"))
-            }
-            _ => false,
-        };
         let (address, reason) = (address.to_string(), reason(error));
-        if may_pass { Self::Unreachable { address, reason } } else { Self::Refused { address, reason } }
+        if is_outage(error) {
+            Self::Unreachable { address, reason }
+        } else {
+            Self::Refused { address, reason }
+        }
+    }
+
+    /// Whether the database is away, or went away in the middle of a statement, and so may come back.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unreachable { .. }) || matches!(self, Self::Statement(error) if is_outage(error))
     }
 
     /// Whether a table does not exist, as none does until a server has first connected.
@@ -67,11 +54,45 @@ impl Error {
     }
 }
 
+fn is_outage(error: &sqlx::Error) -> bool {
+    match error {
+        sqlx::Error::PoolTimedOut => true,
+        sqlx::Error::Io(error) => matches!(
+            error.kind(),
+            ErrorKind::BrokenPipe
+                | ErrorKind::ConnectionAborted
+                | ErrorKind::ConnectionRefused
+                | ErrorKind::ConnectionReset
+                | ErrorKind::HostUnreachable
+                | ErrorKind::NetworkUnreachable
+                | ErrorKind::TimedOut
+                | ErrorKind::UnexpectedEof
+        ),
+        // It is shutting down, has crashed, is starting up, or has too many connections.
+        sqlx::Error::Database(error) => {
+            matches!(error.code().as_deref(), Some("57P01" | "57P02" | "57P03" | "53300" | "08004"))
+        }
+        _ => false,
+    }
+}
+
 fn reason(error: &sqlx::Error) -> String {
     match error {
         sqlx::Error::PoolTimedOut => "it did not answer in time".into(),
         sqlx::Error::Io(error) => error.to_string(),
         sqlx::Error::Database(error) => error.message().into(),
         other => other.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_connection_that_breaks_during_a_statement_may_come_back() {
+        let of = |kind: ErrorKind| Error::Statement(sqlx::Error::Io(kind.into()));
+        assert!(of(ErrorKind::UnexpectedEof).is_transient() && of(ErrorKind::BrokenPipe).is_transient());
+        assert!(!of(ErrorKind::InvalidData).is_transient());
     }
 }

@@ -18,7 +18,7 @@ use podreeve_model::status::names;
 use tokio::sync::{Mutex, watch};
 
 use super::{Error, Settings};
-use crate::archive::{self, Archive};
+use crate::archive::Archive;
 use crate::kubernetes::kinds::Kind;
 use crate::kubernetes::watcher::{self, Selection, Watchable};
 use crate::service::Cluster;
@@ -71,7 +71,7 @@ impl Archiver<'_> {
         loop {
             match self.archive.prepare().await {
                 Ok(_) => return Ok(()),
-                Err(error) if gives_up && !matches!(error, archive::Error::Unreachable { .. }) => {
+                Err(error) if gives_up && !error.is_transient() => {
                     return Err(error.into());
                 }
                 Err(error) => tracing::warn!("{error}; trying again"),
