@@ -56,5 +56,7 @@ fn persistence_is_honoured_and_each_mistake_is_named(kind: Kind) {
 #[track_caller]
 fn assert_one_line(said: &str, cause: &str) {
     assert_contains(said, cause);
-    assert!(said.lines().count() == 1 && !said.contains("hunter2"), "{said}");
+    // The server may have said where it listens by then.
+    let complaints = said.lines().filter(|line| !line.contains(" INFO "));
+    assert!(complaints.count() == 1 && !said.contains("hunter2"), "{said}");
 }
