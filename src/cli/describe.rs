@@ -6,7 +6,7 @@ use podreeve_model::manifest::Parameter;
 use podreeve_model::status::{Workflow, with_step_names};
 use podreeve_model::text::printable;
 
-use crate::service::get::{self, RequestedState};
+use crate::service::get;
 use crate::terminal::table;
 use crate::terminal::tree::{self, Row};
 
@@ -15,13 +15,7 @@ const MAX_VALUE_LENGTH: usize = 200;
 
 /// Its phase, with what a user has asked of it.
 pub fn state(workflow: &Workflow) -> String {
-    let requested = match get::requested_state(workflow) {
-        Some(RequestedState::Deleting) => " (deleting)",
-        Some(RequestedState::Terminating) => " (terminating)",
-        Some(RequestedState::Stopping) => " (stopping)",
-        Some(RequestedState::Suspended) => " (suspended)",
-        None => "",
-    };
+    let requested = get::requested_state(workflow).map(|it| format!(" ({})", it.word())).unwrap_or_default();
     format!("{}{requested}", workflow.status.phase.unwrap_or_default())
 }
 

@@ -2,16 +2,14 @@
 
 use std::process::ExitCode;
 
-use jiff::SignedDuration;
 use podreeve_engine::history::StepHistory;
-use podreeve_engine::timeline::format_duration;
-use podreeve_model::text::{bytes, printable};
+use podreeve_model::text::printable;
 
 use super::command::CommandResult;
 use super::format::ReportFormat;
 use super::output;
 use super::source::{ArchiveFlags, ClusterFlags};
-use crate::service::archive::{DEFAULT_RUNS, TemplateHistory, TemplateKind};
+use crate::service::archive::{DEFAULT_RUNS, TemplateHistory, TemplateKind, failures, figures};
 use crate::terminal::table;
 
 #[derive(clap::Args)]
@@ -57,20 +55,6 @@ fn text(TemplateHistory { kind, name, runs, succeeded, steps }: &TemplateHistory
 }
 
 fn row(step: &StepHistory) -> Vec<String> {
-    let time = |seconds: Option<f64>| seconds.map(|it| format_duration(SignedDuration::from_secs_f64(it)));
-    let memory = |count: Option<u64>| count.map(|it| bytes(it.into()));
-    let causes =
-        step.causes.iter().map(|it| format!("{} ({})", it.cause, it.count)).reduce(|a, b| a + ", " + &b);
-    let cells = [
-        Some(printable(&step.name)),
-        Some(step.attempts.to_string()),
-        // Rounded down, so that a step which has failed never shows 100%.
-        Some(format!("{}%", (step.success_rate * 100.0).floor())),
-        time(step.median_seconds),
-        time(step.p95_seconds),
-        memory(step.peak_memory_bytes),
-        memory(step.memory_request_bytes),
-        causes,
-    ];
-    cells.map(|cell| cell.unwrap_or_else(|| "-".into())).into()
+    let cells = [Some(printable(&step.name))].into_iter().chain(figures(step)).chain([failures(step)]);
+    cells.map(|cell| cell.unwrap_or_else(|| "-".into())).collect()
 }

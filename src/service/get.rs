@@ -20,6 +20,17 @@ pub enum RequestedState {
     Suspended,
 }
 
+impl RequestedState {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Deleting => "deleting",
+            Self::Terminating => "terminating",
+            Self::Stopping => "stopping",
+            Self::Suspended => "suspended",
+        }
+    }
+}
+
 /// The named workflows, each once, for a request that acts on them. One whose status is damaged comes
 /// without that status, so that it can still be stopped or deleted.
 ///

@@ -1,12 +1,8 @@
 //! The parts that the pages of templates and schedules share: parameters, runs, their history, and the manifest.
 
-use jiff::SignedDuration;
 use maud::{Markup, html};
-use podreeve_engine::history::StepHistory;
-use podreeve_engine::timeline::format_duration;
 use podreeve_model::json::items;
 use podreeve_model::manifest::Parameter;
-use podreeve_model::text::bytes;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -14,7 +10,7 @@ use super::error::sentence;
 use super::list;
 use crate::server::caller::Caller;
 use crate::server::state::Server;
-use crate::service::archive::{DEFAULT_RUNS, TemplateKind};
+use crate::service::archive::{DEFAULT_RUNS, TemplateKind, failures, figures};
 use crate::service::definitions::Definition;
 use crate::service::{Cluster, Error};
 
@@ -22,6 +18,7 @@ use crate::service::{Cluster, Error};
 const DESCRIPTION: &str = "workflows.argoproj.io/description";
 /// kubectl keeps a second copy of the manifest here.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const FIGURES: [&str; 6] = ["Attempts", "Succeeded", "Median", "95th percentile", "Peak memory", "Requested"];
 
 pub fn description(definition: &Definition) -> &str {
     definition.metadata.annotations.get(DESCRIPTION).map_or("", |text| text.trim())
@@ -50,8 +47,9 @@ pub fn parameters_card(spec: &Value) -> Markup {
                         dd {
                             @match preset(parameter) {
                                 Some("") => span.muted { "Empty" },
-                                Some(value) => code { (value) },
-                                None if parameter.value_from.is_some() => span.muted { "Read when the workflow starts" },
+                                Some(value) => code.lines { (value) },
+                                None if parameter.value_from.is_some() =>
+                                    span.muted { "Read when the workflow starts" },
                                 None => span.muted { "No default" },
                             }
                             @if let Some(words) = parameter.description.as_deref() { div.muted { (words) } }
@@ -83,7 +81,9 @@ pub async fn sections(
 
 async fn history(cluster: &Cluster, kind: TemplateKind, name: &str) -> Markup {
     let Some(archive) = cluster.archive() else {
-        return html! { p.muted { "Each step's success rate, times and memory show here if the server has an archive." } };
+        return html! {
+            p.muted { "Each step's success rate, times and memory show here if the server has an archive." }
+        };
     };
     let history = match archive.history(&[kind], name, DEFAULT_RUNS).await {
         Ok(history) => history,
@@ -99,10 +99,9 @@ async fn history(cluster: &Cluster, kind: TemplateKind, name: &str) -> Markup {
                 }
                 tbody {
                     @for step in &history.steps {
-                        @let causes: Vec<_> = step.causes.iter().map(|it| format!("{} ({})", it.cause, it.count)).collect();
                         tr {
                             td.name { (step.name) }
-                            td.remark { (causes.join(", ")) }
+                            td.remark { (failures(step).unwrap_or_default()) }
                             @for (heading, figure) in FIGURES.iter().zip(figures(step)) {
                                 td.number data-label=(heading) { (figure.unwrap_or_default()) }
                             }
@@ -114,24 +113,10 @@ async fn history(cluster: &Cluster, kind: TemplateKind, name: &str) -> Markup {
     }
 }
 
-const FIGURES: [&str; 6] = ["Attempts", "Succeeded", "Median", "95th percentile", "Peak memory", "Requested"];
-
-fn figures(step: &StepHistory) -> [Option<String>; 6] {
-    let time = |seconds: Option<f64>| seconds.map(|it| format_duration(SignedDuration::from_secs_f64(it)));
-    let memory = |count: Option<u64>| count.map(|it| bytes(it.into()));
-    [
-        Some(step.attempts.to_string()),
-        // Rounded down, so that a step which has failed never shows 100%.
-        Some(format!("{}%", (step.success_rate * 100.0).floor())),
-        time(step.median_seconds),
-        time(step.p95_seconds),
-        memory(step.peak_memory_bytes),
-        memory(step.memory_request_bytes),
-    ]
-}
-
 fn manifest(mut object: Value) -> String {
-    for (holder, key) in [("/metadata", "managedFields"), ("/metadata/annotations", LAST_APPLIED), ("", "status")] {
+    for (holder, key) in
+        [("/metadata", "managedFields"), ("/metadata/annotations", LAST_APPLIED), ("", "status")]
+    {
         if let Some(holder) = object.pointer_mut(holder).and_then(Value::as_object_mut) {
             holder.remove(key);
         }

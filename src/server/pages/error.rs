@@ -1,8 +1,7 @@
 //! Turns a page's error into a page that says what happened and what to do.
 
 use axum::extract::{Request, State};
-use axum::http::header::CACHE_CONTROL;
-use axum::http::{HeaderValue, Method};
+use axum::http::Method;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
@@ -51,8 +50,6 @@ pub async fn explain(State(server): State<Server>, request: Request, next: Next)
         };
         response = (response.status(), page).into_response();
     }
-    // A page shows what one user may see.
-    response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     response
 }
 
@@ -105,9 +102,10 @@ impl PageError {
                     pre { "kubectl auth can-i --list" @if !namespace.is_empty() { " -n " (namespace) } }
                 },
             ),
-            Code::NotFound if is_workflow && server.is_local() => {
-                ("This run is not here", plain("Only the latest runs are kept. Start it again with podreeve run."))
-            }
+            Code::NotFound if is_workflow && server.is_local() => (
+                "This run is not here",
+                plain("Only the latest runs are kept. Start it again with podreeve run."),
+            ),
             Code::NotFound if is_workflow => (
                 "This workflow is not here",
                 plain(
@@ -116,12 +114,15 @@ impl PageError {
                      or look for a later run in the list.",
                 ),
             ),
-            Code::NotFound => {
-                ("There is nothing here", plain("It may have been deleted. Check the name and the namespace."))
-            }
+            Code::NotFound => (
+                "There is nothing here",
+                plain("It may have been deleted. Check the name and the namespace."),
+            ),
             Code::Unauthenticated => (
                 "The cluster does not know who you are",
-                plain("Renew the credentials of the kubeconfig that Podreeve was started with, and start it again."),
+                plain(
+                    "Renew the credentials of the kubeconfig that Podreeve was started with, and start it again.",
+                ),
             ),
             Code::Unavailable | Code::ResourceExhausted => (
                 "There is no answer just now",

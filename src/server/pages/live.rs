@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use futures::{Stream, StreamExt, stream};
 use maud::Markup;
 
-use super::error::PageError;
+use super::error::{PageError, sentence};
 use crate::server::error::ApiError;
 use crate::server::state::Server;
 
@@ -29,9 +29,10 @@ pub fn stream(
         let (mut updates, permit) = open?;
         Some(match updates.next().await {
             Some(Ok(markup)) => (event("update", &markup.into_string()), Some((updates, permit))),
-            Some(Err(error)) => {
-                (event("failure", &format!("{} {}", error.code.status().as_u16(), error.message)), None)
-            }
+            Some(Err(error)) => (
+                event("failure", &format!("{} {}", error.code.status().as_u16(), sentence(&error.message))),
+                None,
+            ),
             // Without this the script could not tell the end from a broken connection.
             None => (event("end", "nothing more will change"), None),
         })

@@ -15,11 +15,15 @@ mod templates;
 mod workflow;
 
 use axum::extract::State;
+use axum::http::Uri;
 use axum::response::Redirect;
 use axum::routing::get;
 use axum::{Router, middleware};
 
+use self::error::PageError;
 use self::layout::href;
+use super::caller::Caller;
+use super::error::{ApiError, Code};
 use super::state::Server;
 
 pub fn routes(server: &Server) -> Router<Server> {
@@ -32,10 +36,23 @@ pub fn routes(server: &Server) -> Router<Server> {
         .merge(submit::routes())
         .merge(templates::routes())
         .merge(schedules::routes())
+        .fallback(unknown)
         .layer(middleware::from_fn_with_state(server.clone(), error::explain))
         .merge(assets::routes())
 }
 
-async fn home(State(server): State<Server>) -> Redirect {
-    Redirect::to(&href(&server, &["workflows", &server.default_namespace()], &[]))
+/// A service account seldom has rights outside its own namespace, so it begins there.
+async fn home(State(server): State<Server>, caller: Result<Caller, ApiError>) -> Result<Redirect, PageError> {
+    let mut namespace = server.default_namespace();
+    if server.signs_in() && server.managed_namespace().is_none() {
+        let user = caller?.user().await?.name;
+        if let ["system", "serviceaccount", own, _] = user.split(':').collect::<Vec<_>>()[..] {
+            namespace = own.into();
+        }
+    }
+    Ok(Redirect::to(&href(&server, &["workflows", &namespace], &[])))
+}
+
+async fn unknown(uri: Uri) -> PageError {
+    ApiError::new(Code::NotFound, format!("there is no page at {}", uri.path())).into()
 }

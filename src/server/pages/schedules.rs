@@ -4,15 +4,15 @@ use axum::Router;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use axum::routing::{get, post};
-use jiff::tz::TimeZone;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use maud::{Markup, html};
 use podreeve_model::manifest::Kind;
 use serde::Deserialize;
 
 use super::error::PageError;
 use super::layout::{Page, Section, href, place, placeholder, time};
-use super::{changes, definition, live, submit, templates};
+use super::{changes, definition, submit, templates};
 use crate::kubernetes::kinds::CRON_WORKFLOWS;
 use crate::kubernetes::watcher::{self, Selection};
 use crate::server::caller::Caller;
@@ -61,7 +61,8 @@ async fn list(
     let table = table(&server, &cluster).await?;
     let body = html! { div.heading { h1 { "Schedules" } } (definition::search_box()) (table) };
     let namespace = cluster.namespace();
-    Ok(Page { server: &server, title: "Schedules", namespace, section: Section::Schedules, assets: &[] }.render(body))
+    Ok(Page { server: &server, title: "Schedules", namespace, section: Section::Schedules, assets: &[] }
+        .render(body))
 }
 
 async fn one(
@@ -73,7 +74,13 @@ async fn one(
     let cluster = caller.cluster(&namespace)?;
     let cron = definitions::get(&cluster, KIND, &name).await?;
     let sections = definition::sections(&server, &caller, &cluster, TemplateKind::CronWorkflow, &cron).await;
-    let page = Page { server: &server, title: &name, namespace: &namespace, section: Section::Schedules, assets: &[] };
+    let page = Page {
+        server: &server,
+        title: &name,
+        namespace: &namespace,
+        section: Section::Schedules,
+        assets: &[],
+    };
     Ok(page.render(html! { (summary(&server, &cron)) (sections) }))
 }
 
@@ -84,7 +91,8 @@ async fn updates(
 ) -> Result<Response, PageError> {
     let cluster = caller?.cluster(&namespace)?;
     let selection = if name.is_empty() { Selection::default() } else { watcher::named(&name) };
-    let (changes, shared) = (changes::watch(&cluster, CRON_WORKFLOWS, selection), (server.clone(), cluster, name));
+    let (changes, shared) =
+        (changes::watch(&cluster, CRON_WORKFLOWS, selection), (server.clone(), cluster, name));
     let render = move || {
         let (server, cluster, name) = shared.clone();
         async move {
@@ -94,7 +102,7 @@ async fn updates(
             }
         }
     };
-    Ok(live::stream(&server, changes::rendered(changes, render)))
+    changes::follow(&server, changes, render).await
 }
 
 async fn act(
@@ -110,14 +118,17 @@ async fn act(
         let link = href(&server, &["workflows", &namespace, &started], &[]);
         return Ok(html! { "Started " a href=(link) { (started) } "." });
     }
-    cron::set_suspended(&cluster, &definitions::get(&cluster, KIND, &name).await?, action == Action::Suspend).await?;
+    cron::set_suspended(&cluster, &definitions::get(&cluster, KIND, &name).await?, action == Action::Suspend)
+        .await?;
     Ok(html! {
-        (name) @if action == Action::Suspend { " was suspended. Runs that have started go on." } @else { " was resumed." }
+        (name)
+        @if action == Action::Suspend { " was suspended. Runs that have started go on." } @else { " was resumed." }
     })
 }
 
 async fn table(server: &Server, cluster: &Cluster) -> Result<Markup, ApiError> {
-    let (all, namespace) = (definitions::list(cluster, KIND, &Selector::default()).await?, cluster.namespace());
+    let (all, namespace) =
+        (definitions::list(cluster, KIND, &Selector::default()).await?, cluster.namespace());
     Ok(html! {
         div #results .sheet data-live=(href(server, &["live", "cron-workflows"], &[("namespace", namespace)])) {
             @if all.is_empty() {
@@ -167,7 +178,8 @@ fn summary(server: &Server, cron: &Definition) -> Markup {
     let stream = [("namespace", &*metadata.namespace), ("name", &metadata.name)];
     let (toggle, words) = if spec["suspend"] == true { ("resume", "Resume") } else { ("suspend", "Suspend") };
     let reference = &spec["workflowSpec"]["workflowTemplateRef"];
-    let question = format!("Run {} now? It starts at once, whatever its concurrencyPolicy says.", metadata.name);
+    let question =
+        format!("Run {} now? It starts at once, whatever its concurrencyPolicy says.", metadata.name);
     html! {
         div #schedule data-live=(href(server, &["live", "cron-workflows"], &stream)) {
             div.heading {
@@ -190,11 +202,16 @@ fn summary(server: &Server, cron: &Definition) -> Markup {
                         }
                         @if let Some(name) = reference["name"].as_str() {
                             @let kind = Kind::of_template(reference["clusterScope"] == true);
-                            dt { "Template" } dd { a href=(templates::url(server, kind, &metadata.namespace, name)) { (name) } }
+                            dt { "Template" }
+                            dd { a href=(templates::url(server, kind, &metadata.namespace, name)) { (name) } }
                         }
-                        @if status.last_scheduled_time.is_some() { dt { "Last run" } dd { (time(status.last_scheduled_time)) } }
+                        @if status.last_scheduled_time.is_some() {
+                            dt { "Last run" } dd { (time(status.last_scheduled_time)) }
+                        }
                         dt { "Scheduled runs" }
-                        dd { (status.succeeded) " succeeded, " (status.failed) " failed, " (status.active.len()) " active" }
+                        dd {
+                            (status.succeeded) " succeeded, " (status.failed) " failed, " (status.active.len()) " active"
+                        }
                     }
                 }
                 section #next-runs .card { h2 { "Next runs" } (next_times(cron, &next)) }

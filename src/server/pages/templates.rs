@@ -79,10 +79,19 @@ pub fn url(server: &Server, kind: Kind, namespace: &str, name: &str) -> String {
     }
 }
 
-async fn list_page(server: &Server, caller: &Caller, kind: Kind, namespace: &str) -> Result<Markup, PageError> {
+async fn list_page(
+    server: &Server,
+    caller: &Caller,
+    kind: Kind,
+    namespace: &str,
+) -> Result<Markup, PageError> {
     let cluster = caller.cluster(namespace)?;
-    let (all, namespace) = (definitions::list(&cluster, kind, &Selector::default()).await?, cluster.namespace());
-    let tabs = [(Kind::WorkflowTemplate, "Workflow templates"), (Kind::ClusterWorkflowTemplate, "Cluster templates")];
+    let (all, namespace) =
+        (definitions::list(&cluster, kind, &Selector::default()).await?, cluster.namespace());
+    let tabs = [
+        (Kind::WorkflowTemplate, "Workflow templates"),
+        (Kind::ClusterWorkflowTemplate, "Cluster templates"),
+    ];
     let with_namespaces = namespace.is_empty() && kind == Kind::WorkflowTemplate;
     let body = html! {
         div.heading { h1 { "Templates" } }
@@ -123,7 +132,9 @@ fn row(server: &Server, kind: Kind, within: &str, template: &Definition, with_na
             @if with_namespace { td.fit.muted { (namespace) } }
             td.remark.muted { (description(template)) }
             td.number.muted data-label="Created" { (time(metadata.creation_timestamp)) }
-            td.fit { a href=(submit::template_url(server, kind, namespace, name)) aria-label={ "Submit " (name) } { "Submit" } }
+            td.fit {
+                a href=(submit::template_url(server, kind, namespace, name)) aria-label={ "Submit " (name) } { "Submit" }
+            }
         }
     }
 }
@@ -134,7 +145,9 @@ fn nothing(kind: Kind, namespace: &str) -> Markup {
         _ => (format!("No templates in {}", place(namespace)), "template"),
     };
     let advice = html! {
-        p { "A template is a workflow that is kept in the cluster, to be submitted with a form. This command creates one:" }
+        p {
+            "A template is a workflow that is kept in the cluster, to be submitted with a form. This command creates one:"
+        }
         pre {
             "podreeve " (command) " create template.yaml"
             @if kind == Kind::WorkflowTemplate && !namespace.is_empty() { " -n " (namespace) }
@@ -143,7 +156,13 @@ fn nothing(kind: Kind, namespace: &str) -> Markup {
     placeholder(&heading, advice)
 }
 
-async fn page(server: &Server, caller: &Caller, kind: Kind, namespace: &str, name: &str) -> Result<Markup, PageError> {
+async fn page(
+    server: &Server,
+    caller: &Caller,
+    kind: Kind,
+    namespace: &str,
+    name: &str,
+) -> Result<Markup, PageError> {
     let cluster = caller.cluster(namespace)?;
     let (template, namespace) = (definitions::get(&cluster, kind, name).await?, cluster.namespace());
     let (spec, name) = (&template.object["spec"], &template.metadata.name);

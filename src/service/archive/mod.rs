@@ -3,6 +3,7 @@
 //! A database knows nothing of Kubernetes' roles. So where the archive is read for someone else, as in the server, each
 //! request first asks the API server whether that caller may do the same to a live workflow.
 
+mod figures;
 mod history;
 mod remote;
 
@@ -13,6 +14,7 @@ use podreeve_engine::timeline::AttemptRecord;
 use podreeve_model::manifest::Metadata;
 use podreeve_model::status::{NodeId, Workflow};
 
+pub use self::figures::{failures, figures};
 pub use self::history::{DEFAULT_RUNS, TemplateHistory, TemplateKind};
 pub use self::remote::ArchiveRequest;
 use self::remote::Call;

@@ -366,6 +366,8 @@ window.podreeve = (() => {
   showFound();
   followStreams();
   setInterval(() => document.hidden || showTimes(document), 1000);
+  // A browser that goes back to a page ticks its boxes again after this script has run.
+  addEventListener("pageshow", showSelection);
   document.addEventListener("visibilitychange", followStreams);
   new MutationObserver(followStreams).observe(document.body, { subtree: true, attributeFilter: ["data-live"] });
 

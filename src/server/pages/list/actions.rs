@@ -50,7 +50,9 @@ impl Action {
             Self::Resume => Some("This also approves any step that waits for approval."),
             Self::Stop => Some("Running steps are stopped, and then exit handlers run."),
             Self::Terminate => Some("Running steps are stopped, and no exit handler runs."),
-            Self::Delete => Some("Its pods and their logs go too. One that only the archive has is deleted from there."),
+            Self::Delete => {
+                Some("Its pods and their logs go too. One that only the archive has is deleted from there.")
+            }
         }
     }
 }
@@ -117,7 +119,9 @@ async fn report(server: &Server, caller: &Caller, action: Action, key: [&str; 3]
     };
     match acted.await {
         Ok(outcome) => Ok(html! { (name) " " (outcome) "." }),
-        Err(error) => Err(html! { "Cannot " (action.name().to_lowercase()) " " (name) ": " (error.message) "." }),
+        Err(error) => {
+            Err(html! { "Cannot " (action.name().to_lowercase()) " " (name) ": " (error.message) "." })
+        }
     }
 }
 
@@ -128,7 +132,8 @@ async fn find(cluster: &Cluster, name: &str, uid: &str) -> Result<Workflow, Erro
         Ok(_) | Err(Error::NotFound { .. }) => {}
         Err(error) => return Err(error),
     }
-    let gone = || Error::NotFound { kind: "workflow", name: name.into(), namespace: cluster.namespace().into() };
+    let gone =
+        || Error::NotFound { kind: "workflow", name: name.into(), namespace: cluster.namespace().into() };
     let archived = cluster.archive().ok_or_else(gone)?.by_uid(uid).await?;
     if archived.metadata.namespace == cluster.namespace() { Ok(archived) } else { Err(gone()) }
 }

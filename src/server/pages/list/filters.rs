@@ -66,9 +66,10 @@ impl Filters {
     pub fn form(&self, action: &str) -> Markup {
         html! {
             form.toolbar.filters action=(action) role="search" data-filter {
-                input type="search" name="search" value=(self.search) placeholder="Search names" aria-label="Search names"
+                input type="search" name="search" value=(self.search) placeholder="Search names"
+                    aria-label="Search names"
                     autocomplete="off" autocapitalize="off" spellcheck="false";
-                input name="label" value=(self.label) placeholder="Labels, such as team=data" aria-label="Labels"
+                input name="label" value=(self.label) placeholder="Labels: team=data" aria-label="Labels"
                     autocapitalize="off" spellcheck="false";
                 (select("phase", "Phase", &PHASES, &self.phase))
                 (select("since", "Started", &PERIODS, &self.since))
@@ -82,7 +83,10 @@ fn chosen<T: Copy>(name: &str, choices: &[(&str, &str, T)], value: &str) -> Resu
     let found = choices.iter().find(|(known, ..)| *known == value);
     found.map(|(.., meaning)| *meaning).ok_or_else(|| {
         let known: Vec<_> = choices.iter().skip(1).map(|(known, ..)| *known).collect();
-        ApiError::new(Code::InvalidArgument, format!("{name} is {value:?}, and not one of {}", known.join(", ")))
+        ApiError::new(
+            Code::InvalidArgument,
+            format!("{name} is {value:?}, and not one of {}", known.join(", ")),
+        )
     })
 }
 

@@ -16,7 +16,7 @@ use self::filters::Filters;
 use self::rows::Row;
 use super::error::{PageError, sentence};
 use super::layout::{Page, Section, href, place, placeholder};
-use super::{changes, live, submit};
+use super::{changes, submit};
 use crate::server::caller::Caller;
 use crate::server::error::{ApiError, Code};
 use crate::server::state::Server;
@@ -64,19 +64,30 @@ async fn page(
         // The form stays, so that the user can correct what they have typed.
         Err(error) if matches!(error.code, Code::InvalidArgument) => {
             let cause = html! { p.cause { (sentence(&error.message)) } };
-            (error.code.status(), html! { div #results { (placeholder("This filter cannot be used", cause)) } })
+            (
+                error.code.status(),
+                html! { div #results { (placeholder("This filter cannot be used", cause)) } },
+            )
         }
         results => (axum::http::StatusCode::OK, results?),
     };
     let body = html! {
         div.heading {
             h1 { "Workflows" }
-            @if !server.is_local() { a.button.primary href=(submit::url(&server, &namespace, &[])) { "Submit a workflow" } }
+            @if !server.is_local() {
+                a.button.primary href=(submit::url(&server, &namespace, &[])) { "Submit a workflow" }
+            }
         }
         (listing.filters.form(&listing.url(&[])))
         (actions::form(&server, results))
     };
-    let page = Page { server: &server, title: "Workflows", namespace: &namespace, section: Section::Workflows, assets: &[] };
+    let page = Page {
+        server: &server,
+        title: "Workflows",
+        namespace: &namespace,
+        section: Section::Workflows,
+        assets: &[],
+    };
     Ok((status, page.render(body)).into_response())
 }
 
@@ -87,8 +98,9 @@ async fn updates(
     Query(filters): Query<Filters>,
 ) -> Result<Response, PageError> {
     let listing = Listing { server: server.clone(), caller: caller?, scope, filters };
-    let changes = changes::of_workflows(&listing.caller.source(&listing.scope.namespace)?, &listing.filters.label);
-    Ok(live::stream(&server, changes::rendered(changes, move || listing.clone().render())))
+    let changes =
+        changes::of_workflows(&listing.caller.source(&listing.scope.namespace)?, &listing.filters.label);
+    changes::follow(&server, changes, move || listing.clone().render()).await
 }
 
 /// The latest workflows that have a label, kept live. A user who may not list them still gets the rest of the page.
@@ -147,7 +159,9 @@ impl Listing {
                     a.button href=(first) { "All runs" }
                 } @else {
                     @if !self.filters.from.is_empty() { a.button href=(first) { "Newest" } }
-                    @if let Some(next) = next { a.button rel="next" href=(self.url(&self.filters.pairs(next))) { "Older" } }
+                    @if let Some(next) = next {
+                        a.button rel="next" href=(self.url(&self.filters.pairs(next))) { "Older" }
+                    }
                 }
             }
         }
@@ -158,9 +172,14 @@ impl Listing {
         if self.scope.embedded {
             placeholder("No runs", html! { p { "A run shows here as soon as it is started." } })
         } else if !self.filters.is_empty() {
-            placeholder("No workflow matches", html! { p { "Change the filters, or " a href=(self.url(&[])) { "clear them" } "." } })
+            placeholder(
+                "No workflow matches",
+                html! { p { "Change the filters, or " a href=(self.url(&[])) { "clear them" } "." } },
+            )
         } else if server.is_local() {
-            let advice = html! { p { "Start one in a terminal, and it shows here." } pre { "podreeve run workflow.yaml" } };
+            let advice = html! {
+                p { "Start one in a terminal, and it shows here." } pre { "podreeve run workflow.yaml" }
+            };
             placeholder("No runs on this machine", advice)
         } else {
             let advice = html! {

@@ -28,8 +28,16 @@ impl Row {
         }
         let workflow = salvage(object)?;
         let reason = archived_reason.filter(|it| !it.is_empty()).or_else(|| reason(&workflow, now));
-        Ok(Self { workflow, reason: reason.unwrap_or_default() })
+        let reason = without_own_name(&reason.unwrap_or_default(), workflow.name()).into();
+        Ok(Self { workflow, reason })
     }
+}
+
+/// A workflow's only step has the workflow's name, which the row shows already. A long name has been cut.
+fn without_own_name<'a>(reason: &'a str, name: &str) -> &'a str {
+    let is_own =
+        |subject: &str| subject.strip_suffix('…').map_or(subject == name, |cut| name.starts_with(cut));
+    reason.split_once(": ").filter(|(subject, _)| is_own(subject)).map_or(reason, |(_, rest)| rest)
 }
 
 /// It reads no pods and no Events, which would cost several requests for each row. The workflow's own page does.
@@ -42,7 +50,8 @@ fn reason(workflow: &Workflow, now: Timestamp) -> Option<String> {
         None if status.message.is_empty() => {
             get::lacks_controller(workflow, now).then(|| "no controller has taken it up".into())
         }
-        _ => diagnosis::reason(workflow, &[], &facts).or_else(|| Some(with_step_names(&status.nodes, &status.message))),
+        _ => diagnosis::reason(workflow, &[], &facts)
+            .or_else(|| Some(with_step_names(&status.nodes, &status.message))),
     }
 }
 
@@ -77,18 +86,14 @@ fn row(server: &Server, Row { workflow, reason }: &Row, with_namespace: bool) ->
     // The archive may have several workflows of one name.
     let uid = if is_archived { &*metadata.uid } else { "" };
     let key = format!("{namespace}/{name}/{}", metadata.uid);
-    let requested = get::requested_state(workflow).filter(|_| !is_archived).map(|state| match state {
-        RequestedState::Deleting => "deleting",
-        RequestedState::Terminating => "terminating",
-        RequestedState::Stopping => "stopping",
-        RequestedState::Suspended => "suspended",
-    });
+    let requested = get::requested_state(workflow).filter(|_| !is_archived).map(RequestedState::word);
     let end = status.finished_at.or(status.started_at.filter(|_| status.is_finished()));
     html! {
         tr id=(key) data-row {
             @if !server.is_local() {
                 td.pick {
-                    input type="checkbox" name="workflow" value=(key) data-select=(name) aria-label={ "Select " (name) };
+                    input type="checkbox" name="workflow" value=(key) data-select=(name)
+                        aria-label={ "Select " (name) };
                 }
             }
             td.fit { (phase(status.phase.unwrap_or_default())) }

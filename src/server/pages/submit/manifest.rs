@@ -10,7 +10,8 @@ use super::{FROM_MANIFEST, Visit, problems, refusal, text_area_content};
 use crate::service::Error;
 use crate::service::submit::{self, SubmitError, SubmitOptions};
 
-const EXAMPLE: &str = "apiVersion: argoproj.io/v1alpha1\nkind: Workflow\nmetadata:\n  generateName: hello-\nspec:\n  ...";
+const EXAMPLE: &str =
+    "apiVersion: argoproj.io/v1alpha1\nkind: Workflow\nmetadata:\n  generateName: hello-\nspec:\n  ...";
 
 pub fn page(visit: &Visit, text: &str, problems: Markup) -> Markup {
     let body = html! {
@@ -44,8 +45,8 @@ pub async fn receive(visit: &Visit, fields: &HashMap<String, String>) -> Respons
     }
     match check(visit, workflow).await {
         Ok(warnings) => {
-            again(html! { div.notice.ok { "The workflow is valid, and you may submit it." } (problems::list(&warnings)) })
-                .into_response()
+            let verdict = html! { div.notice.ok { "The workflow is valid, and you may submit it." } };
+            again(html! { (verdict) (problems::list(&warnings)) }).into_response()
         }
         Err(error) => refusal(error, again),
     }
@@ -69,7 +70,10 @@ fn read(text: &str, namespace: &str) -> Result<Document, SubmitError> {
             format!("the manifest's kind is {:?}; paste a Workflow, or create this with kubectl", only.kind())
         }
         [only] if ["", namespace].contains(&only.namespace()) => return Ok(only.clone()),
-        [only] => format!("the manifest names the namespace {:?}, and this page submits to {namespace}", only.namespace()),
+        [only] => format!(
+            "the manifest names the namespace {:?}, and this page submits to {namespace}",
+            only.namespace()
+        ),
         ref all => format!("the text holds {} manifests; paste one Workflow", all.len()),
     };
     Err(Error::Invalid(fault).into())
@@ -82,9 +86,12 @@ mod tests {
     #[test]
     fn only_one_workflow_for_the_pages_namespace_is_taken() {
         let manifest = |kind: &str, namespace: &str| {
-            format!("apiVersion: argoproj.io/v1alpha1\nkind: {kind}\nmetadata: {{name: a, namespace: '{namespace}'}}\n")
+            format!(
+                "apiVersion: argoproj.io/v1alpha1\nkind: {kind}\nmetadata: {{name: a, namespace: '{namespace}'}}\n"
+            )
         };
-        let refusal = |text: &str| read(text, "ours").err().map(|error| error.to_string()).unwrap_or_default();
+        let refusal =
+            |text: &str| read(text, "ours").err().map(|error| error.to_string()).unwrap_or_default();
         assert_eq!(refusal(&manifest("Workflow", "")), "");
         assert_eq!(refusal(&manifest("Workflow", "ours")), "");
         assert!(refusal(&manifest("Workflow", "theirs")).contains("names the namespace \"theirs\""));

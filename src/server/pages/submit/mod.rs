@@ -108,10 +108,16 @@ impl Visit {
     }
 
     /// Leads to the new workflow's page or, after a failure, shows the form again with what `again` is given.
-    async fn submit(&self, workflow: Document, options: SubmitOptions, again: impl FnOnce(Markup) -> Markup) -> Response {
+    async fn submit(
+        &self,
+        workflow: Document,
+        options: SubmitOptions,
+        again: impl FnOnce(Markup) -> Markup,
+    ) -> Response {
         match start(&self.caller, &self.cluster, workflow, options).await {
             Ok(name) => {
-                Redirect::to(&href(&self.server, &["workflows", self.cluster.namespace(), &name], &[])).into_response()
+                Redirect::to(&href(&self.server, &["workflows", self.cluster.namespace(), &name], &[]))
+                    .into_response()
             }
             Err(error) => refusal(error, again),
         }
@@ -123,11 +129,14 @@ impl Visit {
             div.heading { h1 { "Submit a workflow " span.muted { "in " (namespace) } } }
             nav.tabs aria-label="What to submit" {
                 a href=(self.url(&[])) aria-current=[(!is_manifest).then_some("page")] { "From a template" }
-                a href=(self.url(&[("from", FROM_MANIFEST)])) aria-current=[is_manifest.then_some("page")] { "From YAML" }
+                a href=(self.url(&[("from", FROM_MANIFEST)])) aria-current=[is_manifest.then_some("page")] {
+                    "From YAML"
+                }
             }
             (body)
         };
-        Page { server, title: "Submit a workflow", namespace, section: Section::Workflows, assets: &[] }.render(body)
+        Page { server, title: "Submit a workflow", namespace, section: Section::Workflows, assets: &[] }
+            .render(body)
     }
 }
 

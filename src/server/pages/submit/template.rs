@@ -41,7 +41,9 @@ pub async fn choices(visit: &Visit) -> Result<Markup, PageError> {
         @if all.is_empty() {
             div.sheet {
                 (placeholder("No template to choose", html! {
-                    p { a href=(visit.url(&[("from", FROM_MANIFEST)])) { "Paste a manifest" } ", or choose another namespace above." }
+                    p {
+                        a href=(visit.url(&[("from", FROM_MANIFEST)])) { "Paste a manifest" } ", or choose another namespace above."
+                    }
                 }))
             }
         } @else {
@@ -54,7 +56,9 @@ pub async fn choices(visit: &Visit) -> Result<Markup, PageError> {
                             @let name = &template.metadata.name;
                             tr data-row {
                                 td.name {
-                                    a href=(template_url(&visit.server, *kind, visit.cluster.namespace(), name)) { (name) }
+                                    a href=(template_url(&visit.server, *kind, visit.cluster.namespace(), name)) {
+                                        (name)
+                                    }
                                     @if *kind == Kind::ClusterWorkflowTemplate { " " span.tag { "cluster" } }
                                 }
                                 td.remark.muted { (description(template)) }
@@ -72,7 +76,11 @@ pub async fn show(visit: &Visit, choice: &Choice) -> Result<Markup, PageError> {
     Ok(TemplateForm::read(visit, choice).await?.page(visit, choice, &HashMap::new(), html! {}))
 }
 
-pub async fn receive(visit: &Visit, choice: &Choice, fields: &HashMap<String, String>) -> Result<Response, PageError> {
+pub async fn receive(
+    visit: &Visit,
+    choice: &Choice,
+    fields: &HashMap<String, String>,
+) -> Result<Response, PageError> {
     let form = TemplateForm::read(visit, choice).await?;
     let again = |problems| form.page(visit, choice, fields, problems);
     let workflow = submit::from_cluster(&visit.cluster, form.kind, &form.template.metadata.name).await?;
@@ -84,15 +92,21 @@ pub async fn receive(visit: &Visit, choice: &Choice, fields: &HashMap<String, St
 
 impl TemplateForm {
     async fn read(visit: &Visit, choice: &Choice) -> Result<Self, Error> {
-        let parsed = choice.from.split_once('/').and_then(|(kind, name)| Some((submit::parse_kind(kind)?, name)));
+        let parsed =
+            choice.from.split_once('/').and_then(|(kind, name)| Some((submit::parse_kind(kind)?, name)));
         let (kind, name) = parsed.filter(|(kind, _)| KINDS.contains(kind)).ok_or_else(|| {
-            Error::Invalid(format!("{:?} is not workflowtemplate/NAME or clusterworkflowtemplate/NAME", choice.from))
+            Error::Invalid(format!(
+                "{:?} is not workflowtemplate/NAME or clusterworkflowtemplate/NAME",
+                choice.from
+            ))
         })?;
         let template = definitions::get(&visit.cluster, kind, name).await?;
         let spec = &template.object["spec"];
         // A library of templates has no entrypoint of its own.
-        let candidates = [Some(&*choice.entrypoint), spec["entrypoint"].as_str(), spec["templates"][0]["name"].as_str()];
-        let entrypoint = candidates.into_iter().flatten().find(|it| !it.is_empty()).unwrap_or_default().into();
+        let candidates =
+            [Some(&*choice.entrypoint), spec["entrypoint"].as_str(), spec["templates"][0]["name"].as_str()];
+        let entrypoint =
+            candidates.into_iter().flatten().find(|it| !it.is_empty()).unwrap_or_default().into();
         Ok(Self { kind, template, entrypoint })
     }
 
@@ -110,7 +124,8 @@ impl TemplateForm {
     }
 
     fn options(&self, fields: &HashMap<String, String>) -> Result<SubmitOptions, Error> {
-        let typed = |name: &str| fields.get(name).map(|text| text.trim().to_owned()).filter(|it| !it.is_empty());
+        let typed =
+            |name: &str| fields.get(name).map(|text| text.trim().to_owned()).filter(|it| !it.is_empty());
         let arguments = definition::parameters(&self.template.object["spec"]["arguments"]);
         let mut parameters = Vec::new();
         for parameter in self.parameters() {
@@ -129,17 +144,28 @@ impl TemplateForm {
             Some((key, value)) => Ok((key.trim().to_owned(), value.trim().to_owned())),
             None => Err(Error::Invalid(format!("the label {:?} is not KEY=VALUE", pair.trim()))),
         };
-        let labels = typed("labels").iter().flat_map(|all| all.split(',')).map(label).collect::<Result<_, _>>()?;
-        let entrypoint = Some(self.entrypoint.clone()).filter(|it| self.template.object["spec"]["entrypoint"] != **it);
+        let labels =
+            typed("labels").iter().flat_map(|all| all.split(',')).map(label).collect::<Result<_, _>>()?;
+        let entrypoint =
+            Some(self.entrypoint.clone()).filter(|it| self.template.object["spec"]["entrypoint"] != **it);
         Ok(SubmitOptions { name: typed("name"), labels, entrypoint, parameters, ..SubmitOptions::default() })
     }
 
     /// `typed` has the fields of a submission that failed.
-    fn page(&self, visit: &Visit, choice: &Choice, typed: &HashMap<String, String>, problems: Markup) -> Markup {
+    fn page(
+        &self,
+        visit: &Visit,
+        choice: &Choice,
+        typed: &HashMap<String, String>,
+        problems: Markup,
+    ) -> Markup {
         let (name, spec) = (&self.template.metadata.name, &self.template.object["spec"]);
         let entrypoints: Vec<_> = items(&spec["templates"]).filter_map(|it| it["name"].as_str()).collect();
         let action = visit.url(&[("from", &choice.from), ("entrypoint", &self.entrypoint)]);
-        let optional = [("name", "Name", format!("{name}-, and five random letters")), ("labels", "Labels", "team=data,env=test".into())];
+        let optional = [
+            ("name", "Name", format!("{name}-, and five random letters")),
+            ("labels", "Labels", "team=data,env=test".into()),
+        ];
         let body = html! {
             div.card.form {
                 h2 { a href=(templates::url(&visit.server, self.kind, visit.cluster.namespace(), name)) { (name) } }
@@ -156,12 +182,14 @@ impl TemplateForm {
                 form #results method="post" action=(action) {
                     div #problems .problems role="alert" { (problems) }
                     @for parameter in self.parameters() { (field(&parameter, typed)) }
-                    details #optional open[optional.iter().any(|(key, ..)| typed.get(*key).is_some_and(|it| !it.is_empty()))] {
+                    details #optional
+                        open[optional.iter().any(|(key, ..)| typed.get(*key).is_some_and(|it| !it.is_empty()))] {
                         summary.muted { "Name and labels" }
                         @for (key, words, example) in &optional {
                             div.field {
                                 label for=(key) { (words) }
-                                input id=(key) name=(key) value=[typed.get(*key)] placeholder=(example) autocapitalize="off";
+                                input id=(key) name=(key) value=[typed.get(*key)] placeholder=(example)
+                                    autocapitalize="off";
                             }
                         }
                     }
@@ -183,7 +211,8 @@ fn field(parameter: &Parameter, typed: &HashMap<String, String>) -> Markup {
     let value = typed.get(&name).map(String::as_str).or(preset);
     let is_required = preset.is_none() && parameter.value_from.is_none();
     let hint = (preset.is_none() && !is_required).then_some("Read when the workflow starts");
-    let (help, text) = (parameter.description.as_ref().map(|_| format!("help.{name}")), value.unwrap_or_default());
+    let (help, text) =
+        (parameter.description.as_ref().map(|_| format!("help.{name}")), value.unwrap_or_default());
     html! {
         div.field id={ "field." (name) } {
             label for=(name) { (parameter.name) @if is_required { " " span.tag { "required" } } }
@@ -200,7 +229,8 @@ fn field(parameter: &Parameter, typed: &HashMap<String, String>) -> Markup {
                 textarea id=(name) name=(name) rows=(text.lines().count().clamp(2, 12)) aria-describedby=[&help]
                     spellcheck="false" { (text_area_content(text)) }
             } @else {
-                input id=(name) name=(name) value=(text) required[is_required] placeholder=[hint] aria-describedby=[&help]
+                input id=(name) name=(name) value=(text) required[is_required] placeholder=[hint]
+                    aria-describedby=[&help]
                     autocapitalize="off" spellcheck="false";
             }
             @if let Some(words) = parameter.description.as_deref() { p.muted id=[&help] { (words) } }
