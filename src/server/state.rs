@@ -115,8 +115,8 @@ impl Server {
 
     /// `credential` is the value of an `Authorization` header.
     pub fn caller_with(&self, credential: &str) -> Result<Caller, ApiError> {
-        // The API server takes what it does not understand for no credential, and may let anyone in as anonymous.
-        let is_whole = matches!(credential.split_once(' '), Some(("Bearer" | "Basic", rest)) if !rest.trim().is_empty());
+        // The API server takes anything else, a password too, for no credential, and may let anyone in as anonymous.
+        let is_whole = credential.strip_prefix("Bearer ").is_some_and(|token| token.starts_with(|c: char| c.is_ascii_graphic()));
         let header = HeaderValue::from_str(credential).ok().filter(|_| is_whole);
         let header = header.ok_or_else(|| ApiError::new(Code::Unauthenticated, "a credential has the form `Bearer TOKEN`"))?;
         let anonymous = match (&self.0.anonymous, &self.0.own) {

@@ -25,6 +25,8 @@ pub fn routes() -> Router<Server> {
 
 async fn find(caller: &Caller, params: &Params) -> Result<Workflow, ApiError> {
     let archive = caller.archive(params.namespace())?;
+    // Whose rights to ask about is known only once the database has found the UID.
+    caller.authenticate().await?;
     let workflow = match (params.text("uid"), params.name()) {
         ("", "") => return Err(ApiError::invalid("give a UID, or a name and a namespace")),
         ("", name) => archive.by_name(name).await?,

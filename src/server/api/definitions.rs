@@ -19,6 +19,8 @@ pub fn routes() -> Router<Server> {
         let all = get(list).post(create);
         let one = get(read).put(update).delete(remove).post(lint);
         let routes = Router::new().route(path, all).route(&format!("{path}/{{name}}"), one);
+        // Argo's command line leaves the name out of an update's path.
+        let routes = routes.route(&format!("{path}/"), put(update));
         let routes = match path.strip_suffix("{namespace}") {
             Some(everywhere) => routes.route(everywhere, get(list)),
             None => routes,
@@ -63,16 +65,17 @@ async fn lint(Extension(kind): Extension<Kind>, caller: Caller, params: Params, 
     if params.name() != "lint" {
         return Err(ApiError::new(Code::Unimplemented, "Not Implemented"));
     }
-    caller.user().await?;
+    caller.authenticate().await?;
     request::object(checked(&caller.cluster(params.namespace())?, kind, &manifest(kind, body)?).await?)
 }
 
 async fn update(Extension(kind): Extension<Kind>, caller: Caller, params: Params, Body(body): Body<Value>) -> Answer {
     let (cluster, given) = (caller.cluster(params.namespace())?, manifest(kind, body)?);
+    let name = given["metadata"]["name"].as_str().unwrap_or_default();
     // Hera creates the object if this says that there is none.
-    definitions::get(&cluster, kind, params.name()).await?;
+    definitions::get(&cluster, kind, name).await?;
     let version = &given["metadata"]["resourceVersion"];
-    if given["metadata"]["name"] != params.name() || version.as_str().is_none_or(str::is_empty) {
+    if !["", name].contains(&params.name()) || version.as_str().is_none_or(str::is_empty) {
         return Err(ApiError::invalid("an update needs the name and the resourceVersion of the object that it replaces"));
     }
     let mut object = checked(&cluster, kind, &given).await?;

@@ -13,13 +13,15 @@ pub fn routes() -> Router<Server> {
 }
 
 async fn info(caller: Caller) -> Answer {
+    caller.authenticate().await?;
     let mut info = json!({"modals": {"feedback": false, "firstTimeUser": false, "newVersion": false}});
     json_patch::merge(&mut info, &json!({"managedNamespace": caller.server().managed_namespace()}));
     request::json(&info)
 }
 
 /// Hera requires all eight fields, also those that only a Go program has a value for.
-async fn version(_: Caller) -> Answer {
+async fn version(caller: Caller) -> Answer {
+    caller.authenticate().await?;
     let version = concat!("v", env!("CARGO_PKG_VERSION"));
     request::json(&json!({
         "version": version, "gitTag": version, "buildDate": "", "gitCommit": "", "gitTreeState": "", "goVersion": "",

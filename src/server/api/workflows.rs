@@ -74,7 +74,7 @@ async fn lint_or_submit(caller: Caller, params: Params, Body(body): Body<Value>)
     let cluster = caller.cluster(params.namespace())?;
     match params.name() {
         "lint" => {
-            caller.user().await?;
+            caller.authenticate().await?;
             let manifest = Document::new(typed(body.get("workflow").cloned(), Kind::Workflow)?);
             match prepare(&caller, &cluster, manifest, SubmitOptions::default()).await {
                 Ok(object) => request::workflow_object(object),
