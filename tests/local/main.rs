@@ -19,6 +19,7 @@ mod retry;
 mod sandbox;
 mod sharing;
 mod stopping;
+mod ui;
 mod volumes;
 mod watching;
 mod why;

@@ -1,12 +1,7 @@
 //! The stock Argo Server and Podreeve on one database, at the oldest and the newest version of its tables.
 
-use std::net::TcpStream;
-use std::process::Command;
-
-use super::process::free_port;
 use super::*;
-
-const ARGO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/argo/bin/argo");
+use crate::server::Server;
 
 /// The tables of Argo 3.4. Only Argo's controller creates them, and the test cluster cannot run that.
 const VERSION_59: &str = "
@@ -23,46 +18,20 @@ const VERSION_59: &str = "
         FOREIGN KEY (clustername, uid) REFERENCES argo_archived_workflows (clustername, uid) ON DELETE CASCADE)";
 
 struct ArgoServer {
-    _process: Process,
-    flags: Vec<String>,
-    token: String,
+    _server: Server,
+    user: crate::server::Client,
 }
 
 impl ArgoServer {
-    /// It cannot be told to listen on loopback alone, so it asks each caller for a token.
     fn start(archive: &Archive) -> Self {
-        let (ns, port) = (&archive.ns, free_port());
-        // Without this, some of its connections to MySQL turn a character of four bytes into `?`.
-        let is_mysql = archive.database.kind == Kind::MySql;
-        let more = if is_mysql { json!({"options": {"charset": "utf8mb4"}}) } else { json!({}) };
-        archive.configure("persistence", &archive.database.persistence(more));
-        let rules = json!([{"apiGroups": ["argoproj.io"], "resources": ["*"], "verbs": ["*"]}]);
-        ns.all("Role").create(json!({"metadata": {"name": "user"}, "rules": rules}));
-        ns.all("RoleBinding").create(json!({
-            "metadata": {"name": "user"},
-            "roleRef": {"kind": "Role", "name": "user"},
-            "subjects": [{"kind": "ServiceAccount", "name": "default"}],
-        }));
-        let mut command = Command::new(ARGO);
-        command.args([
-            "server",
-            "--namespaced",
-            "--auth-mode=client",
-            "--secure=false",
-            "--configmap=podreeve",
-        ]);
-        command.args(["-n", &ns.name, "--port", &port.to_string()]);
-        let mut process = Process::start(command.env_clear().env("KUBECONFIG", state().join("kubeconfig")));
-        process.wait_until("Argo's server", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-        let token = tool(&["kubectl", "-n", &ns.name, "create", "token", "default"]).succeeds();
-        let flags = vec![format!("--argo-server=127.0.0.1:{port}"), format!("--namespace={}", ns.name)];
-        Self { _process: process, flags, token: format!("ARGO_TOKEN=Bearer {}", token.trim()) }
+        archive.name_database_in_settings();
+        let server = Server::start_argo(&archive.ns);
+        Self { user: server.editor(&archive.ns), _server: server }
     }
 
     #[track_caller]
     fn archive(&self, words: &[&str]) -> String {
-        let argo = ["timeout", "240", "env", &self.token, "ARGO_SECURE=false", ARGO, "archive"];
-        tool(&[&argo, words, &[&self.flags[0], &self.flags[1]]].concat()).succeeds()
+        self.user.argo_by_grpc(&[&["archive"], words].concat()).succeeds()
     }
 
     #[track_caller]

@@ -17,12 +17,11 @@ mod attempts;
 mod connecting;
 mod database;
 mod outage;
-mod process;
 mod queries;
 mod retention;
 
-use self::database::{Database, Kind};
-use self::process::Process;
+use self::database::Database;
+pub use self::database::Kind;
 use crate::harness::*;
 
 const ARCHIVING_STATUS: &str = "workflows.argoproj.io/workflow-archiving-status";
@@ -30,13 +29,13 @@ const ARCHIVING_STATUS: &str = "workflows.argoproj.io/workflow-archiving-status"
 const TO_ARCHIVE: &str = "test.podreeve.dev/archive";
 
 /// A namespace with a ConfigMap for the server, and the database that the namespace is archived to.
-struct Archive {
-    ns: Namespace,
+pub struct Archive {
+    pub ns: Namespace,
     database: Database,
 }
 
 impl Archive {
-    fn new(kind: Kind) -> Self {
+    pub fn new(kind: Kind) -> Self {
         Self::in_database(Database::start(kind))
     }
 
@@ -50,8 +49,20 @@ impl Archive {
     }
 
     /// For servers that start after this.
-    fn configure(&self, key: &str, value: &str) {
+    pub fn configure(&self, key: &str, value: &str) {
         self.ns.all("ConfigMap").patch("podreeve", json!({"data": {key: value}}));
+    }
+
+    /// For servers that start after this, Argo's too.
+    pub fn name_database_in_settings(&self) {
+        // Without this, some of Argo's connections to MySQL turn a character of four bytes into `?`.
+        let is_mysql = self.database.kind == Kind::MySql;
+        let more = if is_mysql { json!({"options": {"charset": "utf8mb4"}}) } else { json!({}) };
+        self.configure("persistence", &self.database.persistence(more));
+    }
+
+    pub fn database_flag(&self) -> String {
+        format!("--database={}", self.database.url())
     }
 
     /// With no database but the one that `flags` or the ConfigMap name.
@@ -80,7 +91,7 @@ impl Archive {
     }
 
     /// Creates a workflow that has ended, and is waiting to be archived. `patch` is merged into it.
-    fn add_finished(&self, name: &str, patch: Value) -> Value {
+    pub fn add_finished(&self, name: &str, patch: Value) -> Value {
         self.ns.all("Workflow").create(finished(name, patch))
     }
 
@@ -91,13 +102,17 @@ impl Archive {
 
     /// Waits until no workflow is waiting to be archived.
     #[track_caller]
-    fn settle(&self, server: &mut Process) {
+    pub fn settle(&self, server: &mut Process) {
         server.wait_until("the workflows to be archived", || self.with_status("Pending").is_empty());
     }
 
     /// Deletes the workflow and its pods from the cluster.
-    fn remove(&self, name: &str) {
+    pub fn remove(&self, name: &str) {
         let workflows = self.ns.all("Workflow");
+        // A pod that is not yet released when its workflow goes is kept for half a minute more.
+        wait_until("the pods to be released", || {
+            Workflow::named(&self.ns, name).pods().iter().all(|pod| pod["metadata"]["finalizers"].is_null())
+        });
         workflows.delete(name);
         wait_until("the workflow and its pods to go", || {
             workflows.find(name).is_none() && Workflow::named(&self.ns, name).pods().is_empty()
@@ -105,7 +120,7 @@ impl Archive {
     }
 }
 
-fn finished(name: &str, patch: Value) -> Value {
+pub fn finished(name: &str, patch: Value) -> Value {
     let phase = patch["status"]["phase"].as_str().unwrap_or("Succeeded");
     let (start, end) = ("2024-05-06T07:08:09Z", "2024-05-06T07:09:00Z");
     let labels = json!({
@@ -126,10 +141,10 @@ fn finished(name: &str, patch: Value) -> Value {
     workflow
 }
 
-fn names<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+pub fn names<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
     objects.into_iter().map(|object| text(&object["metadata"]["name"]).to_owned()).collect()
 }
 
-fn uid(object: &Value) -> &str {
+pub fn uid(object: &Value) -> &str {
     text(&object["metadata"]["uid"])
 }

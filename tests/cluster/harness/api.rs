@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 static CLIENT: LazyLock<kube::Client> = LazyLock::new(|| {
     let _ = super::crypto().install_default();
@@ -29,17 +29,20 @@ static CLIENT: LazyLock<kube::Client> = LazyLock::new(|| {
 /// The API group of each kind that is not in the core group.
 fn group_of(kind: &str) -> &'static str {
     match kind {
-        "Workflow" | "WorkflowTemplate" | "ClusterWorkflowTemplate" | "CronWorkflow" => {
-            "argoproj.io/v1alpha1"
-        }
+        "Workflow"
+        | "WorkflowTemplate"
+        | "ClusterWorkflowTemplate"
+        | "CronWorkflow"
+        | "WorkflowEventBinding" => "argoproj.io/v1alpha1",
         "Deployment" | "StatefulSet" => "apps/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
         "FlowSchema" | "PriorityLevelConfiguration" => "flowcontrol.apiserver.k8s.io/v1",
         "Job" => "batch/v1",
+        "SubjectAccessReview" => "authorization.k8s.io/v1",
         "Lease" => "coordination.k8s.io/v1",
         "EndpointSlice" => "discovery.k8s.io/v1",
         "PodDisruptionBudget" => "policy/v1",
-        "ClusterRole" | "Role" | "RoleBinding" => "rbac.authorization.k8s.io/v1",
+        "ClusterRole" | "ClusterRoleBinding" | "Role" | "RoleBinding" => "rbac.authorization.k8s.io/v1",
         "ValidatingWebhookConfiguration"
         | "ValidatingAdmissionPolicy"
         | "ValidatingAdmissionPolicyBinding" => "admissionregistration.k8s.io/v1",
@@ -89,7 +92,7 @@ impl Collection {
         self.post("?dryRun=All", object)
     }
 
-    pub(super) fn post(&self, rest: &str, mut object: Value) -> Result<Value, String> {
+    pub fn post(&self, rest: &str, mut object: Value) -> Result<Value, String> {
         if object["kind"].is_null() {
             object["kind"] = self.kind.as_str().into();
         }

@@ -10,6 +10,7 @@ mod manifest;
 mod marks;
 mod namespace;
 mod policy;
+mod process;
 mod shell;
 mod viewer;
 mod workflow;
@@ -21,7 +22,7 @@ use std::{env, thread};
 pub use jiff::Timestamp;
 pub use serde_json::{Value, json};
 
-pub use self::api::{Collection, items, text, time};
+pub use self::api::{Collection, RUNTIME, items, text, time};
 pub use self::caller::Caller;
 pub use self::cli::Ran;
 pub use self::cluster::Cluster;
@@ -29,6 +30,7 @@ pub use self::controller::{Signal, executor_image, log_since, metric, metrics, r
 pub use self::hub::{Admission, Webhook, listen_on_hub, listen_on_hub_at};
 pub use self::namespace::Namespace;
 pub use self::policy::Policy;
+pub use self::process::{Process, free_port};
 pub use self::shell::{PROJECT, Shell, start_tool, tool};
 pub use self::workflow::{Workflow, container_end, nodes, running_containers};
 
@@ -36,7 +38,7 @@ pub use self::workflow::{Workflow, container_end, nodes, running_containers};
 pub const ABSENT_IMAGE: &str = "10.200.0.1:5000/absent:test";
 
 /// Far longer than anything takes on a loaded machine, and shorter than the steps that must be stopped.
-const PATIENCE: Duration = Duration::from_secs(240);
+pub const PATIENCE: Duration = Duration::from_secs(240);
 
 /// Waits until `look` finds something.
 #[track_caller]
@@ -70,7 +72,7 @@ pub fn assert_contains(whole: &str, part: &str) {
 }
 
 #[expect(deprecated, reason = "ring is the workspace's one provider")]
-fn crypto() -> rustls::crypto::CryptoProvider {
+pub fn crypto() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 

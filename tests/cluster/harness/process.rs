@@ -9,7 +9,7 @@ use std::{fs, thread};
 use nix::unistd::Pid;
 use tempfile::NamedTempFile;
 
-use crate::harness::*;
+use super::{Signal, wait_for, wait_until};
 
 pub struct Process {
     child: Child,
