@@ -46,7 +46,7 @@ fn request(rest: &str, options: &[&str]) -> String {
     tool(&[&curl[..], &login, options].concat()).succeeds()
 }
 
-fn put(key: &str, content: &str) {
+pub fn put(key: &str, content: &str) {
     request(&format!("/{key}"), &["-X", "PUT", "--data-binary", content]);
 }
 
