@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use podreeve_engine::edit;
 use podreeve_model::manifest::{Parameter, parameter};
-use podreeve_model::status::{Node, short_name};
+use podreeve_model::status::{Node, Wait, short_name};
 use podreeve_model::text::natural_sort_key;
 
 use super::actions::{Action, VALUE_PREFIX};
@@ -15,6 +15,8 @@ pub fn render(shown: &Shown) -> Markup {
     // A local run asks at its own terminal.
     let mut steps: Vec<_> = edit::suspended(shown.workflow).filter(|_| !shown.server.is_local()).collect();
     let selected = shown.selected_attempt().map(|node| &node.id);
+    // A step with a `duration` needs nobody, but can be ended early.
+    steps.retain(|step| Some(&step.id) == selected || !matches!(step.wait, Some(Wait::Timer { .. })));
     steps.sort_by_cached_key(|step| {
         (Some(&step.id) != selected, step.started_at, natural_sort_key(&step.name))
     });
@@ -23,7 +25,9 @@ pub fn render(shown: &Shown) -> Markup {
             div.approval.card id={ "approval-" (step.id) } {
                 (Action::Approve.form(shown, Some(step), html! {
                     h2 { (short_name(step)) " waits for approval" }
-                    @for output in step.outputs.iter().flat_map(|outputs| &outputs.parameters) { (input(step, output)) }
+                    @for output in step.outputs.iter().flat_map(|outputs| &outputs.parameters) {
+                        (input(step, output))
+                    }
                     button.button.primary { "Approve" }
                 }))
                 (Action::Reject.button(shown, Some(step)))
@@ -51,7 +55,9 @@ fn input(step: &Node, output: &Parameter) -> Markup {
             @if let Some(choices) = choices {
                 select id=(id) name=(name) required[value.is_none()] {
                     @if value.is_none() { option value="" { "Choose…" } }
-                    @for choice in choices { option value=(&**choice) selected[value == Some(choice)] { (&**choice) } }
+                    @for choice in choices {
+                        option value=(&**choice) selected[value == Some(choice)] { (&**choice) }
+                    }
                 }
             } @else {
                 input id=(id) name=(name) value=[value] required[value.is_none()];

@@ -56,7 +56,8 @@ fn one(finding: &Finding, evidence: &[Evidence], position: usize) -> Markup {
             dl.fields {
                 (field("Details", lines(&finding.details)))
                 @if finding.since.is_some() {
-                    (field(if matches!(finding.topic, Topic::Failure(_)) { "At" } else { "Since" }, layout::time(finding.since)))
+                    @let term = if matches!(finding.topic, Topic::Failure(_)) { "At" } else { "Since" };
+                    (field(term, layout::time(finding.since)))
                 }
                 (field("Until", &finding.until))
                 @match &finding.deadline {
@@ -82,7 +83,11 @@ fn shown_evidence(evidence: &Evidence) -> Markup {
                 Ok(text) if text.trim().is_empty() => html! { span.muted { "it wrote nothing" } },
                 Ok(text) => {
                     let mut colours = Colours::default();
-                    html! { pre { @for line in text.lines() { (colours.line(&cut(line, MAX_LINE_LENGTH), None)) "\n" } } }
+                    html! {
+                        pre {
+                            @for line in text.lines() { (colours.line(&cut(line, MAX_LINE_LENGTH), None)) "\n" }
+                        }
+                    }
                 }
                 Err(error) => not_shown(error),
             },

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use maud::{Markup, html};
 use podreeve_engine::folding::{BOX_HEIGHT, BOX_WIDTH, Counts, Entry, EntryKind, Layout, Point, Vertex};
-use podreeve_model::status::Phase;
+use podreeve_model::status::{NodeType, Phase};
 
 use super::address::View;
 use super::parts::Shown;
@@ -67,6 +67,9 @@ fn of_entry(shown: &Shown, entry: &Entry, is_folded: bool) -> StepBox {
         EntryKind::Retry if is_several => (format!("{}, {}", entry.phase, member_count(entry)), None),
         _ if is_several => (entry.counts.to_string(), None),
         _ if node.is_some_and(|node| node.daemoned) => ("Daemon, ready".into(), Some(Elapsed::of(node))),
+        _ if node.is_some_and(|node| node.kind == NodeType::Suspend && node.phase == Phase::Running) => {
+            ("Suspended".into(), Some(Elapsed::of(node)))
+        }
         _ => (entry.phase.to_string(), Some(Elapsed::of(node))),
     };
     let mut around_selected = shown.selected.into_iter().flat_map(|it| shown.folded.ancestors(it));
@@ -106,13 +109,16 @@ impl StepBox {
             a.box.scope[self.is_scope].(phase_class(self.phase)) id=[&self.id] href=(self.link)
                 aria-current=[self.is_selected.then_some("true")] transform={ "translate(" (x) " " (y) ")" } {
                 title { (self.label) ": " (self.caption) }
-                @if self.counts.is_some() { rect.frame x="4" y="4" width=(BOX_WIDTH) height=(BOX_HEIGHT) rx="6" {} }
+                @if self.counts.is_some() {
+                    rect.frame x="4" y="4" width=(BOX_WIDTH) height=(BOX_HEIGHT) rx="6" {}
+                }
                 rect.frame width=(BOX_WIDTH) height=(BOX_HEIGHT) rx="6" {}
                 path.sign d=(sign(self.phase)) {}
                 text.label x="28" y="19" { (cut(&self.label, MAX_LABEL_LENGTH)) }
                 text.caption x="10" y="35" { (cut(&self.caption, MAX_CAPTION_LENGTH)) }
                 @if let Some(elapsed) = self.elapsed {
-                    text.caption x=(BOX_WIDTH - 10) y="35" text-anchor="end" data-since=[elapsed.start.filter(|_| elapsed.end.is_none())] {
+                    text.caption x=(BOX_WIDTH - 10) y="35" text-anchor="end"
+                        data-since=[elapsed.start.filter(|_| elapsed.end.is_none())] {
                         @if elapsed.end.is_some() { (elapsed) }
                     }
                 }
@@ -132,7 +138,9 @@ fn shares(counts: Counts) -> Markup {
         Some((phase, *end - length, length))
     });
     html! {
-        @for (phase, x, length) in stretches { rect.share.(phase_class(phase)) x=(x) y="39" width=(length) height="3" {} }
+        @for (phase, x, length) in stretches {
+            rect.share.(phase_class(phase)) x=(x) y="39" width=(length) height="3" {}
+        }
     }
 }
 

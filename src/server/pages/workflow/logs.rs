@@ -47,10 +47,14 @@ pub fn view(shown: &Shown) -> Markup {
                 select name="node" aria-label="Step" {
                     option value="" { "All steps" }
                     @if let Some(entry) = other { option value=(entry.key) selected { (entry.label) } }
-                    @for step in steps { option value=(step.id) selected[step.id == query.node] { (outline.label(step)) } }
+                    @for step in steps {
+                        option value=(step.id) selected[step.id == query.node] { (outline.label(step)) }
+                    }
                 }
                 @if !query.container.is_empty() {
-                    label { input type="checkbox" name="container" value=(query.container) checked; " container " (query.container) }
+                    label {
+                        input type="checkbox" name="container" value=(query.container) checked; " container " (query.container)
+                    }
                 }
                 input type="search" name="search" value=(query.search) placeholder="Search" aria-label="Search the logs";
                 button.button { "Show" }
@@ -58,7 +62,9 @@ pub fn view(shown: &Shown) -> Markup {
             @match refusal(shown) {
                 Some(refusal) => p.muted { (refusal) },
                 None => {
-                    div.log.card #log role="log" aria-live="off" aria-label="Log" tabindex="0" data-log=(shown.stream_url("logs")) {}
+                    div.log.card #log role="log" aria-live="off" aria-label="Log" tabindex="0" data-log=(shown.stream_url("logs")) {
+
+                    }
                     p.muted {
                         span #log-state role="status" {} " "
                         @if tail(query).is_some() {
@@ -161,7 +167,9 @@ impl Lines {
             @if let Some(origin) = origin { div.note { (explain(origin)) } }
             div.line {
                 // The five colours from green to cyan do not suggest a failure.
-                @if let Some(label) = label { span class={ "fg" (2 + names::hash(&label) % 5) } { (label) ": " } }
+                @if let Some(label) = label {
+                    span class={ "fg" (2 + names::hash(&label) % 5) } { (label) ": " }
+                }
                 (self.colours.1.line(&cut(text, MAX_LINE_LENGTH), self.search.as_ref()))
             }
         }

@@ -35,6 +35,7 @@ use super::layout::{Page, Section};
 use crate::server::caller::Caller;
 use crate::server::error::ApiError;
 use crate::server::state::Server;
+use crate::service::details;
 use crate::service::snapshots::Snapshots;
 use crate::service::top::Sampler;
 
@@ -62,6 +63,10 @@ async fn page(
     let shown = Shown::new(&server, &address, &snapshot);
     let (shown, source) = (&shown, &source);
     let part = |part: Part| async move {
+        // The stream limits how many large workflows have their pods read at once.
+        if matches!(part, Part::Findings | Part::Timeline) && details::is_large(shown.workflow) {
+            return part.placeholder(shown);
+        }
         let rendered = timeout(PATIENCE, part.render(shown, source, &mut Sampler::default())).await;
         rendered.unwrap_or_else(|_| part.placeholder(shown))
     };

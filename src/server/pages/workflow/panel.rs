@@ -37,7 +37,9 @@ fn of_step(shown: &Shown, entry: &Entry) -> Markup {
             @if entry.has_members() || shown.selected_pod().is_some() {
                 a.button href=(address.with_log(&entry.key, "")) { "Logs" }
             }
-            @if entry.has_members() { a.button href=(address.with_scope(View::Graph, &entry.key)) { "Open in the graph" } }
+            @if entry.has_members() {
+                a.button href=(address.with_scope(View::Graph, &entry.key)) { "Open in the graph" }
+            }
             @if let Some(pod) = restartable { (Action::Restart.button(shown, Some(pod))) }
         }
         dl.fields {
@@ -45,7 +47,9 @@ fn of_step(shown: &Shown, entry: &Entry) -> Markup {
             @if let Some(node) = node { (facts(shown, node)) }
         }
         @if let Some(node) = node { (daemon(shown, node)) }
-        @for holder in retry.into_iter().chain(entry.has_members().then_some(entry)) { (members(shown, holder)) }
+        @for holder in retry.into_iter().chain(entry.has_members().then_some(entry)) {
+            (members(shown, holder))
+        }
         @if let Some(node) = attempt { (restarts(shown, node)) (values::of_node(shown, node)) }
     }
 }
@@ -62,7 +66,9 @@ fn facts(shown: &Shown, node: &Node) -> Markup {
             (field("Started", layout::time(node.started_at)))
             (field("Duration", Elapsed::of(Some(node))))
         }
-        @if node.kind == NodeType::Pod && !matches!(&*node.progress, "0/1" | "1/1") { (field("Progress", &node.progress)) }
+        @if node.kind == NodeType::Pod && !matches!(&*node.progress, "0/1" | "1/1") {
+            (field("Progress", &node.progress))
+        }
         @if let Some(cache) = &node.memoization_status {
             (field("Cache", html! { @if cache.hit { "hit" } @else { "miss" } " in " (cache.cache_name) " for " code { (cache.key) } }))
         }
@@ -98,7 +104,11 @@ fn members(shown: &Shown, holder: &Entry) -> Markup {
         _ => shown.folded.failures_first(holder),
     };
     html! {
-        h3 { @if holder.counts.total() == 0 { "Hooks" } @else { (member_count(holder)) " " small.muted { (holder.counts) } } }
+        h3 {
+            @if holder.counts.total() == 0 { "Hooks" } @else {
+                (member_count(holder)) " " small.muted { (holder.counts) }
+            }
+        }
         ul.members {
             @for member in members.iter().take(MAX_MEMBERS) {
                 @let node = shown.node(member);
@@ -111,7 +121,9 @@ fn members(shown: &Shown, holder: &Entry) -> Markup {
                 }
             }
         }
-        @if members.len() > MAX_MEMBERS { a href=(shown.address.with_scope(View::Tree, &holder.key)) { "See all in the tree" } }
+        @if members.len() > MAX_MEMBERS {
+            a href=(shown.address.with_scope(View::Tree, &holder.key)) { "See all in the tree" }
+        }
     }
 }
 
@@ -121,7 +133,11 @@ fn restarts(shown: &Shown, node: &Node) -> Markup {
             h3 { "Restarts" }
             ul.members {
                 @for restart in restarts {
-                    li { span { (layout::time(Some(restart.finished_at))) ", after " (duration(restart.started_at, restart.finished_at)) } }
+                    li {
+                        span {
+                            (layout::time(Some(restart.finished_at))) ", after " (duration(restart.started_at, restart.finished_at))
+                        }
+                    }
                 }
             }
         }
@@ -144,7 +160,9 @@ fn of_workflow(shown: &Shown) -> Markup {
     let usage = top::templates(workflow);
     html! {
         header { h2 { "Workflow" } }
-        @if !shown.address.query.node.is_empty() { p.failure { "The step in this link is not in the workflow now." } }
+        @if !shown.address.query.node.is_empty() {
+            p.failure { "The step in this link is not in the workflow now." }
+        }
         dl.fields {
             (field("Message", shown.message(&workflow.status.message)))
             (field("Created", layout::time(workflow.metadata.creation_timestamp)))
@@ -161,11 +179,17 @@ fn of_workflow(shown: &Shown) -> Markup {
                 thead { tr { th { "Template" } th { "Peak memory" } th { "Cores" } } }
                 tbody {
                     @for template in usage.iter().take(MAX_MEMBERS) {
-                        tr { td { (template.name) } td { (bytes(template.peak_memory_bytes.into())) } td { (template.cpu_cores) } }
+                        tr {
+                            td { (template.name) } td { (bytes(template.peak_memory_bytes.into())) } td {
+                                (template.cpu_cores)
+                            }
+                        }
                     }
                 }
             }
-            @if usage.len() > MAX_MEMBERS { p.muted { code { "podreeve top" } " has the other " (usage.len() - MAX_MEMBERS) "." } }
+            @if usage.len() > MAX_MEMBERS {
+                p.muted { code { "podreeve top" } " has the other " (usage.len() - MAX_MEMBERS) "." }
+            }
         }
         details #labels {
             summary { "Labels" }

@@ -59,7 +59,9 @@ fn of_pod(shown: &Shown, node: &Node, pod: &Pod) -> Markup {
         (field("IP", &pod.status.pod_ip))
         (field("Containers", html! {
             @for container in pod.statuses() {
-                div { a href=(shown.address.with_log(&node.id, &container.name)) { (container.name) } " " (state(container)) }
+                div {
+                    a href=(shown.address.with_log(&node.id, &container.name)) { (container.name) } " " (state(container))
+                }
             }
         }))
     }
@@ -70,7 +72,7 @@ fn state(container: &ContainerStatus) -> String {
         (Some(end), _) => format!("exited with {}, {}", end.exit_code, end.reason),
         (None, Some(waiting)) => format!("waiting, {}", waiting.reason),
         (None, None) if container.ready => "running, ready".into(),
-        (None, None) => "running, not ready".into(),
+        (None, None) => "running".into(),
     }
 }
 
@@ -80,7 +82,9 @@ fn events(details: &StepDetails) -> Markup {
             Err(error) => p.failure { (error) },
             Ok(events) if events.is_empty() => p.muted { "There are none. A cluster keeps Events for about an hour." },
             Ok(events) => {
-                @if events.len() > MAX_EVENTS { p.muted { "The latest " (MAX_EVENTS) " of " (events.len()) ":" } }
+                @if events.len() > MAX_EVENTS {
+                    p.muted { "The latest " (MAX_EVENTS) " of " (events.len()) ":" }
+                }
                 ul.members {
                     @for event in &events[events.len().saturating_sub(MAX_EVENTS)..] {
                         li {

@@ -24,7 +24,9 @@ pub fn render(shown: &Shown, page: &TimelinePage) -> Markup {
     html! {
         p.legend {
             @for stage in Stage::ALL.into_iter().filter(is_used) {
-                span { svg width="16" height="14" aria-hidden="true" { (stretch(stage, 0.0, 100.0, "")) } " " (stage.label()) }
+                span {
+                    svg width="16" height="14" aria-hidden="true" { (stretch(stage, 0.0, 100.0, "")) } " " (stage.label())
+                }
             }
         }
         div.sheet #timeline {
@@ -50,11 +52,17 @@ fn line(shown: &Shown, timeline: &Timeline, attempt: &Attempt) -> Markup {
     let words = |span: &Span| format!("{} {}", span.stage.label(), format_duration(span.duration()));
     html! {
         tr.selected[shown.selected.is_some_and(|it| it.key == attempt.node)] {
-            td { a href=(shown.address.with_node(&attempt.node)) { (attempt.label) } @if attempt.critical { " *" } }
+            td {
+                a href=(shown.address.with_node(&attempt.node)) { (attempt.label) } @if attempt.critical {
+                    " *"
+                }
+            }
             td.brief { (layout::phase(attempt.phase)) }
             td.bar {
                 svg width="100%" height="14" role="img" aria-label=(spans().map(words).collect::<Vec<_>>().join(", ")) {
-                    @for span in spans() { (stretch(span.stage, percent(span.from), percent(span.to), &words(span))) }
+                    @for span in spans() {
+                        (stretch(span.stage, percent(span.from), percent(span.to), &words(span)))
+                    }
                 }
             }
             td { (format_duration(attempt.duration())) }

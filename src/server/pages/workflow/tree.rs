@@ -19,7 +19,13 @@ pub fn render(shown: &Shown, scope: &Entry) -> Markup {
         (breadcrumbs(shown, scope))
         div.sheet #tree {
             table.steps {
-                thead { tr { th { "Step" } th { "Phase" } th { "Duration" } th.optional { "Template" } th.optional { "Message" } } }
+                thead {
+                    tr {
+                        th { "Step" } th { "Phase" } th { "Duration" } th.optional { "Template" } th.optional {
+                            "Message"
+                        }
+                    }
+                }
                 tbody { @for row in &rows { (line(shown, row)) } }
             }
         }

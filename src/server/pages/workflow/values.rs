@@ -13,10 +13,14 @@ const MAX_VALUE_LENGTH: usize = 4000;
 
 pub fn of_node(shown: &Shown, node: &Node) -> Markup {
     let artifacts = |direction, artifacts: &[Artifact]| {
-        html! { @for artifact in artifacts { (field(&artifact.name, links(shown, node, direction, artifact))) } }
+        html! {
+            @for artifact in artifacts { (field(&artifact.name, links(shown, node, direction, artifact))) }
+        }
     };
     let inputs = html! {
-        @if let Some(inputs) = &node.inputs { (parameters(&inputs.parameters)) (artifacts("inputs", &inputs.artifacts)) }
+        @if let Some(inputs) = &node.inputs {
+            (parameters(&inputs.parameters)) (artifacts("inputs", &inputs.artifacts))
+        }
     };
     let outputs = html! {
         @if let Some(outputs) = &node.outputs { (values(outputs)) (artifacts("outputs", &outputs.artifacts)) }
@@ -83,7 +87,9 @@ fn links(shown: &Shown, node: &Node, direction: &str, artifact: &Artifact) -> Ma
         } @else if shown.server.is_local() {
             span.muted { "in the run's artifact folder, as " code { (key) } }
         } @else if location.has_bucket() {
-            @if !is_packed { a href=(url) target="_blank" rel="noopener" aria-label={ "View " (artifact.name) } { "View" } " " }
+            @if !is_packed {
+                a href=(url) target="_blank" rel="noopener" aria-label={ "View " (artifact.name) } { "View" } " "
+            }
             a href=(url) download=(file) aria-label={ "Download " (artifact.name) } { "Download" }
             " " small.muted { (file) }
         } @else {
