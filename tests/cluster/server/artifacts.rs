@@ -122,5 +122,5 @@ fn the_servers_own_identity_reads_only_a_workflows_own_keys_in_the_configured_st
     assert_contains(&get("main-logs").has_status(403), "outside the folder");
     assert_contains(&get("readdressed").has_status(403), "not the artifactRepository");
     let logs = editor.get("/api/v1/workflows/{ns}/made/log?logOptions.container=main").body;
-    assert!(!logs.contains("theirs"), "{logs}");
+    assert_contains(&logs, "outside the folder");
 }
