@@ -18,7 +18,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 const UNPRIVILEGED: u32 = 54321;
 
 /// The program, named by an inherited descriptor, since that user may not reach the target folder.
@@ -265,6 +265,12 @@ impl Marker {
 
     pub fn processes(&self) -> usize {
         self.ids().count()
+    }
+
+    /// Waits for a marked process, and ends it.
+    pub fn end(&self) {
+        eventually("the process has started", || self.processes() > 0);
+        self.ids().for_each(|id| nix::sys::signal::kill(Pid::from_raw(id), Signal::SIGTERM).unwrap());
     }
 
     fn ids(&self) -> impl Iterator<Item = i32> {

@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 
 use serde_json::Value;
 
-use crate::harness::{Scratch, eventually, program, script};
+use crate::harness::{Marker, PATIENCE, Scratch, eventually, program, script};
 
 struct Ui {
     child: Child,
@@ -31,6 +31,7 @@ impl Ui {
     /// The answer to exactly these headers. In HTTP/1.0, a body has no chunks and ends with its connection.
     fn open(&self, request: &str, headers: &[&str]) -> BufReader<TcpStream> {
         let mut stream = TcpStream::connect(&self.address).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
         let headers: String = headers.iter().flat_map(|header| [header, "\r\n"]).collect();
         stream.write_all(format!("{request} HTTP/1.0\r\n{headers}\r\n").as_bytes()).unwrap();
         BufReader::new(stream)
@@ -107,9 +108,8 @@ fn its_api_follows_a_run_and_explains_it() {
     let scratch = Scratch::new();
     let ui = Ui::start(&scratch);
     assert_eq!(ui.get("workflows/local")["items"], Value::Null);
-    let gate = scratch.path().join("go");
-    let source =
-        format!("echo first; until [ -e {} ]; do sleep 0.1; done; echo last; exit 3", gate.display());
+    let pause = Marker::new();
+    let source = format!("echo first; sleep {} & wait; echo last; exit 3", pause.0);
     let mut running = scratch.start(&script(&source), &["-o", "json"]);
     running.wait_for("w: first");
     eventually("the run is listed", || ui.get("workflows/local")["items"][0]["status"]["phase"] == "Running");
@@ -119,7 +119,7 @@ fn its_api_follows_a_run_and_explains_it() {
     let messages = log.lines().filter_map(|line| serde_json::from_str::<Value>(&line.unwrap()).ok());
     let mut lines = messages.map(|mut message| message["result"]["content"].take());
     assert_eq!(lines.next().unwrap(), "first");
-    scratch.write("go", "");
+    pause.end();
     assert_eq!(lines.collect::<Vec<_>>(), ["last"]);
     running.finish().exits(1);
 
