@@ -39,7 +39,7 @@ fn the_other_pages_have_no_commands_but_those_that_test_and_measure() {
     Page::read("CONTRIBUTING.md");
     for file in fs::read_dir(format!("{PROJECT}/docs")).unwrap().map(|file| file.unwrap().path()) {
         let name = file.file_stem().unwrap().to_str().unwrap();
-        if !TESTED.contains(&name) {
+        if file.is_file() && !TESTED.contains(&name) {
             let mut page = Page::read(&format!("docs/{name}.md"));
             let commands = passed_over.iter().filter(|(page, _)| *page == name).flat_map(|(_, all)| *all);
             commands.for_each(|words| page.pass_over(words));
