@@ -39,6 +39,8 @@ spec:
             - --keep-log-lines=0
           env:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            # With an arena for each thread, glibc cannot reuse what one large workflow has freed for the next.
+            - {name: MALLOC_ARENA_MAX, value: "1"}
             # A URL holds a password. Without one, the server reads `persistence` in the ConfigMap.
             - name: PODREEVE_DATABASE
               valueFrom:

@@ -78,6 +78,8 @@ spec:
             {{- end }}
           env:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            # With an arena for each thread, glibc cannot reuse what one large workflow has freed for the next.
+            - {name: MALLOC_ARENA_MAX, value: "1"}
             {{- if $sqlite.enabled }}
             - {name: PODREEVE_DATABASE, value: "sqlite:/archive/podreeve.db"}
             # A large sort needs a temporary file, and no other folder is writable.
