@@ -76,7 +76,9 @@ impl std::fmt::Display for LabelSelector {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let text = |Requirement { key, is_negated, value }: &Requirement| match value {
             Condition::Any => format!("{}{key}", if *is_negated { "!" } else { "" }),
-            Condition::Among(values) => format!("{key} {} ({})", if *is_negated { "notin" } else { "in" }, values.join(",")),
+            Condition::Among(values) => {
+                format!("{key} {} ({})", if *is_negated { "notin" } else { "in" }, values.join(","))
+            }
             Condition::Compared(operator, number) => format!("{key}{operator}{number}"),
         };
         formatter.write_str(&self.0.iter().map(text).collect::<Vec<_>>().join(","))
@@ -110,9 +112,9 @@ impl LabelSelector {
             let holds = labels.get(key).is_some_and(|own| match value {
                 Condition::Any => true,
                 Condition::Among(values) => values.contains(own),
-                Condition::Compared(operator, number) => {
-                    own.parse::<i64>().is_ok_and(|own| if operator.trim() == "<" { own < *number } else { own > *number })
-                }
+                Condition::Compared(operator, number) => own
+                    .parse::<i64>()
+                    .is_ok_and(|own| if operator.trim() == "<" { own < *number } else { own > *number }),
             });
             holds != *is_negated
         })

@@ -22,7 +22,8 @@ pub struct Arguments {
 pub fn run(Arguments { options, logs, cluster }: &Arguments) -> ExitCode {
     let namespace = cluster.namespace.clone().or_else(|| std::env::var("POD_NAMESPACE").ok());
     process::serve(logs, async {
-        let cluster = cluster.open_directly().await?.within(namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE));
+        let cluster =
+            cluster.open_directly().await?.within(namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE));
         tokio::select! {
             stopped = server::run(cluster, options) => Ok(stopped?),
             () = process::shutdown()? => Ok(()),

@@ -29,7 +29,9 @@ pub fn run(Arguments { listen, no_browser, logs, source }: &Arguments) -> ExitCo
         if !no_browser {
             let url = single_use.to_owned();
             // A browser for the terminal would keep the thread until it ends.
-            std::thread::spawn(move || webbrowser::open(&url).inspect_err(|_| output::note("Open it in a browser.")));
+            std::thread::spawn(move || {
+                webbrowser::open(&url).inspect_err(|_| output::note("Open it in a browser."))
+            });
         }
     };
     process::serve(logs, async {

@@ -54,12 +54,16 @@ impl Caller {
 
     /// An empty namespace means all that the server serves.
     pub fn cluster(&self, namespace: &str) -> Result<Cluster, ApiError> {
-        let (cluster, settings) = (self.cluster.as_ref().ok_or_else(ApiError::no_cluster)?, self.server.settings());
+        let (cluster, settings) =
+            (self.cluster.as_ref().ok_or_else(ApiError::no_cluster)?, self.server.settings());
         let cluster = match &*settings.config.namespace {
             "" => cluster.within(namespace),
             managed if namespace.is_empty() || namespace == managed => cluster.within(managed),
             managed => {
-                return Err(ApiError::new(Code::PermissionDenied, format!("this server serves only namespace {managed}")));
+                return Err(ApiError::new(
+                    Code::PermissionDenied,
+                    format!("this server serves only namespace {managed}"),
+                ));
             }
         };
         // The user of `podreeve ui` has named their instance and archive themselves.
@@ -74,7 +78,11 @@ impl Caller {
     }
 
     pub fn source(&self, namespace: &str) -> Result<Source, ApiError> {
-        if self.server.is_local() { Ok(Source::local()?) } else { self.cluster(namespace).map(Source::Cluster) }
+        if self.server.is_local() {
+            Ok(Source::local()?)
+        } else {
+            self.cluster(namespace).map(Source::Cluster)
+        }
     }
 
     pub fn archive(&self, namespace: &str) -> Result<ArchiveReader, ApiError> {
@@ -108,7 +116,12 @@ impl Caller {
 
     /// Notes who has done `action`, such as `Stop`, and returns the workflow as it then is. That the action has been done
     /// matters more, so a failure is no error.
-    pub async fn label_actor(&self, cluster: &Cluster, workflow: &Workflow, action: &str) -> Option<Workflow> {
+    pub async fn label_actor(
+        &self,
+        cluster: &Cluster,
+        workflow: &Workflow,
+        action: &str,
+    ) -> Option<Workflow> {
         let labels = json!({ACTOR: self.label().await, ACTION: action});
         let patch = json!({"metadata": {"uid": workflow.metadata.uid, "labels": labels}});
         cluster.patch_workflow(workflow, &patch).await.ok()

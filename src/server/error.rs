@@ -77,8 +77,12 @@ impl From<service::Error> for ApiError {
         use service::Error::*;
         let code = match &error {
             // Their own words are for someone who has a kubeconfig.
-            Unauthorized { .. } => return Self::new(Code::Unauthenticated, "the cluster does not accept this credential"),
-            OtherInstance { name, .. } => return Self::invalid(format!("{name} belongs to another instanceID than this server")),
+            Unauthorized { .. } => {
+                return Self::new(Code::Unauthenticated, "the cluster does not accept this credential");
+            }
+            OtherInstance { name, .. } => {
+                return Self::invalid(format!("{name} belongs to another instanceID than this server"));
+            }
             Forbidden(_) => Code::PermissionDenied,
             Refused(message) if message.contains(" is forbidden: ") => Code::PermissionDenied,
             NotFound { .. } | NoWorkflows(_) | NoRuns | NoCrds { .. } => Code::NotFound,
@@ -97,7 +101,9 @@ impl From<SubmitError> for ApiError {
             SubmitError::Request(error) => error.into(),
             SubmitError::Invalid(found) => {
                 let errors = found.iter().filter(|it| it.is_error()).map(|it| &it.problem);
-                Self::invalid(errors.map(|it| format!("{}: {}", it.path, it.message)).collect::<Vec<_>>().join("; "))
+                Self::invalid(
+                    errors.map(|it| format!("{}: {}", it.path, it.message)).collect::<Vec<_>>().join("; "),
+                )
             }
             SubmitError::OtherNamespace { own, given } => {
                 Self::invalid(format!("the manifest names the namespace {own}, and the request {given}"))
@@ -131,7 +137,9 @@ impl From<LogsError> for ApiError {
         let code = match error {
             LogsError::Request(error) => return error.into(),
             LogsError::LocalTimes => Code::InvalidArgument,
-            LogsError::NoSuchStep { .. } | LogsError::NoSuchContainer(_) | LogsError::PodsGone { .. } => Code::NotFound,
+            LogsError::NoSuchStep { .. } | LogsError::NoSuchContainer(_) | LogsError::PodsGone { .. } => {
+                Code::NotFound
+            }
             LogsError::Unreadable { .. } | LogsError::Io(_) => Code::Unavailable,
         };
         Self::new(code, error.to_string())

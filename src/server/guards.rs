@@ -69,7 +69,9 @@ async fn guard(State(server): State<Server>, request: Request, next: Next) -> Re
 async fn admit(server: &Server, request: Request) -> Result<Request, Box<Response>> {
     let refuse = |code, message: &str| Box::new(ApiError::new(code, message).into_response());
     let (head, body) = request.into_parts();
-    if let Some(answer) = server.start_up_tokens().and_then(|tokens| tokens.intercept(&head.uri, &head.headers)) {
+    if let Some(answer) =
+        server.start_up_tokens().and_then(|tokens| tokens.intercept(&head.uri, &head.headers))
+    {
         return Err(answer.into());
     }
     if !matches!(head.method, Method::GET | Method::HEAD) && is_cross_site(&head.headers) {
@@ -78,7 +80,9 @@ async fn admit(server: &Server, request: Request) -> Result<Request, Box<Respons
 
     let too_large = || {
         let error = format!("a request's body may have at most {MAX_BODY_MIB} MiB");
-        Box::new((StatusCode::PAYLOAD_TOO_LARGE, ApiError::new(Code::ResourceExhausted, error)).into_response())
+        Box::new(
+            (StatusCode::PAYLOAD_TOO_LARGE, ApiError::new(Code::ResourceExhausted, error)).into_response(),
+        )
     };
     let (size, limit) = (body.size_hint(), MAX_BODY_MIB << 20);
     let read = async {
@@ -94,7 +98,9 @@ async fn admit(server: &Server, request: Request) -> Result<Request, Box<Respons
     match tokio::time::timeout(BODY_TIMEOUT, read).await {
         Ok(Some(bytes)) => Ok(Request::from_parts(head, Body::from(bytes))),
         Ok(None) => Err(too_large()),
-        Err(_) => Err(refuse(Code::Cancelled, &format!("a request's body must arrive within {BODY_TIMEOUT:?}"))),
+        Err(_) => {
+            Err(refuse(Code::Cancelled, &format!("a request's body must arrive within {BODY_TIMEOUT:?}")))
+        }
     }
 }
 
@@ -148,7 +154,10 @@ impl StartUpTokens {
         let host = text(HOST).and_then(|host| host.parse::<Authority>().ok()).filter(is_loopback);
         let is_own = |host: Authority| text(ORIGIN).is_none_or(|origin| origin == format!("http://{host}"));
         if !host.is_some_and(is_own) {
-            return Some((StatusCode::FORBIDDEN, "`podreeve ui` answers only its own pages, on loopback.\n").into_response());
+            return Some(
+                (StatusCode::FORBIDDEN, "`podreeve ui` answers only its own pages, on loopback.\n")
+                    .into_response(),
+            );
         }
         let mut query = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
         if let Some((_, given)) = query.find(|(key, _)| key == "token")
@@ -158,7 +167,10 @@ impl StartUpTokens {
             let cookie = format!("{}={}; Path=/; HttpOnly; SameSite=Lax", self.cookie_name, self.lasting);
             return Some(([(SET_COOKIE, cookie)], Redirect::to("/")).into_response());
         }
-        let given = [cookie(headers, &self.cookie_name), text(AUTHORIZATION).and_then(|it| it.strip_prefix("Bearer "))];
+        let given = [
+            cookie(headers, &self.cookie_name),
+            text(AUTHORIZATION).and_then(|it| it.strip_prefix("Bearer ")),
+        ];
         let refusal = "Open the address that `podreeve ui` printed when it started. It holds the token that lets you in.\n";
         (!given.into_iter().flatten().any(|given| is_same(given, &self.lasting)))
             .then(|| (StatusCode::UNAUTHORIZED, refusal).into_response())

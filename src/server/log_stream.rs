@@ -23,9 +23,17 @@ const LOCAL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub enum LogEvent {
     /// Where the lines of one log that follow come from.
-    Origin { pod: String, origin: LogOrigin },
+    Origin {
+        pod: String,
+        origin: LogOrigin,
+    },
     /// Without its line end.
-    Line { pod: String, label: Option<String>, time: Option<Timestamp>, text: String },
+    Line {
+        pod: String,
+        label: Option<String>,
+        time: Option<Timestamp>,
+        text: String,
+    },
     Warning(String),
     /// The last event, if there is one.
     Failed(ApiError),
@@ -39,13 +47,21 @@ struct Sink {
     counts: Mutex<HashMap<(String, String), (usize, usize)>>,
 }
 
-pub fn open(source: Source, name: impl Into<String>, options: LogOptions) -> impl Stream<Item = LogEvent> + Send + 'static {
+pub fn open(
+    source: Source,
+    name: impl Into<String>,
+    options: LogOptions,
+) -> impl Stream<Item = LogEvent> + Send + 'static {
     let name = name.into();
     events(|sink| async move { read(&source, &name, options, &sink).await }.boxed())
 }
 
 /// For a workflow from the archive, whose name may by now be another's.
-pub fn open_archived(source: Source, workflow: Workflow, options: LogOptions) -> impl Stream<Item = LogEvent> + Send + 'static {
+pub fn open_archived(
+    source: Source,
+    workflow: Workflow,
+    options: LogOptions,
+) -> impl Stream<Item = LogEvent> + Send + 'static {
     events(|sink| {
         *locked(&sink.workflow) = workflow.name().into();
         async move { logs::logs_of(&source, workflow, &options, &*sink).await }.boxed()
@@ -60,7 +76,9 @@ fn events(start: impl FnOnce(Arc<Sink>) -> Reading) -> impl Stream<Item = LogEve
     // The reader is polled only once all that it has written is taken.
     futures::stream::poll_fn(move |context| {
         let is_empty = locked(&sink.waiting).is_empty();
-        if let Some(Poll::Ready(result)) = reading.as_mut().filter(|_| is_empty).map(|it| it.poll_unpin(context)) {
+        if let Some(Poll::Ready(result)) =
+            reading.as_mut().filter(|_| is_empty).map(|it| it.poll_unpin(context))
+        {
             reading = None;
             locked(&sink.waiting).extend(result.err().map(|error| LogEvent::Failed(error.into())));
         }
@@ -103,7 +121,12 @@ impl LogSink for Sink {
         if met > sent {
             *sent = *met;
             let text = String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line)).into();
-            locked(&self.waiting).push_back(LogEvent::Line { pod: self.pod(log), label: log.label.clone(), time, text });
+            locked(&self.waiting).push_back(LogEvent::Line {
+                pod: self.pod(log),
+                label: log.label.clone(),
+                time,
+                text,
+            });
         }
         Ok(())
     }
@@ -117,7 +140,8 @@ impl LogSink for Sink {
     async fn ready(&self) {
         let is_full = {
             let waiting = locked(&self.waiting);
-            waiting.len() >= MAX_WAITING || matches!(waiting.back(), Some(LogEvent::Line { text, .. }) if text.len() > LONG_LINE)
+            waiting.len() >= MAX_WAITING
+                || matches!(waiting.back(), Some(LogEvent::Line { text, .. }) if text.len() > LONG_LINE)
         };
         if is_full {
             tokio::task::yield_now().await;

@@ -47,7 +47,9 @@ pub enum Error {
     Certificate(String),
     #[error("cannot listen at {0}: {1}; choose another address with --listen")]
     Listen(SocketAddr, io::Error),
-    #[error("`podreeve ui` acts with your own rights, so it listens only on loopback; for others, run `podreeve server`")]
+    #[error(
+        "`podreeve ui` acts with your own rights, so it listens only on loopback; for others, run `podreeve server`"
+    )]
     NotLoopback,
     #[error("the system gives no random numbers")]
     Random,
@@ -81,7 +83,11 @@ pub async fn run(cluster: Cluster, options: &Options) -> Result<(), Error> {
 }
 
 /// Serves one user on loopback. `started` gets two URLs that let a browser in: one that lasts, and one that works once.
-pub async fn run_ui(source: Source, address: SocketAddr, started: impl FnOnce(&str, &str)) -> Result<(), Error> {
+pub async fn run_ui(
+    source: Source,
+    address: SocketAddr,
+    started: impl FnOnce(&str, &str),
+) -> Result<(), Error> {
     if !address.ip().is_loopback() {
         return Err(Error::NotLoopback);
     }

@@ -13,7 +13,13 @@ pub struct Options {
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     pub(super) listen: Option<SocketAddr>,
     /// Whose rights a request has. With both, `server` is for requests that bring no credential
-    #[arg(long, env = "ARGO_AUTH_MODE", value_name = "MODE", value_delimiter = ',', default_value = "client")]
+    #[arg(
+        long,
+        env = "ARGO_AUTH_MODE",
+        value_name = "MODE",
+        value_delimiter = ',',
+        default_value = "client"
+    )]
     pub(super) auth_mode: Vec<AuthMode>,
     /// Serve HTTPS. Turn it off with --secure=false
     #[arg(

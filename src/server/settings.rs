@@ -6,9 +6,9 @@ use std::time::Duration;
 use data_encoding::BASE64;
 use podreeve_model::config::{Config, Persistence};
 use podreeve_model::manifest::SecretKey;
+use serde_json::Value;
 use tokio::sync::watch;
 
-use serde_json::Value;
 use super::tls::Certificate;
 use super::{Error, Options};
 use crate::archive::{Address, Archive, DEFAULT_CLUSTER_NAME, PoolOptions, Scope};

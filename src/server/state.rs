@@ -40,7 +40,11 @@ pub struct StreamPermit {
 }
 
 impl Server {
-    pub fn of_cluster(own: Cluster, options: &Options, settings: watch::Receiver<Arc<Settings>>) -> Result<Self, Error> {
+    pub fn of_cluster(
+        own: Cluster,
+        options: &Options,
+        settings: watch::Receiver<Arc<Settings>>,
+    ) -> Result<Self, Error> {
         let own = own.clone().with_list_cache(ListCache::new(own));
         Ok(Self(Arc::new(Shared {
             settings,
@@ -109,16 +113,23 @@ impl Server {
         match credential.filter(|_| self.signs_in()) {
             Some(credential) => self.caller_with(credential),
             None if self.0.lends_own_rights => Ok(Caller::new(self.clone(), self.0.own.clone(), false)),
-            None => Err(ApiError::new(Code::Unauthenticated, "send a Kubernetes token, as `Authorization: Bearer TOKEN`")),
+            None => Err(ApiError::new(
+                Code::Unauthenticated,
+                "send a Kubernetes token, as `Authorization: Bearer TOKEN`",
+            )),
         }
     }
 
     /// `credential` is the value of an `Authorization` header.
     pub fn caller_with(&self, credential: &str) -> Result<Caller, ApiError> {
         // The API server takes anything else, a password too, for no credential, and may let anyone in as anonymous.
-        let is_whole = credential.strip_prefix("Bearer ").is_some_and(|token| token.starts_with(|c: char| c.is_ascii_graphic()));
+        let is_whole = credential
+            .strip_prefix("Bearer ")
+            .is_some_and(|token| token.starts_with(|c: char| c.is_ascii_graphic()));
         let header = HeaderValue::from_str(credential).ok().filter(|_| is_whole);
-        let header = header.ok_or_else(|| ApiError::new(Code::Unauthenticated, "a credential has the form `Bearer TOKEN`"))?;
+        let header = header.ok_or_else(|| {
+            ApiError::new(Code::Unauthenticated, "a credential has the form `Bearer TOKEN`")
+        })?;
         let anonymous = match (&self.0.anonymous, &self.0.own) {
             (Some(anonymous), _) => anonymous.clone(),
             (None, Some(own)) => own.anonymous()?,
@@ -129,17 +140,24 @@ impl Server {
 
     /// The `Set-Cookie` that keeps a credential in a browser, or with `None` removes it.
     pub fn sign_in_cookie(&self, credential: Option<&str>) -> HeaderValue {
-        let credential = credential.filter(|text| text.bytes().all(|it| matches!(it, b' '..=b'~') && !b"\";\\".contains(&it)));
+        let credential = credential
+            .filter(|text| text.bytes().all(|it| matches!(it, b' '..=b'~') && !b"\";\\".contains(&it)));
         let value = credential.map_or("; Max-Age=0".into(), |credential| format!("\"{credential}\""));
         let secure = if self.settings().certificate.is_some() { "; Secure" } else { "" };
         // Strict would leave it out when someone follows a link from a chat.
-        let cookie = format!("{COOKIE_NAME}={value}; Path={}; HttpOnly; SameSite=Lax{secure}", self.base_href());
+        let cookie =
+            format!("{COOKIE_NAME}={value}; Path={}; HttpOnly; SameSite=Lax{secure}", self.base_href());
         HeaderValue::try_from(cookie).unwrap_or(HeaderValue::from_static(""))
     }
 
     /// Hold the permit for as long as the stream runs.
     pub fn open_stream(&self) -> Result<StreamPermit, ApiError> {
-        let full = |_| ApiError::new(Code::ResourceExhausted, format!("this server has its limit of {MAX_STREAMS} open streams"));
+        let full = |_| {
+            ApiError::new(
+                Code::ResourceExhausted,
+                format!("this server has its limit of {MAX_STREAMS} open streams"),
+            )
+        };
         self.0.streams.clone().try_acquire_owned().map(|_permit| StreamPermit { _permit }).map_err(full)
     }
 }

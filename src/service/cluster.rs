@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 
 use super::archive::ArchiveReader;
 use super::list::ListCache;
-use crate::kubernetes::watch_stream::WatchStream;
 use super::server_client::{ServerClient, ServerOptions};
 use super::{ClusterOptions, Error, read};
 use crate::kubernetes::kinds::{Kind, PODS};
+use crate::kubernetes::watch_stream::WatchStream;
 use crate::kubernetes::{
     self, Client, Collection, DeepJson, PatchType, Request, StatusReason, continue_token,
 };
@@ -87,7 +87,16 @@ impl Cluster {
         let client = Client::new(config.clone(), DeepJson::Truncate)
             .map_err(|error| Error::of(error.into(), &server, PODS, ""))?;
         let instance_id = options.instance_id.clone().filter(|id| !id.is_empty());
-        Ok(Self { client, server, namespace, instance_id, archive: None, list_cache: None, config: config.into(), access: Access::Direct })
+        Ok(Self {
+            client,
+            server,
+            namespace,
+            instance_id,
+            archive: None,
+            list_cache: None,
+            config: config.into(),
+            access: Access::Direct,
+        })
     }
 
     /// Asks the server for its settings. Of `options`, only the namespace and the instance ID apply.
@@ -166,7 +175,11 @@ impl Cluster {
     pub fn select_instance(&self, selector: &Selector) -> Result<Selector, Error> {
         let Some(id) = self.instance_id() else { return Ok(selector.clone()) };
         let separator = if selector.labels.is_empty() { "" } else { "," };
-        let labels = format!("{}{separator}{}", selector.labels, names::of_instance(if id.is_empty() { id } else { checked(id)? }));
+        let labels = format!(
+            "{}{separator}{}",
+            selector.labels,
+            names::of_instance(if id.is_empty() { id } else { checked(id)? })
+        );
         Ok(Selector { labels, fields: selector.fields.clone() })
     }
 
@@ -174,7 +187,9 @@ impl Cluster {
     pub(super) async fn get_of_instance(&self, kind: Kind, name: &str) -> Result<Value, Error> {
         let object = self.get(kind, name).await?;
         match self.instance_id() {
-            Some(id) if object["metadata"]["labels"][names::INSTANCE_ID].as_str().unwrap_or_default() != id => {
+            Some(id)
+                if object["metadata"]["labels"][names::INSTANCE_ID].as_str().unwrap_or_default() != id =>
+            {
                 Err(Error::OtherInstance { name: name.into(), id: id.into() })
             }
             _ => Ok(object),
@@ -211,7 +226,12 @@ impl Cluster {
     }
 
     /// `token` is empty at first.
-    pub(super) async fn list_page(&self, kind: Kind, selector: &Selector, token: &str) -> Result<ListPage, Error> {
+    pub(super) async fn list_page(
+        &self,
+        kind: Kind,
+        selector: &Selector,
+        token: &str,
+    ) -> Result<ListPage, Error> {
         self.page(kind, self.collection(kind)?.list(&selector.labels, &selector.fields), token).await
     }
 
@@ -223,9 +243,12 @@ impl Cluster {
         version: &str,
         timeout_seconds: Option<u32>,
     ) -> Result<WatchStream, Error> {
-        let request = self.collection(kind)?.list(&selector.labels, &selector.fields).query("resourceVersion", version);
+        let request =
+            self.collection(kind)?.list(&selector.labels, &selector.fields).query("resourceVersion", version);
         let timeout = timeout_seconds.map(|seconds| seconds.to_string()).unwrap_or_default();
-        WatchStream::of(&self.client, request.query("timeoutSeconds", &timeout)).await.map_err(|error| self.explain(kind, error))
+        WatchStream::of(&self.client, request.query("timeoutSeconds", &timeout))
+            .await
+            .map_err(|error| self.explain(kind, error))
     }
 
     pub async fn list_metadata(&self, kind: Kind, selector: &Selector) -> Result<Vec<Metadata>, Error> {

@@ -96,7 +96,12 @@ impl Sampler {
         Ok(Top { name: workflow.name().into(), phase, steps, templates: templates(workflow) })
     }
 
-    pub(super) async fn sample(&mut self, source: &Source, workflow: &Workflow, pods: &[Pod]) -> Vec<RunningStep> {
+    pub(super) async fn sample(
+        &mut self,
+        source: &Source,
+        workflow: &Workflow,
+        pods: &[Pod],
+    ) -> Vec<RunningStep> {
         let outline = Outline::new(workflow, pods);
         let unfinished = outline.in_order().into_iter().filter(|node| !node.phase.is_finished());
         let with_pods = unfinished.filter_map(|node| Some((node, outline.pod(node)?)));

@@ -45,7 +45,14 @@ enum Action {
 
 pub fn routes() -> Router<Server> {
     use Action::*;
-    let actions = [("retry", Retry), ("suspend", Suspend), ("resume", Resume), ("stop", Stop), ("terminate", Terminate), ("set", Update)];
+    let actions = [
+        ("retry", Retry),
+        ("suspend", Suspend),
+        ("resume", Resume),
+        ("stop", Stop),
+        ("terminate", Terminate),
+        ("set", Update),
+    ];
     let routes = Router::new().route("/api/v1/workflows/{namespace}/{name}/resubmit", put(resubmit));
     actions.into_iter().fold(routes, |routes, (verb, action)| {
         let path = format!("/api/v1/workflows/{{namespace}}/{{name}}/{verb}");
@@ -70,12 +77,20 @@ impl Fields {
     fn outputs(&self) -> Result<Vec<(String, String)>, ApiError> {
         let text = if self.output_parameters.is_empty() { "{}" } else { &self.output_parameters };
         let outputs = serde_json::from_str::<BTreeMap<String, String>>(text);
-        Ok(Vec::from_iter(outputs.map_err(|error| ApiError::invalid(format!("outputParameters cannot be read: {error}")))?))
+        Ok(Vec::from_iter(
+            outputs
+                .map_err(|error| ApiError::invalid(format!("outputParameters cannot be read: {error}")))?,
+        ))
     }
 
     fn phase(&self) -> Result<Option<Phase>, ApiError> {
-        match [Phase::Succeeded, Phase::Failed, Phase::Error].into_iter().find(|it| it.to_string() == self.phase) {
-            None if !self.phase.is_empty() => Err(ApiError::invalid("phase is one of Succeeded, Failed and Error")),
+        match [Phase::Succeeded, Phase::Failed, Phase::Error]
+            .into_iter()
+            .find(|it| it.to_string() == self.phase)
+        {
+            None if !self.phase.is_empty() => {
+                Err(ApiError::invalid("phase is one of Succeeded, Failed and Error"))
+            }
             phase => Ok(phase),
         }
     }
@@ -86,7 +101,9 @@ async fn act(action: Action, caller: Caller, params: Params, Body(body): Body<Fi
     let workflow = cluster.salvaged_workflow(params.name()).await?;
     let has_ended = || ApiError::invalid(format!("workflow {} has already ended", workflow.name()));
     match (action, &selector) {
-        (Action::Retry, _) => _ = retry::retry(cluster, &workflow, body.restarted()?.as_ref(), &body.values()?).await?,
+        (Action::Retry, _) => {
+            _ = retry::retry(cluster, &workflow, body.restarted()?.as_ref(), &body.values()?).await?
+        }
         (Action::Suspend, _) => {
             if suspend::suspend(cluster, &workflow).await? == SuspendOutcome::AlreadyFinished {
                 return Err(has_ended());
@@ -96,7 +113,8 @@ async fn act(action: Action, caller: Caller, params: Params, Body(body): Body<Fi
         (Action::Stop, Some(steps)) => _ = stop::fail_steps(cluster, &workflow, steps, &body.message).await?,
         (Action::Stop | Action::Terminate, _) => {
             let strategy = if matches!(action, Action::Stop) { Shutdown::Stop } else { Shutdown::Terminate };
-            if stop::shut_down(cluster, &workflow, strategy, false).await? == ShutdownOutcome::AlreadyFinished {
+            if stop::shut_down(cluster, &workflow, strategy, false).await? == ShutdownOutcome::AlreadyFinished
+            {
                 return Err(has_ended());
             }
         }
@@ -105,7 +123,9 @@ async fn act(action: Action, caller: Caller, params: Params, Body(body): Body<Fi
             let change = NodeChange { phase: body.phase()?, message, values: &body.outputs()? };
             node::set(cluster, workflow.name(), steps, change).await?;
         }
-        (Action::Update, None) => return Err(ApiError::invalid("nodeFieldSelector must say which steps to set")),
+        (Action::Update, None) => {
+            return Err(ApiError::invalid("nodeFieldSelector must say which steps to set"));
+        }
     }
     // A resume of what is not suspended writes nothing, and must not pass for one that was allowed.
     match caller.label_actor(cluster, &workflow, &format!("{action:?}")).await {

@@ -31,8 +31,14 @@ pub fn routes() -> Router<Server> {
         .merge(of_kind(Kind::WorkflowTemplate, "/api/v1/workflow-templates/{namespace}"))
         .merge(of_kind(Kind::ClusterWorkflowTemplate, "/api/v1/cluster-workflow-templates"))
         .merge(of_kind(Kind::CronWorkflow, "/api/v1/cron-workflows/{namespace}"))
-        .route("/api/v1/cron-workflows/{namespace}/{name}/suspend", put(|caller, params| suspend(true, caller, params)))
-        .route("/api/v1/cron-workflows/{namespace}/{name}/resume", put(|caller, params| suspend(false, caller, params)))
+        .route(
+            "/api/v1/cron-workflows/{namespace}/{name}/suspend",
+            put(|caller, params| suspend(true, caller, params)),
+        )
+        .route(
+            "/api/v1/cron-workflows/{namespace}/{name}/resume",
+            put(|caller, params| suspend(false, caller, params)),
+        )
 }
 
 async fn list(Extension(kind): Extension<Kind>, caller: Caller, params: Params) -> Answer {
@@ -44,7 +50,8 @@ async fn list(Extension(kind): Extension<Kind>, caller: Caller, params: Params) 
         next if next < all.len() => json!({"continue": next.to_string()}),
         _ => json!({}),
     };
-    let mut items: Vec<_> = all.into_iter().skip(from).take(limit).map(|definition| definition.object).collect();
+    let mut items: Vec<_> =
+        all.into_iter().skip(from).take(limit).map(|definition| definition.object).collect();
     items.iter_mut().for_each(without_type);
     request::json(&json!({"metadata": metadata, "items": (!items.is_empty()).then_some(items)}))
 }
@@ -53,7 +60,12 @@ async fn read(Extension(kind): Extension<Kind>, caller: Caller, params: Params) 
     request::object(definitions::get(&caller.cluster(params.namespace())?, kind, params.name()).await?.object)
 }
 
-async fn create(Extension(kind): Extension<Kind>, caller: Caller, params: Params, Body(body): Body<Value>) -> Answer {
+async fn create(
+    Extension(kind): Extension<Kind>,
+    caller: Caller,
+    params: Params,
+    Body(body): Body<Value>,
+) -> Answer {
     let cluster = caller.cluster(params.namespace())?;
     let mut object = checked(&cluster, kind, &manifest(kind, body)?).await?;
     caller.label_creator(&mut object).await;
@@ -61,7 +73,12 @@ async fn create(Extension(kind): Extension<Kind>, caller: Caller, params: Params
 }
 
 /// It shares its path with the objects, since one of them may be called `lint`.
-async fn lint(Extension(kind): Extension<Kind>, caller: Caller, params: Params, Body(body): Body<Value>) -> Answer {
+async fn lint(
+    Extension(kind): Extension<Kind>,
+    caller: Caller,
+    params: Params,
+    Body(body): Body<Value>,
+) -> Answer {
     if params.name() != "lint" {
         return Err(ApiError::new(Code::Unimplemented, "Not Implemented"));
     }
@@ -69,14 +86,21 @@ async fn lint(Extension(kind): Extension<Kind>, caller: Caller, params: Params, 
     request::object(checked(&caller.cluster(params.namespace())?, kind, &manifest(kind, body)?).await?)
 }
 
-async fn update(Extension(kind): Extension<Kind>, caller: Caller, params: Params, Body(body): Body<Value>) -> Answer {
+async fn update(
+    Extension(kind): Extension<Kind>,
+    caller: Caller,
+    params: Params,
+    Body(body): Body<Value>,
+) -> Answer {
     let (cluster, given) = (caller.cluster(params.namespace())?, manifest(kind, body)?);
     let name = given["metadata"]["name"].as_str().unwrap_or_default();
     // Hera creates the object if this says that there is none.
     definitions::get(&cluster, kind, name).await?;
     let version = &given["metadata"]["resourceVersion"];
     if !["", name].contains(&params.name()) || version.as_str().is_none_or(str::is_empty) {
-        return Err(ApiError::invalid("an update needs the name and the resourceVersion of the object that it replaces"));
+        return Err(ApiError::invalid(
+            "an update needs the name and the resourceVersion of the object that it replaces",
+        ));
     }
     let mut object = checked(&cluster, kind, &given).await?;
     object["metadata"]["resourceVersion"] = version.clone();
@@ -96,7 +120,10 @@ async fn suspend(suspended: bool, caller: Caller, params: Params) -> Answer {
 }
 
 fn manifest(kind: Kind, mut body: Value) -> Result<Value, ApiError> {
-    typed(body.get_mut(if kind == Kind::CronWorkflow { "cronWorkflow" } else { "template" }).map(Value::take), kind)
+    typed(
+        body.get_mut(if kind == Kind::CronWorkflow { "cronWorkflow" } else { "template" }).map(Value::take),
+        kind,
+    )
 }
 
 async fn checked(cluster: &Cluster, kind: Kind, manifest: &Value) -> Result<Value, ApiError> {

@@ -20,8 +20,11 @@ impl Fields {
 
     pub fn parse(text: &str) -> Self {
         let (drops, text) = text.strip_prefix('-').map_or((false, text), |rest| (true, rest));
-        let mut paths: Vec<Vec<_>> =
-            text.split(',').filter(|path| !path.is_empty()).map(|it| it.split('.').take(Self::MAX_DEPTH).collect()).collect();
+        let mut paths: Vec<Vec<_>> = text
+            .split(',')
+            .filter(|path| !path.is_empty())
+            .map(|it| it.split('.').take(Self::MAX_DEPTH).collect())
+            .collect();
         // A short path, which comes last, takes in the longer ones below it.
         paths.sort_by_key(|path| std::cmp::Reverse(path.len()));
         let mut root = Self { drops, ..Self::default() };

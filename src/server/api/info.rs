@@ -9,7 +9,10 @@ use crate::server::Server;
 use crate::server::caller::Caller;
 
 pub fn routes() -> Router<Server> {
-    Router::new().route("/api/v1/info", get(info)).route("/api/v1/version", get(version)).route("/api/v1/userinfo", get(user))
+    Router::new()
+        .route("/api/v1/info", get(info))
+        .route("/api/v1/version", get(version))
+        .route("/api/v1/userinfo", get(user))
 }
 
 async fn info(caller: Caller) -> Answer {
@@ -31,8 +34,12 @@ async fn version(caller: Caller) -> Answer {
 
 async fn user(caller: Caller) -> Answer {
     let user = caller.user().await?;
-    let account = user.name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':')).unzip();
+    let account =
+        user.name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':')).unzip();
     let mut info = json!({"subject": user.name, "groups": user.groups});
-    json_patch::merge(&mut info, &json!({"serviceAccountNamespace": account.0, "serviceAccountName": account.1}));
+    json_patch::merge(
+        &mut info,
+        &json!({"serviceAccountNamespace": account.0, "serviceAccountName": account.1}),
+    );
     request::json(&info)
 }

@@ -28,7 +28,10 @@ static SUMMARY: LazyLock<Fields> = LazyLock::new(|| {
 });
 
 pub fn routes() -> Router<Server> {
-    let (all, archived) = (|caller, params| list(Part::All, caller, params), |caller, params| list(Part::Archived, caller, params));
+    let (all, archived) = (
+        |caller, params| list(Part::All, caller, params),
+        |caller, params| list(Part::Archived, caller, params),
+    );
     Router::new()
         .route("/api/v1/workflows/", get(all))
         .route("/api/v1/workflows/{namespace}", get(all))
@@ -52,16 +55,21 @@ async fn list(part: Part, caller: Caller, params: Params) -> Answer {
     items.sort_by_key(|it| (it.finished_at.is_some(), Reverse(it.finished_at.or(it.created_at))));
     let mut metadata = json!({});
     let version = Some(resource_version).filter(|version| !version.is_empty());
-    json_patch::merge(&mut metadata, &json!({"continue": next, "remainingItemCount": remaining, "resourceVersion": version}));
+    json_patch::merge(
+        &mut metadata,
+        &json!({"continue": next, "remainingItemCount": remaining, "resourceVersion": version}),
+    );
     json_text(write(&metadata, &items, &Fields::parse(params.text("fields")))?)
 }
 
 /// With whether the client wants to know how many workflows follow the page.
 fn query(params: &Params) -> Result<(Query, bool), ApiError> {
     let Selector { labels, fields } = params.selector();
-    let (counts, fields): (Vec<_>, Vec<_>) = fields.split(',').partition(|term| term.starts_with(COUNT_FIELD));
+    let (counts, fields): (Vec<_>, Vec<_>) =
+        fields.split(',').partition(|term| term.starts_with(COUNT_FIELD));
     let filter = serde_json::from_value(params.text("nameFilter").into());
-    let filter = filter.map_err(|_| ApiError::invalid("nameFilter is one of Exact, Prefix, Contains and NotEquals"))?;
+    let filter = filter
+        .map_err(|_| ApiError::invalid("nameFilter is one of Exact, Prefix, Contains and NotEquals"))?;
     let mut query = list::query(&Selector { labels, fields: fields.join(",") }, filter)?;
     query.names.extend(params.parsed("namePrefix")?.map(|prefix| (NameFilter::Prefix, prefix)));
     query.started_from = query.started_from.max(params.parsed("createdAfter")?);
@@ -70,7 +78,8 @@ fn query(params: &Params) -> Result<(Query, bool), ApiError> {
 }
 
 fn write(metadata: &Value, items: &[Arc<Item>], fields: &Fields) -> serde_json::Result<String> {
-    let metadata = fields.within("metadata").map_or(Ok("{}".into()), |kept| kept.apply(&metadata.to_string()))?;
+    let metadata =
+        fields.within("metadata").map_or(Ok("{}".into()), |kept| kept.apply(&metadata.to_string()))?;
     let mut text = format!("{{\"metadata\":{metadata},\"items\":");
     let Some(kept) = fields.within("items").filter(|_| !items.is_empty()) else { return Ok(text + "null}") };
     let shells = ["metadata", "spec", "status"].into_iter().filter(|part| kept.within(part).is_none());

@@ -28,12 +28,20 @@ pub fn routes() -> Router<Server> {
         .route("/api/v1/workflows/{namespace}/{name}/{podName}/log", get(logs))
 }
 
-async fn logs(State(server): State<Server>, caller: Result<Caller, ApiError>, params: Params, headers: HeaderMap) -> Response {
+async fn logs(
+    State(server): State<Server>,
+    caller: Result<Caller, ApiError>,
+    params: Params,
+    headers: HeaderMap,
+) -> Response {
     let lines = async { lines(&caller?, &params).await };
     stream::respond(&server, &headers, lines.await)
 }
 
-async fn lines(caller: &Caller, params: &Params) -> Result<impl Stream<Item = Result<String, ApiError>> + use<>, ApiError> {
+async fn lines(
+    caller: &Caller,
+    params: &Params,
+) -> Result<impl Stream<Item = Result<String, ApiError>> + use<>, ApiError> {
     let (source, options) = (caller.source(params.namespace())?, options(params)?);
     // Once the stream has started, its status can no longer say that it is refused.
     let name = source.workflow(params.name()).await?.name().to_owned();
@@ -41,25 +49,32 @@ async fn lines(caller: &Caller, params: &Params) -> Result<impl Stream<Item = Re
         cluster.require(Right::POD_LOGS).await?;
     }
     let labels = params.text("selector").to_owned();
-    let pods = PodFilter { cluster: source.cluster().filter(|_| !labels.is_empty()).cloned(), labels, known: HashMap::new() };
-    Ok(futures::stream::unfold((log_stream::open(source, name, options).boxed(), pods), |(mut events, mut pods)| async {
-        let line = loop {
-            match events.next().await? {
-                LogEvent::Line { pod, time, text, .. } => match pods.selects(&pod).await {
-                    Ok(true) => {
-                        let content = time.map(|time| format!("{time} ")).unwrap_or_default() + &text;
-                        break Ok(json!({"content": content, "podName": pod}).to_string());
-                    }
-                    Ok(false) => {}
-                    Err(error) => break Err(error),
-                },
-                // Argo's clients take a step that has no log for one that has written nothing.
-                LogEvent::Failed(error) if error.code != Code::NotFound => break Err(error),
-                LogEvent::Failed(_) | LogEvent::Origin { .. } | LogEvent::Warning(_) => {}
-            }
-        };
-        Some((line, (events, pods)))
-    }))
+    let pods = PodFilter {
+        cluster: source.cluster().filter(|_| !labels.is_empty()).cloned(),
+        labels,
+        known: HashMap::new(),
+    };
+    Ok(futures::stream::unfold(
+        (log_stream::open(source, name, options).boxed(), pods),
+        |(mut events, mut pods)| async {
+            let line = loop {
+                match events.next().await? {
+                    LogEvent::Line { pod, time, text, .. } => match pods.selects(&pod).await {
+                        Ok(true) => {
+                            let content = time.map(|time| format!("{time} ")).unwrap_or_default() + &text;
+                            break Ok(json!({"content": content, "podName": pod}).to_string());
+                        }
+                        Ok(false) => {}
+                        Err(error) => break Err(error),
+                    },
+                    // Argo's clients take a step that has no log for one that has written nothing.
+                    LogEvent::Failed(error) if error.code != Code::NotFound => break Err(error),
+                    LogEvent::Failed(_) | LogEvent::Origin { .. } | LogEvent::Warning(_) => {}
+                }
+            };
+            Some((line, (events, pods)))
+        },
+    ))
 }
 
 fn options(params: &Params) -> Result<LogOptions, ApiError> {
@@ -68,7 +83,8 @@ fn options(params: &Params) -> Result<LogOptions, ApiError> {
     }
     let ago = |seconds| Timestamp::now().checked_sub(SignedDuration::from_secs(seconds)).ok();
     let at = params.parsed("logOptions.sinceTime.seconds")?.and_then(|it| Timestamp::from_second(it).ok());
-    let since = [params.parsed("logOptions.sinceSeconds")?.and_then(ago), params.parsed("logOptions.sinceTime")?, at];
+    let since =
+        [params.parsed("logOptions.sinceSeconds")?.and_then(ago), params.parsed("logOptions.sinceTime")?, at];
     Ok(LogOptions {
         step: params.parsed("podName")?,
         // Clients send `main` unasked, and a `containerSet` may have no container of that name.

@@ -30,7 +30,11 @@ pub fn routes() -> Router<Server> {
 
 async fn why(caller: Caller, params: Params) -> Answer {
     let source = caller.source(params.namespace())?;
-    let flags = if caller.server().is_local() { SuggestedFlags::Local } else { SuggestedFlags::Cluster(String::new()) };
+    let flags = if caller.server().is_local() {
+        SuggestedFlags::Local
+    } else {
+        SuggestedFlags::Cluster(String::new())
+    };
     let diagnosis = why::workflow(&source, params.name(), flags).await?;
     let mut report = why::json::summary(&diagnosis.workflow);
     report["findings"] = why::json::findings(&why::look_up(&source, diagnosis.findings).await);
@@ -48,7 +52,9 @@ async fn top(caller: Caller, params: Params) -> Answer {
 }
 
 async fn restart(caller: Caller, params: Params, Body(body): Body<Restart>) -> Answer {
-    request::workflow(&restart::restart(&caller.source(params.namespace())?, params.name(), &body.step).await?.0)
+    request::workflow(
+        &restart::restart(&caller.source(params.namespace())?, params.name(), &body.step).await?.0,
+    )
 }
 
 async fn history(caller: Caller, params: Params) -> Answer {

@@ -55,19 +55,24 @@ impl Params {
     }
 
     pub fn selector(&self) -> Selector {
-        let [labels, fields] = ["listOptions.labelSelector", "listOptions.fieldSelector"].map(|key| self.text(key).into());
+        let [labels, fields] =
+            ["listOptions.labelSelector", "listOptions.fieldSelector"].map(|key| self.text(key).into());
         Selector { labels, fields }
     }
 }
 
 /// `None` if the text is empty.
 pub fn parsed<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<Option<T>, ApiError> {
-    let parse = || text.parse().map_err(|error| ApiError::invalid(format!("{field} cannot be read: {error}")));
+    let parse =
+        || text.parse().map_err(|error| ApiError::invalid(format!("{field} cannot be read: {error}")));
     (!text.is_empty()).then(parse).transpose()
 }
 
 /// Each is `name=value`.
-pub fn assignments<'a>(field: &str, all: impl IntoIterator<Item = &'a str>) -> Result<Vec<(String, String)>, ApiError> {
+pub fn assignments<'a>(
+    field: &str,
+    all: impl IntoIterator<Item = &'a str>,
+) -> Result<Vec<(String, String)>, ApiError> {
     let split = |text: &str| match text.split_once('=') {
         Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
         _ => Err(ApiError::invalid(format!("{field} has {text:?}, which is not NAME=VALUE"))),
@@ -83,7 +88,8 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
         let bytes = Bytes::from_request(request, state).await.map_err(ApiError::invalid)?;
-        let invalid = |error: &dyn Display| ApiError::invalid(format!("the request's body cannot be read: {error}"));
+        let invalid =
+            |error: &dyn Display| ApiError::invalid(format!("the request's body cannot be read: {error}"));
         let mut body = match bytes.trim_ascii() {
             b"" | b"null" => serde_json::Map::new(),
             text => serde_json::from_slice(text).map_err(|error| invalid(&error))?,
@@ -123,7 +129,8 @@ pub fn add_shells(workflow: &mut Value) {
     });
     let (Value::Object(shells), Value::Object(workflow)) = (shells, workflow) else { return };
     for (part, shell) in shells {
-        if let (Value::Object(own), Value::Object(shell)) = (workflow.entry(part).or_insert(json!({})), shell) {
+        if let (Value::Object(own), Value::Object(shell)) = (workflow.entry(part).or_insert(json!({})), shell)
+        {
             shell.into_iter().for_each(|(field, empty)| _ = own.entry(field).or_insert(empty));
         }
     }

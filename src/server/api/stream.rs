@@ -21,13 +21,17 @@ pub fn respond(
     request: &HeaderMap,
     results: Result<impl Stream<Item = Result<String, ApiError>> + Send + 'static, ApiError>,
 ) -> Response {
-    let is_events = request.get(ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/event-stream"));
-    let (kind, before, after) = if is_events { ("text/event-stream", "data: ", "\n\n") } else { ("application/json", "", "\n") };
+    let is_events =
+        request.get(ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/event-stream"));
+    let (kind, before, after) =
+        if is_events { ("text/event-stream", "data: ", "\n\n") } else { ("application/json", "", "\n") };
     // Without the second, nginx holds a stream back.
     let headers = [(CONTENT_TYPE.as_str(), kind), ("x-accel-buffering", "no")];
     let (results, permit) = match results.and_then(|results| Ok((results.boxed(), server.open_stream()?))) {
         Ok(started) => started,
-        Err(error) => return (error.code.status(), headers, [before, &failure(&error), after].concat()).into_response(),
+        Err(error) => {
+            return (error.code.status(), headers, [before, &failure(&error), after].concat()).into_response();
+        }
     };
     let frames = futures::stream::unfold(Some((results, permit)), move |open| async move {
         let (mut results, permit) = open?;
@@ -46,5 +50,6 @@ pub fn respond(
 
 fn failure(ApiError { code, message }: &ApiError) -> String {
     let (status, text) = (code.status().as_u16(), code.status().canonical_reason());
-    json!({"error": {"grpc_code": *code as u8, "http_code": status, "message": message, "http_status": text}}).to_string()
+    json!({"error": {"grpc_code": *code as u8, "http_code": status, "message": message, "http_status": text}})
+        .to_string()
 }

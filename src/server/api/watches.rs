@@ -36,7 +36,8 @@ async fn workflows(
         let cluster = caller?.cluster(params.namespace())?;
         let mut selector = cluster.select_instance(&params.selector())?;
         if selector.fields.contains(LATEST) {
-            selector.fields = selector.fields.replace(LATEST, cluster.salvaged_workflow(LATEST).await?.name());
+            selector.fields =
+                selector.fields.replace(LATEST, cluster.salvaged_workflow(LATEST).await?.name());
         }
         let fields = Fields::parse(params.text("fields")).within("result").cloned().unwrap_or_default();
         Ok(watch(&cluster, WORKFLOWS, &selector, &params).await?.map(move |event| {
@@ -52,7 +53,12 @@ async fn workflows(
     stream::respond(&server, &headers, results.await)
 }
 
-async fn events(State(server): State<Server>, caller: Result<Caller, ApiError>, params: Params, headers: HeaderMap) -> Response {
+async fn events(
+    State(server): State<Server>,
+    caller: Result<Caller, ApiError>,
+    params: Params,
+    headers: HeaderMap,
+) -> Response {
     let results = async {
         let cluster = caller?.cluster(params.namespace())?;
         Ok(watch(&cluster, EVENTS, &params.selector(), &params).await?.map(|event| {
@@ -72,10 +78,13 @@ async fn watch(
     params: &Params,
 ) -> Result<impl Stream<Item = Result<Value, ApiError>> + Send + use<>, ApiError> {
     let timeout = params.parsed("listOptions.timeoutSeconds")?;
-    let watch = cluster.watch_once(kind, selector, params.text("listOptions.resourceVersion"), timeout).await?;
+    let watch =
+        cluster.watch_once(kind, selector, params.text("listOptions.resourceVersion"), timeout).await?;
     Ok(futures::stream::unfold(watch, |mut watch| async {
         let event = match watch.next().await {
-            Some(event) if event["type"] == "ERROR" => Err(ApiError::invalid(event["object"]["message"].as_str().unwrap_or_default())),
+            Some(event) if event["type"] == "ERROR" => {
+                Err(ApiError::invalid(event["object"]["message"].as_str().unwrap_or_default()))
+            }
             Some(event) => Ok(event),
             None => Err(ApiError::new(Code::ResourceExhausted, "EOF")),
         };

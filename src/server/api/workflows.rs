@@ -83,17 +83,24 @@ async fn lint_or_submit(caller: Caller, params: Params, Body(body): Body<Value>)
                 Err(error) => Err(error.into()),
             }
         }
-        "submit" => submit(&caller, &cluster, serde_path_to_error::deserialize(body).map_err(ApiError::invalid)?).await,
+        "submit" => {
+            submit(&caller, &cluster, serde_path_to_error::deserialize(body).map_err(ApiError::invalid)?)
+                .await
+        }
         _ => Err(ApiError::new(Code::Unimplemented, "Not Implemented")),
     }
 }
 
 async fn submit(caller: &Caller, cluster: &Cluster, body: Submit) -> Answer {
     let Submit { resource_kind, resource_name, submit_options: given } = body;
-    let unknown = || ApiError::invalid("resourceKind is one of WorkflowTemplate, ClusterWorkflowTemplate and CronWorkflow");
+    let unknown = || {
+        ApiError::invalid("resourceKind is one of WorkflowTemplate, ClusterWorkflowTemplate and CronWorkflow")
+    };
     let kind = submit::parse_kind(&resource_kind).ok_or_else(unknown)?;
     if !given.artifacts.is_empty() {
-        return Err(ApiError::invalid("submitOptions.artifacts is not supported; create a Workflow with those arguments"));
+        return Err(ApiError::invalid(
+            "submitOptions.artifacts is not supported; create a Workflow with those arguments",
+        ));
     }
     let text = |text: String| Some(text).filter(|text| !text.is_empty());
     let mut manifest = submit::from_cluster(cluster, kind, &resource_name).await?;
@@ -120,7 +127,12 @@ async fn submit(caller: &Caller, cluster: &Cluster, body: Submit) -> Answer {
     store(cluster, object, given.dry_run, given.server_dry_run).await
 }
 
-async fn prepare(caller: &Caller, cluster: &Cluster, manifest: Document, options: SubmitOptions) -> Result<Value, SubmitError> {
+async fn prepare(
+    caller: &Caller,
+    cluster: &Cluster,
+    manifest: Document,
+    options: SubmitOptions,
+) -> Result<Value, SubmitError> {
     let options = SubmitOptions { namespace: Some(cluster.namespace().into()), ..options };
     let mut object = submit::prepare(cluster, manifest, &options).await?.object;
     caller.label_creator(&mut object).await;
@@ -140,7 +152,9 @@ async fn read(caller: Caller, params: Params) -> Answer {
     let (source, uid) = (caller.source(params.namespace())?, params.text("uid"));
     let mut workflow = source.workflow(params.name()).await?;
     if !uid.is_empty() && workflow.metadata.uid != uid {
-        let missing = || ApiError::new(Code::NotFound, format!("workflow {} no longer has the UID {uid}", params.name()));
+        let missing = || {
+            ApiError::new(Code::NotFound, format!("workflow {} no longer has the UID {uid}", params.name()))
+        };
         workflow = source.archive().ok_or_else(missing)?.by_uid(uid).await?;
         if (workflow.name(), &*workflow.metadata.namespace) != (params.name(), params.namespace()) {
             return Err(missing());
@@ -148,7 +162,9 @@ async fn read(caller: Caller, params: Params) -> Answer {
     }
     match Fields::parse(params.text("fields")) {
         all if all.keeps_all() => request::workflow(&workflow),
-        fields => request::workflow_object(serde_json::from_str(&fields.apply(&workflow.to_json()?.to_string())?)?),
+        fields => {
+            request::workflow_object(serde_json::from_str(&fields.apply(&workflow.to_json()?.to_string())?)?)
+        }
     }
 }
 

@@ -65,7 +65,9 @@ pub async fn update(cluster: &Cluster, kind: Kind, object: Value) -> Result<Defi
         cluster.replace(resource, name, replacement(&stored, object.clone())).await
     };
     // One that names the version which it replaces can only conflict again.
-    let may_pass = |error: &Error| matches!(error, Error::Conflict(_)) && metadata_text(&object, "resourceVersion").is_empty();
+    let may_pass = |error: &Error| {
+        matches!(error, Error::Conflict(_)) && metadata_text(&object, "resourceVersion").is_empty()
+    };
     Definition::new(attempt.retry(EDIT_BACKOFF).when(may_pass).await?)
 }
 

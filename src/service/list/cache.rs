@@ -67,7 +67,8 @@ impl ListCache {
     /// Ends at the first failure, so that no list is ever answered from a watch that has fallen behind.
     async fn keep(self, namespace: String, contents: watch::Sender<Contents>) {
         let selection = Selection::default().page_size(PAGE_SIZE);
-        let mut events = Box::pin(watcher::events::<Value>(self.0.own.api(), WORKFLOWS, &namespace, selection));
+        let mut events =
+            Box::pin(watcher::events::<Value>(self.0.own.api(), WORKFLOWS, &namespace, selection));
         let expiry = || self.watched().get(&namespace).map(|(_, listed_at)| *listed_at + KEPT_FOR);
         while let Some(expiry) = expiry().filter(|expiry| *expiry > Instant::now()) {
             match tokio::time::timeout_at(expiry, events.next()).await {
@@ -96,7 +97,9 @@ impl Contents {
                 let item = Item::new(object, false);
                 self.by_uid.insert(item.uid.clone(), item.into());
             }
-            Event::Delete(object) => _ = self.by_uid.remove(object["metadata"]["uid"].as_str().unwrap_or_default()),
+            Event::Delete(object) => {
+                _ = self.by_uid.remove(object["metadata"]["uid"].as_str().unwrap_or_default())
+            }
         }
     }
 }

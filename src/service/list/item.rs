@@ -68,6 +68,9 @@ impl Item {
 pub fn without_type(object: &mut Value) {
     if let Value::Object(fields) = object {
         fields.retain(|key, _| key != "apiVersion" && key != "kind");
-        fields.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("managedFields"));
+        fields
+            .get_mut("metadata")
+            .and_then(Value::as_object_mut)
+            .map(|metadata| metadata.remove("managedFields"));
     }
 }

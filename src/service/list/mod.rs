@@ -4,12 +4,12 @@ mod cache;
 mod item;
 mod page;
 
-pub use self::cache::ListCache;
-pub use self::item::{Item, without_type};
-pub use self::page::{Listing, MergedPage, Part, merged, page};
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::status::{Phase, Workflow, names};
 
+pub use self::cache::ListCache;
+pub use self::item::{Item, without_type};
+pub use self::page::{Listing, MergedPage, Part, merged, page};
 use super::archive::ArchiveReader;
 use super::{Error, Selector, Source, salvage};
 use crate::archive::{Cursor, InvalidSelector, NameFilter, Query};

@@ -47,9 +47,15 @@ pub struct MergedPage {
 }
 
 pub async fn merged(source: &Source, query: &Query, from: &str, limit: usize) -> Result<MergedPage, Error> {
-    let Listing { items, reasons, next, archive_error, .. } = page(source, Part::All, query, from, limit, false).await?;
+    let Listing { items, reasons, next, archive_error, .. } =
+        page(source, Part::All, query, from, limit, false).await?;
     let items = items.iter().map(|item| serde_json::from_str(&item.json)).collect::<Result<_, _>>();
-    Ok(MergedPage { items: items.map_err(|error| Error::Unreadable(error.to_string()))?, reasons, next, archive_error })
+    Ok(MergedPage {
+        items: items.map_err(|error| Error::Unreadable(error.to_string()))?,
+        reasons,
+        next,
+        archive_error,
+    })
 }
 
 /// `from` is empty, or the token of an earlier page. The source's namespace counts, and not the query's.
@@ -61,7 +67,9 @@ pub async fn page(
     limit: usize,
     wants_count: bool,
 ) -> Result<Listing, Error> {
-    let from: Cursor = from.parse().map_err(|reason| Error::Invalid(format!("the continue token cannot be used: {reason}")))?;
+    let from: Cursor = from
+        .parse()
+        .map_err(|reason| Error::Invalid(format!("the continue token cannot be used: {reason}")))?;
     let (mut live, resource_version) = match (part, source.cluster()) {
         (Part::All, _) => live(source, query).await?,
         (Part::Archived, Some(cluster)) if source.archive().is_none() => {
@@ -95,16 +103,21 @@ pub async fn page(
     };
     let room = (limit - listing.items.len()).min(MAX_ARCHIVED);
     let archived = match archive.list(query, &from, room.max(1)).await {
-        Err(error @ Error::Archive(_)) if part == Part::All => return Ok(Listing { archive_error: Some(error), ..of_live(&live) }),
+        Err(error @ Error::Archive(_)) if part == Part::All => {
+            return Ok(Listing { archive_error: Some(error), ..of_live(&live) });
+        }
         page => page?,
     };
     let taken = archived.items.len().min(room);
     if wants_count {
-        listing.remaining = Some(listing.remaining.unwrap_or(0) + archive.count(query, &from).await?.saturating_sub(taken));
+        listing.remaining =
+            Some(listing.remaining.unwrap_or(0) + archive.count(query, &from).await?.saturating_sub(taken));
     }
     let next = match (from, archived.next) {
         (_, None) if taken == archived.items.len() => None,
-        (Cursor::Offset(offset), _) if offset + taken <= MAX_OFFSET => Some(Cursor::Offset(unarchived.len() + offset + taken)),
+        (Cursor::Offset(offset), _) if offset + taken <= MAX_OFFSET => {
+            Some(Cursor::Offset(unarchived.len() + offset + taken))
+        }
         (_, next) => next,
     };
     listing.next = listing.next.or(next.map(|cursor| cursor.to_string()));
@@ -126,7 +139,8 @@ async fn live(source: &Source, query: &Query) -> Result<(Vec<Arc<Item>>, String)
         }
     };
     let instance = source.cluster().and_then(Cluster::instance_id);
-    items.retain(|item| item.matches(query) && instance.is_none_or(|id| item.label(names::INSTANCE_ID) == id));
+    items
+        .retain(|item| item.matches(query) && instance.is_none_or(|id| item.label(names::INSTANCE_ID) == id));
     Ok((items, version))
 }
 
@@ -138,7 +152,8 @@ async fn of_cluster(cluster: &Cluster, query: &Query) -> Result<(Vec<Arc<Item>>,
             return Ok(listed);
         }
     }
-    let (selector, mut items, mut token) = (Selector::labels(query.labels.to_string()), Vec::new(), String::new());
+    let (selector, mut items, mut token) =
+        (Selector::labels(query.labels.to_string()), Vec::new(), String::new());
     loop {
         let page = cluster.list_page(WORKFLOWS, &selector, &token).await?;
         items.extend(page.items.into_iter().map(|object| Arc::new(Item::new(object, false))));

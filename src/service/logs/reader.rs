@@ -11,8 +11,7 @@ use kube::api::LogParams;
 use podreeve_engine::pod::Pod;
 use podreeve_model::status::{Workflow, short_name};
 
-use super::LogOrigin;
-use super::{Log, LogOptions, LogSink, LogWarning, LogsError, StoredLogError, stored};
+use super::{Log, LogOptions, LogOrigin, LogSink, LogWarning, LogsError, StoredLogError, stored};
 use crate::service::{Cluster, Error, Source, details};
 
 /// A longer line is split, so that output with no line ends cannot fill the memory.
@@ -167,7 +166,9 @@ impl<'a, S: LogSink> Reader<'a, S> {
             return self.read_kept(workflow, log).await;
         };
         let cluster = cluster.within(&workflow.metadata.namespace);
-        match stored::download(&cluster, workflow, log, location, self.options.store_endpoint.as_deref()).await {
+        match stored::download(&cluster, workflow, log, location, self.options.store_endpoint.as_deref())
+            .await
+        {
             Ok(file) => {
                 self.summary().has_found_any = true;
                 self.write_all(log, LogOrigin::ArchivedLog, BufReader::new(file)).await

@@ -1,11 +1,10 @@
 //! A finding as `why -o json` prints it. Scripts rely on these fields, so they may only be added to.
 
 use podreeve_engine::diagnosis::{Deadline, Finding};
+use podreeve_model::status::Workflow;
 use serde_json::{Value, json};
 
 use super::Evidence;
-
-use podreeve_model::status::Workflow;
 
 /// The fields beside `findings`.
 pub fn summary(workflow: &Workflow) -> Value {

@@ -84,13 +84,15 @@ pub fn account(ns: &Namespace, rules: Value) -> String {
     ns.all("ServiceAccount").create(json!({"metadata": metadata}));
     if let Some(rule) = rules.get(0) {
         ns.all("Role").create(json!({"metadata": metadata, "rules": rules}));
-        let (role, subject) = (json!({"kind": "Role", "name": name}), json!({"kind": "ServiceAccount", "name": name}));
+        let (role, subject) =
+            (json!({"kind": "Role", "name": name}), json!({"kind": "ServiceAccount", "name": name}));
         ns.all("RoleBinding").create(json!({"metadata": metadata, "roleRef": role, "subjects": [subject]}));
         let user = format!("system:serviceaccount:{}:{name}", ns.name);
         wait_for_right(&user, &ns.name, rule);
     }
     let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
-    text(&ns.all("ServiceAccount").post(&format!("/{name}/token"), request).unwrap()["status"]["token"]).into()
+    text(&ns.all("ServiceAccount").post(&format!("/{name}/token"), request).unwrap()["status"]["token"])
+        .into()
 }
 
 /// Until the user may do the first thing that `rule` names.
@@ -110,11 +112,13 @@ fn allow_cluster_templates(ns: &Namespace) {
     let uid = Collection::cluster_wide("Namespace").get(&ns.name)["metadata"]["uid"].take();
     let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": ns.name, "uid": uid});
     let metadata = json!({"name": ns.name, "ownerReferences": [owner]});
-    let rule = json!({"apiGroups": ["argoproj.io"], "resources": ["clusterworkflowtemplates"], "verbs": ["*"]});
+    let rule =
+        json!({"apiGroups": ["argoproj.io"], "resources": ["clusterworkflowtemplates"], "verbs": ["*"]});
     Collection::cluster_wide("ClusterRole").create(json!({"metadata": metadata, "rules": [rule]}));
     let accounts = ns.all("ServiceAccount").list();
     let names = crate::archive::names(&accounts);
-    let subjects = names.iter().map(|name| json!({"kind": "ServiceAccount", "name": name, "namespace": ns.name}));
+    let subjects =
+        names.iter().map(|name| json!({"kind": "ServiceAccount", "name": name, "namespace": ns.name}));
     let role = json!({"kind": "ClusterRole", "name": ns.name});
     let binding = json!({"metadata": metadata, "roleRef": role, "subjects": Value::from_iter(subjects)});
     Collection::cluster_wide("ClusterRoleBinding").create(binding);
@@ -131,6 +135,7 @@ fn template_spec() -> Value {
 fn hera_works_unchanged() {
     let ns = Namespace::new();
     let server = Server::start(&ns, &[]);
-    let [python, script] = ["target/python/bin/python", "tests/cluster/server/hera_client.py"].map(|it| format!("{PROJECT}/{it}"));
+    let [python, script] = ["target/python/bin/python", "tests/cluster/server/hera_client.py"]
+        .map(|it| format!("{PROJECT}/{it}"));
     server.editor(&ns).run(&[&python, &script]).succeeds();
 }

@@ -14,6 +14,7 @@ use http_body_util::BodyExt;
 use podreeve_model::status::names;
 use serde_json::{Value, json};
 
+use self::Verb::{Create, Delete, Get, List, Log, Update};
 use crate::kubernetes::kinds::{
     CLUSTER_WORKFLOW_TEMPLATES, CRON_WORKFLOWS, EVENTS, Kind, LEASES, NODES, PODS, WORKFLOW_TEMPLATES,
     WORKFLOWS,
@@ -22,8 +23,6 @@ use crate::server::caller::Caller;
 use crate::server::error::{ApiError, Code};
 use crate::server::state::Server;
 use crate::service::Cluster;
-
-use self::Verb::{Create, Delete, Get, List, Log, Update};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Verb {

@@ -1,8 +1,7 @@
 //! What a user can do to a workflow from its page: the buttons, the questions that they ask first, and the requests.
 
-use axum::Extension;
-use axum::Form;
 use axum::extract::{Path, State};
+use axum::{Extension, Form};
 use maud::{Markup, html};
 use podreeve_engine::edit::NodeSelector;
 use podreeve_model::status::{Node, Workflow, short_name};
