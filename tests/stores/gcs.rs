@@ -151,6 +151,7 @@ fn a_secrets_federated_credentials_are_not_used_outside_a_pod() {
     let steps = gcs.federated(json!({"credential_source": {"file": "/dev/null"}}));
     let secrets =
         [(serde_json::from_value(secret("key")).unwrap(), steps.secret["key"].as_str().unwrap().to_owned())];
-    let copied = podreeve::helper::artifacts::copy(&serde_json::from_value(at("a")).unwrap(), secrets.into());
+    let copied =
+        podreeve::helper::artifacts::copy(&serde_json::from_value(at("a")).unwrap(), secrets.into(), false);
     assert!(copied.unwrap_err().contains("only a pod may use"));
 }

@@ -30,7 +30,8 @@ pub fn respond(
     let (results, permit) = match results.and_then(|results| Ok((results.boxed(), server.open_stream()?))) {
         Ok(started) => started,
         Err(error) => {
-            return (error.code.status(), headers, [before, &failure(&error), after].concat()).into_response();
+            return (error.code.status(), headers, [before, &failure(&error), after].concat())
+                .into_response();
         }
     };
     let frames = futures::stream::unfold(Some((results, permit)), move |open| async move {

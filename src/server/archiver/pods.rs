@@ -9,7 +9,7 @@ use podreeve_engine::diagnosis::{Facts, failed_container};
 use podreeve_engine::pod::{Pod, WATCH_LABEL};
 use podreeve_engine::timeline::{AttemptRecord, Stage};
 use podreeve_model::config::LabelSelector;
-use podreeve_model::status::{Cause, Phase, names};
+use podreeve_model::status::{Cause, names};
 use tokio::sync::mpsc;
 
 use super::Archiver;
@@ -68,7 +68,7 @@ impl Archiver<'_> {
         if pod.is_deleted() || !self.will_be_archived(pod).await {
             return None;
         }
-        let wants_log = pod.status.phase.to_string() == Phase::Failed.to_string() && {
+        let wants_log = pod.status.phase == "Failed" && {
             let mut logs = logs.lock().ok()?;
             if logs.len() >= MAX_WAITING {
                 logs.clear();

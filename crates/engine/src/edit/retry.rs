@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use podreeve_model::status::{Node, NodeId, NodeTree, Phase, Pruning, Workflow};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::parameters::set_parameters;
 use super::{FINISHED_LABELS, NodeSelector, ParameterValues, Refusal, ResubmitError, creatable, stored_form};
@@ -54,9 +54,7 @@ pub fn retry_deleted(
     let mut object = creatable(&stored);
     object["status"] = stored["status"].take();
     // Kubernetes would delete it at once if its owner had gone too.
-    object["metadata"]
-        .as_object_mut()
-        .map(|it| it.retain(|key, _| key != "ownerReferences" && key != "finalizers"));
+    json_patch::merge(&mut object, &json!({"metadata": {"ownerReferences": null, "finalizers": null}}));
     Ok(object)
 }
 
