@@ -141,7 +141,7 @@ fn the_server_changes_nothing_of_the_controllers_and_does_not_pass_for_it() {
     }
     assert_eq!(added["ClusterRoleBinding//podreeve-server-edit-role"]["roleRef"]["name"], "podreeve-edit");
     assert_eq!(
-        pod["spec"]["containers"][0]["env"][1]["valueFrom"]["secretKeyRef"],
+        pod["spec"]["containers"][0]["env"][2]["valueFrom"]["secretKeyRef"],
         json!({"name": "db", "key": "url", "optional": false})
     );
 }
@@ -212,7 +212,7 @@ fn the_chart_gives_the_server_its_flags_and_a_volume_for_sqlite() {
         ("/securityContext/fsGroup", json!(65532)),
         ("/volumes/1/persistentVolumeClaim/claimName", json!("podreeve-server")),
         ("/containers/0/args", flags.split(',').collect()),
-        ("/containers/0/env/1/value", json!("sqlite:/archive/podreeve.db")),
+        ("/containers/0/env/2/value", json!("sqlite:/archive/podreeve.db")),
         ("/containers/0/readinessProbe/httpGet/scheme", json!("HTTP")),
         ("/containers/0/volumeMounts/0/mountPath", json!("/ca")),
     ] {
