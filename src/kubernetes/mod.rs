@@ -21,6 +21,7 @@ mod paths;
 pub mod rate_limiter;
 mod request;
 pub mod request_queue;
+pub mod secrets;
 pub mod watch_stream;
 pub mod watcher;
 

@@ -61,6 +61,11 @@ impl ApiError {
         Self::new(Code::InvalidArgument, message.to_string())
     }
 
+    /// In Argo's words.
+    pub fn no_route() -> Self {
+        Self::new(Code::Unimplemented, "Not Implemented")
+    }
+
     pub fn no_cluster() -> Self {
         Self::new(Code::Unimplemented, "this needs a cluster, and these are the runs of one machine")
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use data_encoding::BASE64;
 use podreeve_model::config::{Config, Persistence};
 use podreeve_model::manifest::SecretKey;
 use serde_json::Value;
@@ -13,6 +12,7 @@ use super::tls::Certificate;
 use super::{Error, Options};
 use crate::archive::{Address, Archive, DEFAULT_CLUSTER_NAME, PoolOptions, Scope};
 use crate::kubernetes::kinds::{CONFIG_MAPS, SECRETS};
+use crate::kubernetes::secrets;
 use crate::service::Cluster;
 
 /// Reading again, instead of watching, needs no right to list Secrets, and notices a new password too.
@@ -116,9 +116,7 @@ async fn secret_text(cluster: &Cluster, SecretKey { name, key, .. }: &SecretKey)
 
 fn text_of(secret: &Value, key: &str) -> Result<String, Error> {
     let name = secret["metadata"]["name"].as_str().unwrap_or_default();
-    let bytes = secret["data"][key].as_str().and_then(|text| BASE64.decode(text.as_bytes()).ok());
-    let text = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
     // A Secret that was made from a file has that file's last line break.
-    let text = text.map(|text| text.trim_end_matches(['\r', '\n']).to_owned());
+    let text = secrets::text(secret, key).map(|text| text.trim_end_matches(['\r', '\n']).to_owned());
     text.ok_or_else(|| Error::Secret { name: name.into(), key: key.into() })
 }

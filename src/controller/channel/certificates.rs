@@ -19,6 +19,8 @@ use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::server::NoServerSessionStorage;
 use serde_json::{Value, json};
 
+use crate::kubernetes::secrets;
+
 pub(super) const SECRET: &str = "podreeve-ca";
 /// How many rotations a pod may live through. A verifier follows at most six intermediate certificates.
 const MAX_CROSS_CERTIFICATES: usize = 4;
@@ -62,10 +64,7 @@ impl CertificateAuthority {
     }
 
     pub fn from_secret(secret: &Value) -> Result<Self, CaError> {
-        let text = |key: &'static str| {
-            let bytes = secret["data"][key].as_str().and_then(|text| STANDARD.decode(text).ok());
-            bytes.and_then(|bytes| String::from_utf8(bytes).ok()).ok_or(CaError::Malformed(key))
-        };
+        let text = |key: &'static str| secrets::text(secret, key).ok_or(CaError::Malformed(key));
         let key = KeyPair::from_pem(&text("ca.key")?).map_err(|_| CaError::Malformed("ca.key"))?;
         Ok(Self {
             certificate: text("ca.crt")?,

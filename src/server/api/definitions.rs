@@ -9,7 +9,7 @@ use super::request::{self, Answer, Body, Params};
 use super::workflows::typed;
 use crate::server::Server;
 use crate::server::caller::Caller;
-use crate::server::error::{ApiError, Code};
+use crate::server::error::ApiError;
 use crate::service::list::without_type;
 use crate::service::submit::SubmitOptions;
 use crate::service::{Cluster, cron, definitions};
@@ -80,7 +80,7 @@ async fn lint(
     Body(body): Body<Value>,
 ) -> Answer {
     if params.name() != "lint" {
-        return Err(ApiError::new(Code::Unimplemented, "Not Implemented"));
+        return Err(ApiError::no_route());
     }
     caller.authenticate().await?;
     request::object(checked(&caller.cluster(params.namespace())?, kind, &manifest(kind, body)?).await?)

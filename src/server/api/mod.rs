@@ -20,7 +20,7 @@ use axum::Router;
 use axum::routing::any;
 
 use super::Server;
-use super::error::{ApiError, Code};
+use super::error::ApiError;
 
 pub fn routes() -> Router<Server> {
     let parts = [
@@ -36,7 +36,7 @@ pub fn routes() -> Router<Server> {
         watches::routes(),
         workflows::routes(),
     ];
-    let unknown = async || ApiError::new(Code::Unimplemented, "Not Implemented");
+    let unknown = async || ApiError::no_route();
     let all = parts.into_iter().fold(Router::new(), Router::merge);
     all.route("/api/{*rest}", any(unknown)).method_not_allowed_fallback(unknown)
 }

@@ -87,7 +87,7 @@ async fn lint_or_submit(caller: Caller, params: Params, Body(body): Body<Value>)
             submit(&caller, &cluster, serde_path_to_error::deserialize(body).map_err(ApiError::invalid)?)
                 .await
         }
-        _ => Err(ApiError::new(Code::Unimplemented, "Not Implemented")),
+        _ => Err(ApiError::no_route()),
     }
 }
 
