@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Held, Hold, Millis, Point, Record};
+use super::{Held, Hold, Millis, Point, Record, Start};
 
 /// The name in the controller's certificate, whatever its address.
 pub const SERVER_NAME: &str = "controller.podreeve.internal";
@@ -22,6 +22,13 @@ pub const LINE_LIMIT: usize = 4 * 1024 * 1024;
 #[serde(default, rename_all = "camelCase")]
 pub struct Report {
     pub container: String,
+    /// In a reused pod, the item that this report is about. On a new connection the executor first reports every
+    /// item that is not yet stored, and then itself. So an item with no report by then has not been started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<String>,
+    /// In a pod that was made ahead, that it has taken no start. In a reused pod, that it is fit for another item.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub waiting: bool,
     /// When the command started.
     pub started_at: Option<Millis>,
     /// Whether the readiness probe has passed, once.
@@ -55,7 +62,7 @@ pub enum Transport {
 }
 
 /// What the controller tells an executor to do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "directive", rename_all = "camelCase")]
 pub enum Directive {
     /// Stop the command: the stop signal, the spec's grace period, then KILL.
@@ -69,6 +76,11 @@ pub enum Directive {
     Received,
     /// The record's outputs are in the workflow's status, or are not wanted. The executor may exit.
     Stored,
+    /// Run this command. An executor ignores it unless it is waiting, runs no item and has never had this attempt.
+    Start(Box<Start>),
+    /// A directive for one item of a reused pod. A `Stored` that is not for an item, or a `Terminate`, is for the
+    /// executor itself.
+    Item { attempt: String, item: Box<Directive> },
     /// A directive of a later version, which the executor ignores.
     #[serde(other)]
     Unknown,

@@ -12,16 +12,20 @@
 mod channel;
 mod hold;
 mod inspection;
+mod log_mark;
 mod message;
 pub mod modes;
 mod record;
 mod spec;
+mod warm;
 
 pub use channel::*;
 pub use hold::*;
 pub use inspection::*;
+pub use log_mark::*;
 pub use record::*;
 pub use spec::*;
+pub use warm::*;
 
 /// The version of the spec, the channel and the termination message.
 pub const VERSION: u32 = 1;

@@ -126,6 +126,7 @@ mod tests {
         Record {
             cause: Cause::Signalled,
             stalled: false,
+            unused: false,
             exit_code: Some(143),
             message: Some("a note".into()),
             signals: vec![10, 15],

@@ -14,6 +14,9 @@ pub struct Record {
     /// The deadline was that for a stall. It has no cause of its own, which an earlier controller could not read.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stalled: bool,
+    /// The executor of a warm pod has ended without taking any start.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unused: bool,
     /// 0 to 255, and 128+N after signal N. Absent if the command was not tried.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::Hold;
+use super::{Hold, Warm};
 
 /// The spec is in `PODREEVE_SPEC_0`, `PODREEVE_SPEC_1` and so on. The child inherits none of them.
 pub const SPEC_VARIABLE: &str = "PODREEVE_SPEC_";
@@ -84,6 +84,9 @@ pub struct Spec {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub message_from_log: bool,
     pub channel: Option<Channel>,
+    /// Set if there is no command yet. The spec then only says how to wait, and a [`Start`](super::Start) has the rest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warm: Option<Warm>,
 }
 
 impl Default for Spec {
@@ -118,6 +121,7 @@ impl Default for Spec {
             message_limit: 4096,
             message_from_log: false,
             channel: None,
+            warm: None,
         }
     }
 }

@@ -214,7 +214,7 @@ async fn listen(
             Directive::Release { point } => heard.send_modify(|heard| heard.released = Some(point)),
             Directive::Received => heard.send_modify(|heard| heard.received = true),
             Directive::Stored => heard.send_modify(|heard| heard.stored = true),
-            Directive::Unknown => {}
+            Directive::Start(_) | Directive::Item { .. } | Directive::Unknown => {}
         }
     }
 }

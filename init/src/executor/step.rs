@@ -293,6 +293,7 @@ fn blank() -> Record {
         cause: Cause::Failed,
         exit_code: None,
         stalled: false,
+        unused: false,
         message: None,
         signals: Vec::new(),
         started_at: None,

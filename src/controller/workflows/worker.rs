@@ -141,7 +141,7 @@ pub async fn work(
         recorder.record_denials(&workflow_ref, &output.denials, now);
         for (executor, directive) in output.directives {
             // A directive that cannot be sent now is repeated when the executor next reports.
-            executors.get(&executor).inspect(|replies| _ = replies.try_send(directive));
+            _ = executors.get(&executor).map(|replies| replies.try_send(directive));
         }
         for request in output.requests {
             let (api, config, workflow_ref, kind) = (

@@ -51,22 +51,7 @@ impl Environment {
 
     /// Replaces each `$(NAME)` that is known, and `$$` with `$`. A value is not scanned again.
     pub fn expand(&self, text: &str) -> String {
-        let mut expanded = String::with_capacity(text.len());
-        let mut rest = text;
-        while let Some((before, after)) = rest.split_once('$') {
-            expanded.push_str(before);
-            if let Some((name, tail)) = after.strip_prefix('(').and_then(|open| open.split_once(')')) {
-                match self.0.get(name) {
-                    Some(value) => expanded.push_str(value),
-                    None => expanded.extend(["$(", name, ")"]),
-                }
-                rest = tail;
-            } else {
-                expanded.push('$');
-                rest = after.strip_prefix('$').unwrap_or(after);
-            }
-        }
-        expanded + rest
+        podreeve_protocol::expand(text, |name| self.0.get(name).cloned())
     }
 }
 

@@ -81,6 +81,21 @@ argo_types! {
         pub keys: BTreeMap<String, String>,
         /// Where its containers have the executor.
         pub executor: String,
+        /// Set for a warm pod: a digest of all that a start cannot change.
+        pub warm: String,
+        /// Set for a reused pod, which has no node of its own.
+        pub reuse: Option<Reuse>,
+        /// Why this is an ordinary pod, if a warm one was asked for.
+        pub fallback: String,
+    }
+
+    /// The loop whose items share pods.
+    #[derive(Eq, PartialOrd, Ord)]
+    pub struct Reuse {
+        /// Its StepGroup or TaskGroup node.
+        pub group: String,
+        /// The name of its step or task.
+        pub step: String,
     }
 }
 

@@ -24,6 +24,7 @@ mod step;
 mod template;
 mod unsupported;
 mod validate;
+mod warm;
 mod workflow;
 
 pub use annotations::*;
@@ -48,6 +49,7 @@ pub use step::*;
 pub use template::*;
 pub use unsupported::{refused_in_patch, unsupported_in};
 pub use validate::{FAN_OUT_LIMIT, validate_submitted};
+pub use warm::*;
 pub use workflow::*;
 
 /// A JSON object that Kubernetes defines. It is kept as JSON, since a typed copy would drop the fields of a

@@ -29,7 +29,9 @@ pub const NODES_SIZE_LIMIT: usize = INFLATED_NODES / 4 * 3;
 
 const STATE_ANNOTATION: &str = "podreeve.dev/state";
 /// It changes only when an earlier Podreeve would misread the state. One that drops a field does not.
-const STATE_VERSION: u32 = 1;
+const STATE_VERSION: u32 = 2;
+/// Written unless an attempt is assigned to a warm pod, which a Podreeve without them would run a second time.
+const VERSION_WITHOUT_WARM_PODS: u32 = 1;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
@@ -250,7 +252,8 @@ fn decode_state(text: &str, uid: &str) -> Result<StoredState<StateAnnotation>, D
 
 fn encode_state(state: StoredState<&StateAnnotation>, uid: &str) -> Result<String, EncodeError> {
     const PART: &str = "state annotation";
-    let plain = serde_json::to_string(&Versioned { version: STATE_VERSION, uid: uid.into(), state })?;
+    let version = if state.state.warm_pods.is_empty() { VERSION_WITHOUT_WARM_PODS } else { STATE_VERSION };
+    let plain = serde_json::to_string(&Versioned { version, uid: uid.into(), state })?;
     let text =
         if plain.len() <= PLAIN_STATE { plain } else { deflate(PART, plain.as_bytes(), INFLATED_STATE)? };
     match text.len() {
@@ -373,8 +376,8 @@ mod tests {
 
     #[test]
     fn a_later_versions_state_annotation_is_refused() {
-        let annotations = json!({STATE_ANNOTATION: r#"{"version": 2, "uid": "1"}"#});
+        let annotations = json!({STATE_ANNOTATION: r#"{"version": 3, "uid": "1"}"#});
         let object = json!({"metadata": {"uid": "1", "annotations": annotations}});
-        assert!(matches!(Workflow::decode(object), Err(DecodeError::Version(2))));
+        assert!(matches!(Workflow::decode(object), Err(DecodeError::Version(3))));
     }
 }

@@ -47,7 +47,7 @@ pub use self::message::abridged;
 pub use self::node::{LockWait, Memoization, Node, NodeFlag, NodeId, NodeType, Nodes, Phase};
 pub use self::prune::Pruning;
 pub use self::reason::Reason;
-pub use self::state::{Address, AttemptId, Restart, Routes, StateAnnotation};
+pub use self::state::{Address, AttemptId, Restart, Routes, StateAnnotation, WarmPod};
 pub use self::stop_reason::StopReason;
 pub use self::tree::{NodeTree, RunningOrder, TreeEntry, node_name};
 pub use self::usage::Usage;

@@ -3,6 +3,7 @@
 //! Whatever can be derived from the nodes is not here, so it stays small.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
@@ -44,6 +45,16 @@ argo_types! {
         pub checkpoints: BTreeSet<NodeId>,
         /// By the name of the template.
         pub usage: BTreeMap<String, Usage>,
+        /// By UID, the warm pods that unfinished attempts are assigned to. No other pod may start those attempts.
+        pub warm_pods: BTreeMap<String, WarmPod>,
+        /// The items that were to share a pod, and may be given an ordinary one instead. Each is dropped once its node shows a pod.
+        pub ordinary_items: BTreeSet<NodeId>,
+    }
+
+    pub struct WarmPod {
+        pub name: String,
+        /// Each with the keys of its artifacts, which an ordinary pod has in its annotation.
+        pub attempts: BTreeMap<NodeId, BTreeMap<String, String>>,
     }
 
     #[derive(Copy)]
@@ -83,7 +94,27 @@ pub struct AttemptId {
     pub replacement: u32,
 }
 
+/// As a start directive and a reused pod's log name it.
+impl fmt::Display for AttemptId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.node, self.epoch, self.replacement)
+    }
+}
+
+impl AttemptId {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (node, numbers) = text.split_once('/')?;
+        let (epoch, replacement) = numbers.split_once('/')?;
+        Some(Self { node: node.into(), epoch: epoch.parse().ok()?, replacement: replacement.parse().ok()? })
+    }
+}
+
 impl StateAnnotation {
+    /// The warm pod that an unfinished node's attempt is assigned to, after its UID.
+    pub fn warm_pod(&self, node: &str) -> Option<(&String, &WarmPod)> {
+        self.warm_pods.iter().find(|(_, pod)| pod.attempts.contains_key(node))
+    }
+
     /// Drops all that only a running workflow needs, and begins the next epoch.
     pub fn complete(&mut self) {
         let Self { epoch, restarts, checkpoints, usage, .. } = std::mem::take(self);

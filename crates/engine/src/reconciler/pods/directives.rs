@@ -24,7 +24,7 @@ impl TrackedPod {
         for (container, directive) in directives {
             let told = self.told.entry(container.clone()).or_default();
             if !told.contains(&directive) {
-                told.push(directive);
+                told.push(directive.clone());
                 let executor =
                     Executor { pod_uid: self.pod.metadata.uid.clone(), container: container.clone() };
                 poll.output.directives.push((executor, directive));
