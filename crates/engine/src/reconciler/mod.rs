@@ -102,6 +102,7 @@ impl Reconciler {
     /// Call it after each batch of events, and when its last output's `wake` has come.
     pub fn poll(&mut self, shared_state: &SharedState, now: Timestamp) -> Output {
         let poll = &mut Poll { now, shared_state, output: Output::default() };
+        self.context.requests.configure(&shared_state.config);
         self.adopt_newer_workflow(poll);
         loop {
             if self.pods.observe(&mut self.context, poll) {

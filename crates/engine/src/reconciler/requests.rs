@@ -3,15 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
+use podreeve_model::config::{Config, MAX_POD_REQUESTS_IN_FLIGHT};
 use podreeve_model::status::AccessProblem;
 use serde_json::Value;
 
 use super::{PodRef, PodVerb, Request, RequestError, RequestKind};
 use crate::pod::Pod;
 
-/// The most requests about its pods that a workflow has under way. Each delays other workflows' requests, as do
-/// the kubelet's writes that follow it, and a busy API server gets no more done with more.
-const MAX_POD_REQUESTS: usize = 2;
 const MIN_BACKOFF: SignedDuration = SignedDuration::from_millis(100);
 /// Short enough that a freed quota or a recovered API server is noticed soon.
 const MAX_BACKOFF: SignedDuration = SignedDuration::from_secs(5);
@@ -38,6 +36,8 @@ pub(super) struct Requests {
     /// The requests about the workflow and its pods whose last answer was a refusal of our access.
     pub denied: BTreeMap<RequestKind, (AccessProblem, String)>,
     unsent: Vec<Request>,
+    /// `maxPodRequestsInFlight`, as of the last poll.
+    max_pod_requests: usize,
 }
 
 /// What came of [`Requests::send`].
@@ -59,6 +59,10 @@ impl RequestState {
 }
 
 impl Requests {
+    pub fn configure(&mut self, config: &Config) {
+        self.max_pod_requests = config.max_pod_requests_in_flight.unwrap_or(MAX_POD_REQUESTS_IN_FLIGHT);
+    }
+
     /// Starts a request, unless one of that kind is under way or backing off.
     pub fn send(
         &mut self,
@@ -118,12 +122,12 @@ impl Requests {
     pub fn has_room_to_launch(&self) -> bool {
         self.count_running(|kind| {
             matches!(kind, RequestKind::CreatePod(_) | RequestKind::FindPod(..) | RequestKind::Pod(..))
-        }) < MAX_POD_REQUESTS
+        }) < self.max_pod_requests
     }
 
     /// Whether one more pod may be read, patched or deleted. Creates that hang in a webhook must not hold up a stop.
     pub fn has_room_to_sync(&self) -> bool {
-        self.count_running(|kind| matches!(kind, RequestKind::Pod(..))) < MAX_POD_REQUESTS
+        self.count_running(|kind| matches!(kind, RequestKind::Pod(..))) < self.max_pod_requests
     }
 
     pub fn done(&mut self, kind: &RequestKind, result: &Result<Value, RequestError>) {

@@ -125,6 +125,8 @@ mod tests {
             ("resourceRateLimit: {limit: 10}", "resourceRateLimit"),
             ("nodeEvents: {enabled: false}", "nodeEvents.enabled"),
             ("initialDelay: 5s", "initialDelay"),
+            ("maxPodRequestsInFlight: 0", "maxPodRequestsInFlight"),
+            ("maxPodRequestsInFlight: -1", "maxPodRequestsInFlight"),
             ("podGCDeleteDelayDuration: soon", "podGCDeleteDelayDuration"),
             (
                 "workflowRestrictions: {templateReferencing: strict}",

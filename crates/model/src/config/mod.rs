@@ -13,6 +13,9 @@ use crate::manifest::{self, Object, PodMetadata, Repository, WorkflowSpec, argo_
 
 /// The default of `nodeLostSeconds`. It is longer than a kubelet's restart or a brief network fault.
 pub const NODE_LOST_SECONDS: u32 = 60;
+/// The default of `maxPodRequestsInFlight`. More requests hide the delay of admission webhooks, but each delays other
+/// workflows' requests, as do the kubelet's writes that follow it. `benches/run webhook` measures both.
+pub const MAX_POD_REQUESTS_IN_FLIGHT: usize = 2;
 
 argo_types! {
     pub struct Config {
@@ -48,6 +51,8 @@ argo_types! {
         pub registry_mirrors: BTreeMap<String, Vec<String>>,
         /// How long a node may be not Ready before its pods are lost. Not one of Argo's keys.
         pub node_lost_seconds: Option<u32>,
+        /// The most requests about its pods that one workflow has under way. Not one of Argo's keys.
+        pub max_pod_requests_in_flight: Option<usize>,
         /// More nodes than this are stored compressed, even if they would fit. Not one of Argo's keys.
         pub compress_nodes_above: Option<usize>,
         /// Where every node has the executor, which spares pods their init container. Not one of Argo's keys.
@@ -106,6 +111,10 @@ impl Config {
             .map_err(|error| ConfigError::new(&error.path().to_string(), error.inner().to_string()))?;
         if let Some(Err(reason)) = config.artifact_repository.as_ref().map(Repository::location) {
             return Err(ConfigError::new("artifactRepository", reason));
+        }
+        if config.max_pod_requests_in_flight == Some(0) {
+            let reason = "it must be at least 1, or no workflow could create a pod";
+            return Err(ConfigError::new("maxPodRequestsInFlight", reason));
         }
         config.persistence.ttl()?;
         config.persistence.connection_lifetime()?;
