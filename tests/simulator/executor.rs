@@ -293,6 +293,7 @@ impl World {
                 Cause::Exited
             }),
             stalled: step.has_stalled,
+            unused: false,
             exit_code,
             message: None,
             signals: step.signals.clone(),
@@ -437,6 +438,7 @@ impl World {
                     world.report(at, index);
                 }
                 (Directive::Release { .. }, _) => panic!("nobody has released a step"),
+                (Directive::Start(_) | Directive::Item { .. }, _) => panic!("no pod is warm"),
                 (Directive::Stored | Directive::Received | Directive::Unknown, _) => {}
             }
         });
