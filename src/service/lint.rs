@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use podreeve_engine::edit::ParameterValues;
 use podreeve_model::config::Config;
-use podreeve_model::manifest::{CheckOptions, Diagnostic, REPOSITORIES, SourceSpan};
+use podreeve_model::manifest::{CheckOptions, Diagnostic, REPOSITORIES, SourceSpan, WARM_PODS};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -29,10 +29,15 @@ pub fn lint(paths: &[PathBuf], config: Option<&Config>) -> Report {
     let (documents, mut problems, skipped) = manifest_files::read_rendered(paths);
     let skipped_files: HashSet<_> = skipped.iter().map(|skipped| &*skipped.file).collect();
     let is_checked = |file: Option<&str>| file.is_none_or(|file| !skipped_files.contains(file));
-    let defaults = config.and_then(|config| config.workflow_defaults.as_ref()).map(|defaults| &defaults.spec);
+    let defaults = config.and_then(|config| config.workflow_defaults.as_ref());
     let lacks_repository = config.is_some_and(|config| config.artifact_repository.is_none())
         && !documents.iter().any(|it| it.kind() == "ConfigMap" && it.name() == REPOSITORIES);
-    problems.extend(documents.check_all(CheckOptions { submitting: false, defaults, lacks_repository }));
+    problems.extend(documents.check_all(CheckOptions {
+        submitting: false,
+        defaults: defaults.map(|defaults| &defaults.spec),
+        lacks_repository,
+        default_warm_pods: defaults.and_then(|it| it.metadata.annotations.get(WARM_PODS)).map(String::as_str),
+    }));
     problems.retain(|problem| is_checked(problem.place.as_ref().map(SourceSpan::file)));
     let checked = documents.iter().filter(|document| is_checked(document.file()));
     let manifests = checked.filter_map(|document| document.argo_kind()).count();

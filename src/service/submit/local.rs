@@ -34,7 +34,7 @@ pub fn prepare(
     options.apply_to_spec(&mut workflow.value);
     let defaults = config.workflow_defaults.as_ref().map(|defaults| &defaults.spec);
     let warnings = refuse_errors(
-        documents.check(&workflow, CheckOptions { submitting: true, defaults, lacks_repository: false }),
+        documents.check(&workflow, CheckOptions { submitting: true, defaults, ..CheckOptions::default() }),
     )?;
 
     let objects = objects_for(documents, workflow.namespace());

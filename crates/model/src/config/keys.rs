@@ -80,10 +80,25 @@ pub(super) fn retain_honoured(settings: &mut Object) -> Result<Vec<String>, Conf
         unused.push("executor.image".into());
     }
     if let Some(problem) = unknown_fields(settings).first() {
-        let reason = [problem.message.clone()].into_iter().chain(problem.help.clone()).collect::<Vec<_>>();
-        return Err(ConfigError::new(&problem.path.to_string(), reason.join("; ")));
+        return Err(refusal(problem));
     }
     Ok(unused.iter().map(|key| format!("the ConfigMap's {key} has no effect in Podreeve")).collect())
+}
+
+/// Refuses a bad number of warm pods in `workflowDefaults`, and returns a warning for each that has no effect.
+pub(super) fn check_warm_pods(config: &Config) -> Result<Vec<String>, ConfigError> {
+    let defaults = config.workflow_defaults.iter();
+    let problems = defaults.flat_map(|it| manifest::validate_default_warm_pods(&it.metadata, &it.spec));
+    let sort = |problem: Problem| match problem.kind.refuses_run() {
+        true => Err(refusal(&problem)),
+        false => Ok(format!("the ConfigMap's {problem}")),
+    };
+    problems.map(sort).collect()
+}
+
+fn refusal(problem: &Problem) -> ConfigError {
+    let reason = [problem.message.clone()].into_iter().chain(problem.help.clone()).collect::<Vec<_>>();
+    ConfigError::new(&problem.path.to_string(), reason.join("; "))
 }
 
 fn unknown_fields(settings: &Object) -> Vec<Problem> {
@@ -135,6 +150,18 @@ mod tests {
             ("workflowRestrictions: {templateReference: Strict}", "workflowRestrictions.templateReference"),
             ("workflowDefaults: {spec: {securityContxt: {}}}", "workflowDefaults.spec.securityContxt"),
             ("workflowDefaults: {securityContext: {}}", "workflowDefaults.securityContext"),
+            (
+                "workflowDefaults: {metadata: {annotations: {podreeve.dev/warm-pods: many}}}",
+                "workflowDefaults.metadata.annotations.podreeve.dev/warm-pods",
+            ),
+            (
+                "workflowDefaults: {metadata: {annotations: {podreeve.dev/warm-pods: 2}}}",
+                "workflowDefaults.metadata.annotations.podreeve.dev/warm-pods",
+            ),
+            (
+                "workflowDefaults: {spec: {workflowMetadata: {annotations: {podreeve.dev/warm-pods: '101'}}}}",
+                "workflowDefaults.spec.workflowMetadata.annotations.podreeve.dev/warm-pods",
+            ),
             ("mainContainer: {securityContext: {runAsUsr: 1}}", "mainContainer.securityContext.runAsUsr"),
             ("executor: {resource: {}}", "executor.resource"),
             ("images: {a: {command: [b]}}", "images.a.command"),
@@ -152,6 +179,16 @@ mod tests {
         let (config, warnings) = read(settings).unwrap();
         assert_eq!((config, warnings.len()), (Config::default(), 2));
         assert!(read("artifactRepository: {s3: {bucket: b, keyFormat: k}}").unwrap().1.is_empty());
+    }
+
+    #[test]
+    fn a_default_for_warm_pods_that_has_no_effect_gets_a_warning() {
+        let annotations = "{podreeve.dev/warm-pods: '2', podreeve.dev/warm-pod: '2'}";
+        let (_, warnings) =
+            read(&format!("workflowDefaults: {{metadata: {{annotations: {annotations}}}}}")).unwrap();
+        let expected = "the ConfigMap's workflowDefaults.metadata.annotations.podreeve.dev/warm-pod: Podreeve has no \
+                        such annotation; did you mean `podreeve.dev/warm-pods`?";
+        assert_eq!(warnings, [expected]);
     }
 
     #[test]

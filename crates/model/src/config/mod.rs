@@ -106,7 +106,7 @@ impl Config {
     /// Reads a ConfigMap object. The second value holds a warning for each part that has no effect.
     pub fn from_config_map(config_map: &Value) -> Result<(Self, Vec<String>), ConfigError> {
         let mut settings = settings_of(config_map)?;
-        let warnings = keys::retain_honoured(&mut settings)?;
+        let mut warnings = keys::retain_honoured(&mut settings)?;
         let mut config: Self = serde_path_to_error::deserialize(&Value::Object(settings))
             .map_err(|error| ConfigError::new(&error.path().to_string(), error.inner().to_string()))?;
         if let Some(Err(reason)) = config.artifact_repository.as_ref().map(Repository::location) {
@@ -116,6 +116,7 @@ impl Config {
             let reason = "it must be at least 1, or no workflow could create a pod";
             return Err(ConfigError::new("maxPodRequestsInFlight", reason));
         }
+        warnings.extend(keys::check_warm_pods(&config)?);
         config.persistence.ttl()?;
         config.persistence.connection_lifetime()?;
         let delay = &config.pod_gc_delete_delay_duration;

@@ -48,7 +48,7 @@ pub use schedule::Schedule;
 pub use step::*;
 pub use template::*;
 pub use unsupported::{refused_in_patch, unsupported_in};
-pub use validate::{FAN_OUT_LIMIT, validate_submitted};
+pub use validate::{FAN_OUT_LIMIT, validate_default_warm_pods, validate_submitted};
 pub use warm::*;
 pub use workflow::*;
 

@@ -8,6 +8,7 @@ use super::decode::decode;
 use super::problem::Quoted;
 use super::validate::{
     SpecAndPath, SubmitState, Validation, missing_object, validate, validate_cron, validate_metadata,
+    validate_warm_pods,
 };
 use super::{
     API_VERSION, CronWorkflowSpec, Kind, Path, Problem, ProblemKind, Templates, WorkflowSpec, argo_types,
@@ -44,6 +45,8 @@ pub struct CheckOptions<'a> {
     pub defaults: Option<&'a WorkflowSpec>,
     /// Whether it is known that there is no default artifact repository.
     pub lacks_repository: bool,
+    /// The value of `podreeve.dev/warm-pods` in the controller's `workflowDefaults`.
+    pub default_warm_pods: Option<&'a str>,
 }
 
 /// The spec of a Workflow or a template, with an empty value in place of each that has the wrong type.
@@ -74,10 +77,16 @@ pub(super) fn check(kind: Kind, object: &Value, templates: &Templates, options: 
         Some(Err(problem)) => found.push(*problem),
         Some(Ok(spec)) => {
             let lacks_repository = options.lacks_repository && spec.artifact_repository_ref.is_none();
-            let validation = validate(
-                &SpecAndPath { spec: &spec, path, submit_state, metadata: Some(metadata), lacks_repository },
-                templates,
-            );
+            let (metadata, default_warm_pods) = (Some(metadata), options.default_warm_pods);
+            let subject = SpecAndPath {
+                spec: &spec,
+                path,
+                submit_state,
+                metadata,
+                lacks_repository,
+                default_warm_pods,
+            };
+            let validation = validate(&subject, templates);
             found.extend(validation.problems);
             reached = validation.reached;
             reached
@@ -126,6 +135,7 @@ fn join(
 
 fn envelope(kind: Kind, object: &Value) -> Vec<Problem> {
     let mut problems = validate_metadata(&object["metadata"]);
+    problems.extend(validate_warm_pods(kind, object));
     if object["apiVersion"] != API_VERSION {
         let message = format!("a cluster takes a {kind} only with `apiVersion: {API_VERSION}`");
         problems.push(Problem::new(ProblemKind::Doubtful, Path::of("apiVersion"), message));

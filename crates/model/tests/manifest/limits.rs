@@ -33,6 +33,34 @@ fn a_chain_of_ten_thousand_tasks_is_followed_to_its_end() {
 }
 
 #[test]
+fn an_output_is_followed_through_thousands_of_templates_to_the_image_that_reads_it() {
+    let inputs = json!({"parameters": [{"name": "v"}]});
+    let call = |name: &str, callee: usize, value: &str| {
+        let arguments = json!({"parameters": [{"name": "v", "value": value}]});
+        json!({"name": name, "template": format!("t{callee}"), "arguments": arguments})
+    };
+    // Each template calls the next one twice, so following every call would never end.
+    let level = |depth: usize| {
+        let steps = ["a", "b"].map(|name| call(name, depth + 1, "{{inputs.parameters.v}}"));
+        json!({"name": format!("t{depth}"), "inputs": inputs, "steps": [steps]})
+    };
+    let first = json!({"name": "first", "inline": {"container": {"image": "i"}}});
+    let mut templates: Vec<_> = (0..3_000).map(level).collect();
+    templates.extend([
+        json!({"name": "t3000", "inputs": inputs, "container": {"image": "{{inputs.parameters.v}}"}}),
+        json!({"name": "main", "steps": [[first], [call("second", 0, "{{steps.first.outputs.result}}")]]}),
+    ]);
+    let file = json!({
+        "apiVersion": "argoproj.io/v1alpha1",
+        "kind": "Workflow",
+        "metadata": {"annotations": {"podreeve.dev/warm-pods": "1"}},
+        "spec": {"entrypoint": "main", "templates": templates},
+    });
+    let [message] = &messages(file.to_string())[..] else { panic!() };
+    assert!(message.starts_with("a first step of `second` gets an ordinary pod"), "{message}");
+}
+
+#[test]
 fn a_long_cycle_is_one_short_report() {
     let mut tasks = chain(1_000);
     tasks[999]["depends"] = "t0".into();

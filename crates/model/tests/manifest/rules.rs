@@ -47,6 +47,7 @@ rules! {
     a_workflows_own_settings_are_checked: "rules/workflow.yaml",
     templates_and_their_pods_are_checked: "rules/templates.yaml",
     the_executors_annotations_are_checked: "rules/annotations.yaml",
+    warm_pods_are_checked_and_each_ordinary_pod_is_explained: "rules/warm.yaml",
     steps_and_tasks_are_checked: "rules/calls.yaml",
     tags_are_checked_against_what_is_in_scope: "rules/tags.yaml",
     references_are_followed_into_other_objects: "rules/references.yaml",
@@ -93,6 +94,27 @@ fn what_would_fail_later_refuses_no_run() {
     let reports = documents.check_all(CheckOptions { submitting: true, ..CheckOptions::default() });
     assert!(reports.iter().any(|report| report.problem.kind == ProblemKind::FailsLater));
     assert!(reports.iter().all(|report| !report.is_error()), "{reports:?}");
+}
+
+#[test]
+fn warm_pods_that_the_controller_gives_every_workflow_are_checked_too() {
+    let workflow = |annotations| {
+        let main = json!({"name": "main", "steps": [[{"name": "a", "inline": {"daemon": true, "container": {"image": "i"}}}]]});
+        Document::new(json!({
+            "apiVersion": "argoproj.io/v1alpha1",
+            "kind": "Workflow",
+            "metadata": {"annotations": annotations},
+            "spec": {"entrypoint": "main", "templates": [main]},
+        }))
+    };
+    let (documents, _) = Documents::from_bytes("none.yaml", b"");
+    let reports = |annotations, default_warm_pods| -> Vec<_> {
+        let options = CheckOptions { default_warm_pods, ..CheckOptions::default() };
+        documents.check(&workflow(annotations), options).into_iter().map(|it| it.problem.message).collect()
+    };
+    assert_eq!(reports(json!({}), Some("2")), ["`a` gets an ordinary pod, because it is a daemon"]);
+    assert_eq!(reports(json!({}), None), [""; 0]);
+    assert_eq!(reports(json!({"podreeve.dev/warm-pods": "0"}), Some("2")), [""; 0]);
 }
 
 #[test]

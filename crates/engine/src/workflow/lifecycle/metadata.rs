@@ -1,7 +1,9 @@
 //! Checks a workflow's name, and gives it its labels and annotations.
 
+use std::collections::BTreeMap;
+
 use podreeve_model::config::Config;
-use podreeve_model::manifest::WorkflowSpec;
+use podreeve_model::manifest::{WARM_PODS, WorkflowSpec, pod_count};
 use podreeve_model::status::names;
 
 use crate::workflow::error::WaitOrError;
@@ -23,6 +25,7 @@ pub fn apply(
         metadata.annotations =
             annotations.into_iter().chain(std::mem::take(&mut metadata.annotations)).collect();
     }
+    check_warm_pods(&metadata.annotations).map_err(|error| error.within("metadata"))?;
     if let Some(reference) = &own.workflow_template_ref {
         let label =
             if reference.cluster_scope { names::CLUSTER_WORKFLOW_TEMPLATE } else { names::WORKFLOW_TEMPLATE };
@@ -36,6 +39,7 @@ pub fn apply(
     let within = |error: WaitOrError| error.within("workflowMetadata");
     let mut labels = renderer.render_all(&extra.labels).map_err(within)?;
     let annotations = renderer.render_all(&extra.annotations).map_err(within)?;
+    check_warm_pods(&annotations).map_err(within)?;
     for (key, from) in extra.labels_from {
         let value = renderer.evaluate(&from.expression).map_err(|error| within(error.into()))?;
         labels.insert(key, value.as_str().map_or_else(|| podreeve_template::go_json(&value), str::to_owned));
@@ -50,6 +54,13 @@ pub fn apply(
     nodes.workflow.metadata.labels.extend(labels);
     nodes.workflow.metadata.annotations.extend(annotations);
     Ok(())
+}
+
+fn check_warm_pods(annotations: &BTreeMap<String, String>) -> Result<(), WaitOrError> {
+    match annotations.get(WARM_PODS).map(|count| pod_count(count)) {
+        Some(Err(reason)) => Err(WaitOrError::Error(format!("annotation {WARM_PODS}: {reason}"))),
+        Some(Ok(_)) | None => Ok(()),
+    }
 }
 
 /// A workflow's name becomes the value of its pods' label.

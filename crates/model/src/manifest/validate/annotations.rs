@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::collector::Problems;
-use super::{RuleContext, has_tag, items, text};
+use super::{RuleContext, has_tag, items, text, warm};
 use crate::manifest::{
     CHECKPOINT, CHECKPOINT_INTERVAL, MEMORY_CEILING, Object, Path, REPLICAS, REPLICAS_LIMIT, StepAnnotations,
     Template, TemplateKind, memory_bytes,
@@ -13,6 +13,7 @@ const PREFIX: &str = "podreeve.dev/";
 
 pub(super) fn check(problems: &mut Problems, context: RuleContext, template: &Template, path: &Path) {
     check_replicas(problems, template, path);
+    warm::check_template(problems, template, path);
     let own = check_values(problems, template, path);
     for key in StepAnnotations::KEYS.into_iter().filter(|key| template.annotation(key).is_some()) {
         if !template.takes(key) {
@@ -63,7 +64,8 @@ pub(super) fn check(problems: &mut Problems, context: RuleContext, template: &Te
 pub(super) fn check_values(problems: &mut Problems, template: &Template, path: &Path) -> StepAnnotations {
     let mut known = StepAnnotations::default();
     let written = template.metadata.annotations.iter().chain(&template.annotations);
-    for (key, value) in written.filter(|(key, _)| key.starts_with(PREFIX) && *key != REPLICAS) {
+    let has_own_rules = |key: &str| key == REPLICAS || warm::meant_annotation(key).is_some();
+    for (key, value) in written.filter(|(key, _)| key.starts_with(PREFIX) && !has_own_rules(key)) {
         let path = place(template, path, key);
         if !StepAnnotations::KEYS.contains(&key.as_str()) {
             let all = StepAnnotations::KEYS.into_iter().chain([REPLICAS]);
@@ -87,7 +89,7 @@ fn check_replicas(problems: &mut Problems, template: &Template, path: &Path) {
     }
 }
 
-fn place(template: &Template, path: &Path, key: &str) -> Path {
+pub(super) fn place(template: &Template, path: &Path, key: &str) -> Path {
     let holder = if template.annotations.contains_key(key) { path.clone() } else { path.field("metadata") };
     holder.field("annotations").field(key)
 }

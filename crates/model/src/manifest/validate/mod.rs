@@ -34,6 +34,7 @@ mod template;
 mod timing;
 mod values;
 mod volumes;
+mod warm;
 mod workflow;
 
 use serde::Serialize;
@@ -46,6 +47,8 @@ use self::library::{FoundTemplate, Library, Resolution, TemplateOwner};
 pub use self::loops::FAN_OUT_LIMIT;
 pub(super) use self::metadata::validate_metadata;
 use self::scope::{Names, VisibleNames};
+pub use self::warm::validate_default_warm_pods;
+pub(super) use self::warm::validate_warm_pods;
 use super::{Kind, Path, Problem, Step, Template, TemplateRef, Templates, WorkflowSpec};
 
 /// What the engine calls before it starts a workflow. `spec` is already joined with its
@@ -58,6 +61,7 @@ pub fn validate_submitted(spec: &WorkflowSpec, templates: &Templates) -> Vec<Pro
         submit_state: SubmitState::Submitted,
         metadata: None,
         lacks_repository: false,
+        default_warm_pods: None,
     };
     let mut problems = validate(&subject, templates).problems;
     problems.retain(|problem| problem.kind.refuses_run());
@@ -73,6 +77,16 @@ pub(super) struct SpecAndPath<'a> {
     pub metadata: Option<&'a Value>,
     /// Whether it is known that the workflow will have no artifact repository.
     pub lacks_repository: bool,
+    /// The value of `podreeve.dev/warm-pods` in the controller's `workflowDefaults`.
+    pub default_warm_pods: Option<&'a str>,
+}
+
+impl SpecAndPath<'_> {
+    /// Where a template is in the object that holds it.
+    fn path_of(&self, found: &FoundTemplate) -> Path {
+        let spec = if found.owner.is_some() { &Path::of("spec") } else { &self.path };
+        spec.field("templates").item(found.index, &found.template.name)
+    }
 }
 
 /// How much may still be given to a spec before it runs.
@@ -103,10 +117,9 @@ pub(super) fn validate(subject: &SpecAndPath, templates: &Templates) -> Validati
 
     let tolerated = Names::tolerated();
     let scope = VisibleNames::new(&globals, &tolerated);
-    for &FoundTemplate { owner, index, template } in &library.reached {
+    for found @ &FoundTemplate { owner, template, .. } in &library.reached {
         problems.set_owner(owner);
-        let spec = if owner.is_some() { &Path::of("spec") } else { &subject.path };
-        let path = spec.field("templates").item(index, &template.name);
+        let path = subject.path_of(found);
         template::check(
             &mut problems,
             RuleContext { subject, library: &library, owner },
@@ -117,6 +130,10 @@ pub(super) fn validate(subject: &SpecAndPath, templates: &Templates) -> Validati
         if owner.is_some() {
             problems.add_unsupported(template, path);
         }
+    }
+    // These are only warnings, which the controller has no use for.
+    if subject.metadata.is_some() {
+        warm::check_fallbacks(&mut problems, RuleContext { subject, library: &library, owner: None });
     }
     Validation { problems: problems.into_vec(), reached: library.objects().cloned().collect() }
 }

@@ -11,7 +11,7 @@ use super::scope::{Names, VisibleNames};
 use super::tags::Scan;
 use super::{
     RuleContext, SubmitState, call, callee, has_tag, items, json, names, no_effect, parameters, pod,
-    pod_fields, policies, tags, text, timing, values, volumes,
+    pod_fields, policies, tags, text, timing, values, volumes, warm,
 };
 use crate::manifest::problem::Quoted;
 use crate::manifest::{Arguments, Path, Template, WorkflowArtifactGc, WorkflowSpec};
@@ -44,6 +44,7 @@ pub(super) fn check(problems: &mut Problems, context: RuleContext, globals: &Nam
     pod::check_spec_patch(problems, &spec.pod_spec_patch, path);
     no_effect::check_executor(problems, spec.executor.as_ref(), path);
     pod_fields::check_workflow(problems, spec, path);
+    warm::check_spec(problems, spec, path);
     if let Some(rule) = &spec.artifact_gc {
         check_artifact_gc(problems, rule, &path.field("artifactGC"));
     }
