@@ -63,6 +63,8 @@ pub struct Flags {
 pub enum UsageError {
     #[error("there is no command after --")]
     NoCommand,
+    #[error("there is a command after --, and the spec says to wait for one")]
+    WarmCommand,
     #[error("{0:?} is not a flag, and a command goes after --")]
     Unknown(OsString),
     #[error("{0} needs a value")]
@@ -117,12 +119,8 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
             _ => return Err(UsageError::Unknown(argument)),
         }
     }
-    let command: Vec<_> = arguments.collect();
-    if command.is_empty() {
-        Err(UsageError::NoCommand)
-    } else {
-        Ok(Invocation::Run { flags: flags.into(), command })
-    }
+    // Only the spec tells whether there should be a command.
+    Ok(Invocation::Run { flags: flags.into(), command: arguments.collect() })
 }
 
 impl Flags {
@@ -210,8 +208,6 @@ mod tests {
     #[test]
     fn a_mistake_is_named() {
         for (line, message) in [
-            ("", "there is no command after --"),
-            ("--", "there is no command after --"),
             ("sleep 1", "\"sleep\" is not a flag, and a command goes after --"),
             ("--name -- x", "--name needs a value"),
             ("--name ../a -- x", "--name takes a container's name, not \"../a\""),

@@ -115,20 +115,21 @@ impl Relay {
         if let Some(Err(error)) = self.copy.as_mut().map(|copy| copy.write_all(&self.buffer[..length])) {
             (self.copy, self.passed.copy_error) = (None, Some(error));
         }
-        if let Err(errno) = log(&self.log, &self.buffer[..length]) {
+        if let Err(errno) = log(self.log.as_fd(), &self.buffer[..length]) {
             self.passed.log_error = Some(errno);
         }
         Ok(length)
     }
 }
 
-fn log(log: &OwnedFd, mut bytes: &[u8]) -> nix::Result<()> {
+/// Writes all of `bytes`, however long the log takes.
+pub fn log(log: BorrowedFd, mut bytes: &[u8]) -> nix::Result<()> {
     while !bytes.is_empty() {
         match write(log, bytes) {
             Ok(written) => bytes = &bytes[written..],
             // Another holder of the descriptor has made it non-blocking.
             Err(Errno::EAGAIN) => {
-                let _ = poll(&mut [PollFd::new(log.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+                let _ = poll(&mut [PollFd::new(log, PollFlags::POLLOUT)], PollTimeout::NONE);
             }
             Err(Errno::EINTR) => {}
             Err(errno) => return Err(errno),

@@ -36,6 +36,7 @@ pub struct Cgroup {
     folder: String,
     layout: &'static Layout,
     earlier_kills: u64,
+    earlier_peak: u64,
     is_fresh: bool,
 }
 
@@ -45,11 +46,18 @@ impl Cgroup {
         let (layout, group) = locate(&fs::read_to_string("/proc/self/cgroup").ok()?)?;
         // Without a cgroup namespace, a runtime mounts the container's own group in place of the root.
         [format!("{}{group}", layout.mount), layout.mount.into()].into_iter().find_map(|folder| {
-            let cgroup = Self { folder, layout, earlier_kills: 0, is_fresh: false };
+            let cgroup = Self { folder, layout, earlier_kills: 0, earlier_peak: 0, is_fresh: false };
             let earlier_kills = cgroup.kills()?;
             let is_fresh = cgroup.number(layout.peak, "").is_some_and(|peak| peak <= FRESH_BYTES);
             Some(Self { earlier_kills, is_fresh, ..cgroup })
         })
+    }
+
+    /// The same cgroup, without what has happened in it so far. The kernel's peak cannot be reset from inside a
+    /// container, so it counts only if it rises.
+    pub fn since_now(&self) -> Option<Self> {
+        let earlier_peak = self.number(self.layout.peak, "").unwrap_or(u64::MAX);
+        Some(Self { folder: self.folder.clone(), earlier_kills: self.kills()?, earlier_peak, ..*self })
     }
 
     /// The kernel counts a kill before it sends the signal, so this is never behind a child's death.
@@ -65,7 +73,10 @@ impl Cgroup {
     /// The most memory that all processes have held together. The kernel's figure includes cached files, which
     /// it would give up before it killed anything, so those that are cached now are taken off.
     pub fn peak(&self) -> Option<u64> {
-        let peak = self.is_fresh.then(|| self.number(self.layout.peak, ""))??;
+        let peak = self
+            .is_fresh
+            .then(|| self.number(self.layout.peak, ""))?
+            .filter(|peak| *peak > self.earlier_peak)?;
         Some(peak.saturating_sub(self.stat("inactive_file")? + self.stat("active_file")?))
     }
 

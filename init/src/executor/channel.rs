@@ -13,9 +13,7 @@ use std::{fs, io};
 
 use hyper::{Request, StatusCode, header};
 use hyper_util::rt::TokioIo;
-use podreeve_protocol::{
-    CHANNEL_PATH, CHANNEL_UPGRADE, Channel, Directive, Hold, LINE_LIMIT, Point, Report, SERVER_NAME,
-};
+use podreeve_protocol::{CHANNEL_PATH, CHANNEL_UPGRADE, Channel, Directive, LINE_LIMIT, Report, SERVER_NAME};
 use rustls::RootCertStore;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -28,6 +26,7 @@ use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 
 use super::http::{self, Connection};
+use super::mailbox::{Mailbox, Mailboxes, line};
 
 /// Time for the kernel to send its SYN twice. After that, a new connection may find a new leader.
 const CONNECT_LIMIT: Duration = Duration::from_millis(1500);
@@ -39,18 +38,6 @@ const MAX_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE_IF_DENIED: Duration = Duration::from_secs(5);
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 const DEAD_AFTER: Duration = Duration::from_secs(15);
-
-/// What the controller has said. A directive, once heard, stands until another of its kind replaces it.
-#[derive(Default)]
-pub struct Directives {
-    pub terminate: bool,
-    pub hold: Hold,
-    pub released: Option<Point>,
-    pub received: bool,
-    pub stored: bool,
-    /// Why the last attempt to connect failed, if there was a record for it to carry.
-    pub failure: Option<String>,
-}
 
 #[derive(Debug, thiserror::Error)]
 enum ConnectError {
@@ -71,11 +58,8 @@ enum ConnectError {
 }
 
 /// Runs for as long as the executor does.
-pub async fn keep(
-    channel: &Channel,
-    report: &watch::Sender<Report>,
-    heard: &watch::Sender<Directives>,
-) -> Infallible {
+pub async fn keep(channel: &Channel, mailboxes: &Mailboxes) -> Infallible {
+    let Mailbox { report, heard } = &mailboxes.own;
     let mut pause = FIRST_PAUSE;
     loop {
         let mut longest = MAX_PAUSE;
@@ -84,7 +68,9 @@ pub async fn keep(
                 tracing::debug!("connected to the controller");
                 let since = Instant::now();
                 heard.send_modify(|heard| heard.failure = None);
-                exchange_messages(connection, report, heard).await;
+                mailboxes.set_connected(true);
+                exchange_messages(connection, mailboxes).await;
+                mailboxes.set_connected(false);
                 // The backoff starts over only after a connection that lasted, since a peer may accept and hang up at once.
                 if since.elapsed() > MAX_PAUSE {
                     pause = FIRST_PAUSE;
@@ -161,38 +147,53 @@ async fn upgrade(stream: TcpStream, authority: &str, token: &Path) -> Result<Con
 }
 
 /// Returns when the connection has ended.
-async fn exchange_messages(
-    connection: Connection,
-    report: &watch::Sender<Report>,
-    heard: &watch::Sender<Directives>,
-) {
+async fn exchange_messages(connection: Connection, mailboxes: &Mailboxes) {
     let (reader, writer) = tokio::io::split(connection);
-    let mut listen = pin!(listen(reader, report, heard));
+    let mut listen = pin!(listen(reader, mailboxes));
     tokio::select! {
         biased;
         _ = &mut listen => {}
         // A controller may give a directive and hang up. The write then fails, with the directive still unread.
-        _ = tell(writer, report.subscribe()) => drop(timeout(MAX_PAUSE, listen).await),
+        _ = tell(writer, mailboxes) => drop(timeout(MAX_PAUSE, listen).await),
     }
 }
 
-/// Writes the report now, and again whenever it changes.
-async fn tell(mut writer: impl AsyncWrite + Unpin, mut report: watch::Receiver<Report>) -> io::Result<()> {
+/// Writes the reports now, and each again whenever it changes.
+async fn tell(mut writer: impl AsyncWrite + Unpin, mailboxes: &Mailboxes) -> io::Result<()> {
+    let (mut own, mut item) = (mailboxes.own.report.subscribe(), mailboxes.item.report.subscribe());
+    own.mark_changed();
+    item.mark_changed();
+    let mut is_first = true;
     loop {
-        let mut line = serde_json::to_vec(&*report.borrow_and_update())?;
-        line.push(b'\n');
-        writer.write_all(&line).await?;
+        let mut lines = mailboxes.take_unsent();
+        if let Some(running) = news(&mut item).filter(|report| report.attempt.is_some()) {
+            lines.push(line(&running));
+        }
+        if let Some(report) = news(&mut own) {
+            // The executor's first report and its record say that all items have been reported. Any other must
+            // precede an item's record, since it may say that no further item is to be sent.
+            lines.insert(if is_first || report.record.is_some() { lines.len() } else { 0 }, line(&report));
+        }
+        is_first = false;
+        for line in lines {
+            writer.write_all(&line).await?;
+        }
         writer.flush().await?;
-        report.changed().await.map_err(io::Error::other)?;
+        tokio::select! {
+            biased;
+            _ = own.changed() => own.mark_changed(),
+            _ = item.changed() => item.mark_changed(),
+        }
     }
+}
+
+/// The report, if it has changed since it was last taken.
+fn news(report: &mut watch::Receiver<Report>) -> Option<watch::Ref<'_, Report>> {
+    Some(report.borrow_and_update()).filter(watch::Ref::has_changed)
 }
 
 /// Reads directives until the connection ends or a line is too long.
-async fn listen(
-    reader: impl AsyncRead + Unpin,
-    report: &watch::Sender<Report>,
-    heard: &watch::Sender<Directives>,
-) -> io::Result<()> {
+async fn listen(reader: impl AsyncRead + Unpin, mailboxes: &Mailboxes) -> io::Result<()> {
     let mut reader = BufReader::new(reader);
     loop {
         let mut line = Vec::new();
@@ -200,21 +201,6 @@ async fn listen(
         if !line.ends_with(b"\n") {
             return Ok(());
         }
-        let directive = serde_json::from_slice(&line).unwrap_or(Directive::Unknown);
-        tracing::debug!("received the directive {directive:?}");
-        match directive {
-            Directive::Terminate => {
-                heard.send_modify(|heard| heard.terminate = true);
-                report.send_if_modified(|report| !std::mem::replace(&mut report.stopping, true));
-            }
-            Directive::Hold(hold) => {
-                heard.send_modify(|heard| heard.hold = hold);
-                report.send_if_modified(|report| std::mem::replace(&mut report.hold, hold) != hold);
-            }
-            Directive::Release { point } => heard.send_modify(|heard| heard.released = Some(point)),
-            Directive::Received => heard.send_modify(|heard| heard.received = true),
-            Directive::Stored => heard.send_modify(|heard| heard.stored = true),
-            Directive::Start(_) | Directive::Item { .. } | Directive::Unknown => {}
-        }
+        mailboxes.hear(serde_json::from_slice(&line).unwrap_or(Directive::Unknown));
     }
 }

@@ -1,25 +1,26 @@
 //! Starts the executor's children and is the one owner of `waitpid`, for them and for all orphans.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CString, NulError, OsStr};
+use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
-use std::{env, io};
 
 use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::stat::Mode;
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
-use podreeve_protocol::SPEC_VARIABLE;
 use tokio::sync::watch;
 
+use super::environment::Environment;
 use super::program::{self, Unrunnable};
-use super::sys::{self, Launch, LaunchError, Waited};
+use super::sys::{self, Launch, LaunchError, Usage, Waited};
 
 pub struct Children {
-    environment: Vec<CString>,
+    pub environment: Environment,
     umask: Mode,
+    usage: Cell<Usage>,
     /// The children that were started here and have not been reaped.
     running: RefCell<Vec<(Pid, watch::Sender<Option<u8>>)>>,
 }
@@ -37,7 +38,7 @@ pub enum SpawnError {
     Unrunnable(#[from] Unrunnable),
     #[error("the command is empty")]
     Empty,
-    #[error("the command holds a NUL byte")]
+    #[error("the command or a variable holds a NUL byte")]
     Nul(#[from] NulError),
     #[error("cannot create a process: {}", .0.desc())]
     Process(Errno),
@@ -45,15 +46,16 @@ pub enum SpawnError {
 
 impl Children {
     /// Makes this process the parent of every orphan below it. Its children will start with `umask`.
-    pub fn adopt(umask: Mode) -> Self {
+    pub fn adopt(umask: Mode, environment: Environment) -> Self {
         // PID 1 is that already, so a sandbox that refuses this call loses nothing.
         let _ = prctl::set_child_subreaper(true);
         sys::hide_descriptors();
-        let environment = env::vars_os()
-            .filter(|(name, _)| !name.as_bytes().starts_with(SPEC_VARIABLE.as_bytes()))
-            .filter_map(|(name, value)| CString::new([name.as_bytes(), value.as_bytes()].join(&b'=')).ok())
-            .collect();
-        Self { environment, umask, running: RefCell::default() }
+        Self { environment, umask, usage: Cell::default(), running: RefCell::default() }
+    }
+
+    /// What the processes that were reaped here have used, with all that they reaped themselves.
+    pub fn usage(&self) -> Usage {
+        self.usage.get()
     }
 
     /// Starts `command`, with `streams` in place of standard input, output and error. A child that
@@ -63,14 +65,14 @@ impl Children {
         command: &[impl AsRef<OsStr>],
         streams: [Option<BorrowedFd>; 3],
     ) -> Result<Child, SpawnError> {
-        let file = program::find(command.first().ok_or(SpawnError::Empty)?.as_ref())?;
+        let file = program::find(command.first().ok_or(SpawnError::Empty)?.as_ref(), &self.environment)?;
         let arguments: Result<Vec<_>, _> =
             command.iter().map(|word| CString::new(word.as_ref().as_bytes())).collect();
         let foreground = streams[0].is_none() && tcgetpgrp(io::stdin()) == Ok(getpgrp());
         let launched = sys::launch(&Launch {
             program: &CString::new(file.as_os_str().as_bytes())?,
             arguments: &arguments?,
-            environment: &self.environment,
+            environment: &self.environment.to_strings()?,
             streams,
             foreground,
             umask: self.umask,
@@ -95,7 +97,13 @@ impl Children {
     pub fn reap(&self) -> bool {
         loop {
             match sys::wait() {
-                Waited::Ended(pid, status) => {
+                Waited::Ended(pid, status, usage) => {
+                    self.usage.update(|earlier| Usage {
+                        cpu_micros: earlier.cpu_micros + usage.cpu_micros,
+                        largest_resident_bytes: earlier
+                            .largest_resident_bytes
+                            .max(usage.largest_resident_bytes),
+                    });
                     let code = status.code().or(status.signal().map(|signal| 128 + signal));
                     tracing::debug!("reaped process {pid} ({status})");
                     for (_, sender) in self.running.borrow_mut().extract_if(.., |(child, _)| *child == pid) {

@@ -41,7 +41,8 @@ impl Step<'_> {
         // Only a record can tell of a kill for memory, so with no reader for one there is no need to look.
         let has_reader =
             self.spec.channel.is_some() || self.spec.message_path.is_some() || self.shared.is_some();
-        let cgroup = has_reader.then(Cgroup::open).flatten();
+        let cgroup =
+            self.reused_cgroup.map_or_else(|| has_reader.then(Cgroup::open).flatten(), Cgroup::since_now);
 
         let started_at = Some(now());
         let spawned = self
@@ -101,8 +102,10 @@ impl Step<'_> {
     async fn wait_for_exit(&mut self, readiness: Option<Readiness>) -> u8 {
         let Self { spec, shared, children, report, .. } = *self;
         let reports_progress = spec.channel.is_some() && spec.behind.is_empty();
-        let (progress_file, changed) =
-            (reports_progress.then(progress::file).flatten(), self.supervisor.dnotify());
+        let (progress_file, changed) = (
+            reports_progress.then(|| progress::file(&children.environment)).flatten(),
+            self.supervisor.dnotify(),
+        );
         let stall = async {
             match spec.stall_millis {
                 Some(millis) => stall::detect(Duration::from_millis(millis), shared).await,

@@ -10,14 +10,14 @@ use podreeve_protocol::{Record, Report, Spec};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::channel::Directives;
+use super::mailbox::Directives;
 use super::place;
 use super::supervisor::Supervisor;
 
 /// If the kubelet will bring the whole record, the channel can only save the second or two that it takes.
-const SHORTCUT_LIMIT: Duration = Duration::from_secs(1);
+pub const SHORTCUT_LIMIT: Duration = Duration::from_secs(1);
 /// Long enough for a controller to be replaced.
-const OFFER_LIMIT: Duration = Duration::from_secs(600);
+pub const OFFER_LIMIT: Duration = Duration::from_secs(600);
 
 /// Puts `record` in the report, and returns when the executor may exit.
 pub async fn deliver(

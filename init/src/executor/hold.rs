@@ -1,14 +1,15 @@
 //! Waits while the container is held: by its spec, by a directive, or by one of Argo's variables.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fs};
 
 use podreeve_protocol::{Held, Millis, PAUSE_FOLDER, PAUSE_VARIABLES, Point, Report};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::channel::Directives;
+use super::environment::Environment;
+use super::mailbox::Directives;
 use super::now;
 
 /// Argo's pause has no end. Here no pod may linger.
@@ -20,11 +21,12 @@ const MARKER_PACE: Duration = Duration::from_millis(200);
 pub async fn wait(
     exit_code: Option<i32>,
     container: &str,
+    environment: &Environment,
     mut heard: watch::Receiver<Directives>,
     report: &watch::Sender<Report>,
 ) {
     let point = Held { until: 0, exit_code }.point();
-    let marker = marker(point, container);
+    let marker = marker(point, container, environment);
     let pause = marker.as_ref().map(|_| now() + PAUSE_MILLIS);
     loop {
         let Directives { hold, released, .. } = *heard.borrow_and_update();
@@ -43,11 +45,16 @@ pub async fn wait(
     }
 }
 
+/// All the files that would end this container's pauses.
+pub fn markers(container: &str, environment: &Environment) -> Vec<PathBuf> {
+    PAUSE_VARIABLES.iter().filter_map(|(point, _)| marker(*point, container, environment)).collect()
+}
+
 /// The file that ends Argo's pause at `point`, if the container's variables ask for one.
-fn marker(point: Point, container: &str) -> Option<PathBuf> {
+fn marker(point: Point, container: &str, environment: &Environment) -> Option<PathBuf> {
     PAUSE_VARIABLES
         .iter()
-        .find(|(at, name)| *at == point && env::var_os(name).is_some_and(|it| it == "true"))?;
+        .find(|(at, name)| *at == point && environment.get(name).is_some_and(|it| it == "true"))?;
     let folder = Path::new(PAUSE_FOLDER).join("ctr").join(container);
     // Where it cannot be made, a directive can still end the pause.
     let _ = fs::create_dir_all(&folder);

@@ -4,22 +4,24 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
-use std::{env, fs};
 
 use nix::sys::signal::SigSet;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::getpid;
-use podreeve_protocol::{Inspection, Process, ProcessState, Reaction, SPEC_VARIABLE, Spec, Usage};
+use podreeve_protocol::{Inspection, Process, ProcessState, Reaction, Spec, Usage};
 
 use super::activity::Counters;
 use super::arguments::{self, Invocation};
 use super::cgroup::Cgroup;
 use super::descendants::{self, MILLIS_PER_TICK};
+use super::environment::Environment;
 use super::shared::{ACTIVE, SharedVolume};
+use super::start_summary::StartSummary;
 use super::{now, program, signals, wait_channel};
 
 const MAX_PROCESSES: usize = 500;
@@ -27,22 +29,28 @@ const MAX_COMMAND_LENGTH: usize = 300;
 /// In order of preference. The last is for an image that has only busybox's own name.
 const SHELLS: [&[&str]; 4] = [&["bash"], &["sh"], &["/bin/sh"], &["busybox", "sh"]];
 
-pub fn this_container() -> Result<Inspection, String> {
+fn find_executor() -> Result<i32, String> {
     let me = getpid().as_raw();
     let all = descendants::list(me).ok_or("this container has no /proc of its own")?;
     // It is the container's first process, but has the number 1 only if the pod shares no namespace.
     let mounts = |pid: i32| fs::read_link(format!("/proc/{pid}/ns/mnt")).ok();
     let own_mounts = mounts(me);
     let ours = all.iter().filter(|process| process.pid != me && mounts(process.pid) == own_mounts);
-    let executor =
-        ours.min_by_key(|process| (process.started, process.pid)).ok_or("no executor runs here")?.pid;
-    let inspection = tree(executor);
-    let mut usage = usage(executor, &inspection);
+    Ok(ours.min_by_key(|process| (process.started, process.pid)).ok_or("no executor runs here")?.pid)
+}
+
+pub fn this_container() -> Result<Inspection, String> {
+    let executor = find_executor()?;
+    let (inspection, start) = (tree(executor), StartSummary::of(executor).unwrap_or_default());
+    let mut usage = usage(executor, &inspection, start.earlier_cpu_millis);
     if let (Some(usage), Some(working_set)) = (&mut usage, Cgroup::open().and_then(|it| it.working_set())) {
         usage.memory_bytes = working_set;
     }
     // An executor that watches for a stall knows more than one look can tell.
-    let spec = spec(executor).filter(|spec| spec.stall_millis.is_some());
+    let spec = match start.watched_in {
+        None => spec(executor).filter(|spec| spec.stall_millis.is_some()),
+        shared => Some(Spec { shared, ..Spec::default() }),
+    };
     let watched = spec.and_then(|spec| SharedVolume::of(&spec).ok()??.age(ACTIVE));
     if let Some(idle) = usage.as_mut().and_then(|usage| usage.idle_millis.as_mut()).filter(|idle| **idle > 0)
     {
@@ -55,11 +63,12 @@ pub fn this_container() -> Result<Inspection, String> {
 pub fn inspect_child(parent: i32) -> Option<Inspection> {
     let executor = descendants::of(parent)?.first()?.pid;
     let inspection = tree(executor);
-    Some(Inspection { usage: usage(executor, &inspection), ..inspection })
+    Some(Inspection { usage: usage(executor, &inspection, 0), ..inspection })
 }
 
-fn usage(executor: i32, tree: &Inspection) -> Option<Usage> {
-    let counters = Counters::of(executor)?;
+fn usage(executor: i32, tree: &Inspection, earlier_cpu_millis: u64) -> Option<Usage> {
+    let mut counters = Counters::of(executor)?;
+    counters.cpu_millis = counters.cpu_millis.saturating_sub(earlier_cpu_millis);
     let uptime: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
     let started = descendants::read(tree.processes.first().map_or(executor, |it| it.pid))?.started;
     let age = Duration::from_millis(((uptime * 1000.0) as u64).saturating_sub(started * MILLIS_PER_TICK));
@@ -154,19 +163,18 @@ fn describe(process: &descendants::Process, depth: usize, signal: i32) -> Option
 }
 
 /// Becomes a shell, or returns why not. A runtime starts this process with the container's variables
-/// and in its working folder, so without the spec the shell has just what the command had.
+/// and in its working folder, so without the spec, and with a start's variables, the shell has just what the command had.
 pub fn shell(mask: Mode) -> String {
+    let start = find_executor().ok().and_then(StartSummary::of).unwrap_or_default();
+    let environment = Environment::with(&start.variables);
     let found = SHELLS.iter().find_map(|words| {
-        Some((program::find(words[0].as_ref()).ok().filter(|file| file.exists())?, &words[1..]))
+        Some((program::find(words[0].as_ref(), &environment).ok().filter(|file| file.exists())?, &words[1..]))
     });
     let Some((file, arguments)) = found else {
         return "the image has no shell; `kubectl debug --target` can bring one".into();
     };
     let mut shell = Command::new(&file);
-    for (name, _) in env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(SPEC_VARIABLE.as_bytes()))
-    {
-        shell.env_remove(name);
-    }
+    shell.env_clear().envs(environment.iter());
     umask(mask);
     let _ = SigSet::empty().thread_set_mask();
     format!("cannot run {}: {}", file.display(), shell.args(arguments).exec())

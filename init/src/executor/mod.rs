@@ -1,7 +1,8 @@
 //! The executor: from a command line to an exit status.
 //!
-//! [`step`] reads as the checklist of one container's life, and [`command`] is its middle part.
-//! Whatever either waits for, the [`supervisor`] handles signals meanwhile.
+//! A [`container`] runs one [`step`], which reads as a checklist and has [`command`] as its middle part. In a
+//! [`warm`] pod it first waits for a start, and in a reused one it runs a step for each of its [`items`].
+//! Whatever any of them waits for, the [`supervisor`] handles signals meanwhile.
 
 mod activity;
 mod announce;
@@ -12,14 +13,19 @@ mod channel;
 mod checkpoint;
 mod children;
 mod command;
+mod container;
 mod delivery;
 mod descendants;
 mod duration;
 mod endpoint;
+mod environment;
 mod hold;
 mod http;
 mod inputs;
 mod inspect;
+mod items;
+mod leftovers;
+mod mailbox;
 mod outputs;
 mod place;
 mod ports;
@@ -30,6 +36,7 @@ mod shared;
 mod signals;
 mod stage;
 mod stall;
+mod start_summary;
 mod step;
 mod stop;
 mod supervisor;
@@ -38,6 +45,7 @@ mod sys;
 mod termination_log;
 mod verbose;
 mod wait_channel;
+mod warm;
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -48,9 +56,9 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use arguments::{Flags, Invocation};
+use arguments::{Flags, Invocation, UsageError};
 use nix::sys::stat::{Mode, umask};
-use podreeve_protocol::{Cause, Millis, Record, Spec};
+use podreeve_protocol::{Cause, Millis, Record, Spec, Warm};
 use tokio::sync::oneshot;
 
 pub use self::inspect::inspect_child;
@@ -79,12 +87,14 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Ok(Invocation::Shell) => Err(inspect::shell(mask)),
         Ok(Invocation::Help) => print(arguments::HELP),
         Ok(Invocation::Version) => print(concat!("podreeve-init ", env!("CARGO_PKG_VERSION"), "\n")),
-        Err(error) => {
-            complain(format_args!("{error}; see podreeve-init --help"));
-            return BAD_USAGE.into();
-        }
+        Err(error) => Ok(bad_usage(&error)),
     };
     status.inspect_err(|error| complain(error)).unwrap_or(NOT_RUN).into()
+}
+
+fn bad_usage(error: &UsageError) -> u8 {
+    complain(format_args!("{error}; see podreeve-init --help"));
+    BAD_USAGE
 }
 
 fn run(mut flags: Flags, command: &[OsString], mask: Mode) -> Result<u8, String> {
@@ -92,13 +102,19 @@ fn run(mut flags: Flags, command: &[OsString], mask: Mode) -> Result<u8, String>
     let job_sidecar = !flags.follow.is_empty();
     let (awaited, quit) = (std::mem::take(&mut flags.awaited), std::mem::take(&mut flags.quit));
     let spec = flags.apply(spec.unwrap_or_default());
+    match (spec.warm, command) {
+        (None, []) => return Ok(bad_usage(&UsageError::NoCommand)),
+        (Some(_), [_, ..]) => return Ok(bad_usage(&UsageError::WarmCommand)),
+        (None, [_, ..]) | (Some(_), []) => {}
+    }
     if spec.verbose {
         verbose::enable();
     }
     let (stop_signal, has_controller) = (signals::stop_signal(&spec).ok(), spec.channel.is_some());
+    let is_reused = spec.warm == Some(Warm::Reused);
 
     let life = async {
-        let record = step::run(spec, &awaited, command, mask).await;
+        let record = container::run(spec, &awaited, command, mask).await;
         for endpoint in &quit {
             endpoint.quit().await;
         }
@@ -112,6 +128,10 @@ fn run(mut flags: Flags, command: &[OsString], mask: Mode) -> Result<u8, String>
     });
     let record = record.map_err(|error| format!("cannot set up the event loop: {error}"))?;
 
+    // That is how a warm pod is meant to end, and no step has failed by it.
+    if record.unused || (is_reused && matches!(record.cause, Cause::Stopped | Cause::Deadline)) {
+        return Ok(0);
+    }
     let status = exit_status(&record);
     // A kubelet that evicts a pod says so only if one of its containers fails.
     // Nor does a Job retry a stalled command that exits with 0 when it is stopped.

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
 
+use super::environment::Environment;
+
 /// What runtimes give a container whose image sets no `PATH`.
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -43,14 +45,13 @@ impl Unrunnable {
 }
 
 /// A name with a slash is a path. Any other is the first executable file of that name in `PATH`.
-pub fn find(name: &OsStr) -> Result<PathBuf, Unrunnable> {
+pub fn find(name: &OsStr, environment: &Environment) -> Result<PathBuf, Unrunnable> {
     if name.as_bytes().contains(&b'/') {
         return Ok(name.into());
     }
-    let folders = env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into());
+    let folders = environment.get("PATH").unwrap_or(DEFAULT_PATH.as_ref());
     let mut refused = None;
-    for file in env::split_paths(&folders).map(|folder| folder.join(name)).filter(|file| Path::is_file(file))
-    {
+    for file in env::split_paths(folders).map(|folder| folder.join(name)).filter(|file| Path::is_file(file)) {
         match access(&file, AccessFlags::X_OK) {
             Ok(()) => return Ok(file),
             Err(errno) => refused = refused.or(Some(Unrunnable::NotExecutable(file, errno))),

@@ -4,7 +4,6 @@
 //! a user has on the whole node, for every step, and `kubectl logs -f` fails when root's have run out.
 
 use std::convert::Infallible;
-use std::env;
 use std::fs::File;
 use std::future::pending;
 use std::path::{Path, PathBuf};
@@ -14,14 +13,15 @@ use podreeve_protocol::{PROGRESS_VARIABLE, Report};
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
+use super::environment::Environment;
 use super::{sys, termination_log};
 
 /// Each report may cost a write of the workflow, so they are at least this far apart.
 const INTERVAL: Duration = Duration::from_secs(3);
 
 /// `None` if the variable is not set, or names something like `/dev/null`.
-pub fn file() -> Option<PathBuf> {
-    env::var_os(PROGRESS_VARIABLE).map(PathBuf::from).filter(|file| file.is_file() || !file.exists())
+pub fn file(environment: &Environment) -> Option<PathBuf> {
+    environment.get(PROGRESS_VARIABLE).map(PathBuf::from).filter(|file| file.is_file() || !file.exists())
 }
 
 /// Runs for as long as the command does. `changed` tells of each signal from dnotify.

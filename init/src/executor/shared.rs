@@ -25,6 +25,7 @@ pub const ACTIVE: &str = "active";
 pub const SNAPSHOT: &str = "snapshot";
 
 /// One container's view of the shared folder.
+#[derive(Clone)]
 pub struct SharedVolume {
     folder: PathBuf,
     name: String,
@@ -121,6 +122,19 @@ impl SharedVolume {
             Ok(all_succeeded.then_some(None))
         })
         .await
+    }
+
+    /// The other containers that have started.
+    pub fn others(&self) -> Vec<String> {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let names = entries.filter_map(|it| Some(it.file_name().to_str()?.strip_suffix(".lock")?.to_owned()));
+        names.filter(|name| *name != self.name).collect()
+    }
+
+    /// Waits until all of `names` have started this folder's item, except those that have ended in the `pod`'s folder.
+    pub async fn all_started(&self, names: &[String], pod: &Self) {
+        let is_awaited = |name: &String| !self.has_started(name) && matches!(pod.has_ended(name), Ok(false));
+        let _ = self.wait(&[], || Ok((!names.iter().any(is_awaited)).then_some(()))).await;
     }
 
     /// Leaves an empty file for the other containers, in place of any of that name.

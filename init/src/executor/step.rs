@@ -1,24 +1,21 @@
-//! One container's life: take the lock, wait for its turn, run the command, record, deliver.
+//! One step: wait for its turn, run the command, and make the record.
 
 use std::ffi::OsString;
 use std::fs::DirBuilder;
-use std::future::pending;
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::slice;
 use std::time::Duration;
 
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::stat::Mode;
-use nix::sys::time::TimeValLike;
-use podreeve_protocol::{Captured, Cause, Record, Report, Spec};
+use podreeve_protocol::{Captured, Cause, Record, Report, Spec, SpecError};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::channel::{self, Directives};
+use super::cgroup::Cgroup;
 use super::children::{Children, SpawnError};
 use super::endpoint::Endpoint;
+use super::mailbox::{Directives, Mailbox};
 use super::outputs::Values;
 use super::probe::{self, ProbeError, Readiness};
 use super::shared::{SharedError, SharedVolume};
@@ -49,6 +46,16 @@ pub enum StepError {
     Capture(io::Error),
     #[error(transparent)]
     Spawn(SpawnError),
+    #[error(transparent)]
+    Spec(#[from] SpecError),
+    #[error("cannot enter the working directory {0:?}: {1}")]
+    WorkingDirectory(PathBuf, io::Error),
+    #[error("cannot remove what the previous item left at {0:?}: {1}")]
+    Leftover(PathBuf, io::Error),
+    #[error(
+        "the container was not made ready for the item: its log or its disk is stuck, or it has no thread left"
+    )]
+    Unprepared,
 }
 
 pub struct Step<'a> {
@@ -61,72 +68,42 @@ pub struct Step<'a> {
     pub record: Record,
     /// The beginning of the command's standard output, if it was captured.
     pub stdout: Option<Vec<u8>>,
+    pub awaited: &'a [Endpoint],
+    /// The container's cgroup, if it also counts other items.
+    pub reused_cgroup: Option<&'a Cgroup>,
     heard: &'a watch::Sender<Directives>,
-    awaited: &'a [Endpoint],
 }
 
-/// Returns the record, once it has been delivered as far as it can be.
-pub async fn run(spec: Spec, awaited: &[Endpoint], command: &[OsString], umask: Mode) -> io::Result<Record> {
-    let children = Children::adopt(umask);
-    let report = watch::Sender::new(Report {
-        container: spec.container.clone(),
-        hold: spec.hold,
-        ..Report::default()
-    });
-    let heard = watch::Sender::new(Directives { hold: spec.hold, ..Directives::default() });
-
-    let (shared, lock) = match SharedVolume::of(&spec) {
-        Ok(shared) => {
-            let lock = shared.as_ref().map(SharedVolume::lock).transpose();
-            (shared, lock)
-        }
-        Err(error) => (None, Err(error)),
-    };
-    let shared = shared.as_ref();
-    let stop_policy = StopPolicy {
-        signal: signals::stop_signal(&spec).unwrap_or(libc::SIGTERM),
-        grace: Duration::from_millis(spec.grace_millis),
-    };
-    let request = stop::request(&spec, shared, heard.subscribe(), Instant::now());
-    let supervisor = Supervisor::new(Signals::open()?, &children, &report, stop_policy, request);
-    let mut step = Step {
-        spec: &spec,
-        shared,
-        children: &children,
-        report: &report,
-        heard: &heard,
-        awaited,
-        supervisor,
-        record: blank(),
-        stdout: None,
-    };
-
-    let life = async {
-        // The lock is held through delivery, so that the sidecars that delivery may need are still there.
-        let (record, _lock) = match lock {
-            Ok(lock) => (step.perform(command).await, lock),
-            Err(error) => (step.refuse(error), None),
+impl<'a> Step<'a> {
+    /// The spec's deadline counts from now.
+    pub fn new(
+        spec: &'a Spec,
+        shared: Option<&'a SharedVolume>,
+        children: &'a Children,
+        signals: &'a Signals,
+        Mailbox { report, heard }: &'a Mailbox,
+    ) -> Self {
+        let stop_policy = StopPolicy {
+            signal: signals::stop_signal(spec).unwrap_or(libc::SIGTERM),
+            grace: Duration::from_millis(spec.grace_millis),
         };
-        delivery::deliver(record, &spec, &mut step.supervisor, &report, heard.subscribe()).await;
-    };
-    let channel = async {
-        match &spec.channel {
-            Some(channel) => channel::keep(channel, &report, &heard).await,
-            None => pending().await,
+        let request = stop::request(spec, shared, heard.subscribe(), Instant::now());
+        Self {
+            spec,
+            shared,
+            children,
+            report,
+            heard,
+            supervisor: Supervisor::new(signals, children, report, stop_policy, request),
+            record: blank(),
+            stdout: None,
+            awaited: &[],
+            reused_cgroup: None,
         }
-    };
-    // The command is started before the channel is first polled.
-    tokio::select! {
-        biased;
-        () = life => {}
-        never = channel => match never {},
     }
-    Ok(report.send_replace(Report::default()).record.unwrap_or_else(blank))
-}
 
-impl Step<'_> {
-    /// The first start: runs the command if it may, and leaves a record for the other containers.
-    async fn perform(&mut self, command: &[OsString]) -> Record {
+    /// Runs the command if it may, and leaves a record for the other containers.
+    pub async fn perform(&mut self, command: &[OsString]) -> Record {
         if let Err(failure) = self.attempt(command).await {
             self.fail(&failure);
         }
@@ -143,7 +120,27 @@ impl Step<'_> {
         if !self.spec.stages.is_empty() {
             self.supervisor.unless_overdue(stage::all(&self.spec.stages)).await;
         }
+        self.conclude()
+    }
+
+    /// The record as it now stands, which is also left for the other containers.
+    pub fn conclude(&mut self) -> Record {
         let record = self.complete();
+        self.publish(record)
+    }
+
+    /// Fails without looking at the outputs, since what is there may be an earlier item's.
+    pub fn give_up(&mut self, failure: &StepError) -> Record {
+        self.fail(failure);
+        self.publish(Record { finished_at: now(), ..self.record.clone() })
+    }
+
+    /// Returns when the executor may exit.
+    pub async fn deliver(&mut self, record: Record) {
+        delivery::deliver(record, self.spec, &mut self.supervisor, self.report, self.heard.subscribe()).await;
+    }
+
+    fn publish(&self, record: Record) -> Record {
         if let Some(shared) = self.shared
             && shared.publish(&record).is_err()
         {
@@ -157,7 +154,7 @@ impl Step<'_> {
     }
 
     /// A start without the lock, which leaves the shared folder as it is.
-    fn refuse(&mut self, error: SharedError) -> Record {
+    pub fn refuse(&mut self, error: SharedError) -> Record {
         if let (SharedError::SecondStart(name), Some(shared)) = (&error, self.shared)
             && let Some(first) = shared.record(name)
         {
@@ -237,8 +234,9 @@ impl Step<'_> {
 
     /// A hold yields to every reason to stop.
     async fn stay_while_held(&mut self) {
+        let (container, environment) = (&self.spec.container, &self.children.environment);
         let held =
-            hold::wait(self.record.exit_code, &self.spec.container, self.heard.subscribe(), self.report);
+            hold::wait(self.record.exit_code, container, environment, self.heard.subscribe(), self.report);
         self.supervisor.during(held, Supervisor::is_ending).await;
         self.report.send_if_modified(|report| report.held.take().is_some());
     }
@@ -253,15 +251,13 @@ impl Step<'_> {
             }
             (None, None) => Captured::Unavailable("the command was not started".into()),
         });
-        let usage = getrusage(UsageWho::RUSAGE_CHILDREN).ok();
-        let largest_process = usage.map_or(0, |usage| usage.max_rss() as u64 * 1024);
+        let usage = self.children.usage();
         Record {
             signals: self.supervisor.received.clone(),
             stopped_at: self.supervisor.stopped_at,
             finished_at: now(),
-            peak_memory_bytes: largest_process.max(self.record.peak_memory_bytes),
-            cpu_millis: usage
-                .map_or(0, |usage| (usage.user_time() + usage.system_time()).num_milliseconds() as u64),
+            peak_memory_bytes: usage.largest_resident_bytes.max(self.record.peak_memory_bytes),
+            cpu_millis: usage.cpu_micros / 1000,
             result,
             outputs: values.files(&self.spec.outputs),
             ..self.record.clone()
@@ -288,7 +284,7 @@ impl Step<'_> {
     }
 }
 
-fn blank() -> Record {
+pub fn blank() -> Record {
     Record {
         cause: Cause::Failed,
         exit_code: None,

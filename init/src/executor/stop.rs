@@ -6,7 +6,7 @@ use podreeve_protocol::{Cause, Spec};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::channel::Directives;
+use super::mailbox::Directives;
 use super::shared::SharedVolume;
 
 /// Why the command is to end, or is not to start.

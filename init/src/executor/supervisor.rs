@@ -25,7 +25,7 @@ const KILL_LIMIT: Duration = Duration::from_secs(3);
 const KILL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Supervisor<'a> {
-    signals: Signals,
+    signals: &'a Signals,
     children: &'a Children,
     report: &'a watch::Sender<Report>,
     stop_policy: StopPolicy,
@@ -42,11 +42,13 @@ pub struct Supervisor<'a> {
     grace_ends: Option<Instant>,
     /// When the kubelet will kill the executor, if it has sent its signal.
     pub killed_at: Option<Instant>,
+    /// Whether a process has outlasted KILL, or work has been left running in its thread.
+    pub has_given_up: bool,
 }
 
 impl<'a> Supervisor<'a> {
     pub fn new(
-        signals: Signals,
+        signals: &'a Signals,
         children: &'a Children,
         report: &'a watch::Sender<Report>,
         stop_policy: StopPolicy,
@@ -65,6 +67,7 @@ impl<'a> Supervisor<'a> {
             stopped_at: None,
             grace_ends: None,
             killed_at: None,
+            has_given_up: false,
         }
     }
 
@@ -114,7 +117,9 @@ impl<'a> Supervisor<'a> {
             return Some(done);
         }
         let overdue = self.grace_ends?.max(Instant::now() + Duration::from_secs(1));
-        timeout_at(overdue, self.during(work, |_| false)).await.ok()?
+        let done = timeout_at(overdue, self.during(work, |_| false)).await;
+        self.has_given_up |= done.is_err();
+        done.ok()?
     }
 
     /// Waits for the command to end by itself. After a stop it has one more grace period for that, or
@@ -145,7 +150,16 @@ impl<'a> Supervisor<'a> {
             descendants::signal(command, &[libc::SIGKILL]);
             let _ = timeout(KILL_INTERVAL, self.until(|this| !this.has_children)).await;
         }
+        self.has_given_up |= self.has_children;
         !self.has_children
+    }
+
+    /// A signal that has stopped an item was meant for the whole executor.
+    pub fn take_signal_from(&mut self, item: &Supervisor) {
+        if item.killed_at.is_some() {
+            (self.killed_at, self.received) = (item.killed_at, item.received.clone());
+            self.handle_stop(Cause::Signalled.into());
+        }
     }
 
     /// Handles one signal or stop request. Nothing is lost if this is dropped before it returns.

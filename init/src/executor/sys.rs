@@ -36,8 +36,15 @@ pub fn kill(target: i32, signal: i32) {
     unsafe { libc::kill(target, signal) };
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub cpu_micros: u64,
+    /// The most that any one process has held.
+    pub largest_resident_bytes: u64,
+}
+
 pub enum Waited {
-    Ended(Pid, ExitStatus),
+    Ended(Pid, ExitStatus, Usage),
     AllRunning,
     NoChildren,
 }
@@ -45,11 +52,20 @@ pub enum Waited {
 /// Reaps one child, if any has ended.
 pub fn wait() -> Waited {
     let mut status = 0;
-    // SAFETY: `status` outlives the call.
-    match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL) } {
+    // SAFETY: `rusage` holds only numbers, so zeroes are a valid one.
+    let mut used: libc::rusage = unsafe { MaybeUninit::zeroed().assume_init() };
+    // SAFETY: `status` and `used` outlive the call.
+    match unsafe { libc::wait4(-1, &mut status, libc::WNOHANG | libc::__WALL, &mut used) } {
         0 => Waited::AllRunning,
         -1 => Waited::NoChildren,
-        pid => Waited::Ended(Pid::from_raw(pid), ExitStatus::from_raw(status)),
+        pid => {
+            let micros = |time: libc::timeval| time.tv_sec as u64 * 1_000_000 + time.tv_usec as u64;
+            let usage = Usage {
+                cpu_micros: micros(used.ru_utime) + micros(used.ru_stime),
+                largest_resident_bytes: used.ru_maxrss as u64 * 1024,
+            };
+            Waited::Ended(Pid::from_raw(pid), ExitStatus::from_raw(status), usage)
+        }
     }
 }
 
