@@ -7,6 +7,7 @@ use podreeve_engine::pod::Delivery;
 use podreeve_engine::reconciler::{
     Event, PodVerb, Reconciler, RequestError, RequestKind, SharedState, WorkflowRef,
 };
+use podreeve_model::config::{Config, MAX_POD_REQUESTS_IN_FLIGHT};
 use podreeve_model::status::{NodeType, Phase, Workflow};
 use podreeve_protocol::Channel;
 use serde_json::{Value, json};
@@ -22,8 +23,12 @@ pub fn reconciler_of(object: Value) -> Reconciler {
 
 /// Polls, and answers each write of the workflow and each object request. Returns the other requests' jobs and bodies.
 fn settle(reconciler: &mut Reconciler, version: &mut u32) -> Vec<(RequestKind, Value)> {
+    settle_with(Config::default(), reconciler, version)
+}
+
+fn settle_with(config: Config, reconciler: &mut Reconciler, version: &mut u32) -> Vec<(RequestKind, Value)> {
     let shared_state = SharedState {
-        config: Default::default(),
+        config: config.into(),
         delivery: Delivery::Image("podreeve-init".into()),
         own_image: "podreeve".into(),
         channel: Channel::Socket { path: "unused".into() },
@@ -118,6 +123,22 @@ fn pods_that_wait_to_be_created_share_a_limit_over_all_passes() {
     settle(&mut reconciler, &mut 1);
     let aborted = reconciler.workflow().unwrap().state.aborted.clone().unwrap_or_default();
     assert!(aborted.contains("past the limit of 128 MiB"), "{aborted:?}");
+}
+
+#[test]
+fn a_running_workflow_follows_the_setting_for_its_pod_requests_in_flight() {
+    let (mut reconciler, mut version) =
+        (reconciler_of(object(json!({"steps": [[repeat(100, "pod")]]}), &[])), 1);
+    // No create is answered, so each count is of those beyond the earlier ones.
+    let mut creates = |data: Value| {
+        let (config, _) = Config::from_config_map(&json!({"data": data})).unwrap();
+        let requests = settle_with(config, &mut reconciler, &mut version);
+        requests.iter().filter(|(kind, _)| matches!(kind, RequestKind::CreatePod(_))).count()
+    };
+    assert_eq!(creates(json!({"maxPodRequestsInFlight": "1"})), 1);
+    assert_eq!(creates(json!({})), MAX_POD_REQUESTS_IN_FLIGHT - 1);
+    assert_eq!(creates(json!({"maxPodRequestsInFlight": "50"})), 50 - MAX_POD_REQUESTS_IN_FLIGHT);
+    assert_eq!(creates(json!({"maxPodRequestsInFlight": "10"})), 0);
 }
 
 #[test]

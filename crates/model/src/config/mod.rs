@@ -15,7 +15,7 @@ use crate::manifest::{self, Object, PodMetadata, Repository, WorkflowSpec, argo_
 pub const NODE_LOST_SECONDS: u32 = 60;
 /// The default of `maxPodRequestsInFlight`. More requests hide the delay of admission webhooks, but each delays other
 /// workflows' requests, as do the kubelet's writes that follow it. `benches/run webhook` measures both.
-pub const MAX_POD_REQUESTS_IN_FLIGHT: usize = 2;
+pub const MAX_POD_REQUESTS_IN_FLIGHT: usize = 4;
 
 argo_types! {
     pub struct Config {
