@@ -4,6 +4,7 @@ use std::fs;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use podreeve::controller::api::Api;
 use podreeve::kubernetes::kinds;
 use serde_json::{Value, json};
 
@@ -14,6 +15,15 @@ pub const NAME: &str = "podreeve";
 /// Linux counts CPU time in these, whatever its own tick is.
 const TICKS_PER_SECOND: f64 = 100.0;
 
+pub async fn config_map(api: &Api) -> Value {
+    api.of(kinds::CONFIG_MAPS, NAME).get(NAME).await.unwrap()
+}
+
+/// Puts `settings` into its ConfigMap, which it watches.
+pub async fn configure(harness: &Harness, settings: Value) {
+    harness.api.of(kinds::CONFIG_MAPS, NAME).merge(NAME, &json!({"data": settings})).await.unwrap();
+}
+
 pub struct Leader {
     pub address: IpAddr,
     process: PathBuf,
@@ -22,7 +32,7 @@ pub struct Leader {
 impl Leader {
     /// A new process, so that its peak memory is this measure's alone. `settings` go into its ConfigMap.
     pub async fn fresh(harness: &Harness, settings: Value) -> Self {
-        harness.api.of(kinds::CONFIG_MAPS, NAME).merge(NAME, &json!({"data": settings})).await.unwrap();
+        configure(harness, settings).await;
         let pods = harness.api.of(kinds::PODS, NAME);
         let old: Vec<_> = items(&pods.list("").await.unwrap()["items"]).iter().map(name_of).collect();
         for name in &old {

@@ -18,7 +18,8 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use crate::controller::{self, Leader};
-use crate::harness::{Harness, Namespace, items, text, until, workflow};
+use crate::harness::{Harness, items, text, until, workflow};
+use crate::namespace::Namespace;
 use crate::node::{self, Pods};
 
 const COUNT: usize = 5000;
@@ -56,7 +57,7 @@ pub async fn connected(harness: &Harness) {
         space.settle().await;
     })
     .await;
-    space.remove().await;
+    space.clear().await;
     node::remove(&harness.api).await;
 }
 

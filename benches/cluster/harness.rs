@@ -1,132 +1,95 @@
-//! What every benchmark uses: a namespace of its own, workflows, waiting, the audit log, and the report of figures.
+//! What every benchmark uses: namespaces, workflows, waiting, the report of figures, and cleaning up.
 
-use std::cell::Cell;
-use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::cell::RefCell;
+use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use futures::{Stream, StreamExt, stream};
 use jiff::Timestamp;
 use podreeve::controller::api::{Api, Objects};
 use podreeve::kubernetes::kinds;
-use podreeve::kubernetes::kinds::Kind;
-use podreeve::kubernetes::watcher::{Selection, Watchable};
 use podreeve_engine::reconciler::RequestError;
-use podreeve_engine::watch::{PartialObjectMetadata, WatchEvent};
-use podreeve_model::status::names;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
-pub const NAMESPACES: Kind = Kind { group: "", version: "v1", plural: "namespaces" };
-/// Far longer than any measure takes.
-const TIMEOUT: Duration = Duration::from_secs(1800);
+use crate::namespace::Namespace;
+use crate::{controller, node, webhook};
+
+/// Far longer than any one wait of a measure takes.
+const TIMEOUT: Duration = Duration::from_secs(600);
+/// Longer than the kubelets take to clear away the pods of any measure.
+const QUIET_TIMEOUT: Duration = Duration::from_secs(180);
 
 pub struct Harness {
     pub api: Api,
-    pub missed: Cell<bool>,
-}
-
-pub struct Namespace {
-    pub api: Api,
-    pub name: String,
+    /// Whether `warm` and `reuse` run their bare pods.
+    pub has_baselines: bool,
+    pub bare_chain: OnceCell<f64>,
+    /// The figures that have missed their targets.
+    pub missed: RefCell<Vec<String>>,
+    /// The data of the controller's ConfigMap before the first measure.
+    settings: Value,
+    spaces: RefCell<Vec<Namespace>>,
 }
 
 impl Harness {
-    pub async fn connect() -> Self {
+    pub async fn connect(has_baselines: bool) -> Self {
         let kubeconfig = kube::config::Kubeconfig::read_from(state().join("inner.kubeconfig"));
         let kubeconfig = kubeconfig.expect("the test cluster is up");
         let config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
-        Self { api: Api::new(kube::Client::try_from(config).unwrap().into()), missed: false.into() }
+        let api = Api::new(kube::Client::try_from(config).unwrap().into());
+        let settings = controller::config_map(&api).await["data"].take();
+        let (bare_chain, missed, spaces) = Default::default();
+        Self { api, has_baselines, bare_chain, missed, settings, spaces }
     }
 
     pub async fn space(&self) -> Namespace {
-        let made = self.api.of(NAMESPACES, "").create(&json!({"metadata": {"generateName": "bench-"}})).await;
-        let space = Namespace { api: self.api.clone(), name: name_of(&made.unwrap()) };
-        until(async || space.of(kinds::SERVICE_ACCOUNTS).get("default").await.is_ok()).await;
+        let space = Namespace::create(&self.api).await;
+        self.spaces.borrow_mut().push(space.clone());
         space
     }
 
     pub fn report(&self, what: &str, figure: f64) {
-        println!("  {what:<58}{figure:>10.2}");
+        println!("  {what:<62}{figure:>10.3}");
     }
 
     pub fn report_with_limit(&self, what: &str, figure: f64, most: f64) {
         let held = figure <= most;
-        println!("  {what:<58}{figure:>10.2}  {} {most}", if held { "within" } else { "MISSES" });
-        self.missed.set(self.missed.get() || !held);
+        println!("  {what:<62}{figure:>10.3}  {} {most}", if held { "within" } else { "MISSES" });
+        self.missed.borrow_mut().extend((!held).then(|| what.into()));
+    }
+
+    /// Undoes all that a measure has done to the cluster, however far it got, but leaves its namespaces there, empty.
+    pub async fn restore(&self) {
+        webhook::remove(&self.api).await;
+        node::remove(&self.api).await;
+        let mut config_map = controller::config_map(&self.api).await;
+        config_map["data"] = self.settings.clone();
+        let config_maps = self.api.of(kinds::CONFIG_MAPS, controller::NAME);
+        config_maps.replace(controller::NAME, &config_map).await.unwrap();
+        let spaces = self.spaces.borrow().clone();
+        for space in spaces {
+            space.clear().await;
+        }
+    }
+
+    /// Kubernetes takes over five seconds to delete even an empty namespace, so they all go together at the end.
+    pub async fn remove_namespaces(&self) {
+        let (spaces, namespaces) = (self.spaces.take(), || self.api.of(kinds::NAMESPACES, ""));
+        for space in &spaces {
+            delete(namespaces(), &space.name).await;
+        }
+        for space in &spaces {
+            until(async || namespaces().get(&space.name).await == Err(RequestError::NotFound)).await;
+        }
     }
 }
 
-impl Namespace {
-    pub fn of(&self, kind: Kind) -> Objects<'_> {
-        self.api.of(kind, &self.name)
-    }
-
-    /// Every version from now on of the objects that fit, beginning with those that there are.
-    pub fn watch<T: Watchable>(
-        &self,
-        kind: Kind,
-        selection: Selection,
-    ) -> impl Stream<Item = T> + Unpin + use<T> {
-        Box::pin(self.api.watch(kind, &self.name, selection).flat_map(|change| {
-            stream::iter(match change {
-                WatchEvent::Listed(all) => all,
-                WatchEvent::Applied(object) => vec![object],
-                WatchEvent::Left(_) => Vec::new(),
-            })
-        }))
-    }
-
-    pub async fn submit(&self, workflow: &Value) -> String {
-        name_of(&self.of(kinds::WORKFLOWS).create(workflow).await.unwrap())
-    }
-
-    /// Waits until `count` workflows have completed, all of them with success.
-    pub async fn completions(&self, count: usize) {
-        let selection = Selection::default().labels(&format!("{}=true", names::COMPLETED));
-        let (mut completed, mut seen) =
-            (self.watch::<PartialObjectMetadata>(kinds::WORKFLOWS, selection), HashSet::new());
-        while seen.len() < count {
-            let PartialObjectMetadata { metadata } = in_time(completed.next()).await.unwrap();
-            assert_eq!(metadata.labels[names::PHASE], "Succeeded", "{}/{}", self.name, metadata.name);
-            seen.insert(metadata.name);
-        }
-    }
-
-    /// Waits until the controller has let go of every pod.
-    pub async fn settle(&self) {
-        let held =
-            async || self.of(kinds::PODS).list_metadata(podreeve_engine::pod::WATCH_LABEL).await.unwrap();
-        until(async || items(&held().await["items"]).is_empty()).await;
-    }
-
-    /// The controller's writes here, from the API server's audit log.
-    pub fn writes(&self) -> Vec<Value> {
-        let logs = fs::read_dir(state().join("log")).unwrap().map(|entry| entry.unwrap().path());
-        let logs = logs.filter(|path| path.file_name().unwrap().to_string_lossy().starts_with("audit"));
-        let lines =
-            logs.flat_map(|path| BufReader::new(File::open(path).unwrap()).lines().map(Result::unwrap));
-        let ours =
-            lines.filter(|line| line.contains(&self.name) && line.contains("serviceaccount:podreeve:"));
-        let entries = ours.filter_map(|line| serde_json::from_str::<Value>(&line).ok());
-        entries
-            .filter(|entry| ["create", "update", "patch", "delete"].contains(&text(&entry["verb"])))
-            .collect()
-    }
-
-    /// Returns when all is gone, so that the next measure has the machine to itself.
-    pub async fn remove(self) {
-        let at_once = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});
-        let namespaces = self.api.of(NAMESPACES, "");
-        namespaces.delete(&self.name, &json!({})).await.unwrap();
-        // Kubernetes would delete them one at a time.
-        for objects in [kinds::PODS, kinds::WORKFLOWS, kinds::EVENTS].map(|kind| self.of(kind)) {
-            let all = objects.list_metadata("").await.unwrap();
-            let delete = async |object| drop(objects.delete(&name_of(object), &at_once).await);
-            stream::iter(items(&all["items"])).for_each_concurrent(32, delete).await;
-        }
-        until(async || namespaces.get(&self.name).await == Err(RequestError::NotFound)).await;
+/// Deletes the object if it is there.
+pub async fn delete(objects: Objects<'_>, name: &str) {
+    match objects.delete(name, &json!({})).await {
+        Ok(_) | Err(RequestError::NotFound) => {}
+        Err(error) => panic!("cannot delete {name}: {error}"),
     }
 }
 
@@ -174,17 +137,22 @@ pub async fn quiet() {
         let ticks: Vec<f64> = stat.split_whitespace().skip(1).take(8).map(|it| it.parse().unwrap()).collect();
         (ticks[3], ticks.iter().sum::<f64>())
     };
-    until(async || {
+    let began = Instant::now();
+    loop {
         let before = idle_and_all();
         tokio::time::sleep(Duration::from_secs(3)).await;
         let after = idle_and_all();
-        (after.0 - before.0) / (after.1 - before.1) > 0.8
-    })
-    .await;
+        if (after.0 - before.0) / (after.1 - before.1) > 0.8 {
+            return;
+        }
+        if began.elapsed() > QUIET_TIMEOUT {
+            return println!("  (the machine is still busy, so the next figures are in doubt)");
+        }
+    }
 }
 
 pub async fn seconds(work: impl Future) -> f64 {
-    let began = std::time::Instant::now();
+    let began = Instant::now();
     work.await;
     began.elapsed().as_secs_f64()
 }

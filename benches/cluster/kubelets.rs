@@ -8,17 +8,13 @@ use jiff::Timestamp;
 use podreeve::kubernetes::kinds;
 use podreeve::kubernetes::watcher::named;
 use podreeve_engine::pod::Pod;
-use podreeve_protocol::Record;
 use serde_json::{Value, json};
 
+use crate::bare::{self, CHAIN, SIDE_BY_SIDE};
 use crate::controller::Leader;
-use crate::harness::{
-    Harness, Namespace, container, in_time, items, median, name_of, quiet, seconds, state, text, time,
-    workflow,
-};
+use crate::harness::{Harness, container, in_time, median, quiet, seconds, state, text, time, workflow};
+use crate::namespace::Namespace;
 
-const CHAIN: usize = 20;
-const FAN_OUT: usize = 100;
 const STOPS: usize = 9;
 
 /// How pods get the executor. The default comes last, and so is what the controller is left with.
@@ -26,8 +22,7 @@ const WAYS: [(&str, Option<&str>); 2] =
     [("node-local", Some("/var/lib/podreeve/podreeve-init")), ("init", None)];
 
 pub async fn chain(harness: &Harness) {
-    let bare = bare_pods(harness, CHAIN, 1, &bare_spec()).await;
-    harness.report("20 bare pods in a row, s", bare);
+    let bare = bare::chain(harness).await;
     let floor = chain_with_no_controller(harness).await;
     harness.report("with an init container, each made once the last has run", floor / bare);
     for ((way, path), most) in WAYS.into_iter().zip([0.45, 0.7]) {
@@ -49,20 +44,20 @@ pub async fn chain(harness: &Harness) {
             median(hand_offs(&space, &writes).await),
             50.0,
         );
-        space.remove().await;
+        space.clear().await;
     }
 }
 
 pub async fn fan_out(harness: &Harness) {
-    let bare = bare_pods(harness, 1, FAN_OUT, &bare_spec()).await;
+    let bare = bare::pods(harness, SIDE_BY_SIDE, SIDE_BY_SIDE, &bare::spec()).await;
     harness.report("100 bare pods side by side, s", bare);
-    let floor = bare_pods(harness, 1, FAN_OUT, &shaped_like_a_step()).await;
+    let floor = bare::pods(harness, SIDE_BY_SIDE, SIDE_BY_SIDE, &shaped_like_a_step()).await;
     harness.report("the same with an init container and volumes, times that", floor / bare);
     for (way, path) in WAYS {
         Leader::fresh(harness, json!({"executorHostPath": path})).await;
-        let (space, took) = steps(harness, 1, FAN_OUT).await;
+        let (space, took) = steps(harness, 1, SIDE_BY_SIDE).await;
         harness.report_with_limit(&format!("{way}: 100 steps, times that"), took / bare, 1.6);
-        space.remove().await;
+        space.clear().await;
     }
 }
 
@@ -75,16 +70,12 @@ pub async fn stop(harness: &Harness) {
     let (bare, ours) = (median(bare), median(ours));
     harness.report("pod deleted to TERM, median ms", bare * 1000.0);
     harness.report_with_limit("stop requested to TERM, times that", ours / bare, 1.0);
-    space.remove().await;
-}
-
-fn bare_spec() -> Value {
-    json!({"restartPolicy": "Never", "containers": [container("true")]})
+    space.clear().await;
 }
 
 /// All that a step's pod asks of a kubelet, with no code of Podreeve's in it.
 fn shaped_like_a_step() -> Value {
-    let (mut spec, mut init) = (bare_spec(), container("true"));
+    let (mut spec, mut init) = (bare::spec(), container("true"));
     let mounts = ["shared", "token"].map(|name| json!({"name": name, "mountPath": format!("/{name}")}));
     let token = json!({"serviceAccountToken": {"audience": "nobody", "path": "token"}});
     (init["name"], init["volumeMounts"]) = ("init".into(), json!([mounts[0]]));
@@ -92,27 +83,6 @@ fn shaped_like_a_step() -> Value {
     spec["volumes"] =
         json!([{"name": "shared", "emptyDir": {}}, {"name": "token", "projected": {"sources": [token]}}]);
     spec
-}
-
-async fn bare_pods(harness: &Harness, groups: usize, width: usize, spec: &Value) -> f64 {
-    let space = harness.space().await;
-    let mut versions = space.watch::<Pod>(kinds::PODS, Default::default());
-    let (pods, pod) = (space.of(kinds::PODS), json!({"metadata": {"generateName": "bare-"}, "spec": spec}));
-    quiet().await;
-    let took = seconds(async {
-        for _ in 0..groups {
-            let made = future::try_join_all((0..width).map(|_| pods.create(&pod))).await.unwrap();
-            let mut left: Vec<_> = made.iter().map(name_of).collect();
-            while !left.is_empty() {
-                let pod = in_time(versions.next()).await.unwrap();
-                assert_ne!(pod.status.phase, "Failed");
-                left.retain(|name| *name != pod.metadata.name || !pod.is_terminal());
-            }
-        }
-    })
-    .await;
-    space.remove().await;
-    took
 }
 
 /// The least that any controller could take with an init container: each pod is created in the
@@ -136,7 +106,7 @@ async fn chain_with_no_controller(harness: &Harness) -> f64 {
         while !in_time(versions.next()).await.unwrap().is_terminal() {}
     })
     .await;
-    space.remove().await;
+    space.clear().await;
     took
 }
 
@@ -166,11 +136,7 @@ async fn steps(harness: &Harness, groups: usize, width: usize) -> (Namespace, f6
 
 /// The milliseconds from each executor's record until the API server had answered the next create.
 async fn hand_offs(space: &Namespace, writes: &[Value]) -> Vec<f64> {
-    let pods = space.of(kinds::PODS).list("").await.unwrap();
-    let message =
-        |pod: &Value| pod["status"]["containerStatuses"][0]["state"]["terminated"]["message"].clone();
-    let records = items(&pods["items"]).iter().map(|pod| Record::from_message(text(&message(pod))).unwrap());
-    let mut ends: Vec<_> = records.map(|record| record.finished_at).collect();
+    let mut ends: Vec<_> = space.records().await.iter().map(|record| record.finished_at).collect();
     let creates =
         writes.iter().filter(|write| write["verb"] == "create" && write["objectRef"]["resource"] == "pods");
     let mut creates: Vec<_> = creates.map(|write| time(&write["stageTimestamp"]).as_millisecond()).collect();

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::harness::{Harness, container, median, seconds, workflow};
+use crate::harness::{Harness, container, median, quiet, seconds, workflow};
 
 const STEPS: usize = 1000;
 const ROUNDS: usize = 3;
@@ -13,7 +13,9 @@ pub async fn steps(harness: &Harness) {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("steps.json");
     std::fs::write(&file, workflow(1, STEPS, json!({"container": container("true")})).to_string()).unwrap();
-    let (mut xargs, mut run) = (Command::new("sh"), Command::new(env!("CARGO_BIN_EXE_podreeve")));
+    let program = std::env::var_os("PODREEVE_PROGRAM").expect("benches/run names the program");
+    let (mut xargs, mut run) = (Command::new("sh"), Command::new(program));
+    quiet().await;
     xargs.args(["-c", &format!("seq {STEPS} | xargs -P $(nproc) -n 1 sh -c true")]);
     run.arg("run").arg(file).env("XDG_STATE_HOME", folder.path());
     let time = async |command: &mut Command| {

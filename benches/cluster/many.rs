@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use crate::controller::Leader;
-use crate::harness::{Harness, Namespace, in_time, name_of, seconds, text, workflow};
+use crate::harness::{Harness, in_time, name_of, seconds, text, workflow};
+use crate::namespace::Namespace;
 use crate::node::{self, Pods};
 
 const SUBMITTERS: usize = 32;
@@ -56,7 +57,7 @@ async fn race(harness: &Harness, count: usize) -> f64 {
         leader.peak_megabytes(),
         150.0,
     );
-    space.remove().await;
+    space.clear().await;
 
     let (sample, space) = (Sample::take(harness).await, harness.space().await);
     let replayed = node::serve(
@@ -67,7 +68,7 @@ async fn race(harness: &Harness, count: usize) -> f64 {
     .await;
     harness.report(&format!("{count} replayed, s"), replayed);
     harness.report_with_limit(&format!("{count} workflows, times that"), took / replayed, 1.3);
-    space.remove().await;
+    space.clear().await;
     node::remove(&harness.api).await;
     cpu
 }
@@ -88,7 +89,7 @@ pub async fn idle(harness: &Harness) {
         (leader.cpu_seconds() - cpu) / IDLE_TIME.as_secs_f64() * 100.0,
         0.1,
     );
-    space.remove().await;
+    space.clear().await;
     node::remove(&harness.api).await;
 }
 
@@ -125,7 +126,7 @@ impl Sample {
         node::serve(&space, Pods::Succeed, space.completions(1)).await;
         let last = space.of(kinds::WORKFLOWS).get(&name).await.unwrap();
         let event = in_time(space.watch::<Value>(kinds::EVENTS, Default::default()).next()).await.unwrap();
-        space.remove().await;
+        space.clear().await;
         Self { first, pod, last, event }
     }
 

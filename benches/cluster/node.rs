@@ -11,8 +11,10 @@ use podreeve::kubernetes::kinds;
 use podreeve_engine::pod::Pod;
 use podreeve_protocol::Record;
 use serde_json::{Value, json};
+use tokio::task::JoinSet;
 
-use crate::harness::{Namespace, container};
+use crate::harness::{container, delete};
+use crate::namespace::Namespace;
 
 const NAME: &str = "simulated";
 /// A kubelet sends one status at a time, so this stands for as many nodes.
@@ -37,7 +39,9 @@ pub async fn serve<T>(space: &Namespace, fate: Pods, work: impl Future<Output = 
         json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NAME}, "spec": {"taints": taints}});
     api.of(kinds::NODES, "").apply(NAME, &node).await.unwrap();
     beat(&api).await;
-    let heartbeat = tokio::spawn({
+    // Dropping the set ends its tasks, even if `work` fails.
+    let mut tasks = JoinSet::new();
+    tasks.spawn({
         let api = api.clone();
         async move {
             loop {
@@ -54,21 +58,18 @@ pub async fn serve<T>(space: &Namespace, fate: Pods, work: impl Future<Output = 
     });
     // The watch is read at its own pace, or the API server would close it.
     let (sender, mut queue) = tokio::sync::mpsc::unbounded_channel();
-    let reader = tokio::spawn(duties.for_each(move |pod| {
+    tasks.spawn(duties.for_each(move |pod| {
         _ = sender.send(pod);
         std::future::ready(())
     }));
     let client = api.client().kube().clone();
     let queue = futures::stream::poll_fn(move |context| queue.poll_recv(context));
-    let kubelet =
-        tokio::spawn(queue.for_each_concurrent(PARALLEL, move |pod| run(client.clone(), pod, fate)));
-    let result = work.await;
-    [heartbeat, reader, kubelet].iter().for_each(|task| task.abort());
-    result
+    tasks.spawn(queue.for_each_concurrent(PARALLEL, move |pod| run(client.clone(), pod, fate)));
+    work.await
 }
 
 pub async fn remove(api: &Api) {
-    api.of(kinds::NODES, "").delete(NAME, &json!({})).await.unwrap();
+    delete(api.of(kinds::NODES, ""), NAME).await;
 }
 
 async fn beat(api: &Api) {

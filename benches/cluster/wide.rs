@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, future};
+use futures::{FutureExt, StreamExt, future};
 use podreeve::kubernetes::kinds;
 use podreeve::kubernetes::watcher::named;
 use podreeve_model::status::{Phase, SIZE_LIMIT, Workflow};
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 
 use crate::controller::Leader;
-use crate::harness::{Harness, Namespace, in_time, items, median, quiet, seconds, text, workflow};
+use crate::harness::{Harness, in_time, items, median, quiet, seconds, text, workflow};
+use crate::namespace::Namespace;
 use crate::node::{self, Pods};
 
 pub async fn growth(harness: &Harness) {
@@ -23,21 +25,10 @@ async fn fan_out(harness: &Harness, steps: usize) -> f64 {
     let (space, other) = (harness.space().await, harness.space().await);
     quiet().await;
     let measure = async {
-        let (mut alone, mut beside) = (Vec::new(), Vec::new());
-        for _ in 0..5 {
-            alone.push(small_workflow(&other).await);
-        }
-        let neighbour = async {
-            loop {
-                tokio::time::sleep(Duration::from_secs(2)).await;
-                beside.push(small_workflow(&other).await);
-            }
-        };
+        let neighbours = Neighbours::measure_alone(&other, Duration::from_secs(2)).await;
         let (cpu, mut sizes) = (leader.cpu_seconds(), Vec::new());
-        let took = tokio::select! {
-            took = seconds(follow(&space, workflow(1, steps, node::step()), Phase::Succeeded, &mut sizes)) => took,
-            never = neighbour => never,
-        };
+        let run = follow(&space, workflow(1, steps, node::step()), Phase::Succeeded, &mut sizes);
+        let (took, delays) = neighbours.beside(seconds(run)).await;
         space.settle().await;
         let cpu = leader.cpu_seconds() - cpu;
         harness.report(&format!("{steps} steps: s"), took);
@@ -53,17 +44,16 @@ async fn fan_out(harness: &Harness, steps: usize) -> f64 {
             most(&sizes) / SIZE_LIMIT as f64,
             1.0,
         );
-        let alone = median(alone);
         harness.report_with_limit(
             &format!("{steps} steps: a small workflow's worst delay, s"),
-            most(&beside) - alone,
+            delays.worst,
             1.0,
         );
-        harness.report(&format!("{steps} steps: its median delay, s"), median(beside) - alone);
+        harness.report(&format!("{steps} steps: its median delay, s"), delays.median);
         cpu
     };
     let cpu = node::serve(&space, Pods::Succeed, node::serve(&other, Pods::Succeed, measure)).await;
-    future::join(space.remove(), other.remove()).await;
+    future::join(space.clear(), other.clear()).await;
     node::remove(&harness.api).await;
     cpu
 }
@@ -86,7 +76,7 @@ pub async fn too_large(harness: &Harness) {
     let running = items(&pods["items"]).iter().filter(|pod| pod["status"]["phase"] != "Succeeded");
     harness.report("nodes kept in its record", ended.status.nodes.len() as f64);
     harness.report_with_limit("pods left running", running.count() as f64, 0.0);
-    space.remove().await;
+    space.clear().await;
     node::remove(&harness.api).await;
 }
 
@@ -105,7 +95,45 @@ async fn follow(space: &Namespace, workflow: Value, expected: Phase, sizes: &mut
     }
 }
 
-async fn small_workflow(space: &Namespace) -> f64 {
+/// One-step workflows that are submitted while a wide one runs.
+pub struct Neighbours<'a> {
+    space: &'a Namespace,
+    /// From the end of one until the next is submitted.
+    pause: Duration,
+    /// The seconds that one takes when nothing else runs.
+    alone: f64,
+}
+
+/// The seconds that neighbours took beyond their time alone.
+pub struct Delays {
+    pub worst: f64,
+    pub median: f64,
+}
+
+impl<'a> Neighbours<'a> {
+    pub async fn measure_alone(space: &'a Namespace, pause: Duration) -> Self {
+        let mut times = Vec::new();
+        for _ in 0..5 {
+            times.push(small_workflow(space).await);
+        }
+        Self { space, pause, alone: median(times) }
+    }
+
+    /// The one that is running when `work` ends is waited for, since it may be the one that was delayed most.
+    pub async fn beside<T>(&self, work: impl Future<Output = T>) -> (T, Delays) {
+        let (ended, mut end) = oneshot::channel();
+        let neighbours = async {
+            let mut delays = Vec::new();
+            while tokio::time::timeout(self.pause, &mut end).await.is_err() {
+                delays.push(small_workflow(self.space).await - self.alone);
+            }
+            Delays { worst: most(&delays), median: median(delays) }
+        };
+        future::join(work.inspect(|_| ended.send(()).unwrap()), neighbours).await
+    }
+}
+
+pub async fn small_workflow(space: &Namespace) -> f64 {
     seconds(follow(space, workflow(1, 1, node::step()), Phase::Succeeded, &mut Vec::new())).await
 }
 
