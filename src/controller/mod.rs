@@ -178,6 +178,7 @@ pub async fn run(
         baselines: Arc::default(),
         events: events::EventQueue::open(&api),
         cache_hits: HitQueue::open(&api),
+        over_quota: tokio::sync::broadcast::Sender::new(worker::QUOTA_BACKLOG),
     };
     let mut leading = Box::pin(lead(options, &health, tls, context, argo_controllers, &shared_state));
     let result = tokio::select! {

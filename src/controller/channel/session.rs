@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use podreeve_engine::pod::Pod;
+use podreeve_engine::reconciler::MAX_UNSTORED_ITEMS;
 use podreeve_protocol::{Directive, LINE_LIMIT, Report};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
@@ -15,7 +16,7 @@ use crate::controller::workflows::worker::{Mailbox, Message};
 
 /// The time limit for the first line, for the rest of any line that has begun, and for a write.
 const LINE_TIMEOUT: Duration = Duration::from_secs(30);
-/// An executor sends a handful of reports. Any beyond these are spaced out.
+/// An executor sends a handful of reports for each command. Any beyond these are spaced out.
 const BURST: usize = 16;
 const SPACING: Duration = Duration::from_millis(200);
 /// Bounds a record's message, since it is copied into the node's status.
@@ -31,6 +32,8 @@ pub(super) struct Session {
     mailbox: Mailbox,
     pod_uid: String,
     containers: BTreeSet<String>,
+    /// How many more reports are read without a pause.
+    burst: usize,
     connection_counts: ConnectionCounts,
     /// What has been read and is not yet a whole line.
     pub unread: Vec<u8>,
@@ -39,7 +42,10 @@ pub(super) struct Session {
 impl Session {
     /// `None` if the pod has too many connections already, or is not a step's pod.
     pub fn new(mailbox: Mailbox, pod: &Pod, connection_counts: &ConnectionCounts) -> Option<Self> {
-        let containers: BTreeSet<_> = pod.attempt_info()?.roles.into_keys().collect();
+        let info = pod.attempt_info()?;
+        let containers: BTreeSet<_> = info.roles.into_keys().collect();
+        // A reused pod begins with the items that it has run and that are not stored yet.
+        let burst = BURST + info.reuse.map_or(0, |_| MAX_UNSTORED_ITEMS);
         let pod_uid = pod.metadata.uid.clone();
         let mut counts = connection_counts.0.lock().unwrap_or_else(PoisonError::into_inner);
         let count = counts.get(&pod_uid).copied().unwrap_or(0);
@@ -49,6 +55,7 @@ impl Session {
                 mailbox,
                 pod_uid,
                 containers,
+                burst,
                 connection_counts: connection_counts.clone(),
                 unread: Vec::new(),
             }
@@ -62,18 +69,19 @@ impl Session {
     }
 
     async fn relay(&mut self, stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<()> {
-        let (replies, mut directives) = mpsc::channel(4);
-        let mut reports = 0;
+        let (replies, mut directives) = mpsc::unbounded_channel();
+        let mut is_first = true;
         loop {
             let directive = tokio::select! {
-                line = next_line(stream, &mut self.unread, reports == 0) => {
+                line = next_line(stream, &mut self.unread, is_first) => {
                     let report = self.check(&line?)?;
-                    let has_record = report.record.is_some();
+                    let has_record = report.record.is_some() && report.attempt.is_none();
                     let message = Message::Report { pod_uid: self.pod_uid.clone(), report: report.into(), replies: replies.clone() };
                     self.mailbox.send(message).map_err(io::Error::other)?;
-                    reports += 1;
-                    if reports > BURST {
-                        tokio::time::sleep(SPACING).await;
+                    is_first = false;
+                    match self.burst.checked_sub(1) {
+                        Some(burst) => self.burst = burst,
+                        None => tokio::time::sleep(SPACING).await,
                     }
                     if has_record { Directive::Received } else { continue }
                 }
@@ -81,6 +89,9 @@ impl Session {
                 // The worker has exited. The executor reconnects, and is routed to the new one.
                 () = self.mailbox.closed() => return Ok(()),
             };
+            if matches!(directive, Directive::Start(_)) {
+                self.burst = self.burst.max(BURST);
+            }
             let mut line = serde_json::to_vec(&directive)?;
             line.push(b'\n');
             timeout(LINE_TIMEOUT, async { stream.write_all(&line).await.and(stream.flush().await) })

@@ -10,7 +10,7 @@ use podreeve_engine::diagnosis;
 use podreeve_engine::reconciler::{Event, Executor, Reconciler, RequestError, SharedState, WorkflowRef};
 use podreeve_engine::trace::TraceRecorder;
 use podreeve_protocol::{Directive, Report};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
@@ -30,6 +30,8 @@ use crate::kubernetes::namespace_semaphore::NamespaceSemaphore;
 pub const MAX_STARTING_PER_NAMESPACE: usize = 8;
 /// The same for all namespaces together. It is higher, since all of one namespace's requests may hang.
 pub const MAX_STARTING: u32 = 24;
+/// How many refusals by quotas a busy worker can fall behind.
+pub const QUOTA_BACKLOG: usize = 256;
 /// A worker that is still busy after this long counts as started.
 const START_TIME: SignedDuration = SignedDuration::from_secs(2);
 
@@ -48,6 +50,8 @@ pub struct Context {
     pub baselines: Arc<Baselines>,
     pub events: EventQueue,
     pub cache_hits: HitQueue,
+    /// The namespaces in which a quota has just refused a step's pod.
+    pub over_quota: broadcast::Sender<Arc<str>>,
 }
 
 pub enum Message {
@@ -56,7 +60,7 @@ pub enum Message {
     Report {
         pod_uid: String,
         report: Box<Report>,
-        replies: mpsc::Sender<Directive>,
+        replies: mpsc::UnboundedSender<Directive>,
     },
     /// The Event of an image pull, which only the trace needs.
     Pull {
@@ -79,26 +83,27 @@ pub async fn work(
     let workflow_ref = Arc::new(workflow_ref);
     context.api = context.api.new_sender();
     let mut reconciler = Reconciler::new(WorkflowRef::clone(&workflow_ref), context.doubt_until);
-    let mut executors: HashMap<Executor, mpsc::Sender<Directive>> = HashMap::new();
+    let mut executors: HashMap<Executor, mpsc::UnboundedSender<Directive>> = HashMap::new();
     let mut disconnects = FuturesUnordered::new();
     let mut recorder = EventRecorder::new(context.events.clone());
     let mut cache_hits = HitRecorder::new(context.cache_hits.clone());
     let mut requests = JoinSet::new();
     let spans = context.spans.clone().filter(|spans| spans.samples(&workflow_ref.uid));
     let mut trace = spans.map(|spans| (TraceRecorder::default(), spans));
-    let (mut batch, mut wake) = (Vec::new(), None);
+    let (mut batch, mut wake, mut over_quota) = (Vec::new(), None, None);
     loop {
         tokio::select! {
             1.. = inbox.recv_many(&mut batch, usize::MAX) => {}
             Some(Ok(done)) = requests.join_next() => batch.push(Message::Event(done)),
             Some(executor) = disconnects.next() => {
                 // The executor may have reconnected before its old connection was found to be dead.
-                if executors.get(&executor).is_none_or(mpsc::Sender::is_closed) {
+                if executors.get(&executor).is_none_or(mpsc::UnboundedSender::is_closed) {
                     executors.remove(&executor);
                     batch.insert(0, Message::Event(Event::Disconnected(executor)));
                 }
             }
             Ok(()) = context.shared_state.changed() => batch.push(Message::Event(Event::SharedStateChanged)),
+            () = quota_exceeded(&mut over_quota, &workflow_ref.namespace) => batch.push(Message::Event(Event::QuotaExceeded)),
             () = sleep_until(wake) => {}
         }
         batch.extend(std::iter::from_fn(|| requests.try_join_next()).flatten().map(Message::Event));
@@ -121,6 +126,9 @@ pub async fn work(
                             executor
                         });
                     }
+                    if let Some((trace, _)) = &mut trace {
+                        trace.see_report(&pod_uid, &report);
+                    }
                     Event::Report { pod_uid, report }
                 }
             };
@@ -137,11 +145,18 @@ pub async fn work(
             false => reconciler.poll(&shared_state, now),
         };
         wake = output.wake;
+        if output.is_over_quota {
+            let _ = context.over_quota.send(workflow_ref.namespace.as_str().into()); // nobody may have a warm pod
+        }
+        // Only these workers listen, so a full quota does not wake thousands.
+        over_quota = reconciler
+            .has_warm_pods()
+            .then(|| over_quota.take().unwrap_or_else(|| context.over_quota.subscribe()));
         metrics.polled(&mut output, now);
         recorder.record_denials(&workflow_ref, &output.denials, now);
         for (executor, directive) in output.directives {
-            // A directive that cannot be sent now is repeated when the executor next reports.
-            _ = executors.get(&executor).map(|replies| replies.try_send(directive));
+            // If the executor has hung up, it reports when it is back, and is told again.
+            _ = executors.get(&executor).map(|replies| replies.send(directive));
         }
         for request in output.requests {
             let (api, config, workflow_ref, kind) = (
@@ -183,4 +198,10 @@ pub async fn work(
             return inbox;
         }
     }
+}
+
+async fn quota_exceeded(listener: &mut Option<broadcast::Receiver<Arc<str>>>, namespace: &str) {
+    let Some(listener) = listener else { return std::future::pending().await };
+    // A refusal that is missed is repeated within seconds.
+    while listener.recv().await.ok().as_deref() != Some(namespace) {}
 }

@@ -167,7 +167,8 @@ impl Diagnosis<'_> {
                     }
                     _ => "it is held for debugging, before its command".into(),
                 };
-                let debug = |flag| Some(format!("podreeve debug {name} {} {flag}", pod?.metadata.name));
+                let step = pod.and(node).map(|node| names::pod_name(name, node));
+                let debug = |flag| Some(format!("podreeve debug {name} {} {flag}", step.as_ref()?));
                 // When the hold began is not stored.
                 return new(&what)
                     .until("it is released, or the hold expires")
@@ -190,6 +191,11 @@ impl Diagnosis<'_> {
                 return new("it has its result, and is stopping what still runs in it")
                     .deadline(Deadline::Unknown)
                     .until("those steps and daemons have ended");
+            }
+            Wait::WarmPods => {
+                return new("its warm pods may still run")
+                    .deadline(Deadline::Unknown)
+                    .until("the kubelet says that they have ended");
             }
             Wait::Containers { step } => {
                 return new(&format!("containers of {step} may still run"))

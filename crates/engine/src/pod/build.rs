@@ -102,6 +102,7 @@ pub fn build(
         keys: super::artifacts::keys(&attempt.artifacts),
         executor: EXECUTOR_PATH.into(),
         tolerated: tolerated(&spec),
+        fallback: attempt.fallback.as_ref().map(ToString::to_string).unwrap_or_default(),
         ..AttemptInfo::default()
     };
     let duties = super::artifacts::add(
@@ -122,9 +123,9 @@ pub fn build(
     add_own_volumes(&mut spec, environment, &info, host_executor);
 
     super::trace_context::add(&mut spec, &info, &attempt.id.node, environment.config.trace_ratio);
-    add_identity(&mut spec, &info, attempt);
-    let metadata = metadata(attempt, workflow, environment, &info, &containers.mains);
-    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+    let metadata = metadata(attempt, workflow, environment, &containers.mains);
+    let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+    add_identity(&mut pod, &info, Some(attempt));
     match pod.to_string().len() {
         size if size > POD_LIMIT => Err(BuildError::Invalid(format!(
             "the pod would have {size} bytes, past the limit of {POD_LIMIT}; its script or its arguments are too large"
@@ -280,12 +281,21 @@ fn add_own_volumes(
     }
 }
 
+/// Names the pod, and says which attempt it runs, if it runs just one.
+///
 /// With the keys of a thousand artifacts, the attempt's info is too long for a variable and is only in the annotation.
-fn add_identity(spec: &mut Value, info: &AttemptInfo, attempt: &Attempt) {
-    let variables =
-        [(super::ATTEMPT_VARIABLE, json!(info).to_string()), (super::NODE_VARIABLE, attempt.id.node.clone())];
+pub(super) fn add_identity(pod: &mut Value, info: &AttemptInfo, attempt: Option<&Attempt>) {
+    pod["metadata"]["name"] = info.pod_name.clone().into();
+    let (annotations, info) = (&mut pod["metadata"]["annotations"], json!(info).to_string());
+    annotations[ATTEMPT_ANNOTATION] = info.clone().into();
+    let mut variables = vec![(super::ATTEMPT_VARIABLE, info)];
+    if let Some(attempt) = attempt {
+        annotations[names::NODE_NAME] = attempt.node_name.clone().into();
+        annotations[names::NODE_ID] = attempt.id.node.clone().into();
+        variables.push((super::NODE_VARIABLE, attempt.id.node.clone()));
+    }
     let fitting = variables.into_iter().filter(|(_, value)| value.len() < wrap::STRING_LIMIT / 2);
-    if let Some(last) = spec["containers"].as_array_mut().and_then(|all| all.last_mut()) {
+    if let Some(last) = pod["spec"]["containers"].as_array_mut().and_then(|all| all.last_mut()) {
         append(&mut last["env"], fitting.map(|(name, value)| json!({"name": name, "value": value})));
     }
 }
@@ -294,7 +304,6 @@ fn metadata(
     attempt: &Attempt,
     workflow: &Workflow,
     environment: &PodEnvironment,
-    info: &AttemptInfo,
     mains: &[containers::Main],
 ) -> Value {
     let given = [&attempt.workflow.pod_metadata, &attempt.template.metadata];
@@ -303,9 +312,6 @@ fn metadata(
     let default =
         mains.iter().find(|main| main.name == MAIN).or(mains.first()).map_or(MAIN, |main| &main.name);
     annotations.entry(super::DEFAULT_CONTAINER.into()).or_insert_with(|| default.into());
-    annotations.insert(names::NODE_NAME.into(), attempt.node_name.clone());
-    annotations.insert(names::NODE_ID.into(), attempt.id.node.clone());
-    annotations.insert(ATTEMPT_ANNOTATION.into(), json!(info).to_string());
     labels.insert(names::WORKFLOW.into(), workflow.name().into());
     labels.insert(names::COMPLETED.into(), "false".into());
     labels.insert(WATCH_LABEL.into(), workflow.metadata.uid.clone());
@@ -314,7 +320,6 @@ fn metadata(
     }
     names::set_instance(&mut labels, &environment.config.instance_id);
     json!({
-        "name": attempt.pod_name,
         "namespace": workflow.metadata.namespace,
         "labels": labels,
         "annotations": annotations,

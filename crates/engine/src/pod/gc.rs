@@ -49,6 +49,12 @@ pub fn decide(workflow: &Workflow, pod: &Pod, node: &str) -> PodGcDecision {
     finished_at.unwrap_or_default().checked_add(delay).map_or(PodGcDecision::Keep, PodGcDecision::DeleteAt)
 }
 
+/// A reused pod goes by the group node of its loop, which may outlast it.
+pub fn decide_reused(workflow: &Workflow, pod: &Pod, group: &str) -> PodGcDecision {
+    let is_open = workflow.status.nodes.get(group).is_some_and(|group| !group.phase.is_finished());
+    if is_open && !pod.is_deleted() { PodGcDecision::Undecided } else { decide(workflow, pod, group) }
+}
+
 /// A selector that cannot be read selects nothing, so that no pod is deleted by mistake.
 fn selects(selector: Option<&Object>, pod: &Pod) -> bool {
     let Some(selector) = selector else { return true };

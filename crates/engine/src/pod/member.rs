@@ -21,9 +21,11 @@ pub(super) struct Member<'a> {
 }
 
 impl<'a> Member<'a> {
-    pub fn new(name: &'a str, role: Role, pod: &'a Pod, reports: &'a Reports) -> Self {
+    /// A reused pod's termination message is about the pod, and never about an item.
+    pub fn new(name: &'a str, role: Role, pod: &'a Pod, reports: &'a Reports, is_item: bool) -> Self {
         let (status, report) = (pod.container(name), reports.get(name));
-        let left = || Record::from_message(&status?.terminated()?.message).map(Cow::Owned);
+        let left =
+            || Record::from_message(&status.filter(|_| !is_item)?.terminated()?.message).map(Cow::Owned);
         let record = report.and_then(|report| report.record.as_ref()).map(Cow::Borrowed).or_else(left);
         Self { name, role, pod, status, report, record }
     }
@@ -53,6 +55,11 @@ impl<'a> Member<'a> {
             (None, Some(report)) => report.started_at.is_some(),
             (None, None) => self.status.is_some_and(ContainerStatus::was_created),
         }
+    }
+
+    pub fn started_at(&self) -> Option<Timestamp> {
+        let recorded = self.record.as_ref().and_then(|record| record.started_at);
+        Timestamp::from_second(recorded.or_else(|| self.report?.started_at)? / 1000).ok()
     }
 
     pub fn may_have_run(&self) -> bool {

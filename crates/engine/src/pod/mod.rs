@@ -17,6 +17,7 @@ mod trace_context;
 pub mod transfer;
 mod user;
 mod view;
+mod warm;
 mod wrap;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,8 +27,9 @@ use podreeve_protocol::Report;
 use serde::{Deserialize, Serialize};
 
 pub use self::build::{BuildError, Delivery, PodEnvironment, build};
-pub use self::observe::{Evidence, observe, waiting_reason};
+pub use self::observe::{Evidence, observe, observe_as, waiting_reason};
 pub use self::view::*;
+pub use self::warm::{SplitPod, Starts};
 
 /// The volume that a pod's containers share, which holds their locks and records. Any of them can write there.
 pub const SHARED_VOLUME: &str = "podreeve-shared";

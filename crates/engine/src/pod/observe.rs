@@ -30,23 +30,33 @@ impl<'a> From<&'a Reports> for Evidence<'a> {
 }
 
 pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
-    let info = pod.attempt_info().unwrap_or_default();
-    let members: Vec<_> =
-        info.roles.iter().map(|(name, role)| Member::new(name, *role, pod, evidence.reports)).collect();
+    observe_as(pod, &pod.attempt_info().unwrap_or_default(), evidence)
+}
+
+/// For an item of a reused pod, `info` has the item's keys, and `evidence` has the item's reports.
+pub fn observe_as(pod: &Pod, info: &AttemptInfo, evidence: Evidence) -> Observation {
+    let is_item = evidence.reports.values().any(|report| report.attempt.is_some());
+    let member =
+        |(name, role): (_, &Role)| Member::new(String::as_str(name), *role, pod, evidence.reports, is_item);
+    let members: Vec<_> = info.roles.iter().map(member).collect();
     let mains = || members.iter().filter(|member| member.role == Role::Main);
     let main = mains().find(|member| member.name == MAIN);
-    let alive = !pod.is_over() && evidence.lost.is_none() && !evidence.vanished;
+    // An item is over with its records, unless a signal says that its pod is going too.
+    let is_done = |member: &Member| member.record.as_ref().is_some_and(|record| record.signals.is_empty());
+    let has_ended = pod.is_over() || (is_item && members.iter().all(is_done));
+    let alive = !has_ended && evidence.lost.is_none() && !evidence.vanished;
     let disruption = disruption(pod, evidence);
-    let state = match outcome(pod, &info, &members, disruption.as_ref(), alive) {
+    let state = match outcome(pod, info, &members, disruption.as_ref(), alive) {
         Some(outcome) => {
-            let ran =
-                !shows_every_start(pod, &info, disruption.as_ref()) || mains().any(Member::may_have_run);
+            let ran = is_item
+                || !shows_every_start(pod, info, disruption.as_ref())
+                || mains().any(Member::may_have_run);
             State::Ended(Ending { outcome, exit_code: main.and_then(Member::exit_code), ran })
         }
         None if mains().any(Member::has_started) => {
             let mut serving =
                 members.iter().filter(|member| matches!(member.role, Role::Main | Role::Sidecar));
-            State::Running { ready: serving.all(|member| member.is_ready(&info)) }
+            State::Running { ready: serving.all(|member| member.is_ready(info)) }
         }
         None => State::Waiting(match &disruption {
             Some(disruption) => Wait::Disrupted.with_message(disruption.message.clone()),
@@ -54,7 +64,7 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
         }),
     };
     let member_state = |member: &Member| match member.own_outcome() {
-        Some(outcome) if member.is_ordinary(&info) => {
+        Some(outcome) if member.is_ordinary(info) => {
             State::Ended(Ending { outcome, exit_code: member.exit_code(), ran: true })
         }
         _ if member.has_started() => State::Running { ready: true },
@@ -66,7 +76,7 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
     let reported =
         evidence.reports.values().filter_map(|report| NodeProgress::parse(report.progress.as_ref()?));
     Observation {
-        resources_duration: has_ended.then(|| resources_duration(pod, &members)).flatten(),
+        resources_duration: has_ended.then(|| resources_duration(pod, &members, is_item)).flatten(),
         usage: has_ended.then(|| super::memory::usage(pod, &members)).flatten().map(Box::new),
         // The containers share one file, and one that has ended has an earlier line of it.
         progress: reported.max_by_key(|progress| progress.done),
@@ -86,8 +96,12 @@ pub fn observe(pod: &Pod, evidence: Evidence) -> Observation {
             .flat_map(|report| report.ports.iter().copied())
             .take(PORT_LIMIT)
             .collect(),
-        admitted_at: pod.status.start_time,
-        outputs: collected(&info, record, helper),
+        admitted_at: match info.warm.is_empty() {
+            true => pod.status.start_time,
+            false => mains().filter_map(Member::started_at).min(),
+        },
+        is_warm_pod: false,
+        outputs: collected(info, record, helper),
         members: mains().map(|member| (member.name.to_owned(), member_state(member))).collect(),
     }
 }

@@ -13,12 +13,16 @@ const MEBIBYTE: u128 = 1000 << 20;
 /// What a container counts as holding if it states nothing, in thousandths.
 const DEFAULTS: [(&str, u128); 2] = [("cpu", 100), ("memory", 100 * MEBIBYTE)];
 
-/// `None` if no container has ended.
-pub(super) fn resources_duration(pod: &Pod, members: &[Member]) -> Option<Arc<ResourcesDuration>> {
+/// `None` if no container has ended. An item of a reused pod is not charged for the pod's start.
+pub(super) fn resources_duration(
+    pod: &Pod,
+    members: &[Member],
+    is_item: bool,
+) -> Option<Arc<ResourcesDuration>> {
     let mut sums = ResourcesDuration::new();
     let states_nothing = |container: &&Container| container.resources == ResourceRequirements::default();
     let heir = pod.spec.containers.iter().find(states_nothing).map(|container| &container.name);
-    for container in pod.spec.init_containers.iter().chain(&pod.spec.containers) {
+    for container in pod.spec.init_containers.iter().filter(|_| !is_item).chain(&pod.spec.containers) {
         let Some(seconds) = seconds_run(pod, members, &container.name) else { continue };
         // The resources of the pod as a whole count once, for the first container that has none.
         let stated = if Some(&container.name) == heir { &pod.spec.resources } else { &container.resources };

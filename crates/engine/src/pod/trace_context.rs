@@ -7,7 +7,7 @@ use super::AttemptInfo;
 use super::containers::{append, name_of};
 use crate::trace::Trace;
 
-const VARIABLE: &str = "TRACEPARENT";
+pub(super) const VARIABLE: &str = "TRACEPARENT";
 
 /// Does nothing unless the controller sends traces. A container that sets the variable keeps its own value.
 pub(super) fn add(spec: &mut Value, info: &AttemptInfo, node_id: &str, trace_ratio: Option<f64>) {

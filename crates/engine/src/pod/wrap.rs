@@ -17,6 +17,7 @@ pub(super) const STRING_LIMIT: usize = 128 * 1024;
 const MESSAGE_LIMITS: (usize, usize) = (4096, 12 * 1024);
 /// A service mesh adds about this many containers, and each takes its share of the messages.
 const INJECTED: usize = 2;
+pub(super) const NODE_ID_VARIABLE: &str = "ARGO_NODE_ID";
 const PAUSE_VOLUME: &str = "podreeve-pause";
 
 /// Wraps every container of `pod`, a pod's spec, that should be, and notes which in `info`.
@@ -105,7 +106,7 @@ fn executor_grace(seconds: i64) -> u64 {
 fn add_argo_variables(container: &mut Value, attempt: &Attempt) {
     let variables = [
         json!({"name": "ARGO_CONTAINER_NAME", "value": name_of(container)}),
-        json!({"name": "ARGO_NODE_ID", "value": attempt.id.node}),
+        json!({"name": NODE_ID_VARIABLE, "value": attempt.id.node}),
         json!({"name": PROGRESS_VARIABLE, "value": format!("{SHARED_PATH}/progress")}),
     ];
     let own = |variable: &Value| items(&container["env"]).any(|own| own["name"] == variable["name"]);

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use podreeve_model::status::{AttemptId, StatedWait, Workflow};
+use podreeve_protocol::Directive;
 
 use super::requests::Requests;
 use super::store::Store;
-use super::{Output, REQUEST_TIMEOUT, SharedState, WorkflowRef};
+use super::{Executor, Output, REQUEST_TIMEOUT, SharedState, WorkflowRef};
 use crate::workflow::Observation;
 
 pub(super) struct Context {
@@ -20,7 +21,8 @@ pub(super) struct Context {
     pub stops: BTreeSet<AttemptId>,
     /// Until then, a create whose reply was lost may still take effect.
     pub doubt_until: Timestamp,
-    /// Until then, an earlier leader's write of the workflow may still take effect. One of ours rules that out.
+    /// Until then, a write of the workflow whose result we do not know, such as an earlier leader's, may still take
+    /// effect. One of ours that succeeds rules that out.
     pub earlier_write_until: Timestamp,
     /// Whether something has changed since the engine's last pass.
     pub dirty: bool,
@@ -61,6 +63,26 @@ pub(super) struct Poll<'a> {
 }
 
 impl Poll<'_> {
+    /// Whether `time` has come. If not, there is a poll at that time.
+    pub fn has_come(&mut self, time: Timestamp) -> bool {
+        self.wake_at((time > self.now).then_some(time));
+        time <= self.now
+    }
+
+    pub fn tell(&mut self, pod_uid: &str, container: &str, directive: Directive) {
+        self.output
+            .directives
+            .push((Executor { pod_uid: pod_uid.into(), container: container.into() }, directive));
+    }
+
+    pub fn tell_item(&mut self, pod_uid: &str, container: &str, attempt: &AttemptId, directive: Directive) {
+        self.tell(
+            pod_uid,
+            container,
+            Directive::Item { attempt: attempt.to_string(), item: directive.into() },
+        );
+    }
+
     pub fn wake_at(&mut self, time: impl Into<Option<Timestamp>>) {
         self.output.wake = self.output.wake.into_iter().chain(time.into()).min();
     }

@@ -67,6 +67,8 @@ pub enum Event {
     },
     Disconnected(Executor),
     SharedStateChanged,
+    /// Some workflow of the namespace has had [`Output::is_over_quota`].
+    QuotaExceeded,
     /// Every [`Request`] gets exactly one of these.
     Done(RequestKind, Result<Value, RequestError>),
 }
@@ -82,6 +84,8 @@ pub struct Output {
     pub overdue: usize,
     /// The requests that are being refused, and that the workflow's status cannot tell of.
     pub denials: Vec<Denial>,
+    /// A quota has refused the pod of a step that is due, so the namespace's idle warm pods are to give way.
+    pub is_over_quota: bool,
     /// When to poll again if no event comes.
     pub wake: Option<Timestamp>,
 }
@@ -116,6 +120,7 @@ pub enum RequestKind {
     ReadWorkflow,
     /// An update, which the resource version in its body makes conditional. Answered with at least the metadata.
     SaveWorkflow,
+    /// For a warm pod, the id holds the pod's name and is no attempt's.
     CreatePod(AttemptId),
     /// A live read of whichever pod has the attempt's name.
     FindPod(AttemptId, String),

@@ -9,6 +9,8 @@
 //! 2. A pod keeps its finalizer, and so its name, until its outcome is stored.
 //! 3. Before it creates the pod of an attempt that it has taken over, as after a restart, the reconciler asks the
 //!    API server two things: that no such pod exists, and then that the workflow still waits for the attempt.
+//!
+//! Warm pods exist before their attempts do, and `warm/` has their rules.
 
 mod context;
 mod launch;
@@ -18,6 +20,7 @@ mod pods;
 mod requests;
 mod status_writer;
 mod store;
+mod warm;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -34,6 +37,8 @@ use self::object_requests::ObjectRequests;
 use self::pods::TrackedPods;
 pub use self::pods::{NodeHealth, UnreadyNodes};
 use self::status_writer::{Decision, StatusWriter};
+pub use self::warm::MAX_UNSTORED_ITEMS;
+use self::warm::{Parts, WarmPods};
 use crate::pod::Pod;
 use crate::workflow::{Plan, Recovery, Sample, check_waiting};
 
@@ -49,17 +54,20 @@ pub struct Reconciler {
     writer: StatusWriter,
     launcher: Launcher,
     pods: TrackedPods,
+    warm: WarmPods,
     objects: ObjectRequests,
     samples: Vec<Sample>,
     recoveries: Vec<Recovery>,
     has_sought_baseline: bool,
+    is_over_quota: bool,
 }
 
 impl Reconciler {
     /// `doubt_until` is when the last request of an earlier leader will have timed out.
     pub fn new(workflow_ref: WorkflowRef, doubt_until: Timestamp) -> Self {
         let (store, requests, observations, stops, dirty) = Default::default();
-        let (writer, launcher, pods, objects, samples, recoveries, has_sought_baseline) = Default::default();
+        let (writer, launcher, pods, warm, objects, samples, recoveries) = Default::default();
+        let (has_sought_baseline, is_over_quota) = (false, false);
         let earlier_write_until = doubt_until;
         let context = Context {
             workflow_ref,
@@ -71,7 +79,18 @@ impl Reconciler {
             earlier_write_until,
             dirty,
         };
-        Self { context, writer, launcher, pods, objects, samples, recoveries, has_sought_baseline }
+        Self {
+            context,
+            writer,
+            launcher,
+            pods,
+            warm,
+            objects,
+            samples,
+            recoveries,
+            has_sought_baseline,
+            is_over_quota,
+        }
     }
 
     pub fn handle(&mut self, event: Event, now: Timestamp) {
@@ -92,7 +111,14 @@ impl Reconciler {
                 self.objects.changed(kind, name, &resource_version)
             }
             Event::ObjectsListed => self.objects.relisted(),
-            Event::Report { pod_uid, report } => self.pods.report(&pod_uid, *report),
+            Event::Report { pod_uid, report } if report.attempt.is_some() => {
+                self.warm.item_reported(&self.pods, &pod_uid, *report)
+            }
+            Event::Report { pod_uid, report } => {
+                self.warm.executor_reported(&pod_uid, &report.container);
+                self.pods.report(&pod_uid, *report)
+            }
+            Event::QuotaExceeded => self.warm.give_way(now),
             Event::Disconnected(executor) => self.pods.disconnected(&executor),
             Event::SharedStateChanged => self.pods.nodes_changed(),
             Event::Done(kind, result) => self.handle_reply(&kind, result, now),
@@ -108,9 +134,11 @@ impl Reconciler {
             if self.pods.observe(&mut self.context, poll) {
                 self.launcher.pod_has_ended(now);
             }
+            self.sync_warm(poll);
             self.run_engine(poll);
             let dirty = std::mem::take(&mut self.context.dirty);
             self.launcher.launch(&mut self.context, poll);
+            self.sync_warm(poll);
             // An attempt can end with no request, as when its pod cannot be built, and the engine must see that.
             if !self.context.dirty {
                 self.context.dirty = dirty;
@@ -128,6 +156,7 @@ impl Reconciler {
             recoveries: std::mem::take(&mut self.recoveries),
             overdue: self.pods.overdue_containers(),
             denials: self.denials(),
+            is_over_quota: std::mem::take(&mut self.is_over_quota) || poll.output.is_over_quota,
             ..std::mem::take(&mut poll.output)
         }
     }
@@ -135,6 +164,11 @@ impl Reconciler {
     /// The workflow as it was last read or written.
     pub fn workflow(&self) -> Option<&Workflow> {
         self.context.workflow()
+    }
+
+    /// Whether it has any use for [`Event::QuotaExceeded`].
+    pub fn has_warm_pods(&self) -> bool {
+        self.warm.is_in_use(&self.context)
     }
 
     /// Whether a poll may take long.
@@ -155,6 +189,7 @@ impl Reconciler {
             RequestKind::ReadWorkflow => self.workflow_read(result, now),
             RequestKind::SaveWorkflow => {
                 if let Some((plan, before)) = self.writer.saved(context, result, now) {
+                    self.warm.saved();
                     self.apply(plan, before.as_deref());
                     let Context { store, observations, .. } = &mut self.context;
                     // An attempt that never had a pod is observed only until its end is stored.
@@ -163,7 +198,15 @@ impl Reconciler {
                     self.pods.enqueue_all();
                 }
             }
+            RequestKind::CreatePod(request) if self.warm.is_creating(request) => {
+                let pod = self.warm.created(request, result, now);
+                self.track_pod(pod);
+            }
             RequestKind::CreatePod(attempt) => {
+                if matches!(result, Err(RequestError::Denied(AccessProblem::Quota, _))) {
+                    self.is_over_quota = true;
+                    self.warm.give_way(now);
+                }
                 self.pods.enqueue_attempt(attempt);
                 let pod = self.launcher.created(context, attempt, result, now);
                 self.track_pod(pod);
@@ -177,6 +220,13 @@ impl Reconciler {
                 self.writer.baseline = result.ok().and_then(|found| serde_json::from_value(found).ok());
                 context.dirty |= self.writer.baseline.is_some();
             }
+            RequestKind::Pod(pod, PodVerb::Read) if self.pods.get(&pod.uid).is_none() => {
+                match result.and_then(parse_pod) {
+                    Ok(found) if found.metadata.uid == pod.uid => self.track_pod(Some(found)),
+                    Ok(_) | Err(RequestError::NotFound) => self.warm.pod_is_gone(&pod.uid),
+                    Err(_) => context.requests.back_off(kind, now),
+                }
+            }
             RequestKind::Pod(pod, verb) => {
                 let pod = self.pods.replied(&mut context.requests, pod, *verb, result, now);
                 self.track_pod(pod);
@@ -188,7 +238,13 @@ impl Reconciler {
     fn track_pod(&mut self, pod: Option<Arc<Pod>>) {
         if let Some(attempt) = pod.and_then(|pod| self.pods.track(pod, &self.context.workflow_ref.uid)) {
             self.launcher.pod_exists(&attempt);
+            self.warm.see(&self.pods, &attempt.node);
         }
+    }
+
+    fn sync_warm(&mut self, poll: &mut Poll) {
+        let Self { context, pods, launcher, writer, .. } = self;
+        self.warm.sync(&mut Parts { context, pods, launcher, grants: &writer.grants, poll });
     }
 
     fn workflow_read(&mut self, result: Result<Value, RequestError>, now: Timestamp) {
@@ -216,6 +272,7 @@ impl Reconciler {
         self.writer.start_over(damage);
         context.dirty = true;
         self.pods.enqueue_all();
+        self.warm.adopt(context, &self.pods, &mut self.launcher);
         // Another reconciler has had this workflow. Even if its leader left in good order, with every
         // request answered, the answer to one of its creates may have been a time-out.
         let is_new = |workflow: &Workflow| workflow.status.nodes.is_empty() && workflow.state.epoch == 0;
@@ -229,7 +286,7 @@ impl Reconciler {
             self.objects.cancel();
             return self.context.requests.reset(&RequestKind::SaveWorkflow);
         }
-        match self.writer.decide(&mut self.context, self.objects.answers(), poll) {
+        match self.writer.decide(&mut self.context, self.objects.answers(), &self.warm, poll) {
             Decision::Wait => {}
             Decision::Stop(attempts) => self.set_stops(attempts),
             Decision::Apply(plan) => self.apply(*plan, None),
@@ -247,6 +304,9 @@ impl Reconciler {
 
     fn set_stops(&mut self, attempts: BTreeSet<AttemptId>) {
         attempts.symmetric_difference(&self.context.stops).for_each(|it| self.pods.enqueue_attempt(it));
+        if attempts != self.context.stops {
+            self.warm.stops_changed();
+        }
         (self.context.stops, self.context.store.undecided) = (attempts, false);
     }
 
@@ -256,13 +316,17 @@ impl Reconciler {
         let (context, has_launches) = (&mut self.context, !plan.launch.is_empty());
         for attempt in plan.launch.into_iter().filter(|attempt| !self.pods.has_attempt(&attempt.id)) {
             let is_new = before.is_some_and(|before| !before.awaits(&attempt.id));
-            self.launcher.add(context, attempt, is_new);
+            if let Some(attempt) = self.warm.add(context, attempt) {
+                self.launcher.add(context, attempt, is_new);
+            }
         }
-        if has_launches && let Err(reason) = check_waiting(self.launcher.sizes()) {
+        if has_launches && let Err(reason) = check_waiting(self.launcher.sizes().chain(self.warm.sizes())) {
             (self.writer.abort, context.dirty) = (Some(reason), true);
         }
         for attempt in plan.seek.iter().filter(|attempt| !self.pods.has_attempt(attempt)) {
-            self.launcher.add_search(context, attempt);
+            if !self.warm.add_search(context, attempt) {
+                self.launcher.add_search(context, attempt);
+            }
         }
         self.objects.want(plan.object_requests, plan.kept);
         self.samples.extend(plan.samples);

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::context::{Context, Poll};
 use super::store::LARGE_TREE;
-use super::{RequestError, RequestKind};
+use super::warm::WarmPods;
+use super::{REQUEST_TIMEOUT, RequestError, RequestKind};
 use crate::workflow::{self, Answer, Grants, ObjectRequest, Plan, World};
 
 /// How long a change that only shows progress waits for one that matters, to be written with it.
@@ -58,6 +59,7 @@ impl StatusWriter {
         &mut self,
         context: &mut Context,
         answers: &BTreeMap<ObjectRequest, Answer>,
+        warm: &WarmPods,
         poll: &mut Poll,
     ) -> Decision {
         let now = poll.now;
@@ -83,11 +85,14 @@ impl StatusWriter {
         };
         let is_save_due = self.save_by.is_some_and(|by| by <= now);
         let Some((next, plan, body)) =
-            advance_or_abort(stored, &world, self.baseline.as_ref(), &mut self.abort, is_save_due)
+            advance_or_abort(stored, &world, warm, self.baseline.as_ref(), &mut self.abort, is_save_due)
         else {
             return Decision::Wait;
         };
-        self.paused_until = pause_after(&next, &plan).map_or(self.paused_until, |pause| now + pause);
+        let pause = pause_for_nodes(&next).max(pause(PAUSE_PER_STEP, plan.steps, COSTLY_STEPS));
+        if pause.is_positive() {
+            self.paused_until = now + pause;
+        }
         self.engine_wake = plan.wake;
 
         let Some(body) = body else {
@@ -129,6 +134,9 @@ impl StatusWriter {
             Err(failure) => failure,
         };
         context.requests.back_off(&RequestKind::SaveWorkflow, now);
+        if matches!(failure, RequestError::Unknown(_)) && !next.state.warm_pods.is_empty() {
+            context.earlier_write_until = context.earlier_write_until.max(now + REQUEST_TIMEOUT);
+        }
         // Even a change that only shows progress is due by now.
         (self.save_by, context.dirty) = (Some(now), true);
         match failure {
@@ -158,6 +166,7 @@ impl StatusWriter {
 fn advance_or_abort(
     stored: &Workflow,
     world: &World,
+    warm: &WarmPods,
     baseline: Option<&Baseline>,
     abort: &mut Option<String>,
     is_save_due: bool,
@@ -174,7 +183,7 @@ fn advance_or_abort(
                     next.mark_for_archiving(&world.config.persistence);
                 }
                 baseline.inspect(|baseline| baseline.estimate(&mut next));
-                let is_urgent = plan.urgent || abort.is_some() || is_save_due;
+                let is_urgent = warm.write_into(&mut next) || plan.urgent || abort.is_some() || is_save_due;
                 let must_write = is_urgent && next != *stored;
                 let body = must_write.then(|| {
                     next.status.sum_nodes();
@@ -201,13 +210,11 @@ fn advance_or_abort(
     }
 }
 
-fn pause_after(workflow: &Workflow, plan: &Plan) -> Option<SignedDuration> {
-    let pause = |each: SignedDuration, count: usize, free: usize| {
-        (count > free).then(|| each * i32::try_from(count).unwrap_or(i32::MAX))
-    };
-    pause(PAUSE_PER_NODE, workflow.status.nodes.len(), LARGE_TREE).max(pause(
-        PAUSE_PER_STEP,
-        plan.steps,
-        COSTLY_STEPS,
-    ))
+/// The least time between two writes of a workflow of this size.
+pub(super) fn pause_for_nodes(workflow: &Workflow) -> SignedDuration {
+    pause(PAUSE_PER_NODE, workflow.status.nodes.len(), LARGE_TREE)
+}
+
+fn pause(each: SignedDuration, count: usize, free: usize) -> SignedDuration {
+    each * if count > free { i32::try_from(count).unwrap_or(i32::MAX) } else { 0 }
 }

@@ -8,6 +8,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `foresee` | The attempts that come next, for warm pods |
 //! | `pass` | The recursive walk. It asks the modules below what to do, and applies their answers |
 //! | `lifecycle`, `reopen` | A workflow's start and end, and its second start after `argo retry` |
 //! | `binding` | A call's template, inputs and outputs |
@@ -29,6 +30,7 @@ mod call;
 mod daemon;
 mod dag;
 mod error;
+mod foresee;
 mod interface;
 mod lifecycle;
 mod locks;
@@ -49,12 +51,14 @@ use podreeve_model::status::Workflow;
 
 use self::budget::Budget;
 pub use self::budget::check_waiting;
+pub use self::foresee::foresee;
 pub use self::interface::plan::*;
 pub use self::interface::requests::{Answer, ObjectKind, ObjectRequest, Verb};
 pub use self::interface::world::*;
 pub use self::lifecycle::{abort, pvc_names};
 pub use self::pass::Cache;
 use self::pass::Pass;
+pub use self::pods::{ASSUMED_VALUE, warm_pods};
 
 /// The stack that a thread needs to call [`advance`]. A walk recurses once for each nested template, and in a
 /// debug build the deepest needs more than the 2 MiB that a thread has by default.

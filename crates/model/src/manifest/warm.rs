@@ -32,7 +32,9 @@ pub enum Fallback {
     Field(&'static str),
     #[error("its pod depends on an earlier step, in more than its command, arguments, script and variables")]
     DependsOnStep,
-    #[error("its pod differs from the other items', in more than its command, arguments, script and variables")]
+    #[error(
+        "its pod differs from the other items', in more than its command, arguments, script and variables"
+    )]
     DependsOnItem,
     #[error("it is not an item of a loop")]
     NoLoop,

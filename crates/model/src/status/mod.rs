@@ -237,4 +237,12 @@ impl Workflow {
         let unfinished = self.status.nodes.get(&attempt.node).is_some_and(|node| !node.phase.is_finished());
         unfinished && self.state.attempt(&attempt.node) == *attempt
     }
+
+    /// Whether the attempt is over for good. Of one that is only not awaited, a later version may know more.
+    pub fn is_past(&self, attempt: &AttemptId) -> bool {
+        let current = self.state.attempt(&attempt.node);
+        let is_finished = self.status.nodes.get(&attempt.node).is_some_and(|node| node.phase.is_finished());
+        (attempt.epoch, attempt.replacement) < (current.epoch, current.replacement)
+            || (attempt.epoch == current.epoch && is_finished)
+    }
 }

@@ -112,9 +112,12 @@ impl Wait {
             | Self::NodeNotReadyButTolerated { .. }
             | Self::MostNodesNotReady { .. } => Reason::Node,
             Self::Storing => Reason::Artifacts,
-            Self::Disrupted | Self::Stopping | Self::Restarting | Self::Closing | Self::Containers { .. } => {
-                Reason::Stopping
-            }
+            Self::Disrupted
+            | Self::Stopping
+            | Self::Restarting
+            | Self::Closing
+            | Self::Containers { .. }
+            | Self::WarmPods => Reason::Stopping,
             Self::Kubernetes { code } => match code.as_str() {
                 "Unschedulable" | "SchedulingGated" | "SchedulerError" => Reason::Scheduling,
                 "ErrImagePull"
@@ -163,6 +166,7 @@ impl Wait {
                 | Self::Stopping
                 | Self::Closing
                 | Self::Containers { .. }
+                | Self::WarmPods
                 | Self::ObjectRequest { .. }
         )
     }

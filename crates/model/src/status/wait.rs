@@ -107,6 +107,7 @@ waits! {
     Closing = "waiting for its daemons and steps to stop",
     Containers { step: String } = "waiting for the containers of {step} to end",
 
+    WarmPods = "waiting for its warm pods to end",
     /// A request about some other object has failed, and will be made again.
     #[serde(rename = "errandFailed")]
     ObjectRequestFailed { action: String, #[serde(rename = "trouble")] problem: AccessProblem } =

@@ -11,22 +11,17 @@ use super::{LaunchPhase, Launcher};
 use crate::pod::{self, BuildError, Pod, PodEnvironment};
 use crate::reconciler::context::{Context, Poll};
 use crate::reconciler::{RequestError, RequestKind, SharedState, parse_pod};
-use crate::workflow::Observation;
+use crate::workflow::{Attempt, Observation};
 
 impl Launcher {
     pub(super) fn create(&mut self, context: &mut Context, id: &AttemptId, poll: &mut Poll) {
         let Some(launch) = self.launches.get(id).filter(|launch| launch.phase == LaunchPhase::Queued) else {
             return;
         };
-        let (Some(attempt), Some(workflow), true) = (&launch.attempt, context.workflow(), context.wants(id))
-        else {
+        let Some(attempt) = launch.attempt.as_ref().filter(|_| context.wants(id)) else {
             return self.advance(context, id, poll);
         };
-        let SharedState { config, delivery, own_image, channel, .. } = poll.shared_state;
-        let built = build_pinned(&self.images, |images| {
-            pod::build(attempt, workflow, &PodEnvironment { config, delivery, own_image, channel, images })
-        });
-        match built {
+        match self.build(context, attempt, poll) {
             Ok(pod) => {
                 context.requests.send_json(RequestKind::CreatePod(id.clone()), poll.now, &pod);
                 self.set_phase(id, LaunchPhase::Creating);
@@ -38,6 +33,15 @@ impl Launcher {
                 self.end_without_pod(context, id, Outcome::error(reason), false, poll.now)
             }
         }
+    }
+
+    pub fn build(&self, context: &Context, attempt: &Attempt, poll: &Poll) -> Result<Value, BuildError> {
+        let workflow =
+            context.workflow().ok_or_else(|| BuildError::Invalid("the workflow has gone".into()))?;
+        let SharedState { config, delivery, own_image, channel, .. } = poll.shared_state;
+        build_pinned(&self.images, |images| {
+            pod::build(attempt, workflow, &PodEnvironment { config, delivery, own_image, channel, images })
+        })
     }
 
     /// Returns the pod, if it was created.

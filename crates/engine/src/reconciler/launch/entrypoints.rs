@@ -1,7 +1,7 @@
 //! Asks a registry what an image runs, for a container that has no `command`.
 
 use jiff::Timestamp;
-use podreeve_model::status::{AttemptId, Outcome, Wait};
+use podreeve_model::status::{AttemptId, Outcome, StatedWait, Wait};
 use serde_json::Value;
 
 use super::{LaunchPhase, Launcher};
@@ -17,10 +17,28 @@ impl Launcher {
         access: &Value,
         poll: &mut Poll,
     ) {
-        poll.wake_at(context.requests.send_json(RequestKind::LookUpImage(image.clone()), poll.now, access));
-        let wait = self.image_waits.get(&image).cloned();
-        context.observe_wait(id, wait.unwrap_or_else(|| Wait::Entrypoint { image: image.clone() }.into()));
+        let wait = self.ask_registry(context, &image, access, poll);
+        context.observe_wait(id, wait);
         self.set_phase(id, LaunchPhase::AwaitImage(image));
+    }
+
+    /// Returns what a step that needs the image waits for meanwhile.
+    pub fn ask_registry(
+        &self,
+        context: &mut Context,
+        image: &str,
+        access: &Value,
+        poll: &mut Poll,
+    ) -> StatedWait {
+        poll.wake_at(context.requests.send_json(RequestKind::LookUpImage(image.into()), poll.now, access));
+        self.image_waits
+            .get(image)
+            .cloned()
+            .unwrap_or_else(|| Wait::Entrypoint { image: image.into() }.into())
+    }
+
+    pub fn is_refused(&self, image: &str) -> bool {
+        self.refused_images.contains(image)
     }
 
     pub fn image_looked_up(
@@ -42,6 +60,7 @@ impl Launcher {
         let waiting: Vec<_> = waiting.map(|(id, _)| id.clone()).collect();
         if let RequestError::Refused(reason) = failure {
             context.requests.reset(&kind);
+            self.refused_images.insert(image.into());
             let outcome = Outcome::error(format!(
                 "cannot look up the entrypoint of image {image}: {reason}. Give the container a `command`, \
                  or list the image under `images` in the controller's ConfigMap"

@@ -12,7 +12,7 @@ use crate::reconciler::context::Context;
 use crate::reconciler::{RequestError, parse_pod};
 
 impl Launcher {
-    /// Returns the pod, if it is this attempt's own.
+    /// Returns the pod, if it is this attempt's own, or was made ahead for it and has been given up.
     pub fn found(
         &mut self,
         context: &mut Context,
@@ -22,11 +22,16 @@ impl Launcher {
     ) -> Option<Arc<Pod>> {
         let launch = self.launches.get(id).filter(|launch| launch.phase == LaunchPhase::Find)?;
         let needs_name = launch.attempt.is_some() && context.wants(id);
+        let is_warm = |pod: &Pod| pod.attempt_info().is_some_and(|info| !info.warm.is_empty());
+        let mut given_up = None;
         let wait = match result.and_then(parse_pod).map(|pod| (attempt_of(&pod, context), pod)) {
-            Ok((Some(attempt), pod)) if attempt == *id => return Some(pod),
+            Ok((Some(attempt), pod)) if attempt == *id && !is_warm(&pod) => return Some(pod),
             Ok((attempt, pod)) if needs_name => {
-                // Only the pod of an earlier attempt of the same node is ours to delete.
-                if attempt.is_some_and(|attempt| attempt.node == id.node && attempt < *id) {
+                given_up = Some(pod.clone()).filter(|_| attempt.as_ref() == Some(id));
+                // Only the pod of an earlier attempt of the same node is ours to delete, or one that has been released.
+                let is_released =
+                    given_up.is_some() && pod.is_terminal() && pod.metadata.finalizers.is_empty();
+                if is_released || attempt.is_some_and(|attempt| attempt.node == id.node && attempt < *id) {
                     free_name(context, &pod, now);
                 }
                 Wait::NameTaken
@@ -40,7 +45,7 @@ impl Launcher {
         };
         context.requests.back_off(&launch.find_request(id), now);
         context.observe_wait(id, wait);
-        None
+        given_up
     }
 }
 

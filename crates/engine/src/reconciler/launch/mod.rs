@@ -29,6 +29,8 @@ pub(super) struct Launcher {
     images: BTreeMap<String, ResolvedImage>,
     /// The images whose last look-up failed for a reason that may pass.
     image_waits: BTreeMap<String, StatedWait>,
+    /// The images whose last look-up failed for good.
+    refused_images: BTreeSet<String>,
 }
 
 struct Launch {

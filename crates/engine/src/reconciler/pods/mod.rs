@@ -6,6 +6,7 @@ mod observe;
 mod release;
 mod stop;
 mod sync;
+mod warm;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,7 +15,12 @@ use jiff::Timestamp;
 use podreeve_model::status::{AttemptId, StatedWait};
 use podreeve_protocol::{Directive, Report};
 
+pub(super) use self::directives::hold_directives;
 pub use self::node_loss::{NodeHealth, UnreadyNodes};
+pub(super) use self::stop::KUBELET_LAG;
+pub(super) use self::warm::Condition;
+use self::warm::Unbound;
+use super::context::Context;
 use super::store::version;
 use super::{Executor, PodVerb};
 use crate::pod::{AttemptInfo, Pod, Reports, WATCH_LABEL};
@@ -63,6 +69,8 @@ struct TrackedPod {
     setup: (Timestamp, Option<StatedWait>),
     /// When we first saw a main container running whose executor has yet to report.
     silent_since: Option<Timestamp>,
+    /// Set for a warm pod that is no attempt's own. `attempt` then holds its UID.
+    unbound: Option<Box<Unbound>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -107,15 +115,14 @@ impl TrackedPods {
         // not count as the attempt's pod, but its finalizer is still ours to remove.
         let info = pod.attempt_info().unwrap_or_default();
         let mut attempt = pod.attempt(&info);
-        if info.workflow_uid != workflow_uid
-            || info.pod_name != pod.metadata.name
-            || self.has_attempt(&attempt)
-        {
+        let is_copy = info.workflow_uid != workflow_uid || info.pod_name != pod.metadata.name;
+        let unbound = (!is_copy && !info.warm.is_empty()).then(Box::default);
+        if is_copy || unbound.is_some() || self.has_attempt(&attempt) {
             attempt.node.clone_from(&uid);
         }
         self.by_attempt.insert(attempt.clone(), uid.clone());
         self.changed(&uid);
-        self.all.insert(uid, TrackedPod::new(pod, info, attempt.clone()).into());
+        self.all.insert(uid, TrackedPod { unbound, ..TrackedPod::new(pod, info, attempt.clone()) }.into());
         Some(attempt)
     }
 
@@ -198,7 +205,13 @@ impl TrackedPod {
             checked_by: None,
             setup: Default::default(),
             silent_since: None,
+            unbound: None,
         }
+    }
+
+    fn must_stop(&self, context: &Context) -> bool {
+        context.stops.contains(&self.attempt)
+            || self.unbound.as_ref().is_some_and(|unbound| unbound.must_stop)
     }
 
     /// Whether its containers have ended, or its node is lost, so that there is nothing to stop or wait for.

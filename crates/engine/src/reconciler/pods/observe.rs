@@ -23,6 +23,7 @@ impl TrackedPods {
             let concerned = self.all.iter().filter(|(_, tracked)| {
                 poll.shared_state.unready_nodes.contains(&tracked.pod.spec.node_name)
                     || tracked.pod.is_deleted()
+                    || tracked.unbound.is_some()
                     || context.observations.get(&tracked.attempt).is_some_and(|seen| seen.node_wait.is_some())
             });
             let concerned: Vec<_> = concerned.map(|(uid, _)| uid.clone()).collect();
@@ -31,7 +32,11 @@ impl TrackedPods {
         let mut has_ended = false;
         for uid in std::mem::take(&mut self.to_observe) {
             let Some(tracked) = self.all.get_mut(&uid) else { continue };
-            let seen = tracked.observe(poll, |time| _ = self.timers.insert((time, uid.clone())));
+            let mut seen = tracked.observe(poll, |time| _ = self.timers.insert((time, uid.clone())));
+            if let Some(unbound) = &mut tracked.unbound {
+                let brief = Observation { alive: seen.alive, is_warm_pod: true, ..Observation::default() };
+                unbound.seen = std::mem::replace(&mut seen, brief);
+            }
             has_ended |= !seen.alive && context.observations.get(&tracked.attempt).is_some_and(|it| it.alive);
             context.observe(&tracked.attempt, seen);
         }

@@ -22,13 +22,16 @@ impl TrackedPod {
         if requests.is_running(&RequestKind::CreatePod(self.attempt.clone())) {
             return None;
         }
-        if now < context.doubt_until {
+        // A second warm pod would run nothing.
+        if now < context.doubt_until && self.unbound.is_none() {
             return Some(context.doubt_until);
         }
-        let gc = context
-            .store
-            .workflow()
-            .map_or(PodGcDecision::Keep, |workflow| gc::decide(workflow, pod, &self.attempt.node));
+        let gc = match (context.store.workflow(), &self.info.reuse) {
+            (None, _) => PodGcDecision::Keep,
+            _ if self.is_unused() && !pod.is_deleted() => PodGcDecision::DeleteAt(now),
+            (Some(workflow), Some(reuse)) => gc::decide_reused(workflow, pod, &reuse.group),
+            (Some(workflow), None) => gc::decide(workflow, pod, &self.attempt.node),
+        };
         let is_kept = gc == PodGcDecision::Keep;
         if has_finalizer(pod) || (is_kept && !is_released(pod)) {
             // A pod that is still to be deleted stays in the watch, so that a restarted controller finds it.

@@ -18,7 +18,7 @@ use crate::reconciler::requests::Requests;
 /// How long an executor has to acknowledge a directive.
 const ACKNOWLEDGE_TIMEOUT: SignedDuration = SignedDuration::from_secs(1);
 /// How long after the grace period the kubelet may take to tell us that all is over.
-const KUBELET_LAG: SignedDuration = SignedDuration::from_secs(10);
+pub(in crate::reconciler) const KUBELET_LAG: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Debug, PartialEq)]
 enum StopAction {
@@ -67,6 +67,9 @@ fn deadline(pod: &Pod, since: Timestamp) -> Timestamp {
 }
 
 fn action(tracked: &TrackedPod, since: Timestamp) -> StopAction {
+    if tracked.is_unused() {
+        return StopAction::Delete;
+    }
     let (pod, reports) = (&tracked.pod, &tracked.reports);
     let created = |name: &str| {
         reports.contains_key(name) || pod.container(name).is_some_and(ContainerStatus::was_created)

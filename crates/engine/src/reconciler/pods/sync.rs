@@ -133,6 +133,7 @@ impl TrackedPod {
         is_obsolete: bool,
         now: Timestamp,
     ) -> Option<Timestamp> {
+        let must_stop = is_obsolete || self.must_stop(context);
         let (pod, requests) = (&self.pod, &mut context.requests);
         match self.presence {
             Presence::Gone => None,
@@ -148,9 +149,7 @@ impl TrackedPod {
                 json!({"metadata": {"labels": {WATCH_LABEL: context.workflow_ref.uid}}}),
                 now,
             ),
-            Presence::Watched if is_obsolete || context.stops.contains(&self.attempt) => {
-                self.stop(requests, now)
-            }
+            Presence::Watched if must_stop => self.stop(requests, now),
             Presence::Watched => None,
         }
     }
@@ -159,15 +158,15 @@ impl TrackedPod {
     /// pod, so unless that copy proves it, a live read must confirm it.
     fn is_obsolete(&mut self, store: &mut Store) -> bool {
         let Some(workflow) = store.workflow() else { return store.is_gone() };
-        if workflow.awaits(&self.attempt) {
+        let is_needed = match &self.unbound {
+            Some(unbound) => {
+                !unbound.is_retired || workflow.state.warm_pods.contains_key(&self.pod.metadata.uid)
+            }
+            None if workflow.is_past(&self.attempt) => return true,
+            None => workflow.awaits(&self.attempt),
+        };
+        if is_needed {
             return false;
-        }
-        let (own, current) = (&self.attempt, workflow.state.attempt(&self.attempt.node));
-        let is_finished = workflow.status.nodes.get(&own.node).is_some_and(|node| node.phase.is_finished());
-        if (own.epoch, own.replacement) < (current.epoch, current.replacement)
-            || (own.epoch == current.epoch && is_finished)
-        {
-            return true;
         }
         let read = *self.checked_by.get_or_insert_with(|| store.want_read());
         store.has_read(read)

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
 use jiff::{SignedDuration, Timestamp};
-use podreeve_model::manifest::{Artifact, Object, StepAnnotations, Template, WorkflowSpec};
+use podreeve_model::manifest::{Artifact, Fallback, Object, StepAnnotations, Template, WorkflowSpec};
 use podreeve_model::status::{AttemptId, Memory, NodeId};
 use serde_json::Value;
 
 use super::requests::ObjectRequest;
+use crate::pod::Reuse;
 
 /// What the driver is to do once it has stored the workflow.
 #[derive(Debug, Default)]
@@ -83,6 +84,12 @@ pub struct Attempt {
     pub reachable: Vec<SocketAddr>,
     /// A bound that the executor keeps by itself, should the controller be away.
     pub time_limit: Option<SignedDuration>,
+    /// The loop whose pods it is to share, and how many those are.
+    pub reuse: Option<(Reuse, usize)>,
+    /// Why it gets an ordinary pod, if a warm one was asked for.
+    pub fallback: Option<Fallback>,
+    /// The variables whose values a warm pod cannot know.
+    pub tagged_variables: BTreeSet<String>,
     /// Roughly its bytes in memory, for [`check_waiting`](crate::workflow::check_waiting).
     pub size: usize,
 }

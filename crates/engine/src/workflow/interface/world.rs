@@ -48,7 +48,7 @@ pub struct Observation {
     pub ip: String,
     /// The ports on which a daemon has been seen to listen.
     pub ports: Vec<Port>,
-    /// When the kubelet took the pod, from which `activeDeadlineSeconds` counts.
+    /// From when `activeDeadlineSeconds` counts: when the kubelet took the pod, or a warm pod started the command.
     pub admitted_at: Option<Timestamp>,
     /// The main container's outputs. They can come before the pod's end.
     pub outputs: Option<Collected>,
@@ -61,6 +61,8 @@ pub struct Observation {
     /// What the command has reported.
     pub progress: Option<NodeProgress>,
     pub checkpoint: Option<CheckpointResult>,
+    /// It stands for a warm pod that is no attempt's own. Only the workflow's end waits for such a pod.
+    pub is_warm_pod: bool,
 }
 
 /// What the helper has done with the step's checkpoint, once the command had ended.

@@ -1,7 +1,7 @@
 //! Ends a workflow: waits for its containers, deletes its objects, and records its outcome.
 
 use podreeve_model::manifest::WorkflowSpec;
-use podreeve_model::status::{Outcome, Phase, StatedWait, Workflow, abridged, names, whole_seconds};
+use podreeve_model::status::{Outcome, Phase, StatedWait, Wait, Workflow, abridged, names, whole_seconds};
 
 use super::shared_objects;
 use crate::workflow::daemon::delete_services;
@@ -27,6 +27,9 @@ pub fn clean_up(
     let name = nodes.workflow.name().to_owned();
     if let Some(reason) = wait_for_containers(world, &nodes.workflow.status.nodes, &name) {
         return Err(reason);
+    }
+    if world.attempts.values().any(|seen| seen.is_warm_pod && seen.alive) {
+        return Err(Wait::WarmPods.into());
     }
     delete_services(nodes.workflow, requests, &name)?;
     shared_objects::delete(nodes.workflow, spec, phase, requests)

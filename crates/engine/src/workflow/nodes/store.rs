@@ -152,6 +152,11 @@ impl NodeStore<'_> {
         self.children(node).filter(|child| node.contains(child))
     }
 
+    /// Whether this pass has added the node.
+    pub fn is_added(&self, id: &str) -> bool {
+        self.added.contains_key(id)
+    }
+
     pub fn counts(&self) -> &ActiveCounts {
         &self.counts
     }

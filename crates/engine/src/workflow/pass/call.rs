@@ -54,7 +54,8 @@ impl Pass<'_> {
     /// What keeps a new node from starting in `frame`, if anything does.
     pub(super) fn blocker(&self, frame: Option<&Frame>, control: &Control) -> Option<Progress> {
         control.blocker().or_else(|| {
-            let interrupted = (self.is_interrupted)().then_some(Wait::Stopping);
+            let has_seen_enough = self.horizon.is_some_and(|count| self.pods.launch_count() >= count);
+            let interrupted = (has_seen_enough || (self.is_interrupted)()).then_some(Wait::Stopping);
             let wait =
                 interrupted.or_else(|| parallelism::wait_for_slot(&self.nodes, &self.library.spec, frame))?;
             Some(Progress::Held(wait.into()))
@@ -120,6 +121,9 @@ impl Pass<'_> {
             NodeType::Retry => self.run_retry(id, call, bound),
             NodeType::Steps | NodeType::Dag => self.run_scope(id, call, bound),
             NodeType::TaskGroup => self.run_replicas(id, call, bound),
+            NodeType::Pod if self.horizon.is_some() => {
+                PodNode { id, call, bound, nodes, library, world }.assume_success(&mut self.pods)
+            }
             NodeType::Pod => PodNode { id, call, bound, nodes, library, world }.sync(clock, &mut self.pods),
             NodeType::Suspend => suspend::sync(id, call, bound, nodes, library, clock, &mut self.resumable),
             other => Err(WaitOrError::Error(format!("a node of type {other:?} is in this step's place"))),

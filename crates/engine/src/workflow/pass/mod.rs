@@ -25,7 +25,7 @@ use self::cache::ScopeCache;
 use crate::workflow::budget::{Budget, Limit};
 use crate::workflow::daemon::Addresses;
 use crate::workflow::interface::clock::Clock;
-use crate::workflow::interface::plan::{Plan, Sample};
+use crate::workflow::interface::plan::{Attempt, Plan, Sample};
 use crate::workflow::interface::requests::ObjectRequests;
 use crate::workflow::interface::world::World;
 use crate::workflow::lifecycle::abort;
@@ -41,6 +41,8 @@ pub struct Pass<'a> {
     world: &'a World<'a>,
     budget: &'a Budget,
     is_interrupted: &'a dyn Fn() -> bool,
+    /// Set in a pass that only foresees: how many attempts it is to find.
+    horizon: Option<usize>,
     nodes: NodeStore<'a>,
     library: Library<'a>,
 
@@ -69,6 +71,7 @@ impl<'a> Pass<'a> {
             world,
             budget,
             is_interrupted,
+            horizon: None,
             nodes: NodeStore::new(workflow, cache.index, budget, world.now),
             library: Library { spec, cache: cache.templates, budget },
             groups: cache.groups,
@@ -94,6 +97,13 @@ impl<'a> Pass<'a> {
                 return;
             }
         }
+    }
+
+    /// The first `count` attempts that would start if every pod succeeded. The workflow is of no use afterwards.
+    pub fn foresee(mut self, count: usize) -> Vec<Attempt> {
+        self.horizon = Some(count);
+        self.run();
+        self.pods.take_launches().take(count).collect()
     }
 
     /// Returns the plan, and leaves what the next pass can reuse in `cache`.

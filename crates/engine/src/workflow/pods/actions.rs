@@ -25,6 +25,10 @@ impl PodActions {
         self.launches.contains_key(id)
     }
 
+    pub fn launch_count(&self) -> usize {
+        self.launches.len()
+    }
+
     pub fn launch(&mut self, attempt: Attempt) {
         self.launches.insert(attempt.id.clone(), (self.launches.len(), attempt));
     }
@@ -44,11 +48,14 @@ impl PodActions {
     }
 
     /// A plan with only these actions. It leaves out a launch whose node has ended in a later walk.
-    pub fn into_plan(self, workflow: &Workflow) -> Plan {
-        let mut launches: Vec<_> =
-            self.launches.into_values().filter(|(_, attempt)| workflow.awaits(&attempt.id)).collect();
-        launches.sort_by_key(|(number, _)| *number);
-        let launch = launches.into_iter().map(|(_, attempt)| attempt).collect();
+    pub fn into_plan(mut self, workflow: &Workflow) -> Plan {
+        let launch = self.take_launches().filter(|attempt| workflow.awaits(&attempt.id)).collect();
         Plan { launch, seek: self.seek, stop: self.stop, recoveries: self.recoveries, ..Plan::default() }
+    }
+
+    pub fn take_launches(&mut self) -> impl Iterator<Item = Attempt> + use<> {
+        let mut launches: Vec<_> = std::mem::take(&mut self.launches).into_values().collect();
+        launches.sort_by_key(|(number, _)| *number);
+        launches.into_iter().map(|(_, attempt)| attempt)
     }
 }

@@ -11,6 +11,7 @@ use podreeve_model::status::names;
 use serde_json::Value;
 
 use super::deadlines::active_deadline;
+use super::warm::WarmOptions;
 use crate::workflow::artifacts::{ArtifactRepository, pod_artifacts};
 use crate::workflow::call::{BoundCall, Call};
 use crate::workflow::daemon::addresses_in;
@@ -85,6 +86,8 @@ pub fn render(
     }
 
     let left = [deadline, call.control.deadline].into_iter().flatten().map(|at| at.duration_since(nodes.now));
+    let WarmOptions { reuse, fallback, tagged_variables } =
+        WarmOptions::of(call, &bound.template, &template, nodes)?;
     Ok(Attempt {
         id: workflow.state.attempt(id),
         node_name: call.name.to_owned(),
@@ -100,6 +103,9 @@ pub fn render(
         reachable: addresses_in(&workflow.state.addresses, &(&template, &nodes.get(id).inputs))?,
         time_limit: left.chain(active_deadline(&bound.template, &renderer)?).min(),
         template: template.into(),
+        reuse,
+        fallback,
+        tagged_variables,
         size: FIXED_SIZE + call.name.len() + nodes.budget.rendered() - rendered,
     })
 }

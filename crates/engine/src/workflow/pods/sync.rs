@@ -93,7 +93,7 @@ impl PodNode<'_, '_> {
         Ok(())
     }
 
-    fn is_daemon(&self) -> bool {
+    pub(super) fn is_daemon(&self) -> bool {
         self.bound.template.daemon == Some(true)
     }
 
@@ -132,7 +132,7 @@ impl PodNode<'_, '_> {
     }
 
     /// Handles an attempt of which the driver knows nothing. One that has had a pod never gets another.
-    fn launch_or_seek(
+    pub(super) fn launch_or_seek(
         &mut self,
         id: AttemptId,
         deadlines: &[PodDeadline],
@@ -190,7 +190,7 @@ impl PodNode<'_, '_> {
     }
 
     /// Replaces a pod that has ended, or finishes its node.
-    fn end(
+    pub(super) fn end(
         &mut self,
         attempt: &AttemptId,
         observation: &Observation,
