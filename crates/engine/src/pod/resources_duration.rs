@@ -77,7 +77,8 @@ mod tests {
         let status = json!({"initContainerStatuses": [ended("init")], "containerStatuses": [ended("main"), ended("side")]});
         json!(resources_duration(
             &serde_json::from_value(json!({"spec": spec, "status": status})).unwrap(),
-            &[]
+            &[],
+            false
         ))
     }
 
