@@ -17,7 +17,7 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [workflows]
     verbs: [get, list, watch, patch]
-  # For what the archive keeps of each attempt. With --keep-log-lines, add `get` on pods/log.
+  # For what the archive keeps of each attempt. With --keep-log-lines or reused pods, add `get` on pods/log.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]

@@ -30,9 +30,9 @@ pub struct LogTail {
 
 impl Archive {
     /// For a pod that will be gone before its workflow ends.
-    pub async fn put_attempt(&self, uid: &str, attempt: &ArchivedAttempt) -> Result<(), Error> {
+    pub async fn put_attempts(&self, uid: &str, attempts: &[ArchivedAttempt]) -> Result<(), Error> {
         self.prepare().await?;
-        self.write_attempts(&mut *self.connection().await?, uid, std::slice::from_ref(attempt)).await
+        self.write_attempts(&mut *self.connection().await?, uid, attempts).await
     }
 
     pub(super) async fn write_attempts(

@@ -75,7 +75,7 @@ pub fn page(workflow: &Workflow, rows: &[Row], wide: bool, now: Timestamp) -> St
         ("Outputs:", outputs.parameters.iter().map(assignment).chain(artifacts).collect()),
     ]);
     if !rows.is_empty() {
-        page.extend(["\n", &tree::render_rows(&status.nodes, rows, wide.then(|| workflow.name()), now)]);
+        page.extend(["\n", &tree::render_rows(&status.nodes, rows, wide.then_some(workflow), now)]);
     }
     page
 }

@@ -141,7 +141,7 @@ impl From<LogsError> for ApiError {
     fn from(error: LogsError) -> Self {
         let code = match error {
             LogsError::Request(error) => return error.into(),
-            LogsError::LocalTimes => Code::InvalidArgument,
+            LogsError::LocalTimes | LogsError::ReusedPod { .. } => Code::InvalidArgument,
             LogsError::NoSuchStep { .. } | LogsError::NoSuchContainer(_) | LogsError::PodsGone { .. } => {
                 Code::NotFound
             }

@@ -30,6 +30,8 @@ pub enum LogEvent {
     /// Without its line end.
     Line {
         pod: String,
+        /// The pod that has the line, if no pod has the name `pod`.
+        reused_pod: Option<String>,
         label: Option<String>,
         time: Option<Timestamp>,
         text: String,
@@ -116,13 +118,14 @@ impl Sink {
 impl LogSink for Sink {
     fn write(&self, log: &Log, time: Option<Timestamp>, line: &[u8]) -> io::Result<()> {
         let mut counts = locked(&self.counts);
-        let (met, sent) = counts.entry((log.node.id.clone(), log.container.clone())).or_default();
+        let (met, sent) = counts.entry(log.key()).or_default();
         *met += 1;
         if met > sent {
             *sent = *met;
             let text = String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line)).into();
             locked(&self.waiting).push_back(LogEvent::Line {
                 pod: self.pod(log),
+                reused_pod: log.reused_pod.clone(),
                 label: log.label.clone(),
                 time,
                 text,
@@ -132,7 +135,7 @@ impl LogSink for Sink {
     }
 
     fn origin(&self, log: &Log, origin: LogOrigin) {
-        if !locked(&self.counts).contains_key(&(log.node.id.clone(), log.container.clone())) {
+        if !locked(&self.counts).contains_key(&log.key()) {
             locked(&self.waiting).push_back(LogEvent::Origin { pod: self.pod(log), origin });
         }
     }

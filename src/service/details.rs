@@ -3,16 +3,21 @@
 //!
 //! A large workflow may have thousands of pods, of which only those that matter to the answer are read.
 
+use std::collections::BTreeSet;
+
 use futures::stream::{self, StreamExt, TryStreamExt};
 use jiff::{SignedDuration, Timestamp};
+use podreeve_engine::diagnosis::outline::Outline;
+use podreeve_engine::diagnosis::warm::{self, Item};
 use podreeve_engine::diagnosis::{self, Event, Facts, Finding, SuggestedFlags, Topic};
 use podreeve_engine::pod::{Pod, WATCH_LABEL};
 use podreeve_engine::timeline::{Attempt, AttemptRecord, Timeline};
 use podreeve_model::status::{Node, Workflow, has_pod, names};
 
+use super::logs::{ItemLogs, ItemQuery};
 use super::top::{RunningStep, Sampler};
 use super::why::{self, Evidence};
-use super::{Cluster, Error, Selector, Source};
+use super::{Cluster, Error, Selector, Source, timeline};
 use crate::kubernetes::kinds::EVENTS;
 
 /// Up to this many nodes, all pods are listed.
@@ -84,18 +89,29 @@ async fn open_and_failed_pods(cluster: &Cluster, workflow: &Workflow) -> Result<
     failed.sort_by_key(|node| (node.was_stopped(), node.finished_at));
     failed.truncate(MAX_FAILED_PODS);
     failed.retain(|node| pods.iter().all(|pod| pod.node_id() != Some(&node.id)));
-    pods.extend(pods_of(cluster, workflow, failed).await?);
+    let mut more = pods_of(cluster, workflow, failed).await?;
+    more.retain(|pod| pods.iter().all(|known| known.metadata.uid != pod.metadata.uid));
+    pods.extend(more);
     Ok(pods)
 }
 
+/// The nodes' own pods, and the reused pods that the others may have run in.
 pub(super) async fn pods_of(
     cluster: &Cluster,
     workflow: &Workflow,
     nodes: Vec<&Node>,
 ) -> Result<Vec<Pod>, Error> {
-    let reads: Vec<_> = nodes.into_iter().map(|node| cluster.pod_of(&workflow.metadata, node)).collect();
+    let reads: Vec<_> = nodes.iter().map(|node| cluster.pod_of(&workflow.metadata, node)).collect();
     let pods: Vec<_> = stream::iter(reads).buffer_unordered(MAX_CONCURRENT_READS).try_collect().await?;
-    Ok(pods.into_iter().flatten().collect())
+    let mut pods: Vec<_> = pods.into_iter().flatten().collect();
+    let podless = nodes.iter().filter(|node| pods.iter().all(|pod| pod.node_id() != Some(&node.id)));
+    let started = podless.filter(|node| node.has_had_pod() || warm::running_pod(workflow, node).is_some());
+    let loops: BTreeSet<_> = started.filter_map(|node| Some(Item::of(workflow, node)?.reuse)).collect();
+    if !loops.is_empty() {
+        let all = cluster.pods(workflow).await?.into_iter();
+        pods.extend(all.filter(|pod| warm::reuse_of(pod).is_some_and(|reuse| loops.contains(&reuse))));
+    }
+    Ok(pods)
 }
 
 async fn recorded_facts(source: &Source, workflow: &Workflow) -> Result<Facts, Error> {
@@ -118,19 +134,16 @@ impl TimelinePage {
     /// Pods change neither which attempts there are, nor their order.
     pub async fn read(source: &Source, workflow: &Workflow, page: usize) -> Result<Self, Error> {
         let Self { timeline, shown, pages } = Self::from_status(workflow, page);
+        let nodes = shown.iter().filter_map(|at| workflow.status.nodes.get(&timeline.attempts[*at].node));
+        let nodes: Vec<_> = nodes.collect();
         let pods = match too_many_pods(source, workflow) {
-            Some(cluster) => {
-                let nodes =
-                    shown.iter().filter_map(|at| workflow.status.nodes.get(&timeline.attempts[*at].node));
-                let nodes = nodes.collect();
-                pods_of(cluster, workflow, nodes).await
-            }
+            Some(cluster) => pods_of(cluster, workflow, nodes.clone()).await,
             None => source.pods(workflow).await,
         };
         let pods = if matches!(pods, Err(Error::Forbidden(_))) { Vec::new() } else { pods? };
         let mut facts = recorded_facts(source, workflow).await?;
         if let Some(cluster) = source.cluster().filter(|_| !pods.is_empty()) {
-            facts.add_events(&why::image_pull_events(cluster).await);
+            timeline::gather(cluster, &pods, ItemQuery::marks(workflow, nodes), &mut facts).await;
         }
         Ok(Self { timeline: Timeline::of(workflow, &pods, &facts), shown, pages })
     }
@@ -138,38 +151,43 @@ impl TimelinePage {
 
 /// For a node that [`has_pod`]. The use of CPU is known from the second call with the same `sampler`.
 pub async fn step(source: &Source, workflow: &Workflow, node: &Node, sampler: &mut Sampler) -> StepDetails {
-    let pod = match source.cluster() {
-        Some(cluster) if !workflow.is_from_archive() => cluster.pod_of(&workflow.metadata, node).await,
-        _ => source
-            .pods(workflow)
-            .await
-            .map(|pods| pods.into_iter().rfind(|it| it.node_id() == Some(&node.id))),
+    let pods = match source.cluster() {
+        Some(cluster) if !workflow.is_from_archive() => pods_of(cluster, workflow, vec![node]).await,
+        _ => source.pods(workflow).await,
     };
-    let found = pod.as_ref().ok().and_then(Option::as_ref);
+    let known = pods.as_deref().unwrap_or_default();
+    let current = Outline::new(workflow, known).pod(node);
+    let items = match source.cluster().filter(|_| current.is_none()) {
+        Some(cluster) => Some(ItemLogs::find(cluster, known, ItemQuery::marks(workflow, [node])).await),
+        None => None,
+    };
+    let found = current.or_else(|| items.as_ref()?.pod_of(&node.id));
     let mut facts = Facts { now: Timestamp::now(), ..Facts::default() };
+    let name = found.map_or_else(|| names::pod_name(workflow.name(), node), |pod| pod.metadata.name.clone());
     let events = match source.cluster() {
-        Some(cluster) => pod_events(cluster, workflow, node, &mut facts).await,
+        Some(cluster) => pod_events(cluster, workflow, &name, &mut facts).await,
         None => Ok(Vec::new()),
     };
-    let (record, usage) = match found {
+    let (record, usage) = match current {
         Some(pod) if pod.is_over() => (Some(AttemptRecord::of(pod, &facts)), None),
         Some(pod) => (None, sampler.sample(source, workflow, std::slice::from_ref(pod)).await.pop()),
         None => {
             facts.recorded = source.recorded(workflow).await.unwrap_or_default();
+            facts.items = items.map(|items| items.records(&facts)).unwrap_or_default();
             (facts.record_of(node).cloned(), None)
         }
     };
-    StepDetails { pod, events, record, usage }
+    let found = found.cloned();
+    StepDetails { pod: pods.map(|_| found), events, record, usage }
 }
 
 /// Oldest first. They are found by the pod's name, since they outlast it, and so they include a restart's.
 async fn pod_events(
     cluster: &Cluster,
     workflow: &Workflow,
-    node: &Node,
+    name: &str,
     facts: &mut Facts,
 ) -> Result<Vec<Event>, Error> {
-    let name = names::pod_name(workflow.name(), node);
     let selector = Selector::fields(format!("involvedObject.kind=Pod,involvedObject.name={name}"));
     facts.add_events(&cluster.list(EVENTS, &selector).await?);
     let mut events: Vec<_> = facts.events.values().flatten().cloned().collect();

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use podreeve_engine::diagnosis::outline::Outline;
 use podreeve_engine::pod::{Pod, Role};
 use podreeve_model::manifest::memory_quantity;
-use podreeve_model::status::{Node, NodeProgress, Phase, Workflow};
+use podreeve_model::status::{Node, NodeId, NodeProgress, Phase, Workflow};
 use podreeve_protocol::{Inspection, Usage};
 use serde::{Deserialize, Serialize};
 
@@ -72,8 +72,8 @@ pub struct Requests {
 /// Measures one workflow, again and again.
 #[derive(Default)]
 pub struct Sampler {
-    /// The last sample of each pod, by its UID.
-    earlier: HashMap<String, Usage>,
+    /// The last sample of each step, by its pod's UID and its node, since a reused pod runs several.
+    earlier: HashMap<(String, NodeId), Usage>,
 }
 
 impl Sampler {
@@ -123,8 +123,9 @@ impl Sampler {
             };
             match sample {
                 Ok(now) => {
-                    self.earlier.insert(pod.metadata.uid.clone(), now);
-                    step.with(now, earlier.get(&pod.metadata.uid))
+                    let key = (pod.metadata.uid.clone(), node.id.clone());
+                    self.earlier.insert(key.clone(), now);
+                    step.with(now, earlier.get(&key))
                 }
                 Err(error) => RunningStep { error: Some(error.to_string()), ..step },
             }

@@ -87,7 +87,11 @@ impl Cluster {
         attempt.retry(EDIT_BACKOFF).when(|error| matches!(error, Error::Conflict(_))).await
     }
 
-    /// The pod that a node has now, if any.
+    pub async fn find_pod(&self, name: &str) -> Result<Option<Pod>, Error> {
+        self.find(PODS, name).await?.map(read).transpose()
+    }
+
+    /// The pod that has the node's own pod name, if any. It is never a reused one.
     pub async fn pod_of(&self, workflow: &Metadata, node: &Node) -> Result<Option<Pod>, Error> {
         let pod = self.within(&workflow.namespace).find(PODS, &names::pod_name(&workflow.name, node)).await?;
         let pod = pod.filter(|pod| !has_other_owner(pod, workflow)).map(read).transpose()?;

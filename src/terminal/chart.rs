@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use podreeve_engine::diagnosis::warm::PodKind;
 use podreeve_engine::timeline::{Attempt, Stage, Timeline, format_duration};
 use podreeve_model::text::{bytes, printable};
 
@@ -38,16 +39,20 @@ pub fn render(timeline: &Timeline) -> String {
         timeline.attempts.iter().any(|it| it.time_in(*stage).is_some_and(|it| it.is_positive()))
     };
     let stages: Vec<_> = Stage::ALL.into_iter().filter(is_used).collect();
+    let has_warm_pods = timeline.attempts.iter().any(|it| it.pod != PodKind::Ordinary);
     let axis = format!("0{whole:>rest$}", rest = BAR - 1);
     let titles = stages.iter().map(|stage| stage.label().to_uppercase());
     let titles = ["    STEP".into(), axis]
         .into_iter()
         .chain(titles)
-        .chain(["MEMORY", "CPU", "CAUSE"].map(String::from));
+        .chain(["MEMORY", "CPU"].into_iter().chain(has_warm_pods.then_some("POD")).map(String::from))
+        .chain(["CAUSE".into()]);
     let row = |attempt: &Attempt| {
         let star = if attempt.critical { '*' } else { ' ' };
         let step = format!("{star} {} {}", sign(attempt.phase), shortened(&attempt.label));
-        [vec![step, bar(attempt, timeline)], figures(attempt, &stages), vec![attempt.cause.into()]].concat()
+        let pod = attempt.pod.label().or(attempt.pod.fallback().map(|_| "ordinary")).unwrap_or("-");
+        let words = has_warm_pods.then_some(pod).into_iter().chain([attempt.cause]).map(String::from);
+        [vec![step, bar(attempt, timeline)], figures(attempt, &stages), words.collect()].concat()
     };
     let rows: Vec<_> = std::iter::once(titles.collect()).chain(timeline.attempts.iter().map(row)).collect();
     let _ = write!(text, "\n{}", table::render(&rows));
@@ -63,6 +68,7 @@ pub fn render(timeline: &Timeline) -> String {
         .collect();
     let _ = writeln!(text, "\n{}", key.join("  "));
     let _ = writeln!(text, "* the critical path: {}", shares.join(", "));
+    text.extend(timeline.fallbacks().into_iter().map(|sentence| sentence + "\n"));
     text
 }
 
@@ -130,6 +136,7 @@ mod tests {
             usage: Some(Usage { peak_memory_bytes: 4096, cpu: SignedDuration::from_millis(1500) }),
             critical: true,
             node: String::new(),
+            pod: PodKind::Ordinary,
         };
         let timeline = Timeline {
             name: "w".into(),

@@ -2,8 +2,10 @@
 
 use anstream::ColorChoice;
 use jiff::Timestamp;
+use podreeve_engine::diagnosis::warm;
 use podreeve_model::status::{
-    Node, NodeType, Nodes, Phase, RunningOrder, TreeEntry, has_pod, names, short_name, with_step_names,
+    Node, NodeType, Nodes, Phase, RunningOrder, TreeEntry, Workflow, has_pod, names, short_name,
+    with_step_names,
 };
 use podreeve_model::text::{duration, printable};
 
@@ -21,8 +23,8 @@ pub fn render(nodes: &Nodes, now: Timestamp) -> String {
     render_rows(nodes, &rows(nodes), None, now)
 }
 
-/// As [`render`], for some of the [`rows`]. Given the workflow's name, it also says where each pod ran.
-pub fn render_rows(nodes: &Nodes, rows: &[Row], pods_of: Option<&str>, now: Timestamp) -> String {
+/// As [`render`], for some of the [`rows`]. Given the workflow, it also says where each pod ran.
+pub fn render_rows(nodes: &Nodes, rows: &[Row], pods_of: Option<&Workflow>, now: Timestamp) -> String {
     let headings = ["STEP", "TEMPLATE", "DURATION"].into_iter();
     let headings = headings.chain(pods_of.iter().flat_map(|_| ["POD", "NODE"])).chain(["MESSAGE"]);
     let cells = |Row { stem, node }: &Row| {
@@ -35,7 +37,11 @@ pub fn render_rows(nodes: &Nodes, rows: &[Row], pods_of: Option<&str>, now: Time
         let mut cells =
             vec![format!("{stem}{} {}", sign(node.phase), short_name(node)), printable(&template), taken];
         if let Some(workflow) = pods_of {
-            let pod = if has_pod(node) { names::pod_name(workflow, node) } else { String::new() };
+            let pod = match warm::running_pod(workflow, node) {
+                Some((_, reused)) => reused.name.clone(),
+                None if has_pod(node) => names::pod_name(workflow.name(), node),
+                None => String::new(),
+            };
             cells.extend([printable(&pod), printable(&node.host_node_name)]);
         }
         cells.push(remarks(nodes, node));

@@ -34,9 +34,14 @@ pub async fn run(arguments: Arguments) -> CommandResult {
         return Err("--html prints a web page; send it to a file, as with `> timeline.html`".into());
     }
     let source = arguments.source.open().await?;
-    let WorkflowTimeline { timeline, pods_forbidden } =
+    let WorkflowTimeline { timeline, pods_forbidden, log_error } =
         timeline::timeline(&source, &arguments.workflow).await?;
     pods_forbidden.into_iter().for_each(output::warn_pods_forbidden);
+    if let Some(error) = log_error {
+        output::warn(format!(
+            "the times of a reused pod's items are in its log, which cannot be read: {error}"
+        ));
+    }
     match arguments.output {
         _ if arguments.html => output::print_bytes(page::render(&timeline).as_bytes())?,
         ReportFormat::Text => output::print(chart::render(&timeline))?,

@@ -48,6 +48,7 @@ fn data(timeline: &Timeline) -> Value {
             "cause": attempt.cause,
             "message": attempt.message,
             "critical": attempt.critical,
+            "pod": attempt.pod.description(),
             "spans": spans.collect::<Vec<_>>(),
             "memory": attempt.usage.map(|usage| usage.peak_memory_bytes),
             "cpu": attempt.usage.map(|usage| usage.cpu.as_millis() as f64),
@@ -63,6 +64,7 @@ fn data(timeline: &Timeline) -> Value {
         "duration": offset(timeline.end),
         "stages": Stage::ALL.map(Stage::label),
         "shares": shares.collect::<Vec<_>>(),
+        "fallbacks": timeline.fallbacks(),
         "attempts": timeline.attempts.iter().map(attempt).collect::<Vec<_>>(),
     })
 }

@@ -59,14 +59,16 @@ async fn lines(
         |(mut events, mut pods)| async {
             let line = loop {
                 match events.next().await? {
-                    LogEvent::Line { pod, time, text, .. } => match pods.selects(&pod).await {
-                        Ok(true) => {
-                            let content = time.map(|time| format!("{time} ")).unwrap_or_default() + &text;
-                            break Ok(json!({"content": content, "podName": pod}).to_string());
+                    LogEvent::Line { pod, reused_pod, time, text, .. } => {
+                        match pods.selects(reused_pod.as_ref().unwrap_or(&pod)).await {
+                            Ok(true) => {
+                                let content = time.map(|time| format!("{time} ")).unwrap_or_default() + &text;
+                                break Ok(json!({"content": content, "podName": pod}).to_string());
+                            }
+                            Ok(false) => {}
+                            Err(error) => break Err(error),
                         }
-                        Ok(false) => {}
-                        Err(error) => break Err(error),
-                    },
+                    }
                     // Argo's clients take a step that has no log for one that has written nothing.
                     LogEvent::Failed(error) if error.code != Code::NotFound => break Err(error),
                     LogEvent::Failed(_) | LogEvent::Origin { .. } | LogEvent::Warning(_) => {}

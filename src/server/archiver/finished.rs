@@ -15,6 +15,7 @@ use podreeve_model::status::{Cause, Workflow, awaits_archiving, has_pod, names};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
+use super::items::has_log_to_keep;
 use super::pods::MAX_LOGS;
 use super::{Archiver, Error};
 use crate::archive::ArchivedAttempt;
@@ -116,18 +117,22 @@ impl Archiver<'_> {
             false => self.archive.attempts(&workflow.metadata.uid).await?,
         };
         let facts = self.facts_of(pods).await;
+        let podless: Vec<_> = nodes.iter().copied().filter(|node| outline.pod(node).is_none()).collect();
+        let mut items = self.find_items(workflow, pods, &podless).await;
+        let mut of_items = items.as_ref().map(|items| items.records(&facts)).unwrap_or_default();
         let (mut attempts, mut logs) = (Vec::new(), 0);
         for node in nodes {
-            let (pod, cause) = (outline.pod(node), node.own_cause());
-            let record = pod.map(|pod| AttemptRecord::of(pod, &facts));
-            let record = record.or_else(|| earlier.remove(&node.id).filter(|record| record.is_of(node)));
+            let (pod, cause, item) = (outline.pod(node), node.own_cause(), of_items.remove(&node.id));
             let mut log = None;
-            if let Some((pod, cause)) =
-                pod.zip(cause).filter(|_| node.phase.is_failure() && !node.was_stopped())
-                && logs < MAX_LOGS
-            {
-                (log, logs) = (self.log_tail(pod, cause).await, logs + 1);
+            if has_log_to_keep(node) && logs < MAX_LOGS {
+                if let Some((pod, cause)) = pod.zip(cause) {
+                    (log, logs) = (self.log_tail(pod, cause).await, logs + 1);
+                } else if let Some(items) = items.as_mut().filter(|_| item.is_some()) {
+                    (log, logs) = (self.item_tail(items, node), logs + 1);
+                }
             }
+            let record = pod.map(|pod| AttemptRecord::of(pod, &facts)).or(item.map(|item| item.record));
+            let record = record.or_else(|| earlier.remove(&node.id).filter(|record| record.is_of(node)));
             let (cause, record) = (cause.map_or("", Cause::label), record.unwrap_or_default());
             attempts.push(ArchivedAttempt { node: node.id.clone(), cause, record, log });
         }

@@ -4,6 +4,7 @@
 //! be killed at any time, and several may run at once.
 
 mod finished;
+mod items;
 mod pods;
 
 use std::sync::Arc;

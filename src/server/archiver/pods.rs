@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use futures::StreamExt;
 use jiff::{SignedDuration, Timestamp};
-use podreeve_engine::diagnosis::{Facts, failed_container};
+use podreeve_engine::diagnosis::{Facts, failed_container, warm};
 use podreeve_engine::pod::{Pod, WATCH_LABEL};
 use podreeve_engine::timeline::{AttemptRecord, Stage};
 use podreeve_model::config::LabelSelector;
@@ -45,12 +45,12 @@ impl Archiver<'_> {
             }
         });
         let write = async {
-            while let Some((uid, attempt)) = waiting.recv().await {
+            while let Some((uid, attempts)) = waiting.recv().await {
                 // Only a database that is down is worth waiting for.
-                if self.archive.put_attempt(&uid, &attempt).await.is_err() {
+                if self.archive.put_attempts(&uid, &attempts).await.is_err() {
                     drop(self.connect(false).await);
-                    if let Err(error) = self.archive.put_attempt(&uid, &attempt).await {
-                        tracing::warn!(node = attempt.node, "cannot record a pod: {error}");
+                    if let Err(error) = self.archive.put_attempts(&uid, &attempts).await {
+                        tracing::warn!(workflow_uid = uid, "cannot record a pod: {error}");
                     }
                 }
             }
@@ -63,13 +63,13 @@ impl Archiver<'_> {
         &self,
         pod: &Pod,
         logs: &Mutex<HashMap<String, usize>>,
-    ) -> Option<(String, ArchivedAttempt)> {
-        let (uid, node) = (pod.metadata.labels.get(WATCH_LABEL)?, pod.node_id()?);
-        if pod.is_deleted() || !self.will_be_archived(pod).await {
+    ) -> Option<(String, Vec<ArchivedAttempt>)> {
+        let uid = pod.metadata.labels.get(WATCH_LABEL)?;
+        if pod.is_deleted() || warm::has_ended_unused(pod) || !self.will_be_archived(pod).await {
             return None;
         }
-        let wants_log = pod.status.phase == "Failed" && {
-            let mut logs = logs.lock().ok()?;
+        let may_keep_log = || {
+            let Ok(mut logs) = logs.lock() else { return false };
             if logs.len() >= MAX_WAITING {
                 logs.clear();
             }
@@ -77,9 +77,13 @@ impl Archiver<'_> {
             *count += 1;
             *count <= MAX_LOGS
         };
+        if warm::reuse_of(pod).is_some() {
+            return Some((uid.clone(), self.items_of(pod, may_keep_log).await));
+        }
+        let (node, wants_log) = (pod.node_id()?, pod.status.phase == "Failed" && may_keep_log());
         let log = if wants_log { self.log_tail(pod, &Cause::Fault).await } else { None };
         let record = AttemptRecord::of(pod, &self.facts_of(std::slice::from_ref(pod)).await);
-        Some((uid.clone(), ArchivedAttempt { node: node.into(), cause: "", record, log }))
+        Some((uid.clone(), vec![ArchivedAttempt { node: node.into(), cause: "", record, log }]))
     }
 
     async fn will_be_archived(&self, pod: &Pod) -> bool {
@@ -114,7 +118,11 @@ impl Archiver<'_> {
         let log = log
             .inspect_err(|error| tracing::warn!(pod = pod.metadata.name, "cannot keep a log: {error}"))
             .ok()?;
-        let start = log.ceil_char_boundary(log.len().saturating_sub(MAX_LOG_BYTES));
-        Some(LogTail { container: container.clone(), text: log[start..].into() })
+        Some(bounded(container, &log))
     }
+}
+
+pub(super) fn bounded(container: &str, log: &str) -> LogTail {
+    let start = log.ceil_char_boundary(log.len().saturating_sub(MAX_LOG_BYTES));
+    LogTail { container: container.into(), text: log[start..].into() }
 }

@@ -1,5 +1,6 @@
 //! Chooses the pod and the container in which a debugging shell opens.
 
+use podreeve_engine::diagnosis::outline::Outline;
 use podreeve_engine::pod::{self, Pod};
 use podreeve_model::status::{Node, Phase, Workflow, short_name};
 
@@ -30,9 +31,8 @@ pub async fn shell_target<'w>(
         ([], several) | (several, _) => return Err(DebugError::SeveralSteps(name_list(several))),
     };
 
-    let attempt = workflow.state.attempt(&node.id);
-    let runs_attempt = |pod: &Pod| pod.attempt_info().is_some_and(|info| pod.attempt(&info) == attempt);
-    let pod = cluster.pods(workflow).await?.into_iter().find(runs_attempt);
+    let pods = cluster.pods(workflow).await?;
+    let pod = Outline::new(workflow, &pods).pod(node).cloned();
     let pod = pod.ok_or_else(|| DebugError::PodGone(short_name(node)))?;
 
     let default = pod.metadata.annotations.get(pod::DEFAULT_CONTAINER).map_or(pod::MAIN, String::as_str);

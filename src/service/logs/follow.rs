@@ -1,6 +1,6 @@
 //! Follows logs: opens a stream for each step when it starts, and keeps it open until the step ends.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -9,11 +9,12 @@ use podreeve_model::manifest::Metadata;
 use podreeve_model::status::{Phase, Workflow};
 use tokio::time::sleep;
 
+use super::follow_items::FollowedItems;
 use super::reader::Reader;
 use super::{Log, LogSink, LogWarning, LogsError};
 use crate::service::{Cluster, Error, WatchUpdate, Watched};
 
-const RECONNECT_DELAY: Duration = Duration::from_millis(500);
+pub const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 /// Once the workflow has ended, a stream that is silent for this long is taken to come from a lost node.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -24,28 +25,47 @@ pub async fn follow(
     reader: &Reader<'_, impl LogSink>,
     workflow: Workflow,
 ) -> Result<Watched, LogsError> {
-    let key = |log: &Log| (log.node.id.clone(), log.container.clone());
     let metadata = workflow.metadata.clone();
     let mut past = reader.options.logs(&workflow);
     past.retain(|log| log.node.phase.is_finished());
-    let mut begun: BTreeSet<_> = past.iter().map(key).collect();
+    let mut begun: BTreeSet<_> = past.iter().map(Log::key).collect();
     reader.read_all(&workflow, &past).await?;
 
     let mut watch = cluster.watch(vec![workflow])?;
     // A log whose pod had gone is read from the store instead, once its step has finished.
     let (mut streams, mut podless) = (FuturesUnordered::new(), BTreeSet::new());
+    let items = FollowedItems::default();
+    let (mut reused_streams, mut reused_begun) = (FuturesUnordered::new(), HashSet::new());
     while !reader.sink.is_closed() {
         let Watched { workflow, .. } = &watch.workflows[0];
-        for log in reader.options.logs(workflow).into_iter().filter(|log| log.node.phase != Phase::Pending) {
-            if log.node.phase.is_finished() && podless.remove(&key(&log)) {
+        let is_over = watch.is_over() || reader.options.has_step_ended(workflow);
+        let mut logs = Vec::new();
+        for log in reader.options.logs(workflow) {
+            if log.node.phase.is_finished() && podless.remove(&log.key()) {
                 reader.read_stored(workflow, &log).await?;
-            } else if begun.insert(key(&log)) {
-                let metadata = &metadata;
-                streams.push(async move { (key(&log), stream(cluster, reader, metadata, &log).await) });
+            } else if !begun.contains(&log.key()) {
+                logs.push(log);
             }
         }
-        let is_over = watch.is_over() || reader.options.has_step_ended(workflow);
-        if is_over && streams.is_empty() {
+        for log in items.update(workflow, &mut logs, is_over) {
+            if reused_begun.insert(log.clone()) {
+                reused_streams.push(items.stream(cluster, reader, log));
+            }
+        }
+        for log in logs.into_iter().filter(|log| log.node.phase != Phase::Pending) {
+            let metadata = &metadata;
+            begun.insert(log.key());
+            streams.push(async move { (log.key(), stream(cluster, reader, metadata, &log).await) });
+        }
+        // An item that has come and gone between two updates may have run in any pod.
+        let missed = if reused_streams.is_empty() { items.take_finished() } else { HashSet::new() };
+        if !missed.is_empty() {
+            let mut logs = reader.options.logs(workflow);
+            logs.retain(|log| missed.contains(&log.key()));
+            reader.read_all(workflow, &logs).await?;
+        }
+        let are_own_pods_read = is_over && streams.is_empty();
+        if are_own_pods_read && reused_streams.is_empty() {
             break;
         }
         let lines = reader.lines_from_pods();
@@ -56,6 +76,9 @@ pub async fn follow(
                 }
             }
             Some((key, had_pod)) = streams.next() => podless.extend((!had_pod?).then_some(key)),
+            Some(read) = reused_streams.next() => read?,
+            // A reused pod outlives the items that were asked for.
+            () = items.settled(), if are_own_pods_read => break,
             () = sleep(SILENCE_TIMEOUT), if is_over => {
                 if reader.lines_from_pods() == lines {
                     reader.sink.warn(LogWarning::SilentNode);

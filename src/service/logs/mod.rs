@@ -3,16 +3,24 @@
 //! A log can be endless, so its lines go to a [`LogSink`] as they are read.
 
 mod follow;
+mod follow_items;
+mod items;
+mod lines;
+mod read_items;
 mod reader;
 mod select;
+mod split;
+mod spool;
 mod stored;
 
 use std::io;
 
 use jiff::Timestamp;
-use podreeve_model::status::{Node, Workflow};
+use podreeve_engine::diagnosis::warm;
+use podreeve_model::status::{Node, NodeId, Workflow};
 use regex::bytes::Regex;
 
+pub use self::items::{ItemLogs, ItemQuery};
 use self::reader::Reader;
 pub use self::stored::StoredLogError;
 use super::{Cluster, Error, Source, Watched, wait};
@@ -43,6 +51,17 @@ pub struct Log {
     pub container: String,
     /// The name that tells its lines from other logs'. It is `None` if this log alone was asked for.
     pub label: Option<String>,
+    /// The name of the reused pod in which it has been found.
+    pub reused_pod: Option<String>,
+}
+
+/// A node and a container.
+type LogKey = (NodeId, String);
+
+impl Log {
+    pub fn key(&self) -> LogKey {
+        (self.node.id.clone(), self.container.clone())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,6 +98,8 @@ pub enum LogsError {
     LocalTimes,
     #[error("{workflow} has no step or pod {step:?}; `podreeve get {workflow} -o wide` lists them")]
     NoSuchStep { workflow: String, step: String },
+    #[error("the items of {step} share pod {pod}; name one item, or {step} for them all")]
+    ReusedPod { pod: String, step: String },
     #[error("no pod has that container; choose one with -c: {0}")]
     NoSuchContainer(String),
     #[error("cannot show the log of {step}: {reason}")]
@@ -120,6 +141,14 @@ pub async fn logs_of(
     sink: &impl LogSink,
 ) -> Result<(), LogsError> {
     let reader = Reader::new(source, options, sink);
+    if let Some((cluster, name)) = source.cluster().zip(options.step.as_ref())
+        && name.starts_with(workflow.name())
+        && options.named_nodes(&workflow).is_empty()
+        && let Ok(Some(pod)) = cluster.within(&workflow.metadata.namespace).find_pod(name).await
+        && let Some(reuse) = warm::reuse_of(&pod)
+    {
+        return Err(LogsError::ReusedPod { pod: name.clone(), step: reuse.step });
+    }
     match source.cluster() {
         Some(cluster) if options.follow => {
             workflow = follow::follow(cluster, &reader, workflow).await?.workflow

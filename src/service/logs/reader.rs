@@ -5,20 +5,16 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use futures::{AsyncBufReadExt, AsyncReadExt};
 use jiff::Timestamp;
-use kube::api::LogParams;
 use podreeve_engine::pod::Pod;
 use podreeve_model::status::{Workflow, short_name};
 
+use super::lines::{Extent, Line, Lines, MAX_LINE_LENGTH, split_timestamp};
 use super::{Log, LogOptions, LogOrigin, LogSink, LogWarning, LogsError, StoredLogError, stored};
 use crate::service::{Cluster, Error, Source, details};
 
-/// A longer line is split, so that output with no line ends cannot fill the memory.
-const MAX_LINE_LENGTH: u64 = 1024 * 1024;
-
 pub struct Reader<'a, S> {
-    source: &'a Source,
+    pub source: &'a Source,
     pub options: &'a LogOptions,
     pub sink: &'a S,
     lines_from_pods: AtomicU64,
@@ -47,6 +43,11 @@ impl<'a, S: LogSink> Reader<'a, S> {
         self.lines_from_pods.load(Ordering::Relaxed)
     }
 
+    /// Notes that a pod's node still answers.
+    pub fn count_line(&self) {
+        self.lines_from_pods.fetch_add(1, Ordering::Relaxed);
+    }
+
     /// Reads what each of `logs` holds now, one after another.
     pub async fn read_all(&self, workflow: &Workflow, logs: &[Log]) -> Result<(), LogsError> {
         let pods = match (logs, self.source.cluster().filter(|_| details::is_large(workflow))) {
@@ -58,10 +59,14 @@ impl<'a, S: LogSink> Reader<'a, S> {
             }
             _ => self.source.pods(workflow).await?,
         };
-        let pods: HashMap<_, _> = pods.iter().filter_map(|pod| Some((pod.node_id()?, pod))).collect();
+        let own: HashMap<_, _> = pods.iter().filter_map(|pod| Some((pod.node_id()?, pod))).collect();
+        let podless = logs.iter().filter(|log| !own.contains_key(log.node.id.as_str())).collect();
+        let mut reused = self.find_items(workflow, &pods, podless).await?;
         for log in logs.iter().take_while(|_| !self.sink.is_closed()) {
-            let Some(pod) = pods.get(log.node.id.as_str()) else {
-                self.read_stored(workflow, log).await?;
+            let Some(pod) = own.get(log.node.id.as_str()) else {
+                if !self.read_item(workflow, &mut reused, log).await? {
+                    self.read_stored(workflow, log).await?;
+                }
                 continue;
             };
             if !self.has_container(pod, log) || pod.spec.node_name.is_empty() {
@@ -109,44 +114,39 @@ impl<'a, S: LogSink> Reader<'a, S> {
         follow: bool,
         latest: &mut Option<Timestamp>,
     ) -> io::Result<Result<(), Error>> {
-        let already_read = *latest;
-        let since = already_read.or(self.since());
-        let options = LogParams {
-            container: Some(log.container.clone()),
-            follow,
-            timestamps: true,
-            tail_lines: self
-                .options
-                .tail
-                .filter(|_| already_read.is_none())
-                .and_then(|tail| tail.try_into().ok()),
-            since_time: since
-                .and_then(|time| k8s_openapi::jiff::Timestamp::from_second(time.as_second()).ok()),
-            ..LogParams::default()
-        };
-        let mut stream = match cluster.log_stream(pod, &options).await {
-            Ok(stream) => Box::pin(stream),
+        let extent = Extent { follow, tail: self.options.tail, since: self.since(), after: *latest };
+        let mut lines = match Lines::open(cluster, pod, &log.container, extent).await {
+            Ok(lines) => lines,
             Err(error) => return Ok(Err(error)),
         };
-        let (mut line, mut is_new) = (Vec::new(), true);
         self.sink.origin(log, LogOrigin::Pod);
         while !self.sink.is_closed() {
             self.sink.ready().await;
-            line.clear();
-            match (&mut stream).take(MAX_LINE_LENGTH).read_until(b'\n', &mut line).await {
-                Ok(0) => break,
-                Ok(_) => _ = self.lines_from_pods.fetch_add(1, Ordering::Relaxed),
+            let line = match lines.next().await {
+                Ok(Some(line)) => line,
+                Ok(None) => break,
                 Err(error) => return Ok(Err(cluster.unreachable(error))),
-            }
-            let (time, text) = split_timestamp(&line);
-            // The rest of a long line has no time of its own.
-            is_new = time.map_or(is_new, |time| Some(time) > already_read);
-            if is_new {
-                self.write(log, time, text)?;
-            }
-            *latest = time.max(*latest);
+            };
+            self.count_line();
+            self.write(log, line.own_time(), line.text)?;
+            *latest = line.time.max(*latest);
         }
         Ok(Ok(()))
+    }
+
+    /// Called before the lines of an item that a followed pod has just begun.
+    pub fn begin_item(&self, log: &Log) {
+        self.summary().has_found_any = true;
+        self.sink.origin(log, LogOrigin::Pod);
+    }
+
+    /// For a line of such an item.
+    pub fn write_line(&self, log: &Log, line: Line) -> io::Result<()> {
+        self.count_line();
+        match line.text.is_empty() || line.time < self.since() {
+            true => Ok(()),
+            false => self.write(log, line.own_time(), line.text),
+        }
     }
 
     async fn read_local(&self, pod: &Pod, log: &Log) -> io::Result<Result<(), Error>> {
@@ -169,10 +169,7 @@ impl<'a, S: LogSink> Reader<'a, S> {
         match stored::download(&cluster, workflow, log, location, self.options.store_endpoint.as_deref())
             .await
         {
-            Ok(file) => {
-                self.summary().has_found_any = true;
-                self.write_all(log, LogOrigin::ArchivedLog, BufReader::new(file)).await
-            }
+            Ok(file) => self.write_all(log, LogOrigin::ArchivedLog, BufReader::new(file)).await,
             Err(error) => {
                 self.summary().is_store_down = !matches!(error, StoredLogError::Gone(_));
                 self.record_failure(log, error);
@@ -189,7 +186,6 @@ impl<'a, S: LogSink> Reader<'a, S> {
         };
         match kept {
             Ok(Some(kept)) if kept.container == log.container => {
-                self.summary().has_found_any = true;
                 return self.write_all(log, LogOrigin::KeptLines, kept.text.as_bytes()).await;
             }
             Ok(_) => self.summary().lost.push(short_name(&log.node)),
@@ -198,17 +194,24 @@ impl<'a, S: LogSink> Reader<'a, S> {
         Ok(())
     }
 
-    async fn write_all(&self, log: &Log, origin: LogOrigin, mut file: impl BufRead) -> io::Result<()> {
+    /// The lines of a reused pod's item have their times before them.
+    pub async fn write_all(&self, log: &Log, origin: LogOrigin, mut file: impl BufRead) -> io::Result<()> {
+        let write = |line: &Vec<u8>| {
+            let (time, text) = if log.reused_pod.is_some() { split_timestamp(line) } else { (None, &**line) };
+            self.write(log, time, text)
+        };
         let mut last_lines = VecDeque::<Vec<u8>>::new();
+        self.summary().has_found_any = true;
         self.sink.origin(log, origin);
         loop {
             self.sink.ready().await;
             let mut line = Vec::new();
-            if (&mut file).take(MAX_LINE_LENGTH).read_until(b'\n', &mut line)? == 0 || self.sink.is_closed() {
-                return last_lines.iter().try_for_each(|line| self.write(log, None, line));
+            let length = (&mut file).take(MAX_LINE_LENGTH as u64).read_until(b'\n', &mut line)?;
+            if length == 0 || self.sink.is_closed() {
+                return last_lines.iter().try_for_each(write);
             }
             match self.options.tail {
-                None => self.write(log, None, &line)?,
+                None => write(&line)?,
                 Some(tail) => {
                     last_lines.push_back(line);
                     last_lines.drain(..last_lines.len().saturating_sub(tail));
@@ -250,30 +253,11 @@ impl<'a, S: LogSink> Reader<'a, S> {
         }
     }
 
-    fn since(&self) -> Option<Timestamp> {
+    pub fn since(&self) -> Option<Timestamp> {
         self.options.since.map(|since| since.max(Timestamp::UNIX_EPOCH))
     }
 
     fn summary(&self) -> MutexGuard<'_, Summary> {
         self.summary.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// The time that the kubelet has put before a line, and the line.
-fn split_timestamp(line: &[u8]) -> (Option<Timestamp>, &[u8]) {
-    let space = line.iter().take(40).position(|byte| *byte == b' ');
-    let time = |space| Some((str::from_utf8(&line[..space]).ok()?.parse().ok()?, space));
-    space.and_then(time).map_or((None, line), |(time, space)| (Some(time), &line[space + 1..]))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_time_is_taken_from_the_start_of_a_line() {
-        let time = "2030-01-01T00:00:00.5Z".parse().ok();
-        assert_eq!(split_timestamp(b"2030-01-01T00:00:00.500000000Z  a \xff"), (time, &b" a \xff"[..]));
-        assert_eq!(split_timestamp(b"the rest of a long line"), (None, &b"the rest of a long line"[..]));
     }
 }

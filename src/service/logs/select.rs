@@ -66,6 +66,7 @@ impl LogOptions {
                     node: pod.clone(),
                     container,
                     label: (alone != Some(&step.id)).then_some(label),
+                    reused_pod: None,
                 });
             }
         }

@@ -29,5 +29,7 @@ fn attempt(attempt: &Attempt) -> Value {
         "stages": attempt.spans.iter().map(stage).collect::<Vec<_>>(),
         "peakMemoryBytes": attempt.usage.map(|usage| usage.peak_memory_bytes),
         "cpuSeconds": attempt.usage.map(|usage| usage.cpu.as_secs_f64()),
+        "warm": attempt.pod.label(),
+        "fallback": attempt.pod.fallback(),
     })
 }

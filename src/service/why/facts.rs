@@ -6,17 +6,24 @@ use futures::{StreamExt, stream};
 use podreeve_engine::diagnosis::lingering::{ExaminedPod, Owner, OwnerKind, OwnerOutcome};
 use podreeve_engine::diagnosis::{Facts, Hosts};
 use podreeve_engine::pod::{Pod, unready_since};
-use podreeve_model::status::{Lock, StateAnnotation, Workflow, names};
+use podreeve_model::status::{Cause, Lock, Node, Phase, StateAnnotation, Workflow, names};
 use serde_json::{Value, json};
 
 use super::controller;
 use crate::kubernetes::kinds::{EVENTS, JOBS, NODES, WORKFLOWS};
+use crate::service::logs::{ItemLogs, ItemQuery};
 use crate::service::{Cluster, Selector};
 
 const MAX_CONCURRENT_READS: usize = 16;
 
 /// Adds to `facts` all that may explain why `workflow` has not ended.
 pub async fn gather(cluster: &Cluster, workflow: &Workflow, pods: &[Pod], facts: &mut Facts) {
+    if workflow.status.phase.is_some_and(Phase::is_failure) {
+        // An item's peak memory is in its reused pod's log.
+        let is_killed = |node: &&Node| matches!(node.own_cause(), Some(Cause::OutOfMemory { .. }));
+        let items = ItemQuery::marks(workflow, workflow.status.nodes.values().filter(is_killed));
+        facts.items = ItemLogs::find(cluster, pods, items).await.records(facts);
+    }
     let open: Vec<_> = pods.iter().filter(|pod| !pod.is_over()).collect();
     let is_watched = |pod: &Pod| pod.metadata.labels.contains_key(podreeve_engine::pod::WATCH_LABEL);
     if workflow.status.is_finished() && open.is_empty() && !pods.iter().any(is_watched) {

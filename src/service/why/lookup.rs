@@ -1,12 +1,14 @@
 //! Fetches the log lines and process lists that findings ask for.
 
 use futures::future::join_all;
+use podreeve_engine::diagnosis::warm::Item;
 use podreeve_engine::diagnosis::{Finding, Lookup, processes};
 use podreeve_engine::pod::MAIN;
 use podreeve_protocol::Inspection;
 
 use crate::archive::LogTail;
 use crate::service::exec::ExecError;
+use crate::service::logs::{ItemLogs, ItemQuery};
 use crate::service::{Error, Source};
 
 const LOG_LINES: usize = 10;
@@ -44,6 +46,17 @@ async fn fetch(source: &Source, lookup: &Lookup) -> Option<Evidence> {
             container: container.clone(),
             text: source.log(pod, container, Some(LOG_LINES)).await,
         },
+        Lookup::ItemLog { item, pods, container } => {
+            let query = ItemQuery {
+                items: vec![Item::clone(item)],
+                with_lines: [item.node.clone()].into(),
+                containers: [container.clone()].into(),
+                since: None,
+            };
+            let mut logs = ItemLogs::find(source.cluster()?, pods, query).await;
+            let text = logs.tail(&item.node, container, LOG_LINES).or(logs.error.map(Err))?;
+            Evidence::Log { container: container.clone(), text }
+        }
         Lookup::Processes { pod, container } => {
             let inspection = source.inspect(pod, container).await;
             Evidence::Processes { container: container.clone(), inspection }

@@ -10,7 +10,7 @@ use podreeve_model::status::{Lock, Node, NodeId};
 use serde_json::Value;
 
 use crate::pod::Pod;
-use crate::timeline::AttemptRecord;
+use crate::timeline::{AttemptRecord, ItemRecord};
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
@@ -28,6 +28,8 @@ pub struct Facts {
     pub holders: BTreeMap<Lock, Vec<String>>,
     /// What the archive has kept of the pods.
     pub recorded: HashMap<NodeId, AttemptRecord>,
+    /// What the reused pods tell of their items.
+    pub items: HashMap<NodeId, ItemRecord>,
 }
 
 /// The flags that a suggested command needs in order to reach the same cluster.
@@ -93,7 +95,9 @@ impl Facts {
     }
 
     pub fn record_of(&self, node: &Node) -> Option<&AttemptRecord> {
-        self.recorded.get(&node.id).filter(|record| node.phase.is_finished() && record.is_of(node))
+        let of_item = self.items.get(&node.id).map(|item| &item.record);
+        let record = of_item.or_else(|| self.recorded.get(&node.id).filter(|record| record.is_of(node)));
+        record.filter(|_| node.phase.is_finished())
     }
 
     pub fn events_of(&self, uid: &str) -> impl DoubleEndedIterator<Item = &Event> {

@@ -8,6 +8,7 @@ use podreeve_model::text::{brief_list, bytes};
 use podreeve_protocol::Record;
 use podreeve_template::Depends;
 
+use super::warm::Item;
 use super::{Diagnosis, Finding, Lookup, SuggestedFlags, Topic};
 use crate::pod::{self, ContainerStatus, Pod};
 
@@ -135,7 +136,9 @@ impl<'a> Diagnosis<'a> {
         let peak = peak.filter(|_| matches!(cause, Cause::OutOfMemory { .. }));
         let retry = self.workflow.tree().retry_of(node).filter(|retry| retry.phase.is_failure());
         let name = self.workflow.name();
-        let gone = node.kind == NodeType::Pod && pod.is_none() && !node.host_node_name.is_empty();
+        let item_log = self.item_log(node, &cause).filter(|_| pod.is_none());
+        let has_log = pod.is_some() || item_log.is_some();
+        let gone = node.kind == NodeType::Pod && !has_log && !node.host_node_name.is_empty();
         let stored_logs = format!("podreeve logs {name} {}", names::pod_name(name, node));
         // A stall's message has a line for each process.
         let (what, processes) =
@@ -162,13 +165,21 @@ impl<'a> Diagnosis<'a> {
                 pod: pod.clone().into(),
             })
         };
-        finding.lookups.extend(pod.and_then(log));
-        finding.lookups.extend(kept.map(|_| Lookup::KeptLog {
+        finding.lookups.extend(pod.and_then(log).or(item_log));
+        finding.lookups.extend(kept.filter(|_| !has_log).map(|_| Lookup::KeptLog {
             namespace: self.workflow.metadata.namespace.clone(),
             workflow_uid: self.workflow.metadata.uid.clone(),
             node: node.id.clone(),
         }));
         finding
+    }
+
+    fn item_log(&self, node: &Node, cause: &Cause) -> Option<Lookup> {
+        let item = Item::of(self.workflow, node)?;
+        let pods = self.outline.reused_pods(node).iter().filter(|pod| item.may_be_in(pod));
+        let pods: Vec<_> = pods.map(|pod| Pod::clone(pod)).collect();
+        let container = pods.iter().find_map(|pod| failed_container(pod, cause))?.name.clone();
+        Some(Lookup::ItemLog { item: item.into(), pods, container })
     }
 
     fn record(&self, node: &Node) -> Option<Record> {

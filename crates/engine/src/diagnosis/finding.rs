@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use podreeve_model::status::Reason;
 
 use super::lingering::Lingering;
+use super::warm::Item;
 use crate::pod::Pod;
 
 /// The most findings of one topic that are shown in full.
@@ -63,6 +64,12 @@ pub enum Lookup {
     },
     Log {
         pod: Box<Pod>,
+        container: String,
+    },
+    /// An item's own lines, in whichever of these reused pods has run it.
+    ItemLog {
+        item: Box<Item>,
+        pods: Vec<Pod>,
         container: String,
     },
     /// The last lines that the archive may have kept of a pod that has gone.

@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use podreeve_model::manifest::{self, Shutdown};
 use podreeve_model::status::{Node, NodeType, Phase, StopReason};
 
+use super::warm::PodKind;
 use super::{Deadline, Diagnosis};
 use crate::pod::Pod;
 
@@ -20,14 +21,18 @@ impl Diagnosis<'_> {
         let shared = self.workflow.running_spec().and_then(|spec| spec.retry_strategy.as_ref());
         let backoff = template.retry_strategy.as_ref().or(shared).and_then(|it| it.backoff.as_ref());
         let is_pending = node.phase == Phase::Pending && node.synchronization_status.is_none();
+        let pod_start = match pod.map(|pod| (PodKind::of(pod), pod.status.start_time)) {
+            // When an item's turn came is not stored.
+            Some((PodKind::Reused, _)) if template.active_deadline_seconds.is_some() => {
+                return whole.min(Deadline::Unknown);
+            }
+            Some((PodKind::Ahead, start)) => start.max(node.started_at),
+            other => other.and_then(|(_, start)| start),
+        };
         let limits = [
             ("timeout", node.started_at, Some(template.timeout.as_str())),
             ("pendingTimeout", node.started_at.filter(|_| is_pending), Some(&template.pending_timeout)),
-            (
-                "activeDeadlineSeconds",
-                pod.and_then(|pod| pod.status.start_time),
-                template.active_deadline_seconds.as_deref(),
-            ),
+            ("activeDeadlineSeconds", pod_start, template.active_deadline_seconds.as_deref()),
             (
                 "backoff.maxDuration",
                 retry.and_then(|retry| retry.started_at),

@@ -12,6 +12,8 @@ mod pods;
 pub mod processes;
 mod reserved;
 mod waits;
+pub mod warm;
+mod warm_waits;
 
 use std::collections::BTreeSet;
 
@@ -67,7 +69,9 @@ pub fn reason(workflow: &Workflow, pods: &[Pod], facts: &Facts) -> Option<String
 /// As [`of_workflow`], for the one step that has this pod.
 pub fn of_step(workflow: &Workflow, pod: &Pod, facts: &Facts) -> Vec<Finding> {
     let diagnosis = Diagnosis { workflow, outline: Outline::new(workflow, std::slice::from_ref(pod)), facts };
-    let Some(node) = diagnosis.outline.node_of(pod) else { return Vec::new() };
+    let Some(node) = diagnosis.outline.node_of(pod) else {
+        return Vec::from_iter(diagnosis.waiting_pod(pod));
+    };
     let absent = diagnosis
         .refused_status_write()
         .or_else(|| diagnosis.absent_controller())
@@ -91,7 +95,7 @@ impl Diagnosis<'_> {
             }
             (NodeType::Pod, Some(pod)) => self.step_with_pod(node, pod),
             _ if node.phase.is_finished() => None,
-            _ => self.stated_wait(node, None),
+            _ => self.waiting_item(node).or_else(|| self.stated_wait(node, None)),
         };
         finding.map(|finding| finding.about(self.outline.label(node)))
     }
@@ -152,7 +156,8 @@ impl Diagnosis<'_> {
     /// The steps that have no node yet, as far as their templates tell.
     fn unstarted_steps(&self) -> Option<Finding> {
         let mut finding = Finding::new(Topic::Later, "its turn has not come")
-            .until("the steps before it have ended, and no limit or suspension holds it back");
+            .until("the steps before it have ended, and no limit or suspension holds it back")
+            .detail(self.pods_made_ahead());
         let (tree, nodes) = (self.workflow.tree(), self.workflow.status.nodes.values());
         let known: BTreeSet<_> =
             nodes.filter_map(|node| Some((&node.boundary, tree.step_name(node)?))).collect();

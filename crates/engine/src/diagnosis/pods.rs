@@ -3,10 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::config::NODE_LOST_SECONDS;
 use podreeve_model::manifest::STALL_TIMEOUT;
-use podreeve_model::status::names::STOPPING;
+use podreeve_model::status::names::{self, STOPPING};
 use podreeve_model::status::{Node, NodeProgress, Phase, Reason, StatedWait, StopReason, Wait};
 
 use super::limits::after;
+use super::warm::PodKind;
 use super::{Deadline, Diagnosis, Finding, Lookup, SuggestedFlags, Topic};
 use crate::pod::{self, Pod, Role};
 
@@ -53,7 +54,15 @@ impl Diagnosis<'_> {
         };
         let starts =
             pod.status.container_statuses.iter().filter_map(|it| it.state.running.as_ref()?.started_at);
-        let logs = format!("podreeve logs -f {} {}", self.workflow.name(), pod.metadata.name);
+        let kind = PodKind::of(pod);
+        let since = match kind {
+            // When an item's turn came is not stored.
+            PodKind::Reused => None,
+            PodKind::Ahead => starts.min().max(node.started_at),
+            PodKind::Ordinary | PodKind::Fallback(_) => starts.min().or(node.started_at),
+        };
+        let name = self.workflow.name();
+        let logs = format!("podreeve logs -f {name} {}", names::pod_name(name, node));
         let progress = NodeProgress::parse(&node.progress).filter(|progress| progress.total > 1);
         let restarts = self.workflow.state.restarts.get(&node.id).map(Vec::len);
         // The pod has its template's annotations, with their tags replaced.
@@ -65,6 +74,7 @@ impl Diagnosis<'_> {
             retry.and_then(|retry| self.workflow.tree().attempts(retry).filter(|it| it.id != node.id).last());
         finding
             .detail(Some(node.message.clone()).filter(|_| node.phase == Phase::Running))
+            .detail(kind.description().map(|place| format!("it runs {place}")))
             .detail(progress.map(|progress| format!("it reports its progress as {progress}")))
             .detail(stall.map(|timeout| format!("it is stopped as stalled if it is idle for {timeout}")))
             .detail(restarts.map(|count| format!("restarts by `podreeve restart`: {count}")))
@@ -73,7 +83,7 @@ impl Diagnosis<'_> {
                     .and_then(|it| it.message.lines().next())
                     .map(|it| format!("its last attempt failed: {it}")),
             )
-            .since(starts.min().or(node.started_at))
+            .since(since)
             .deadline(self.deadline(Some(node), Some(pod)))
             .advise(self.suggest("follow its log", &logs))
     }

@@ -71,7 +71,7 @@ pub fn note_idle_time(finding: &mut Finding, seen: &[Option<&Inspection>]) {
         Lookup::Processes { pod, container } => {
             pod.attempt_info().is_some_and(|it| it.roles.get(container) == Some(&Role::Main))
         }
-        Lookup::Log { .. } | Lookup::KeptLog { .. } => false,
+        Lookup::Log { .. } | Lookup::ItemLog { .. } | Lookup::KeptLog { .. } => false,
     };
     let mains = finding.lookups.iter().zip(seen).filter(|(lookup, _)| is_main(lookup));
     let least = mains.map(|(_, seen)| (*seen)?.usage?.idle_millis).min().flatten();
@@ -88,7 +88,8 @@ pub fn note_idle_time(finding: &mut Finding, seen: &[Option<&Inspection>]) {
 pub fn correct_if_ended(finding: &mut Finding, seen: &[Option<&Inspection>]) {
     let is_idle = |(lookup, seen): (&Lookup, &Option<&Inspection>)| {
         let Lookup::Processes { pod, container } = lookup else { return None };
-        let roles = pod.attempt_info()?.roles;
+        // A reused pod has no process between two items.
+        let roles = pod.attempt_info().filter(|info| info.reuse.is_none())?.roles;
         // Artifacts are copied within the executor, which may take any time.
         let is_main =
             roles.get(container) == Some(&Role::Main) && !roles.values().any(|role| *role == Role::Helper);

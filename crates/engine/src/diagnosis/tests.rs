@@ -119,3 +119,19 @@ fn another_pod_lingers_only_once_the_container_that_does_its_work_has_ended_for_
     assert!(!lingers("Never", &[("job", None), ("fetch", Some(0))]));
     assert!(!lingers("Always", &[("server", Some(0)), ("proxy", None)]));
 }
+
+#[test]
+fn a_pod_that_was_made_ahead_is_no_steps_until_it_is_given_one() {
+    let mut workflow = workflow(json!({"name": "work"}), [("a".into(), "Pending", String::new())]);
+    let annotations = json!({
+        names::NODE_ID: id("w.a"), names::NODE_NAME: "w.a", "podreeve.dev/attempt": r#"{"warm": "digest"}"#,
+    });
+    let pod = json!({"metadata": {"uid": "p", "annotations": annotations}, "status": {"phase": "Running"}});
+    let pods: [Pod; 1] = [serde_json::from_value(pod).unwrap()];
+    let has_pod = |workflow: &Workflow| Outline::new(workflow, &pods).pods().count() == 1;
+    assert!(!has_pod(&workflow));
+    let findings = of_step(&workflow, &pods[0], &facts(5));
+    assert_eq!(findings[0].what, "it was made ahead for w.a, and waits for its command");
+    workflow.state.warm_pods.entry("p".into()).or_default().attempts.entry(id("w.a")).or_default();
+    assert!(has_pod(&workflow));
+}

@@ -4,15 +4,17 @@ mod critical;
 mod record;
 pub(crate) mod stages;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use podreeve_model::status::{Cause, Node, NodeId, NodeType, Phase, Restart, RunningOrder, Workflow};
+use podreeve_model::text::{brief_list, printable};
 
-pub use self::record::{AttemptRecord, Usage};
+pub use self::record::{AttemptRecord, ItemContainer, ItemRecord, Usage};
 pub use self::stages::{Span, Stage};
 use crate::diagnosis::Facts;
 use crate::diagnosis::outline::Outline;
+use crate::diagnosis::warm::PodKind;
 use crate::pod::Pod;
 
 pub struct Timeline {
@@ -38,6 +40,8 @@ pub struct Attempt {
     pub usage: Option<Usage>,
     /// Whether the workflow's end waited for it.
     pub critical: bool,
+    /// Known for as long as its pod is there.
+    pub pod: PodKind,
 }
 
 impl Timeline {
@@ -92,6 +96,20 @@ impl Timeline {
         shares.retain(|(_, share)| share.is_positive());
         shares
     }
+
+    /// A sentence for each reason why steps ran in ordinary pods where warm ones were asked for.
+    pub fn fallbacks(&self) -> Vec<String> {
+        let mut steps = BTreeMap::<_, Vec<_>>::new();
+        for attempt in &self.attempts {
+            if let Some(reason) = attempt.pod.fallback() {
+                steps.entry(reason).or_default().push(attempt.label.clone());
+            }
+        }
+        let sentence = |(reason, steps): (&str, Vec<String>)| {
+            format!("{}: an ordinary pod, because {}", brief_list(&steps), printable(reason))
+        };
+        steps.into_iter().map(sentence).collect()
+    }
 }
 
 fn is_attempt(node: &Node) -> bool {
@@ -112,6 +130,7 @@ impl Attempt {
             spans: stages::spans(node, pod, facts),
             usage: usage.filter(|_| node.phase.is_finished()),
             critical: false,
+            pod: PodKind::of_node(node, pod, facts),
         }
     }
 
@@ -126,6 +145,7 @@ impl Attempt {
             spans: vec![Span { stage: Stage::Unknown, from: restart.started_at, to: restart.finished_at }],
             usage: None,
             critical: self.critical,
+            pod: PodKind::Ordinary,
         }
     }
 
@@ -159,3 +179,5 @@ pub fn format_duration(duration: SignedDuration) -> String {
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod warm_tests;

@@ -1,6 +1,8 @@
 //! What a timeline needs of a pod, in a form that can be kept after the pod has gone.
 
-use jiff::SignedDuration;
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
 use podreeve_model::manifest::memory_bytes;
 use podreeve_model::status::Node;
 use podreeve_protocol::Record;
@@ -18,6 +20,22 @@ pub struct AttemptRecord {
     pub memory_request_bytes: Option<u64>,
 }
 
+/// One item of a reused pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ItemRecord {
+    /// The pod's name.
+    pub pod: String,
+    pub record: AttemptRecord,
+}
+
+/// What one container of a reused pod has told of one item, in its log or in its reports.
+#[derive(Clone, Debug, Default)]
+pub struct ItemContainer {
+    pub began: Option<Timestamp>,
+    /// Once the item has ended there.
+    pub record: Option<Record>,
+}
+
 /// Of all its containers together.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Usage {
@@ -28,14 +46,8 @@ pub struct Usage {
 impl AttemptRecord {
     /// For a pod that has ended.
     pub fn of(pod: &Pod, facts: &Facts) -> Self {
-        let roles = pod.attempt_info().unwrap_or_default().roles;
-        let mains = pod.spec.containers.iter().filter(|it| roles.get(&it.name) == Some(&Role::Main));
-        let requests = mains.filter_map(|main| memory_bytes(&main.resources.requests.get("memory")?.0));
-        Self {
-            stages: stages::of_pod(pod, facts),
-            usage: Usage::of(pod),
-            memory_request_bytes: requests.reduce(u64::saturating_add),
-        }
+        let stages = stages::of_pod(pod, facts);
+        Self { stages, usage: Usage::of(pod), memory_request_bytes: memory_request(pod) }
     }
 
     /// False for the record of an earlier attempt of the node, as from before a retry.
@@ -44,13 +56,33 @@ impl AttemptRecord {
     }
 }
 
+impl ItemRecord {
+    pub fn new(pod: &Pod, containers: &BTreeMap<String, ItemContainer>, facts: &Facts) -> Self {
+        let record = AttemptRecord {
+            stages: stages::of_item(pod, containers, facts),
+            usage: Usage::sum(containers.values().filter_map(|it| it.record.clone())),
+            memory_request_bytes: memory_request(pod),
+        };
+        Self { pod: pod.metadata.name.clone(), record }
+    }
+}
+
+fn memory_request(pod: &Pod) -> Option<u64> {
+    let roles = pod.attempt_info().unwrap_or_default().roles;
+    let mains = pod.spec.containers.iter().filter(|it| roles.get(&it.name) == Some(&Role::Main));
+    let requests = mains.filter_map(|main| memory_bytes(&main.resources.requests.get("memory")?.0));
+    requests.reduce(u64::saturating_add)
+}
+
 impl Usage {
     /// Known once its containers have ended.
     pub(super) fn of(pod: &Pod) -> Option<Self> {
         let ends = pod.statuses().filter_map(|status| status.terminated());
-        let usage = ends
-            .filter_map(|end| Record::from_message(&end.message))
-            .map(|it| (it.peak_memory_bytes, it.cpu_millis));
+        Self::sum(ends.filter_map(|end| Record::from_message(&end.message)))
+    }
+
+    fn sum(records: impl Iterator<Item = Record>) -> Option<Self> {
+        let usage = records.map(|it| (it.peak_memory_bytes, it.cpu_millis));
         let (peak_memory_bytes, millis) =
             usage.reduce(|a, b| (a.0.saturating_add(b.0), a.1.saturating_add(b.1)))?;
         Some(Self {

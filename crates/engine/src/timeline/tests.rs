@@ -6,16 +6,16 @@ use serde_json::{Value, json};
 
 use super::*;
 
-fn at(second: i64) -> Timestamp {
+pub(super) fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
 }
 
-fn id(name: &str) -> String {
+pub(super) fn id(name: &str) -> String {
     names::node_ids("w", &format!("w{name}")).next().unwrap()
 }
 
 /// Each node is its name after the workflow's, its type, its start and end, and its children.
-fn workflow(nodes: &[(&str, &str, i64, i64, &[&str])]) -> Workflow {
+pub(super) fn workflow(nodes: &[(&str, &str, i64, i64, &[&str])]) -> Workflow {
     let node = |(name, kind, start, end, children): &(&str, &str, i64, i64, &[&str])| {
         let node = json!({
             "id": id(name), "name": format!("w{name}"), "displayName": name, "type": kind, "phase": "Succeeded",

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use podreeve_model::status::{Node, NodeId, Phase, Workflow};
+use podreeve_model::status::{AttemptId, Node, NodeId, Phase, Workflow};
+use podreeve_protocol::{Record, Report};
 
 use super::{Span, Trace};
-use crate::diagnosis::{Event, Facts};
+use crate::diagnosis::{Event, Facts, warm};
 use crate::pod::Pod;
+use crate::timeline::{ItemContainer, ItemRecord};
 
 /// Two for each container. Anyone in the namespace can write Events, so there has to be a bound.
 const MAX_EVENTS_PER_POD: usize = 64;
@@ -26,12 +28,27 @@ pub struct TraceRecorder {
     pods: BTreeMap<NodeId, Arc<Pod>>,
     /// The nodes whose pod has ended since the last poll.
     ended: BTreeSet<NodeId>,
-    /// The Events of those pods' image pulls.
+    /// The reused pods, by UID.
+    reused: BTreeMap<String, Arc<Pod>>,
+    /// What they have reported of each item whose span is still to come.
+    items: BTreeMap<NodeId, ReportedItem>,
+    /// The Events of all those pods' image pulls.
     facts: Facts,
+}
+
+struct ReportedItem {
+    attempt: AttemptId,
+    pod_uid: String,
+    containers: BTreeMap<String, ItemContainer>,
 }
 
 impl TraceRecorder {
     pub fn see_pod(&mut self, pod: &Arc<Pod>) {
+        if warm::reuse_of(pod).is_some() {
+            self.facts.events.entry(pod.metadata.uid.clone()).or_default();
+            self.reused.insert(pod.metadata.uid.clone(), pod.clone());
+            return;
+        }
         let Some(node) = pod.node_id().filter(|node| !self.sent.contains_key(*node)) else { return };
         let created = |pod: &Pod| pod.metadata.creation_timestamp;
         if self.pods.get(node).is_some_and(|known| created(known) > created(pod)) {
@@ -43,6 +60,36 @@ impl TraceRecorder {
             self.facts.events.remove(&replaced.metadata.uid);
         }
         self.facts.events.entry(pod.metadata.uid.clone()).or_default();
+    }
+
+    /// An item's times are in its reports, since its pod has no termination message for it.
+    pub fn see_report(&mut self, pod_uid: &str, report: &Report) {
+        let (Some(attempt), Some(record)) =
+            (report.attempt.as_deref().and_then(AttemptId::parse), &report.record)
+        else {
+            return;
+        };
+        // A step can write what it likes to the channel, so only names that the controller knows are kept.
+        let has_container = |pod: &Arc<Pod>| pod.spec.containers.iter().any(|it| it.name == report.container);
+        if !self.open_nodes.contains_key(&attempt.node)
+            || !self.reused.get(pod_uid).is_some_and(has_container)
+        {
+            return;
+        }
+        let new = || ReportedItem {
+            attempt: attempt.clone(),
+            pod_uid: pod_uid.into(),
+            containers: BTreeMap::new(),
+        };
+        let item = self.items.entry(attempt.node.clone()).or_insert_with(new);
+        if item.attempt < attempt {
+            *item = new();
+        }
+        if item.attempt == attempt {
+            let record = Record { message: None, result: None, outputs: BTreeMap::new(), ..record.clone() };
+            item.containers
+                .insert(report.container.clone(), ItemContainer { began: None, record: Some(record) });
+        }
     }
 
     /// Takes a `Pulling` or a `Pulled` Event.
@@ -93,8 +140,9 @@ impl TraceRecorder {
 
     /// A node can end before its pod does, and the pod has the times of its stages.
     fn is_complete(&self, workflow: &Workflow, node: &Node) -> bool {
+        let has_ended = |pod: &Arc<Pod>| pod.is_over() || warm::is_unused(workflow, pod);
         node.phase.is_finished()
-            && (workflow.status.is_finished() || self.pods.get(&node.id).is_none_or(|pod| pod.is_over()))
+            && (workflow.status.is_finished() || self.pods.get(&node.id).is_none_or(has_ended))
     }
 
     fn update(&mut self, trace: Trace, workflow: &Workflow, node: &Node, send: &mut impl FnMut(Span)) {
@@ -109,6 +157,11 @@ impl TraceRecorder {
             let pod = self.pods.remove(&node.id);
             // A pod that was lost with its node never ends, so the node's own times have to do.
             let ended = pod.as_deref().filter(|pod| pod.is_over() || !node.was_disrupted());
+            let ended = ended.filter(|pod| !warm::is_unused(workflow, pod));
+            let item = self.items.remove(&node.id).and_then(|item| {
+                Some(ItemRecord::new(self.reused.get(&item.pod_uid)?, &item.containers, &self.facts))
+            });
+            self.facts.items = item.map(|item| (node.id.clone(), item)).into_iter().collect();
             Span::of_finished(trace, workflow, node, ended, &self.facts).into_iter().for_each(send);
             pod.inspect(|pod| _ = self.facts.events.remove(&pod.metadata.uid));
         }

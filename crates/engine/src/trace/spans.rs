@@ -5,6 +5,7 @@ use podreeve_model::status::{Node, NodeType, Phase, Workflow, has_pod, names, no
 
 use super::{SpanId, Trace};
 use crate::diagnosis::Facts;
+use crate::diagnosis::warm::PodKind;
 use crate::pod::Pod;
 use crate::timeline;
 
@@ -81,7 +82,11 @@ impl Span {
         let mut span = Self::of_node(trace, workflow, node);
         span.finish(node.phase, &node.message, node.finished_at, facts.now);
         span.set("podreeve.cause", node.own_cause().map_or("", |cause| cause.label()));
-        span.set("k8s.pod.name", pod.map_or("", |pod| &pod.metadata.name));
+        let reused = facts.items.get(&node.id).map_or("", |item| &item.pod);
+        span.set("k8s.pod.name", pod.map_or(reused, |pod| &pod.metadata.name));
+        let kind = PodKind::of_node(node, pod, facts);
+        span.set("podreeve.warm", kind.label().unwrap_or_default());
+        span.set("podreeve.fallback", kind.fallback().unwrap_or_default());
         span.set("k8s.node.name", &node.host_node_name);
         let has_stages = has_pod(node) || node.kind == NodeType::Suspend;
         let stages = if has_stages { timeline::stages::spans(node, pod, facts) } else { Vec::new() };

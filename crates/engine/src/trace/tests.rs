@@ -95,6 +95,23 @@ fn a_step_is_sent_once_with_its_stages_when_its_pod_has_ended_and_a_new_leader_s
 }
 
 #[test]
+fn an_item_of_a_reused_pod_has_the_stages_that_it_reported() {
+    let (recorder, mut reused) = (&mut TraceRecorder::default(), Pod::clone(&pod("Running")));
+    let info = json!({"warm": "digest", "reuse": {"step": "task"}, "roles": {"main": "main"}});
+    reused.metadata.annotations = [("podreeve.dev/attempt".into(), info.to_string())].into();
+    reused.spec.containers = serde_json::from_value(json!([{"name": "main"}])).unwrap();
+    recorder.see_pod(&reused.into());
+    poll(recorder, Some(&workflow(0, "Running", "Running")));
+    let record = json!({"cause": "exited", "startedAt": 8000, "finishedAt": 9000});
+    let report = json!({"container": "main", "attempt": format!("{}/0/0", id("w.task")), "record": record});
+    recorder.see_report("p", &serde_json::from_value(report).unwrap());
+    let step = poll(recorder, Some(&workflow(0, "Running", "Succeeded")));
+    let running = step.iter().find(|span| span.name == "running").unwrap();
+    assert_eq!((running.start, running.end), (at(8), at(9)));
+    assert!(step.last().unwrap().attributes.contains(&("podreeve.warm", "reused".into())));
+}
+
+#[test]
 fn a_retry_has_spans_of_its_own_under_the_first_run() {
     let recorder = &mut TraceRecorder::default();
     let [first, second] = [0, 1].map(|run| {

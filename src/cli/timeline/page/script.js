@@ -59,7 +59,8 @@ function row(attempt) {
   element.classList.toggle("failed", hasFailed(attempt));
   Object.assign(element, { role: "row", tabIndex: 0 });
   element.onfocus = () => {
-    byId("details").replaceChildren(make("b", "", attempt.label), `  ${attempt.phase}  ${attempt.message}`);
+    const words = [attempt.phase, attempt.pod, attempt.message].filter(Boolean).join("  ");
+    byId("details").replaceChildren(make("b", "", attempt.label), `  ${words}`);
   };
   return element;
 }
@@ -106,6 +107,7 @@ byId("name").textContent = timeline.name;
 byId("summary").textContent = `${timeline.phase}, ${time(timeline.duration)} from ${timeline.start}`;
 const shares = timeline.shares.map(([stage, millis]) => `${time(millis)} ${stage}`);
 byId("shares").textContent = `★ The critical path: ${shares.join(", ")}`;
+byId("shares").after(...timeline.fallbacks.map((sentence) => make("p", "", sentence)));
 byId("key").append(...stages.map((stage) => make("span", "", make("i", stage), stage)));
 byId("controls").oninput = show;
 show();

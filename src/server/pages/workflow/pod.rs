@@ -1,6 +1,7 @@
 //! The part of a step's panel that comes from its pod: what it uses, its containers and its Events.
 
 use maud::{Markup, html};
+use podreeve_engine::diagnosis::warm::{self, Item, PodKind};
 use podreeve_engine::pod::{ContainerStatus, Pod};
 use podreeve_engine::timeline::format_duration;
 use podreeve_model::status::{Node, names};
@@ -15,15 +16,24 @@ const MAX_EVENTS: usize = 30;
 const MAX_MESSAGE_LENGTH: usize = 600;
 
 pub fn render(shown: &Shown, node: &Node, details: &StepDetails) -> Markup {
+    let name = match &details.pod {
+        Ok(Some(pod)) => Some(pod.metadata.name.clone()),
+        // No pod has the name of an item that runs in a reused one.
+        _ if Item::of(shown.workflow, node).is_some() => None,
+        _ => Some(names::pod_name(shown.workflow.name(), node)),
+    };
     html! {
         (usage(details))
         h3 { "Pod" }
         dl.fields {
-            (field("Name", html! { code { (names::pod_name(shown.workflow.name(), node)) } }))
+            @if let Some(name) = name { (field("Name", html! { code { (name) } })) }
             (field("Node", &node.host_node_name))
             @match &details.pod {
                 Ok(Some(pod)) => (of_pod(shown, node, pod)),
                 Ok(None) if node.has_had_pod() => (field("State", "it has been deleted")),
+                Ok(None) if warm::assigned_pod(shown.workflow, node).is_some() => {
+                    (field("State", "the item waits for its turn in a reused pod"))
+                },
                 Ok(None) => (field("State", "it has not been created")),
                 Err(error) => (field("State", html! { span.failure { (error) } })),
             }
@@ -56,6 +66,7 @@ fn usage(StepDetails { record, usage, .. }: &StepDetails) -> Markup {
 fn of_pod(shown: &Shown, node: &Node, pod: &Pod) -> Markup {
     html! {
         (field("State", html! { (pod.status.phase) @if pod.is_deleted() { ", being deleted" } }))
+        @if let Some(place) = PodKind::of(pod).description() { (field("Runs", place)) }
         (field("IP", &pod.status.pod_ip))
         (field("Containers", html! {
             @for container in pod.statuses() {

@@ -40,6 +40,7 @@ pub fn render(shown: &Shown, page: &TimelinePage) -> Markup {
             }
         }
         p.muted { "* is on the critical path: " (shares.collect::<Vec<_>>().join(", ")) "." }
+        @for sentence in timeline.fallbacks() { p.muted { (sentence) "." } }
         (pager(shown, page.pages, "Failures come first, then what runs, then the critical path."))
     }
 }
@@ -55,6 +56,9 @@ fn line(shown: &Shown, timeline: &Timeline, attempt: &Attempt) -> Markup {
             td {
                 a href=(shown.address.with_node(&attempt.node)) { (attempt.label) } @if attempt.critical {
                     " *"
+                }
+                @if let Some(label) = attempt.pod.label() {
+                    " " small.muted title=[attempt.pod.description()] { (label) }
                 }
             }
             td.brief { (layout::phase(attempt.phase)) }
