@@ -98,7 +98,7 @@ impl WarmPods {
     fn keep_or_close(&mut self, parts: &mut Parts, uid: &str, id: &AttemptId, is_fresh: bool) {
         let (pod, Some(workflow)) = (&self.pods[uid], parts.context.workflow()) else { return };
         let node = workflow.status.nodes.get(&id.node);
-        if !pod.active.is_empty() || (pod.is_closed && pod.items.is_empty()) {
+        if !pod.active.is_empty() {
             return;
         }
         // An earlier leader has run the attempt in it.
@@ -106,6 +106,9 @@ impl WarmPods {
             && !parts.pods.has_attempt(id)
         {
             return self.bind(parts, uid, id);
+        }
+        if pod.is_closed && pod.items.is_empty() {
+            return;
         }
         let is_next = !is_fresh || self.foresight.attempts.iter().any(|attempt| attempt.id == *id);
         let is_taken = parts.pods.has_attempt(id)
