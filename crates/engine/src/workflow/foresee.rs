@@ -11,11 +11,14 @@ use super::budget::Budget;
 use super::pass::{Cache, Pass};
 use super::{Attempt, World, warm_pods};
 
-/// The attempts for which pods are to be made ahead, the soonest first.
-pub fn foresee(workflow: &Workflow, world: &World) -> Vec<Attempt> {
+/// How many attempts beyond the wanted number are looked at, since some cannot have a warm pod.
+const SPARE: usize = 16;
+
+/// How many pods may be made ahead, and the attempts that come next, the soonest first.
+pub fn foresee(workflow: &Workflow, world: &World) -> (usize, Vec<Attempt>) {
     let count = room(workflow);
     if count == 0 || workflow.status.phase != Some(Phase::Running) || workflow.state.aborted.is_some() {
-        return Vec::new();
+        return (0, Vec::new());
     }
     // A daemon goes on serving. No other pod must seem to outlast its node.
     let is_up = |node: &str| workflow.status.nodes.get(node).is_some_and(|node| node.daemoned);
@@ -23,7 +26,7 @@ pub fn foresee(workflow: &Workflow, world: &World) -> Vec<Attempt> {
     let daemons: BTreeMap<_, _> = daemons.map(|(attempt, seen)| (attempt.clone(), seen.clone())).collect();
     let (mut copy, world, budget) =
         (workflow.clone(), World { attempts: &daemons, ..*world }, Budget::default());
-    Pass::new(&mut copy, &world, &budget, Cache::default(), &|| false).foresee(count)
+    (count, Pass::new(&mut copy, &world, &budget, Cache::default(), &|| false).foresee(count + SPARE))
 }
 
 /// Warm pods hold no slot, but count against `parallelism` when they are made.

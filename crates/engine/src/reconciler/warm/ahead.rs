@@ -87,12 +87,32 @@ impl WarmPods {
             queued: None,
             has_services: true,
         };
-        let mut attempts = catch_unwind(AssertUnwindSafe(|| foresee(workflow, &world))).unwrap_or_default();
-        attempts.retain(|attempt| attempt.fallback.is_none() && attempt.reuse.is_none());
-        foresight.fallbacks.retain(|id, _| workflow.awaits(id) || attempts.iter().any(|it| it.id == *id));
-        (foresight.attempts, foresight.version) = (attempts, context.store.version());
-        foresight.is_crowded = is_crowded(workflow);
+        let (count, next) = catch_unwind(AssertUnwindSafe(|| foresee(workflow, &world))).unwrap_or_default();
+        // An output that was unknown may be known by now.
+        foresight.fallbacks.retain(|id, fallback| {
+            workflow.awaits(id)
+                || (*fallback != Fallback::DependsOnStep && next.iter().any(|it| it.id == *id))
+        });
+        (foresight.version, foresight.is_crowded) = (context.store.version(), is_crowded(workflow));
+        self.foresight.attempts =
+            next.into_iter().filter(|it| self.can_be_warm(parts, it)).take(count).collect();
         true
+    }
+
+    fn can_be_warm(&mut self, parts: &mut Parts, attempt: &Attempt) -> bool {
+        if attempt.fallback.is_some() || attempt.reuse.is_some() || self.foresight.has_given_up(&attempt.id) {
+            return false;
+        }
+        if self.pod_of.contains_key(&attempt.id) {
+            return true;
+        }
+        match parts.split(attempt) {
+            Ok(_) | Err(Unprepared::Wait(_)) => true,
+            Err(Unprepared::Fallback(fallback)) => {
+                self.foresight.fallbacks.insert(attempt.id.clone(), fallback);
+                false
+            }
+        }
     }
 
     fn keep_or_close(&mut self, parts: &mut Parts, uid: &str, id: &AttemptId, is_fresh: bool) {
@@ -134,7 +154,7 @@ impl WarmPods {
     fn create_ahead(&mut self, parts: &mut Parts, made: &[(String, AttemptId)]) {
         let Some(workflow) = parts.context.workflow().filter(|_| !self.foresight.is_unheard) else { return };
         let is_wanted = |id: &AttemptId| {
-            self.foresight.fallbacks.get(id).is_none_or(|fallback| *fallback == Fallback::GaveWay)
+            !self.foresight.has_given_up(id)
                 && !self.is_being_made_for(id)
                 && made.iter().all(|(_, other)| other != id)
         };
@@ -166,8 +186,6 @@ impl WarmPods {
                 Err(Unprepared::Wait(_)) => {}
                 Err(Unprepared::Fallback(fallback)) => {
                     self.foresight.fallbacks.insert(attempt.id.clone(), fallback);
-                    // Its place is free for a later one.
-                    parts.poll.wake_at(parts.poll.now);
                 }
             }
         }
@@ -175,6 +193,10 @@ impl WarmPods {
 }
 
 impl Foresight {
+    fn has_given_up(&self, id: &AttemptId) -> bool {
+        self.fallbacks.get(id).is_some_and(|fallback| *fallback != Fallback::GaveWay)
+    }
+
     /// Whether a step that is due still needs a node. It must not have to compete for one.
     fn has_unscheduled(&mut self, observations: &BTreeMap<AttemptId, Observation>) -> bool {
         let needs_node = |seen: &Observation| matches!(&seen.state, State::Waiting(it) if matches!(it.wait.reason(), Reason::Scheduling | Reason::Quota));
