@@ -13,6 +13,8 @@ use super::{
 /// The annotation that runs a daemon as several pods.
 pub const REPLICAS: &str = "podreeve.dev/replicas";
 pub const REPLICAS_LIMIT: usize = 100;
+/// Set to "false" on a template, it leaves the daemon with its pod's IP.
+pub const STABLE_ADDRESS: &str = "podreeve.dev/stable-address";
 
 argo_types! {
     pub struct Template {

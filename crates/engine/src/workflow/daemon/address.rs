@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use jiff::SignedDuration;
-use podreeve_model::manifest::Template;
+use podreeve_model::manifest::{STABLE_ADDRESS, Template};
 use podreeve_model::status::{Address, NodeId, Routes, Wait, abridged, whole_seconds};
 use serde_json::Value;
 
@@ -14,8 +14,6 @@ use crate::workflow::interface::requests::ObjectRequests;
 use crate::workflow::interface::world::{PORT_LIMIT, World};
 use crate::workflow::nodes::NodeStore;
 
-/// Set to "false" on a template, it leaves the daemon with its pod's IP.
-const STABLE_ADDRESS: &str = "podreeve.dev/stable-address";
 /// How long a daemon that is up may go without a port, or without its Service, before it falls back to its pod's IP.
 const SERVICE_TIMEOUT: SignedDuration = SignedDuration::from_secs(10);
 

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::collector::Problems;
 use super::{RuleContext, has_tag, items, text, warm};
 use crate::manifest::{
-    CHECKPOINT, CHECKPOINT_INTERVAL, MEMORY_CEILING, Object, Path, REPLICAS, REPLICAS_LIMIT, StepAnnotations,
-    Template, TemplateKind, memory_bytes,
+    CHECKPOINT, CHECKPOINT_INTERVAL, MEMORY_CEILING, Object, Path, REPLICAS, REPLICAS_LIMIT, STABLE_ADDRESS,
+    StepAnnotations, Template, TemplateKind, memory_bytes,
 };
 
 const PREFIX: &str = "podreeve.dev/";
@@ -64,11 +64,12 @@ pub(super) fn check(problems: &mut Problems, context: RuleContext, template: &Te
 pub(super) fn check_values(problems: &mut Problems, template: &Template, path: &Path) -> StepAnnotations {
     let mut known = StepAnnotations::default();
     let written = template.metadata.annotations.iter().chain(&template.annotations);
-    let has_own_rules = |key: &str| key == REPLICAS || warm::meant_annotation(key).is_some();
+    let has_own_rules =
+        |key: &str| [REPLICAS, STABLE_ADDRESS].contains(&key) || warm::meant_annotation(key).is_some();
     for (key, value) in written.filter(|(key, _)| key.starts_with(PREFIX) && !has_own_rules(key)) {
         let path = place(template, path, key);
         if !StepAnnotations::KEYS.contains(&key.as_str()) {
-            let all = StepAnnotations::KEYS.into_iter().chain([REPLICAS]);
+            let all = StepAnnotations::KEYS.into_iter().chain([REPLICAS, STABLE_ADDRESS]);
             problems.fails_later(path, "Podreeve has no such annotation for a template").suggest(key, all);
         } else if let Some(Err(reason)) = (!has_tag(value)).then(|| known.set(key, value)) {
             problems.invalid(path, format!("{key}: {reason}"));

@@ -42,3 +42,9 @@ spec:
       annotations:
         podreeve.dev/stall-timeout: 1m  #~ error: a suspend template cannot have
       suspend: {}
+    - name: daemon
+      daemon: true
+      annotations:
+        podreeve.dev/stable-address: "false"
+        podreeve.dev/stable-adress: "false"  #~ error: did you mean `podreeve.dev/stable-address`?
+      container: {image: i}
