@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use podreeve_model::json::items;
-use podreeve_model::manifest::Fallback;
+use podreeve_model::manifest::{Fallback, linked_variables, variable_references};
 use podreeve_model::status::names;
 use podreeve_protocol::{SPEC_VARIABLE, Spec, Start, VALUE_VARIABLE, Warm, expand};
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::build::add_identity;
 use super::containers::{append, name_of, strings};
 use super::transfer::JOB_VARIABLE;
-use super::{ATTEMPT_ANNOTATION, AttemptInfo, INIT, trace_context, wrap};
+use super::{ATTEMPT_ANNOTATION, AttemptInfo, trace_context, wrap};
 use crate::names::digest;
 use crate::workflow::{ASSUMED_VALUE, Attempt};
 
@@ -42,7 +42,8 @@ pub struct SplitPod {
 impl SplitPod {
     /// `pod` is what [`build`](super::build()) has made of `attempt`.
     pub fn of(mut pod: Value, attempt: &Attempt) -> Result<Self, Fallback> {
-        if let Some(fallback) = fallback(&pod["spec"]) {
+        // The template has been checked already, but a patch or the controller's settings may have added something.
+        if let Some(fallback) = Fallback::of_pod(&pod["spec"]) {
             return Err(fallback);
         }
         let info = pod["metadata"]["annotations"][ATTEMPT_ANNOTATION].as_str().unwrap_or_default();
@@ -92,16 +93,6 @@ impl SplitPod {
     }
 }
 
-/// The template has been checked already, but a patch or the controller's settings may have added something.
-fn fallback(pod: &Value) -> Option<Fallback> {
-    if items(&pod["initContainers"]).any(|init| name_of(init) != INIT) {
-        return Some(Fallback::InitContainers);
-    }
-    let deadline =
-        (!pod["activeDeadlineSeconds"].is_null()).then_some(Fallback::Field("activeDeadlineSeconds"));
-    deadline.or_else(|| items(&pod["containers"]).find_map(|it| Fallback::of_container(it.as_object()?)))
-}
-
 /// Takes the command, the spec and the variables that may differ out of a container.
 fn take_start(container: &mut Value, attempt: &Attempt) -> Option<Start> {
     let env = container["env"].take();
@@ -109,14 +100,7 @@ fn take_start(container: &mut Value, attempt: &Attempt) -> Option<Start> {
         |name: &str| Some(items(&env).find(|it| name_of(it) == name)?["value"].as_str()?.to_owned());
     let spec = Spec::from_variables(value_of).ok()??;
 
-    // The kubelet fills one variable in from others, so those on both sides of a reference stay with it.
-    let (mut seen, mut linked) = (BTreeSet::new(), BTreeSet::new());
-    for variable in items(&env) {
-        let names = references(variable["value"].as_str().unwrap_or_default());
-        if !seen.insert(name_of(variable)) || !names.is_empty() {
-            linked.extend(names.into_iter().chain([name_of(variable).to_owned()]));
-        }
-    }
+    let linked = linked_variables(&env);
     let may_differ = |name: &str| {
         attempt.tagged_variables.contains(name)
             || [wrap::NODE_ID_VARIABLE, trace_context::VARIABLE].contains(&name)
@@ -137,7 +121,7 @@ fn take_start(container: &mut Value, attempt: &Attempt) -> Option<Start> {
     let mut own = strings(&container["command"]);
     let mut command = own.split_off(OWN_WORDS.min(own.len()));
     command.extend(strings(&container["args"]));
-    let asked: BTreeSet<_> = command.iter().flat_map(|word| references(word)).collect();
+    let asked: BTreeSet<_> = command.iter().flat_map(|word| variable_references(word)).collect();
     let asked = asked.into_iter().filter(|name| !variables.contains_key(name));
     kept.extend(
         asked.map(|name| json!({"name": format!("{VALUE_VARIABLE}{name}"), "value": format!("$({name})")})),
@@ -146,18 +130,6 @@ fn take_start(container: &mut Value, attempt: &Attempt) -> Option<Start> {
 
     let name = attempt.node_name.clone();
     Some(Start { attempt: attempt.id.to_string(), name, command, variables, spec, scratch: Vec::new() })
-}
-
-/// The names in `$(NAME)` that a variable could have. A shell's `$(date +%s)` is not one.
-fn references(text: &str) -> Vec<String> {
-    let mut names = Vec::new();
-    expand(text, |name| {
-        let is_name =
-            !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it));
-        names.extend(is_name.then(|| name.to_owned()));
-        None
-    });
-    names
 }
 
 /// Moves the channel from a start's spec to the one with which its container waits.

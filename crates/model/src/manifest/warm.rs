@@ -1,5 +1,7 @@
 //! The annotations that ask for warm pods, and what keeps a step from having one.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{Object, Template};
@@ -65,6 +67,16 @@ impl Template {
 }
 
 impl Fallback {
+    /// What keeps a pod from being warm, given its spec or a patch of that. The container `init` is Podreeve's own.
+    pub fn of_pod(spec: &Value) -> Option<Self> {
+        if items(&spec["initContainers"]).any(|init| init["name"] != "init") {
+            return Some(Self::InitContainers);
+        }
+        let deadline =
+            (!spec["activeDeadlineSeconds"].is_null()).then_some(Self::Field("activeDeadlineSeconds"));
+        deadline.or_else(|| items(&spec["containers"]).find_map(|it| Self::of_container(it.as_object()?)))
+    }
+
     /// The kubelet would run a probe or a hook against a container that only waits. It would also create a
     /// `subPath` or a `workingDir` in a volume before an earlier step has had its turn there.
     pub fn of_container(container: &Object) -> Option<Self> {
@@ -82,4 +94,30 @@ impl Fallback {
             .chain(field("workingDir").as_str().is_some_and(is_in_volume).then_some("workingDir"));
         found.next().map(Self::Field)
     }
+}
+
+/// The names in a container's `env` whose values a start cannot give. The kubelet fills one variable in from others,
+/// so those on both sides of a reference stay with it.
+pub fn linked_variables(env: &Value) -> BTreeSet<String> {
+    let (mut seen, mut linked) = (BTreeSet::new(), BTreeSet::new());
+    for variable in items(env) {
+        let [name, value] = ["name", "value"].map(|field| variable[field].as_str().unwrap_or_default());
+        let names = variable_references(value);
+        if !seen.insert(name) || !names.is_empty() {
+            linked.extend(names.into_iter().chain([name.to_owned()]));
+        }
+    }
+    linked
+}
+
+/// The names in `$(NAME)` that a variable could have. A shell's `$(date +%s)` is not one.
+pub fn variable_references(text: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    podreeve_protocol::expand(text, |name| {
+        let is_name =
+            !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it));
+        names.extend(is_name.then(|| name.to_owned()));
+        None
+    });
+    names
 }

@@ -89,6 +89,8 @@ spec:
             arguments: &first {parameters: [{name: v, value: "{{steps.first.outputs.result}}"}]}
           - {name: image, template: image, arguments: *first}  #~ warning: `image` gets an ordinary pod, because its pod depends on an earlier step, in more than its command, arguments, script and variables; `image` depends on the argument `v`
           - {name: secret, template: secret, arguments: *first}  #~ warning: `env` depends on the argument `v`
+          - {name: linked, template: linked, arguments: *first}  #~ warning: `env` depends on the argument `v`
+          - {name: keyed, template: keyed, arguments: *first}  #~ warning: `outputs` depends on the argument `v`
           - {name: nested, template: outer, arguments: *first}  #~ warning: a first step of `nested` gets an ordinary pod
           - {name: later, template: later, arguments: *first}
           - {name: mount, template: mount}  #~ warning: see the tags in `volumes`
@@ -117,6 +119,7 @@ spec:
     - {name: plain, container: {image: i}}
     - name: told
       inputs: &v {parameters: [{name: v}]}
+      outputs: {parameters: [{name: p, valueFrom: {path: "/{{inputs.parameters.v}}"}}]}
       activeDeadlineSeconds: "{{inputs.parameters.v}}"
       script:
         image: i
@@ -130,6 +133,13 @@ spec:
     - name: secret
       inputs: *v
       container: {image: i, env: [{name: V, valueFrom: {secretKeyRef: {name: "{{inputs.parameters.v}}", key: k}}}]}
+    - name: linked
+      inputs: *v
+      container: {image: i, env: [{name: A, value: "{{inputs.parameters.v}}"}, {name: B, value: $(A)}]}
+    - name: keyed
+      inputs: *v
+      outputs: {artifacts: [{name: a, path: /a, s3: {key: "{{inputs.parameters.v}}"}}]}
+      container: {image: i}
     - name: outer
       inputs: *v
       steps: [[{name: a, template: image, arguments: &own {parameters: [{name: v, value: "{{inputs.parameters.v}}"}]}}]]

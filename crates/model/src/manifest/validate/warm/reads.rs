@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::json::items;
 use crate::manifest::validate::json;
-use crate::manifest::{Object, Template, WorkflowSpec};
+use crate::manifest::{Object, Template, WorkflowSpec, linked_variables};
 
 /// The fields of a template, or of a workflow's spec, that go into a pod as a whole.
 const POD_FIELDS: [&str; 16] = [
@@ -115,8 +115,12 @@ pub(super) fn of_template(template: &Template) -> Vec<Read> {
         match field.as_str() {
             "command" | "args" | "source" => {}
             "env" => {
-                let parts = items(value).flat_map(|variable| [&variable["name"], &variable["valueFrom"]]);
-                found.extend(parts.flat_map(|part| of_field(field, part)));
+                let linked = linked_variables(value);
+                for variable in items(value) {
+                    let is_linked = variable["name"].as_str().is_some_and(|name| linked.contains(name));
+                    let fixed = ["name", "valueFrom"].into_iter().chain(is_linked.then_some("value"));
+                    found.extend(fixed.flat_map(|part| of_field(field, &variable[part])));
+                }
             }
             _ => found.extend(of_field(field, value)),
         }
@@ -124,13 +128,11 @@ pub(super) fn of_template(template: &Template) -> Vec<Read> {
     found
 }
 
-/// What a template reads to say where its outputs are. Each item of a reused pod has its own.
-pub(super) fn of_outputs(template: &Template) -> Vec<Read> {
-    let paths = template.outputs.parameters.iter().filter_map(|it| Some(&it.value_from.as_ref()?.path));
-    let outputs = json(&(paths.collect::<Vec<_>>(), &template.outputs.artifacts));
-    of_field("outputs", &outputs)
-        .chain(of_field("archiveLocation", &json(&template.archive_location)))
-        .collect()
+/// What a template reads to give its artifacts their keys. A pod that is made ahead has those in an annotation.
+pub(super) fn of_keys(template: &Template) -> Vec<Read> {
+    let outputs = template.outputs.artifacts.iter().map(|output| ("outputs", output.location()));
+    let locations = outputs.chain(template.archive_location.iter().map(|it| ("archiveLocation", it.clone())));
+    locations.flat_map(|(field, location)| of_field(field, &location.key().into())).collect()
 }
 
 /// The names of the volumes that a template's containers mount.

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use super::reads::{self, ALL_INPUTS, Read, Variable};
 use super::runs_pod;
-use crate::json::items;
 use crate::manifest::validate::{RuleContext, json, text};
 use crate::manifest::{Fallback, Step, Template, parse_text, with_defaults};
 
@@ -54,8 +53,7 @@ impl Shapes {
         let pod_reads = |template: &Template| {
             let mut found = reads::of_template(template);
             found.extend(reads::mounted(template).filter_map(|name| volumes.get(name)).cloned());
-            found
-                .extend((kind == WarmKind::Ahead).then(|| reads::of_outputs(template)).into_iter().flatten());
+            found.extend((kind == WarmKind::Ahead).then(|| reads::of_keys(template)).into_iter().flatten());
             found
         };
         let mut by_kind = HashMap::new();
@@ -175,6 +173,5 @@ fn fallback(template: &Template) -> Option<Fallback> {
 }
 
 fn patch_fallback(patch: &str) -> Option<Fallback> {
-    let patch = parse_text(patch).ok()?;
-    items(&patch["containers"]).filter_map(Value::as_object).find_map(Fallback::of_container)
+    Fallback::of_pod(&parse_text(patch).ok()?)
 }
