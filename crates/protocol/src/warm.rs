@@ -63,3 +63,48 @@ pub fn expand(text: &str, mut value: impl FnMut(&str) -> Option<String>) -> Stri
     }
     expanded + rest
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Directive;
+
+    #[test]
+    fn references_are_expanded_once_and_all_else_stays() {
+        let value = |name: &str| match name {
+            "A" => Some("$(B)".into()),
+            "B" => Some("é".into()),
+            "EMPTY" => Some(String::new()),
+            _ => None,
+        };
+        for (text, expected) in [
+            ("$(A) $(B)$(EMPTY).", "$(B) é."),
+            ("$(NONE) $() $B ${B} $", "$(NONE) $() $B ${B} $"),
+            ("$$(B) $$$(B) $$$$", "$(B) $é $$"),
+            ("$(x$(B))", "$(x$(B))"),
+            ("$(B $$ $(", "$(B $ $("),
+            ("$é", "$é"),
+        ] {
+            assert_eq!(expand(text, value), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_directives_are_read_as_they_are_documented() {
+        let read = |line: &str| serde_json::from_str::<Directive>(line).unwrap();
+        let start = Start {
+            attempt: "a/0/0".into(),
+            command: vec!["true".into()],
+            spec: Spec { result: true, deadline_millis: Some(5), ..Spec::default() },
+            ..Start::default()
+        };
+        let line = r#"{"directive":"start","attempt":"a/0/0","command":["true"],"later":1,
+            "spec":{"result":true,"deadlineMillis":5}}"#;
+        assert_eq!(read(line), Directive::Start(start.into()));
+
+        let item = |item: Directive| Directive::Item { attempt: "a/0/0".into(), item: item.into() };
+        let stored = r#"{"directive":"item","attempt":"a/0/0","item":{"directive":"stored"}}"#;
+        assert_eq!(read(stored), item(Directive::Stored));
+        assert_eq!(read(&stored.replace("stored", "later")), item(Directive::Unknown));
+    }
+}

@@ -7,10 +7,10 @@ use std::process::{Child, Command, ExitCode, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use podreeve_protocol::{PROGRESS_VARIABLE, SERVER_NAME, Spec};
+use podreeve_protocol::{Directive, PROGRESS_VARIABLE, SERVER_NAME, Spec, Start, Warm};
 use rustls::version::TLS13;
 
-use crate::controller::{Peer, Server};
+use crate::controller::{Peer, Server, Socket, item, start};
 use crate::pod::Pod;
 
 const EXECUTOR: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/dist/podreeve-init");
@@ -23,7 +23,7 @@ pub fn all() -> ExitCode {
     assert!(Path::new(EXECUTOR).exists(), "run deploy/build-executor first");
     assert!(Path::new(TINI).exists(), "install Debian's package tini");
     println!("| Measure | Executor | Beside it | Budget | Met |\n|---|---|---|---|---|");
-    let met = [size(), wrapping(), resident(), throughput()];
+    let met = [size(), wrapping(), resident(), throughput(), items()];
     if met.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
 
@@ -125,6 +125,49 @@ fn throughput() -> bool {
     );
     let speed = format!("{:.2} GB/s, {:.2} times tee", 1.0 / ours, tee / ours);
     row("Captured output", speed, format!("tee {:.2} GB/s", 1.0 / tee), "0.5 times", ours <= 2.0 * tee)
+}
+
+/// A reused container, from each start to its record: alone, and then with a helper behind it.
+fn items() -> bool {
+    const ITEMS: usize = 2000;
+    let pod = Pod::new();
+    let wait = |name: &str| {
+        let socket = Socket::named(&pod, name);
+        let (shared, channel) =
+            (Some(pod.path(&format!("shared-{}", name != "alone"))), socket.channel.clone());
+        let spec =
+            Spec { container: name.into(), shared, channel, warm: Some(Warm::Reused), ..Spec::default() };
+        (Process::start(executor(&spec, &[])), socket.accept_waiting())
+    };
+    let median = |containers: &mut [(Process, Peer)]| {
+        let mut times: Vec<_> = (0..ITEMS)
+            .map(|number| {
+                let (attempt, began) = (number.to_string(), Instant::now());
+                for (index, (_, peer)) in containers.iter_mut().enumerate() {
+                    let spec = Spec { behind: vec!["main".into(); index], ..Spec::default() };
+                    peer.start(Start { command: vec!["/bin/true".into()], spec, ..start(&attempt, "") });
+                }
+                for (_, peer) in containers.iter_mut() {
+                    assert!(peer.item_record(&attempt).has_succeeded());
+                    peer.direct(item(&attempt, Directive::Stored));
+                }
+                began.elapsed()
+            })
+            .collect();
+        times.sort();
+        times[ITEMS / 2].as_secs_f64() * 1e3
+    };
+    let mut alone = [wait("alone")];
+    let (one, two) = (median(&mut alone), median(&mut [wait("main"), wait("helper")]));
+    let [bare] = medians(ITEMS, [&mut |_| command("/bin/true", &[])]).map(|seconds| seconds * 1e3);
+    let before = alone[0].0.wake_ups();
+    sleep(IDLE);
+    let woken = alone[0].0.wake_ups() - before;
+
+    let theirs = format!("unwrapped {bare:.2} ms");
+    let met = row("An item of `/bin/true`", format!("{one:.2} ms"), theirs, "2 ms more", one <= bare + 2.0);
+    println!("| The same with a second container behind it | {two:.2} ms | | none | |");
+    met & row("Wake-ups between items", woken.to_string(), "".into(), "0", woken == 0)
 }
 
 /// The median seconds from start to exit of each rival's command.

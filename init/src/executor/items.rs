@@ -3,6 +3,7 @@
 use std::io;
 use std::mem;
 use std::os::fd::AsFd;
+use std::rc::Rc;
 use std::time::Duration;
 
 use nix::unistd::dup2_stderr;
@@ -12,6 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use super::cgroup::Cgroup;
 use super::container::Container;
 use super::delivery::SHORTCUT_LIMIT;
+use super::folder_watch::SpareInstances;
 use super::leftovers::Leftovers;
 use super::mailbox::Mailboxes;
 use super::shared::SharedVolume;
@@ -29,6 +31,7 @@ struct Items<'a> {
     /// The pod's other wrapped containers. All have started by the time that the first item comes.
     others: Option<Vec<String>>,
     leftovers: Leftovers,
+    spare: Rc<SpareInstances>,
 }
 
 /// The life of a reused container. `idle` holds the container's lock.
@@ -36,8 +39,14 @@ pub async fn run_all(container: &Container, idle: Step<'_>) {
     // The runtime reads two streams in no fixed order, so a line on the second could land outside its item's marks.
     let _ = dup2_stderr(io::stdout());
     let mailboxes = &container.mailboxes;
-    let mut items =
-        Items { container, idle, cgroup: Cgroup::open(), others: None, leftovers: Leftovers::default() };
+    let mut items = Items {
+        container,
+        idle,
+        cgroup: Cgroup::open(),
+        others: None,
+        leftovers: Leftovers::default(),
+        spare: Rc::default(),
+    };
     while let Some(start) = warm::next_start(mailboxes, &mut items.idle.supervisor).await {
         items.run(*start).await;
     }
@@ -63,7 +72,7 @@ impl Items<'_> {
             own.shared.as_ref().map(|shared| shared.join(format!("item-{}", attempt.replace('/', "_"))));
         let started = Started::new(self.container, start, folder);
         let Started { spec, command, children, .. } = &started;
-        let shared = SharedVolume::of(spec).ok().flatten();
+        let shared = SharedVolume::of(spec).ok().flatten().map(|it| it.with_spare(self.spare.clone()));
         let mut step = Step::new(spec, shared.as_ref(), children, signals, &mailboxes.item);
         step.reused_cgroup = self.cgroup.as_ref();
 

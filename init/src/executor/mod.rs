@@ -19,6 +19,7 @@ mod descendants;
 mod duration;
 mod endpoint;
 mod environment;
+mod folder_watch;
 mod hold;
 mod http;
 mod inputs;

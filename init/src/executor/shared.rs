@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -14,7 +15,8 @@ use std::time::Duration;
 use podreeve_protocol::{Record, Spec};
 use tokio::sync::Notify;
 
-use super::{place, sys};
+use super::folder_watch::{FolderWatch, SpareInstances};
+use super::place;
 
 /// The polling interval, used only on a node where inotify instances or threads have run out.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -29,6 +31,8 @@ pub const SNAPSHOT: &str = "snapshot";
 pub struct SharedVolume {
     folder: PathBuf,
     name: String,
+    /// Only in a reused pod, since a user has just 128 inotify instances on the whole node.
+    spare: Option<Rc<SpareInstances>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,7 +71,11 @@ impl SharedVolume {
         if awaited.any(|name| *name == spec.container) {
             return Err(SharedError::Itself(spec.container.clone()));
         }
-        Ok(Some(Self { folder: folder.clone(), name: spec.container.clone() }))
+        Ok(Some(Self { folder: folder.clone(), name: spec.container.clone(), spare: None }))
+    }
+
+    pub fn with_spare(self, spare: Rc<SpareInstances>) -> Self {
+        Self { spare: Some(spare), ..self }
     }
 
     pub fn lock(&self) -> Result<RunningLock, SharedError> {
@@ -161,7 +169,7 @@ impl SharedVolume {
         if let Some(answer) = decide()? {
             return Ok(answer);
         }
-        let arrivals = sys::watch_folder(&self.folder).ok();
+        let arrivals = FolderWatch::new(&self.folder, self.spare.as_deref());
         let released = Arc::new(Notify::new());
         let mut unwatched: BTreeSet<_> = names.iter().collect();
         let mut blind = arrivals.is_none();
@@ -176,11 +184,10 @@ impl SharedVolume {
             if let Some(answer) = decide()? {
                 return Ok(answer);
             }
-            // Which name has appeared does not matter.
-            let arrival = async { arrivals.as_ref()?.read(&mut [0; 1024]).await.ok() };
+            let arrival = async { arrivals.as_ref()?.arrival().await };
             tokio::select! {
                 () = released.notified() => {}
-                Some(_) = arrival => {}
+                Some(()) = arrival => {}
                 () = tokio::time::sleep(POLL_INTERVAL), if blind => {}
             }
         }

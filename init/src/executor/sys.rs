@@ -106,17 +106,20 @@ impl EventFd {
     }
 }
 
-/// An event whenever a name appears in `folder`.
-pub fn watch_folder(folder: &Path) -> io::Result<EventFd> {
-    let folder = CString::new(folder.as_os_str().as_bytes())?;
+pub fn inotify() -> io::Result<EventFd> {
     // SAFETY: the call takes only numbers.
     let descriptor = Errno::result(unsafe { libc::inotify_init1(libc::IN_NONBLOCK | libc::IN_CLOEXEC) })?;
     // SAFETY: the descriptor is new, so nothing else owns it.
-    let source = unsafe { OwnedFd::from_raw_fd(descriptor) };
+    EventFd::new(unsafe { OwnedFd::from_raw_fd(descriptor) })
+}
+
+/// Gives `inotify` an event whenever a name appears in `folder`.
+pub fn watch_folder(inotify: &EventFd, folder: &Path) -> io::Result<()> {
+    let folder = CString::new(folder.as_os_str().as_bytes())?;
     let events = libc::IN_CREATE | libc::IN_MOVED_TO;
     // SAFETY: `folder` is a C string that outlives the call.
-    Errno::result(unsafe { libc::inotify_add_watch(descriptor, folder.as_ptr(), events) })?;
-    EventFd::new(source)
+    Errno::result(unsafe { libc::inotify_add_watch(inotify.0.as_raw_fd(), folder.as_ptr(), events) })?;
+    Ok(())
 }
 
 /// Asks for one SIGIO when a file in `folder` is next written or renamed, for as long as `folder` is open.

@@ -8,6 +8,7 @@ use std::fs::{DirBuilder, File};
 use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use podreeve_protocol::{Cause, Spec, SpecError, Start, VALUE_VARIABLE, VERSION, WAITING_LIMIT, expand};
 use tokio::time::timeout;
@@ -53,7 +54,7 @@ pub async fn next_start(mailboxes: &Mailboxes, supervisor: &mut Supervisor<'_>) 
     let abandoned = tokio::select! {
         biased;
         start = mailboxes.next_start() => return start,
-        abandoned = supervisor.during(abandoned(mailboxes), Supervisor::is_ending) => abandoned,
+        abandoned = supervisor.during(abandoned(mailboxes, WAITING_LIMIT, OFFER_LIMIT), Supervisor::is_ending) => abandoned,
     };
     if let Some(message) = abandoned {
         supervisor.handle_stop(Stop { cause: Cause::Deadline, message: Some(message) });
@@ -62,10 +63,10 @@ pub async fn next_start(mailboxes: &Mailboxes, supervisor: &mut Supervisor<'_>) 
 }
 
 /// Returns the message once there has been no controller for too long. No timer runs while there is one.
-async fn abandoned(mailboxes: &Mailboxes) -> String {
+async fn abandoned(mailboxes: &Mailboxes, limit: Duration, limit_with_records: Duration) -> String {
     loop {
         mailboxes.until(|it| !it.is_connected.get()).await;
-        let limit = if mailboxes.is_all_stored() { WAITING_LIMIT } else { OFFER_LIMIT };
+        let limit = if mailboxes.is_all_stored() { limit } else { limit_with_records };
         if timeout(limit, mailboxes.until(|it| it.is_connected.get())).await.is_err() {
             return format!("no connection to the controller for {} s", limit.as_secs());
         }
@@ -130,4 +131,26 @@ pub fn enter(working_directory: Option<&Path>) -> Result<(), StepError> {
         entered => entered,
     };
     entered.map_err(|error| StepError::WorkingDirectory(path.into(), error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::executor::step::blank;
+
+    #[tokio::test]
+    async fn the_wait_ends_only_with_no_controller_and_later_with_a_record_to_offer() {
+        let mailboxes = Mailboxes::default();
+        let ends = async || {
+            let abandoned = abandoned(&mailboxes, Duration::ZERO, OFFER_LIMIT);
+            timeout(Duration::from_millis(20), abandoned).await.is_ok()
+        };
+        mailboxes.set_connected(true);
+        assert!(!ends().await);
+        mailboxes.set_connected(false);
+        let message = abandoned(&mailboxes, Duration::ZERO, OFFER_LIMIT).await;
+        assert_eq!(message, "no connection to the controller for 0 s");
+        mailboxes.end_item(blank());
+        assert!(!ends().await);
+    }
 }

@@ -65,6 +65,13 @@ fn each_failure_to_start_has_a_status_and_a_reason() {
             2,
             r#""true" is not a flag, and a command goes after --; see podreeve-init --help"#,
         ),
+        (r#""$init""#, 2, "there is no command after --"),
+        (r#"PODREEVE_SPEC_0=$(echo {} | base64) "$init" --"#, 2, "there is no command after --"),
+        (
+            r#"PODREEVE_SPEC_0=$(echo '{"warm":"ahead"}' | base64) "$init" -- true"#,
+            2,
+            "there is a command after --",
+        ),
         (r#": >file; "$init" install file"#, 125, "cannot install file/podreeve-init: "),
         (r#"PODREEVE_SPEC_0=! "$init" -- true"#, 125, "the PODREEVE_SPEC_* variables are not base64"),
         (

@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 
-use podreeve_protocol::{CHANNEL_UPGRADE, Channel, Directive, LINE_LIMIT, Record, Report};
+use podreeve_protocol::{CHANNEL_UPGRADE, Channel, Directive, LINE_LIMIT, Record, Report, Start};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned, SupportedProtocolVersion};
@@ -61,6 +61,35 @@ impl Peer {
     pub fn record(&mut self) -> Record {
         self.report_where(|report| report.record.is_some()).record.unwrap()
     }
+
+    pub fn start(&mut self, start: Start) {
+        self.direct(Directive::Start(start.into()));
+    }
+
+    #[track_caller]
+    pub fn item_record(&mut self, attempt: &str) -> Record {
+        let is_wanted =
+            |report: &Report| report.attempt.as_deref() == Some(attempt) && report.record.is_some();
+        self.report_where(is_wanted).record.unwrap()
+    }
+
+    /// Runs one item of a reused container.
+    #[track_caller]
+    pub fn run(&mut self, start: Start) -> Record {
+        let attempt = start.attempt.clone();
+        self.start(start);
+        self.item_record(&attempt)
+    }
+}
+
+/// A start that runs `script` in a shell, as it is written.
+pub fn start(attempt: &str, script: &str) -> Start {
+    let command = vec!["sh".into(), "-c".into(), script.replace('$', "$$")];
+    Start { attempt: attempt.into(), name: format!("step {attempt}"), command, ..Start::default() }
+}
+
+pub fn item(attempt: &str, directive: Directive) -> Directive {
+    Directive::Item { attempt: attempt.into(), item: directive.into() }
 }
 
 pub fn switching() -> String {
@@ -78,7 +107,11 @@ pub struct Socket {
 
 impl Socket {
     pub fn new(pod: &Pod) -> Self {
-        let path = pod.path("socket");
+        Self::named(pod, "socket")
+    }
+
+    pub fn named(pod: &Pod, name: &str) -> Self {
+        let path = pod.path(name);
         let listener = UnixListener::bind(&path).unwrap();
         listener.set_nonblocking(true).unwrap();
         Self { listener, channel: Some(Channel::Socket { path }) }
@@ -89,6 +122,14 @@ impl Socket {
         let (stream, _) = wait_for("a connection", || self.listener.accept().ok());
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         Peer(BufReader::new(Box::new(stream)))
+    }
+
+    /// A connection on which a warm container has said that it is waiting.
+    #[track_caller]
+    pub fn accept_waiting(&self) -> Peer {
+        let mut peer = self.accept();
+        peer.report_where(|report| report.waiting);
+        peer
     }
 }
 

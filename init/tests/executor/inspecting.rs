@@ -1,18 +1,24 @@
 //! `podreeve-init inspect`, run beside an executor as `kubectl exec` would run it.
 
+use std::fs::File;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
 use nix::unistd::geteuid;
-use podreeve_protocol::{Inspection, Reaction};
+use podreeve_protocol::{Inspection, Reaction, Start, Warm};
 
+use crate::controller::start;
 use crate::pod::{EXECUTOR, Pod, Running, wait_for};
 
-fn inspect(container: &Running) -> Inspection {
+fn enter(container: &Running) -> Command {
     let mut enter = Command::new("nsenter");
     enter.args(["--pid", "--mount", "--target", &container.pid().to_string()]);
     enter.args(["--user", "--preserve-credentials"].into_iter().filter(|_| !geteuid().is_root()));
-    let ended = enter.args([EXECUTOR, "inspect"]).output().unwrap();
+    enter
+}
+
+fn inspect(container: &Running) -> Inspection {
+    let ended = enter(container).args([EXECUTOR, "inspect"]).output().unwrap();
     assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
     serde_json::from_slice(&ended.stdout).unwrap()
 }
@@ -65,4 +71,27 @@ fn the_idle_time_counts_from_the_last_work() {
     let millis = wait_for("more idling", || idle().filter(|millis| *millis >= 100));
     // The scheduler's clock moves in ticks.
     assert!(u128::from(millis) <= woken.elapsed().as_millis() + 20, "{millis}");
+}
+
+#[test]
+fn a_warm_container_shows_its_step_and_gives_the_shell_the_starts_variables() {
+    for warm in [Warm::Ahead, Warm::Reused] {
+        let pod = Pod::new();
+        let (socket, running) = pod.main().warm(warm);
+        let mut peer = socket.accept_waiting();
+        assert_eq!(inspect(&running).processes, []);
+        let busy = "dd if=/dev/zero of=/dev/null bs=128M count=20 status=none";
+        let earlier = (warm == Warm::Reused).then(|| peer.run(start("a", busy)));
+        let variables = [("FRUIT".into(), "pear".into())].into();
+        peer.start(Start { variables, ..start("b", "exec sleep 600") });
+        let is_asleep = |it: &Inspection| it.processes.first().is_some_and(|it| it.command == "sleep 600");
+        let usage = wait_for("the command", || Some(inspect(&running)).filter(is_asleep)).usage.unwrap();
+        assert!(earlier.is_none_or(|earlier| usage.cpu_millis < earlier.cpu_millis / 2), "{usage:?}");
+
+        pod.write("typed", "echo $FRUIT $OWN");
+        let mut shell = enter(&running);
+        shell.args([EXECUTOR, "inspect", "--shell"]).envs([("OWN", "kept"), ("FRUIT", "apple")]);
+        let ended = shell.stdin(File::open(pod.path("typed")).unwrap()).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&ended.stdout), "pear kept\n");
+    }
 }

@@ -4,16 +4,19 @@
 
 #![cfg(target_os = "linux")]
 
+mod ahead;
 mod channel;
 mod command_line;
 mod controller;
 mod following;
 mod holding;
 mod inspecting;
+mod leftovers;
 mod outputs;
 mod pod;
 mod processes;
 mod readiness;
+mod reusing;
 mod standalone;
 mod stopping;
 mod termination_log;

@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, geteuid};
-use podreeve_protocol::{Captured, Cause, Output, Record, Spec};
+use podreeve_protocol::{Captured, Cause, Output, Record, Spec, Warm};
 use tempfile::TempDir;
+
+use crate::controller::Socket;
 
 pub const EXECUTOR: &str = env!("CARGO_BIN_EXE_podreeve-init");
 /// How long a condition may take on a loaded machine. Whatever must not be waited for takes far longer.
@@ -135,6 +137,14 @@ impl<'a> Container<'a> {
 
     pub fn stdout(self, stdout: impl Into<Stdio>) -> Self {
         Self { stdout: Some(stdout.into()), ..self }
+    }
+
+    /// Starts it with no command, and with a channel of its own.
+    pub fn warm(self, warm: Warm) -> (Socket, Running<'a>) {
+        let socket = Socket::named(self.pod, &format!("{}.socket", self.spec.container));
+        let running =
+            self.with(|spec| (spec.warm, spec.channel) = (Some(warm), socket.channel.clone())).start(&[]);
+        (socket, running)
     }
 
     pub fn shell(self, script: &str) -> Running<'a> {
