@@ -13,6 +13,7 @@ use super::{AttemptInfo, ContainerStatus, Pod, Reports, Role, Terminated, task};
 pub(super) struct Member<'a> {
     pub name: &'a str,
     pub role: Role,
+    is_item: bool,
     pod: &'a Pod,
     status: Option<&'a ContainerStatus>,
     report: Option<&'a Report>,
@@ -27,7 +28,7 @@ impl<'a> Member<'a> {
         let left =
             || Record::from_message(&status.filter(|_| !is_item)?.terminated()?.message).map(Cow::Owned);
         let record = report.and_then(|report| report.record.as_ref()).map(Cow::Borrowed).or_else(left);
-        Self { name, role, pod, status, report, record }
+        Self { name, role, is_item, pod, status, report, record }
     }
 
     pub fn terminated(&self) -> Option<&'a Terminated> {
@@ -84,10 +85,11 @@ impl<'a> Member<'a> {
         self.record.as_deref().is_some_and(own) && !info.pre_stop
     }
 
+    /// An executor that has left a record of its own has outlived its item, so its exit code is not the item's.
     pub fn exit_code(&self) -> Option<i32> {
-        self.record
-            .as_ref()
-            .map_or_else(|| self.terminated().map(|end| end.exit_code), |record| record.exit_code)
+        let is_own = |end: &&Terminated| !self.is_item || Record::from_message(&end.message).is_none();
+        let of_container = || self.terminated().filter(is_own).map(|end| end.exit_code);
+        self.record.as_ref().map_or_else(of_container, |record| record.exit_code)
     }
 
     /// How it ended, if it has, taken by itself.
