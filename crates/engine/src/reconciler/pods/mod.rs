@@ -174,8 +174,9 @@ impl TrackedPods {
         };
         tracked.told.remove(&report.container);
         tracked.connected.insert(report.container.clone());
-        // A record is final, so a report that is late or forged cannot take it back.
-        if tracked.reports.get(&report.container).is_none_or(|earlier| earlier.record.is_none()) {
+        // A record is final, and so is the end of a wait, so a report that is late or forged cannot take them back.
+        let may_follow = |earlier: &Report| earlier.record.is_none() && (earlier.waiting || !report.waiting);
+        if tracked.reports.get(&report.container).is_none_or(may_follow) {
             tracked.reports.insert(report.container.clone(), report);
         }
         self.changed(uid);

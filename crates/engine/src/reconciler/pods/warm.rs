@@ -34,6 +34,8 @@ enum Response {
 
 pub(in crate::reconciler) struct Condition {
     pub is_over: bool,
+    /// It is being stopped, and would cut short a command that it started now.
+    pub must_stop: bool,
     /// Why it will take no further start, if it will not.
     pub unfit: Option<Fallback>,
     /// All of its executors are connected and would take a start.
@@ -175,6 +177,7 @@ impl TrackedPod {
         };
         Condition {
             is_over: !seen.alive,
+            must_stop: unbound.must_stop,
             is_ready: unfit.is_none() && containers().all(|name| self.connected.contains(name)),
             unfit,
             is_heard: containers().all(is_heard),

@@ -129,9 +129,14 @@ impl WarmPods {
                 if pod.active.contains(&id) && !has_ended {
                     continue;
                 }
+                let is_whole =
+                    has_ended && parts.pods.info(uid).is_some_and(|it| it.roles.len() == item.reports.len());
                 self.pod_of.remove(&id);
                 for container in pod.remove(&id).unwrap_or_default().reports.keys() {
                     parts.poll.tell_item(uid, container, &id, Directive::Stored);
+                }
+                if is_whole {
+                    pod.note_ended(id);
                 }
             }
         }

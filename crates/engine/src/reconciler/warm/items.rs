@@ -28,6 +28,10 @@ impl WarmPods {
         {
             return;
         }
+        // One that is late from an earlier connection would be taken for an item that cannot be stopped.
+        if report.record.is_none() && !pod.active.contains(&id) && pod.ended.contains(&id) {
+            return;
+        }
         self.needs_review |= stage.is_none();
         if stage != Some(Stage::Settled) {
             pod.set_stage(&id, Stage::Started);

@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use podreeve_model::status::{AttemptId, Workflow};
 use podreeve_protocol::{Captured, Directive, Report};
 
+use super::MAX_UNSTORED_ITEMS;
 use crate::pod::{Reports, Reuse};
 
 #[derive(Default)]
@@ -22,6 +23,8 @@ pub(super) struct WarmPod {
     pub active: BTreeSet<AttemptId>,
     /// The attempts that have left it unstarted, for as long as the stored workflow does not show that.
     pub withdrawn: BTreeSet<AttemptId>,
+    /// The latest items that have left it with their records, oldest first.
+    pub ended: VecDeque<AttemptId>,
     /// The containers that have been sent the current start since they last reported.
     pub told: BTreeSet<String>,
     /// The size of the values in its items' records.
@@ -82,6 +85,13 @@ impl WarmPod {
         let item = self.items.remove(id)?;
         self.unstored_bytes -= item.reports.values().map(value_bytes).sum::<usize>();
         Some(item)
+    }
+
+    pub fn note_ended(&mut self, id: AttemptId) {
+        if self.ended.len() == MAX_UNSTORED_ITEMS {
+            self.ended.pop_front();
+        }
+        self.ended.push_back(id);
     }
 
     /// Whether the workflow wants nothing more of one of its items, as when someone has removed the node.

@@ -206,7 +206,7 @@ impl WarmPods {
         }
         // A start that one executor has taken is owed to the others, whoever sent it.
         let item = &self.pods[uid].items[id];
-        if item.stage == Stage::Started || condition.any_taken {
+        if (item.stage == Stage::Started || condition.any_taken) && !condition.must_stop {
             self.send_starts(parts, uid, id);
         } else if is_offered {
             parts.context.observe_wait(id, condition.wait.clone());
