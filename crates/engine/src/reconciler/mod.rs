@@ -199,7 +199,7 @@ impl Reconciler {
                 }
             }
             RequestKind::CreatePod(request) if self.warm.is_creating(request) => {
-                let pod = self.warm.created(request, result, now);
+                let pod = self.warm.created(context, request, result, now);
                 self.track_pod(pod);
             }
             RequestKind::CreatePod(attempt) => {
@@ -315,7 +315,8 @@ impl Reconciler {
         self.set_stops(plan.stop);
         let (context, has_launches) = (&mut self.context, !plan.launch.is_empty());
         for attempt in plan.launch.into_iter().filter(|attempt| !self.pods.has_attempt(&attempt.id)) {
-            let is_new = before.is_some_and(|before| !before.awaits(&attempt.id));
+            let is_new =
+                before.is_some_and(|it| !it.awaits(&attempt.id)) && !self.warm.has_name_of(&attempt.id);
             if let Some(attempt) = self.warm.add(context, attempt) {
                 self.launcher.add(context, attempt, is_new);
             }

@@ -7,10 +7,12 @@ use podreeve_model::manifest::Fallback;
 use podreeve_model::status::{AttemptId, StatedWait};
 use serde_json::Value;
 
+use super::pod::Kind;
 use super::{Parts, WarmPods};
 use crate::pod::{BuildError, Pod, Reuse, SplitPod, Starts};
+use crate::reconciler::context::Context;
 use crate::reconciler::{RequestError, RequestKind, parse_pod};
-use crate::workflow::{ASSUMED_VALUE, Attempt};
+use crate::workflow::{ASSUMED_VALUE, Attempt, Observation};
 
 pub(super) enum Creation {
     Ahead(AttemptId),
@@ -46,6 +48,9 @@ impl Parts<'_, '_> {
     pub(super) fn create(&mut self, attempt: &Attempt, split: SplitPod, name: &str) -> AttemptId {
         let id = AttemptId { node: name.into(), epoch: u32::MAX, replacement: 0 };
         let pod = split.into_pod(attempt, name);
+        // The workflow must not complete before the answer shows whether there is a pod to end.
+        let unanswered = Observation { alive: true, is_warm_pod: true, ..Observation::default() };
+        self.context.observations.insert(id.clone(), unanswered);
         self.context.requests.send_json(RequestKind::CreatePod(id.clone()), self.poll.now, &pod);
         id
     }
@@ -60,6 +65,11 @@ impl WarmPods {
             (starts, Some(attempt)) => Ok(starts.insert(parts.split(attempt)?.starts.into())),
             (None, None) => Err(Unprepared::Fallback(Fallback::Lost)),
         }
+    }
+
+    /// Whether a pod that was made ahead has the name that the attempt's own pod needs.
+    pub fn has_name_of(&self, attempt: &AttemptId) -> bool {
+        self.pods.values().any(|pod| matches!(&pod.kind, Some(Kind::Ahead(id)) if id == attempt))
     }
 
     pub fn is_creating(&self, request: &AttemptId) -> bool {
@@ -77,10 +87,12 @@ impl WarmPods {
     /// Returns the pod, if it was created. One that a create with no known result has made shows in the watch.
     pub fn created(
         &mut self,
+        context: &mut Context,
         request: &AttemptId,
         result: Result<Value, RequestError>,
         now: Timestamp,
     ) -> Option<Arc<Pod>> {
+        context.dirty |= context.observations.remove(request).is_some();
         let result = result.and_then(parse_pod);
         match self.creations.remove(request)? {
             Creation::Ahead(id) => self.made_ahead(id, result.as_ref().err(), now),
