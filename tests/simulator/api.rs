@@ -97,7 +97,8 @@ impl World {
     pub fn create_pod(&mut self, manifest: &Value) -> Result<Arc<Pod>, RequestError> {
         let mut pod = Pod::deserialize(manifest).expect("the controller sends a pod");
         let used = self.api.pods.values().filter(|pod| !pod.is_terminal()).count();
-        if self.is_stormy() && self.weather.quota.is_some_and(|quota| used >= quota) {
+        let quota = self.weather.quota.filter(|_| self.is_stormy() || self.weather.keeps_quota);
+        if quota.is_some_and(|quota| used >= quota) {
             self.count("quota refusals");
             return Err(RequestError::Denied(AccessProblem::Quota, "exceeded quota: pods".into()));
         }
@@ -111,7 +112,14 @@ impl World {
             pod.spec.containers.push(Container { name: "mesh".into(), ..Container::default() });
         }
         self.note("api", || {
-            format!("{} is {}", pod.metadata.uid, pod.metadata.annotations[names::NODE_NAME])
+            let name = pod.metadata.annotations.get(names::NODE_NAME).unwrap_or(&pod.metadata.name);
+            let info = pod.attempt_info().unwrap_or_default();
+            let kind = match (info.warm.is_empty(), info.fallback.as_str()) {
+                (false, _) => ", and warm".into(),
+                (true, "") => String::new(),
+                (true, fallback) => format!(", and ordinary because {fallback}"),
+            };
+            format!("{} is {name}{kind}", pod.metadata.uid)
         });
         self.add_sandbox(&pod, manifest);
         self.check_create(&pod);

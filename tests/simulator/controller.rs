@@ -14,6 +14,9 @@ use crate::users::{NAME, NAMESPACE, UID};
 use crate::watch::{Feed, Watch};
 use crate::world::{World, clock_at};
 
+/// A reconciler may put work off until its directives are sent, but must get to it within this many polls.
+const MAX_POLLS_AT_ONCE: u32 = 8;
+
 pub struct Controller {
     pub leader: Option<Leader>,
     /// Counts the leaders, so that what was meant for one does not reach the next.
@@ -34,15 +37,18 @@ pub struct Leader {
     pub unanswered: usize,
     poll_is_due: bool,
     wake: Option<u64>,
+    /// How many polls in a row have asked for another at once.
+    polls_at_once: u32,
 }
 
-impl Default for Controller {
-    fn default() -> Self {
+impl Controller {
+    pub fn new(max_pod_requests_in_flight: Option<usize>) -> Self {
         let address = ([10, 0, 0, 1], 443).into();
         let repository = serde_json::json!({"s3": {"endpoint": "store", "bucket": "b"}});
         let shared_state = SharedState {
             config: Config {
                 artifact_repository: serde_json::from_value(repository).ok(),
+                max_pod_requests_in_flight,
                 ..Config::default()
             }
             .into(),
@@ -89,7 +95,12 @@ impl World {
         };
         self.note("controller", || how.into());
         self.count("changes of leader");
-        self.after(delay, move |world| world.lead(doubt));
+        self.abandon(leader.connected);
+        let gone_at = self.clock;
+        self.after(delay, move |world| {
+            world.check_abandoned(gone_at);
+            world.lead(doubt);
+        });
     }
 
     pub fn hire(&mut self) {
@@ -129,20 +140,27 @@ impl World {
         let runs =
             reconciler.workflow().map_or(u32::MAX, |it| it.state.epoch + u32::from(!it.status.is_finished()));
         let is_new = std::mem::replace(&mut leader.wake, wake) != wake;
+        let is_at_once = wake.is_some_and(|time| time <= self.clock);
+        leader.polls_at_once = if is_at_once { leader.polls_at_once + 1 } else { 0 };
+        let spins = leader.polls_at_once > MAX_POLLS_AT_ONCE;
         output.samples.iter().for_each(|sample| self.check_sample(sample, runs));
         output.directives.into_iter().for_each(|(executor, directive)| self.direct(executor, directive));
         output.requests.into_iter().for_each(|request| self.send(request));
+        if output.is_over_quota {
+            self.after(0..4, self.in_this_term(|world| world.tell(Event::QuotaExceeded)));
+        }
         match wake {
             _ if is_done => {
                 self.note("controller", || "the reconciler is done".into());
                 let leader = self.leader();
                 (leader.reconciler, leader.wake) = (None, None);
-                leader.connected.clear();
+                let connected = std::mem::take(&mut leader.connected);
+                self.abandon(connected);
             }
-            Some(time) if time <= self.clock => {
-                self.breach(Promise::NothingSpins, "the reconciler asks to be woken at once".into());
+            Some(_) if spins => {
+                self.breach(Promise::NothingSpins, "the reconciler keeps asking to be woken at once".into());
             }
-            Some(time) if is_new => {
+            Some(time) if is_new || is_at_once => {
                 let alarm = self.in_this_term(move |world| {
                     if world.leader().wake == Some(time) {
                         world.poll();

@@ -2,9 +2,12 @@
 //!
 //! A [`Sandbox`] is what really runs. The API server learns of it only when the kubelet next writes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use podreeve_engine::pod::{ContainerStatus, Pod, PodCondition, Running, Terminated, Waiting};
+use podreeve_engine::pod::{
+    AttemptInfo, ContainerStatus, MAIN, Pod, PodCondition, Running, Terminated, Waiting,
+};
 use podreeve_engine::reconciler::{Event, NodeHealth};
 use podreeve_model::status::{AttemptId, names};
 use serde_json::{Value, json};
@@ -35,8 +38,19 @@ enum Link {
 
 pub struct Sandbox {
     pub uid: String,
+    pub info: AttemptInfo,
+    /// A reused pod has no node, and so an empty name and id.
     pub attempt: AttemptId,
     pub node_name: String,
+    pub created_at: u64,
+    /// The leader's term at that time.
+    pub term: u64,
+    /// The controller has had no answer to its create.
+    pub is_unanswered: bool,
+    /// Its create took effect after the workflow had been deleted.
+    pub is_orphan: bool,
+    /// The attempts whose starts it has been sent.
+    pub offered: BTreeSet<AttemptId>,
     /// The init containers come first.
     pub containers: Vec<Container>,
     inits: usize,
@@ -51,12 +65,31 @@ pub struct Sandbox {
     pub lost: bool,
     /// Someone other than the controller is ending it.
     pub is_upset: bool,
-    /// And that is what cut its command short.
-    pub was_disrupted: bool,
+    /// The controller has asked for it to end.
+    pub is_dismissed: bool,
     pub was_refused_a_patch: bool,
 }
 
 impl Sandbox {
+    pub fn main(&self) -> &Container {
+        self.containers.iter().find(|container| container.name == MAIN).expect("every pod has one")
+    }
+
+    pub fn is_warm(&self) -> bool {
+        !self.info.warm.is_empty()
+    }
+
+    /// A workflow's end does not wait for a warm pod that the controller may not know of. That runs no command.
+    pub fn is_stray(&self) -> bool {
+        self.is_warm() && self.is_unanswered && self.offered.is_empty()
+    }
+
+    /// Whether it has a command to run or waits for one, and nothing has asked it to end.
+    pub fn is_wanted(&self) -> bool {
+        let own = self.main().reports().last();
+        !self.is_dismissed && self.killing.is_none() && own.is_some_and(|it| it.record.is_none())
+    }
+
     pub fn is_running(&self) -> bool {
         self.containers.iter().any(|container| container.life == Life::Running)
     }
@@ -77,13 +110,23 @@ impl World {
         let written = ["initContainers", "containers"].map(|list| manifest["spec"][list].as_array());
         let mut written = written.into_iter().flatten().flatten();
         let all = pod.spec.init_containers.iter().chain(&pod.spec.containers);
+        let info = pod.attempt_info().expect("the pod is the controller's");
+        let attempt = pod.attempt(&info);
+        let node_name = pod.metadata.annotations.get(names::NODE_NAME).cloned().unwrap_or_default();
+        let containers = all
+            .map(|it| Container::new(&it.name, written.next().unwrap_or(&Value::Null), &attempt, &node_name))
+            .collect();
         self.cluster.sandboxes.push(Sandbox {
             uid: pod.metadata.uid.clone(),
-            attempt: pod.attempt(&pod.attempt_info().expect("the pod is the controller's")),
-            node_name: pod.metadata.annotations[names::NODE_NAME].clone(),
-            containers: all
-                .map(|it| Container::new(&it.name, written.next().unwrap_or(&Value::Null)))
-                .collect(),
+            info,
+            attempt,
+            node_name,
+            created_at: self.clock,
+            term: self.controller.term,
+            is_unanswered: false,
+            is_orphan: self.api.is_workflow_deleted(),
+            offered: BTreeSet::new(),
+            containers,
             inits: pod.spec.init_containers.len(),
             host: None,
             admitted: false,
@@ -93,7 +136,7 @@ impl World {
             grace_seconds: pod.grace_seconds(),
             lost: false,
             is_upset: false,
-            was_disrupted: false,
+            is_dismissed: false,
             was_refused_a_patch: false,
         });
     }

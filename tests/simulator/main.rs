@@ -11,6 +11,7 @@
 
 mod api;
 mod artifacts;
+mod channel;
 mod checks;
 mod controller;
 mod dice;
@@ -20,6 +21,7 @@ mod requests;
 mod schedule;
 mod sharing;
 mod users;
+mod warm_pods;
 mod watch;
 mod weather;
 mod workflows;
@@ -28,7 +30,7 @@ mod world;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use self::checks::Promise;
+use self::checks::{Promise, WARM_TALLIES};
 use self::schedule::Schedule;
 use self::world::World;
 
@@ -78,6 +80,8 @@ fn every_seed_keeps_every_promise() {
     if let Some(seed) = first {
         panic!("to replay the first failure: SEEDS={seed} cargo test --test simulator every_seed");
     }
+    let unmet: Vec<_> = WARM_TALLIES.iter().filter(|what| !totals.contains_key(*what)).collect();
+    assert!(seeds.len() < QUICK.count() || unmet.is_empty(), "no seed has met these: {unmet:?}");
 }
 
 #[test]

@@ -35,21 +35,22 @@ impl World {
         } else if self.strikes(Fault::LostReply) {
             let delay = self.dice.pick(&[20..100, 20..100, TIMEOUT..TIMEOUT + 1]);
             self.reply(delay, kind.clone(), unknown());
-            self.after(PROMPT, move |world| drop(world.apply(&kind, body)));
+            self.after(PROMPT, move |world| world.apply_unanswered(&kind, body));
         } else if self.strikes(Fault::LateRequest) {
             self.reply(PROMPT, kind.clone(), unknown());
             if self.dice.percent(80) {
-                self.after(1..TIMEOUT, move |world| drop(world.apply(&kind, body)));
+                self.after(1..TIMEOUT, move |world| world.apply_unanswered(&kind, body));
             }
         } else {
             let [there, back] =
                 [(); 2].map(|()| if self.strikes(Fault::SlowRequest) { 1..TIMEOUT / 2 } else { PROMPT });
             let term = self.controller.term;
             self.after(there, move |world| {
-                let result = world.apply(&kind, body);
-                if world.controller.term == term {
-                    world.reply(back, kind, result);
+                if world.controller.term != term {
+                    return world.apply_unanswered(&kind, body);
                 }
+                let result = world.apply(&kind, body);
+                world.reply(back, kind, result);
             });
         }
     }
@@ -89,6 +90,12 @@ impl World {
             world.tell(Event::Done(kind, result));
         });
         self.after(delay, reply);
+    }
+
+    fn apply_unanswered(&mut self, kind: &RequestKind, body: Value) {
+        let known = self.cluster.sandboxes.len();
+        drop(self.apply(kind, body));
+        self.cluster.sandboxes[known..].iter_mut().for_each(|sandbox| sandbox.is_unanswered = true);
     }
 
     fn apply(&mut self, kind: &RequestKind, body: Value) -> Result<Value, RequestError> {

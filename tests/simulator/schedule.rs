@@ -26,10 +26,17 @@ fn folder() -> PathBuf {
 
 impl Schedule {
     pub fn of_seed(seed: u64) -> Self {
-        let weather = Weather::new(Dice::new(seed, 0));
-        let mut sample = workflows::sample(Dice::new(seed, 1), &weather);
+        let mut weather = Weather::new(Dice::new(seed, 0));
+        let is_warm = Dice::new(seed, 6).percent(50);
+        let mut sample = workflows::sample(Dice::new(seed, 1), &weather, is_warm);
         crate::sharing::adorn(&mut sample.spec, Dice::new(seed, 3));
         crate::artifacts::adorn(&mut sample.spec, Dice::new(seed, 4));
+        match is_warm {
+            true => crate::warm_pods::adorn(&mut sample, Dice::new(seed, 5)),
+            false => weather.upsets_at_starts.clear(),
+        }
+        // A daemon and the steps that use it need their pods at the same time.
+        weather.keeps_quota &= !sample.spec.to_string().contains("daemon");
         Self { sample, weather, rolls: Rolls::new(), seed }
     }
 

@@ -1,7 +1,12 @@
 //! What people do to a workflow and its pods, and the upsets that have a set time.
 
+use std::sync::Arc;
+
 use jiff::SignedDuration;
 use podreeve_engine::edit;
+use podreeve_engine::pod::Pod;
+use podreeve_engine::reconciler::Event;
+use podreeve_model::manifest::WARM_PODS;
 use podreeve_model::status::{HOLDS, Workflow, names};
 use serde_json::{Value, json};
 
@@ -23,6 +28,9 @@ impl World {
                 json!({HOLDS: json!({"holds": [{"when": when, "until": until}]}).to_string()});
             self.at(lifted_at, |world| world.edit(json!({"metadata": {"annotations": {HOLDS: null}}})));
         }
+        if self.sample.warm_pods > 0 {
+            metadata["annotations"][WARM_PODS] = self.sample.warm_pods.to_string().into();
+        }
         let (version, spec) = (podreeve_model::manifest::API_VERSION, &self.sample.spec);
         self.put_workflow(Some(
             json!({"apiVersion": version, "kind": "Workflow", "metadata": metadata, "spec": spec}),
@@ -40,6 +48,22 @@ impl World {
         let pods: Vec<_> =
             self.api.pods.values().filter(|pod| pod.metadata.labels[names::COMPLETED] != "true").collect();
         let victim = (!pods.is_empty()).then(|| self.dice.pick(&pods).clone());
+        self.upset_with(upset, victim);
+    }
+
+    /// A pod is being sent a start.
+    pub fn upset_start(&mut self, at: usize) {
+        let earlier = self.history.starts_sent;
+        self.history.starts_sent += 1;
+        let due = self.weather.upsets_at_starts.iter().find(|(_, number)| *number == earlier);
+        if let Some(&(upset, _)) = due {
+            self.after(0..6, move |world| {
+                world.upset_with(upset, world.api.pod_by_uid(&world.cluster.sandboxes[at].uid))
+            });
+        }
+    }
+
+    fn upset_with(&mut self, upset: Upset, victim: Option<Arc<Pod>>) {
         self.note("upset", || {
             format!("{upset:?}, with {:?} at hand", victim.as_ref().map(|pod| &pod.metadata.uid))
         });
@@ -75,7 +99,10 @@ impl World {
                 }
                 self.collect_garbage();
             }
+            (Upset::RivalOverQuota, _) => self.tell(Event::QuotaExceeded),
             (_, None) => {}
+            (Upset::Disconnect, Some((at, _))) => (0..self.cluster.sandboxes[at].containers.len())
+                .for_each(|index| self.break_connection(at, index)),
             (Upset::Restart, Some((at, _))) => self.restart(at),
             (Upset::DeletePod, Some((_, pod))) => drop(self.delete_pod(&pod.metadata.name, &Value::Null)),
             (Upset::ForceDeletePod, Some((_, pod))) => {
@@ -94,7 +121,16 @@ impl World {
             return;
         };
         let mut workflow = Workflow::decode(stored.clone()).expect("it can be read");
-        let attempt = self.cluster.sandboxes[at].attempt.clone();
+        let sandbox = &self.cluster.sandboxes[at];
+        let assigned = workflow
+            .state
+            .warm_pods
+            .get(&sandbox.uid)
+            .map(|pod| pod.attempts.keys().cloned().collect::<Vec<_>>());
+        let attempt = match assigned.filter(|nodes| !nodes.is_empty()) {
+            Some(nodes) => workflow.state.attempt(&self.dice.pick(&nodes)),
+            None => sandbox.attempt.clone(),
+        };
         if edit::restart(&mut workflow, &attempt).is_ok() {
             self.count("restarts");
             self.history.restarted.insert(attempt);
@@ -174,7 +210,7 @@ impl World {
         self.history.is_terminated = false;
         self.put_workflow(Some(workflow));
         for pod in self.api.pods.values().cloned().collect::<Vec<_>>() {
-            if dropped.contains(&pod.metadata.annotations[names::NODE_ID].as_str()) {
+            if pod.node_id().is_some_and(|id| dropped.contains(&id)) {
                 self.delete_pod(&pod.metadata.name, &Value::Null).expect("the pod is there");
             }
         }

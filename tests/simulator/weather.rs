@@ -26,6 +26,11 @@ pub enum Fault {
     Relist,
     RepeatedReport,
     BrokenConnection,
+    /// The directive is lost, and so is all that follows until the executor gives the connection up.
+    LostDirective,
+    SlowDirective,
+    /// An item leaves something behind, so its executor takes no other.
+    UnfitExecutor,
     SlowKubelet,
     /// The request gets this status, and is not carried out.
     Refused(u16),
@@ -59,6 +64,10 @@ pub enum Upset {
     Annotate,
     Suspend,
     Resume,
+    /// The connections of a pod's executors break, though they may be idle.
+    Disconnect,
+    /// A quota refuses a pod of another workflow in the namespace.
+    RivalOverQuota,
     DeletePod,
     ForceDeletePod,
     Evict,
@@ -76,7 +85,12 @@ pub enum Upset {
 
 impl Upset {
     pub fn may_change_outcome(self) -> bool {
-        !matches!(self, Self::Crash | Self::Annotate | Self::Suspend | Self::Resume | Self::Restart)
+        self.disrupts_pod() || matches!(self, Self::Stop | Self::Terminate | Self::DeleteWorkflow)
+    }
+
+    fn disrupts_pod(self) -> bool {
+        use Upset::*;
+        matches!(self, DeletePod | ForceDeletePod | Evict | Reject | NodeHiccup | NodeLoss)
     }
 }
 
@@ -87,12 +101,18 @@ pub struct Weather {
     pub faults: Vec<(Fault, u64)>,
     /// With their times.
     pub upsets: Vec<(Upset, u64)>,
+    /// Each hits a warm pod just as it is sent a start, after this many earlier starts.
+    pub upsets_at_starts: Vec<(Upset, u64)>,
     /// The most pods that may be unfinished at once.
     pub quota: Option<usize>,
+    /// The quota is never lifted, so the workflow must get by with it.
+    pub keeps_quota: bool,
     /// When the faults cease and the quota is lifted, so that the workflow must then end.
     pub clears_at: u64,
     pub outage: Option<Outage>,
     pub holding: Option<Holding>,
+    /// The setting `maxPodRequestsInFlight`, unless it has its default.
+    pub max_pod_requests: Option<usize>,
     pub channel_blocked: bool,
     pub injects_sidecar: bool,
     /// Whether someone runs `argo retry` if the workflow fails.
@@ -113,7 +133,8 @@ impl Weather {
         if dice.percent(80) {
             let requests = [CrashAfterWrite, Throttled, LostReply, LateRequest, SlowRequest];
             let news = [StaleWatch, EarlyEvent, Relist, RepeatedReport, BrokenConnection, SlowKubelet];
-            for fault in requests.into_iter().chain(news) {
+            for fault in requests.into_iter().chain(news).chain([LostDirective, SlowDirective, UnfitExecutor])
+            {
                 if dice.percent(35) {
                     weather.faults.push((fault, dice.pick(&[5, 15, 40])));
                 }
@@ -142,23 +163,42 @@ impl Weather {
         let upsets = [
             &pods[..],
             &[Crash, Crash, Annotate, Suspend, Restart, Restart, Stop, Terminate, DeleteWorkflow],
+            &[Disconnect, RivalOverQuota],
         ]
         .concat();
         for _ in 0..dice.pick(&[0, 0, 1, 1, 2, 4]) {
             let latest = dice.pick(&[1500, 6000, 15_000]);
             weather.upsets.push((dice.pick(&upsets), dice.within(0..latest)));
         }
+        if dice.percent(40) {
+            let upset = if dice.percent(60) {
+                dice.pick(&[&pods[..], &[Crash; 3]].concat())
+            } else {
+                dice.pick(&upsets)
+            };
+            weather.upsets_at_starts.push((upset, dice.pick(&[0, 0, 1, 2])));
+        }
+        weather.max_pod_requests = dice.pick(&[None, None, Some(1), Some(2)]);
+        weather.keeps_quota = weather.quota.is_some_and(|quota| quota > 0) && dice.percent(60);
         weather
+    }
+
+    pub fn all_upsets(&self) -> impl Iterator<Item = Upset> {
+        self.upsets.iter().chain(&self.upsets_at_starts).map(|(upset, _)| *upset)
     }
 
     /// Whether nothing comes between the controller and the cluster.
     pub fn is_fair(&self) -> bool {
         self.faults.is_empty()
             && self.outage.is_none()
-            && self.upsets.iter().all(|(upset, _)| *upset != Upset::Crash)
+            && self.all_upsets().all(|upset| !matches!(upset, Upset::Crash | Upset::Disconnect))
     }
 
     pub fn may_change_outcome(&self) -> bool {
-        self.upsets.iter().any(|(upset, _)| upset.may_change_outcome())
+        self.all_upsets().any(Upset::may_change_outcome)
+    }
+
+    pub fn may_disrupt_pods(&self) -> bool {
+        self.all_upsets().any(Upset::disrupts_pod)
     }
 }

@@ -16,18 +16,31 @@ pub const UNSCHEDULABLE_IMAGE: &str = "huge";
 const IMAGE: &str = "tool";
 
 /// What a container's command does. It travels in the container's first argument; the second is
-/// the number of the attempt.
+/// the number of the attempt, and a third is the step's input.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Script {
     /// `None` if it runs until it is stopped.
     pub millis: Option<u64>,
-    /// How many of the first attempts exit with 1.
+    /// How many of the first attempts fail.
     pub failures: u64,
     pub output_bytes: usize,
     pub on_stop: OnStop,
     /// With a lower limit, it is killed for memory.
     #[serde(default)]
     pub mebibytes: u64,
+}
+
+impl Script {
+    /// The items of one loop differ: some fail with a code of their own, and the others never do.
+    pub fn exit_code(&self, retries: u64, input: &str) -> i32 {
+        match input {
+            _ if retries >= self.failures => 0,
+            "b" | "d" => 0,
+            "c" => 2,
+            "e" => 3,
+            _ => 1,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +58,9 @@ pub enum OnStop {
 pub struct Sample {
     pub spec: Value,
     pub succeeds: bool,
+    /// The value of its annotation `podreeve.dev/warm-pods`, or 0 if it has none.
+    #[serde(default)]
+    pub warm_pods: u64,
 }
 
 /// A template that has been added.
@@ -62,16 +78,19 @@ struct Author {
     channel_blocked: bool,
     /// Nothing keeps a pod from starting within a few seconds.
     is_prompt: bool,
+    /// It is to have warm pods, which need several steps in a row that get far.
+    is_long: bool,
     has_deadline: bool,
     has_claim: bool,
 }
 
-pub fn sample(dice: Dice, weather: &Weather) -> Sample {
+pub fn sample(dice: Dice, weather: &Weather, is_long: bool) -> Sample {
     let (channel_blocked, is_prompt) =
         (weather.channel_blocked, weather.is_fair() && weather.quota.is_none() && weather.holding.is_none());
     let (templates, has_deadline, has_claim) = Default::default();
+    let budget = if is_long { 4 } else { 3 };
     let mut author =
-        Author { dice, templates, budget: 3, channel_blocked, is_prompt, has_deadline, has_claim };
+        Author { dice, templates, budget, channel_blocked, is_prompt, is_long, has_deadline, has_claim };
     author.has_claim = author.dice.percent(12);
     let entrypoint = author.template(0);
     let (mut spec, mut succeeds) = (json!({"entrypoint": entrypoint.name}), entrypoint.succeeds);
@@ -103,7 +122,7 @@ pub fn sample(dice: Dice, weather: &Weather) -> Sample {
         spec["podSpecPatch"] = "terminationGracePeriodSeconds: 3".into();
     }
     spec["templates"] = author.templates.into();
-    Sample { spec, succeeds }
+    Sample { spec, succeeds, warm_pods: 0 }
 }
 
 impl Author {
@@ -115,7 +134,12 @@ impl Author {
     }
 
     fn template(&mut self, depth: u32) -> Part {
-        let nests = self.budget > 1 && depth < 3 && self.dice.percent(if depth == 0 { 80 } else { 20 });
+        let chance = match (depth, self.is_long) {
+            (0, true) => 97,
+            (0, false) => 80,
+            _ => 20,
+        };
+        let nests = self.budget > 1 && depth < 3 && self.dice.percent(chance);
         match nests {
             true => self.scope(depth),
             false if self.dice.percent(5) => self.suspend(),
@@ -126,6 +150,9 @@ impl Author {
     fn script(&mut self, millis: Option<u64>) -> Script {
         use OnStop::*;
         let on_stop = self.dice.pick(&[Dies, Dies, ExitsZero, ExitsZero, Ignores, OwnSignal, PreStop]);
+        // A hook rules a warm pod out.
+        let on_stop =
+            if on_stop == PreStop && self.is_long && self.dice.percent(70) { Dies } else { on_stop };
         Script { millis, failures: 0, output_bytes: 8, on_stop, mebibytes: 0 }
     }
 
@@ -182,7 +209,7 @@ impl Author {
         }
         if self.is_prompt && millis == 9000 && self.dice.percent(30) {
             template["pendingTimeout"] = "8s".into();
-        } else if self.dice.percent(10) {
+        } else if self.dice.percent(if self.is_long { 6 } else { 10 }) {
             script.millis = None;
             image = self.dice.pick(&[IMAGE, IMAGE, MISSING_IMAGE, UNSCHEDULABLE_IMAGE]);
             let seconds = self.dice.within(1..8);
@@ -206,7 +233,7 @@ impl Author {
         if self.dice.percent(12) {
             template["sidecars"] = self.companion("side", None);
         }
-        if self.dice.percent(8) {
+        if self.dice.percent(if self.is_long { 3 } else { 8 }) {
             template["initContainers"] = self.companion("prepare", Some(700));
         }
         let delivers = script.output_bytes == 8 || !self.channel_blocked;
@@ -247,8 +274,8 @@ impl Author {
         let (is_dag, mut succeeds) = (self.dice.percent(50), true);
         let fails_fast = self.dice.percent(15);
         let (mut groups, mut output) = (Vec::<Vec<Value>>::new(), None);
-        for index in 0..self.dice.within(2..4) {
-            let is_daemon = index == 0 && self.dice.percent(20);
+        for index in 0..self.dice.within(2..if self.is_long && depth == 0 { 5 } else { 4 }) {
+            let is_daemon = index == 0 && self.dice.percent(if self.is_long { 8 } else { 20 });
             let part = if is_daemon { self.daemon() } else { self.template(depth + 1) };
             let name = format!("s{index}");
             let mut step = json!({"name": name, "template": part.name});
@@ -264,7 +291,7 @@ impl Author {
                 _ => {}
             }
             succeeds &= part.succeeds;
-            if index == 0 || self.dice.percent(50) {
+            if index == 0 || self.dice.percent(if self.is_long { 75 } else { 50 }) {
                 groups.push(Vec::new());
             }
             if let (true, [.., before, _]) = (is_dag, &groups[..]) {
