@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use podreeve_model::manifest::Fallback;
-use podreeve_model::status::{AttemptId, NodeId, Wait, Workflow};
+use podreeve_model::status::{AttemptId, Cause, NodeId, Wait, Workflow};
 
 use super::pod::Kind;
 use super::reuse::MAX_ASSIGNED;
@@ -45,6 +45,9 @@ fn may_lack_pod(workflow: &Workflow, id: &AttemptId) -> bool {
 impl WarmPods {
     /// Takes a queued attempt from its pod. An item gets another turn in its pool.
     pub(super) fn withdraw(&mut self, parts: &mut Parts, id: &AttemptId, fallback: Fallback) {
+        if parts.context.stops.contains(id) && self.launches.contains_key(id) {
+            return self.end_unstarted(parts.context, id, Cause::Stopped);
+        }
         self.unassign(parts.context, id);
         match self.attempt(id).map(|attempt| attempt.reuse.clone()) {
             Some(Some((reuse, size))) => {
