@@ -99,8 +99,7 @@ impl<'p> ItemLogs<'p> {
         container: &str,
         mut wanted: Option<Wanted<'_>>,
     ) {
-        let is_forbidden = matches!(self.error, Some(Error::Forbidden(_)));
-        if is_forbidden || !pod.container(container).is_some_and(|it| it.was_created()) {
+        if matches!(self.error, Some(Error::Forbidden(_))) {
             return;
         }
         let running = wanted.iter().flat_map(HashMap::values).filter(|item| !item.host.is_empty());
@@ -116,8 +115,12 @@ impl<'p> ItemLogs<'p> {
             }
             Ok::<_, Error>(())
         };
-        let error = read.await.err();
-        self.error = self.error.take().or(error);
+        match read.await {
+            Ok(()) => {}
+            // A container that never started has no log, which the API server answers with an error.
+            Err(Error::Refused(_)) if !pod.container(container).is_some_and(|it| it.was_created()) => {}
+            Err(error) => _ = self.error.get_or_insert(error),
+        }
     }
 
     /// Of a node's attempts, only the latest is kept.
