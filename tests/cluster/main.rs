@@ -37,5 +37,6 @@ mod traces;
 mod trust;
 mod verbs;
 mod waiting;
+mod warm;
 mod watching;
 mod why;

@@ -4,6 +4,7 @@ use super::controller::check_survives;
 use crate::cron::every_two_seconds;
 use crate::harness::*;
 use crate::sharing::{holder, waits};
+use crate::warm::start_both_kinds;
 
 #[test]
 fn a_standby_takes_over_within_20_seconds_keeps_locks_and_neither_skips_nor_doubles_a_scheduled_run() {
@@ -21,12 +22,15 @@ fn a_standby_takes_over_within_20_seconds_keeps_locks_and_neither_skips_nor_doub
             })
             .collect::<Vec<_>>()
     };
+    let warm = cluster.another_namespace();
+    let check_warm_pods = start_both_kinds(&warm);
     wait_until("a run", || !seconds().is_empty());
 
     check_survives(&cluster.another_namespace(), || {
         let leader = cluster.leader();
         leader.signal(Signal::SIGKILL);
         let killed = Timestamp::now();
+        warm.marks.set("go");
         assert_within(20, killed, time(&leader.successor().lease["acquireTime"]), "the takeover");
     });
     let back = Timestamp::now().as_second();
@@ -34,6 +38,7 @@ fn a_standby_takes_over_within_20_seconds_keeps_locks_and_neither_skips_nor_doub
         wait_for("a run that was due after that", || Some(seconds()).filter(|all| all.last() > Some(&back)));
     assert!(all.windows(2).all(|pair| pair[1] - pair[0] == 2), "{all:?}");
     cluster.all("CronWorkflow").delete("tick");
+    check_warm_pods();
 
     let third = holder(&cluster, mutex, 0);
     waits(&third, "0/1");

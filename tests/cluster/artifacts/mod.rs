@@ -50,7 +50,7 @@ pub fn put(key: &str, content: &str) {
     request(&format!("/{key}"), &["-X", "PUT", "--data-binary", content]);
 }
 
-fn get(key: &str) -> String {
+pub fn get(key: &str) -> String {
     request(&format!("/{key}"), &[])
 }
 
