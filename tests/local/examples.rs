@@ -10,7 +10,7 @@ use crate::harness::{Outcome, Running, Scratch, program};
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
 
 /// The arguments of `podreeve run`, and something that the run prints.
-const EXPECTED: [(&[&str], &str); 14] = [
+const EXPECTED: [(&[&str], &str); 15] = [
     (&["artifacts.yaml"], "summarise: 3 orders for 100 parts"),
     (&["ci.yaml"], "publish: published greet.sh from main"),
     (&["daemon.yaml"], "test: the server answered pong"),
@@ -24,6 +24,7 @@ const EXPECTED: [(&[&str], &str); 14] = [
     (&["spot.yaml"], ": rendered every frame"),
     (&["sweep.yaml"], r#"choose: the best trial is {"depth":4,"loss":10,"trees":100}"#),
     (&["template-ref.yaml", "workflow-template.yaml"], "deployed registry.example.com/checkout:v1.4.0"),
+    (&["warm-pods.yaml"], ": converted page 6"),
     (&["workflow-template.yaml", "-p", "service=billing"], "built registry.example.com/billing:latest"),
 ];
 

@@ -7,7 +7,7 @@ use crate::artifacts::with_store;
 use crate::harness::*;
 
 /// The examples that need only to be submitted, and something that each prints.
-const PLAIN: [(&str, &str); 7] = [
+const PLAIN: [(&str, &str); 8] = [
     ("daemon", "the server answered pong"),
     ("fan-out", "19 letters in all"),
     ("hello", "Hello, world!"),
@@ -15,6 +15,7 @@ const PLAIN: [(&str, &str); 7] = [
     ("sidecar", "NO POD LINGERS"),
     ("spot", "rendered every frame"),
     ("sweep", r#"the best trial is {"depth":4,"loss":10,"trees":100}"#),
+    ("warm-pods", "converted page 6"),
 ];
 
 /// The examples that only a test of their own runs.
