@@ -103,7 +103,8 @@ impl World {
             return Err(RequestError::Denied(AccessProblem::Quota, "exceeded quota: pods".into()));
         }
         if self.api.pods.contains_key(&pod.metadata.name) {
-            self.history.needless_creates += 1;
+            self.history.needless_creates +=
+                u32::from(pod.attempt_info().is_some_and(|it| it.warm.is_empty()));
             return Err(RequestError::AlreadyExists);
         }
         pod.metadata.uid = format!("pod-{}", self.cluster.sandboxes.len());

@@ -57,7 +57,9 @@ pub async fn next_start(mailboxes: &Mailboxes, supervisor: &mut Supervisor<'_>) 
         abandoned = supervisor.during(abandoned(mailboxes, WAITING_LIMIT, OFFER_LIMIT), Supervisor::is_ending) => abandoned,
     };
     if let Some(message) = abandoned {
-        supervisor.handle_stop(Stop { cause: Cause::Deadline, message: Some(message) });
+        // The cause tells the next controller whether the items that it still waits for may have run here.
+        let cause = if mailboxes.is_all_stored() { Cause::Deadline } else { Cause::Failed };
+        supervisor.handle_stop(Stop { cause, message: Some(message) });
     }
     None
 }

@@ -60,11 +60,14 @@ impl World {
         };
         let before = progress(self);
         let has_news = self.container(at, index).has_unstored_item();
-        let limit = if has_news { OFFER_MILLIS } else { WAITING_LIMIT.as_millis() as u64 };
+        let (limit, cause) = match has_news {
+            true => (OFFER_MILLIS, Cause::Failed),
+            false => (WAITING_LIMIT.as_millis() as u64, Cause::Deadline),
+        };
         self.at(self.clock + limit, move |world| {
             if progress(world) == before && world.warm(at, index).is_some() {
                 world.count("warm executors that ended for want of a controller");
-                world.stop_waiting(at, index, Cause::Deadline);
+                world.stop_waiting(at, index, cause);
             }
         });
     }

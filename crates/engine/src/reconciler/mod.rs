@@ -48,6 +48,9 @@ pub const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(34);
 /// Every poll lists the denied requests, and more than this many would tell nothing new.
 const MAX_DENIALS: usize = 16;
 
+/// A poll that has not settled after this many passes leaves the rest to the next, so that events get their turn.
+const MAX_ROUNDS: usize = 16;
+
 /// Routes each event to the part that it concerns, and passes results from one part to the next.
 pub struct Reconciler {
     context: Context,
@@ -130,7 +133,7 @@ impl Reconciler {
         let poll = &mut Poll { now, shared_state, output: Output::default() };
         self.context.requests.configure(&shared_state.config);
         self.adopt_newer_workflow(poll);
-        loop {
+        for round in 1.. {
             if self.pods.observe(&mut self.context, poll) {
                 self.launcher.pod_has_ended(now);
             }
@@ -142,6 +145,9 @@ impl Reconciler {
             // An attempt can end with no request, as when its pod cannot be built, and the engine must see that.
             if !self.context.dirty {
                 self.context.dirty = dirty;
+                break;
+            } else if round == MAX_ROUNDS {
+                poll.wake_at(now);
                 break;
             }
         }

@@ -169,6 +169,7 @@ impl WarmPods {
             || self.foresight.is_crowded
             || parts.context.store.saving.is_some()
             || !parts.launcher.is_empty()
+            || !self.is_up_to_date(&mut parts.context.store)
             || !parts.poll.has_come(self.give_way_until.max(self.foresight.backoff.until))
             || self.foresight.has_unscheduled(&parts.context.observations)
         {

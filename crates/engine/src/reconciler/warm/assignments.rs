@@ -21,6 +21,7 @@ impl WarmPods {
         };
         let pod = self.pods.entry(uid.to_owned()).or_default();
         pod.name.clone_from(&seen.metadata.name);
+        self.named.extend(info.reuse.is_none().then(|| seen.attempt(info)));
         pod.kind = Some(info.reuse.clone().map_or_else(|| Kind::Ahead(seen.attempt(info)), Kind::Reused));
     }
 
@@ -118,6 +119,7 @@ impl WarmPods {
         let Context { store, observations, dirty, .. } = &mut *parts.context;
         let Some(workflow) = store.workflow() else { return };
         self.fallbacks.review(workflow);
+        self.named.retain(|id| !workflow.is_past(id));
         for (uid, pod) in &mut self.pods {
             let is_saving = store.saving.is_some();
             pod.withdrawn.retain(|id| is_saving || is_assigned(workflow, uid, id));

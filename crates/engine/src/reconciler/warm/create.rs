@@ -7,10 +7,10 @@ use podreeve_model::manifest::Fallback;
 use podreeve_model::status::{AttemptId, StatedWait};
 use serde_json::Value;
 
-use super::pod::Kind;
 use super::{Parts, WarmPods};
 use crate::pod::{BuildError, Pod, Reuse, SplitPod, Starts};
 use crate::reconciler::context::Context;
+use crate::reconciler::store::Store;
 use crate::reconciler::{RequestError, RequestKind, parse_pod};
 use crate::workflow::{ASSUMED_VALUE, Attempt, Observation};
 
@@ -67,9 +67,17 @@ impl WarmPods {
         }
     }
 
-    /// Whether a pod that was made ahead has the name that the attempt's own pod needs.
+    /// Whether a pod that was made ahead may still have the name that the attempt's own pod needs.
     pub fn has_name_of(&self, attempt: &AttemptId) -> bool {
-        self.pods.values().any(|pod| matches!(&pod.kind, Some(Kind::Ahead(id)) if id == attempt))
+        self.named.contains(attempt)
+    }
+
+    /// A late event can start a reconciler for a workflow that has completed since, and that must get no pod.
+    pub(super) fn is_up_to_date(&mut self, store: &mut Store) -> bool {
+        self.is_current || {
+            let read = *self.first_read.get_or_insert_with(|| store.want_read());
+            store.has_read(read)
+        }
     }
 
     pub fn is_creating(&self, request: &AttemptId) -> bool {

@@ -55,6 +55,10 @@ pub(super) struct WarmPods {
     give_way_until: Timestamp,
     /// Whether this reconciler has acted on its copy of the workflow. Until then the copy may be out of date.
     is_current: bool,
+    /// The number of the live read that stands in for that, before a pod is created.
+    first_read: Option<u64>,
+    /// The attempts that are still to come, and whose pod's name a warm pod has had.
+    named: BTreeSet<AttemptId>,
     /// Set when the stored workflow, or the set of attempts to stop, has changed.
     needs_review: bool,
 }

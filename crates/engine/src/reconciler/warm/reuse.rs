@@ -187,6 +187,7 @@ impl WarmPods {
         while pool.created - before < count.min(if pool.refusal.is_some() { 1 } else { count })
             && parts.context.requests.has_room_to_launch()
             && !parts.context.store.undecided
+            && self.is_up_to_date(&mut parts.context.store)
             && parts.poll.has_come(pool.backoff.until)
             && let Some(id) = self.next_item(parts, pool)
             && let Some(attempt) = self.attempt(&id)

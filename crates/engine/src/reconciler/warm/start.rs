@@ -204,8 +204,9 @@ impl WarmPods {
         } else if self.sync_item(parts, uid, id, condition) {
             return;
         }
+        // An item that only a sidecar or the helper has taken here may have gone to another pod since.
+        let Some(item) = self.pods[uid].items.get(id).filter(|item| item.keys.is_some()) else { return };
         // A start that one executor has taken is owed to the others, whoever sent it.
-        let item = &self.pods[uid].items[id];
         if (item.stage == Stage::Started || condition.any_taken) && !condition.must_stop {
             self.send_starts(parts, uid, id);
         } else if is_offered {
@@ -225,13 +226,14 @@ impl WarmPods {
     pub(super) fn lose(&mut self, parts: &mut Parts, uid: &str, id: &AttemptId) {
         let is_past = parts.context.workflow().is_some_and(|workflow| self.pods[uid].is_past(workflow, id));
         let Some(pod) = self.pods.get_mut(uid) else { return };
-        if let Some(launch) = self.launches.get_mut(id) {
+        let is_assigned = pod.items[id].keys.is_some();
+        if let Some(launch) = self.launches.get_mut(id).filter(|_| is_assigned) {
             let detail = format!("pod {} was lost, and may have started this step", pod.name);
             parts
                 .context
                 .observe(id, Observation::ended(Cause::Disrupted(Disruption::Deleted).with(&detail), true));
             *launch = Default::default();
-        } else if !is_past && pod.items[id].keys.is_some() {
+        } else if !is_past && is_assigned {
             return;
         }
         pod.set_stage(id, Stage::Settled);
