@@ -38,5 +38,6 @@ mod trust;
 mod verbs;
 mod waiting;
 mod warm;
+mod warm_logs;
 mod watching;
 mod why;
