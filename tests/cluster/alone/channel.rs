@@ -6,7 +6,7 @@ use super::faults::Fault::*;
 use super::faults::{Faults, check_through};
 use crate::harness::*;
 use crate::why::finds;
-use crate::{sidecars, stopping};
+use crate::{sidecars, stopping, warm};
 
 #[test]
 fn the_channel_is_blocked_and_comes_back() {
@@ -17,6 +17,7 @@ fn the_channel_is_blocked_and_comes_back() {
             outputs_that_fit_the_termination_message_are_passed_on,
             a_large_output_is_offered_until_it_is_back,
             why_names_a_blocked_channel,
+            steps_and_items_fall_back_to_ordinary_pods,
         ],
     );
 }
@@ -108,4 +109,9 @@ fn why_names_a_blocked_channel(ns: &Namespace, faults: &Faults) {
     faults.until(Mend);
     large.succeeds();
     unheard.succeeds();
+}
+
+fn steps_and_items_fall_back_to_ordinary_pods(ns: &Namespace, faults: &Faults) {
+    faults.until(BlockChannel);
+    warm::check_unheard(ns);
 }

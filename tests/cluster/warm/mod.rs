@@ -90,6 +90,32 @@ pub fn start_both_kinds(ns: &Namespace) -> impl FnOnce() {
     }
 }
 
+/// For a cluster on which no executor reaches the controller.
+pub fn check_unheard(ns: &Namespace) {
+    let workflow = submit_warm(
+        ns,
+        "1",
+        r#"
+        templates:
+          - name: main
+            dag:
+              tasks:
+                - {name: first, template: first}
+                - {name: second, template: second, depends: first}
+                - {name: item, template: item, withItems: [a, b]}
+          - {name: first, container: {sh: await go}}
+          - {name: second, container: {sh: mark second}}
+          - {name: item, annotations: {podreeve.dev/reuse-pods: "1"}, container: {sh: mark item}}
+        "#,
+    );
+    workflow.wait_for("a warm pod for second", |_| pods_for(&workflow, "second").pop());
+    ns.marks.set("go");
+    workflow.succeeds();
+    assert_eq!((ns.marks.count("second"), ns.marks.count("item")), (1, 2));
+    let timeline = ns.podreeve(&["timeline", &workflow.name]).succeeds();
+    assert_contains(&timeline, "the executor of a warm pod did not reach the controller");
+}
+
 fn sorted(mut lines: Vec<String>) -> Vec<String> {
     lines.sort();
     lines
