@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use podreeve_model::status::{Node, NodeId, NodeType};
+use podreeve_model::status::{Node, NodeId, NodeType, Phase};
 
 /// A slot that is freed is counted only in the next walk, so that slots go to the calls that are written first.
 #[derive(Clone, Debug, Default)]
@@ -49,9 +49,12 @@ impl ActiveCounts {
 }
 
 /// A daemon that is up holds no slot, or it would starve the steps that it serves. Nor does a node that waits
-/// for a lock.
+/// for a lock, or a reopened steps or DAG node whose turn has not come.
 fn holds_slot(node: &Node) -> bool {
     !node.is_fulfilled()
         && node.synchronization_status.is_none()
-        && matches!(node.kind, NodeType::Pod | NodeType::Steps | NodeType::Dag)
+        && match node.kind {
+            NodeType::Steps | NodeType::Dag => node.phase != Phase::Pending,
+            kind => kind == NodeType::Pod,
+        }
 }

@@ -263,8 +263,8 @@ impl NodeStore<'_> {
         }
     }
 
-    /// Lets a node that has been granted its locks go on. From now on it counts against `parallelism`.
-    pub fn end_lock_wait(&mut self, id: &str) {
+    /// Lets a node go on once it has its locks, or its turn after a retry. From now on it counts against `parallelism`.
+    pub fn end_wait(&mut self, id: &str) {
         let node = self.get_mut(id);
         node.synchronization_status = None;
         node.set_wait(None);

@@ -1,6 +1,6 @@
 //! Calls a template: adds its node if it may start, and hands the node to the code for its kind.
 
-use podreeve_model::status::{NodeId, NodeType, Outcome, Wait};
+use podreeve_model::status::{NodeId, NodeType, Outcome, Phase, Wait};
 
 use super::Pass;
 use crate::workflow::call::{BoundCall, Call, Control, Progress, parallelism};
@@ -104,7 +104,7 @@ impl Pass<'_> {
             let renderer = Renderer::new(resolver, Some(&env), call.name);
             memoize::look_up(written, &renderer, resolver, &mut self.requests)?.apply(self.nodes.get_mut(id));
         }
-        self.nodes.end_lock_wait(id);
+        self.nodes.end_wait(id);
         Ok(true)
     }
 
@@ -119,7 +119,12 @@ impl Pass<'_> {
         let Self { nodes, library, world, clock, .. } = self;
         match nodes.get(id).kind {
             NodeType::Retry => self.run_retry(id, call, bound),
-            NodeType::Steps | NodeType::Dag => self.run_scope(id, call, bound),
+            NodeType::Steps | NodeType::Dag => {
+                if nodes.get(id).phase == Phase::Pending {
+                    nodes.end_wait(id);
+                }
+                self.run_scope(id, call, bound)
+            }
             NodeType::TaskGroup => self.run_replicas(id, call, bound),
             NodeType::Pod if self.horizon.is_some() => {
                 PodNode { id, call, bound, nodes, library, world }.assume_success(&mut self.pods)

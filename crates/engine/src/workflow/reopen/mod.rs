@@ -18,6 +18,7 @@ pub fn reopen(workflow: &mut Workflow, now: Timestamp) {
         pruning.apply(workflow);
         reopen_unfinished(workflow, now);
     }
+    give_up_slots(workflow);
     workflow.state.restarts.retain(|id, _| workflow.status.nodes.contains_key(id));
 }
 
@@ -39,6 +40,19 @@ fn reopen_unfinished(workflow: &mut Workflow, now: Timestamp) {
             (node.outputs, node.daemoned, node.pod_ip) = (None, false, String::new());
             node.set_wait(None);
         }
+    }
+}
+
+/// An earlier step may have to run again first, and would wait for ever for the slot of a later one. So under a
+/// template's `parallelism`, a reopened steps or DAG node is Pending until the walk reaches it.
+fn give_up_slots(workflow: &mut Workflow) {
+    let nodes = &workflow.status.nodes;
+    let is_limited = |scope: &Node| workflow.template_of(scope).is_some_and(|it| it.parallelism.is_some());
+    let reopened = nodes.values().filter(|node| node.phase == Phase::Running);
+    let scopes = reopened.filter(|node| matches!(node.kind, NodeType::Steps | NodeType::Dag));
+    let limited = scopes.filter(|node| nodes.get(&node.boundary).is_some_and(is_limited));
+    for id in limited.map(|node| node.id.clone()).collect::<Vec<_>>() {
+        workflow.status.nodes.entry(id).and_modify(|node| node.phase = Phase::Pending);
     }
 }
 
