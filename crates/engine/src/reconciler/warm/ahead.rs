@@ -121,8 +121,9 @@ impl WarmPods {
         if !pod.active.is_empty() {
             return;
         }
-        // An earlier leader has run the attempt in it.
-        if node.is_some_and(|node| node.phase.is_finished() && node.has_had_pod())
+        // An earlier leader has run the attempt in it. A step can end before the watch has shown its pod's host.
+        let is_used = parts.pods.condition(uid).is_some_and(|it| it.any_taken);
+        if node.is_some_and(|node| node.phase.is_finished() && (is_used || node.has_had_pod()))
             && !parts.pods.has_attempt(id)
         {
             return self.bind(parts, uid, id);
