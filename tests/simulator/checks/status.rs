@@ -153,6 +153,12 @@ impl World {
         let is_excused = self.weather.may_change_outcome() || self.history.has_invalid_object;
         let is_expected = match phase {
             "Succeeded" => self.sample.succeeds,
+            // A step is pending while it waits for a warm pod whose executor cannot reach the controller.
+            "Failed"
+                if self.weather.channel_blocked && self.sample.warm_pods > 0 && said("pendingTimeout") =>
+            {
+                true
+            }
             _ if self.sample.succeeds => false,
             // Only an output that cannot be delivered is an Error. A deadline can end the pod before a
             // broken connection is back.

@@ -166,13 +166,15 @@ impl<'a> Member<'a> {
         }
     }
 
-    /// A sidecar is expected to die of the signal that ends it. Any other failure is its step's.
+    /// A sidecar is expected to die of the signal that ends it, or to be stopped before its command starts. Any
+    /// other failure is its step's.
     pub fn sidecar_failure(&self) -> Option<Outcome> {
         let followed =
             self.record.as_ref().is_some_and(|record| record.cause == podreeve_protocol::Cause::Followed);
         match self.exit_code() {
             Some(0 | 137 | 143) => None,
             None | Some(129..) if followed => None,
+            _ if !self.may_have_run() => None,
             _ => self.own_outcome(),
         }
     }
