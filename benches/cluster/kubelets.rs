@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 
 use crate::bare::{self, CHAIN, SIDE_BY_SIDE};
 use crate::controller::Leader;
-use crate::harness::{Harness, container, in_time, median, quiet, seconds, state, text, time, workflow};
+use crate::harness::{
+    Harness, container, in_time, items, median, quiet, seconds, state, text, time, until, workflow,
+};
 use crate::namespace::Namespace;
 
 const STOPS: usize = 9;
@@ -29,6 +31,10 @@ pub async fn chain(harness: &Harness) {
         Leader::fresh(harness, json!({"executorHostPath": path})).await;
         let (space, took) = steps(harness, CHAIN, 1).await;
         harness.report_with_limit(&format!("{way}: 20 steps, times that"), took / bare, most);
+        // No workflow waits for its Events, so the last one may still be on its way.
+        let is_last = |event: &Value| event["reason"] == "WorkflowSucceeded";
+        let events = space.of(kinds::EVENTS);
+        until(async || items(&events.list("").await.unwrap()["items"]).iter().any(is_last)).await;
         let writes = space.writes();
         let to = |kinds: &[&str]| {
             writes.iter().filter(|write| kinds.contains(&text(&write["objectRef"]["resource"]))).count()
@@ -38,7 +44,7 @@ pub async fn chain(harness: &Harness) {
             to(&["workflows", "pods"]) as f64 / CHAIN as f64,
             4.0,
         );
-        harness.report(&format!("{way}: Events, a step"), to(&["events"]) as f64 / CHAIN as f64);
+        harness.report(&format!("{way}: Events"), to(&["events"]) as f64);
         harness.report_with_limit(
             &format!("{way}: record made to next pod created, median ms"),
             median(hand_offs(&space, &writes).await),
