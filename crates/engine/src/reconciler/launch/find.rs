@@ -20,7 +20,7 @@ impl Launcher {
         result: Result<Value, RequestError>,
         now: Timestamp,
     ) -> Option<Arc<Pod>> {
-        let launch = self.launches.get(id).filter(|launch| launch.phase == LaunchPhase::Find)?;
+        let launch = self.launches.get_mut(id).filter(|launch| launch.phase == LaunchPhase::Find)?;
         let needs_name = launch.attempt.is_some() && context.wants(id);
         let is_warm = |pod: &Pod| pod.attempt_info().is_some_and(|info| !info.warm.is_empty());
         let mut given_up = None;
@@ -31,7 +31,12 @@ impl Launcher {
                 // Only the pod of an earlier attempt of the same node is ours to delete, or one that has been released.
                 let is_released =
                     given_up.is_some() && pod.is_terminal() && pod.metadata.finalizers.is_empty();
-                if is_released || attempt.is_some_and(|attempt| attempt.node == id.node && attempt < *id) {
+                // Our copy of the workflow could be older than that release, and the pod could have the attempt's log.
+                let is_unused = is_released && {
+                    let read = *launch.checked_by.get_or_insert_with(|| context.store.want_read());
+                    context.store.has_read(read)
+                };
+                if is_unused || attempt.is_some_and(|attempt| attempt.node == id.node && attempt < *id) {
                     free_name(context, &pod, now);
                 }
                 Wait::NameTaken

@@ -40,6 +40,8 @@ struct Launch {
     phase: LaunchPhase,
     /// A create with no known result may give it a pod until then. Only a search that begins later clears this.
     doubt: Option<Timestamp>,
+    /// If a released warm pod has its name, the number of the workflow read that will tell whether it has run there.
+    checked_by: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,7 +82,11 @@ impl Launcher {
         let name_is_free = is_new && id.epoch == 0 && id.replacement == 0;
         let phase = if name_is_free { LaunchPhase::Queued } else { LaunchPhase::Find };
         let doubt = Some(context.doubt_until).filter(|_| !is_new);
-        self.insert(context, &id, Launch { attempt: Some(attempt.into()), pod_name, phase, doubt });
+        self.insert(
+            context,
+            &id,
+            Launch { attempt: Some(attempt.into()), pod_name, phase, doubt, checked_by: None },
+        );
     }
 
     /// For an attempt that is not to start: finds its pod, or observes that it has none.
@@ -88,7 +94,11 @@ impl Launcher {
         let node = context.workflow().and_then(|workflow| workflow.status.nodes.get(&id.node));
         if let Some(pod_name) = node.map(|node| names::pod_name(&context.workflow_ref.name, node)) {
             let doubt = Some(context.doubt_until);
-            self.insert(context, id, Launch { attempt: None, pod_name, phase: LaunchPhase::Find, doubt });
+            self.insert(
+                context,
+                id,
+                Launch { attempt: None, pod_name, phase: LaunchPhase::Find, doubt, checked_by: None },
+            );
         }
     }
 
