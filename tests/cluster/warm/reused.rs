@@ -167,6 +167,25 @@ fn a_stop_ends_the_running_item_and_starts_no_other() {
 }
 
 #[test]
+fn an_injected_sidecar_is_stopped_together_with_the_running_item() {
+    let ns = Namespace::new();
+    ns.inject_sidecar();
+    let template = r#"{
+        podSpecPatch: '{"terminationGracePeriodSeconds": 45}',
+        container: {sh: 'trap "" TERM; mark ran; await go'}}"#;
+    let workflow = ns.submit_object(sharing(&ns, "1", &["a", "b"], template));
+    ns.marks.wait("ran", 1);
+    workflow.edit(json!({"shutdown": "Terminate"}));
+    wait_until("the kubelet to be asked", || workflow.pods()[0]["spec"]["activeDeadlineSeconds"] == 1);
+    workflow.assert_node("item(0:a)", "Running", "");
+    ns.marks.set("go");
+    workflow.ends("Failed");
+    workflow.assert_node("item(0:a)", "Failed", "Terminate");
+    assert_eq!(running_containers(&workflow.pods()[0]), [""; 0]);
+    assert_eq!(ns.marks.lines("ran").len(), 1);
+}
+
+#[test]
 fn pod_gc_goes_by_how_the_loop_has_ended() {
     let ns = Namespace::new();
     let submit = |codes: &[&str]| {

@@ -56,6 +56,13 @@ impl TrackedPod {
         )
     }
 
+    /// Whether a directive is no way to stop this container.
+    pub(super) fn needs_kubelet(&self, container: &str) -> bool {
+        // Native sidecars would get their own grace period only after the others had had theirs.
+        let has_native = self.pod.spec.init_containers.iter().any(|init| init.restart_policy == "Always");
+        has_native || !self.info.roles.contains_key(container)
+    }
+
     /// When a pod that is being stopped should be known to be over.
     pub(super) fn stop_deadline(&self) -> Option<Timestamp> {
         self.stopping_since.filter(|_| !self.pod.is_over()).map(|since| deadline(&self.pod, since))
@@ -88,9 +95,7 @@ fn action(tracked: &TrackedPod, since: Timestamp) -> StopAction {
     }
     let remaining: Vec<_> =
         pod.spec.containers.iter().map(|container| &container.name).filter(|name| !ended(name)).collect();
-    // Native sidecars would get their own grace period only after the others had had theirs.
-    let native = pod.spec.init_containers.iter().any(|init| init.restart_policy == "Always");
-    if remaining.iter().any(|name| native || !tracked.info.roles.contains_key(*name) || !created(name)) {
+    if remaining.iter().any(|name| tracked.needs_kubelet(name) || !created(name)) {
         return StopAction::Deadline;
     }
     match remaining.iter().all(|name| reports.get(*name).is_some_and(|report| report.stopping)) {

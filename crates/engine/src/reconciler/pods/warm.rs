@@ -98,6 +98,12 @@ impl TrackedPods {
         self.changed(uid);
     }
 
+    /// Whether it has a container that only the kubelet can stop, such as an injected sidecar.
+    pub fn needs_kubelet(&self, uid: &str) -> bool {
+        let Some(tracked) = self.all.get(uid) else { return false };
+        tracked.pod.spec.containers.iter().any(|container| tracked.needs_kubelet(&container.name))
+    }
+
     pub fn stop_warm(&mut self, uid: &str) {
         self.set(uid, |unbound| &mut unbound.must_stop);
     }

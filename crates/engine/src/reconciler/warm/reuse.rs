@@ -136,6 +136,9 @@ impl WarmPods {
         for (uid, _) in &open {
             self.use_idle_time(parts, reuse, uid, &open, until_stored);
         }
+        for (uid, ..) in &alive {
+            self.stop_with_last_item(parts, pool, uid);
+        }
         let group = parts.context.workflow().and_then(|workflow| workflow.status.nodes.get(&reuse.group));
         creating > 0 || !alive.is_empty() || group.is_some_and(|group| !group.phase.is_finished())
     }
@@ -201,6 +204,22 @@ impl WarmPods {
             self.creations.insert(request, Creation::Reused(reuse.clone()));
         }
         pool.created > before
+    }
+
+    /// An injected sidecar's grace period begins only when its pod is stopped. So that a stop does not wait for that
+    /// after the steps' own, such a pod is stopped with them if it has nothing else to run.
+    fn stop_with_last_item(&mut self, parts: &mut Parts, pool: &mut Pool, uid: &str) {
+        let (pod, stops) = (&self.pods[uid], &parts.context.stops);
+        let is_done = pod.queue.is_empty() && pod.active.iter().all(|id| stops.contains(id));
+        if stops.is_empty() || !is_done || !parts.pods.needs_kubelet(uid) {
+            return;
+        }
+        if self.next_item(parts, pool).is_none() && pool.queue.is_empty() {
+            self.close(parts, uid, Fallback::GaveWay);
+            if !self.pods[uid].is_idle() {
+                parts.pods.stop_warm(uid);
+            }
+        }
     }
 
     /// A pod with nothing to do takes items that wait for another, or else ends.
