@@ -5,6 +5,7 @@ use podreeve_model::status::StateAnnotation;
 use serde_json::Value;
 
 use super::{Promise, is_allowed, is_finished, nodes, text};
+use crate::weather::Upset;
 use crate::world::World;
 
 impl World {
@@ -151,6 +152,7 @@ impl World {
         self.require(open.is_none(), Promise::EveryWorkflowEnds, || format!("{open:?} is left open"));
         let said = |words: &str| nodes(workflow).any(|(_, node)| text(&node["message"]).contains(words));
         let is_excused = self.weather.may_change_outcome() || self.history.has_invalid_object;
+        let is_undelivered = !self.weather.is_fair() && said("too large for the termination message");
         let is_expected = match phase {
             "Succeeded" => self.sample.succeeds,
             // A step is pending while it waits for a warm pod whose executor cannot reach the controller.
@@ -159,10 +161,11 @@ impl World {
             {
                 true
             }
-            _ if self.sample.succeeds => false,
-            // Only an output that cannot be delivered is an Error. A deadline can end the pod before a
+            // Only an output that cannot be delivered is an Error. A restart or a deadline can end the pod before a
             // broken connection is back.
-            _ if !self.weather.is_fair() && said("too large for the termination message") => true,
+            "Error" if is_undelivered && self.weather.all_upsets().any(|it| it == Upset::Restart) => true,
+            _ if self.sample.succeeds => false,
+            _ if is_undelivered => true,
             _ => !nodes(workflow).any(|(_, node)| node["phase"] == "Error") || self.weather.channel_blocked,
         };
         let ran = !message.starts_with("invalid spec") && !message.contains("a fault of its own");

@@ -147,12 +147,14 @@ impl World {
     pub fn check_abandoned(&mut self, gone_at: u64) {
         let state = self.api.workflow.as_deref().map(StateAnnotation::of).unwrap_or_default();
         state.warm_pods.values().flat_map(|pod| &pod.attempts).for_each(|_| self.count(INHERITED));
-        // A pod that the last leader had asked for may take this long to start.
-        let is_due = self.clock > gone_at + WAITING_LIMIT.as_millis() as u64 + 10_000;
-        let waits = |it: &Container| it.runs_executor() && it.steps.is_empty();
+        // An executor may take a while to notice that, or may have started since.
+        let is_due = |it: &Container| {
+            self.clock > gone_at.max(it.started_at) + WAITING_LIMIT.as_millis() as u64 + 10_000
+        };
+        let waits = |it: &Container| it.runs_executor() && it.steps.is_empty() && is_due(it);
         let is_left = |it: &&Sandbox| it.created_at <= gone_at && it.containers.iter().any(waits);
         let left = self.cluster.sandboxes.iter().find(is_left).map(|it| it.uid.clone());
-        self.require(!is_due || left.is_none(), Promise::NoWarmPodIsLeft, || {
+        self.require(left.is_none(), Promise::NoWarmPodIsLeft, || {
             format!("{left:?} still waits, with no controller")
         });
     }

@@ -31,6 +31,7 @@ pub struct Container {
     pub name: String,
     pub image: String,
     pub life: Life,
+    pub started_at: u64,
     /// The termination message.
     pub message: String,
     /// One for each attempt that it has had. The installer has none, and nor has an injected sidecar, which
@@ -60,6 +61,7 @@ impl Container {
             name: name.into(),
             image: text(&written["image"]).split('@').next().unwrap_or_default().into(),
             life: Life::Unstarted,
+            started_at: 0,
             message: String::new(),
             steps: Vec::new(),
             warm: None,
@@ -129,6 +131,7 @@ impl World {
     }
 
     pub fn start_container(&mut self, at: usize, index: usize) {
+        self.container(at, index).started_at = self.clock;
         let name = self.container(at, index).name.clone();
         self.note("container", || format!("pod-{at}/{name} starts"));
         if self.container(at, index).steps.is_empty() {
