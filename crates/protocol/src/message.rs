@@ -127,6 +127,7 @@ mod tests {
             cause: Cause::Signalled,
             stalled: false,
             unused: false,
+            all_stored: false,
             exit_code: Some(143),
             message: Some("a note".into()),
             signals: vec![10, 15],

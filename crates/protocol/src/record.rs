@@ -17,6 +17,10 @@ pub struct Record {
     /// The executor of a warm pod has ended without taking any start.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unused: bool,
+    /// The executor of a reused pod has ended, and the outcome of each item that it took is stored. So an item that
+    /// the workflow still waits for has not run here.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub all_stored: bool,
     /// 0 to 255, and 128+N after signal N. Absent if the command was not tried.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,

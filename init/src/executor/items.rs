@@ -16,7 +16,7 @@ use super::delivery::SHORTCUT_LIMIT;
 use super::folder_watch::SpareInstances;
 use super::leftovers::Leftovers;
 use super::mailbox::Mailboxes;
-use super::shared::SharedVolume;
+use super::shared::{ITEM_PREFIX, SharedVolume};
 use super::step::{Step, StepError};
 use super::supervisor::Supervisor;
 use super::warm::{self, Started};
@@ -47,7 +47,7 @@ pub async fn run_all(container: &Container, idle: Step<'_>) {
         leftovers: Leftovers::default(),
         spare: Rc::default(),
     };
-    while let Some(start) = warm::next_start(mailboxes, &mut items.idle.supervisor).await {
+    while let Some(start) = warm::next_start(mailboxes, &mut items.idle).await {
         items.run(*start).await;
     }
     mailboxes.set_waiting(false);
@@ -56,6 +56,7 @@ pub async fn run_all(container: &Container, idle: Step<'_>) {
     if items.idle.supervisor.killed_at.is_none() {
         items.offer(is_received, Duration::ZERO).await;
     }
+    items.idle.record.all_stored = mailboxes.is_all_stored();
     warm::end(container, &mut items.idle).await;
     // An item has no termination message, so the channel is its record's only way out.
     if let Some(killed_at) = items.idle.supervisor.killed_at {
@@ -68,8 +69,10 @@ impl Items<'_> {
         let Container { spec: own, mailboxes, signals, working_directory, .. } = self.container;
         let (attempt, scratch) = (start.attempt.clone(), mem::take(&mut start.scratch));
         let begin = LogMark::Begin { attempt: attempt.clone(), name: start.name.clone() };
-        let folder =
-            own.shared.as_ref().map(|shared| shared.join(format!("item-{}", attempt.replace('/', "_"))));
+        let folder = own
+            .shared
+            .as_ref()
+            .map(|shared| shared.join(format!("{ITEM_PREFIX}{}", attempt.replace('/', "_"))));
         let started = Started::new(self.container, start, folder);
         let Started { spec, command, children, .. } = &started;
         let shared = SharedVolume::of(spec).ok().flatten().map(|it| it.with_spare(self.spare.clone()));

@@ -26,6 +26,11 @@ pub const ACTIVE: &str = "active";
 /// Written when a snapshot of the checkpoint is ready to be uploaded.
 pub const SNAPSHOT: &str = "snapshot";
 
+/// Written when a container of a pod that was made ahead takes its start.
+pub const STARTED: &str = "started";
+/// Begins the name of an item's folder, in a reused pod.
+pub const ITEM_PREFIX: &str = "item-";
+
 /// One container's view of the shared folder.
 #[derive(Clone)]
 pub struct SharedVolume {
@@ -139,6 +144,15 @@ impl SharedVolume {
         names.filter(|name| *name != self.name).collect()
     }
 
+    /// Whether another container has taken a start that this one, which waits, has not had.
+    pub fn has_missed_a_start(&self) -> bool {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let mut items = entries.filter(|it| it.file_name().to_string_lossy().starts_with(ITEM_PREFIX));
+        let is_missed =
+            |folder: PathBuf| folder.is_dir() && !Self { folder, ..self.clone() }.has_started(&self.name);
+        self.folder.join(STARTED).exists() || items.any(|item| is_missed(item.path()))
+    }
+
     /// Waits until all of `names` have started this folder's item, except those that have ended in the `pod`'s folder.
     pub async fn all_started(&self, names: &[String], pod: &Self) {
         let is_awaited = |name: &String| !self.has_started(name) && matches!(pod.has_ended(name), Ok(false));
@@ -224,4 +238,30 @@ fn notify_on_release(lock: File, released: Arc<Notify>) -> io::Result<()> {
         released.notify_one();
     };
     thread::Builder::new().spawn(sleeper).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn view(folder: PathBuf, name: &str) -> SharedVolume {
+        SharedVolume { folder, name: name.into(), spare: None }
+    }
+
+    #[test]
+    fn a_container_has_missed_a_start_that_only_another_has_taken() {
+        let (ahead, reused) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let helper = view(ahead.path().into(), "helper");
+        assert!(!helper.has_missed_a_start());
+        view(ahead.path().into(), "main").post(STARTED);
+        assert!(helper.has_missed_a_start());
+
+        let (helper, item) = (view(reused.path().into(), "helper"), reused.path().join("item-a"));
+        view(reused.path().into(), "item-sidecar").lock().unwrap();
+        assert!(!helper.has_missed_a_start());
+        view(item.clone(), "main").lock().unwrap();
+        assert!(helper.has_missed_a_start());
+        view(item, "helper").lock().unwrap();
+        assert!(!helper.has_missed_a_start());
+    }
 }

@@ -290,6 +290,7 @@ pub fn blank() -> Record {
         exit_code: None,
         stalled: false,
         unused: false,
+        all_stored: false,
         message: None,
         signals: Vec::new(),
         started_at: None,

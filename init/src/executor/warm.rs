@@ -18,7 +18,7 @@ use super::container::Container;
 use super::delivery::OFFER_LIMIT;
 use super::environment::Environment;
 use super::mailbox::Mailboxes;
-use super::shared::SharedVolume;
+use super::shared::{STARTED, SharedVolume};
 use super::start_summary::StartSummary;
 use super::step::{Step, StepError};
 use super::stop::Stop;
@@ -35,9 +35,12 @@ pub struct Started {
 
 /// The life of a container that was made ahead. `idle` holds the container's lock.
 pub async fn run_one(container: &Container, mut idle: Step<'_>) {
-    let Some(start) = next_start(&container.mailboxes, &mut idle.supervisor).await else {
+    let Some(start) = next_start(&container.mailboxes, &mut idle).await else {
         return end(container, &mut idle).await;
     };
+    if let Some(shared) = idle.shared {
+        shared.post(STARTED);
+    }
     let Started { spec, command, children, _summary } =
         Started::new(container, *start, container.spec.shared.clone());
     let mut step = Step::new(&spec, idle.shared, &children, &container.signals, &container.mailboxes.own);
@@ -49,28 +52,32 @@ pub async fn run_one(container: &Container, mut idle: Step<'_>) {
 }
 
 /// `None` once the executor is to end. It takes no start after that.
-pub async fn next_start(mailboxes: &Mailboxes, supervisor: &mut Supervisor<'_>) -> Option<Box<Start>> {
+pub async fn next_start(mailboxes: &Mailboxes, idle: &mut Step<'_>) -> Option<Box<Start>> {
+    let (shared, supervisor) = (idle.shared, &mut idle.supervisor);
+    // A step would lose its record, or this container's part in it.
+    let is_needed = || !mailboxes.is_all_stored() || shared.is_some_and(SharedVolume::has_missed_a_start);
     // A start that has been taken comes first. A signal that is pending then is left for its step to read.
     let abandoned = tokio::select! {
         biased;
         start = mailboxes.next_start() => return start,
-        abandoned = supervisor.during(abandoned(mailboxes, WAITING_LIMIT, OFFER_LIMIT), Supervisor::is_ending) => abandoned,
+        abandoned = supervisor.during(abandoned(mailboxes, WAITING_LIMIT, is_needed), Supervisor::is_ending) => abandoned,
     };
     if let Some(message) = abandoned {
-        // The cause tells the next controller whether the items that it still waits for may have run here.
-        let cause = if mailboxes.is_all_stored() { Cause::Deadline } else { Cause::Failed };
-        supervisor.handle_stop(Stop { cause, message: Some(message) });
+        supervisor.handle_stop(Stop { cause: Cause::Deadline, message: Some(message) });
     }
     None
 }
 
 /// Returns the message once there has been no controller for too long. No timer runs while there is one.
-async fn abandoned(mailboxes: &Mailboxes, limit: Duration, limit_with_records: Duration) -> String {
+async fn abandoned(mailboxes: &Mailboxes, limit: Duration, is_needed: impl Fn() -> bool) -> String {
+    let stays_away = async |time| timeout(time, mailboxes.until(|it| it.is_connected.get())).await.is_err();
     loop {
         mailboxes.until(|it| !it.is_connected.get()).await;
-        let limit = if mailboxes.is_all_stored() { limit } else { limit_with_records };
-        if timeout(limit, mailboxes.until(|it| it.is_connected.get())).await.is_err() {
-            return format!("no connection to the controller for {} s", limit.as_secs());
+        if stays_away(limit).await {
+            let whole = if is_needed() { OFFER_LIMIT } else { limit };
+            if stays_away(whole - limit).await {
+                return format!("no connection to the controller for {} s", whole.as_secs());
+            }
         }
     }
 }
@@ -138,21 +145,19 @@ pub fn enter(working_directory: Option<&Path>) -> Result<(), StepError> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::executor::step::blank;
 
     #[tokio::test]
-    async fn the_wait_ends_only_with_no_controller_and_later_with_a_record_to_offer() {
+    async fn the_wait_ends_only_with_no_controller_and_later_if_a_step_needs_the_executor() {
         let mailboxes = Mailboxes::default();
-        let ends = async || {
-            let abandoned = abandoned(&mailboxes, Duration::ZERO, OFFER_LIMIT);
+        let ends = async |is_needed| {
+            let abandoned = abandoned(&mailboxes, Duration::ZERO, || is_needed);
             timeout(Duration::from_millis(20), abandoned).await.is_ok()
         };
         mailboxes.set_connected(true);
-        assert!(!ends().await);
+        assert!(!ends(false).await);
         mailboxes.set_connected(false);
-        let message = abandoned(&mailboxes, Duration::ZERO, OFFER_LIMIT).await;
+        let message = abandoned(&mailboxes, Duration::ZERO, || false).await;
         assert_eq!(message, "no connection to the controller for 0 s");
-        mailboxes.end_item(blank());
-        assert!(!ends().await);
+        assert!(!ends(true).await);
     }
 }

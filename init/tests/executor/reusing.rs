@@ -181,6 +181,19 @@ fn the_offer_ends_with_the_kubelets_grace_period() {
 }
 
 #[test]
+fn its_own_record_says_whether_every_item_is_stored() {
+    for (answer, all_stored) in [(Directive::Received, false), (Directive::Stored, true)] {
+        let pod = Pod::new();
+        let (socket, running) = pod.main().warm(Warm::Reused);
+        let mut peer = socket.accept_waiting();
+        peer.run(start("a", "true"));
+        peer.direct(item("a", answer));
+        peer.direct(Directive::Terminate);
+        assert_eq!(running.end().expect_untried(Cause::Stopped, 0).record().all_stored, all_stored);
+    }
+}
+
+#[test]
 fn one_that_has_had_no_item_is_unused() {
     let pod = Pod::new();
     let (socket, running) = pod.main().warm(Warm::Reused);

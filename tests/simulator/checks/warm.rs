@@ -136,11 +136,11 @@ impl World {
         );
     }
 
-    /// Whether a pod's own status proves that it has taken no start.
+    /// Whether a pod's own status proves that it has taken no start that is still awaited.
     fn shows_no_use(&self, sandbox: &Sandbox) -> bool {
         let pod = self.api.pod_by_uid(&sandbox.uid);
         let record = pod.and_then(|pod| Record::from_message(&pod.container(MAIN)?.terminated()?.message));
-        record.is_some_and(|record| record.unused)
+        record.is_some_and(|record| record.unused || record.all_stored)
     }
 
     /// A controller leads, and none has since `gone_at`.
@@ -152,7 +152,10 @@ impl World {
             self.clock > gone_at.max(it.started_at) + WAITING_LIMIT.as_millis() as u64 + 10_000
         };
         let waits = |it: &Container| it.runs_executor() && it.steps.is_empty() && is_due(it);
-        let is_left = |it: &&Sandbox| it.created_at <= gone_at && it.containers.iter().any(waits);
+        let is_left = |it: &&Sandbox| {
+            let is_spare = |container: &Container| !container.has_missed_a_start(&it.containers);
+            it.created_at <= gone_at && it.containers.iter().any(|it| waits(it) && is_spare(it))
+        };
         let left = self.cluster.sandboxes.iter().find(is_left).map(|it| it.uid.clone());
         self.require(left.is_none(), Promise::NoWarmPodIsLeft, || {
             format!("{left:?} still waits, with no controller")

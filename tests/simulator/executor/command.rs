@@ -92,6 +92,7 @@ pub(super) fn bare_record(cause: Cause, now: Timestamp) -> Record {
         cause,
         stalled: false,
         unused: false,
+        all_stored: false,
         exit_code: None,
         message: None,
         signals: Vec::new(),

@@ -32,6 +32,10 @@ impl Container {
     fn has_unstored_item(&self) -> bool {
         self.steps.iter().any(|step| !step.is_stored)
     }
+
+    pub fn has_missed_a_start(&self, all: &[Self]) -> bool {
+        all.iter().filter_map(|other| other.steps.last()).any(|step| self.step_of(&step.attempt).is_none())
+    }
 }
 
 impl World {
@@ -59,15 +63,20 @@ impl World {
             (container.connection.number, container.steps.len())
         };
         let before = progress(self);
-        let has_news = self.container(at, index).has_unstored_item();
-        let (limit, cause) = match has_news {
-            true => (OFFER_MILLIS, Cause::Failed),
-            false => (WAITING_LIMIT.as_millis() as u64, Cause::Deadline),
-        };
-        self.at(self.clock + limit, move |world| {
+        let end = move |world: &mut Self| {
             if progress(world) == before && world.warm(at, index).is_some() {
                 world.count("warm executors that ended for want of a controller");
-                world.stop_waiting(at, index, cause);
+                world.stop_waiting(at, index, Cause::Deadline);
+            }
+        };
+        let (limit, longer_limit) =
+            (self.clock + WAITING_LIMIT.as_millis() as u64, self.clock + OFFER_MILLIS);
+        self.at(limit, move |world| {
+            let sandbox = &world.cluster.sandboxes[at];
+            let container = &sandbox.containers[index];
+            match container.has_unstored_item() || container.has_missed_a_start(&sandbox.containers) {
+                true => world.at(longer_limit, end),
+                false => end(world),
             }
         });
     }
@@ -173,7 +182,8 @@ impl World {
         let Some(warm) = self.warm(at, index) else { return };
         let Some(cause) = warm.stop else { return };
         if !is_busy {
-            let record = Record { unused, ..bare_record(cause, now) };
+            let record =
+                Record { unused, all_stored: warm.is_reused() && !has_news, ..bare_record(cause, now) };
             let message = record.to_message(warm.spec.message_limit);
             warm.report.record = Some(record);
             self.container(at, index).message = message;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use podreeve_model::manifest::Fallback;
 use podreeve_model::status::{AttemptId, Reason, StatedWait, Wait};
-use podreeve_protocol::{Cause, Record};
+use podreeve_protocol::Record;
 
 use super::{Presence, TrackedPod, TrackedPods};
 use crate::pod::{self, AttemptInfo, Evidence, Reports, Role};
@@ -169,9 +169,8 @@ impl TrackedPod {
         // Only the channel brings a reused pod's items, and it brings them before the executor's own record.
         let has_said_all = |name: &str| {
             let has_signed_off = is_reused && self.reports.get(name).is_some_and(|it| it.record.is_some());
-            // One that ends at its waiting limit has had all of its items stored.
-            let has_expired = is_reused && self.record(name).is_some_and(|it| it.cause == Cause::Deadline);
-            has_signed_off || has_expired || self.response(name) == Response::Declined
+            let is_all_stored = self.record(name).is_some_and(|it| it.all_stored);
+            has_signed_off || is_all_stored || self.response(name) == Response::Declined
         };
         let never_started = matches!(seen.state, State::Ended(Ending { ran: false, .. }))
             && self.mains().all(|name| self.record(name).is_none());
