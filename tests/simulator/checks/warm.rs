@@ -183,9 +183,15 @@ impl World {
             if !sandbox.is_warm() || !sandbox.main().steps.is_empty() {
                 continue;
             }
-            // A lost pod cannot show that it was never used.
-            let is_left =
-                !sandbox.lost && self.api.pod_by_uid(&sandbox.uid).is_some_and(|it| !it.is_deleted());
+            // A lost pod cannot show that it was never used. Nor can one whose `main` has left no record, to a new
+            // leader that finds its step due. That one is the step's own pod, as an ordinary one would be.
+            let nodes = self.api.workflow.as_ref().map(|it| &it["status"]["nodes"]);
+            let is_inherited = sandbox.term != self.controller.term
+                && nodes.is_some_and(|nodes| !nodes[&sandbox.attempt.node]["hostNodeName"].is_null())
+                && !self.shows_no_use(sandbox);
+            let is_left = !sandbox.lost
+                && !is_inherited
+                && self.api.pod_by_uid(&sandbox.uid).is_some_and(|it| !it.is_deleted());
             if sandbox.is_upset {
                 self.count(LOST_UNUSED);
             }
