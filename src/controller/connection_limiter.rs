@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use prometheus::IntCounter;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Mutex;
 
 use crate::kubernetes::rate_limiter::RateLimiter;
 
@@ -61,10 +62,10 @@ impl ConnectionLimiter {
 }
 
 impl ConnectionPermit {
-    /// Waits until the address's rate allows one more.
+    /// Waits until the address's rate allows one more. Its connections go in order, so that none waits until it times out.
     pub async fn rate_limit(&self) {
-        let take = || self.0.lock().unwrap_or_else(PoisonError::into_inner).take(Instant::now());
-        while let Err(later) = take() {
+        let mut limiter = self.0.lock().await;
+        while let Err(later) = limiter.take(Instant::now()) {
             tokio::time::sleep_until(later.into()).await;
         }
     }
@@ -73,6 +74,22 @@ impl ConnectionPermit {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn the_connections_of_one_address_are_served_in_the_order_in_which_they_came() {
+        let limiter = Arc::new(Mutex::new(RateLimiter::new(PER_SECOND, NonZeroU32::MIN)));
+        let served = std::cell::RefCell::new(Vec::new());
+        let connect = async |client, times| {
+            for _ in 0..times {
+                ConnectionPermit(limiter.clone()).rate_limit().await;
+                served.borrow_mut().push(client);
+            }
+        };
+        // Both wait before either is served. The first is then polled first, and must not win every time.
+        let earlier = limiter.lock().await;
+        tokio::join!(biased; connect("busy", 3), connect("other", 1), async { drop(earlier) });
+        assert_eq!(served.into_inner(), ["busy", "other", "busy", "busy"]);
+    }
 
     #[tokio::test]
     async fn an_address_that_has_its_share_keeps_no_other_out_and_is_forgotten_when_it_has_gone() {
