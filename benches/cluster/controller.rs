@@ -70,6 +70,11 @@ impl Leader {
         self.megabytes("VmRSS:")
     }
 
+    /// The resident pages of the program and its libraries, which the kernel can drop and read again.
+    pub fn file_megabytes(&self) -> f64 {
+        self.megabytes("RssFile:")
+    }
+
     pub fn peak_megabytes(&self) -> f64 {
         self.megabytes("VmHWM:")
     }

@@ -83,7 +83,8 @@ pub async fn idle(harness: &Harness) {
     let cpu = leader.cpu_seconds();
     tokio::time::sleep(IDLE_TIME).await;
     harness.report_with_limit("10,000 kept: controller, MB", leader.resident_megabytes(), 30.0);
-    // Renewing the Lease is all that it does.
+    harness.report("10,000 kept: of those, the program's own files, MB", leader.file_megabytes());
+    // Renewing the Lease and its watches is all that it does.
     harness.report_with_limit(
         "10,000 kept: percent of one core",
         (leader.cpu_seconds() - cpu) / IDLE_TIME.as_secs_f64() * 100.0,
