@@ -153,6 +153,41 @@ fn a_deleted_pod_disrupts_only_the_item_that_it_runs() {
     assert_eq!(sorted(ns.marks.lines("ran")), ["a", "b", "c", "d"]);
 }
 
+/// Runs four items on one pod, of which the second runs `eat`.
+#[track_caller]
+fn check_only_b_is_oom_killed(eat: &str) {
+    let ns = Namespace::new();
+    let work = json!({
+        "container": {
+            "env": [{"name": "V", "value": "{{inputs.parameters.v}}"}],
+            "sh": format!("mark ran $V; case $V in b) {eat};; esac"),
+            "resources": {"limits": {"memory": "32Mi", "cpu": "500m"}, "requests": {"memory": "32Mi", "cpu": "500m"}},
+            "volumeMounts": [{"name": "memory", "mountPath": "/memory"}],
+        },
+        "volumes": [{"name": "memory", "emptyDir": {"medium": "Memory", "sizeLimit": "1Gi"}}],
+    });
+    let workflow = ns.submit_object(sharing(&ns, "1", &["a", "b", "c", "d"], &work.to_string()));
+    workflow.ends("Failed");
+    workflow.assert_node("item(1:b)", "Failed", "OOMKilled");
+    for node in ["item(0:a)", "item(2:c)", "item(3:d)"] {
+        workflow.assert_node(node, "Succeeded", "");
+    }
+    assert_eq!(sorted(ns.marks.lines("ran")), ["a", "b", "c", "d"]);
+}
+
+#[test]
+fn an_item_that_is_killed_for_memory_fails_alone() {
+    check_only_b_is_oom_killed("tail /dev/zero");
+}
+
+/// With cgroup v2 the kernel kills the whole container. With v1 it picks one victim, so make that the executor.
+#[test]
+fn a_container_that_is_killed_for_memory_fails_only_the_item_that_it_runs() {
+    check_only_b_is_oom_killed(
+        "echo 1000 >/proc/1/oom_score_adj; head -c 64m /dev/zero >/memory/ballast; sleep 600",
+    );
+}
+
 #[test]
 fn a_stop_ends_the_running_item_and_starts_no_other() {
     let ns = Namespace::new();

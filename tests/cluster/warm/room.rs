@@ -47,6 +47,16 @@ fn to_a_step_of_its_own_workflow_under_parallelism() {
 }
 
 #[test]
+fn to_a_step_of_its_own_workflow_that_cannot_be_scheduled() {
+    let ns = Namespace::new();
+    // All nodes have one operating system, so only one pod with this label runs at a time.
+    let exclusive = "metadata: {labels: {exclusive: it}}, affinity: {podAntiAffinity: {
+        requiredDuringSchedulingIgnoredDuringExecution: [
+          {topologyKey: kubernetes.io/os, labelSelector: {matchLabels: {exclusive: it}}}]}}, container: {sh: mark";
+    check_gives_way(&ns, &submit_warm(&ns, "1", &CROWDED.replace("container: {sh: mark", exclusive)));
+}
+
+#[test]
 fn to_a_step_of_another_workflow_under_a_quota() {
     let ns = Namespace::new();
     ns.limit(json!({"pods": "2"}));
