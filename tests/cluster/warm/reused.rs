@@ -138,6 +138,17 @@ fn an_item_finds_the_files_on_a_claim_but_no_process_or_output_of_the_one_before
 const STUCK_AT_B: &str =
     "{container: {sh: 'mark ran {{inputs.parameters.v}}; [ {{inputs.parameters.v}} != b ] || sleep 600'}}";
 
+/// Of the items `a` to `d`, each has run once, and all but `b` have succeeded.
+#[track_caller]
+fn assert_only_b_fails(ns: &Namespace, workflow: &Workflow, phase: &str, message: &str) {
+    workflow.ends("Failed");
+    workflow.assert_node("item(1:b)", phase, message);
+    for node in ["item(0:a)", "item(2:c)", "item(3:d)"] {
+        workflow.assert_node(node, "Succeeded", "");
+    }
+    assert_eq!(sorted(ns.marks.lines("ran")), ["a", "b", "c", "d"]);
+}
+
 #[test]
 fn a_deleted_pod_disrupts_only_the_item_that_it_runs() {
     let ns = Namespace::new();
@@ -145,12 +156,7 @@ fn a_deleted_pod_disrupts_only_the_item_that_it_runs() {
     ns.marks.wait("ran", 2);
     workflow.reaches("item(0:a)", "Succeeded");
     ns.all("Pod").delete(name_of(&workflow.pods()[0]));
-    workflow.ends("Failed");
-    workflow.assert_node("item(1:b)", "Error", "pod deleted");
-    for node in ["item(0:a)", "item(2:c)", "item(3:d)"] {
-        workflow.assert_node(node, "Succeeded", "");
-    }
-    assert_eq!(sorted(ns.marks.lines("ran")), ["a", "b", "c", "d"]);
+    assert_only_b_fails(&ns, &workflow, "Error", "pod deleted");
 }
 
 /// Runs four items on one pod, of which the second runs `eat`.
@@ -167,12 +173,7 @@ fn check_only_b_is_oom_killed(eat: &str) {
         "volumes": [{"name": "memory", "emptyDir": {"medium": "Memory", "sizeLimit": "1Gi"}}],
     });
     let workflow = ns.submit_object(sharing(&ns, "1", &["a", "b", "c", "d"], &work.to_string()));
-    workflow.ends("Failed");
-    workflow.assert_node("item(1:b)", "Failed", "OOMKilled");
-    for node in ["item(0:a)", "item(2:c)", "item(3:d)"] {
-        workflow.assert_node(node, "Succeeded", "");
-    }
-    assert_eq!(sorted(ns.marks.lines("ran")), ["a", "b", "c", "d"]);
+    assert_only_b_fails(&ns, &workflow, "Failed", "OOMKilled");
 }
 
 #[test]
